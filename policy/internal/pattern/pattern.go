@@ -1,0 +1,91 @@
+// Package pattern checks and matches the path patterns of the configuration.
+package pattern
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Patterns may arrive with a clone and are matched on every change, so their cost is bounded.
+// Each {a,b} group multiplies it.
+const (
+	maxLength = 1024
+	maxGroups = 3
+)
+
+// Check says what is wrong with a pattern and how to mend it, or returns nil.
+func Check(pattern string) error {
+	switch {
+	case strings.TrimSpace(pattern) == "":
+		return errors.New("is empty; remove it")
+	case len(pattern) > maxLength:
+		return fmt.Errorf("is longer than %d bytes; shorten it with * or **", maxLength)
+	case strings.ContainsFunc(pattern, unicode.IsControl):
+		return errors.New("holds a control character; separate folders with /, and match an odd character with a wildcard")
+	case pattern == "/":
+		return errors.New(`names nothing; write "**" for the whole workspace`)
+	case pattern[0] == '!':
+		return errors.New(`is negated, which is not supported; list only the paths that you mean, or write '\!' for a name that starts with "!"`)
+	case strings.HasPrefix(pattern, "~/"):
+		return errors.New("starts in the home folder; write it relative to the workspace root")
+	case strings.Count(pattern, "{")-strings.Count(pattern, `\{`) > maxGroups:
+		return fmt.Errorf("has more than %d {a,b} groups; split it into several patterns", maxGroups)
+	}
+	glob, _ := split(pattern)
+	for name := range strings.SplitSeq(glob, "/") {
+		switch name {
+		case "..":
+			return errors.New(`holds ".."; patterns cannot leave the workspace, so write the path from its root`)
+		case ".":
+			return errors.New(`holds "."; remove it, and start with "/" to anchor the pattern at the workspace root`)
+		case "":
+			return errors.New("has two slashes in a row; remove one")
+		}
+	}
+	if !doublestar.ValidatePattern(glob) {
+		return errors.New(`is malformed; close every [ and {, or put \ before one that is part of the name`)
+	}
+	return nil
+}
+
+// AnyMatches reports whether one of the patterns matches file itself. None matches the root.
+func AnyMatches(patterns []string, file string) bool {
+	if file == "" {
+		return false
+	}
+	for _, pattern := range patterns {
+		glob, anchored := split(pattern)
+		subject := file
+		if !anchored {
+			subject = path.Base(file)
+		}
+		if doublestar.MatchUnvalidated(glob, subject) {
+			return true
+		}
+	}
+	return false
+}
+
+// AnyCovers reports whether one of the patterns matches file or a folder above it.
+func AnyCovers(patterns []string, file string) bool {
+	if len(patterns) == 0 {
+		return false
+	}
+	for end := len(file); end > 0; end = strings.LastIndexByte(file[:end], '/') {
+		if AnyMatches(patterns, file[:end]) {
+			return true
+		}
+	}
+	return false
+}
+
+// split drops the outer slashes. As in gitignore, any slash but a trailing one anchors the pattern.
+func split(pattern string) (glob string, anchored bool) {
+	glob = strings.TrimSuffix(pattern, "/")
+	return strings.TrimPrefix(glob, "/"), strings.Contains(glob, "/")
+}

@@ -1,0 +1,104 @@
+// Package tomlfile reads a TOML file as a list of settings that know their lines, and words errors
+// about them.
+package tomlfile
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"guardfs/policy/internal/regular"
+)
+
+const maxSize = 1 << 20
+
+// File is a file of valid TOML.
+type File struct {
+	Content  []byte // as on disk
+	Settings []Setting
+}
+
+// Setting is one key with its value. A table is a setting too, and precedes those inside it.
+type Setting struct {
+	Key   []string // with the tables that hold it
+	Value Value
+}
+
+// Value is a value of any type.
+type Value struct {
+	Kind  Kind
+	Text  string  // a string's content, or a number as written
+	Items []Value // an array's elements
+	Line  int
+}
+
+// Kind is the type of a value, worded to fit in a message.
+type Kind string
+
+// The types of TOML.
+const (
+	String     Kind = "a string"
+	Integer    Kind = "a whole number"
+	Float      Kind = "a decimal number"
+	Bool       Kind = "a boolean"
+	Time       Kind = "a date or time"
+	Array      Kind = "an array"
+	Table      Kind = "a table"
+	TableArray Kind = "an array of tables"
+)
+
+// Read parses the file at path. If there is none, it returns nil and no error.
+func Read(path string) (*File, error) {
+	content, err := regular.Read(path, maxSize)
+	if err != nil {
+		return nil, readError(path, err)
+	}
+	text := bytes.TrimPrefix(content, []byte("\xef\xbb\xbf"))
+	if looksLikeUTF16(text) {
+		return nil, Errorf(path, 1, "the file is UTF-16; save it as UTF-8")
+	}
+	// The parser below gives positions but checks only syntax; the decoder also finds repeated keys.
+	if err := toml.Unmarshal(text, new(map[string]any)); err != nil {
+		return nil, syntaxError(path, err)
+	}
+	return &File{Content: content, Settings: settingsOf(text)}, nil
+}
+
+func readError(path string, err error) error {
+	switch {
+	case regular.Missing(err):
+		if _, err := os.Lstat(path); err == nil {
+			return Errorf(path, 0, "the file is a broken symlink; mend or remove it")
+		}
+		return nil
+	case errors.Is(err, regular.ErrIrregular):
+		return Errorf(path, 0, "not a regular file; replace it with a TOML file, or remove it")
+	case errors.Is(err, regular.ErrTooLarge):
+		return Errorf(path, 0, "the file is larger than 1 MiB; shorten or remove it")
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return Errorf(path, 0, "%w; make the file readable, or remove it", err)
+}
+
+func syntaxError(path string, err error) error {
+	line := 0
+	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = decodeErr.Position()
+	}
+	cause := printable(shorten(strings.TrimPrefix(err.Error(), "toml: "), 200))
+	return Errorf(path, line, "%s; correct the TOML syntax", cause)
+}
+
+func looksLikeUTF16(text []byte) bool {
+	if len(text) < 2 {
+		return false
+	}
+	start := string(text[:2])
+	return start == "\xff\xfe" || start == "\xfe\xff" || (text[0] == 0) != (text[1] == 0)
+}

@@ -1,0 +1,126 @@
+package policy
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"guardfs/policy/internal/tomlfile"
+)
+
+// keys is the whole schema of the configuration. A new key is one entry here, a field in Policy and
+// a row in docs/configuration.md. Tables follow from the names.
+var keys = []key{
+	{"paths.keep", tomlfile.Array, `["data/"]`,
+		patterns(tightening, func(p *Policy) *[]string { return &p.Keep })},
+	{"paths.regenerable", tomlfile.Array, `["/build"]`,
+		patterns(loosening, func(p *Policy) *[]string { return &p.Regenerable })},
+	{"paths.protect", tomlfile.Array, `[".env"]`,
+		patterns(tightening, func(p *Policy) *[]string { return &p.Protect })},
+	{"retention.days", tomlfile.Integer, `30`,
+		allowance(parseDays, func(p *Policy) *int { return &p.Retention.Days })},
+	{"retention.max_size", tomlfile.String, `"5GiB"`,
+		allowance(parseSize, func(p *Policy) *int64 { return &p.Retention.MaxBytes })},
+}
+
+type key struct {
+	name    string
+	kind    tomlfile.Kind
+	example string
+	parse   parser
+}
+
+// A parser checks a value, already known to be of the key's kind, and turns it into edits.
+type parser func(key string, value tomlfile.Value) ([]edit, *problem)
+
+// An edit is the smallest part of a file that can be applied or withheld by itself.
+type edit struct {
+	key     string
+	value   tomlfile.Value
+	loosens func(*Policy) bool
+	apply   func(*Policy)
+}
+
+// A problem is a mistake in a file: its cause, then what to do about it.
+type problem struct {
+	line int
+	text string
+}
+
+func problemAt(value tomlfile.Value, format string, args ...any) *problem {
+	return &problem{line: value.Line, text: fmt.Sprintf(format, args...)}
+}
+
+func editsOf(setting tomlfile.Setting) ([]edit, *problem) {
+	name, value := strings.Join(setting.Key, "."), setting.Value
+	for _, k := range keys {
+		parts := strings.Split(k.name, ".")
+		switch {
+		case slices.Equal(parts, setting.Key):
+			if value.Kind != k.kind {
+				return nil, problemAt(value, "%s must be %s, not %s; write it like %s = %s",
+					name, k.kind, value.Kind, lastPart(name), k.example)
+			}
+			return k.parse(name, value)
+		case len(setting.Key) < len(parts) && slices.Equal(parts[:len(setting.Key)], setting.Key):
+			if value.Kind != tomlfile.Table {
+				return nil, problemAt(value, "%s must be a table, not %s; write [%s] on a line of its own, with its keys below",
+					name, value.Kind, name)
+			}
+			return nil, nil
+		}
+	}
+	if value.Kind == tomlfile.Table || value.Kind == tomlfile.TableArray {
+		return nil, problemAt(value, "unknown table %s; %s", tomlfile.Quote(name), suggestTable(name))
+	}
+	return nil, problemAt(value, "unknown key %s; %s", tomlfile.Quote(name), suggestKey(name))
+}
+
+func suggestTable(unknown string) string {
+	var tables []string
+	for _, k := range keys {
+		if table := tableOf(k.name); !slices.Contains(tables, table) {
+			tables = append(tables, table)
+		}
+	}
+	if table, ok := nearest(unknown, tables); ok {
+		return "did you mean [" + table + "]?"
+	}
+	return "the tables are [" + strings.Join(tables, "], [") + "]"
+}
+
+// suggestKey compares without the tables, so that it also finds a good key in the wrong place.
+func suggestKey(unknown string) string {
+	var names []string
+	for _, k := range keys {
+		names = append(names, k.name)
+	}
+	if name, ok := nearest(unknown, names); ok {
+		return fmt.Sprintf("did you mean %s under [%s]?", lastPart(name), tableOf(name))
+	}
+	return "the keys are " + strings.Join(names, ", ")
+}
+
+// nearest returns the known name whose last part could most easily be mistyped as unknown's.
+func nearest(unknown string, known []string) (name string, ok bool) {
+	const longestWorthComparing = 40
+	typed := strings.ToLower(lastPart(unknown))
+	if len(typed) > longestWorthComparing {
+		return "", false
+	}
+	best := math.MaxInt
+	for _, candidate := range known {
+		word := lastPart(candidate)
+		if distance := levenshtein.ComputeDistance(typed, word); distance < best && distance <= len(word)/2 {
+			name, best = candidate, distance
+		}
+	}
+	return name, name != ""
+}
+
+func lastPart(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
+
+func tableOf(name string) string { return name[:strings.LastIndexByte(name, '.')] }

@@ -1,0 +1,87 @@
+package policy
+
+import (
+	"strings"
+
+	"guardfs/policy/internal/pattern"
+)
+
+const (
+	// StoreName is the folder at the workspace root that holds the journal and the quarantine.
+	StoreName = ".guardfs"
+	// FileName is the configuration file at the workspace root.
+	FileName = ".guardfs.toml"
+)
+
+// Class says what happens to a path's content when something changes it.
+type Class string
+
+const (
+	// Keep is the default: content is kept before it is destroyed.
+	Keep Class = "keep"
+	// Regenerable content is destroyed outright.
+	Regenerable Class = "regenerable"
+	// Protect refuses the change.
+	Protect Class = "protect"
+)
+
+// Policy is the effective, frozen policy. It is plain data with no derived state, so it round-trips
+// through encoding/json and is safe for concurrent use.
+type Policy struct {
+	Keep        []string   `json:"keep"`
+	Regenerable []string   `json:"regenerable"`
+	Protect     []string   `json:"protect"`
+	Retention   Retention  `json:"retention"`
+	Sources     []Source   `json:"sources"`
+	Withheld    []Withheld `json:"withheld"`
+}
+
+// Retention bounds the age and the total size of what is kept.
+type Retention struct {
+	Days     int   `json:"days"`
+	MaxBytes int64 `json:"max_bytes"`
+}
+
+// Source is a configuration file that was read.
+type Source struct {
+	Path    string `json:"path"`
+	Scope   string `json:"scope"` // "user" or "workspace"
+	Trusted bool   `json:"trusted"`
+}
+
+// Withheld is a setting of the workspace file that would loosen the policy, and so waits for
+// `guardfs trust`.
+type Withheld struct {
+	Key   string `json:"key"` // with its table, as in "retention.days"
+	Value string `json:"value"`
+	Line  int    `json:"line"`
+}
+
+// Default returns the policy that applies when there is no configuration.
+func Default() *Policy {
+	// Empty lists rather than nil ones, so that JSON readers never meet null.
+	return &Policy{
+		Keep:        []string{},
+		Regenerable: []string{},
+		Protect:     []string{},
+		Retention:   Retention{Days: 30, MaxBytes: 5 << 30},
+		Sources:     []Source{},
+		Withheld:    []Withheld{},
+	}
+}
+
+// Protects reports whether path may not be changed: it or an ancestor matches Protect, or it is in
+// the store.
+func (p *Policy) Protects(path string) bool {
+	return inStore(path) || pattern.AnyCovers(p.Protect, path)
+}
+
+// Keeps reports whether path or an ancestor matches Keep. Such a path is never regenerable.
+func (p *Policy) Keeps(path string) bool {
+	return pattern.AnyCovers(p.Keep, path)
+}
+
+func inStore(path string) bool {
+	rest, found := strings.CutPrefix(path, StoreName)
+	return found && (rest == "" || rest[0] == '/')
+}

@@ -1,0 +1,146 @@
+package policy
+
+import (
+	"bytes"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"guardfs/policy/internal/git"
+	"guardfs/policy/internal/pattern"
+	"guardfs/policy/internal/regular"
+)
+
+// Files reads the real workspace without going through the mount. The error for a missing path
+// must match fs.ErrNotExist; any other error is a doubt, and what is in doubt is kept.
+type Files interface {
+	Lstat(path string) (fs.FileInfo, error)
+	// ReadFile reads regular files only, and never follows a symlink.
+	ReadFile(path string) ([]byte, error)
+}
+
+// Folder is what one folder means for the class of the paths below it.
+type Folder int
+
+const (
+	// Ordinary takes the class of its parent.
+	Ordinary Folder = iota
+	// Repository holds a .git, or is one. It and all below it are kept, even inside a regenerable
+	// tree, down to a cache of its own.
+	Repository
+	// Candidate looks like a cache, but some condition fails now. It is kept.
+	Candidate
+	// Cache is the root of a regenerable tree.
+	Cache
+	// Environment is a Python venv. It is kept itself; ToolFolder judges its folders.
+	Environment
+)
+
+// cacheTagSignature opens every CACHEDIR.TAG, by the Cache Directory Tagging Specification.
+const cacheTagSignature = "Signature: 8a477f597d28d172789f06886806bc55"
+
+var (
+	// People store results in these, whatever tag a tool leaves there.
+	resultFolders = []string{"build", "dist", "out"}
+	venvFolders   = []string{"bin", "lib", "lib64", "include", "Lib", "Scripts", "Include"}
+)
+
+// Trees decides which folders are regenerable. It is safe for concurrent use.
+type Trees struct {
+	files Files
+	git   *git.Workspace
+}
+
+// NewTrees must be called before the workspace is mounted: it reads the user's git configuration
+// and global ignore file, which may be links into the workspace.
+func NewTrees(workspace string, files Files) *Trees {
+	return &Trees{files: files, git: git.NewWorkspace(workspace, files)}
+}
+
+// Inspect judges the one folder dir, and not its ancestors. An ordinary folder costs at most three
+// calls to Lstat and no reads.
+func (t *Trees) Inspect(p *Policy, dir string) Folder {
+	if hasAncestorNamed(dir, ".git") {
+		// A branch may be called node_modules.
+		return Ordinary
+	}
+	if t.isRepository(dir) {
+		return Repository
+	}
+	if dir == "" {
+		return Ordinary
+	}
+	configured := pattern.AnyMatches(p.Regenerable, dir)
+	if configured && t.isDisposable(p, dir) {
+		return Cache
+	}
+	// Some tools tag the whole venv as a cache, but people keep their own files there too.
+	switch info, err := t.files.Lstat(path.Join(dir, "pyvenv.cfg")); {
+	case err == nil && info.Mode().IsRegular():
+		return Environment
+	case configured || !regular.Missing(err):
+		return Candidate
+	}
+	folder := t.byEvidence(dir)
+	if folder == Cache && !t.isDisposable(p, dir) {
+		return Candidate
+	}
+	return folder
+}
+
+// ToolFolder judges dir, a direct child of an Environment: Cache if the venv tool makes a folder of
+// this name and the git conditions hold, Candidate if only the name fits, else Ordinary. It does not
+// look for pyvenv.cfg again, since a recursive delete may have taken that first.
+func (t *Trees) ToolFolder(p *Policy, dir string) Folder {
+	switch {
+	case !slices.Contains(venvFolders, path.Base(dir)):
+		return Ordinary
+	case t.isRepository(dir) || !t.isDisposable(p, dir):
+		return Candidate
+	default:
+		return Cache
+	}
+}
+
+// byEvidence is what dir would be if git and the configuration had no objection.
+func (t *Trees) byEvidence(dir string) Folder {
+	name := path.Base(dir)
+	if name == "__pycache__" || name == "node_modules" && t.isFile(path.Join(path.Dir(dir), "package.json")) {
+		return Cache
+	}
+	if tag := path.Join(dir, "CACHEDIR.TAG"); t.isFile(tag) {
+		content, err := t.files.ReadFile(tag)
+		if err != nil || !bytes.HasPrefix(content, []byte(cacheTagSignature)) || slices.Contains(resultFolders, name) {
+			return Candidate
+		}
+		return Cache
+	}
+	// pnpm nests node_modules with no package.json beside them. Those follow the outer one.
+	if name == "node_modules" && !hasAncestorNamed(dir, "node_modules") {
+		return Candidate
+	}
+	return Ordinary
+}
+
+func (t *Trees) isDisposable(p *Policy, dir string) bool {
+	return !p.Keeps(dir) && !p.Protects(dir) && t.git.Disowns(dir)
+}
+
+// isRepository says yes when it cannot tell, which keeps the folder.
+func (t *Trees) isRepository(dir string) bool {
+	if path.Base(dir) == ".git" {
+		return true
+	}
+	_, err := t.files.Lstat(path.Join(dir, ".git"))
+	return !regular.Missing(err)
+}
+
+func (t *Trees) isFile(file string) bool {
+	info, err := t.files.Lstat(file)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func hasAncestorNamed(dir, name string) bool {
+	return strings.Contains("/"+dir, "/"+name+"/")
+}

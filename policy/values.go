@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"guardfs/policy/internal/pattern"
+	"guardfs/policy/internal/tomlfile"
+)
+
+const (
+	// maxPatterns bounds the work that a workspace file can add to every change.
+	maxPatterns = 1000
+	// maxDays keeps the retention well inside a time.Duration.
+	maxDays = 36500
+)
+
+// direction is what one more pattern in a list does to the policy.
+type direction int
+
+const (
+	tightening direction = iota
+	loosening
+)
+
+// patterns parses a list that adds to the one in the policy. No file can take a pattern away.
+func patterns(effect direction, list func(*Policy) *[]string) parser {
+	return func(key string, value tomlfile.Value) ([]edit, *problem) {
+		if len(value.Items) > maxPatterns {
+			return nil, problemAt(value, "%s has more than %d patterns; merge them with * or **", key, maxPatterns)
+		}
+		var edits []edit
+		for _, item := range value.Items {
+			if item.Kind != tomlfile.String {
+				return nil, problemAt(item, "%s must hold strings, not %s; put each pattern in quotes", key, item.Kind)
+			}
+			if err := pattern.Check(item.Text); err != nil {
+				return nil, problemAt(item, "%s: the pattern %s %v", key, tomlfile.Quote(item.Text), err)
+			}
+			isNew := func(p *Policy) bool { return !slices.Contains(*list(p), item.Text) }
+			edits = append(edits, edit{
+				key:     key,
+				value:   item,
+				loosens: func(p *Policy) bool { return effect == loosening && isNew(p) },
+				apply: func(p *Policy) {
+					if isNew(p) {
+						*list(p) = append(*list(p), item.Text)
+					}
+				},
+			})
+		}
+		return edits, nil
+	}
+}
+
+// allowance parses a number that replaces the one in the policy, and of which more is safer.
+func allowance[N int | int64](parse func(string) (N, error), field func(*Policy) *N) parser {
+	return func(key string, value tomlfile.Value) ([]edit, *problem) {
+		amount, err := parse(value.Text)
+		if err != nil {
+			return nil, problemAt(value, "%s: %s %v", key, tomlfile.Quote(value.Text), err)
+		}
+		return []edit{{
+			key:     key,
+			value:   value,
+			loosens: func(p *Policy) bool { return amount < *field(p) },
+			apply:   func(p *Policy) { *field(p) = amount },
+		}}, nil
+	}
+}
+
+func parseDays(text string) (int, error) {
+	// Base 0 reads every form of a TOML integer.
+	days, err := strconv.ParseInt(text, 0, 32)
+	if err != nil || days < 1 || days > maxDays {
+		return 0, fmt.Errorf("is out of range; use a number from 1 to %d", maxDays)
+	}
+	return int(days), nil
+}
+
+var (
+	sizeSyntax = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)$`)
+	sizeUnits  = map[string]float64{
+		"b":  1,
+		"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	}
+)
+
+// parseSize insists on a unit, since a bare "5" meant as gigabytes would expire nearly everything.
+func parseSize(text string) (int64, error) {
+	parts := sizeSyntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if parts == nil || sizeUnits[parts[2]] == 0 {
+		return 0, errors.New(`is not a size; write a number and a unit (B, KB, MB, GB, TB, KiB, MiB, GiB, TiB), like "5GiB"`)
+	}
+	number, err := strconv.ParseFloat(parts[1], 64)
+	size := math.Round(number * sizeUnits[parts[2]])
+	if err != nil || size < 1 || size >= math.MaxInt64 {
+		return 0, errors.New(`is out of range; use a size above zero and below 8 million TiB, like "5GiB"`)
+	}
+	return int64(size), nil
+}
