@@ -68,11 +68,11 @@ func (r rule) matches(names []string) bool {
 		names = names[len(names)-1:]
 	}
 	subject := strings.Join(names, "/")
-	if wildmatch(r.glob, subject) {
-		return true
+	if !r.negated {
+		return wildmatch(r.glob, subject)
 	}
-	// A negation counts in either case, so that the answer is safe whatever core.ignoreCase says.
-	return r.negated && wildmatch(foldCase(r.glob), foldCase(subject))
+	// A negation keeps, so it gets the widest reading that core.ignoreCase or git's version allows.
+	return looseWildmatch(r.glob, subject) || looseWildmatch(foldCase(r.glob), foldCase(subject))
 }
 
 func (w *Workspace) readRules(file string) ([]rule, error) {

@@ -11,18 +11,6 @@ import (
 // It advances the set of positions in text that the glob so far can reach, so no glob takes more
 // than len(glob) * len(text) steps.
 func wildmatch(glob, text string) bool {
-	// Git compares the part before the first wildcard by itself, and matches the rest as a whole glob.
-	// So a ** right after that part crosses slashes, as if it began a name.
-	literal := strings.IndexAny(glob, `*?[\`)
-	if literal < 0 {
-		return glob == text
-	}
-	text, found := strings.CutPrefix(text, glob[:literal])
-	if !found {
-		return false
-	}
-	glob = glob[literal:]
-
 	reached := make([]bool, len(text)+1)
 	reached[0] = true
 	for startsName := true; glob != "" && slices.Contains(reached, true); {
@@ -45,6 +33,14 @@ func wildmatch(glob, text string) bool {
 		glob = rest
 	}
 	return reached[len(text)]
+}
+
+// looseWildmatch also accepts what git 2.39 does beyond its documentation. It compares the part
+// before the first wildcard by itself, so a ** right after that part crosses slashes.
+func looseWildmatch(glob, text string) bool {
+	literal := max(strings.IndexAny(glob, `*?[\`), 0)
+	rest, found := strings.CutPrefix(text, glob[:literal])
+	return found && wildmatch(glob[literal:], rest)
 }
 
 func skipFolders(reached []bool, text string) {
