@@ -12,10 +12,9 @@ import (
 )
 
 // Patterns may arrive with a clone and are matched on every change, so their cost is bounded.
-// Each {a,b} group multiplies it.
 const (
-	maxLength = 1024
-	maxGroups = 3
+	maxLength       = 1024
+	maxAlternatives = 256
 )
 
 // Check says what is wrong with a pattern and how to mend it, or returns nil.
@@ -33,8 +32,8 @@ func Check(pattern string) error {
 		return errors.New(`is negated, which is not supported; list only the paths that you mean, or write '\!' for a name that starts with "!"`)
 	case strings.HasPrefix(pattern, "~/"):
 		return errors.New("starts in the home folder; write it relative to the workspace root")
-	case strings.Count(pattern, "{")-strings.Count(pattern, `\{`) > maxGroups:
-		return fmt.Errorf("has more than %d {a,b} groups; split it into several patterns", maxGroups)
+	case hasTooManyAlternatives(pattern):
+		return errors.New("has too many {a,b} alternatives; split it into several patterns")
 	}
 	glob, _ := split(pattern)
 	for name := range strings.SplitSeq(glob, "/") {
@@ -51,6 +50,17 @@ func Check(pattern string) error {
 		return errors.New(`is malformed; close every [ and {, or put \ before one that is part of the name`)
 	}
 	return nil
+}
+
+// hasTooManyAlternatives multiplies the sizes of the {a,b} groups, as matching may have to.
+func hasTooManyAlternatives(pattern string) bool {
+	product := 1
+	for _, group := range strings.Split(pattern, "{")[1:] {
+		if product *= strings.Count(group, ",") + 1; product > maxAlternatives {
+			return true
+		}
+	}
+	return false
 }
 
 // AnyMatches reports whether one of the patterns matches file itself. None matches the root.
