@@ -1,0 +1,37 @@
+package policy
+
+import "strings"
+
+// inGitFolder returns the part of path below the innermost `.git`.
+func inGitFolder(path string) (rest string, ok bool) {
+	if at := strings.LastIndex(path, "/.git/"); at >= 0 {
+		return path[at+len("/.git/"):], true
+	}
+	return strings.CutPrefix(path, ".git/")
+}
+
+// inRepository is inGitFolder, less the prefix of a submodule's or a worktree's own git folder.
+func inRepository(path, name string) bool {
+	rest, ok := inGitFolder(path)
+	if !ok || rest == name {
+		return ok
+	}
+	owner, nested := strings.CutSuffix(rest, "/"+name)
+	return nested && (strings.HasPrefix(owner, "modules/") || strings.HasPrefix(owner, "worktrees/")) &&
+		!strings.Contains(owner, "/refs/")
+}
+
+// IsGitLock reports whether path is one of git's lock files. One that came
+// back from the past would stop git for no reason.
+func IsGitLock(path string) bool {
+	rest, ok := inGitFolder(path)
+	return ok && (strings.HasSuffix(rest, ".lock") || rest == "gc.pid")
+}
+
+// IsGitIndex reports whether path is the index of a repository.
+func IsGitIndex(path string) bool { return inRepository(path, "index") }
+
+// IsGitObjects reports whether path is the folder of a repository's objects.
+func IsGitObjects(path string) bool {
+	return inRepository(path, "objects") || inRepository(path, "lfs/objects")
+}
