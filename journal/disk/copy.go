@@ -1,0 +1,85 @@
+package disk
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+)
+
+// A file up to this size has no hole worth the calls that it takes to find one.
+const tooSmallForHoles = 4096
+
+// Copy fills the empty file dst with the first size bytes of src. Holes stay
+// holes, and the file system shares the blocks where it can.
+func Copy(dst, src int, size int64) error {
+	if size <= tooSmallForHoles {
+		return copyRange(dst, src, 0, size)
+	}
+	var end int64
+	for end < size {
+		start, err := unix.Seek(src, end, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) || err == nil && start >= size {
+			return endInHole(dst, src, size)
+		}
+		if err != nil {
+			return copyRange(dst, src, end, size)
+		}
+		if end, err = unix.Seek(src, start, unix.SEEK_HOLE); err != nil {
+			return err
+		}
+		if err := copyRange(dst, src, start, min(end, size)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endInHole must not pass off a source that is too short as one that ends in zeros.
+func endInHole(dst, src int, size int64) error {
+	stat, err := StatFD(src)
+	if err != nil {
+		return err
+	}
+	if stat.Size < size {
+		return io.ErrUnexpectedEOF
+	}
+	return unix.Ftruncate(dst, size)
+}
+
+func copyRange(dst, src int, offset, end int64) error {
+	for offset < end {
+		from, to := offset, offset
+		copied, err := unix.CopyFileRange(src, &from, dst, &to, int(min(end-offset, 1<<30)), 0)
+		switch {
+		case errors.Is(err, unix.EXDEV), errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENOTSUP):
+			return copyByReading(dst, src, offset, end)
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return err
+		case copied == 0:
+			return io.ErrUnexpectedEOF
+		default:
+			offset += int64(copied)
+		}
+	}
+	return nil
+}
+
+func copyByReading(dst, src int, offset, end int64) error {
+	buffer := make([]byte, min(end-offset, 1<<20))
+	for offset < end {
+		count, err := unix.Pread(src, buffer[:min(end-offset, int64(len(buffer)))], offset)
+		if err != nil {
+			return err
+		}
+		if count == 0 {
+			return io.ErrUnexpectedEOF
+		}
+		if count, err = unix.Pwrite(dst, buffer[:count], offset); err != nil {
+			return err
+		}
+		offset += int64(count)
+	}
+	return nil
+}

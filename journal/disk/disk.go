@@ -1,0 +1,103 @@
+// Package disk describes, opens and copies files through descriptors.
+//
+// Nothing here joins a long path or follows a symlink, so it works at any
+// depth, beneath a mount, and cannot be led out of the folder it starts from.
+package disk
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Place is one name in an open folder.
+type Place struct {
+	Dir  int    // the folder's descriptor
+	Name string // one path component
+	Path string // the same entry, from the workspace root
+}
+
+// Open returns a descriptor that names the entry and gives no access to it.
+// It is safe on a FIFO, a device and a symlink.
+func (p Place) Open() (int, error) {
+	return unix.Openat(p.Dir, p.Name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+// FDPath returns a path that reaches exactly the file behind fd, even when the
+// file has no name left or a mount covers it.
+func FDPath(fd int) string {
+	return "/proc/self/fd/" + strconv.Itoa(fd)
+}
+
+// Reopen opens the file behind fd afresh, with other access.
+func Reopen(fd, flags int) (int, error) {
+	return unix.Open(FDPath(fd), flags|unix.O_CLOEXEC, 0)
+}
+
+// OpenFolder opens the folder at path below root, one component at a time.
+// The descriptor serves *at calls only.
+func OpenFolder(root int, path string) (int, error) {
+	current, err := unix.FcntlInt(uintptr(root), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil || path == "" {
+		return current, err
+	}
+	for name := range strings.SplitSeq(path, "/") {
+		next, err := unix.Openat(current, name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		unix.Close(current)
+		if err != nil {
+			return -1, err
+		}
+		current = next
+	}
+	return current, nil
+}
+
+// OpenPath is Place.Open for a path below root.
+func OpenPath(root int, path string) (int, error) {
+	dir, name := Split(path)
+	folder, err := OpenFolder(root, dir)
+	if err != nil || name == "" {
+		return folder, err
+	}
+	defer unix.Close(folder)
+	return Place{Dir: folder, Name: name}.Open()
+}
+
+// List returns the names in the folder behind fd, in no order.
+func List(fd int) ([]string, error) {
+	readable, err := Reopen(fd, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return nil, err
+	}
+	folder := os.NewFile(uintptr(readable), "folder")
+	defer folder.Close()
+	return folder.Readdirnames(-1)
+}
+
+// Absent reports whether err means that a path leads to nothing.
+func Absent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+}
+
+// Join appends a name to a workspace path. The root's path is empty.
+func Join(dir, name string) string {
+	if dir == "" || name == "" {
+		return dir + name
+	}
+	return dir + "/" + name
+}
+
+// Split is the inverse of Join.
+func Split(path string) (dir, name string) {
+	slash := strings.LastIndexByte(path, '/')
+	return path[:max(slash, 0)], path[slash+1:]
+}
+
+// Within reports whether path is dir or lies below it.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (dir == "" || rest == "" || rest[0] == '/')
+}

@@ -1,0 +1,173 @@
+package disk
+
+import (
+	"errors"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// An Entry is all that it takes to make a file again, but for its bytes.
+type Entry struct {
+	Stat
+	Target string            `cbor:"20,keyasint,omitempty"` // of a symlink
+	Xattrs map[string]string `cbor:"21,keyasint,omitempty"`
+}
+
+// Describe reads the entry behind fd.
+func Describe(fd int) (Entry, error) {
+	stat, err := StatFD(fd)
+	if err != nil {
+		return Entry{}, err
+	}
+	entry := Entry{Stat: stat}
+	if stat.Type() == unix.S_IFLNK {
+		if entry.Target, err = Readlink(fd); err != nil {
+			return entry, err
+		}
+	}
+	entry.Xattrs, err = Xattrs(fd)
+	return entry, err
+}
+
+// Readlink returns the target of the symlink behind fd.
+func Readlink(fd int) (string, error) {
+	var buffer [unix.PathMax]byte
+	size, err := unix.Readlinkat(fd, "", buffer[:])
+	if err != nil {
+		return "", err
+	}
+	return string(buffer[:size]), nil
+}
+
+// Xattrs returns the extended attributes of the file behind fd.
+func Xattrs(fd int) (map[string]string, error) {
+	path := FDPath(fd)
+	names, err := readSized(func(into []byte) (int, error) { return unix.Listxattr(path, into) })
+	if names == "" || err != nil {
+		return nil, ignore(err, unix.ENOTSUP)
+	}
+	xattrs := map[string]string{}
+	for name := range strings.SplitSeq(strings.TrimSuffix(names, "\x00"), "\x00") {
+		value, err := readSized(func(into []byte) (int, error) { return unix.Getxattr(path, name, into) })
+		if errors.Is(err, unix.ENODATA) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		xattrs[name] = value
+	}
+	return xattrs, nil
+}
+
+func readSized(read func(into []byte) (int, error)) (string, error) {
+	const kernelLimit = 64 << 10
+	buffer := make([]byte, 256)
+	size, err := read(buffer)
+	if errors.Is(err, unix.ERANGE) {
+		buffer = make([]byte, kernelLimit)
+		size, err = read(buffer)
+	}
+	if err != nil {
+		return "", err
+	}
+	return string(buffer[:size]), nil
+}
+
+// ErrOwner means that all of an entry was applied but what only root may set:
+// its owner, or a security or trusted attribute.
+var ErrOwner = errors.New("only root can give it back its owner or security attributes")
+
+// Apply gives the file behind fd the owner, attributes, mode and times of
+// entry, and touches nothing that is already so.
+func Apply(fd int, entry *Entry) error {
+	path := FDPath(fd)
+	now, err := StatFD(fd)
+	if err != nil {
+		return err
+	}
+	var privileged error
+	modeUncertain := false
+	// The order matters: chown clears set-id bits and capabilities, and an ACL sets mode bits.
+	if now.UID != entry.UID || now.GID != entry.GID {
+		err := unix.Fchownat(fd, "", int(entry.UID), int(entry.GID), unix.AT_EMPTY_PATH)
+		if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL) {
+			privileged = ErrOwner
+		} else if err != nil {
+			return err
+		}
+		modeUncertain = true
+	}
+	changed, err := applyXattrs(fd, &now, entry.Xattrs)
+	if errors.Is(err, ErrOwner) {
+		privileged = err
+	} else if err != nil {
+		return err
+	}
+	if now.Type() != unix.S_IFLNK && (modeUncertain || changed || now.Perm() != entry.Perm()) {
+		perm := entry.Perm()
+		if privileged != nil {
+			perm &^= unix.S_ISUID | unix.S_ISGID // they would lend out the wrong owner's rights
+		}
+		if err := unix.Chmod(path, perm); err != nil {
+			return err
+		}
+	}
+	if now.Mtime != entry.Mtime {
+		times := []unix.Timespec{entry.Atime.Timespec(), entry.Mtime.Timespec()}
+		if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, times, 0); err != nil {
+			return err
+		}
+	}
+	return privileged
+}
+
+// applyXattrs reports whether it changed anything, the mode included.
+func applyXattrs(fd int, now *Stat, want map[string]string) (changed bool, err error) {
+	path := FDPath(fd)
+	// User attributes obey the file's mode, which is set afterwards.
+	unlocked := func(call func() error) error {
+		err := call()
+		if errors.Is(err, unix.EACCES) && unix.Chmod(path, now.Perm()|0o600) == nil {
+			changed = true
+			err = call()
+		}
+		return err
+	}
+	var have map[string]string
+	if err := unlocked(func() (err error) { have, err = Xattrs(fd); return err }); err != nil {
+		return changed, err
+	}
+	var privileged error
+	edit := func(name string, call func() error) error {
+		changed = true
+		err := unlocked(call)
+		if err != nil && (strings.HasPrefix(name, "security.") || strings.HasPrefix(name, "trusted.")) {
+			privileged, err = ErrOwner, nil
+		}
+		return err
+	}
+	for name := range have {
+		if _, wanted := want[name]; !wanted && name != "security.selinux" {
+			if err := edit(name, func() error { return unix.Removexattr(path, name) }); err != nil {
+				return changed, err
+			}
+		}
+	}
+	for name, value := range want {
+		if old, ok := have[name]; !ok || old != value {
+			if err := edit(name, func() error { return unix.Setxattr(path, name, []byte(value), 0) }); err != nil {
+				return changed, err
+			}
+		}
+	}
+	return changed, privileged
+}
+
+func ignore(err error, harmless unix.Errno) error {
+	if errors.Is(err, harmless) {
+		return nil
+	}
+	return err
+}

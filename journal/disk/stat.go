@@ -1,0 +1,106 @@
+package disk
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Time is a file time. File systems hold years that nanoseconds in an int64 cannot.
+type Time struct {
+	_    struct{} `cbor:",toarray"`
+	Sec  int64
+	Nsec uint32
+}
+
+// TimeOf converts a clock reading.
+func TimeOf(t time.Time) Time { return Time{Sec: t.Unix(), Nsec: uint32(t.Nanosecond())} }
+
+// Time converts t for display and comparison.
+func (t Time) Time() time.Time { return time.Unix(t.Sec, int64(t.Nsec)) }
+
+// Timespec converts t for utimensat.
+func (t Time) Timespec() unix.Timespec { return unix.Timespec{Sec: t.Sec, Nsec: int64(t.Nsec)} }
+
+// An ID tells files apart. The birth time is part of it because inode numbers
+// are reused; the device is not, because it changes between boots.
+type ID struct {
+	_     struct{} `cbor:",toarray"`
+	Inode uint64
+	Birth Time
+}
+
+// A Stat is what statx says of a file.
+type Stat struct {
+	Mode   uint32 `cbor:"1,keyasint"` // type and permission bits
+	UID    uint32 `cbor:"2,keyasint,omitzero"`
+	GID    uint32 `cbor:"3,keyasint,omitzero"`
+	Size   int64  `cbor:"4,keyasint,omitzero"`
+	Blocks int64  `cbor:"5,keyasint,omitzero"` // of 512 bytes
+	Links  uint32 `cbor:"6,keyasint,omitzero"`
+	ID     ID     `cbor:"7,keyasint,omitzero"`
+	Mtime  Time   `cbor:"8,keyasint,omitzero"`
+	Atime  Time   `cbor:"9,keyasint,omitzero"`
+	Ctime  Time   `cbor:"10,keyasint,omitzero"`
+	Rdev   uint64 `cbor:"11,keyasint,omitzero"`
+
+	Device    uint64 `cbor:"-"`
+	BlockSize uint32 `cbor:"-"`
+}
+
+// Type returns the S_IFMT bits.
+func (s *Stat) Type() uint32 { return s.Mode & unix.S_IFMT }
+
+// Perm returns the permission, set-id and sticky bits.
+func (s *Stat) Perm() uint32 { return s.Mode &^ unix.S_IFMT }
+
+// IsDir reports whether s is a folder.
+func (s *Stat) IsDir() bool { return s.Type() == unix.S_IFDIR }
+
+// IsRegular reports whether s is a regular file.
+func (s *Stat) IsRegular() bool { return s.Type() == unix.S_IFREG }
+
+// SameContent reports whether type, size and modification time agree.
+func (s *Stat) SameContent(other *Stat) bool {
+	return s.Type() == other.Type() && s.Size == other.Size && s.Mtime == other.Mtime
+}
+
+// StatAt describes a name in an open folder.
+func StatAt(dir int, name string) (Stat, error) {
+	return statx(dir, name, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// StatFD describes the file behind fd.
+func StatFD(fd int) (Stat, error) {
+	return statx(fd, "", unix.AT_EMPTY_PATH)
+}
+
+// StatPath describes the entry at path below root.
+func StatPath(root int, path string) (Stat, error) {
+	fd, err := OpenPath(root, path)
+	if err != nil {
+		return Stat{}, err
+	}
+	defer unix.Close(fd)
+	return StatFD(fd)
+}
+
+func statx(dir int, name string, flags int) (Stat, error) {
+	var x unix.Statx_t
+	if err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
+		return Stat{}, err
+	}
+	convert := func(t unix.StatxTimestamp) Time { return Time{Sec: t.Sec, Nsec: t.Nsec} }
+	stat := Stat{
+		Mode: uint32(x.Mode), UID: x.Uid, GID: x.Gid, Links: x.Nlink,
+		Size: int64(x.Size), Blocks: int64(x.Blocks), BlockSize: x.Blksize,
+		Mtime: convert(x.Mtime), Atime: convert(x.Atime), Ctime: convert(x.Ctime),
+		ID:     ID{Inode: x.Ino},
+		Rdev:   unix.Mkdev(x.Rdev_major, x.Rdev_minor),
+		Device: unix.Mkdev(x.Dev_major, x.Dev_minor),
+	}
+	if x.Mask&unix.STATX_BTIME != 0 {
+		stat.ID.Birth = convert(x.Btime)
+	}
+	return stat, nil
+}

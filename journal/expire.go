@@ -1,0 +1,214 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"time"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// RetentionFloor is the age below which nothing expires by itself, so that
+// churn cannot flush out an accident.
+const RetentionFloor = 24 * time.Hour
+
+// An expired step stays in the log, as PURGED, for this long.
+const tombstoneLife = 90 * 24 * time.Hour
+
+// An ExpireRequest gives the limits to expire by.
+type ExpireRequest struct {
+	MaxAge   time.Duration // may be below RetentionFloor only if a person asks
+	MaxBytes int64
+	DryRun   bool
+}
+
+// ExpireBy returns the request that a policy's retention stands for.
+func ExpireBy(retention policy.Retention) ExpireRequest {
+	const day, forEver = 24 * time.Hour, 100 * 365
+	return ExpireRequest{MaxAge: max(time.Duration(min(retention.Days, forEver))*day, RetentionFloor), MaxBytes: retention.MaxBytes}
+}
+
+// Reclaimed says what was destroyed, or in a dry run what would be.
+type Reclaimed struct {
+	Steps    int
+	Versions int      // of a purge by path
+	Paths    []string // the first few of those versions' paths
+	Bytes    int64
+	// Held is what the quarantine holds afterwards.
+	Held int64
+	// PinnedBy names the checkpoint that kept a step from expiring, if one did.
+	PinnedBy string
+}
+
+// Expire implements [Journal]. Steps go whole, and oldest first, since undoing
+// one may need what a later one kept.
+func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	usage, err := s.Usage()
+	if err != nil {
+		return Reclaimed{}, err
+	}
+	pin := Checkpoint{NextStep: Newest}
+	checkpoints, err := s.Checkpoints()
+	if err != nil {
+		return Reclaimed{}, err
+	}
+	for _, checkpoint := range checkpoints {
+		if checkpoint.NextStep < pin.NextStep {
+			pin = checkpoint
+		}
+	}
+
+	result := Reclaimed{Held: usage.Bytes}
+	due := map[StepID]policy.Code{}
+	var forgotten []kv.Write
+	err = scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+		if step.Expiry != nil {
+			if time.Since(step.Expiry.Time.Time()) > tombstoneLife {
+				forgotten = append(forgotten, kv.Write{Key: stepKey(step.ID)})
+			}
+			return nil
+		}
+		age, code := time.Since(step.End.Time()), policy.ExpiredAge
+		if age < request.MaxAge {
+			code = policy.ExpiredQuota
+			if result.Held <= request.MaxBytes || age < RetentionFloor {
+				// A command that has run for long does not hold back all that came after it.
+				if time.Since(step.Start.Time()) >= min(request.MaxAge, RetentionFloor) {
+					return nil
+				}
+				return kv.ErrStop
+			}
+		}
+		if step.ID >= pin.NextStep {
+			result.PinnedBy = pin.Name
+			return kv.ErrStop
+		}
+		due[step.ID] = code
+		result.count(step)
+		return nil
+	})
+	if err != nil || request.DryRun {
+		return result, err
+	}
+	return result, errors.Join(s.expire(due), s.forget(forgotten))
+}
+
+func (r *Reclaimed) count(step Step) {
+	if step.Kind != KindHousekeeping {
+		r.Steps++
+	}
+	r.Bytes += step.Bytes
+	r.Held -= step.Bytes
+}
+
+// hold keeps steps in a recovery's view until release is called. If it never
+// is, the next Open finishes their work.
+func (s *Store) hold(oldest StepID) (release func(), err error) {
+	placeholder := &Change{Step: oldest}
+	if _, err := s.admit(placeholder); err != nil {
+		return nil, err
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.inFlight, placeholder.Seq)
+		s.syncSoon()
+	}, nil
+}
+
+// expire records the expiry of steps, durably, and then destroys what they kept.
+func (s *Store) expire(due map[StepID]policy.Code) error {
+	if len(due) == 0 {
+		return nil
+	}
+	oldest := Newest
+	for id := range due {
+		oldest = min(oldest, id)
+	}
+	release, err := s.hold(oldest)
+	if err != nil {
+		return err
+	}
+	if err := fault.At("record expiry"); err != nil {
+		return err
+	}
+	for id, code := range due {
+		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: code}
+		if err := s.update(id, func(step *Step) { step.Expiry, step.Bytes = expiry, 0 }); err != nil {
+			return err
+		}
+	}
+	if err := s.Sync(); err != nil {
+		return err
+	}
+	// Versions go first: on a full disk, erasing the records needs the room.
+	for id := range due {
+		if err := s.versions.RemoveStep(uint64(id)); err != nil {
+			return err
+		}
+	}
+	if err := s.versions.Commit(); err != nil {
+		return err
+	}
+	for id := range due {
+		if err := s.destroy(id); err != nil {
+			return err
+		}
+	}
+	release()
+	return s.Sync()
+}
+
+// destroy removes the versions and the changes of a step whose expiry is on record.
+func (s *Store) destroy(id StepID) error {
+	if err := s.versions.RemoveStep(uint64(id)); err != nil {
+		return err
+	}
+	var erasures []kv.Write
+	err := s.eachChange(id, func(change *Change) error {
+		if change.Before != nil && (change.Op == OpDelete || change.Op == OpRename) && (change.Before.Links == 1 || change.Before.IsDir()) {
+			erasures = append(erasures, kv.Write{Key: pinKey(change.Before.ID)})
+		}
+		if erasures = append(erasures, change.erasures()...); len(erasures) < 1000 {
+			return nil
+		}
+		batch := erasures
+		erasures = nil
+		return s.write(batch...)
+	})
+	if err := errors.Join(err, fault.At("erase records")); err != nil {
+		return err
+	}
+	return s.write(erasures...)
+}
+
+// forget removes old tombstones, and the old sessions that no step belongs to any more.
+func (s *Store) forget(tombstones []kv.Write) error {
+	if err := s.write(tombstones...); err != nil {
+		return err
+	}
+	inUse := map[string]bool{}
+	err := scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+		inUse[step.Session] = true
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var erasures []kv.Write
+	newest := true // it stays, since the next session takes its number from it
+	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, value []byte) error {
+		session, err := decode[Session](value)
+		if err == nil && !newest && !inUse[session.ID] && time.Since(session.Start.Time()) > tombstoneLife {
+			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
+		}
+		newest = false
+		return err
+	})
+	return errors.Join(err, s.write(erasures...))
+}

@@ -1,0 +1,46 @@
+// Package fault lets tests fail or kill the process at each point of the write ordering.
+package fault
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+)
+
+// Variable holds "fail:N" or "kill:N": what happens at the Nth point that the
+// process passes. Only a test binary reads it.
+const Variable = "GUARDFS_FAULT"
+
+// Report names a file that receives the name of the point that fired.
+const Report = "GUARDFS_FAULT_REPORT"
+
+var (
+	action    string
+	countdown atomic.Int64
+)
+
+func init() {
+	if !testing.Testing() {
+		return
+	}
+	var count string
+	action, count, _ = strings.Cut(os.Getenv(Variable), ":")
+	n, _ := strconv.ParseInt(count, 10, 64)
+	countdown.Store(n)
+}
+
+// At marks a point between two effects. Its error stands for the failure of the second.
+func At(point string) error {
+	if action == "" || countdown.Add(-1) != 0 {
+		return nil
+	}
+	_ = os.WriteFile(os.Getenv(Report), []byte(point), 0o600)
+	if action == "kill" {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		select {}
+	}
+	return syscall.EIO
+}

@@ -1,0 +1,190 @@
+// Package kv is badger, sized for a journal and guarded against the ways in
+// which a crash or a full disk breaks it.
+package kv
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	memtableSize = 1 << 20
+	// Badger starts a new log once it has passed memtableSize, by at most one batch.
+	logSize = memtableSize * 5 / 4
+	// Every process that writes leaves a small table, and exits before badger would merge them.
+	tablesBeforeMerge = 8
+
+	// MaxKey is the longest key that badger takes.
+	MaxKey = 65000
+)
+
+// DB is an open database.
+type DB struct {
+	badger *badger.DB
+	dir    string
+}
+
+// Open opens the database in dir, or starts one. The caller holds the store's lock.
+func Open(dir string) (*DB, error) {
+	db, err := open(dir, false)
+	if err != nil || db.badger.Levels()[0].NumTables < tablesBeforeMerge {
+		return db, err
+	}
+	if err := db.Close(); err != nil {
+		return nil, err
+	}
+	return open(dir, true)
+}
+
+func open(dir string, mergeOnClose bool) (db *DB, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // badger panics on a damaged table
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	removeEmptyLogs(dir)
+	opened, err := badger.Open(badger.DefaultOptions(dir).
+		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
+		WithBypassLockGuard(true).
+		WithMemTableSize(memtableSize).WithNumMemtables(2).
+		WithBaseTableSize(1 << 20).WithBaseLevelSize(4 << 20).
+		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).WithCompactL0OnClose(mergeOnClose).
+		WithValueThreshold(64 << 10).WithValueLogFileSize(4 << 20).
+		WithCompression(options.None).WithBlockCacheSize(0).
+		WithChecksumVerificationMode(options.OnBlockRead))
+	if err != nil {
+		return nil, err
+	}
+	db = &DB{badger: opened, dir: dir}
+	if err := db.AllocateLog(); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return db, nil
+}
+
+// removeEmptyLogs clears what a crash between creating a log and sizing it
+// leaves behind. Badger refuses to open such a file, and it holds nothing.
+func removeEmptyLogs(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if kind := filepath.Ext(entry.Name()); kind == ".mem" || kind == ".vlog" || entry.Name() == "DISCARD" {
+			if info, err := entry.Info(); err == nil && info.Size() == 0 {
+				_ = os.Remove(filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+}
+
+// AllocateLog gives the write-ahead log its blocks now. Badger maps it sparse,
+// and a store to a page that the disk has no room for is a fatal signal.
+func (db *DB) AllocateLog() error {
+	logs, _ := filepath.Glob(filepath.Join(db.dir, "*.mem"))
+	if len(logs) == 0 {
+		return nil
+	}
+	fd, err := unix.Open(logs[len(logs)-1], unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil // it was flushed and removed meanwhile
+	}
+	defer unix.Close(fd)
+	if err := unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, logSize); !errors.Is(err, unix.ENOTSUP) {
+		return err
+	}
+	return nil
+}
+
+// Close writes out what is in memory.
+func (db *DB) Close() error { return db.badger.Close() }
+
+// Sync makes all writes so far survive a power cut.
+func (db *DB) Sync() error { return db.badger.Sync() }
+
+// Verify reads every table against its checksums.
+func (db *DB) Verify() error { return db.badger.VerifyChecksum() }
+
+// A Write sets a key, or removes it if Value is nil.
+type Write struct {
+	Key, Value []byte
+}
+
+// Apply makes the writes in order. Those that fit one transaction, some
+// hundreds, are atomic. They outlive the process, but not the machine until Sync.
+func (db *DB) Apply(writes ...Write) error {
+	txn := db.badger.NewTransaction(true)
+	defer func() { txn.Discard() }()
+	for _, write := range writes {
+		err := write.to(txn)
+		if errors.Is(err, badger.ErrTxnTooBig) {
+			if err = txn.Commit(); err == nil {
+				txn = db.badger.NewTransaction(true)
+				err = write.to(txn)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return txn.Commit()
+}
+
+func (w Write) to(txn *badger.Txn) error {
+	if w.Value == nil {
+		return txn.Delete(w.Key)
+	}
+	return txn.Set(w.Key, w.Value)
+}
+
+// Get returns the value of key, or nil if there is none.
+func (db *DB) Get(key []byte) (value []byte, err error) {
+	err = db.badger.View(func(txn *badger.Txn) error {
+		item, err := txn.Get(key)
+		if errors.Is(err, badger.ErrKeyNotFound) {
+			return nil
+		}
+		if err == nil {
+			value, err = item.ValueCopy([]byte{})
+		}
+		return err
+	})
+	return value, err
+}
+
+// A Range selects the keys that start with Prefix.
+type Range struct {
+	Prefix  []byte
+	From    []byte // the first key to consider; nil for the range's own start
+	Reverse bool
+}
+
+// ErrStop ends a Scan early without an error.
+var ErrStop = errors.New("stop")
+
+// Scan visits the range in key order. Key and value are valid during the call only.
+func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
+	from := r.From
+	if from == nil && r.Reverse {
+		from = append(bytes.Clone(r.Prefix), bytes.Repeat([]byte{0xff}, 17)...)
+	}
+	err := db.badger.View(func(txn *badger.Txn) error {
+		keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
+		defer keys.Close()
+		for keys.Seek(from); keys.Valid(); keys.Next() {
+			item := keys.Item()
+			if err := item.Value(func(value []byte) error { return visit(item.Key(), value) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, ErrStop) {
+		return nil
+	}
+	return err
+}

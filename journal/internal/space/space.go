@@ -1,0 +1,140 @@
+// Package space keeps the journal usable on a full disk.
+//
+// Badger dies if the disk fills while it writes, so the journal is written only
+// while some headroom is free. A reserve file holds that much and more. It is
+// released for what gets a person out of a full disk, and taken back afterwards.
+package space
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	reserveName = "reserve"
+	// A new log, and the table that the old one becomes.
+	baseHeadroom = 3 << 20
+	// A merge rewrites at most this much of the journal at once.
+	mergeHeadroom = 16 << 20
+	// What the reserve holds beyond the headroom: room for records and folders.
+	spare = 4 << 20
+)
+
+// A Budget watches the file system that holds the store.
+type Budget struct {
+	store   int // descriptor of the store's folder
+	journal string
+
+	mu       sync.Mutex
+	headroom int64
+	reserved int64
+}
+
+// New measures the store. It changes nothing.
+func New(store int, journal string) *Budget {
+	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal)}
+	var stat unix.Stat_t
+	if unix.Fstatat(store, reserveName, &stat, 0) == nil {
+		budget.reserved = min(stat.Size, stat.Blocks*512)
+	}
+	return budget
+}
+
+func headroomFor(journal string) int64 {
+	var size int64
+	tables, _ := filepath.Glob(filepath.Join(journal, "*.sst"))
+	for _, table := range tables {
+		if info, err := os.Stat(table); err == nil {
+			size += info.Size()
+		}
+	}
+	const step = 1 << 20 // so that the reserve is not resized for every record
+	return baseHeadroom + min(size, mergeHeadroom)/step*step
+}
+
+// free returns the bytes that this process may still allocate.
+func (b *Budget) free() int64 {
+	var stat unix.Statfs_t
+	if unix.Fstatfs(b.store, &stat) != nil || stat.Blocks == 0 {
+		return 1 << 62 // the file system does not say
+	}
+	blocks := int64(stat.Bavail)
+	if privileged {
+		// Root may use the reserved blocks, but for those that ext4 keeps for itself.
+		blocks = max(blocks, int64(stat.Bfree)-min(int64(stat.Blocks)/50, 4096))
+	}
+	return blocks * stat.Frsize
+}
+
+var privileged = os.Geteuid() == 0
+
+// Available returns the bytes that can be taken without eating into the
+// headroom or into what the reserve has lent.
+func (b *Budget) Available() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	owed := b.headroom + spare - b.reserved
+	return max(b.free()-max(b.headroom, owed), 0)
+}
+
+// Spend fails with ENOSPC unless size bytes are available.
+func (b *Budget) Spend(size int64) error {
+	if b.Available() < size {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
+// Secure makes sure of the headroom, from the reserve if need be.
+func (b *Budget) Secure() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.free() < b.headroom && b.reserved > 0 {
+		if err := b.resize(0); err != nil {
+			return err
+		}
+	}
+	if b.free() < b.headroom {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
+// Refill takes back as much of the reserve as fits. Unless the journal is at
+// rest, it leaves the headroom free.
+func (b *Budget) Refill(atRest bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.headroom = headroomFor(b.journal)
+	const slack = 64 << 10 // the file system's own bookkeeping for the file
+	room := b.free() - slack
+	if !atRest {
+		room -= b.headroom
+	}
+	if size := min(b.headroom+spare, b.reserved+room); size > b.reserved {
+		_ = b.resize(size) // the next Refill tries again
+	}
+}
+
+func (b *Budget) resize(size int64) error {
+	fd, err := unix.Openat(b.store, reserveName, unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if size < b.reserved {
+		// Freed blocks cannot be used again until the file system has committed.
+		err = errors.Join(unix.Ftruncate(fd, size), unix.Fsync(fd))
+	} else if err = unix.Fallocate(fd, 0, 0, size); errors.Is(err, unix.ENOTSUP) {
+		_, err = unix.Pwrite(fd, make([]byte, size-b.reserved), b.reserved)
+	}
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) == nil {
+		b.reserved = stat.Size
+	}
+	return err
+}

@@ -1,0 +1,178 @@
+package journal
+
+import (
+	"errors"
+	"iter"
+	"math"
+
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// A Journal is a workspace's history as a command sees it: a [Store] when the
+// workspace is not mounted, and the mount's client when it is.
+type Journal interface {
+	// Steps returns up to limit steps numbered below before, newest first.
+	Steps(before StepID, limit int) ([]Step, error)
+	// Changes returns up to limit of a step's changes numbered below before, newest first.
+	Changes(step StepID, before uint64, limit int) ([]Change, error)
+	// History returns the changes to one path or folder.
+	History(HistoryQuery) ([]Change, error)
+	// Similar returns the paths with versions that most resemble path.
+	Similar(path string) ([]string, error)
+	// Session returns the session with this id, or the newest for "last".
+	Session(id string) (Session, error)
+	// Summarize stores a step's summary, unless the step has moved past this revision.
+	Summarize(step StepID, revision uint64, summary Summary) error
+	// OpenVersion opens for reading the regular file that a change kept. The caller closes it.
+	OpenVersion(step StepID, seq uint64) (fd int, err error)
+	// Usage says what the store holds.
+	Usage() (Usage, error)
+
+	Checkpoints() ([]Checkpoint, error)
+	SetCheckpoint(name string) (Checkpoint, error)
+	DeleteCheckpoint(name string) error
+
+	// LockRecovery waits for other restores and undos, and shuts them out until Close.
+	LockRecovery() error
+	// Begin starts the step of a recovery. What is done through the editor belongs to it.
+	Begin(Intent) (StepID, Editor, error)
+	// Finish ends that step, and marks the given steps as taken back by it.
+	Finish(step StepID, takenBack []StepID) error
+
+	// Expire destroys the steps that are past the retention limits.
+	Expire(ExpireRequest) (Reclaimed, error)
+	// Purge destroys versions, whatever their age.
+	Purge(PurgeRequest) (Reclaimed, error)
+	// Check compares records and versions, both ways.
+	Check(repair bool) (CheckReport, error)
+
+	// Root is the descriptor of the workspace folder that an editor works in.
+	Root() int
+	Close() error
+}
+
+// An Editor changes the workspace so that each change is kept and journaled.
+// The functions that it takes do the work itself.
+type Editor interface {
+	Create(at disk.Place, fileType uint32, create func() error) error
+	Link(from, at disk.Place) error
+	Remove(at disk.Place, isDir bool) error
+	Rename(from, to disk.Place, flags uint) error
+	Overwrite(at disk.Place, write func() error) error
+	SetAttrs(at disk.Place, set func() error) error
+}
+
+// An Intent describes a recovery that is about to start.
+type Intent struct {
+	Kind     Kind
+	Command  string
+	Reverses []StepID
+	Resume   StepID // an unfinished recovery to carry on, in place of a new step
+}
+
+// A HistoryQuery selects changes by path. They come newest first, unless After is set.
+type HistoryQuery struct {
+	Path  string
+	Below bool // also the paths inside Path
+
+	Before     uint64 // only changes numbered below this; 0 for no bound
+	After      uint64 // only changes numbered above this, oldest first; not with Below
+	BeforeStep StepID // only steps numbered below this; 0 for no bound
+	Only       Loss   // only changes that cost at least this
+	Limit      int
+}
+
+// A Loss ranks what a change cost its path.
+type Loss uint8
+
+// The ranks are stored in the path index.
+const (
+	NoLoss      Loss = 0
+	AttrsLoss   Loss = 1
+	ContentLoss Loss = 2
+)
+
+// Usage is what a store holds, and what room it has.
+type Usage struct {
+	Steps int // that have not expired
+	Bytes int64
+	Free  int64 // on the disk
+}
+
+// ErrNotFound means that no step, session, checkpoint or version has that name.
+var ErrNotFound = errors.New("not found")
+
+// Newest is above every step's number.
+const Newest StepID = math.MaxUint64
+
+// FindStep returns one step.
+func FindStep(j Journal, id StepID) (Step, error) {
+	steps, err := j.Steps(min(id, Newest-1)+1, 1)
+	if err != nil {
+		return Step{}, err
+	}
+	if len(steps) == 0 || steps[0].ID != id {
+		return Step{}, ErrNotFound
+	}
+	return steps[0], nil
+}
+
+// AllSteps yields the steps, newest first, a page at a time.
+func AllSteps(j Journal) iter.Seq2[Step, error] {
+	return pages(64, uint64(Newest), func(step Step) uint64 { return uint64(step.ID) },
+		func(before uint64, limit int) ([]Step, error) { return j.Steps(StepID(before), limit) })
+}
+
+// AllChanges yields a step's changes, newest first, a page at a time.
+func AllChanges(j Journal, step StepID) iter.Seq2[Change, error] {
+	return pages(1024, math.MaxUint64, seqOf,
+		func(before uint64, limit int) ([]Change, error) { return j.Changes(step, before, limit) })
+}
+
+// AllHistory yields all that the query selects, newest first, a page at a time.
+func AllHistory(j Journal, query HistoryQuery) iter.Seq2[Change, error] {
+	size := 64
+	if query.Below {
+		size = 8192 // each page scans the folder's whole index
+	}
+	return pages(size, query.Before, seqOf, func(before uint64, limit int) ([]Change, error) {
+		query.Before, query.Limit = before, limit
+		return j.History(query)
+	})
+}
+
+func seqOf(change Change) uint64 { return change.Seq }
+
+func pages[T any](size int, start uint64, number func(T) uint64, fetch func(before uint64, limit int) ([]T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for before := start; ; {
+			page, err := fetch(before, size)
+			if err != nil {
+				var none T
+				yield(none, err)
+				return
+			}
+			for _, item := range page {
+				if !yield(item, nil) {
+					return
+				}
+				before = number(item)
+			}
+			if len(page) < size {
+				return
+			}
+		}
+	}
+}
+
+func (c *Change) loss() Loss {
+	switch {
+	case c.Before == nil || c.Scratch() || c.Op == OpExchange || policy.IsGitLock(c.Path):
+		return NoLoss
+	case c.Op == OpSetAttrs:
+		return AttrsLoss
+	default:
+		return ContentLoss
+	}
+}

@@ -1,0 +1,137 @@
+package journal
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+)
+
+// The first byte of a key says what it holds. Numbers are big-endian, so keys sort by them.
+const (
+	stepTag       = 's' // step -> Step
+	changeTag     = 'c' // step, seq -> Change; with outcomeSuffix -> Outcome
+	pathTag       = 'p' // path, 0, seq -> step, Loss
+	sessionTag    = 'x' // number -> Session
+	checkpointTag = 'n' // name -> Checkpoint
+	pinTag        = 'k' // disk.ID -> nothing: this file is never regenerable
+	loanTag       = 'l' // -> loan
+	markTag       = 'm' // -> mark
+
+	outcomeSuffix = 'o'
+	changeKeySize = 17
+)
+
+func key(tag byte, numbers ...uint64) []byte {
+	key := append(make([]byte, 0, 2+8*len(numbers)), tag)
+	for _, number := range numbers {
+		key = binary.BigEndian.AppendUint64(key, number)
+	}
+	return key
+}
+
+func stepKey(step StepID) []byte { return key(stepTag, uint64(step)) }
+
+func changeKey(step StepID, seq uint64) []byte { return key(changeTag, uint64(step), seq) }
+
+func outcomeKey(step StepID, seq uint64) []byte { return append(changeKey(step, seq), outcomeSuffix) }
+
+func pathPrefix(path string) []byte { return append(key(pathTag), path...) }
+
+func pathKey(path string, seq uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(pathPrefix(path), 0), seq)
+}
+
+func pinKey(id disk.ID) []byte {
+	return key(pinTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
+}
+
+// indexEntry is one key and value of the path index.
+type indexEntry struct {
+	path []byte
+	seq  uint64
+	step StepID
+	loss Loss
+}
+
+func parseIndexEntry(key, value []byte) indexEntry {
+	return indexEntry{
+		path: key[1 : len(key)-9],
+		seq:  binary.BigEndian.Uint64(key[len(key)-8:]),
+		step: StepID(binary.BigEndian.Uint64(value)),
+		loss: Loss(value[8]),
+	}
+}
+
+// writes returns the record of a change and its entries in the path index.
+func (c *Change) writes(kind Kind) []kv.Write {
+	entry := func(path string, loss Loss) kv.Write {
+		return kv.Write{Key: pathKey(path, c.Seq), Value: append(binary.BigEndian.AppendUint64(nil, uint64(c.Step)), byte(loss))}
+	}
+	loss := c.loss()
+	if kind == KindHousekeeping {
+		loss = NoLoss
+	}
+	writes := []kv.Write{put(changeKey(c.Step, c.Seq), c), entry(c.Path, loss)}
+	if c.From != "" && c.From != c.Path {
+		writes = append(writes, entry(c.From, NoLoss))
+	}
+	return writes
+}
+
+// erasures is the inverse of writes.
+func (c *Change) erasures() []kv.Write {
+	erasures := []kv.Write{{Key: pathKey(c.Path, c.Seq)}}
+	if c.From != "" {
+		erasures = append(erasures, kv.Write{Key: pathKey(c.From, c.Seq)})
+	}
+	return append(erasures, kv.Write{Key: outcomeKey(c.Step, c.Seq)}, kv.Write{Key: changeKey(c.Step, c.Seq)})
+}
+
+// Names are bytes, so strings are stored as CBOR byte strings.
+var (
+	encoder, _ = cbor.EncOptions{String: cbor.StringToByteString}.EncMode()
+	decoder, _ = cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed, MaxArrayElements: 1 << 30}.DecMode()
+)
+
+func put(key []byte, record any) kv.Write {
+	value, err := encoder.Marshal(record)
+	if err != nil {
+		panic(err) // every record type can be encoded
+	}
+	return kv.Write{Key: key, Value: value}
+}
+
+func decode[T any](value []byte) (T, error) {
+	var record T
+	if err := decoder.Unmarshal(value, &record); err != nil {
+		return record, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return record, nil
+}
+
+func get[T any](db *kv.DB, key []byte) (T, error) {
+	value, err := db.Get(key)
+	if err == nil && value == nil {
+		err = ErrNotFound
+	}
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return decode[T](value)
+}
+
+// scan visits the records of one type in a range.
+func scan[T any](db *kv.DB, r kv.Range, visit func(T) error) error {
+	return db.Scan(r, func(_, value []byte) error {
+		record, err := decode[T](value)
+		if err != nil {
+			return err
+		}
+		return visit(record)
+	})
+}

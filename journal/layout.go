@@ -1,0 +1,162 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// Format is the version of the store that this build writes.
+const Format = 1
+
+// The names inside the store's folder, which is policy.StoreName/storeFolder.
+const (
+	storeFolder   = "store"
+	formatFile    = "format"
+	lockFile      = "lock"
+	openMarker    = "open" // exists from Open to a clean Close
+	journalFolder = "journal"
+	logFile       = "daemon.log"
+)
+
+// LogPath is where the daemon reports trouble, from the workspace root.
+const LogPath = policy.StoreName + "/" + storeFolder + "/" + logFile
+
+// ErrNoStore means that nothing was ever guarded in the workspace.
+var ErrNoStore = errors.New("guardfs has no history here")
+
+// openLayout returns the descriptor of the store's folder.
+func openLayout(root int, create bool) (int, error) {
+	const path = policy.StoreName + "/" + storeFolder
+	store, err := disk.OpenFolder(root, path)
+	if errors.Is(err, unix.ENOENT) {
+		if !create {
+			return -1, ErrNoStore
+		}
+		for _, folder := range []string{policy.StoreName, path} {
+			if err := unix.Mkdirat(root, folder, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+				return -1, fmt.Errorf("cannot make %s: %w; guardfs needs to write in the workspace", folder, err)
+			}
+		}
+		store, err = disk.OpenFolder(root, path)
+	}
+	if errors.Is(err, unix.ENOTDIR) {
+		return -1, fmt.Errorf("%s is a file or a symlink, not a guardfs store; move it out of the way", path)
+	}
+	if err == nil {
+		if err = checkOwner(store); err != nil {
+			unix.Close(store)
+		}
+	} else if errors.Is(err, unix.EACCES) {
+		err = fmt.Errorf("%s belongs to another user; run guardfs as that user", policy.StoreName)
+	}
+	return store, err
+}
+
+// checkOwner keeps root from leaving files in a user's store that the user could not open.
+func checkOwner(store int) error {
+	stat, err := disk.StatFD(store)
+	if err == nil && int(stat.UID) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to user %d; run guardfs as that user, or hand it over with chown -R", policy.StoreName, stat.UID)
+	}
+	return err
+}
+
+// checkFormat changes nothing. It reports whether the store has its format file yet.
+func checkFormat(dir string) (bool, error) {
+	text, err := os.ReadFile(filepath.Join(dir, formatFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || format < 1 {
+		return true, fmt.Errorf("%s/%s/%s does not hold a format number; if this guardfs made the store, write %d there",
+			policy.StoreName, storeFolder, formatFile, Format)
+	}
+	if format > Format {
+		return true, fmt.Errorf("the store has format %d, and this guardfs knows up to %d; use a newer guardfs (nothing was changed)", format, Format)
+	}
+	return true, nil
+}
+
+func writeFormat(dir string) error {
+	temporary := filepath.Join(dir, formatFile+".new")
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, Format)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(temporary, filepath.Join(dir, formatFile))
+}
+
+// hideFromGit keeps the store out of `git status`, and out of reach of `git
+// clean`, which passes over anything that looks like a repository. It is best
+// effort, since .git may be read-only, and repeated, since `git clean -x`
+// removes the ignore file.
+func hideFromGit(root int) {
+	workspace, err := os.OpenRoot(disk.FDPath(root))
+	if err != nil {
+		return
+	}
+	defer workspace.Close()
+	const repository = policy.StoreName + "/" + storeFolder + "/.git/"
+	for path, content := range map[string]string{
+		policy.StoreName + "/.gitignore": "*\n",
+		repository + "HEAD":              "ref: refs/heads/main\n",
+		repository + "objects/.keep":     "\n",
+		repository + "refs/.keep":        "\n",
+	} {
+		if info, err := workspace.Lstat(path); err != nil || info.Size() == 0 {
+			_ = workspace.MkdirAll(filepath.Dir(path), 0o700)
+			_ = workspace.WriteFile(path, []byte(content), 0o600)
+		}
+	}
+}
+
+// excludeFromGit hides the store even once `git clean -x` has taken its ignore file.
+func excludeFromGit(root int) {
+	workspace, err := os.OpenRoot(disk.FDPath(root))
+	if err != nil {
+		return
+	}
+	defer workspace.Close()
+	const exclude, line = ".git/info/exclude", "/" + policy.StoreName + "/\n"
+	if _, err := workspace.Lstat(".git/HEAD"); err != nil {
+		return
+	}
+	var text []byte
+	if info, err := workspace.Lstat(exclude); err == nil {
+		if !info.Mode().IsRegular() {
+			return
+		}
+		if text, err = workspace.ReadFile(exclude); err != nil || bytes.Contains(text, []byte(line[:len(line)-1])) {
+			return
+		}
+	}
+	_ = workspace.Mkdir(".git/info", 0o755)
+	file, err := workspace.OpenFile(exclude, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	if len(text) > 0 && text[len(text)-1] != '\n' {
+		_, _ = file.WriteString("\n")
+	}
+	_, _ = file.WriteString(line)
+}

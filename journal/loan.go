@@ -1,0 +1,86 @@
+package journal
+
+import (
+	"errors"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+)
+
+// A loan is the record of a file whose mode is not its own for a moment.
+type loan struct {
+	Path string  `cbor:"1,keyasint"`
+	ID   disk.ID `cbor:"2,keyasint"`
+	Mode uint32  `cbor:"3,keyasint"`
+	Lent uint32  `cbor:"4,keyasint"`
+}
+
+// Lend runs use while the file behind fd has these permission bits for its owner.
+//
+// A process may hold a file open that its mode no longer lets anyone open, and
+// the mount must go on serving it; and a file that its owner cannot read must
+// still be kept. If the file is someone else's, the error is EACCES.
+func (s *Store) Lend(fd int, path string, bits uint32, use func() error) error {
+	s.loans.Lock()
+	defer s.loans.Unlock()
+	stat, err := disk.StatFD(fd)
+	if err != nil {
+		return err
+	}
+	if int(stat.UID) != unix.Geteuid() {
+		return unix.EACCES
+	}
+	record := loan{Path: path, ID: stat.ID, Mode: stat.Perm(), Lent: stat.Perm() | bits}
+	if err := s.write(put(key(loanTag), record)); err != nil {
+		return err
+	}
+	if err = unix.Chmod(disk.FDPath(fd), record.Lent); err == nil {
+		_ = fault.At("lent")
+		err = use()
+		if err := unix.Chmod(disk.FDPath(fd), record.Mode); err != nil {
+			return err
+		}
+	}
+	_ = s.write(kv.Write{Key: key(loanTag)}) // a loan that was repaid is not repaid again: see repayLoan
+	return err
+}
+
+// Unlent is held by whoever reads or sets a mode, so as not to meet a loan.
+func (s *Store) Unlent() sync.Locker { return s.loans.RLocker() }
+
+// Reopen is [disk.Reopen], with a loan if the file's mode forbids it.
+func (s *Store) Reopen(fd int, path string, flags int) (int, error) {
+	opened, err := disk.Reopen(fd, flags)
+	if !errors.Is(err, unix.EACCES) {
+		return opened, err
+	}
+	err = s.Lend(fd, path, 0o600, func() (err error) {
+		opened, err = disk.Reopen(fd, flags)
+		return err
+	})
+	return opened, err
+}
+
+// repayLoan gives its mode back to the file that a crash caught in a loan.
+func (s *Store) repayLoan() error {
+	record, err := get[loan](s.db, key(loanTag))
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if fd, err := disk.OpenPath(s.root, record.Path); err == nil {
+		defer unix.Close(fd)
+		if stat, err := disk.StatFD(fd); err == nil && stat.ID == record.ID && stat.Perm() == record.Lent {
+			if err := unix.Chmod(disk.FDPath(fd), record.Mode); err != nil {
+				return err
+			}
+		}
+	}
+	return s.write(kv.Write{Key: key(loanTag)})
+}

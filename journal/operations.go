@@ -1,0 +1,242 @@
+package journal
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// A Recorder performs operations on the workspace as part of one step. Its
+// callers make sure that no two operations on the same file or name overlap.
+type Recorder struct {
+	Store *Store
+	Step  StepID
+	// Scratch means that what the operation replaces need not be kept.
+	Scratch bool
+	// Pin means that the file which the operation puts in place is never regenerable.
+	Pin bool
+}
+
+func (r Recorder) change(op Op, path string) *Change {
+	change := &Change{Step: r.Step, Op: op, Path: path}
+	if r.Scratch {
+		change.Code = policy.AllowScratch
+	}
+	return change
+}
+
+func (r Recorder) pins(ids ...disk.ID) []disk.ID {
+	if !r.Pin {
+		return nil
+	}
+	return ids
+}
+
+// Create journals that create makes an entry. It returns the entry as create left it.
+func (r Recorder) Create(at disk.Place, fileType uint32, create func() error) (Ref, disk.Stat, error) {
+	change := r.change(OpCreate, at.Path)
+	change.Type = fileType
+	var stat disk.Stat
+	var err, createErr error
+	if change.Parent, err = folderTime(at); err != nil {
+		return Ref{}, stat, err
+	}
+	err = r.Store.perform(change, effect{act: func() (err error) {
+		if createErr = create(); errors.Is(createErr, unix.EEXIST) {
+			return createErr
+		}
+		// What a failed create left half made is still this step's to undo.
+		if stat, err = disk.StatAt(at.Dir, at.Name); err != nil && createErr != nil {
+			return createErr
+		}
+		return err
+	}})
+	if err != nil {
+		return Ref{}, stat, err
+	}
+	r.Store.Settle(change.ref(), stat)
+	if r.Pin && !stat.IsDir() {
+		_ = r.Store.Pin(stat.ID) // the file is made; at worst a copy of a version counts as regenerable
+	}
+	return change.ref(), stat, createErr
+}
+
+// Link gives the file behind fd one more name. from is a name that it has, or "".
+func (r Recorder) Link(fd int, from string, at disk.Place) error {
+	stat, err := disk.StatFD(fd)
+	if err != nil {
+		return err
+	}
+	change := r.change(OpLink, at.Path)
+	change.From, change.After = from, &Outcome{Stat: stat}
+	change.After.Links++
+	if stat.Links == 0 { // O_TMPFILE: the file begins here
+		change.Op, change.From, change.Type = OpCreate, "", stat.Type()
+	}
+	if change.Parent, err = folderTime(at); err != nil {
+		return err
+	}
+	return r.Store.perform(change, effect{pins: r.pins(stat.ID), act: func() error { return disk.Link(fd, at) }})
+}
+
+// Remove unlinks a file or removes an empty folder. fd names the entry at that place.
+// It reports whether the file itself, and not a copy, is now a version.
+func (r Recorder) Remove(at disk.Place, fd int) (quarantined bool, err error) {
+	change := r.change(OpDelete, at.Path)
+	if change.Before, err = r.Store.describe(fd, at.Path); err != nil {
+		return false, err
+	}
+	if change.Parent, err = folderTime(at); err != nil {
+		return false, err
+	}
+	unlink := effect{act: func() error { return disk.Remove(at, change.Before.IsDir()) }}
+	if !r.keeps(change) {
+		return false, r.Store.perform(change, unlink)
+	}
+	// Through another name the file could change, and a version never does.
+	if change.Before.Links == 1 {
+		err := r.Store.perform(change, effect{act: func() error { return r.Store.versions.Move(change.version(), at) }})
+		if !errors.Is(err, unix.EXDEV) {
+			return err == nil, err
+		}
+	}
+	unlink.keep = func() error { return r.Store.copyVersion(change, fd) }
+	return false, r.Store.perform(change, unlink)
+}
+
+// keeps decides whether what the change replaces becomes a version. The record
+// says all that there is to say of a folder, a FIFO, a socket or a device.
+func (r Recorder) keeps(change *Change) bool {
+	if !r.Scratch && (change.Before.IsRegular() || change.Before.Type() == unix.S_IFLNK) {
+		change.Content = Kept
+	}
+	return change.Content == Kept
+}
+
+// Rename is renameat2. target names the entry at to, or is -1 if there is none.
+// It reports whether the replaced file itself, and not a copy, is now a version.
+func (r Recorder) Rename(from, to disk.Place, target int, flags uint) (quarantined bool, err error) {
+	moved, err := disk.StatAt(from.Dir, from.Name)
+	if err != nil {
+		return false, err
+	}
+	change := r.change(OpRename, to.Path)
+	change.From, change.After = from.Path, &Outcome{Stat: moved}
+	var fromErr error
+	change.FromParent, fromErr = folderTime(from)
+	change.Parent, err = folderTime(to)
+	if err := errors.Join(err, fromErr); err != nil {
+		return false, err
+	}
+	e := effect{pins: r.pins(moved.ID), act: func() error { return disk.Rename(from, to, flags) }}
+	if target < 0 {
+		// A file that appeared there since, beneath the mount, has not been kept.
+		flags |= unix.RENAME_NOREPLACE
+	} else if change.Before, err = r.Store.describe(target, to.Path); err != nil {
+		return false, err
+	} else if flags&unix.RENAME_EXCHANGE != 0 {
+		change.Op, e.pins = OpExchange, r.pins(moved.ID, change.Before.ID)
+	} else if r.keeps(change) {
+		// Moving the target away first would let a reader see its name missing.
+		e.keep = func() error {
+			quarantined = change.Before.Links == 1 && r.Store.versions.Link(change.version(), to) == nil
+			if quarantined {
+				return nil
+			}
+			return r.Store.copyVersion(change, target)
+		}
+	}
+	if err := r.Store.perform(change, e); err != nil {
+		return false, err
+	}
+	if ref := change.ref(); ref.gitIndex != "" {
+		r.Store.Settle(ref, moved)
+	}
+	return quarantined, nil
+}
+
+// A File is an open file that is about to change in place.
+type File struct {
+	FD       int
+	Path     string
+	Nameless bool // see Change.Nameless
+	// CopyAnyway keeps a version for an append too, so that undoing it needs nothing else.
+	CopyAnyway bool
+}
+
+// Modify journals that act starts a run of writes (OpOverwrite, OpAppend) or
+// of attribute changes (OpSetAttrs). The run may go on, with [Store.Settle].
+func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
+	change := r.change(op, file.Path)
+	change.Nameless = file.Nameless
+	var err error
+	if change.Before, err = r.Store.describe(file.FD, file.Path); err != nil {
+		return Ref{}, err
+	}
+	var ref Ref
+	e := effect{mayHalfSucceed: true, act: func() error {
+		ref = change.ref()
+		err := act()
+		if stat, err := disk.StatFD(file.FD); err == nil {
+			r.Store.Settle(ref, stat)
+		}
+		return err
+	}}
+	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
+		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
+	}
+	err = r.Store.perform(change, e)
+	return ref, err
+}
+
+// Note journals a decision that has nothing to reverse: OpRebuild, OpDiscard or OpRefuse.
+func (r Recorder) Note(op Op, path string, code policy.Code) error {
+	change := &Change{Step: r.Step, Op: op, Path: path, Code: code}
+	return r.Store.perform(change, effect{act: func() error {
+		if op == OpDiscard { // what follows cannot be undone
+			return r.Store.db.Sync()
+		}
+		return nil
+	}})
+}
+
+// Pin records that a file came into a regenerable tree from outside.
+func (s *Store) Pin(id disk.ID) error { return s.write(put(pinKey(id), 1)) }
+
+// Pinned reports whether the file must be kept wherever it is. In doubt, it must.
+func (s *Store) Pinned(id disk.ID) bool {
+	value, err := s.db.Get(pinKey(id))
+	return value != nil || err != nil
+}
+
+// Detach returns a nameless copy of the file behind fd. A process that writes
+// to a file after its unlink is given one, so that the version stays as it was.
+func (s *Store) Detach(fd int) (int, error) {
+	entry, err := s.describe(fd, "")
+	if err != nil {
+		return -1, err
+	}
+	if err := s.space.Spend(min(entry.Size, entry.Blocks*512)); err != nil {
+		return -1, err
+	}
+	readable, err := s.Reopen(fd, "", unix.O_RDONLY)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(readable)
+	private, err := s.versions.Scratch()
+	if err != nil {
+		return -1, err
+	}
+	if err = disk.Copy(private, readable, entry.Size); err == nil {
+		err = disk.Apply(private, entry)
+	}
+	if err != nil && !errors.Is(err, disk.ErrOwner) {
+		unix.Close(private)
+		return -1, err
+	}
+	return private, nil
+}

@@ -1,0 +1,186 @@
+package journal
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// A PurgeRequest selects versions to destroy.
+type PurgeRequest struct {
+	Paths  []string // files or folders
+	All    bool
+	DryRun bool
+}
+
+// Purge implements [Journal]. No checkpoint stands in its way.
+func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	usage, err := s.Usage()
+	if err != nil {
+		return Reclaimed{}, err
+	}
+	var steps []Step
+	err = scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+		if step.Expiry == nil {
+			steps = append(steps, step)
+		}
+		return nil
+	})
+	result := Reclaimed{Held: usage.Bytes}
+	if err != nil {
+		return result, err
+	}
+	if !request.All {
+		err := s.purgePaths(request, steps, &result)
+		return result, err
+	}
+	due := map[StepID]policy.Code{}
+	for _, step := range steps {
+		due[step.ID] = policy.PurgedByPerson
+		result.count(step)
+	}
+	if request.DryRun {
+		return result, nil
+	}
+	return result, s.expire(due)
+}
+
+func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed) error {
+	wanted, err := s.trace(request.Paths, steps)
+	if err != nil {
+		return err
+	}
+	for _, step := range steps {
+		var doomed []*Change
+		othersKept := false
+		err := s.eachChange(step.ID, func(change *Change) error {
+			if change.Content == Kept && wanted.covers(change) {
+				doomed = append(doomed, change)
+			} else if change.Content == Kept {
+				othersKept = true
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if len(doomed) == 0 {
+			continue
+		}
+		result.Steps++
+		for _, change := range doomed {
+			result.Versions++
+			result.Bytes += change.heldBytes()
+			result.Held -= change.heldBytes()
+			if len(result.Paths) < 10 && !slices.Contains(result.Paths, change.Path) {
+				result.Paths = append(result.Paths, change.Path)
+			}
+		}
+		switch {
+		case request.DryRun:
+		case othersKept:
+			err = s.purgeVersions(step, doomed)
+		default:
+			err = s.expire(map[StepID]policy.Code{step.ID: policy.PurgedByPerson})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// purgeVersions destroys some of a step's versions, and leaves the rest restorable.
+func (s *Store) purgeVersions(step Step, doomed []*Change) error {
+	release, err := s.hold(step.ID)
+	if err != nil {
+		return err
+	}
+	var freed int64
+	for _, change := range doomed {
+		freed += change.heldBytes()
+		change.Content, change.Code = Purged, policy.PurgedByPerson
+		change.Before.Xattrs, change.Before.Target = nil, ""
+		if err := s.write(change.writes(step.Kind)...); err != nil {
+			return err
+		}
+	}
+	err = s.update(step.ID, func(step *Step) { step.Bytes -= freed })
+	if err := errors.Join(err, s.Sync(), fault.At("remove purged")); err != nil {
+		return err
+	}
+	for _, change := range doomed {
+		if err := s.versions.Remove(change.version()); err != nil {
+			return err
+		}
+	}
+	release()
+	return s.Sync()
+}
+
+// A lineage is some paths, with the other names that their files have had. A
+// secret that was renamed, or saved through a temporary file, is in those too.
+type lineage struct {
+	paths map[string]bool
+	files map[disk.ID]bool
+}
+
+func (l lineage) hasPath(path string) bool {
+	for ; path != ""; path, _ = disk.Split(path) {
+		if l.paths[path] {
+			return true
+		}
+	}
+	return l.paths[""]
+}
+
+func (l lineage) covers(change *Change) bool {
+	return l.hasPath(change.Path) || l.files[change.Before.ID]
+}
+
+func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
+	found := lineage{paths: map[string]bool{}, files: map[disk.ID]bool{}}
+	for _, path := range paths {
+		found.paths[path] = true
+	}
+	eachChange := func(visit func(*Change)) (err error) {
+		for _, step := range slices.Backward(steps) {
+			err = errors.Join(err, s.eachChange(step.ID, func(change *Change) error {
+				visit(change)
+				return nil
+			}))
+		}
+		return err
+	}
+	// Going back in time, a folder's move gives the paths inside it an older name.
+	err := eachChange(func(change *Change) {
+		if change.Op != OpRename || change.After == nil || !change.After.IsDir() {
+			return
+		}
+		var older []string
+		for path := range found.paths {
+			if disk.Within(path, change.Path) {
+				older = append(older, change.From+strings.TrimPrefix(path, change.Path))
+			}
+		}
+		for _, path := range older {
+			found.paths[path] = true
+		}
+	})
+	return found, errors.Join(err, eachChange(func(change *Change) {
+		here := found.hasPath(change.Path)
+		if change.Before != nil && here {
+			found.files[change.Before.ID] = true
+		}
+		if change.After != nil && (here || change.From != "" && found.hasPath(change.From)) {
+			found.files[change.After.ID] = true
+		}
+	}))
+}

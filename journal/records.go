@@ -1,0 +1,203 @@
+package journal
+
+import (
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/quarantine"
+	"guardfs/policy"
+)
+
+// The cbor numbers and the constants in this file are the store's format.
+
+// StepID numbers the steps of a workspace, from 1.
+type StepID uint64
+
+// An Op is a kind of change.
+type Op uint8
+
+// The operations.
+const (
+	OpCreate    Op = 1  // a new file, folder, symlink or special file at Path
+	OpLink      Op = 2  // Path becomes one more name of the file at From
+	OpDelete    Op = 3  // unlink or rmdir
+	OpOverwrite Op = 4  // a run of writes that may touch any byte
+	OpAppend    Op = 5  // a run of writes past the old end; the old bytes stay in the file
+	OpSetAttrs  Op = 6  // mode, owner, times or extended attributes
+	OpRename    Op = 7  // From moves to Path, over Before if that is set
+	OpExchange  Op = 8  // From and Path trade places
+	OpRebuild   Op = 9  // something was written in the regenerable tree at Path
+	OpDiscard   Op = 10 // something was deleted from the regenerable tree at Path
+	OpRefuse    Op = 11 // nothing happened, for the reason in Code
+)
+
+// Keeping says what became of the content that a change replaced.
+type Keeping uint8
+
+// The fates of content.
+const (
+	NotKept Keeping = 0 // there was nothing to keep beyond the record, or it was scratch
+	Kept    Keeping = 1 // it is a version in the quarantine
+	Purged  Keeping = 2 // the person had the version destroyed
+	Lost    Keeping = 3 // the version went missing, or was damaged
+)
+
+// A Change is one operation on one path, with what it takes to reverse it.
+type Change struct {
+	Step StepID      `cbor:"1,keyasint"`
+	Seq  uint64      `cbor:"2,keyasint"` // orders all changes, and numbers their versions
+	Time disk.Time   `cbor:"3,keyasint"`
+	Op   Op          `cbor:"4,keyasint"`
+	Code policy.Code `cbor:"5,keyasint,omitempty"`
+	Path string      `cbor:"6,keyasint"`
+	From string      `cbor:"7,keyasint,omitempty"`
+
+	Before  *disk.Entry `cbor:"8,keyasint,omitempty"` // what was at Path
+	Content Keeping     `cbor:"9,keyasint,omitempty"`
+	After   *Outcome    `cbor:"10,keyasint,omitempty"` // what was left at Path; unknown after a crash
+	Type    uint32      `cbor:"11,keyasint,omitempty"` // of what OpCreate made
+
+	// The modification times that the folders of Path and From had.
+	Parent     *disk.Time `cbor:"12,keyasint,omitempty"`
+	FromParent *disk.Time `cbor:"13,keyasint,omitempty"`
+
+	// Nameless means that the file had lost the name Path, and lived on under another.
+	Nameless bool `cbor:"14,keyasint,omitempty"`
+}
+
+// An Outcome is how a change left a file. Undo compares it with the file today.
+type Outcome struct {
+	disk.Stat
+	// IndexDigest is set for a git index, which git rewrites without changing what it says.
+	IndexDigest string `cbor:"20,keyasint,omitempty"`
+}
+
+// Replaces reports whether the change took away what was at Path, or its bytes.
+func (c *Change) Replaces() bool {
+	return c.Before != nil && c.Op != OpSetAttrs && c.Op != OpExchange
+}
+
+// Scratch reports whether what the change replaced was too short-lived to keep.
+func (c *Change) Scratch() bool { return c.Code == policy.AllowScratch }
+
+func (c *Change) version() quarantine.Key {
+	cause := quarantine.Overwritten
+	if c.Op == OpDelete {
+		cause = quarantine.Deleted
+	}
+	return quarantine.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
+}
+
+// heldBytes is the disk space that the change's version takes.
+func (c *Change) heldBytes() int64 {
+	if c.Content != Kept {
+		return 0
+	}
+	return c.Before.Blocks * 512
+}
+
+// A Kind says who made a step.
+type Kind string
+
+// The kinds of step.
+const (
+	KindCommand      Kind = "command"
+	KindRestore      Kind = "restore"
+	KindUndo         Kind = "undo"
+	KindRedo         Kind = "redo"
+	KindHousekeeping Kind = "housekeeping" // git refreshing its index
+)
+
+// Recovers reports whether steps of this kind are guardfs's own.
+func (k Kind) Recovers() bool { return k == KindRestore || k == KindUndo || k == KindRedo }
+
+// A State says whether a step can be, or has been, taken back.
+type State string
+
+// The states.
+const (
+	StateRestorable State = "RESTORABLE"
+	StateRestored   State = "RESTORED"
+	StatePurged     State = "PURGED"
+)
+
+// A Step is the changes of one shell command or tool call.
+type Step struct {
+	ID      StepID    `cbor:"1,keyasint"`
+	Kind    Kind      `cbor:"2,keyasint"`
+	Session string    `cbor:"3,keyasint,omitempty"`
+	Command string    `cbor:"4,keyasint,omitempty"`
+	Start   disk.Time `cbor:"5,keyasint"`
+	End     disk.Time `cbor:"6,keyasint"` // when its newest change was done
+
+	Revision uint64   `cbor:"7,keyasint,omitempty"` // rises whenever its changes do
+	Bytes    int64    `cbor:"8,keyasint,omitempty"` // held in the quarantine
+	Summary  *Summary `cbor:"9,keyasint,omitempty"` // nil if not worked out for this revision
+
+	Reverses   []StepID `cbor:"10,keyasint,omitempty"` // by an undo or a redo
+	Unfinished bool     `cbor:"11,keyasint,omitempty"` // a recovery that has not reached its end
+	UndoneBy   []StepID `cbor:"12,keyasint,omitempty"`
+	RestoredBy []StepID `cbor:"13,keyasint,omitempty"`
+
+	// Interrupted means that a crash may have cost the step its last outcomes.
+	Interrupted bool    `cbor:"14,keyasint,omitempty"`
+	Expiry      *Expiry `cbor:"15,keyasint,omitempty"`
+
+	// These two follow from other steps. They are filled in on reading.
+	State  State `cbor:"30,keyasint,omitempty"`
+	Undone bool  `cbor:"31,keyasint,omitempty"`
+}
+
+// An Expiry records when and why a step's versions were destroyed.
+type Expiry struct {
+	Time disk.Time   `cbor:"1,keyasint"`
+	Code policy.Code `cbor:"2,keyasint"`
+}
+
+// An Effect is what a step did to a path, all told.
+type Effect string
+
+// The effects.
+const (
+	Deleted     Effect = "deleted"
+	Overwritten Effect = "overwritten"
+	Appended    Effect = "appended"
+	Created     Effect = "created"
+	Moved       Effect = "moved"
+	Altered     Effect = "altered"   // mode, owner, times or attributes
+	Discarded   Effect = "discarded" // from a regenerable tree
+	Temporary   Effect = "temporary" // made and deleted again, and kept all the same
+	Refused     Effect = "refused"
+)
+
+// A Summary is a step's net changes in brief, stored so that listing steps
+// does not read their changes.
+type Summary struct {
+	Tallies map[Effect]Tally `cbor:"1,keyasint,omitempty"`
+}
+
+// A Tally counts the paths that share an effect.
+type Tally struct {
+	Files   int   `cbor:"1,keyasint,omitempty"`
+	Folders int   `cbor:"2,keyasint,omitempty"`
+	Bytes   int64 `cbor:"3,keyasint,omitempty"`
+	// Samples are the first few topmost paths, folders with a final slash. More counts the rest.
+	Samples []string `cbor:"4,keyasint,omitempty"`
+	More    int      `cbor:"5,keyasint,omitempty"`
+}
+
+// A Session is one `guardfs run`, or what happened under a mount outside any.
+type Session struct {
+	ID      string    `cbor:"1,keyasint"`
+	Command string    `cbor:"2,keyasint"`
+	Start   disk.Time `cbor:"3,keyasint"`
+	// FirstStep is the lowest number that one of its steps can have.
+	FirstStep StepID `cbor:"4,keyasint"`
+	// Policy is the effective policy as JSON, frozen when the session began.
+	Policy []byte `cbor:"5,keyasint"`
+}
+
+// A Checkpoint names the moment before NextStep.
+type Checkpoint struct {
+	Name     string    `cbor:"1,keyasint"`
+	Time     disk.Time `cbor:"2,keyasint"`
+	NextStep StepID    `cbor:"3,keyasint"`
+}

@@ -1,0 +1,259 @@
+package journal
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// maxCommand bounds a stored command line. A script passed to `sh -c` can be of any size.
+const maxCommand = 16 << 10
+
+func clip(command string) string {
+	if len(command) > maxCommand {
+		return command[:maxCommand] + "..."
+	}
+	return command
+}
+
+// StartStep opens a new step.
+func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return 0, os.ErrClosed
+	}
+	for s.versions.Has(uint64(s.nextStep)) {
+		s.nextStep++
+	}
+	now := disk.TimeOf(time.Now())
+	step := &Step{ID: s.nextStep, Kind: kind, Session: session, Command: clip(command), Start: now, End: now, Unfinished: kind.Recovers()}
+	if err := s.write(put(stepKey(step.ID), step)); err != nil {
+		return 0, &KeepError{err}
+	}
+	s.nextStep++
+	s.steps[step.ID], s.active[step.ID] = step, true
+	s.syncSoon()
+	return step.ID, nil
+}
+
+// update edits a step's record. The next flush writes it.
+func (s *Store) update(id StepID, edit func(*Step)) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	step, err := s.edit(id)
+	if err == nil {
+		edit(step)
+	}
+	return err
+}
+
+// Relabel sets a step's command line, when a better one becomes known.
+func (s *Store) Relabel(id StepID, command string) error {
+	return s.update(id, func(step *Step) { step.Command = clip(command) })
+}
+
+// Summarize implements [Journal].
+func (s *Store) Summarize(id StepID, revision uint64, summary Summary) error {
+	return s.update(id, func(step *Step) {
+		if step.Revision == revision {
+			step.Summary = &summary
+		}
+	})
+}
+
+// Steps implements [Journal].
+func (s *Store) Steps(before StepID, limit int) ([]Step, error) {
+	if err := s.flush(); err != nil || before == 0 {
+		return nil, err
+	}
+	var steps []Step
+	err := scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(before - 1), Reverse: true}, func(step Step) error {
+		if steps = append(steps, step); len(steps) >= limit {
+			return kv.ErrStop
+		}
+		return nil
+	})
+	standing := standing{db: s.db, undone: map[StepID]bool{}}
+	for i := range steps {
+		step := &steps[i]
+		step.Undone = standing.any(step.UndoneBy)
+		switch {
+		case step.Expiry != nil:
+			step.State = StatePurged
+		case step.Undone || standing.any(step.RestoredBy):
+			step.State = StateRestored
+		default:
+			step.State = StateRestorable
+		}
+	}
+	return steps, errors.Join(err, standing.err)
+}
+
+// standing works out which recoveries still stand: those that no standing undo has reversed.
+type standing struct {
+	db     *kv.DB
+	undone map[StepID]bool
+	err    error
+}
+
+func (t *standing) any(recoveries []StepID) bool {
+	return slices.ContainsFunc(recoveries, func(id StepID) bool {
+		if _, known := t.undone[id]; !known {
+			step, err := get[Step](t.db, stepKey(id))
+			if !errors.Is(err, ErrNotFound) {
+				t.err = errors.Join(t.err, err)
+			}
+			t.undone[id] = false // ends the recursion even on a damaged record
+			t.undone[id] = t.any(step.UndoneBy)
+		}
+		return !t.undone[id]
+	})
+}
+
+// LockRecovery implements [Journal]. Whoever has the store has that lock too.
+func (s *Store) LockRecovery() error { return nil }
+
+// StartRecovery opens or reopens the step for an intent.
+func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
+	if intent.Resume != 0 {
+		return intent.Resume, nil
+	}
+	id, err := s.StartStep(intent.Kind, session, intent.Command)
+	if err != nil {
+		return 0, err
+	}
+	// What it reverses must be on record before its first change, or it could not be finished after a crash.
+	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses = intent.Reverses }), s.flush())
+}
+
+// Begin implements [Journal].
+func (s *Store) Begin(intent Intent) (StepID, Editor, error) {
+	id, err := s.StartRecovery(intent, "")
+	return id, storeEditor{Recorder{Store: s, Step: id, Pin: true}}, err
+}
+
+// Finish implements [Journal].
+func (s *Store) Finish(id StepID, takenBack []StepID) error {
+	finished, err := FindStep(s, id)
+	if err != nil {
+		return err
+	}
+	for _, target := range takenBack {
+		err := s.update(target, func(step *Step) {
+			by := &step.UndoneBy
+			if finished.Kind == KindRestore {
+				by = &step.RestoredBy
+			}
+			if !slices.Contains(*by, id) {
+				*by = append(*by, id)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := s.flush(); err != nil {
+		return err
+	}
+	return errors.Join(s.update(id, func(step *Step) { step.Unfinished = false }), s.Sync())
+}
+
+// StartSession records a session and the policy that it runs under.
+func (s *Store) StartSession(command string, effective *policy.Policy) (Session, error) {
+	frozen, err := json.Marshal(effective)
+	if err != nil {
+		return Session{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	number := uint64(1)
+	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, _ []byte) error {
+		number = binary.BigEndian.Uint64(key[1:]) + 1
+		return kv.ErrStop
+	})
+	if err != nil {
+		return Session{}, err
+	}
+	session := Session{
+		ID: "s" + strconv.FormatUint(number, 10), Command: clip(command),
+		Start: disk.TimeOf(time.Now()), FirstStep: s.nextStep, Policy: frozen,
+	}
+	s.syncSoon()
+	return session, s.write(put(key(sessionTag, number), session))
+}
+
+// Session implements [Journal].
+func (s *Store) Session(id string) (Session, error) {
+	if id != "last" {
+		number, err := strconv.ParseUint(strings.TrimPrefix(id, "s"), 10, 64)
+		if err != nil {
+			return Session{}, ErrNotFound
+		}
+		return get[Session](s.db, key(sessionTag, number))
+	}
+	var last Session
+	err := scan(s.db, kv.Range{Prefix: key(sessionTag), Reverse: true}, func(session Session) error {
+		last = session
+		return kv.ErrStop
+	})
+	if err == nil && last.ID == "" {
+		err = ErrNotFound
+	}
+	return last, err
+}
+
+// Checkpoints implements [Journal].
+func (s *Store) Checkpoints() (checkpoints []Checkpoint, err error) {
+	err = scan(s.db, kv.Range{Prefix: key(checkpointTag)}, func(checkpoint Checkpoint) error {
+		checkpoints = append(checkpoints, checkpoint)
+		return nil
+	})
+	return checkpoints, err
+}
+
+// SetCheckpoint implements [Journal]. A name that is taken moves to now.
+func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
+	s.mu.Lock()
+	checkpoint := Checkpoint{Name: name, Time: disk.TimeOf(time.Now()), NextStep: s.nextStep}
+	err := s.write(put(append(key(checkpointTag), name...), checkpoint))
+	s.syncSoon()
+	s.mu.Unlock()
+	return checkpoint, errors.Join(err, s.Sync())
+}
+
+// DeleteCheckpoint implements [Journal].
+func (s *Store) DeleteCheckpoint(name string) error {
+	key := append(key(checkpointTag), name...)
+	if _, err := get[Checkpoint](s.db, key); err != nil {
+		return err
+	}
+	return s.write(kv.Write{Key: key})
+}
+
+// Usage implements [Journal].
+func (s *Store) Usage() (Usage, error) {
+	usage := Usage{Free: s.space.Available()}
+	if err := s.flush(); err != nil {
+		return usage, err
+	}
+	err := scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+		if step.Expiry == nil {
+			usage.Bytes += step.Bytes
+			if step.Kind != KindHousekeeping {
+				usage.Steps++
+			}
+		}
+		return nil
+	})
+	return usage, err
+}

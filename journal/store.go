@@ -1,0 +1,274 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/space"
+)
+
+var (
+	// ErrBusy means that another process has the store open.
+	ErrBusy = errors.New("the store is in use")
+	// ErrDamaged means that the records cannot be read. The versions are not affected.
+	ErrDamaged = errors.New("the journal is damaged (the kept files are not; `guardfs fsck --repair` rebuilds it from them)")
+)
+
+// A Store is an open journal and quarantine. One process holds it at a time.
+// It is safe for concurrent use.
+type Store struct {
+	root, dir, lock int
+	db              *kv.DB
+	versions        *quarantine.Quarantine
+	space           *space.Budget
+
+	// loans is held for writing while a file has a mode that is not its own.
+	loans sync.RWMutex
+	// upkeep lets one expiry, purge or check run at a time.
+	upkeep sync.Mutex
+	// flushing and syncing each let one run at a time. They come before mu.
+	syncing, flushing sync.Mutex
+
+	mu       sync.Mutex
+	mark     mark // as last written
+	nextStep StepID
+	nextSeq  uint64
+	inFlight map[uint64]StepID // changes whose record and effect may still disagree
+	active   map[StepID]bool   // steps that changed since the last sync began
+	steps    map[StepID]*Step  // newer than their records
+	outcomes map[uint64]outcome
+	timer    *time.Timer // set while a sync is due
+	closed   bool
+}
+
+// Options says how to open a store.
+type Options struct {
+	// Create makes the store if there is none, and has git exclude it.
+	Create bool
+	// Rebuild sets a missing or damaged journal aside and starts one from the quarantine.
+	Rebuild bool
+}
+
+// Open opens the store of the workspace behind the descriptor, which must be
+// the real folder and not a guardfs mount. It finishes what a crash left
+// undone. It does not wait: see [ErrBusy].
+func Open(workspace int, options Options) (*Store, error) {
+	s := &Store{
+		root: -1, dir: -1, lock: -1,
+		inFlight: map[uint64]StepID{}, active: map[StepID]bool{},
+		steps: map[StepID]*Step{}, outcomes: map[uint64]outcome{},
+	}
+	if err := s.open(workspace, options); err != nil {
+		s.mu.Lock()
+		s.closed = true
+		s.mu.Unlock()
+		return nil, errors.Join(err, s.release())
+	}
+	return s, nil
+}
+
+func (s *Store) open(workspace int, options Options) (err error) {
+	if s.root, err = disk.OpenFolder(workspace, ""); err != nil {
+		return err
+	}
+	if s.dir, err = openLayout(s.root, options.Create); err != nil {
+		return err
+	}
+	hasFormat, err := checkFormat(s.path(""))
+	if err != nil {
+		return err
+	}
+	if err := s.takeLock(); err != nil {
+		return err
+	}
+	s.space = space.New(s.dir, s.path(journalFolder))
+	if err := s.space.Secure(); err != nil {
+		return fmt.Errorf("%w, and guardfs has no reserve left; free a few MiB on this disk", err)
+	}
+	if !hasFormat {
+		if err := writeFormat(s.path("")); err != nil {
+			return err
+		}
+	}
+	hideFromGit(s.root)
+	if options.Create {
+		excludeFromGit(s.root)
+	}
+	if s.versions, err = quarantine.Open(s.dir); err != nil {
+		return err
+	}
+	marker, err := unix.Openat(s.dir, openMarker, unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	crashed := errors.Is(err, unix.EEXIST)
+	if err != nil && !crashed {
+		return err
+	}
+	unix.Close(marker)
+
+	err = s.openJournal(crashed, options.Rebuild)
+	if errors.Is(err, ErrDamaged) && options.Rebuild {
+		err = s.rebuild()
+	}
+	return err
+}
+
+func (s *Store) takeLock() (err error) {
+	if s.lock, err = unix.Openat(s.dir, lockFile, unix.O_RDWR|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err != nil {
+		return err
+	}
+	if err = unix.Flock(s.lock, unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+		return ErrBusy
+	}
+	return err
+}
+
+func (s *Store) openJournal(crashed, verify bool) (err error) {
+	if s.db, err = kv.Open(s.path(journalFolder)); err != nil {
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, os.ErrPermission) {
+			return err
+		}
+		return fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+	}
+	if verify {
+		if err := s.db.Verify(); err != nil {
+			return fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+		}
+	}
+	s.mark, err = get[mark](s.db, key(markTag))
+	if errors.Is(err, ErrNotFound) {
+		if steps, _, err := s.versions.Steps(); err != nil || len(steps) > 0 {
+			return errors.Join(err, fmt.Errorf("%w: its records are gone", ErrDamaged))
+		}
+		return s.startJournal()
+	}
+	if err != nil {
+		return err
+	}
+	s.nextStep, s.nextSeq = s.mark.NextStep, s.mark.NextSeq
+	if crashed {
+		return s.recoverFromCrash()
+	}
+	return nil
+}
+
+// startJournal syncs the first mark, so that a journal without one is known to be damaged.
+func (s *Store) startJournal() error {
+	s.nextStep, s.nextSeq = 1, 1
+	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1}
+	if err := s.write(put(key(markTag), s.mark)); err != nil {
+		return err
+	}
+	return errors.Join(s.db.Sync(), s.versions.Commit())
+}
+
+// rebuild replaces the journal with one that has a record for every version.
+func (s *Store) rebuild() error {
+	if s.db != nil {
+		_ = s.db.Close() // it is being set aside for its errors
+		s.db = nil
+	}
+	aside := s.path(journalFolder + ".damaged")
+	if err := os.RemoveAll(aside); err != nil {
+		return err
+	}
+	err := os.Rename(s.path(journalFolder), aside)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if s.db, err = kv.Open(s.path(journalFolder)); err != nil {
+		return err
+	}
+	if err := s.startJournal(); err != nil {
+		return err
+	}
+	return s.recoverFromCrash()
+}
+
+// path reaches into the store through its descriptor, and so beneath any mount.
+func (s *Store) path(name string) string { return filepath.Join(disk.FDPath(s.dir), name) }
+
+// Root returns the descriptor of the real workspace folder.
+func (s *Store) Root() int { return s.root }
+
+// OpenLog opens the daemon's log for appending, and starts it afresh if it has grown large.
+func (s *Store) OpenLog() (*os.File, error) {
+	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | unix.O_NOFOLLOW
+	if info, err := os.Stat(s.path(logFile)); err == nil && info.Size() > 1<<20 {
+		flags |= os.O_TRUNC
+	}
+	return os.OpenFile(s.path(logFile), flags, 0o600)
+}
+
+// Close syncs the journal and lets the next process have the store.
+func (s *Store) Close() error {
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	err := s.Sync()
+	s.syncing.Lock()
+	defer s.syncing.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 {
+		err = unix.Unlinkat(s.dir, openMarker, 0)
+	}
+	s.space.Refill(true)
+	return errors.Join(err, s.release())
+}
+
+// closeJournal leaves the log to be replayed if there is no room to turn it into a table.
+func (s *Store) closeJournal() error {
+	db := s.db
+	s.db = nil
+	if err := s.space.Secure(); err != nil {
+		return err
+	}
+	return db.Close()
+}
+
+func (s *Store) release() (err error) {
+	if s.db != nil {
+		err = s.closeJournal()
+	}
+	if s.versions != nil {
+		s.versions.Close()
+	}
+	for _, fd := range []int{s.root, s.dir, s.lock} {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+	return err
+}
+
+// write is the only way into badger: without headroom, a write could be fatal.
+func (s *Store) write(writes ...kv.Write) error {
+	if err := s.space.Secure(); err != nil {
+		return err
+	}
+	return s.db.Apply(writes...)
+}
+
+// Spend fails with ENOSPC unless size more bytes leave the journal its room.
+func (s *Store) Spend(size int64) error { return s.space.Spend(size) }
+
+func firstLine(err error) string {
+	text := err.Error()
+	for i, c := range text {
+		if c == '\n' || i > 200 {
+			return text[:i]
+		}
+	}
+	return text
+}

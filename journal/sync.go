@@ -1,0 +1,232 @@
+package journal
+
+import (
+	"errors"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+const (
+	// syncDelay is how long a record may wait for the sync that it shares with others.
+	syncDelay = time.Second
+	// maxOutcomes bounds what waits in memory for that sync.
+	maxOutcomes = 4096
+)
+
+// A mark tells the recovery after a crash how far back to look. Below its
+// two bounds, records and disk agree and are durable.
+type mark struct {
+	UnsettledStep StepID `cbor:"1,keyasint"`
+	UnsettledSeq  uint64 `cbor:"2,keyasint"`
+	NextStep      StepID `cbor:"3,keyasint"`
+	NextSeq       uint64 `cbor:"4,keyasint"`
+}
+
+type outcome struct {
+	Ref
+	stat disk.Stat
+}
+
+// A Ref names a change whose run of writes may go on.
+type Ref struct {
+	step     StepID
+	seq      uint64
+	gitIndex string // the path, if that is what the file is
+}
+
+func (c *Change) ref() Ref {
+	ref := Ref{step: c.Step, seq: c.Seq}
+	if policy.IsGitIndex(c.Path) {
+		ref.gitIndex = c.Path
+	}
+	return ref
+}
+
+// Settle notes how the file of a change looks after its latest write.
+func (s *Store) Settle(ref Ref, stat disk.Stat) {
+	s.mu.Lock()
+	if step, err := s.touch(ref.step); err == nil && step.Expiry == nil {
+		step.advance()
+		s.outcomes[ref.seq] = outcome{ref, stat}
+	}
+	crowded := len(s.outcomes) > maxOutcomes
+	s.mu.Unlock()
+	if crowded {
+		_ = s.flush() // what fails stays in memory for the next sync
+	}
+}
+
+func (step *Step) advance() {
+	step.End = disk.TimeOf(time.Now())
+	step.Revision++
+	step.Summary = nil
+}
+
+// touch returns the step for changing, having made sure that a recovery would
+// look at it. The caller holds mu.
+func (s *Store) touch(id StepID) (*Step, error) {
+	step, err := s.edit(id)
+	if err != nil {
+		return nil, err
+	}
+	if id < s.mark.UnsettledStep {
+		lowered := s.mark
+		lowered.UnsettledStep = id
+		if err := errors.Join(s.write(put(key(markTag), lowered)), s.db.Sync()); err != nil {
+			return nil, err
+		}
+		s.mark = lowered
+	}
+	s.active[id] = true
+	return step, nil
+}
+
+// edit returns the step as the next flush will write it. The caller holds mu.
+func (s *Store) edit(id StepID) (*Step, error) {
+	if s.closed {
+		return nil, os.ErrClosed
+	}
+	if s.steps[id] == nil {
+		step, err := get[Step](s.db, stepKey(id))
+		if err != nil {
+			return nil, err
+		}
+		s.steps[id] = &step
+	}
+	s.syncSoon()
+	return s.steps[id], nil
+}
+
+// syncSoon arranges a sync. An idle store has no timer. The caller holds mu.
+func (s *Store) syncSoon() {
+	if s.timer == nil {
+		s.timer = time.AfterFunc(syncDelay, func() {
+			if err := s.Sync(); err != nil {
+				log.Printf("syncing the journal: %v", err)
+			}
+		})
+	}
+}
+
+// flush writes the steps and outcomes that wait in memory, so that a reader sees them.
+func (s *Store) flush() error {
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
+	digests := s.digestIndexes()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return os.ErrClosed
+	}
+	writes := make([]kv.Write, 0, len(s.outcomes)+len(s.steps))
+	for _, pending := range s.outcomes {
+		writes = append(writes, put(outcomeKey(pending.step, pending.seq), Outcome{Stat: pending.stat, IndexDigest: digests[pending]}))
+	}
+	for _, step := range s.steps {
+		writes = append(writes, put(stepKey(step.ID), step))
+	}
+	if len(writes) == 0 {
+		return nil
+	}
+	if err := s.write(writes...); err != nil {
+		return err
+	}
+	clear(s.outcomes)
+	clear(s.steps)
+	return nil
+}
+
+// digestIndexes reads, off the path of any request, the git indexes that changes left.
+func (s *Store) digestIndexes() map[outcome]string {
+	digests := map[outcome]string{}
+	s.mu.Lock()
+	for _, pending := range s.outcomes {
+		if pending.gitIndex != "" && !s.closed {
+			digests[pending] = ""
+		}
+	}
+	s.mu.Unlock()
+	for pending := range digests {
+		handle, err := disk.OpenPath(s.root, pending.gitIndex)
+		if err != nil {
+			continue
+		}
+		if now, err := disk.StatFD(handle); err == nil && now.IsRegular() && now.ID == pending.stat.ID && now.SameContent(&pending.stat) {
+			digests[pending] = IndexDigest(handle)
+		}
+		unix.Close(handle)
+	}
+	return digests
+}
+
+// IndexDigest is [policy.IndexDigest] of the regular file behind fd, or "".
+func IndexDigest(fd int) string {
+	file, err := os.Open(disk.FDPath(fd))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	index, err := io.ReadAll(io.LimitReader(file, 256<<20))
+	if err != nil {
+		return ""
+	}
+	digest, _ := policy.IndexDigest(index)
+	return digest
+}
+
+// Sync makes every change so far, and its record, survive a power cut.
+func (s *Store) Sync() error {
+	s.syncing.Lock()
+	defer s.syncing.Unlock()
+
+	s.mu.Lock()
+	if s.timer == nil || s.closed {
+		s.mu.Unlock()
+		return nil
+	}
+	s.timer.Stop()
+	s.timer = nil
+	covered := s.active
+	s.active = map[StepID]bool{}
+	settled := mark{UnsettledStep: s.nextStep, UnsettledSeq: s.nextSeq}
+	for seq, step := range s.inFlight {
+		settled.UnsettledSeq = min(settled.UnsettledSeq, seq)
+		s.active[step] = true
+	}
+	s.mu.Unlock()
+
+	// The disk goes first: a durable record of a rename that a power cut took back would be a lie.
+	err := errors.Join(fault.At("sync"), s.flush(), s.versions.Commit(), s.db.Sync())
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		for step := range s.active {
+			settled.UnsettledStep = min(settled.UnsettledStep, step)
+		}
+		settled.NextStep, settled.NextSeq = s.nextStep, s.nextSeq
+		// This needs no sync of its own: if it is lost, the older mark only makes a recovery look further back.
+		err = s.write(put(key(markTag), settled))
+	}
+	if err != nil {
+		for step := range covered {
+			s.active[step] = true
+		}
+		s.syncSoon()
+		return err
+	}
+	s.mark = settled
+	_ = s.db.AllocateLog() // write checks the headroom either way
+	s.space.Refill(false)
+	return nil
+}

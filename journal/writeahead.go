@@ -1,0 +1,154 @@
+package journal
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// A KeepError means that an operation was refused, and its file left
+// untouched, because the content or the record could not be stored.
+type KeepError struct {
+	Err error
+}
+
+func (e *KeepError) Error() string { return "cannot keep it: " + e.Err.Error() }
+
+func (e *KeepError) Unwrap() error { return e.Err }
+
+// An effect is the two things that a change does on disk.
+type effect struct {
+	keep func() error // makes the version; nil if there is none, or act makes it
+	act  func() error
+	// mayHalfSucceed is set if act can fail with part of its work done, so that the record must stay.
+	mayHalfSucceed bool
+	// pins are written with the record. See Store.Pinned.
+	pins []disk.ID
+}
+
+// perform is the write-ahead path: keep, record, act.
+func (s *Store) perform(change *Change, e effect) error {
+	kind, err := s.admit(change)
+	if err != nil {
+		return &KeepError{err}
+	}
+	recorded := false
+	if e.keep != nil {
+		err = e.keep()
+	}
+	if err == nil {
+		err = fault.At("record")
+	}
+	if err == nil {
+		writes := change.writes(kind)
+		for _, id := range e.pins {
+			writes = append(writes, put(pinKey(id), 1))
+		}
+		err = s.write(writes...)
+		recorded = err == nil
+	}
+	if err == nil {
+		err = fault.At("act")
+	}
+	if err != nil {
+		s.retract(change, recorded)
+		return &KeepError{err}
+	}
+	if err = e.act(); err != nil && !e.mayHalfSucceed {
+		s.retract(change, true)
+		return err
+	}
+	_ = fault.At("done") // nothing is left to fail, but a crash can come here too
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.inFlight, change.Seq)
+	if step, err := s.touch(change.Step); err == nil {
+		step.advance()
+		step.Bytes += change.heldBytes()
+	}
+	return err
+}
+
+// admit numbers a change, and keeps it in a recovery's view until it is done.
+func (s *Store) admit(change *Change) (Kind, error) {
+	if max(len(change.Path), len(change.From)) > kv.MaxKey-16 {
+		return "", unix.ENAMETOOLONG
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	step, err := s.touch(change.Step)
+	if err != nil {
+		return "", err
+	}
+	if step.Expiry != nil {
+		return "", errors.New("its step was purged meanwhile")
+	}
+	change.Seq, change.Time = s.nextSeq, disk.TimeOf(time.Now())
+	if change.Code == "" {
+		change.Code = policy.AllowRecoverable
+	}
+	s.nextSeq++
+	s.inFlight[change.Seq] = change.Step
+	return step.Kind, nil
+}
+
+// retract takes back a change that did not happen. If it cannot, the change
+// stays in flight, and the next Open clears it up.
+func (s *Store) retract(change *Change, recorded bool) {
+	if change.Content == Kept && s.versions.Remove(change.version()) != nil {
+		return
+	}
+	if recorded && s.write(change.erasures()...) != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.inFlight, change.Seq)
+	if step, err := s.touch(change.Step); err == nil {
+		step.advance() // a reader may have summarized the record meanwhile
+	}
+}
+
+// describe reads the entry behind a descriptor, whatever its mode.
+func (s *Store) describe(fd int, path string) (*disk.Entry, error) {
+	s.loans.RLock()
+	entry, err := disk.Describe(fd)
+	s.loans.RUnlock()
+	if errors.Is(err, unix.EACCES) {
+		err = s.Lend(fd, path, 0o400, func() (err error) {
+			entry.Xattrs, err = disk.Xattrs(fd)
+			return err
+		})
+		if errors.Is(err, unix.EACCES) {
+			err = nil // someone else's: the attributes stay on the file, which cannot be copied either
+		}
+	}
+	return &entry, err
+}
+
+// copyVersion keeps the file behind fd, which stays where it is.
+func (s *Store) copyVersion(change *Change, fd int) error {
+	if err := s.space.Spend(min(change.Before.Size, change.heldBytes())); err != nil {
+		return err
+	}
+	if !change.Before.IsRegular() {
+		return s.versions.Copy(change.version(), -1, change.Before)
+	}
+	readable, err := s.Reopen(fd, change.Path, unix.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(readable)
+	return s.versions.Copy(change.version(), readable, change.Before)
+}
+
+func folderTime(at disk.Place) (*disk.Time, error) {
+	stat, err := disk.StatFD(at.Dir)
+	return &stat.Mtime, err
+}
