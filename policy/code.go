@@ -18,3 +18,10 @@ const (
 	// CompensationFailed means that the content could not be kept, so the operation was refused.
 	CompensationFailed Code = "COMPENSATION_FAILED"
 )
+
+// Why versions were destroyed.
+const (
+	ExpiredAge     Code = "EXPIRED_AGE"
+	ExpiredQuota   Code = "EXPIRED_QUOTA"
+	PurgedByPerson Code = "PURGED_BY_PERSON"
+)

@@ -40,15 +40,20 @@ func Readlink(fd int) (string, error) {
 	return string(buffer[:size]), nil
 }
 
+// XattrNames returns the names of a file's extended attributes, each ended by a zero byte.
+func XattrNames(fd int) ([]byte, error) {
+	return readSized(func(into []byte) (int, error) { return unix.Listxattr(FDPath(fd), into) })
+}
+
 // Xattrs returns the extended attributes of the file behind fd.
 func Xattrs(fd int) (map[string]string, error) {
 	path := FDPath(fd)
-	names, err := readSized(func(into []byte) (int, error) { return unix.Listxattr(path, into) })
-	if names == "" || err != nil {
+	names, err := XattrNames(fd)
+	if len(names) == 0 || err != nil {
 		return nil, ignore(err, unix.ENOTSUP)
 	}
 	xattrs := map[string]string{}
-	for name := range strings.SplitSeq(strings.TrimSuffix(names, "\x00"), "\x00") {
+	for name := range strings.SplitSeq(strings.TrimSuffix(string(names), "\x00"), "\x00") {
 		value, err := readSized(func(into []byte) (int, error) { return unix.Getxattr(path, name, into) })
 		if errors.Is(err, unix.ENODATA) {
 			continue
@@ -56,12 +61,12 @@ func Xattrs(fd int) (map[string]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		xattrs[name] = value
+		xattrs[name] = string(value)
 	}
 	return xattrs, nil
 }
 
-func readSized(read func(into []byte) (int, error)) (string, error) {
+func readSized(read func(into []byte) (int, error)) ([]byte, error) {
 	const kernelLimit = 64 << 10
 	buffer := make([]byte, 256)
 	size, err := read(buffer)
@@ -69,10 +74,7 @@ func readSized(read func(into []byte) (int, error)) (string, error) {
 		buffer = make([]byte, kernelLimit)
 		size, err = read(buffer)
 	}
-	if err != nil {
-		return "", err
-	}
-	return string(buffer[:size]), nil
+	return buffer[:max(size, 0)], err
 }
 
 // ErrOwner means that all of an entry was applied but what only root may set:

@@ -1,0 +1,185 @@
+package fusefs
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/control"
+	"guardfs/fusefs/internal/guard"
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// ErrNotMounted means that no guardfs mount covers the workspace.
+var ErrNotMounted = errors.New("the workspace is not mounted")
+
+// A Client talks to a workspace's daemon. It is a [journal.Journal]. While it
+// is open, the workspace cannot be unmounted.
+type Client struct {
+	// Status is the mount's state when the client connected.
+	Status Status
+
+	workspace string
+	conn      control.Conn
+	locked    bool
+}
+
+// Connect reaches the workspace's daemon. If that has died, it clears the
+// stale mount away and returns [ErrNotMounted].
+func Connect(workspace string, notify Notify) (*Client, error) {
+	client, err := connect(workspace)
+	if !disconnected(err) {
+		return client, err
+	}
+	if err := clearStale(workspace); err != nil {
+		return nil, err
+	}
+	notify("the daemon for " + workspace + " had died, and its mount was cleared; a shell that was inside needs `cd \"$PWD\"`")
+	return connect(workspace)
+}
+
+func connect(workspace string) (*Client, error) {
+	if mountAt(workspace) == nil {
+		return nil, ErrNotMounted
+	}
+	fd, err := unix.Open(workspace, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	client := &Client{workspace: workspace, conn: control.Conn{FD: fd, Sentinels: sentinels}}
+	isMount := true
+	if err == nil {
+		if client.Status, err = callStatus.Call(client.conn, none{}); err != nil {
+			var stat unix.Statfs_t
+			isMount = unix.Fstatfs(fd, &stat) != nil || stat.Type == unix.FUSE_SUPER_MAGIC
+			unix.Close(fd)
+		}
+	}
+	switch {
+	case err == nil:
+		return client, nil
+	case errors.Is(err, unix.ENOTTY) && !isMount:
+		return nil, ErrNotMounted // it was unmounted this instant
+	case errors.Is(err, unix.EACCES):
+		return nil, fmt.Errorf("%s is mounted by another user, or its mode shuts you out: %w; run guardfs as its owner, or `chmod u+rwx` it", workspace, err)
+	}
+	return nil, fmt.Errorf("cannot reach the daemon for %s: %w", workspace, err)
+}
+
+// Close disconnects.
+func (c *Client) Close() error {
+	if c.locked {
+		_, _ = callUnlock.Call(c.conn, none{}) // the lock ends with this process in any case
+	}
+	return unix.Close(c.conn.FD)
+}
+
+// Stay keeps a temporary mount up after its last session.
+func (c *Client) Stay() error { return discard(callStay.Call(c.conn, none{})) }
+
+func discard(_ none, err error) error { return err }
+
+// Root implements [journal.Journal]: it is the mount's root.
+func (c *Client) Root() int { return c.conn.FD }
+
+// Steps implements [journal.Journal].
+func (c *Client) Steps(before journal.StepID, limit int) ([]journal.Step, error) {
+	return callSteps.Call(c.conn, pageRequest{Before: uint64(before), Limit: limit})
+}
+
+// Changes implements [journal.Journal].
+func (c *Client) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
+	return callChanges.Call(c.conn, pageRequest{Step: step, Before: before, Limit: limit})
+}
+
+// History implements [journal.Journal].
+func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
+	return callHistory.Call(c.conn, query)
+}
+
+// Similar implements [journal.Journal].
+func (c *Client) Similar(path string) ([]string, error) { return callSimilar.Call(c.conn, path) }
+
+// Session implements [journal.Journal].
+func (c *Client) Session(id string) (journal.Session, error) { return callSession.Call(c.conn, id) }
+
+// Summarize implements [journal.Journal].
+func (c *Client) Summarize(step journal.StepID, revision uint64, summary journal.Summary) error {
+	return discard(callSummarize.Call(c.conn, summarizeRequest{step, revision, summary}))
+}
+
+// OpenVersion implements [journal.Journal].
+func (c *Client) OpenVersion(step journal.StepID, seq uint64) (int, error) {
+	return unix.Openat(c.conn.FD, guard.VersionPath(step, seq), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// Usage implements [journal.Journal].
+func (c *Client) Usage() (journal.Usage, error) { return callUsage.Call(c.conn, none{}) }
+
+// Checkpoints implements [journal.Journal].
+func (c *Client) Checkpoints() ([]journal.Checkpoint, error) {
+	return callCheckpoints.Call(c.conn, none{})
+}
+
+// SetCheckpoint implements [journal.Journal].
+func (c *Client) SetCheckpoint(name string) (journal.Checkpoint, error) {
+	return callSetCheckpoint.Call(c.conn, name)
+}
+
+// DeleteCheckpoint implements [journal.Journal].
+func (c *Client) DeleteCheckpoint(name string) error {
+	return discard(callDeleteCheckpoint.Call(c.conn, name))
+}
+
+// LockRecovery implements [journal.Journal].
+func (c *Client) LockRecovery() (err error) {
+	for {
+		if c.locked, err = callTryLock.Call(c.conn, none{}); c.locked || err != nil {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// Begin implements [journal.Journal].
+func (c *Client) Begin(intent journal.Intent) (journal.StepID, journal.Editor, error) {
+	step, err := callBegin.Call(c.conn, intent)
+	return step, plainEditor{}, err
+}
+
+// Finish implements [journal.Journal].
+func (c *Client) Finish(step journal.StepID, takenBack []journal.StepID) error {
+	return discard(callFinish.Call(c.conn, finishRequest{step, takenBack}))
+}
+
+// Expire implements [journal.Journal].
+func (c *Client) Expire(request journal.ExpireRequest) (journal.Reclaimed, error) {
+	return callExpire.Call(c.conn, request)
+}
+
+// Purge implements [journal.Journal].
+func (c *Client) Purge(request journal.PurgeRequest) (journal.Reclaimed, error) {
+	return callPurge.Call(c.conn, request)
+}
+
+// Check implements [journal.Journal].
+func (c *Client) Check(repair bool) (journal.CheckReport, error) {
+	return callCheck.Call(c.conn, repair)
+}
+
+// plainEditor works through the mount like any tool, and leaves the keeping to it.
+type plainEditor struct{}
+
+func (plainEditor) Create(_ disk.Place, _ uint32, create func() error) error { return create() }
+
+func (plainEditor) Overwrite(_ disk.Place, write func() error) error { return write() }
+
+func (plainEditor) SetAttrs(_ disk.Place, set func() error) error { return set() }
+
+func (plainEditor) Remove(at disk.Place, isDir bool) error { return disk.Remove(at, isDir) }
+
+func (plainEditor) Rename(from, to disk.Place, flags uint) error { return disk.Rename(from, to, flags) }
+
+func (plainEditor) Link(from, at disk.Place) error {
+	return unix.Linkat(from.Dir, from.Name, at.Dir, at.Name, 0)
+}

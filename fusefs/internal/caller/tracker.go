@@ -1,0 +1,185 @@
+// Package caller works out which step and session a request belongs to.
+//
+// It climbs from the calling process to the nearest one that hands out
+// commands: an interactive shell, an agent, `guardfs run`, or anything older
+// than the mount. The process just below that one is the command, and all that
+// it and its descendants do is one step.
+package caller
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"guardfs/fusefs/internal/proc"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// No pid comes round again this fast, so a thread is not looked up anew within it.
+const trustThreadFor = 100 * time.Millisecond
+
+// A Tracker follows the processes that change one workspace.
+type Tracker struct {
+	store     *journal.Store
+	workspace string
+	mount     *Session
+	started   uint64                 // the daemon's start, in ticks
+	above     map[proc.Identity]bool // the daemon's ancestors, which may share its tick
+
+	mu           sync.Mutex
+	threads      map[uint32]*thread
+	commands     map[commandKey]*command
+	sweepAt      int
+	sessions     map[proc.Identity]*Session // by their `guardfs run`
+	housekeeping command
+	recovery     recovery
+}
+
+type thread struct {
+	start   uint64
+	process *Process
+	checked time.Time
+}
+
+// A Process is a caller, as far as the mount needs to know it.
+type Process struct {
+	proc.Identity
+	Session *Session
+
+	command *command
+	// isRoot means that the process is the command itself and not a descendant.
+	isRoot bool
+	// forked means that it has yet to exec, and so to show what it is.
+	forked         bool
+	refreshesIndex bool
+}
+
+// New starts tracking, with a session for what happens outside any `guardfs run`.
+func New(store *journal.Store, workspace string, effective *policy.Policy) (*Tracker, error) {
+	record, err := store.StartSession("guardfs mount", effective)
+	if err != nil {
+		return nil, err
+	}
+	t := &Tracker{
+		store: store, workspace: workspace,
+		mount:   &Session{Session: record, Policy: effective},
+		above:   map[proc.Identity]bool{},
+		threads: map[uint32]*thread{}, commands: map[commandKey]*command{}, sessions: map[proc.Identity]*Session{},
+	}
+	t.housekeeping = command{label: "git (index refresh)", session: t.mount}
+	for i, stat := range proc.Ancestors(os.Getpid()) {
+		if t.above[stat.Identity] = true; i == 0 {
+			t.started = stat.Start
+		}
+	}
+	return t, nil
+}
+
+// Identify returns the process behind a request's thread id. It reads /proc,
+// so the caller holds no lock that a request needs.
+func (t *Tracker) Identify(tid uint32) *Process {
+	now := time.Now()
+	t.mu.Lock()
+	known := t.threads[tid]
+	fresh := known != nil && !known.process.forked && now.Sub(known.checked) < trustThreadFor
+	if fresh {
+		known.checked = now
+	}
+	t.mu.Unlock()
+	if fresh {
+		return known.process
+	}
+
+	stat, ok := proc.Read(int(tid))
+	if !ok {
+		return t.anonymous("(a process that guardfs cannot see)")
+	}
+	var process *Process
+	if known != nil && known.start == stat.Start && (!known.process.forked || stat.Forked) {
+		process = known.process
+	} else {
+		process = t.resolve(proc.ProcessOf(int(tid)))
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.threads[tid] = &thread{start: stat.Start, process: process, checked: now}
+	t.sweep(now)
+	return process
+}
+
+// sweep forgets finished processes, each time that their number has doubled. The caller holds mu.
+func (t *Tracker) sweep(now time.Time) {
+	if len(t.threads)+len(t.commands) < t.sweepAt {
+		return
+	}
+	for tid, thread := range t.threads {
+		if now.Sub(thread.checked) > time.Second {
+			delete(t.threads, tid)
+		}
+	}
+	for key, command := range t.commands {
+		if now.Sub(command.seen) > time.Minute && !command.running() {
+			delete(t.commands, key)
+		}
+	}
+	t.sweepAt = 2*(len(t.threads)+len(t.commands)) + 512
+}
+
+// anonymous stands in for a caller that cannot be named.
+func (t *Tracker) anonymous(label string) *Process {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	session := t.mount
+	if len(t.sessions) == 1 {
+		for _, session = range t.sessions {
+			break
+		}
+	}
+	key := commandKey{anonymous: label + session.ID}
+	if t.commands[key] == nil {
+		t.commands[key] = &command{label: label, session: session, pause: burstPause}
+	}
+	t.commands[key].seen = time.Now()
+	return &Process{Session: session, command: t.commands[key], isRoot: true}
+}
+
+// Mapper guesses which process stored into a memory map of the file at path:
+// the kernel writes such pages back in nobody's name. previous is the last
+// process known to have written the file, or nil.
+func (t *Tracker) Mapper(path string, previous *Process) *Process {
+	var holder, waiter proc.Stat
+	for _, stat := range proc.All() {
+		if t.predatesMount(stat) && (previous == nil || stat.Identity != previous.Identity) {
+			continue
+		}
+		for _, target := range proc.OpenFiles(stat.PID) {
+			if target != t.workspace+"/"+path {
+				continue
+			}
+			if previous != nil && stat.Identity == previous.Identity {
+				return previous
+			}
+			if stat.Start >= holder.Start {
+				holder = stat
+			}
+		}
+		// It has closed the file, and now waits in munmap or exit for this very write.
+		if stat.State == 'D' && stat.Parent > 2 && stat.Start >= waiter.Start {
+			waiter = stat
+		}
+	}
+	switch {
+	case holder.PID != 0:
+		return t.Identify(uint32(holder.PID))
+	case previous != nil && previous.Alive():
+		return previous
+	case waiter.PID != 0:
+		return t.Identify(uint32(waiter.PID))
+	}
+	return t.anonymous("(a write through a memory map)")
+}
+
+func (t *Tracker) predatesMount(stat proc.Stat) bool {
+	return stat.Start < t.started || t.above[stat.Identity]
+}

@@ -1,0 +1,209 @@
+package guard
+
+import (
+	"errors"
+	"log"
+	"math"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/caller"
+	"guardfs/journal/disk"
+)
+
+// pinningHandle marks a handle that holds its node's descriptor open.
+const pinningHandle = 1
+
+// Open asks the kernel never to ask again, unless opens are served.
+func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	if !fs.ServeOpen {
+		return fuse.ENOSYS
+	}
+	n := fs.nodes.get(in.NodeId)
+	if n == nil {
+		return fuse.Status(unix.ESTALE)
+	}
+	need := [...]access{read, write, read | write, nameOnly}[in.Flags&unix.O_ACCMODE]
+	fs.opened(n, out)
+	err := fs.with(in.NodeId, need, func(int) error { return nil })
+	if err != nil {
+		fs.nodes.countOpen(n, -1)
+	}
+	return status(err)
+}
+
+func (fs *FS) opened(n *node, out *fuse.OpenOut) {
+	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
+	if fs.ServeOpen {
+		out.Fh = pinningHandle
+		fs.nodes.countOpen(n, 1)
+	}
+}
+
+// Release ends a handle.
+func (fs *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	if n := fs.nodes.get(in.NodeId); n != nil && in.Fh == pinningHandle {
+		fs.nodes.countOpen(n, -1)
+	}
+}
+
+// Flush asks the kernel never to ask again. It still writes back mapped pages on close.
+func (fs *FS) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }
+
+// Read reads from the real file.
+func (fs *FS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	fs.markPaged(in.NodeId)
+	buffer = buffer[:min(len(buffer), int(in.Size))]
+	size := 0
+	err := fs.with(in.NodeId, read, func(fd int) error {
+		// The kernel takes a short answer for the end of the file.
+		for size < len(buffer) {
+			count, err := unix.Pread(fd, buffer[size:], int64(in.Offset)+int64(size))
+			if count <= 0 {
+				return err
+			}
+			size += count
+		}
+		return nil
+	})
+	return fuse.ReadResultData(buffer[:size]), status(err)
+}
+
+func (fs *FS) markPaged(id uint64) {
+	if n := fs.nodes.get(id); n != nil {
+		n.paged.Store(true)
+	}
+}
+
+// Write keeps the file, if this is the first write of a run, and writes.
+func (fs *FS) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	fs.markPaged(in.NodeId)
+	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
+		return fs.writeMapped(in, data)
+	}
+	return fs.begin(&in.InHeader).write(in, data, in.Flags&unix.O_APPEND != 0)
+}
+
+func (r request) write(in *fuse.WriteIn, data []byte, appends bool) (uint32, fuse.Status) {
+	written, offset := 0, int64(in.Offset)
+	result := r.modify(in.NodeId, write, func(fd int, stat *disk.Stat) edit {
+		flags := 0
+		if appends { // the file may have grown beneath the mount
+			offset, flags = stat.Size, unix.RWF_APPEND
+		}
+		return edit{from: offset, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
+			written, err = unix.Pwritev2(fd, [][]byte{data}, offset, flags)
+			return err
+		}}
+	})
+	if offset != int64(in.Offset) {
+		go r.server.InodeNotify(in.NodeId, 0, 0) // it waits for the pages that this write holds
+	}
+	return uint32(max(written, 0)), result
+}
+
+func growth(stat *disk.Stat, offset, length int64) int64 {
+	if sparse := stat.Blocks*512 < stat.Size; sparse || offset+length > stat.Size {
+		return length
+	}
+	return 0
+}
+
+// writeMapped takes pages that a process changed through a memory map.
+func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	n := fs.nodes.get(in.NodeId)
+	if n == nil {
+		return 0, fuse.Status(unix.ESTALE)
+	}
+	var who *caller.Process
+	n.mu.Lock()
+	known := n.writing != nil && n.writing.mapped
+	if n.writing != nil {
+		who = n.writing.by
+	}
+	n.mu.Unlock()
+	path, _ := fs.nodes.pathOf(n)
+	if !known || !who.Alive() {
+		who = fs.Callers.Mapper(path, who)
+	}
+	written, result := request{fs, who}.write(in, data, false)
+	if !result.Ok() {
+		// The program may never learn of this, and the kernel's pages now differ from the file.
+		log.Printf("a store to a memory map of %q was refused and is lost: %v", path, unix.Errno(result))
+		go fs.server.InodeNotify(n.id, 0, 0)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.writing != nil && n.writing.by == who {
+		n.writing.mapped = true
+	}
+	return written, result
+}
+
+// Fallocate allocates, or punches or zeroes a range.
+func (fs *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
+	offset, length := int64(in.Offset), int64(in.Length)
+	return fs.begin(&in.InHeader).modify(in.NodeId, write, func(fd int, stat *disk.Stat) edit {
+		e := edit{from: offset, act: func() error { return unix.Fallocate(fd, in.Mode, offset, length) }}
+		if in.Mode&^unix.FALLOC_FL_KEEP_SIZE == 0 {
+			e.from = stat.Size
+		}
+		if in.Mode&unix.FALLOC_FL_PUNCH_HOLE == 0 {
+			e.grows = growth(stat, offset, length)
+		}
+		return e
+	})
+}
+
+// CopyFileRange copies between two real files, so their file system can share the blocks.
+func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32, fuse.Status) {
+	r := fs.begin(&in.InHeader)
+	copied, result := 0, fuse.OK
+	err := fs.with(in.NodeId, read, func(src int) error {
+		source, err := disk.StatFD(src)
+		from, to := int64(in.OffIn), int64(in.OffOut)
+		length := min(int64(min(in.Len, math.MaxInt32)), source.Size-from)
+		if err != nil || length <= 0 {
+			return err
+		}
+		result = r.modify(in.NodeIdOut, write, func(dst int, stat *disk.Stat) edit {
+			return edit{from: to, grows: growth(stat, to, length), act: func() (err error) {
+				copied, err = unix.CopyFileRange(src, &from, dst, &to, int(length), int(in.Flags))
+				return err
+			}}
+		})
+		return nil
+	})
+	if err != nil {
+		return 0, status(err)
+	}
+	return uint32(max(copied, 0)), result
+}
+
+// Lseek finds data and holes.
+func (fs *FS) Lseek(_ <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {
+	return status(fs.with(in.NodeId, read, func(fd int) error {
+		offset, err := unix.Seek(fd, int64(in.Offset), int(in.Whence))
+		out.Offset = uint64(offset)
+		return err
+	}))
+}
+
+// Fsync syncs the real file. Its versions are durable already, or will be with it.
+func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	sync := unix.Fsync
+	if in.FsyncFlags&1 != 0 {
+		sync = unix.Fdatasync
+	}
+	err := fs.with(in.NodeId, read, sync)
+	if errors.Is(err, unix.EACCES) {
+		err = fs.with(in.NodeId, write, sync)
+	}
+	return status(err)
+}
+
+// FsyncDir syncs the real folder.
+func (fs *FS) FsyncDir(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	return status(fs.with(in.NodeId, read, unix.Fsync))
+}

@@ -1,0 +1,87 @@
+package guard
+
+import (
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/beneath"
+	"guardfs/journal/disk"
+)
+
+// changedBeneath drops what the kernel and we know of something that changed
+// in the real folder. No lock is held while the kernel is told: it may need a
+// request answered first.
+func (fs *FS) changedBeneath(event beneath.Event) {
+	if event.Overflow {
+		for _, n := range fs.nodes.all() {
+			fs.forgetContent(n)
+			if n.isDir() && n.hidden == nil {
+				fs.relinkAll(n)
+			}
+		}
+		return
+	}
+	for _, dir := range fs.nodes.watched(event.Folder) {
+		if event.Name == "." {
+			fs.forgetContent(dir)
+			continue
+		}
+		if n := fs.nodes.child(dir, event.Name); n != nil && n.hidden == nil {
+			fs.forgetContent(n)
+		}
+		if event.Relinked && !fs.isStore(dir, event.Name) {
+			fs.relink(dir, event.Name)
+			fs.server.InodeNotify(dir.id, 0, 0)
+		}
+	}
+}
+
+// forgetContent also ends the run of writes: what is in the file now has not been kept.
+func (fs *FS) forgetContent(n *node) {
+	n.mu.Lock()
+	n.writing = nil
+	n.mu.Unlock()
+	fs.nodes.disown(n)
+	fs.server.InodeNotify(n.id, 0, 0)
+}
+
+// relink makes a name lead to what is there now. A folder that moved may hold
+// someone's working directory, so its node moves too.
+func (fs *FS) relink(dir *node, name string) {
+	before := fs.nodes.child(dir, name)
+	var now *node
+	_ = fs.inFolder(dir.id, nameOnly, func(dir *node, fd int) error {
+		if stat, err := disk.StatAt(fd, name); err == nil {
+			now = fs.nodes.find(&stat)
+		}
+		fs.nodes.rebind(edge{dir, name}, now)
+		return nil
+	})
+	if now == nil || now != before {
+		fs.server.EntryNotify(dir.id, name)
+	}
+	if now != nil {
+		fs.server.InodeNotify(now.id, -1, 0) // its link count
+	}
+}
+
+// relinkAll covers the names that we know and those on disk, which the kernel may think absent.
+func (fs *FS) relinkAll(dir *node) {
+	var names []string
+	_ = fs.inFolder(dir.id, nameOnly, func(_ *node, fd int) (err error) {
+		if fd < 0 {
+			return unix.EPERM
+		}
+		names, err = disk.List(fd)
+		return err
+	})
+	fs.nodes.mu.Lock()
+	for name := range dir.children {
+		names = append(names, name)
+	}
+	fs.nodes.mu.Unlock()
+	for _, name := range names {
+		if !fs.isStore(dir, name) {
+			fs.relink(dir, name)
+		}
+	}
+}

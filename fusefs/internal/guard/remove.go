@@ -1,0 +1,108 @@
+package guard
+
+import (
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// An occupant is the file that is at a site now, whatever the kernel believes.
+type occupant struct {
+	fd   int // -1 if the site is empty
+	stat disk.Stat
+	node *node // nil if the kernel does not know the file
+}
+
+func (fs *FS) occupantOf(s site) (o occupant, err error) {
+	if o.fd, err = s.Open(); err != nil {
+		return occupant{fd: -1}, err
+	}
+	if o.stat, err = disk.StatFD(o.fd); err != nil {
+		o.close()
+		return o, err
+	}
+	o.node = fs.nodes.find(&o.stat)
+	return o, nil
+}
+
+func (o *occupant) close() {
+	if o.fd >= 0 {
+		unix.Close(o.fd)
+		o.fd = -1
+	}
+}
+
+func (o *occupant) lock() (unlock func()) {
+	if o.node == nil {
+		return func() {}
+	}
+	o.node.mu.Lock()
+	return o.node.mu.Unlock
+}
+
+// evicted notes that an occupant has lost its site.
+func (fs *FS) evicted(o *occupant, s site, quarantined bool) {
+	lastLink := o.stat.Links == 1 || o.stat.IsDir()
+	if n := o.node; n != nil {
+		n.unlinked, n.quarantined, n.writing = lastLink, quarantined, nil
+	}
+	fs.nodes.lostName(o.node, s.edge(), s.Path, o.fd, lastLink)
+	o.fd = -1
+}
+
+// writeBack has the kernel send the stores to a memory map that it still holds,
+// so that they are in the file before it is kept. It needs requests answered,
+// so no lock is held.
+func (fs *FS) writeBack(dirID uint64, name string) {
+	if dir := fs.nodes.get(dirID); dir != nil {
+		if n := fs.nodes.child(dir, name); n != nil && n.paged.Load() {
+			fs.server.InodeNotify(n.id, 0, 0)
+		}
+	}
+}
+
+// Unlink removes a name, and keeps the file.
+func (fs *FS) Unlink(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	fs.writeBack(in.NodeId, name)
+	return fs.remove(in, name, false)
+}
+
+// Rmdir removes an empty folder.
+func (fs *FS) Rmdir(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	return fs.remove(in, name, true)
+}
+
+func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
+	r := fs.begin(in)
+	return r.atName(in.NodeId, name, func(s site) error {
+		victim, err := fs.occupantOf(s)
+		if err != nil {
+			return err
+		}
+		defer victim.close()
+		if victim.stat.IsDir() != isDir || victim.node == s.dir {
+			return unix.ESTALE
+		}
+		defer victim.lock()()
+		t, err := r.treat(s, &victim.stat, victim.node)
+		if err != nil {
+			return err
+		}
+		quarantined := false
+		if t.regenerable {
+			op := journal.OpDiscard
+			if t.Scratch {
+				op = journal.OpRebuild
+			}
+			err = r.outright(t, op, s.tree, func() error { return disk.Remove(s.Place, isDir) })
+		} else {
+			quarantined, err = t.Remove(s.Place, victim.fd)
+		}
+		if err == nil {
+			fs.evicted(&victim, s, quarantined)
+		}
+		return err
+	})
+}

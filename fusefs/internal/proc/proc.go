@@ -1,0 +1,150 @@
+// Package proc reads what /proc says of processes.
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// An Identity tells processes apart even when a pid is used again.
+type Identity struct {
+	PID   int
+	Start uint64 // in ticks since boot
+}
+
+// Tick is the unit of Identity.Start. It is the same on every Linux.
+const Tick = 10 * time.Millisecond
+
+// A Stat is one reading of /proc/PID/stat.
+type Stat struct {
+	Identity
+	Name          string // of the program, cut to 15 bytes
+	State         byte
+	Parent, Group int
+	// Forked means that the process is still a copy of its parent: it has not called exec.
+	Forked bool
+}
+
+// Path returns the path of one of a process's files.
+func Path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+func read(pid int, name string, limit int) []byte {
+	fd, err := unix.Open(Path(pid, name), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	buffer := make([]byte, limit)
+	size, _ := unix.Read(fd, buffer)
+	return buffer[:max(size, 0)]
+}
+
+// Read describes a process or a thread, unless it is gone.
+func Read(pid int) (Stat, bool) {
+	text := read(pid, "stat", 512)
+	open, end := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
+	if open < 0 || end < open {
+		return Stat{}, false
+	}
+	fields := strings.Fields(string(text[end+1:]))
+	if len(fields) < 20 {
+		return Stat{}, false
+	}
+	number := func(i int) uint64 {
+		n, _ := strconv.ParseUint(fields[i], 10, 64)
+		return n
+	}
+	const forkedWithoutExec = 0x40
+	return Stat{
+		Identity: Identity{PID: pid, Start: number(19)},
+		Name:     string(text[open+1 : end]),
+		State:    fields[0][0],
+		Parent:   int(number(1)),
+		Group:    int(number(2)),
+		Forked:   number(6)&forkedWithoutExec != 0,
+	}, true
+}
+
+// Alive reports whether the process still runs.
+func (id Identity) Alive() bool {
+	stat, ok := Read(id.PID)
+	return ok && stat.Identity == id && stat.State != 'Z'
+}
+
+func field(text []byte, name string) uint64 {
+	_, rest, _ := bytes.Cut(text, []byte(name))
+	line, _, _ := bytes.Cut(rest, []byte("\n"))
+	value, _ := strconv.ParseUint(string(bytes.TrimSpace(line)), 10, 64)
+	return value
+}
+
+// ProcessOf returns the process that a thread belongs to, or 0.
+func ProcessOf(thread int) int { return int(field(read(thread, "status", 256), "\nTgid:")) }
+
+// BytesRead returns how much the process and its finished children have read.
+func BytesRead(pid int) uint64 { return field(read(pid, "io", 64), "rchar:") }
+
+// Args returns the command line, or just the name if that cannot be had.
+//
+// The kernel locks the process's memory to read it, and the process may hold
+// that lock while it waits for the mount. So this gives up after a while, and
+// must not be called with a lock that a request needs.
+func (s Stat) Args() []string {
+	result := make(chan []byte, 1)
+	go func() { result <- read(s.PID, "cmdline", 32<<10) }()
+	select {
+	case text := <-result:
+		if text = bytes.TrimRight(text, "\x00"); len(text) > 0 {
+			return strings.Split(string(text), "\x00")
+		}
+	case <-time.After(time.Second):
+	}
+	return []string{s.Name}
+}
+
+// All describes every process that can be seen.
+func All() []Stat {
+	var all []Stat
+	for _, name := range names("/proc") {
+		if pid, err := strconv.Atoi(name); err == nil {
+			if stat, ok := Read(pid); ok {
+				all = append(all, stat)
+			}
+		}
+	}
+	return all
+}
+
+// Ancestors returns the process and all above it.
+func Ancestors(pid int) (chain []Stat) {
+	for stat, ok := Read(pid); ok && len(chain) < 256; stat, ok = Read(stat.Parent) {
+		chain = append(chain, stat)
+	}
+	return chain
+}
+
+// OpenFiles returns the path of each of the process's descriptors, by number.
+func OpenFiles(pid int) map[string]string {
+	files := map[string]string{}
+	for _, fd := range names(Path(pid, "fd")) {
+		if target, err := os.Readlink(Path(pid, "fd/"+fd)); err == nil {
+			files[fd] = target
+		}
+	}
+	return files
+}
+
+func names(dir string) []string {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(-1)
+	return names
+}

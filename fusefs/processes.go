@@ -1,0 +1,129 @@
+package fusefs
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/proc"
+	"guardfs/policy"
+)
+
+// A Process is one that has something in the workspace open.
+type Process struct {
+	PID     int
+	Command string
+	// Shares names a file that it has locked, or mapped for writing. A second
+	// view of such a file, a database say, can corrupt it.
+	Shares string
+	// Ancestor means that the calling process descends from it.
+	Ancestor bool
+
+	guards bool // it is a `guardfs run`
+}
+
+// Holders returns the processes that keep the workspace's mount busy.
+func Holders(workspace string) []Process { return survey(workspace, true) }
+
+// Bypassers returns the processes that work in the real folder, where a mount does not see them.
+func Bypassers(workspace string) []Process { return survey(workspace, false) }
+
+func survey(workspace string, throughMount bool) (found []Process) {
+	view := view{workspace: workspace, throughMount: throughMount}
+	if m := mountAt(workspace); m != nil {
+		view.mount = unix.Mkdev(uint32(m.Major), uint32(m.Minor))
+	}
+	above := proc.Ancestors(os.Getpid())
+	for _, stat := range proc.All() {
+		if stat.PID == os.Getpid() {
+			continue
+		}
+		inside, shares := view.inspect(stat.PID)
+		if !inside {
+			continue
+		}
+		args := stat.Args()
+		own := strings.HasSuffix(args[0], "guardfs")
+		if own && !throughMount {
+			continue
+		}
+		found = append(found, Process{
+			PID: stat.PID, Command: caller.Label(args), Shares: shares, guards: own && slices.Contains(args, "run"),
+			Ancestor: slices.ContainsFunc(above, func(a proc.Stat) bool { return a.PID == stat.PID }),
+		})
+	}
+	return found
+}
+
+// A view is the workspace as seen through its mount, or beneath it.
+type view struct {
+	workspace    string
+	mount        uint64 // its device; 0 if there is no mount
+	throughMount bool
+}
+
+func (v view) holds(path string) bool {
+	return within(path, v.workspace) && !within(path, v.workspace+"/"+policy.StoreName)
+}
+
+// sees reports whether a link in /proc leads into this view. It asks no daemon.
+func (v view) sees(link, target string) bool {
+	var stat unix.Statx_t
+	if !v.holds(target) {
+		return false
+	}
+	if err := unix.Statx(unix.AT_FDCWD, link, unix.AT_STATX_DONT_SYNC, 0, &stat); err != nil {
+		return v.throughMount && disconnected(err)
+	}
+	return (unix.Mkdev(stat.Dev_major, stat.Dev_minor) == v.mount) == v.throughMount
+}
+
+func (v view) inspect(pid int) (inside bool, shares string) {
+	cwd, err := os.Readlink(proc.Path(pid, "cwd"))
+	if err != nil {
+		return false, "" // a kernel thread, or another user's
+	}
+	inside = v.sees(proc.Path(pid, "cwd"), cwd)
+	for fd, target := range proc.OpenFiles(pid) {
+		if v.sees(proc.Path(pid, "fd/"+fd), target) {
+			inside = true
+			if info, _ := os.ReadFile(proc.Path(pid, "fdinfo/"+fd)); bytes.Contains(info, []byte("\nlock:")) {
+				shares = target
+			}
+		}
+	}
+	if inside && (v.throughMount || shares != "") {
+		return true, shares
+	}
+	mapped, shares := v.inspectMaps(pid)
+	return inside || mapped, shares
+}
+
+func (v view) inspectMaps(pid int) (mapped bool, shares string) {
+	maps, err := os.Open(proc.Path(pid, "maps"))
+	if err != nil {
+		return false, ""
+	}
+	defer maps.Close()
+	mount := fmt.Sprintf("%02x:%02x", unix.Major(v.mount), unix.Minor(v.mount))
+	for lines := bufio.NewScanner(maps); lines.Scan(); {
+		// address, permissions, offset, device, inode, path
+		head, path, isFile := strings.Cut(lines.Text(), " /")
+		if path = "/" + path; !isFile || !v.holds(path) {
+			continue
+		}
+		if fields := strings.Fields(head); len(fields) >= 4 && (fields[3] == mount) == v.throughMount {
+			if fields[1][1] == 'w' && fields[1][3] == 's' && !strings.HasSuffix(path, " (deleted)") {
+				return true, path
+			}
+			mapped = true
+		}
+	}
+	return mapped, ""
+}

@@ -1,0 +1,94 @@
+package fusefs
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/control"
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// ErrGuarded refuses to a guarded process what only the person may do.
+var ErrGuarded = errors.New("this is for the person to do, and is refused inside a guarded session; run it from a terminal outside `guardfs run`")
+
+var sentinels = control.Sentinels{
+	"not found": journal.ErrNotFound, "damaged": journal.ErrDamaged, "guarded": ErrGuarded, "no space": unix.ENOSPC,
+}
+
+// Status describes a mount.
+type Status struct {
+	PID   int
+	Since disk.Time
+	// Temporary means that the last `guardfs run` to leave unmounts it.
+	Temporary  bool
+	AllowOther bool
+	// Watching means that changes beneath the mount are seen at once.
+	Watching bool
+	Sessions []LiveSession
+	// Session is the asking process's `guardfs run`, if it has one.
+	Session string
+	// Policy is the one that holds for the asking process.
+	Policy *policy.Policy
+}
+
+// A LiveSession is a `guardfs run` that has not ended.
+type LiveSession struct {
+	ID, Command string
+	PID         int
+}
+
+type (
+	none        struct{}
+	pageRequest struct {
+		Step   journal.StepID
+		Before uint64
+		Limit  int
+	}
+	summarizeRequest struct {
+		Step     journal.StepID
+		Revision uint64
+		Summary  journal.Summary
+	}
+	finishRequest struct {
+		Step      journal.StepID
+		TakenBack []journal.StepID
+	}
+	joinRequest struct {
+		Args   []string
+		Policy *policy.Policy
+	}
+)
+
+// The calls that the daemon answers.
+const (
+	callStatus  control.Method[none, Status]                 = "status"
+	callStay    control.Method[none, none]                   = "stay"
+	callJoin    control.Method[joinRequest, journal.Session] = "join"
+	callStarted control.Method[int, none]                    = "started"
+	callWatch   control.Method[none, bool]                   = "watch"
+	callLeave   control.Method[none, none]                   = "leave"
+
+	callSteps     control.Method[pageRequest, []journal.Step]            = "steps"
+	callChanges   control.Method[pageRequest, []journal.Change]          = "changes"
+	callHistory   control.Method[journal.HistoryQuery, []journal.Change] = "history"
+	callSimilar   control.Method[string, []string]                       = "similar"
+	callSession   control.Method[string, journal.Session]                = "session"
+	callSummarize control.Method[summarizeRequest, none]                 = "summarize"
+	callUsage     control.Method[none, journal.Usage]                    = "usage"
+
+	callCheckpoints      control.Method[none, []journal.Checkpoint] = "checkpoints"
+	callSetCheckpoint    control.Method[string, journal.Checkpoint] = "set checkpoint"
+	callDeleteCheckpoint control.Method[string, none]               = "delete checkpoint"
+
+	callTryLock control.Method[none, bool]                     = "lock recovery"
+	callUnlock  control.Method[none, none]                     = "unlock recovery"
+	callBegin   control.Method[journal.Intent, journal.StepID] = "begin"
+	callFinish  control.Method[finishRequest, none]            = "finish"
+
+	callExpire control.Method[journal.ExpireRequest, journal.Reclaimed] = "expire"
+	callPurge  control.Method[journal.PurgeRequest, journal.Reclaimed]  = "purge"
+	callCheck  control.Method[bool, journal.CheckReport]                = "check"
+)

@@ -1,0 +1,144 @@
+package fusefs
+
+import (
+	"errors"
+	"os"
+
+	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/control"
+	"guardfs/journal"
+)
+
+// serve registers a handler that knows who is calling.
+func serve[In, Out any](d *daemon, method control.Method[In, Out], handle func(*caller.Process, In) (Out, error)) {
+	method.Serve(d.control, func(call control.Call, in In) (Out, error) { return handle(d.callers.Identify(call.Thread), in) })
+}
+
+// serveAnyone registers a handler whose answer is the same for every caller.
+func serveAnyone[In, Out any](d *daemon, method control.Method[In, Out], handle func(In) (Out, error)) {
+	method.Serve(d.control, func(_ control.Call, in In) (Out, error) { return handle(in) })
+}
+
+func (d *daemon) serveHistory() {
+	store := d.store
+	serveAnyone(d, callSteps, func(r pageRequest) ([]journal.Step, error) { return store.Steps(journal.StepID(r.Before), r.Limit) })
+	serveAnyone(d, callChanges, func(r pageRequest) ([]journal.Change, error) { return store.Changes(r.Step, r.Before, r.Limit) })
+	serveAnyone(d, callHistory, store.History)
+	serveAnyone(d, callSimilar, store.Similar)
+	serveAnyone(d, callSession, store.Session)
+	serveAnyone(d, callSummarize, func(r summarizeRequest) (none, error) { return none{}, store.Summarize(r.Step, r.Revision, r.Summary) })
+	serveAnyone(d, callUsage, func(none) (journal.Usage, error) { return store.Usage() })
+	serveAnyone(d, callCheck, store.Check)
+
+	serveAnyone(d, callCheckpoints, func(none) ([]journal.Checkpoint, error) { return store.Checkpoints() })
+	serveAnyone(d, callDeleteCheckpoint, func(name string) (none, error) { return none{}, store.DeleteCheckpoint(name) })
+	serveAnyone(d, callSetCheckpoint, func(name string) (journal.Checkpoint, error) {
+		defer d.callers.EndSteps() // no step may have changes on both sides of the point
+		return store.SetCheckpoint(name)
+	})
+}
+
+func (d *daemon) serveRecovery() {
+	serve(d, callTryLock, func(who *caller.Process, _ none) (bool, error) { return d.callers.TryLockRecovery(who), nil })
+	serve(d, callUnlock, func(who *caller.Process, _ none) (none, error) {
+		d.callers.UnlockRecovery(who)
+		return none{}, nil
+	})
+	serve(d, callBegin, func(who *caller.Process, intent journal.Intent) (journal.StepID, error) {
+		if !d.callers.TryLockRecovery(who) {
+			return 0, errors.New("another restore or undo is running; try again when it is done")
+		}
+		step, err := d.store.StartRecovery(intent, who.Session.ID)
+		if err == nil {
+			d.callers.Recover(who, step, intent.Reverses)
+		}
+		return step, err
+	})
+	serve(d, callFinish, func(who *caller.Process, r finishRequest) (none, error) {
+		d.callers.Recover(who, 0, r.TakenBack)
+		return none{}, d.store.Finish(r.Step, r.TakenBack)
+	})
+}
+
+func (d *daemon) serveUpkeep() {
+	serve(d, callExpire, func(who *caller.Process, r journal.ExpireRequest) (journal.Reclaimed, error) {
+		// A guarded process may only bring forward what the mount would do by itself.
+		if own := journal.ExpireBy(d.callers.Mount().Policy.Retention); d.callers.Guarded(who) && !r.DryRun {
+			if r.MaxAge < journal.RetentionFloor {
+				return journal.Reclaimed{}, ErrGuarded
+			}
+			r = own
+		}
+		return d.destroy(r.MaxAge < journal.RetentionFloor && !r.DryRun, func() (journal.Reclaimed, error) { return d.store.Expire(r) })
+	})
+	serve(d, callPurge, func(who *caller.Process, r journal.PurgeRequest) (journal.Reclaimed, error) {
+		if d.callers.Guarded(who) {
+			return journal.Reclaimed{}, ErrGuarded
+		}
+		return d.destroy(!r.DryRun, func() (journal.Reclaimed, error) { return d.store.Purge(r) })
+	})
+}
+
+// destroy runs an expiry or a purge. If it can reach steps that are still open,
+// they end first, so that no run of writes relies on a version that is gone.
+func (d *daemon) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, error)) (journal.Reclaimed, error) {
+	if reachesOpenSteps {
+		d.callers.EndSteps()
+		defer d.callers.EndSteps()
+	}
+	reclaimed, err := run()
+	if reclaimed.Steps > 0 {
+		d.fs.DropVersions()
+	}
+	return reclaimed, err
+}
+
+func (d *daemon) serveSessions() {
+	serve(d, callStatus, func(who *caller.Process, _ none) (Status, error) {
+		status := Status{
+			PID: os.Getpid(), Since: d.callers.Mount().Start, Policy: who.Session.Policy,
+			Temporary: d.temporary.Load(), AllowOther: d.options.AllowOther, Watching: d.fs.Watching(),
+		}
+		if d.callers.Guarded(who) {
+			status.Session = who.Session.ID
+		}
+		for _, session := range d.callers.Sessions() {
+			status.Sessions = append(status.Sessions, LiveSession{ID: session.ID, Command: session.Command, PID: session.Runner.PID})
+		}
+		return status, nil
+	})
+	serveAnyone(d, callStay, func(none) (none, error) {
+		d.temporary.Store(false)
+		return none{}, nil
+	})
+	serve(d, callJoin, func(who *caller.Process, r joinRequest) (journal.Session, error) {
+		session, err := d.callers.Join(who, r.Args, r.Policy)
+		if err != nil {
+			return journal.Session{}, err
+		}
+		return session.Session, nil
+	})
+	serve(d, callStarted, func(who *caller.Process, pid int) (none, error) {
+		if session := d.callers.SessionOf(who); session != nil {
+			session.SetMain(pid)
+		}
+		return none{}, nil
+	})
+	serve(d, callLeave, func(who *caller.Process, _ none) (none, error) {
+		d.callers.Leave(who)
+		return none{}, nil
+	})
+	// This call stays open for the session's life, and so fails the moment that the daemon dies.
+	callWatch.Serve(d.control, func(call control.Call, _ none) (ended bool, _ error) {
+		session := d.callers.SessionOf(d.callers.Identify(call.Thread))
+		if session == nil {
+			return true, nil
+		}
+		select {
+		case <-session.Ended:
+			return true, nil
+		case <-call.Cancel:
+			return false, nil
+		}
+	})
+}

@@ -1,0 +1,119 @@
+package fusefs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/proc"
+)
+
+// readyMark ends what a background daemon writes to its starter, once the mount answers.
+const readyMark = "\x00ready"
+
+// Start runs this program again with args, which must make it call [Serve] in
+// the background, and returns once the mount answers.
+func Start(args []string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	daemon := exec.Command(program)
+	daemon.Args = append([]string{"guardfs"}, args...)
+	daemon.Dir = "/"
+	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	report, err := daemon.StderrPipe()
+	if err != nil {
+		return err
+	}
+	if err := daemon.Start(); err != nil {
+		return fmt.Errorf("cannot start the daemon: %w", err)
+	}
+	output, _ := io.ReadAll(report)
+	if bytes.HasSuffix(output, []byte(readyMark)) {
+		return errors.Join(report.Close(), daemon.Process.Release())
+	}
+	exit := daemon.Wait()
+	if message := strings.TrimSpace(strings.ReplaceAll("\n"+string(output), "\nguardfs: ", "\n")); message != "" {
+		return errors.New(strings.ReplaceAll(message, "\n", "; "))
+	}
+	return fmt.Errorf("the daemon ended before it had mounted: %w", exit)
+}
+
+// reportReady tells the starter, and sends standard error to the log from now on.
+func reportReady(log *os.File) error {
+	_, err := os.Stderr.WriteString(readyMark)
+	if log == nil {
+		return err
+	}
+	// Opened anew, so that the lock on the log does not outlast Serve.
+	unlocked, openErr := os.OpenFile(proc.Path(os.Getpid(), "fd/"+strconv.Itoa(int(log.Fd()))), os.O_WRONLY|os.O_APPEND, 0)
+	if openErr != nil {
+		return errors.Join(openErr, os.Stderr.Close())
+	}
+	defer unlocked.Close()
+	return errors.Join(err, unix.Dup3(int(unlocked.Fd()), unix.Stderr, 0))
+}
+
+// closeInherited lets go of the starter's pipes and files, which the daemon
+// would otherwise hold open long after it. Go's own are all close-on-exec.
+func closeInherited() {
+	for name := range proc.OpenFiles(os.Getpid()) {
+		fd, _ := strconv.Atoi(name)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// CheckMountable says what stands in the way of mounting the workspace, and how to fix it.
+func CheckMountable(workspace string) error {
+	for _, m := range mounts() {
+		if m.Mountpoint != workspace && (within(m.Mountpoint, workspace) || within(workspace, m.Mountpoint)) {
+			return fmt.Errorf("%s is mounted, and one workspace cannot be mounted inside another; use that one, or `guardfs unmount` it first", m.Mountpoint)
+		}
+	}
+	if workspace == "/" {
+		return errors.New("a mount over / would guard nothing, since no process would enter it; name a folder below it")
+	}
+	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	switch {
+	case errors.Is(err, unix.EACCES):
+		return errors.New("this user may not open /dev/fuse; give it its usual mode: sudo chmod 666 /dev/fuse")
+	case err != nil:
+		return fmt.Errorf("cannot open /dev/fuse: %w; load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN", err)
+	}
+	unix.Close(device)
+	if os.Geteuid() != 0 {
+		_, err = fusermount()
+	}
+	return err
+}
+
+func fusermount() (string, error) {
+	for _, name := range []string{"fusermount3", "/bin/fusermount3"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", errors.New("fusermount3 is missing, and only root can mount without it; install the fuse3 package (Debian, Ubuntu: sudo apt install fuse3)")
+}
+
+func explainMountFailure(workspace string, options MountOptions, err error) error {
+	fix := "you must be able to write in the folder, and fusermount3 must be setuid root and not held back by a sandbox or AppArmor"
+	switch {
+	case os.Geteuid() == 0:
+		fix = "in a container, add --device /dev/fuse --cap-add SYS_ADMIN"
+	case options.AllowOther:
+		fix = "--allow-other needs the line user_allow_other in /etc/fuse.conf"
+	}
+	return fmt.Errorf("cannot mount %s: %s; %s", workspace, strings.TrimSpace(err.Error()), fix)
+}

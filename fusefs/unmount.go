@@ -1,0 +1,137 @@
+package fusefs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A BusyError means that processes still use the mount.
+type BusyError struct {
+	Holders []Process
+}
+
+func (e *BusyError) Error() string { return "the mount is in use" }
+
+// detach unmounts. Lazily, it succeeds even if the mount is in use.
+func detach(workspace string, lazily bool) error {
+	if os.Geteuid() == 0 {
+		flags := unix.UMOUNT_NOFOLLOW
+		if lazily {
+			flags |= unix.MNT_DETACH
+		}
+		return unix.Unmount(workspace, flags)
+	}
+	helper, err := fusermount()
+	if err != nil {
+		return err
+	}
+	flags := "-u"
+	if lazily {
+		flags = "-uz"
+	}
+	command := exec.Command(helper, flags, "--", workspace)
+	command.Dir, command.Env = "/", []string{"LC_ALL=C"}
+	output, err := command.CombinedOutput()
+	if strings.Contains(string(output), "busy") {
+		return unix.EBUSY
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(output)))
+	}
+	return nil
+}
+
+// Unmount ends the mount, and returns once the daemon has let go of the store.
+// The calling process must not be inside the workspace.
+func Unmount(workspace string) error {
+	return unmountUnless(workspace, func() bool { return false })
+}
+
+// UnmountIfIdle unmounts a temporary mount that no session uses any more.
+func UnmountIfIdle(workspace string) error {
+	inUse := func() bool {
+		client, err := connect(workspace)
+		if err != nil {
+			return errors.Is(err, ErrNotMounted)
+		}
+		defer client.Close()
+		return !client.Status.Temporary || len(client.Status.Sessions) > 0
+	}
+	if inUse() {
+		return nil
+	}
+	// A session that joins now holds the mount open, so the kernel settles the race.
+	return unmountUnless(workspace, inUse)
+}
+
+func unmountUnless(workspace string, giveUp func() bool) error {
+	// A command that is just passing through, or the kernel closing a dead process's files, soon lets go.
+	const patience = 500 * time.Millisecond
+	for began, delay := time.Now(), 2*time.Millisecond; ; delay *= 2 {
+		err := detach(workspace, false)
+		switch {
+		case err == nil || mountAt(workspace) == nil:
+			awaitDaemonExit(workspace)
+			return nil
+		case !errors.Is(err, unix.EBUSY):
+			return fmt.Errorf("cannot unmount %s: %w", workspace, err)
+		case giveUp():
+			return nil
+		case time.Since(began) > patience:
+			return &BusyError{Holders: Holders(workspace)}
+		}
+		time.Sleep(delay)
+	}
+}
+
+func awaitDaemonExit(workspace string) {
+	root, err := unix.Open(workspace, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(root)
+	for began := time.Now(); time.Since(began) < daemonPatience && mountAt(workspace) == nil && daemonRuns(root); {
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// clearStale removes the mount that a dead daemon left.
+func clearStale(workspace string) error {
+	// A `guardfs run` holds the mount until it has stopped its command. Detaching
+	// before that would let the command's absolute paths reach the real folder.
+	const patience = 3 * time.Second
+	for began := time.Now(); isStale(workspace); time.Sleep(10 * time.Millisecond) {
+		err := detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience)
+		if err != nil && !errors.Is(err, unix.EBUSY) && isStale(workspace) {
+			return fmt.Errorf("the daemon for %s has died, and its mount cannot be cleared: %w; run `fusermount3 -uz` on it", workspace, err)
+		}
+	}
+	return nil
+}
+
+func isStale(workspace string) bool {
+	client, err := connect(workspace)
+	if err == nil {
+		client.Close()
+	}
+	return disconnected(err)
+}
+
+func disconnected(err error) bool {
+	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
+}
+
+func anyRunHolds(workspace string) bool {
+	for _, holder := range Holders(workspace) {
+		if holder.guards {
+			return true
+		}
+	}
+	return false
+}
