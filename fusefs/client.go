@@ -10,7 +10,6 @@ import (
 	"guardfs/fusefs/internal/control"
 	"guardfs/fusefs/internal/guard"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // ErrNotMounted means that no guardfs mount covers the workspace.
@@ -144,7 +143,7 @@ func (c *Client) LockRecovery() (err error) {
 // Begin implements [journal.Journal].
 func (c *Client) Begin(intent journal.Intent) (journal.StepID, journal.Editor, error) {
 	step, err := callBegin.Call(c.conn, intent)
-	return step, plainEditor{}, err
+	return step, journal.Plain{}, err // the mount does the keeping
 }
 
 // Finish implements [journal.Journal].
@@ -165,21 +164,4 @@ func (c *Client) Purge(request journal.PurgeRequest) (journal.Reclaimed, error) 
 // Check implements [journal.Journal].
 func (c *Client) Check(repair bool) (journal.CheckReport, error) {
 	return callCheck.Call(c.conn, repair)
-}
-
-// plainEditor works through the mount like any tool, and leaves the keeping to it.
-type plainEditor struct{}
-
-func (plainEditor) Create(_ disk.Place, _ uint32, create func() error) error { return create() }
-
-func (plainEditor) Overwrite(_ disk.Place, write func() error) error { return write() }
-
-func (plainEditor) SetAttrs(_ disk.Place, set func() error) error { return set() }
-
-func (plainEditor) Remove(at disk.Place, isDir bool) error { return disk.Remove(at, isDir) }
-
-func (plainEditor) Rename(from, to disk.Place, flags uint) error { return disk.Rename(from, to, flags) }
-
-func (plainEditor) Link(from, at disk.Place) error {
-	return unix.Linkat(from.Dir, from.Name, at.Dir, at.Name, 0)
 }

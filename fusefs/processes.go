@@ -22,8 +22,8 @@ type Process struct {
 	// Shares names a file that it has locked, or mapped for writing. A second
 	// view of such a file, a database say, can corrupt it.
 	Shares string
-	// Ancestor means that the calling process descends from it.
-	Ancestor bool
+	// Own means that the calling process descends from it, or is in one pipeline with it.
+	Own bool
 
 	guards bool // it is a `guardfs run`
 }
@@ -55,7 +55,7 @@ func survey(workspace string, throughMount bool) (found []Process) {
 		}
 		found = append(found, Process{
 			PID: stat.PID, Command: caller.Label(args), Shares: shares, guards: own && slices.Contains(args, "run"),
-			Ancestor: slices.ContainsFunc(above, func(a proc.Stat) bool { return a.PID == stat.PID }),
+			Own: stat.Group == unix.Getpgrp() || slices.ContainsFunc(above, func(a proc.Stat) bool { return a.PID == stat.PID }),
 		})
 	}
 	return found

@@ -36,6 +36,8 @@ type Finding struct {
 type CheckReport struct {
 	Steps, Versions int
 	Findings        []Finding
+	// Rebuilt means that opening the store replaced its journal.
+	Rebuilt bool
 }
 
 // Check implements [Journal].
@@ -45,7 +47,7 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 	if err := s.db.Verify(); err != nil {
 		return CheckReport{}, fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
 	}
-	a := audit{Store: s, repair: repair}
+	a := audit{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
 	s.mu.Lock()
 	a.below = s.nextSeq
 	for seq := range s.inFlight {

@@ -56,16 +56,40 @@ func (e storeEditor) Rename(from, to disk.Place, flags uint) error {
 }
 
 func (e storeEditor) Overwrite(at disk.Place, write func() error) error {
-	return e.modify(OpOverwrite, at, write)
+	return e.modify(OpOverwrite, at, false, write)
 }
 
-func (e storeEditor) SetAttrs(at disk.Place, set func() error) error {
-	return e.modify(OpSetAttrs, at, set)
+func (e storeEditor) SetAttrs(at disk.Place, xattrs bool, set func() error) error {
+	return e.modify(OpSetAttrs, at, xattrs, set)
 }
 
-func (e storeEditor) modify(op Op, at disk.Place, act func() error) error {
+func (e storeEditor) modify(op Op, at disk.Place, xattrs bool, act func() error) error {
 	return withEntry(at, func(fd int) error {
-		_, err := e.recorder.Modify(op, File{FD: fd, Path: at.Path}, act)
+		_, err := e.recorder.Modify(op, File{FD: fd, Path: at.Path, SetsXattrs: xattrs}, act)
 		return err
 	})
+}
+
+// Plain is the Editor that keeps nothing itself. It is for working through a
+// mount, which does, or outside any workspace.
+type Plain struct{}
+
+// Create implements [Editor].
+func (Plain) Create(_ disk.Place, _ uint32, create func() error) error { return create() }
+
+// Overwrite implements [Editor].
+func (Plain) Overwrite(_ disk.Place, write func() error) error { return write() }
+
+// SetAttrs implements [Editor].
+func (Plain) SetAttrs(_ disk.Place, _ bool, set func() error) error { return set() }
+
+// Remove implements [Editor].
+func (Plain) Remove(at disk.Place, isDir bool) error { return disk.Remove(at, isDir) }
+
+// Rename implements [Editor].
+func (Plain) Rename(from, to disk.Place, flags uint) error { return disk.Rename(from, to, flags) }
+
+// Link implements [Editor].
+func (Plain) Link(from, at disk.Place) error {
+	return unix.Linkat(from.Dir, from.Name, at.Dir, at.Name, 0)
 }

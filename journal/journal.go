@@ -60,7 +60,7 @@ type Editor interface {
 	Remove(at disk.Place, isDir bool) error
 	Rename(from, to disk.Place, flags uint) error
 	Overwrite(at disk.Place, write func() error) error
-	SetAttrs(at disk.Place, set func() error) error
+	SetAttrs(at disk.Place, xattrs bool, set func() error) error
 }
 
 // An Intent describes a recovery that is about to start.

@@ -152,17 +152,15 @@ func (r Recorder) Rename(from, to disk.Place, target int, flags uint) (quarantin
 	if err := r.Store.perform(change, e); err != nil {
 		return false, err
 	}
-	if ref := change.ref(); ref.gitIndex != "" {
-		r.Store.Settle(ref, moved)
-	}
 	return quarantined, nil
 }
 
 // A File is an open file that is about to change in place.
 type File struct {
-	FD       int
-	Path     string
-	Nameless bool // see Change.Nameless
+	FD   int
+	Path string
+	// See Change for these two.
+	Nameless, SetsXattrs bool
 	// CopyAnyway keeps a version for an append too, so that undoing it needs nothing else.
 	CopyAnyway bool
 }
@@ -171,7 +169,7 @@ type File struct {
 // of attribute changes (OpSetAttrs). The run may go on, with [Store.Settle].
 func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
-	change.Nameless = file.Nameless
+	change.Nameless, change.SetsXattrs = file.Nameless, file.SetsXattrs
 	var err error
 	if change.Before, err = r.Store.describe(file.FD, file.Path); err != nil {
 		return Ref{}, err

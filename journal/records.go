@@ -61,6 +61,8 @@ type Change struct {
 
 	// Nameless means that the file had lost the name Path, and lived on under another.
 	Nameless bool `cbor:"14,keyasint,omitempty"`
+	// SetsXattrs means that the change is to extended attributes, of which After says nothing.
+	SetsXattrs bool `cbor:"15,keyasint,omitempty"`
 }
 
 // An Outcome is how a change left a file. Undo compares it with the file today.

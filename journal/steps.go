@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )
@@ -146,6 +147,10 @@ func (s *Store) Begin(intent Intent) (StepID, Editor, error) {
 func (s *Store) Finish(id StepID, takenBack []StepID) error {
 	finished, err := FindStep(s, id)
 	if err != nil {
+		return err
+	}
+	// No step counts as restored while a power cut could still empty its files.
+	if err := errors.Join(fault.At("finish"), s.versions.SyncAll()); err != nil {
 		return err
 	}
 	for _, target := range takenBack {

@@ -30,6 +30,7 @@ type Store struct {
 	db              *kv.DB
 	versions        *quarantine.Quarantine
 	space           *space.Budget
+	rebuilt         bool
 
 	// loans is held for writing while a file has a mode that is not its own.
 	loans sync.RWMutex
@@ -115,7 +116,7 @@ func (s *Store) open(workspace int, options Options) (err error) {
 
 	err = s.openJournal(crashed, options.Rebuild)
 	if errors.Is(err, ErrDamaged) && options.Rebuild {
-		err = s.rebuild()
+		s.rebuilt, err = true, s.rebuild()
 	}
 	return err
 }

@@ -189,7 +189,7 @@ func (fs *FS) RemoveXAttr(_ <-chan struct{}, in *fuse.InHeader, name string) fus
 
 func (fs *FS) changeXAttr(in *fuse.InHeader, change func(path string) error) fuse.Status {
 	return fs.begin(in).modify(in.NodeId, nameOnly, func(fd int, _ *disk.Stat) edit {
-		return edit{from: noBytes, act: func() error {
+		return edit{from: noBytes, xattrs: true, act: func() error {
 			unlent := fs.Store.Unlent() // an ACL sets the mode
 			unlent.Lock()
 			defer unlent.Unlock()

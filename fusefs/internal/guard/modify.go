@@ -30,6 +30,8 @@ type run struct {
 	by   *caller.Process
 	// mapped means that by was found to be the process with a memory map of the file.
 	mapped bool
+	// xattrs means that its record is marked as setting extended attributes.
+	xattrs bool
 	// floor is the offset below which the old bytes have not been kept.
 	floor       int64
 	began, last time.Time
@@ -42,6 +44,7 @@ type run struct {
 type edit struct {
 	from    int64 // the first offset that it changes, or noBytes
 	shrinks bool
+	xattrs  bool
 	grows   int64 // the most disk space that it takes
 	act     func() error
 }
@@ -136,7 +139,7 @@ func (w *run) extend(who *caller.Process, step journal.StepID, e edit, size int6
 			return false
 		}
 		w.by, w.floor = who, size
-	case e.from < w.floor:
+	case e.from < w.floor, e.xattrs && w.floor == noBytes && !w.xattrs:
 		return false
 	case e.from < size && now.Sub(w.began) >= runPause<<w.breaks && (e.shrinks || size <= smallFile && now.Sub(w.last) >= runPause):
 		return false // it is about to replace what it wrote a while ago
@@ -160,8 +163,8 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 	}
 	t.Scratch = t.Scratch && !t.regenerable
 	previous, now := n.writing, time.Now()
-	next := &run{step: t.Step, by: r.who, began: now, last: now}
-	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root}
+	next := &run{step: t.Step, by: r.who, began: now, last: now, xattrs: e.xattrs}
+	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs}
 	op := journal.OpOverwrite
 	switch {
 	case e.from == noBytes:

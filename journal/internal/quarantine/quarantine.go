@@ -254,3 +254,6 @@ func (q *Quarantine) Commit() error {
 	}
 	return unix.Fsync(q.dir)
 }
+
+// SyncAll flushes the whole file system, the workspace's data included.
+func (q *Quarantine) SyncAll() error { return unix.Syncfs(q.dir) }

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/journal"
+)
+
+// Flags that several verbs share. Each verb needs an instance of its own.
+
+func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON"} }
+
+func dryRunFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "dry-run", Usage: "say what would be done, and do nothing"}
+}
+
+func forceFlag(usage string) cli.Flag { return &cli.BoolFlag{Name: "force", Usage: usage} }
+
+// flagsFirst moves a verb's flags ahead of its arguments, where the parser
+// looks for them. What follows `--`, or run's command, stays as it is.
+func flagsFirst(app *cli.App, args []string) []string {
+	at := 1
+	for at < len(args) && strings.HasPrefix(args[at], "-") {
+		if at++; takesValue(app.Flags, args[at-1]) {
+			at++
+		}
+	}
+	if at >= len(args) {
+		return args
+	}
+	verb := app.Command(args[at])
+	if verb == nil {
+		return args
+	}
+	flags, operands := slices.Clone(args[:at+1]), []string{"--"}
+	for rest := args[at+1:]; len(rest) > 0; rest = rest[1:] {
+		switch arg := rest[0]; {
+		case arg == "--":
+			return slices.Concat(flags, operands, rest[1:])
+		case arg != "-" && strings.HasPrefix(arg, "-"):
+			if flags = append(flags, arg); takesValue(verb.Flags, arg) {
+				if rest = rest[1:]; len(rest) == 0 {
+					return flags // the parser reports the missing value
+				}
+				flags = append(flags, rest[0])
+			}
+		case verb.Name == "run":
+			return slices.Concat(flags, operands, rest)
+		default:
+			operands = append(operands, arg)
+		}
+	}
+	return append(flags, operands...)
+}
+
+func takesValue(flags []cli.Flag, arg string) bool {
+	return slices.ContainsFunc(flags, func(flag cli.Flag) bool {
+		_, isSwitch := flag.(*cli.BoolFlag)
+		return !isSwitch && slices.Contains(flag.Names(), strings.TrimLeft(arg, "-"))
+	})
+}
+
+// atMost fails if a verb has more arguments than it takes.
+func atMost(c *cli.Context, count int) error {
+	if c.NArg() > count {
+		return usageError(c, fmt.Errorf("unexpected argument %s", quote(c.Args().Get(count))), true)
+	}
+	return nil
+}
+
+func parseStep(text string) (journal.StepID, error) {
+	number, err := strconv.ParseUint(text, 10, 63)
+	if err != nil || number == 0 {
+		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", quote(text))
+	}
+	return journal.StepID(number), nil
+}
+
+// nonEmpty fails if a flag was given as "", which an unset shell variable does.
+// Reading that as no flag at all would act on something else.
+func nonEmpty(c *cli.Context, names ...string) error {
+	for _, name := range names {
+		if c.IsSet(name) && c.String(name) == "" {
+			return usageError(c, fmt.Errorf("--%s needs a value", name), true)
+		}
+	}
+	return nil
+}

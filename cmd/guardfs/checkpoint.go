@@ -1,0 +1,70 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+func checkpointVerb() *cli.Command {
+	return &cli.Command{
+		Name: "checkpoint", Usage: "name this moment, to undo back to it; with no name, list the checkpoints", ArgsUsage: "[NAME]",
+		Description: "No step after a checkpoint expires until it is deleted. Using a name again moves it.\n\n" +
+			"Example: guardfs checkpoint clean; ...; guardfs undo --since clean",
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "delete", Usage: "delete the checkpoint"}, jsonFlag()},
+		Action: action(1, checkpoint),
+	}
+}
+
+type checkpointJSON struct {
+	Name     string         `json:"name"`
+	Time     time.Time      `json:"time"`
+	NextStep journal.StepID `json:"next_step"`
+}
+
+func checkpoint(in *invocation) error {
+	name := in.Args().First()
+	switch {
+	case in.Bool("delete"):
+		return in.withJournal(journal.Options{}, func(j journal.Journal) error {
+			err := j.DeleteCheckpoint(name)
+			if errors.Is(err, journal.ErrNotFound) {
+				return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", quote(name))
+			}
+			return err
+		})
+	case !in.Args().Present():
+		return in.withJournal(journal.Options{}, func(j journal.Journal) error {
+			checkpoints, err := j.Checkpoints()
+			slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
+			for _, c := range checkpoints {
+				err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", when(c.Time.Time()), c.NextStep, quote(c.Name))))
+			}
+			return err
+		})
+	}
+	if err := restore.CheckCheckpointName(name); err != nil {
+		return err
+	}
+	return in.withJournal(journal.Options{Create: true}, func(j journal.Journal) error {
+		c, err := j.SetCheckpoint(name)
+		if err != nil {
+			return err
+		}
+		return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s", quote(name), in.again("undo --since %s", quote(name))))
+	})
+}
+
+func (in *invocation) printCheckpoint(c journal.Checkpoint, text string) error {
+	if in.wantsJSON() {
+		return in.printJSON(checkpointJSON{c.Name, c.Time.Time(), c.NextStep})
+	}
+	_, err := fmt.Fprintln(in.out, text)
+	return err
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/journal"
+)
+
+func fsckVerb() *cli.Command {
+	return &cli.Command{
+		Name: "fsck", Usage: "check the journal against the kept files, both ways",
+		Description: "Example: guardfs fsck --repair",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "repair", Usage: "adopt files that have no record, and rebuild a journal that is lost or damaged"},
+			jsonFlag(),
+		},
+		Action: action(0, func(in *invocation) error {
+			return in.withJournal(journal.Options{Rebuild: in.Bool("repair")}, in.fsck)
+		}),
+	}
+}
+
+var problemTexts = map[journal.Problem]struct{ found, repaired string }{
+	journal.ProblemMissing:  {"its version is missing", "marked as lost"},
+	journal.ProblemAltered:  {"its version is not as recorded", "recorded as it is now"},
+	journal.ProblemOrphan:   {"its version has no record", "adopted"},
+	journal.ProblemLeftover: {"purged versions are still there", "removed"},
+	journal.ProblemStranger: {"is in the quarantine but is no version; move it out", ""},
+}
+
+type findingJSON struct {
+	Problem journal.Problem `json:"problem"`
+	Step    journal.StepID  `json:"step,omitempty"`
+	pathJSON
+	Repaired bool `json:"repaired"`
+}
+
+func (in *invocation) fsck(j journal.Journal) error {
+	report, err := j.Check(in.Bool("repair"))
+	if _, mounted := j.(*fusefs.Client); mounted && errors.Is(err, journal.ErrDamaged) {
+		return fmt.Errorf("%w; `guardfs unmount` first", err)
+	}
+	if err != nil {
+		return err
+	}
+	open := 0
+	for _, finding := range report.Findings {
+		if !finding.Repaired {
+			open++
+		}
+	}
+	if in.wantsJSON() {
+		err = in.printJSON(struct {
+			Steps    int           `json:"steps"`
+			Versions int           `json:"versions"`
+			Rebuilt  bool          `json:"rebuilt"`
+			Findings []findingJSON `json:"findings"`
+		}{report.Steps, report.Versions, report.Rebuilt, convert(report.Findings, func(f journal.Finding) findingJSON {
+			return findingJSON{f.Problem, f.Step, pathToJSON(f.Path), f.Repaired}
+		})})
+	} else {
+		in.printFindings(report)
+	}
+	switch {
+	case err != nil || open == 0:
+		return err
+	case in.Bool("repair"):
+		return fmt.Errorf("%s left that only you can judge", count(open, "problem"))
+	}
+	return fmt.Errorf("found %s; `%s` mends what can be mended", count(open, "problem"), in.again("fsck --repair"))
+}
+
+func (in *invocation) printFindings(report journal.CheckReport) {
+	if report.Rebuilt {
+		fmt.Fprintln(in.out, "rebuilt the journal from the quarantine: every kept file can be restored, but commands, checkpoints, moves and empty folders are not known")
+	}
+	for _, finding := range report.Findings {
+		text := problemTexts[finding.Problem]
+		switch {
+		case finding.Problem == journal.ProblemStranger:
+			fmt.Fprintf(in.out, "%s %s\n", quote(finding.Path), text.found)
+		case finding.Repaired:
+			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.show(finding.Path), text.found, text.repaired)
+		default:
+			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.show(finding.Path), text.found)
+		}
+	}
+	fmt.Fprintf(in.out, "checked %s and %s: %s\n", count(report.Steps, "step"), count(report.Versions, "version"), count(len(report.Findings), "problem"))
+}

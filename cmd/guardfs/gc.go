@@ -1,0 +1,76 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+func gcVerb() *cli.Command {
+	return &cli.Command{
+		Name: "gc", Usage: "expire the steps that are past the retention limits, as a mount does by itself",
+		Description: "Example: guardfs gc --older-than 7d --dry-run",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "older-than", Usage: "expire steps older than `AGE` (7d, 2h, 0s), in place of the configured age"},
+			dryRunFlag(), jsonFlag(),
+		},
+		Action: action(0, gc),
+	}
+}
+
+type reclaimedJSON struct {
+	DryRun          bool  `json:"dry_run"`
+	Steps           int   `json:"steps"`
+	Versions        int   `json:"versions,omitempty"`
+	Bytes           int64 `json:"bytes"`
+	QuarantineBytes int64 `json:"quarantine_bytes"`
+}
+
+func (in *invocation) printReclaimedJSON(r journal.Reclaimed) error {
+	return in.printJSON(reclaimedJSON{in.Bool("dry-run"), r.Steps, r.Versions, r.Bytes, r.Held})
+}
+
+func gc(in *invocation) error {
+	age, valid := restore.ParseAge(in.String("older-than"))
+	if in.IsSet("older-than") && !valid {
+		return usageError(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", quote(in.String("older-than"))), true)
+	}
+	if in.IsSet("older-than") && age < journal.RetentionFloor && !in.Bool("dry-run") {
+		if err := in.personOnly(); err != nil {
+			return err
+		}
+	}
+	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
+		effective, err := in.policyOf(j)
+		if err != nil {
+			return err
+		}
+		request := journal.ExpireBy(effective.Retention)
+		if request.DryRun = in.Bool("dry-run"); in.IsSet("older-than") {
+			request.MaxAge = age
+		}
+		reclaimed, err := j.Expire(request)
+		if err != nil {
+			return err
+		}
+		if reclaimed.PinnedBy != "" {
+			name := quote(reclaimed.PinnedBy)
+			notify(fmt.Sprintf("checkpoint %s holds on to the steps after it; `%s` lets them go", name, in.again("checkpoint --delete %s", name)))
+		}
+		for _, warning := range spaceWarnings(journal.Usage{Bytes: reclaimed.Held, Free: lowSpace}, effective) {
+			notify(warning)
+		}
+		if in.wantsJSON() {
+			return in.printReclaimedJSON(reclaimed)
+		}
+		format := "expired %s and freed %s; the quarantine holds %s\n"
+		if request.DryRun {
+			format = "would expire %s and free %s, leaving %s in the quarantine\n"
+		}
+		_, err = fmt.Fprintf(in.out, format, count(reclaimed.Steps, "step"), size(reclaimed.Bytes), size(reclaimed.Held))
+		return err
+	})
+}

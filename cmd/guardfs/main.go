@@ -1,0 +1,91 @@
+// Command guardfs is undo for anything that a coding agent, or any tool, does to a folder.
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/restore"
+)
+
+// The exit codes.
+const (
+	exitError    = 1
+	exitBlocked  = 2
+	exitConflict = 3 // or anything else that needs a person
+)
+
+// An exit ends the program with a code, and with a message if it has one.
+type exit struct {
+	code int
+	err  error
+}
+
+func (e exit) Error() string {
+	if e.err == nil {
+		return ""
+	}
+	return e.err.Error()
+}
+
+func main() {
+	out := bufio.NewWriter(os.Stdout)
+	app := newApp(out)
+	err := app.Run(flagsFirst(app, os.Args))
+	if flushErr := out.Flush(); err == nil {
+		err = flushErr
+	}
+	if err == nil {
+		return
+	}
+	if message := err.Error(); message != "" {
+		notify(message)
+	}
+	os.Exit(exitCode(err))
+}
+
+func exitCode(err error) int {
+	var explicit exit
+	switch {
+	case errors.As(err, &explicit):
+		return explicit.code
+	case errors.Is(err, fusefs.ErrGuarded), errors.Is(err, restore.ErrProtected):
+		return exitBlocked
+	}
+	return exitError
+}
+
+func newApp(out *bufio.Writer) *cli.App {
+	app := &cli.App{
+		Name:  "guardfs",
+		Usage: "undo for anything that a coding agent, or any tool, does to a folder",
+		Flags: []cli.Flag{&cli.StringFlag{Name: "C", Usage: "act as if started in `DIR`"}},
+		Commands: []*cli.Command{
+			runVerb(), mountVerb(), unmountVerb(), statusVerb(),
+			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(),
+			gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
+		},
+		Writer:         out,
+		ExitErrHandler: func(*cli.Context, error) {}, // main decides the code
+		OnUsageError:   usageError,
+		Action: func(c *cli.Context) error {
+			if !c.Args().Present() {
+				return errors.Join(cli.ShowAppHelp(c), exit{code: exitError})
+			}
+			return fmt.Errorf("%s is not a verb; `guardfs help` lists them", quote(c.Args().First()))
+		},
+	}
+	for _, verb := range app.Commands {
+		verb.OnUsageError, verb.HideHelpCommand = usageError, true // a file may be called "help"
+	}
+	return app
+}
+
+func usageError(c *cli.Context, err error, _ bool) error {
+	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
+}

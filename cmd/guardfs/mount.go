@@ -1,0 +1,138 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+)
+
+func mountVerb() *cli.Command {
+	return &cli.Command{
+		Name: "mount", Usage: "guard a workspace until it is unmounted", ArgsUsage: "[DIR]",
+		Description: "Example: guardfs mount && cd .",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "foreground", Usage: "be the daemon, until interrupted"},
+			&cli.BoolFlag{Name: "allow-other", Usage: "let other users in, with the rights that they have on disk"},
+			forceFlag("mount although a process has a file inside locked or mapped"),
+			jsonFlag(),
+			&cli.BoolFlag{Name: "daemon", Hidden: true},
+			&cli.BoolFlag{Name: "temporary", Hidden: true},
+		},
+		Action: placed(1, mount),
+	}
+}
+
+// nameWorkspace takes the verb's argument for the workspace, or else finds it.
+func (in *invocation) nameWorkspace() (err error) {
+	if !in.Args().Present() {
+		in.workspace, err = fusefs.Find(in.dir)
+		return err
+	}
+	in.workspace, err = in.folder(in.Args().First())
+	return err
+}
+
+func mount(in *invocation) error {
+	if err := in.nameWorkspace(); err != nil {
+		return err
+	}
+	options := fusefs.MountOptions{AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon")}
+	if options.Background {
+		return fusefs.Serve(in.workspace, options, notify)
+	}
+	if in.Bool("foreground") {
+		if client, err := fusefs.Connect(in.workspace, notify); !errors.Is(err, fusefs.ErrNotMounted) {
+			if err == nil {
+				err = fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", quote(in.workspace), client.Status.PID)
+			}
+			return err
+		}
+		if err := in.checkBypassers(false); err != nil {
+			return err
+		}
+		return fusefs.Serve(in.workspace, options, notify)
+	}
+	client, err := in.connectOrMount(options)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if options.AllowOther && !client.Status.AllowOther {
+		return fmt.Errorf("%s is mounted already, without --allow-other; `guardfs unmount` it first", quote(in.workspace))
+	}
+	if err := client.Stay(); err != nil {
+		return err
+	}
+	if in.wantsJSON() {
+		return in.printJSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
+	}
+	fmt.Fprintf(in.out, "guarding %s\n", quote(in.workspace))
+	return nil
+}
+
+type mountJSON struct {
+	Workspace string `json:"workspace"`
+	Mounted   bool   `json:"mounted"`
+	PID       int    `json:"pid,omitempty"`
+}
+
+// connectOrMount joins the workspace's mount, and starts a daemon if it has none.
+func (in *invocation) connectOrMount(options fusefs.MountOptions) (*fusefs.Client, error) {
+	args := []string{"mount", "--daemon"}
+	if options.AllowOther {
+		args = append(args, "--allow-other")
+	}
+	if options.Temporary {
+		args = append(args, "--temporary")
+	}
+	// Another run may take its mount down between our starting and our joining it.
+	for attempt := 0; ; attempt++ {
+		client, err := fusefs.Connect(in.workspace, notify)
+		if errors.Is(err, fusefs.ErrNotMounted) {
+			err = fusefs.CheckMountable(in.workspace)
+		}
+		if err == nil && attempt == 0 {
+			// A shell that calls `run` is no bypasser worth a word: the command enters afresh.
+			if err = in.checkBypassers(options.Temporary); err != nil && client != nil {
+				client.Close()
+			}
+		}
+		switch {
+		case err != nil:
+			return nil, err
+		case client != nil:
+			return client, nil
+		case attempt == 20:
+			return nil, errors.New("the workspace was unmounted each time that it came up; try again")
+		}
+		if err := fusefs.Start(append(args, "--", in.workspace)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// checkBypassers deals with the processes that were inside before the mount, and so work beneath it.
+func (in *invocation) checkBypassers(exceptCallers bool) error {
+	bypassers := fusefs.Bypassers(in.workspace)
+	for _, process := range bypassers {
+		if process.Shares != "" && !in.Bool("force") {
+			return exit{exitConflict, fmt.Errorf("%s has %s locked or mapped, and would not share its locks with anything behind the mount; stop it first, or pass --force",
+				describeProcesses([]fusefs.Process{process}), quote(process.Shares))}
+		}
+	}
+	if exceptCallers {
+		bypassers = slices.DeleteFunc(bypassers, func(p fusefs.Process) bool { return p.Own })
+	}
+	if len(bypassers) > 0 {
+		notify(bypassHint(bypassers))
+	}
+	return nil
+}
+
+func bypassHint(bypassers []fusefs.Process) string {
+	return "inside from before the mount, and so not guarded until `cd .` or a restart: " + describeProcesses(bypassers)
+}

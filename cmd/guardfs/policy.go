@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/policy"
+)
+
+func policyVerb() *cli.Command {
+	return &cli.Command{
+		Name: "policy", Usage: "print the policy of this session, or outside one, that of the next",
+		Description: "Example: guardfs policy --json",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      action(0, showPolicy),
+	}
+}
+
+func showPolicy(in *invocation) error {
+	var frozen *policy.Policy
+	inSession := false
+	if client, err := fusefs.Connect(in.workspace, notify); err == nil {
+		frozen, inSession = client.Status.Policy, client.Status.Session != ""
+		client.Close()
+	} else if !errors.Is(err, fusefs.ErrNotMounted) {
+		return err
+	}
+	effective := frozen
+	if !inSession {
+		var err error
+		if effective, err = policy.Load(in.workspace); err != nil {
+			return err
+		}
+	}
+	if frozen != nil && describeRules(frozen) != describeRules(effective) {
+		notify("the mount keeps the policy that it started with; unmount and mount again to apply this one everywhere")
+	}
+	if in.wantsJSON() {
+		return in.printJSON(effective)
+	}
+	fmt.Fprint(in.out, describeRules(effective))
+	for _, source := range effective.Sources {
+		note := ""
+		if !source.Trusted && source.Scope == "workspace" {
+			note = "  (not trusted: it can only tighten)"
+		}
+		fmt.Fprintf(in.out, "%-12s %s%s\n", "read", quote(source.Path), note)
+	}
+	for _, setting := range effective.Withheld {
+		fmt.Fprintf(in.out, "%-12s %s, until `guardfs trust`\n", "withheld", describeWithheld(setting))
+	}
+	return nil
+}
+
+func describeRules(p *policy.Policy) string {
+	var text strings.Builder
+	class := func(class policy.Class, builtIn string, patterns []string) {
+		fmt.Fprintf(&text, "%-12s %s\n", class, strings.Join(append([]string{builtIn}, convert(patterns, quote)...), ", "))
+	}
+	class(policy.Protect, policy.StoreName, p.Protect)
+	class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
+	class(policy.Keep, "everything else", p.Keep)
+	fmt.Fprintf(&text, "%-12s %s, up to %s\n", "retention", count(p.Retention.Days, "day"), size(p.Retention.MaxBytes))
+	return text.String()
+}
+
+func describeWithheld(setting policy.Withheld) string {
+	return printable(fmt.Sprintf("%s = %s (line %d)", setting.Key, setting.Value, setting.Line))
+}

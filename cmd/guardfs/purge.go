@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/term"
+
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+func purgeVerb() *cli.Command {
+	return &cli.Command{
+		Name: "purge", Usage: "destroy every kept version of some paths, for good", ArgsUsage: "PATH...",
+		Description: "The files in the workspace are not touched.\n\nExample: guardfs purge .env",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "all", Usage: "everything in the quarantine"},
+			&cli.BoolFlag{Name: "yes", Usage: "do not ask"},
+			dryRunFlag(), jsonFlag(),
+		},
+		Action: action(-1, purge),
+	}
+}
+
+func purge(in *invocation) error {
+	if in.Bool("all") == in.Args().Present() {
+		return usageError(in.Context, errors.New("name the paths to purge, or pass --all"), true)
+	}
+	if err := in.personOnly(); err != nil {
+		return err
+	}
+	request := journal.PurgeRequest{All: in.Bool("all"), DryRun: in.Bool("dry-run") || !in.Bool("yes")}
+	var reclaimed journal.Reclaimed
+	send := func(j journal.Journal) (err error) {
+		if request.Paths, err = in.paths(j); err != nil {
+			return err
+		}
+		if reclaimed, err = j.Purge(request); err == nil && !request.All && reclaimed.Versions == 0 {
+			err = in.explainNothingKept(restore.NothingKept(j, request.Paths[0]))
+		}
+		return err
+	}
+	// The store is not held while the person thinks.
+	if err := in.withJournal(journal.Options{}, send); err != nil {
+		return err
+	}
+	if request.DryRun && !in.Bool("dry-run") {
+		if err := confirm("destroy " + in.describePurge(reclaimed) + " for good"); err != nil {
+			return err
+		}
+		request.DryRun = false
+		if err := in.withJournal(journal.Options{}, send); err != nil {
+			return err
+		}
+	}
+	if in.wantsJSON() {
+		return in.printReclaimedJSON(reclaimed)
+	}
+	verb := "destroyed"
+	if request.DryRun {
+		verb = "would destroy"
+	}
+	_, err := fmt.Fprintln(in.out, verb, in.describePurge(reclaimed))
+	return err
+}
+
+func (in *invocation) describePurge(r journal.Reclaimed) string {
+	if in.Bool("all") {
+		return fmt.Sprintf("all that %s kept (%s)", count(r.Steps, "step"), size(r.Bytes))
+	}
+	return fmt.Sprintf("%s (%s), among them of %s", count(r.Versions, "version"), size(r.Bytes), strings.Join(convert(r.Paths, in.show), ", "))
+}
+
+func confirm(what string) error {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return exit{exitConflict, fmt.Errorf("this would %s; pass --yes to go ahead", what)}
+	}
+	fmt.Fprintf(os.Stderr, "%s? [y/N] ", what)
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+		return exit{exitConflict, errors.New("nothing was purged")}
+	}
+	return nil
+}

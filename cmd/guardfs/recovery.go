@@ -1,0 +1,183 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs"
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
+)
+
+// A recovery is what undo, redo and restore differ in.
+type recovery struct {
+	plan func(journal.Journal, restore.Options) (*restore.Plan, error)
+	// did and would introduce the steps in the report.
+	did, would string
+}
+
+// recover plans, applies unless told or obliged not to, and reports.
+func (in *invocation) recover(r recovery) error {
+	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
+		effective, err := in.policyOf(j)
+		if err != nil {
+			// The file may be the very thing that needs to be brought back.
+			notify(err.Error() + "; going on with the default policy")
+			effective = policy.Default()
+		}
+		if err := j.LockRecovery(); err != nil {
+			return err
+		}
+		command := fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...))
+		plan, err := r.plan(j, restore.Options{Force: in.Bool("force"), Command: command, Policy: effective})
+		if err != nil {
+			return in.explainNothingKept(err)
+		}
+		var result restore.Result
+		applies := !in.Bool("dry-run") && !plan.Refuses()
+		if applies {
+			if result, err = plan.Apply(); err != nil {
+				return explainFailure(result, err)
+			}
+		}
+		if in.wantsJSON() {
+			err = in.printJSON(recoveryToJSON(plan, result, applies))
+		} else {
+			in.printRecovery(r, plan, result)
+		}
+		if err != nil || len(plan.Unresolved()) == 0 {
+			return err
+		}
+		return in.explainConflicts(plan)
+	})
+}
+
+func explainFailure(result restore.Result, err error) error {
+	if result.Step == 0 {
+		return err
+	}
+	remedy := "remove the cause"
+	if errors.Is(err, unix.ENOSPC) {
+		remedy = "free some space (see `guardfs status`)"
+	}
+	return fmt.Errorf("stopped at %w; nothing is lost: %s and run the same command again to finish, or `guardfs undo %d` to go back", err, remedy, result.Step)
+}
+
+func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result restore.Result) {
+	if plan.Refuses() {
+		return
+	}
+	steps := describeSteps(plan.Steps)
+	switch {
+	case len(plan.Actions) == 0 && len(plan.Unresolved()) > 0:
+	case len(plan.Actions) == 0 && len(plan.Regenerable) == 0:
+		fmt.Fprintf(in.out, "nothing to do: it is all as it was before %s\n", steps)
+	case in.Bool("dry-run"):
+		fmt.Fprintf(in.out, "%s %s\n", r.would, steps)
+		in.printItems(plan.Actions)
+	default:
+		fmt.Fprintf(in.out, "%s %s\n", r.did, steps)
+		in.printSummary(in.out, "  ", restore.Summarize(plan.Actions))
+	}
+	for _, tree := range plan.Regenerable {
+		fmt.Fprintf(in.out, "  %-11s  %s  (regenerable: run the tool that made it)\n", "not kept", in.show(tree+"/"))
+	}
+	in.listConflicts("note", result.Warnings)
+}
+
+func describeSteps(steps []journal.Step) string {
+	if len(steps) == 1 {
+		return fmt.Sprintf("step %d: %s", steps[0].ID, oneLine(steps[0].Command))
+	}
+	if len(steps) > 8 {
+		return fmt.Sprintf("%d steps, from %d to %d", len(steps), steps[len(steps)-1].ID, steps[0].ID)
+	}
+	return "steps " + strings.Join(convert(steps, func(step journal.Step) string { return strconv.FormatUint(uint64(step.ID), 10) }), ", ")
+}
+
+func (in *invocation) listConflicts(label string, conflicts []restore.Conflict) {
+	const most = 20
+	_ = in.out.Flush() // so that the two streams stay in order; main reports a failure
+	for _, conflict := range conflicts[:min(len(conflicts), most)] {
+		notify(fmt.Sprintf("%s: %s: %s", label, in.show(conflict.Path), conflict.Reason))
+	}
+	if len(conflicts) > most {
+		notify(fmt.Sprintf("and %d more; --json lists them all", len(conflicts)-most))
+	}
+}
+
+func (in *invocation) explainConflicts(plan *restore.Plan) error {
+	unresolved := plan.Unresolved()
+	in.listConflicts("conflict", unresolved)
+	forceHelps := false
+	for _, conflict := range unresolved {
+		forceHelps = forceHelps || !conflict.Lasting
+	}
+	message := count(len(unresolved), "path") + " could not be brought back"
+	switch {
+	case plan.Refuses() && forceHelps:
+		message = "nothing was changed; undo the later steps first, or pass --force, which keeps what it replaces"
+	case plan.Refuses():
+		message = "nothing was changed; pass --force to take back all the rest"
+	case forceHelps:
+		message += "; pass --force, which keeps what it replaces, or --to DIR"
+	}
+	return exit{exitConflict, errors.New(message)}
+}
+
+// explainNothingKept turns that one error into advice, and passes others on.
+func (in *invocation) explainNothingKept(err error) error {
+	var nothing *restore.NothingKeptError
+	if !errors.As(err, &nothing) {
+		return err
+	}
+	message := "nothing is kept for " + in.show(nothing.Path)
+	if nothing.Step != 0 {
+		message += fmt.Sprintf(" in step %d", nothing.Step)
+	}
+	switch moved := nothing.MovedBy; {
+	case moved != nil:
+		message += fmt.Sprintf("; step %d moved %s to %s, which `%s` takes back", moved.Step, in.show(moved.From), in.show(moved.Path), in.again("undo %d", moved.Step))
+	case nothing.Regenerable != "":
+		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
+	case len(nothing.Similar) > 0:
+		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.show), ", ")
+	default:
+		message += "; `guardfs log` shows what was changed under the guard"
+	}
+	return errors.New(message)
+}
+
+type recoveryJSON struct {
+	Applied     bool             `json:"applied"`
+	Step        journal.StepID   `json:"step,omitempty"`
+	Steps       []journal.StepID `json:"steps"`
+	Changes     []itemJSON       `json:"changes"`
+	Conflicts   []conflictJSON   `json:"conflicts"`
+	Warnings    []conflictJSON   `json:"warnings"`
+	Regenerable []pathJSON       `json:"regenerable"`
+}
+
+type conflictJSON struct {
+	pathJSON
+	Reason string `json:"reason"`
+}
+
+func recoveryToJSON(plan *restore.Plan, result restore.Result, applied bool) recoveryJSON {
+	toJSON := func(conflict restore.Conflict) conflictJSON {
+		return conflictJSON{pathToJSON(conflict.Path), conflict.Reason}
+	}
+	return recoveryJSON{
+		Applied: applied, Step: result.Step,
+		Steps:     convert(plan.Steps, func(step journal.Step) journal.StepID { return step.ID }),
+		Changes:   convert(plan.Actions, itemToJSON),
+		Conflicts: convert(plan.Unresolved(), toJSON), Warnings: convert(result.Warnings, toJSON),
+		Regenerable: convert(plan.Regenerable, pathToJSON),
+	}
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+func restoreVerb() *cli.Command {
+	return &cli.Command{
+		Name: "restore", Usage: "bring back a file's newest version, or what was last taken from a folder", ArgsUsage: "PATH...",
+		Description: "Example: guardfs restore src README.md",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "step", Usage: "as it was before `STEP`; with no path, all that the step took"},
+			&cli.Uint64Flag{Name: "version", Usage: "the version `NUMBER` that `guardfs log PATH` shows", DefaultText: "the newest"},
+			&cli.StringFlag{Name: "to", Usage: "put it below `DIR`, and leave the original path alone"},
+			forceFlag("replace what is new at a deleted path; that is kept"), dryRunFlag(), jsonFlag(),
+		},
+		Action: action(-1, restorePaths),
+	}
+}
+
+func restorePaths(in *invocation) (err error) {
+	request := restore.Request{Version: in.Uint64("version")}
+	if err := nonEmpty(in.Context, "to"); err != nil {
+		return err
+	}
+	switch {
+	case in.IsSet("version") && (in.NArg() != 1 || in.IsSet("step") || request.Version == 0):
+		return usageError(in.Context, errors.New("--version takes a number from `guardfs log PATH`, one path, and no --step"), true)
+	case in.IsSet("step"):
+		if request.Step, err = parseStep(in.String("step")); err != nil {
+			return err
+		}
+	case !in.Args().Present():
+		return usageError(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"), true)
+	}
+	r := recovery{did: "restored from", would: "would restore from"}
+	r.plan = func(j journal.Journal, options restore.Options) (plan *restore.Plan, err error) {
+		if request.Paths, err = in.paths(j); err != nil {
+			return nil, err
+		}
+		if !in.IsSet("to") {
+			return restore.PlanRestore(j, request, options)
+		}
+		to := realPath(in.absolute(in.String("to")))
+		var inside bool
+		if request.Into, inside = in.inWorkspace(to); inside {
+			return restore.PlanRestore(j, request, options)
+		}
+		// The folders that are missing are made by the plan, so a dry run makes none.
+		base := to
+		for errors.Is(statError(base), os.ErrNotExist) {
+			base = filepath.Dir(base)
+		}
+		folder, err := unix.Open(base, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, fmt.Errorf("cannot restore into %s: %w; name a folder", quote(to), err)
+		}
+		if request.Outside, request.Into = &folder, ""; base != to {
+			request.Into, _ = filepath.Rel(base, to)
+		}
+		if plan, err = restore.PlanRestore(j, request, options); err == nil {
+			in.workspace = base // the plan's paths are from there
+		}
+		return plan, err
+	}
+	return in.recover(r)
+}

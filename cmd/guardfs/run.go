@@ -1,0 +1,89 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
+)
+
+func runVerb() *cli.Command {
+	return &cli.Command{
+		Name: "run", Usage: "run a command with the workspace guarded, and say what it changed", ArgsUsage: "-- COMMAND...",
+		Description: "Example: guardfs run -- claude",
+		Flags:       []cli.Flag{forceFlag("run although a process has a file inside locked or mapped")},
+		Action:      action(-1, run),
+	}
+}
+
+func run(in *invocation) error {
+	if !in.Args().Present() {
+		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"), true)
+	}
+	effective, err := policy.Load(in.workspace)
+	if err != nil {
+		return err
+	}
+	client, err := in.connectOrMount(fusefs.MountOptions{Temporary: true})
+	if err != nil {
+		return exit{exitCode(err), fmt.Errorf("%w; the command was not run", err)}
+	}
+	if len(effective.Withheld) > 0 {
+		notify(fmt.Sprintf("%s has %s that would loosen the guard and so wait for `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
+	}
+	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective)
+	died := errors.Is(runErr, fusefs.ErrDaemonDied)
+	if !died && outcome.Session.ID != "" {
+		if err := in.summarizeSession(client, outcome.Session, effective); err != nil {
+			notify("cannot summarise the session: " + err.Error())
+		}
+	}
+	client.Close()
+	if died {
+		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, journal.LogPath)}
+	}
+	var busy *fusefs.BusyError
+	if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
+		notify(fmt.Sprintf("still mounted and guarded, held by %s; run `%s` when that is done", describeProcesses(busy.Holders), in.again("unmount")))
+	} else if err != nil {
+		notify(err.Error())
+	}
+	if outcome.Status == 0 && runErr == nil {
+		return nil
+	}
+	return exit{outcome.Status, runErr}
+}
+
+func (in *invocation) summarizeSession(j journal.Journal, session journal.Session, effective *policy.Policy) error {
+	steps, err := restore.SessionSteps(j, session)
+	if err != nil || len(steps) == 0 {
+		return err
+	}
+	net, err := restore.Net(j, steps...)
+	if err != nil {
+		return err
+	}
+	summary := restore.Summarize(net)
+	delete(summary.Tallies, journal.Temporary)
+	in.printSummary(os.Stderr, "guardfs: ", summary)
+	delete(summary.Tallies, journal.Discarded)
+	// An undo that ran inside the session is not for the hint to take back.
+	steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !restore.PartOfSessionUndo(step) })
+	if restore.Reversible(summary) && len(steps) == 1 {
+		notify("to take it back: " + in.again("undo %d", steps[0].ID))
+	} else if restore.Reversible(summary) && len(steps) > 1 {
+		notify(fmt.Sprintf("to take it all back: %s  (`guardfs log` lists its steps)", in.again("undo --session %s", session.ID)))
+	}
+	usage, err := j.Usage()
+	for _, warning := range spaceWarnings(usage, effective) {
+		notify(warning)
+	}
+	return err
+}

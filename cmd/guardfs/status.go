@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+func statusVerb() *cli.Command {
+	return &cli.Command{
+		Name: "status", Usage: "say whether the workspace is guarded, and what the store holds",
+		Description: "Example: guardfs status --json",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      action(0, status),
+	}
+}
+
+type statusJSON struct {
+	mountJSON
+	WorkspaceBase64 string        `json:"workspace_base64,omitempty"`
+	Sessions        []sessionJSON `json:"sessions"`
+	Steps           int           `json:"steps"`
+	QuarantineBytes int64         `json:"quarantine_bytes"`
+	QuotaBytes      int64         `json:"quota_bytes"`
+	Warnings        []string      `json:"warnings"`
+}
+
+type sessionJSON struct {
+	ID      string `json:"id"`
+	Command string `json:"command"`
+	PID     int    `json:"pid"`
+}
+
+func status(in *invocation) error {
+	report := statusJSON{
+		mountJSON: mountJSON{Workspace: in.workspace}, WorkspaceBase64: exactBytes(in.workspace),
+		Sessions: []sessionJSON{}, Warnings: []string{},
+	}
+	err := in.withJournal(journal.Options{}, func(j journal.Journal) error {
+		usage, err := j.Usage()
+		if err != nil {
+			return err
+		}
+		effective, err := in.policyOf(j)
+		if err != nil {
+			return err
+		}
+		report.Steps, report.QuarantineBytes, report.QuotaBytes = usage.Steps, usage.Bytes, effective.Retention.MaxBytes
+		report.Warnings = append(report.Warnings, spaceWarnings(usage, effective)...)
+		if client, mounted := j.(*fusefs.Client); mounted {
+			report.addMount(client.Status)
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, journal.ErrNoStore) {
+		return err
+	}
+	if in.wantsJSON() {
+		return in.printJSON(report)
+	}
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(in.out, "%-11s %s\n", label, printable(fmt.Sprintf(format, args...)))
+	}
+	line("workspace", "%s", quote(in.workspace))
+	if report.Mounted {
+		line("guard", "mounted (daemon pid %d)", report.PID)
+	} else {
+		line("guard", "not mounted; start with `guardfs run -- COMMAND` or `guardfs mount`")
+	}
+	for _, session := range report.Sessions {
+		line("session", "%s  %s (pid %d)", session.ID, oneLine(session.Command), session.PID)
+	}
+	if err == nil {
+		line("quarantine", "%s of %s, in %s", size(report.QuarantineBytes), size(report.QuotaBytes), count(report.Steps, "step"))
+	}
+	for _, warning := range report.Warnings {
+		line("warning", "%s", warning)
+	}
+	return nil
+}
+
+func (report *statusJSON) addMount(mount fusefs.Status) {
+	report.Mounted, report.PID = true, mount.PID
+	report.Sessions = convert(mount.Sessions, func(s fusefs.LiveSession) sessionJSON { return sessionJSON(s) })
+	if !mount.Watching {
+		report.Warnings = append(report.Warnings, "fanotify is not available here, so the mount uses short caches and is slower")
+	}
+	if bypassers := fusefs.Bypassers(report.Workspace); len(bypassers) > 0 {
+		report.Warnings = append(report.Warnings, bypassHint(bypassers))
+	}
+}
+
+// lowSpace is the free space below which a person should hear about it.
+const lowSpace = 64 << 20
+
+func spaceWarnings(usage journal.Usage, effective *policy.Policy) (warnings []string) {
+	const remedy = "free it with `guardfs gc --older-than AGE`, `guardfs purge PATH` or `guardfs purge --all`"
+	if usage.Free < lowSpace {
+		warnings = append(warnings, fmt.Sprintf("the disk is nearly full (%s free), and an overwrite that cannot be kept is refused; the quarantine holds %s: %s",
+			size(usage.Free), size(usage.Bytes), remedy))
+	}
+	if quota := effective.Retention.MaxBytes; usage.Bytes > quota {
+		warnings = append(warnings, fmt.Sprintf("the quarantine holds %s, over its quota of %s; nothing expires in its first 24 hours or after a checkpoint: %s",
+			size(usage.Bytes), size(quota), remedy))
+	}
+	return warnings
+}

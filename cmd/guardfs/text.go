@@ -1,0 +1,72 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// File names and command lines are untrusted. All of them pass through
+// printable or quote on their way to a terminal.
+
+// printable escapes whatever could act on a terminal, or hide or reorder text.
+func printable(text string) string {
+	var escaped strings.Builder
+	for len(text) > 0 {
+		c, size := utf8.DecodeRuneInString(text)
+		switch {
+		case c == '\n':
+			escaped.WriteString(`\n`)
+		case c == '\t':
+			escaped.WriteString(`\t`)
+		case c == utf8.RuneError && size == 1 || !unicode.IsGraphic(c):
+			for _, b := range []byte(text[:size]) {
+				fmt.Fprintf(&escaped, `\x%02x`, b)
+			}
+		default:
+			escaped.WriteRune(c)
+		}
+		text = text[size:]
+	}
+	return escaped.String()
+}
+
+// quote renders a name so that pasting it into bash or zsh gives its exact bytes.
+func quote(name string) string {
+	if printable(name) != name {
+		return "$'" + printable(strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(name)) + "'"
+	}
+	plain := func(c rune) bool {
+		return unicode.IsLetter(c) || unicode.IsDigit(c) || unicode.IsMark(c) || strings.ContainsRune("_-./+@%:", c)
+	}
+	if name != "" && strings.IndexFunc(name, func(c rune) bool { return !plain(c) }) < 0 {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+// oneLine shortens a command line to fit a listing.
+func oneLine(command string) string {
+	const most = 200
+	if runes := []rune(printable(command)); len(runes) > most {
+		return string(runes[:most]) + "..."
+	}
+	return printable(command)
+}
+
+// notify writes one line to standard error.
+func notify(message string) { fmt.Fprintln(os.Stderr, "guardfs: "+printable(message)) }
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -1,0 +1,210 @@
+package plan
+
+import (
+	"errors"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+type applier struct {
+	*Plan
+	editor     journal.Editor
+	privileged bool
+	top        *spot
+	spots      map[*rewind.Name]*spot
+	names      map[*spot]*rewind.Name
+	warnings   []Conflict
+}
+
+// Apply does the work, in an order in which no step undoes another: bytes in
+// place, then names from the top down, then removals, then attributes from the
+// bottom up. It returns what it could not make exactly as it was.
+func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
+	a := &applier{
+		Plan: p, editor: editor, privileged: unix.Geteuid() == 0,
+		top: &spot{}, spots: map[*rewind.Name]*spot{}, names: map[*spot]*rewind.Name{},
+	}
+	for path, n := range p.tree.Live {
+		s := a.top
+		for base := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '/' }) {
+			s = s.child(base)
+		}
+		a.spots[n], a.names[s] = s, n
+	}
+	for _, n := range p.rewrites {
+		if err := a.rewrite(n); err != nil {
+			return a.warnings, err
+		}
+	}
+	for n, want := range p.resets {
+		if !n.IsDir() {
+			if err := a.reset(a.spots[n], want); err != nil {
+				return a.warnings, err
+			}
+		}
+	}
+	if err := a.place(p.tree.Root); err != nil {
+		return a.warnings, err
+	}
+	for _, n := range p.removals {
+		if err := a.remove(n); err != nil {
+			return a.warnings, err
+		}
+	}
+	err = a.finishFolder(a.top)
+	return a.warnings, err
+}
+
+// place gives each entry of a folder, which is in place itself, its old name.
+func (a *applier) place(dir *rewind.Name) error {
+	folder := a.spots[dir]
+	for _, n := range dir.Entries() {
+		if current := a.spots[n]; current == nil || current != folder.children[n.Base] {
+			if err := a.put(n, folder); err != nil {
+				return err
+			}
+		}
+		if err := a.place(n); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *applier) put(n *rewind.Name, folder *spot) error {
+	// One file replaces another in one rename, so that no reader finds the name missing.
+	occupant, flags := folder.children[n.Base], uint(unix.RENAME_NOREPLACE)
+	if other := a.names[occupant]; other != nil && other.Made && !other.IsDir() && !n.IsDir() && len(other.File.Names) == 1 {
+		flags = 0
+		delete(a.spots, other)
+	} else if occupant != nil {
+		if err := a.move(occupant, folder, temporaryName(), flags); err != nil {
+			return err
+		}
+	}
+	if !n.Gone {
+		return a.move(a.spots[n], folder, n.Base, flags)
+	}
+	base := n.Base
+	if flags == 0 {
+		base = temporaryName()
+	}
+	if err := a.in(folder, base, toChange, func(at disk.Place) error { return a.recreate(n, at) }); err != nil {
+		return err
+	}
+	made := folder.child(base)
+	a.spots[n], a.names[made] = made, n
+	if base == n.Base {
+		return nil
+	}
+	return a.move(made, folder, n.Base, flags)
+}
+
+func (a *applier) move(s, folder *spot, base string, flags uint) error {
+	if n := a.names[s]; folder != s.parent && n != nil && n.IsDir() {
+		fd, err := a.openFolder(s, toChange) // its ".." changes
+		if err != nil {
+			return err
+		}
+		unix.Close(fd)
+	}
+	err := a.at(s, toChange, func(from disk.Place) error {
+		return a.in(folder, base, toChange, func(to disk.Place) error { return a.editor.Rename(from, to, flags) })
+	})
+	if err == nil {
+		s.moveTo(folder, base)
+	}
+	return err
+}
+
+func (a *applier) remove(n *rewind.Name) error {
+	s := a.spots[n]
+	if s == nil {
+		return nil // it was replaced
+	}
+	err := a.at(s, toChange, func(at disk.Place) error { return a.editor.Remove(at, n.IsDir()) })
+	if errors.Is(err, unix.ENOTEMPTY) {
+		a.warn(s.path(), "it was left, since something else is in it")
+		return nil
+	}
+	if disk.Absent(err) {
+		err = nil
+	}
+	if err == nil {
+		s.vanish()
+	}
+	return err
+}
+
+func (a *applier) warn(path, reason string) {
+	a.warnings = append(a.warnings, Conflict{Path: path, Reason: reason})
+}
+
+// setAttrs gives a file its old attributes, as far as this user may.
+func (a *applier) setAttrs(fd int, path string, want *disk.Entry) error {
+	err := disk.Apply(fd, want)
+	if errors.Is(err, disk.ErrOwner) || errors.Is(err, unix.EPERM) && !a.privileged {
+		a.warn(path, disk.ErrOwner.Error())
+		return nil
+	}
+	return err
+}
+
+func (a *applier) reset(s *spot, want *disk.Entry) error {
+	return a.at(s, toPass, func(at disk.Place) error {
+		return withFile(at, want.Type(), func(fd int, _ *disk.Stat) error {
+			now, err := disk.Xattrs(fd)
+			xattrs := err != nil || !sameXattrs(now, want.Xattrs)
+			return a.editor.SetAttrs(at, xattrs, func() error { return a.setAttrs(fd, at.Path, want) })
+		})
+	})
+}
+
+// finishFolder sets the modes and times of folders, once nothing more happens inside them.
+func (a *applier) finishFolder(s *spot) error {
+	for _, child := range s.children {
+		if n := a.names[child]; n == nil || n.IsDir() {
+			if err := a.finishFolder(child); err != nil {
+				return err
+			}
+		}
+	}
+	var want *disk.Entry
+	var mtime *disk.Time
+	if n := a.names[s]; n != nil {
+		if want, mtime = a.resets[n], n.File.Mtime; n.Gone {
+			want = n.File.Was
+		}
+	}
+	if want == nil && mtime == nil && s.lockedMode == nil {
+		return nil
+	}
+	var final disk.Entry
+	unchanged := false
+	err := a.at(s, toPass, func(at disk.Place) error {
+		return withFile(at, unix.S_IFDIR, func(fd int, now *disk.Stat) (err error) {
+			if want != nil {
+				final = *want
+			} else if final, err = disk.Describe(fd); errors.Is(err, unix.EACCES) {
+				unchanged = true // it is locked, and was never opened up
+				return nil
+			} else if s.lockedMode != nil {
+				final.Mode = unix.S_IFDIR | *s.lockedMode
+			}
+			if final.Mtime = now.Mtime; mtime != nil && (a.privileged || int(now.UID) == unix.Geteuid()) {
+				final.Mtime = *mtime
+			}
+			unchanged = want == nil && final.Stat == *now
+			return err
+		})
+	})
+	if err != nil || unchanged {
+		return err
+	}
+	return a.reset(s, &final)
+}

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+// recreate makes a name that is gone, at a free place.
+func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
+	file := n.File
+	if n.IsDir() {
+		mode := uint32(0o700) // its own mode comes last, since that may shut us out
+		if file.Was == nil {
+			mode = 0o777
+		}
+		return a.editor.Create(at, unix.S_IFDIR, func() error { return unix.Mkdirat(at.Dir, at.Name, mode) })
+	}
+	for _, other := range file.Names {
+		if s := a.spots[other]; s != nil {
+			err := a.at(s, toPass, func(from disk.Place) error { return a.editor.Link(from, at) })
+			// A link may be refused where a copy is not: across file systems, or to another user's file.
+			if err == nil || !a.findSource(file, at.Path) {
+				return err
+			}
+			break
+		}
+	}
+	if file.Was.IsRegular() {
+		return a.recreateRegular(file, at)
+	}
+	return a.editor.Create(at, file.Type, func() (err error) {
+		if file.Type == unix.S_IFLNK {
+			err = unix.Symlinkat(file.Was.Target, at.Dir, at.Name)
+		} else {
+			err = unix.Mknodat(at.Dir, at.Name, file.Type|0o600, int(file.Was.Rdev))
+		}
+		if err != nil {
+			return err
+		}
+		return withFile(at, file.Type, func(fd int, _ *disk.Stat) error { return a.setAttrs(fd, at.Path, file.Was) })
+	})
+}
+
+// recreateRegular gives the file its name only when it is whole, so that no
+// crash and no full disk leaves half of it there.
+func (a *applier) recreateRegular(file *rewind.File, at disk.Place) error {
+	fill := func(fd int) error {
+		if err := a.copyContent(fd, file); err != nil {
+			return err
+		}
+		return a.setAttrs(fd, at.Path, file.Was)
+	}
+	fd, err := unix.Openat(at.Dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	if err == nil {
+		defer unix.Close(fd)
+		if err := fill(fd); err != nil {
+			return err
+		}
+		return a.editor.Create(at, unix.S_IFREG, func() error { return disk.Link(fd, at) })
+	}
+	if !errors.Is(err, unix.ENOTSUP) && !errors.Is(err, unix.EISDIR) {
+		return err
+	}
+	dir, _ := disk.Split(at.Path)
+	temporary := disk.Place{Dir: at.Dir, Name: temporaryName()}
+	temporary.Path = disk.Join(dir, temporary.Name)
+	err = a.editor.Create(temporary, unix.S_IFREG, func() error {
+		fd, err := unix.Openat(temporary.Dir, temporary.Name, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		return fill(fd)
+	})
+	if err != nil {
+		return err
+	}
+	return a.editor.Rename(temporary, at, unix.RENAME_NOREPLACE)
+}
+
+func (a *applier) copyContent(dst int, file *rewind.File) error {
+	if file.Was.Size == 0 {
+		return nil
+	}
+	src, err := a.open(a.sources[file])
+	if err != nil {
+		return err
+	}
+	defer unix.Close(src)
+	return disk.Copy(dst, src, file.Was.Size)
+}
+
+// rewrite puts old bytes back into the file that is there, so that its other
+// links, and whoever has it open, see them.
+func (a *applier) rewrite(n *rewind.Name) error {
+	file := n.File
+	return a.at(a.spots[n], toPass, func(at disk.Place) error {
+		return withFile(at, unix.S_IFREG, func(handle int, stat *disk.Stat) error {
+			return a.editor.Overwrite(at, func() error {
+				fd, err := disk.Reopen(handle, unix.O_WRONLY)
+				if errors.Is(err, unix.EACCES) && unix.Chmod(disk.FDPath(handle), stat.Perm()|0o200) == nil {
+					fd, err = disk.Reopen(handle, unix.O_WRONLY)
+				}
+				if err != nil {
+					return err
+				}
+				defer unix.Close(fd)
+				if a.holdsOwnPast(file, n, stat) {
+					err = unix.Ftruncate(fd, file.Was.Size)
+				} else if err = unix.Ftruncate(fd, 0); err == nil {
+					err = a.copyContent(fd, file)
+				}
+				if err != nil {
+					return err
+				}
+				return a.setAttrs(fd, at.Path, file.Was)
+			})
+		})
+	})
+}
+
+// holdsOwnPast reports whether the file's old bytes are its own start, by whichever name.
+func (a *applier) holdsOwnPast(file *rewind.File, n *rewind.Name, stat *disk.Stat) bool {
+	from := a.sources[file]
+	if from.path == "" || from.path == n.Now {
+		return from.path != ""
+	}
+	other, err := disk.StatPath(a.Journal.Root(), from.path)
+	return err == nil && other.ID == stat.ID
+}

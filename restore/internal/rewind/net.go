@@ -1,0 +1,147 @@
+package rewind
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// A Difference is what the changes did to one path, all told.
+type Difference struct {
+	Effect journal.Effect
+	Path   string // before the changes; of something created, after them
+	To     string // where it moved
+	Type   uint32
+	Size   int64
+	Code   policy.Code // why it was refused
+	Name   *Name       // nil for what no name of the tree stands for
+}
+
+// Net returns the differences, sorted by path.
+func (t *Tree) Net() []Difference {
+	net := netter{Tree: t, replacing: map[*Name]bool{}}
+	net.visit(t.Root, "")
+	for _, n := range t.Live {
+		if n.Made && !net.replacing[n] {
+			difference := Difference{Effect: journal.Created, Path: n.Now, Type: n.File.Type, Name: n}
+			if left := n.File.Left; left != nil && left.IsRegular() {
+				difference.Size = left.Size
+			}
+			net.add(difference)
+			if file := n.File; !file.Made && !slices.ContainsFunc(file.Names, func(n *Name) bool { return !n.Made }) {
+				net.inPlace(file, Difference{Path: n.Now, Type: file.Type}) // changed through its new link
+			}
+		}
+	}
+	for _, file := range t.Unnamed {
+		if len(file.Names) == 0 {
+			net.inPlace(file, Difference{Path: file.Last.Path, Type: file.Type})
+		}
+	}
+	for _, change := range t.Temporary {
+		net.add(Difference{Effect: journal.Temporary, Path: change.Path, Type: change.Before.Type(), Size: change.Before.Size})
+	}
+	for _, change := range t.Refusals {
+		net.found = append(net.found, Difference{Effect: journal.Refused, Path: change.Path, Code: change.Code})
+	}
+	slices.SortFunc(net.found, func(a, b Difference) int {
+		return cmp.Or(ComparePaths(a.Path, b.Path), strings.Compare(string(b.Effect), string(a.Effect)))
+	})
+	return net.found
+}
+
+// ComparePaths sorts a folder's contents right after it.
+func ComparePaths(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		switch {
+		case a[i] == b[i]:
+		case a[i] == '/':
+			return -1
+		case b[i] == '/':
+			return 1
+		default:
+			return cmp.Compare(a[i], b[i])
+		}
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
+type netter struct {
+	*Tree
+	found     []Difference
+	replacing map[*Name]bool // new names that stand where an old one stood
+}
+
+func (net *netter) add(difference Difference) {
+	if !policy.IsGitLock(difference.Path) {
+		net.found = append(net.found, difference)
+	}
+}
+
+func (net *netter) visit(n *Name, path string) {
+	difference := Difference{Path: path, Type: n.File.Type, Name: n}
+	if was := n.File.Was; was != nil && was.IsRegular() {
+		difference.Size = was.Size
+	}
+	with := func(effect journal.Effect) Difference {
+		difference.Effect = effect
+		return difference
+	}
+	if n.Discarded {
+		net.add(with(journal.Discarded))
+	}
+	if n.Gone {
+		successor := net.Live[n.Spot()]
+		if successor != nil && successor.IsDir() == n.IsDir() {
+			if net.replacing[successor] = true; !n.IsDir() {
+				net.add(with(journal.Overwritten))
+			} else if left := successor.File.Left; left != nil && n.File.Was != nil && left.Perm() != n.File.Was.Perm() {
+				net.add(with(journal.Altered))
+			} else if !successor.Made {
+				net.add(with(journal.Deleted))
+			}
+		} else if !n.Regenerable && n.File.Was != nil {
+			net.add(with(journal.Deleted))
+		}
+	} else {
+		net.inPlace(n.File, difference)
+		if n.Now != n.Spot() || n.Parent != nil && n.Parent.Gone && !net.replacing[net.Live[n.Parent.Spot()]] {
+			difference.To = n.Now
+			net.add(with(journal.Moved))
+		}
+	}
+	for _, child := range n.Entries() {
+		net.visit(child, disk.Join(path, child.Base))
+	}
+}
+
+func (net *netter) inPlace(file *File, difference Difference) {
+	switch {
+	case file.OnlyGrew:
+		difference.Effect = journal.Appended
+	case file.Rewritten:
+		difference.Effect = journal.Overwritten
+	case file.Altered():
+		difference.Effect = journal.Altered
+	default:
+		return
+	}
+	net.add(difference)
+}
+
+// Altered reports whether the changes left the file's attributes different.
+func (f *File) Altered() bool {
+	was, left := f.Was, f.Left
+	switch {
+	case was == nil:
+		return false
+	case left == nil || f.XattrsTouched:
+		return true
+	}
+	// A folder's time moves with its entries, and a tool that sets it then only tidies up.
+	return was.Mode != left.Mode || was.UID != left.UID || was.GID != left.GID || was.Mtime != left.Mtime && !f.EntriesChanged
+}

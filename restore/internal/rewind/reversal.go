@@ -1,0 +1,178 @@
+package rewind
+
+import (
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// A reversal is one change being taken back.
+type reversal struct {
+	*Tree
+	change      *journal.Change
+	interrupted bool
+}
+
+func (r reversal) folderTime(path string, mtime *disk.Time) {
+	if mtime != nil {
+		dir, _ := disk.Split(path)
+		folder := r.Folder(dir).File
+		folder.Mtime, folder.EntriesChanged = mtime, true
+	}
+}
+
+// meet notes that the change left the name's file as after, which may be unknown.
+func (r reversal) meet(n *Name, after *journal.Outcome, identity *disk.Stat) {
+	if identity != nil {
+		if known := r.linked[identity.ID]; known != nil && n.File.Last == nil {
+			n.Bind(known)
+		}
+		r.remember(n.File, identity)
+	}
+	r.meetFile(n.File, after)
+}
+
+func (r reversal) remember(file *File, stat *disk.Stat) {
+	if file.Type = stat.Type(); stat.Links > 1 && !stat.IsDir() {
+		r.linked[stat.ID] = file
+	}
+}
+
+func (r reversal) meetFile(file *File, after *journal.Outcome) {
+	if file.Last == nil {
+		file.Last, file.Left, file.Unsure = r.change, after, r.interrupted
+	}
+	if after == nil || after.IsDir() {
+		file.state = nil
+		return
+	}
+	if next := file.state; next != nil && !r.interrupted && (!next.SameContent(&after.Stat) || next.Perm() != after.Perm()) {
+		r.tangle(r.change.Path)
+	}
+	file.state = &after.Stat
+}
+
+func (r reversal) afterStat() *disk.Stat {
+	if r.change.After == nil {
+		return nil
+	}
+	return &r.change.After.Stat
+}
+
+func (r reversal) create() {
+	change := r.change
+	n := r.At(change.Path)
+	if n != nil { // else something else has removed it already
+		r.meet(n, change.After, r.afterStat())
+		n.Made = true
+		n.Lift()
+		if change.Op == journal.OpCreate {
+			n.File.Type, n.File.Made = change.Type, true
+			if source := n.File.Source; n.Gone && source != nil && source.Content == journal.Kept && source.Before.Size > 0 {
+				r.Temporary = append(r.Temporary, source)
+			}
+		} else if n.Gone && change.From == "" {
+			r.Unlinked = append(r.Unlinked, n.File)
+		}
+	}
+	if change.After == nil {
+		return
+	}
+	if change.Op == journal.OpCreate {
+		delete(r.linked, change.After.ID)
+	} else if change.From != "" {
+		if source := r.At(change.From); source != nil {
+			r.meet(source, change.After, r.afterStat())
+		}
+	}
+}
+
+// bringBack revives what the change deleted or renamed over.
+func (r reversal) bringBack() {
+	before := r.change.Before
+	file := r.linked[before.ID]
+	if file == nil || before.Links == 1 {
+		file = &File{Elsewhere: before.Links > 1 && !before.IsDir()}
+	}
+	left := &journal.Outcome{Stat: before.Stat}
+	r.meetFile(file, left)
+	r.Revive(r.change.Path, file)
+	// Even a file's last name is worth remembering: earlier changes may know it by others.
+	if file.Type = before.Type(); !before.IsDir() {
+		r.linked[before.ID] = file
+	}
+	r.recall(file)
+}
+
+// recall sets the file back to how the change found it.
+func (r reversal) recall(file *File) {
+	change := r.change
+	file.Was, file.state = change.Before, &change.Before.Stat
+	if file.Type == unix.S_IFDIR {
+		file.Mtime, file.state = &change.Before.Mtime, nil
+	}
+	switch {
+	case change.Op == journal.OpSetAttrs:
+	case change.Op == journal.OpAppend && change.Content != journal.Kept && file.Source != nil:
+		// A later change holds these bytes, and more.
+	default:
+		file.Source = change
+	}
+}
+
+func (r reversal) modify() {
+	change := r.change
+	var file *File
+	if change.Nameless {
+		if file = r.linked[change.Before.ID]; file == nil {
+			file = &File{Elsewhere: true, Type: change.Before.Type()}
+			r.linked[change.Before.ID] = file
+			r.Unnamed = append(r.Unnamed, file)
+		}
+		r.meetFile(file, change.After)
+	} else {
+		n := r.At(change.Path)
+		if n == nil {
+			r.tangle(change.Path)
+			n = r.Revive(change.Path, &File{})
+		}
+		r.meet(n, change.After, &change.Before.Stat)
+		file = n.File
+	}
+	if change.Op != journal.OpSetAttrs {
+		grew := change.Op == journal.OpAppend
+		file.Rewritten, file.OnlyGrew = true, grew && (file.OnlyGrew || !file.Rewritten)
+	}
+	file.XattrsTouched = file.XattrsTouched || change.SetsXattrs
+	r.recall(file)
+}
+
+func (r reversal) rename() {
+	change := r.change
+	if n := r.At(change.Path); n == nil {
+		r.tangle(change.Path)
+	} else {
+		r.meet(n, change.After, r.afterStat())
+		n.Lift()
+		dir, base := disk.Split(change.From)
+		r.place(r.Folder(dir), base, n)
+	}
+	if change.Before != nil {
+		r.bringBack()
+	}
+}
+
+func (r reversal) exchange() {
+	change := r.change
+	moved, other := r.At(change.Path), r.At(change.From)
+	if moved == nil || other == nil {
+		r.tangle(change.Path)
+		return
+	}
+	r.meet(moved, change.After, r.afterStat())
+	r.meet(other, &journal.Outcome{Stat: change.Before.Stat}, &change.Before.Stat)
+	dir, base := moved.Parent, moved.Base
+	other.Parent.Put(other.Base, moved)
+	dir.Put(base, other)
+}

@@ -1,0 +1,250 @@
+// Package rewind plays changes backwards over a model of the workspace.
+//
+// The model holds only what the changes touch, and reads no disk. What comes
+// out is the tree as it was before them, in which each name says where it is
+// now, or that it is gone.
+package rewind
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// A Name is a folder entry, followed through renames.
+type Name struct {
+	File *File
+
+	// Now is its path after the changes, unless it is Gone.
+	Now  string
+	Gone bool
+	// Made means that it did not exist before the changes.
+	Made bool
+
+	// Parent and Base are its place before the changes. A Made name has none.
+	Parent *Name
+	Base   string
+	// Children are a folder's entries before the changes. A nil one is known to be absent.
+	Children map[string]*Name
+
+	// Regenerable marks the root of such a tree, and Discarded that something in it was deleted.
+	Regenerable, Discarded bool
+	// MayReplace lets a restore put this name over whatever is in its place.
+	MayReplace bool
+}
+
+// A File is what one or more names lead to.
+type File struct {
+	Names []*Name
+	Type  uint32 // 0 if no change says
+
+	// Was is the file before the changes, if they altered or deleted it.
+	Was *disk.Entry
+	// Source is the change that holds its earlier bytes, of which Was.Size count.
+	// If it is an append with no version, they are the start of the file as that left it.
+	Source *journal.Change
+	// Rewritten means that its bytes changed in place, and OnlyGrew that none were lost.
+	Rewritten, OnlyGrew bool
+	// XattrsTouched means that its extended attributes may have changed, which Left cannot show.
+	XattrsTouched bool
+	// Mtime is a folder's modification time before the changes.
+	Mtime *disk.Time
+	// EntriesChanged means that entries came or went in the folder.
+	EntriesChanged bool
+
+	// Last is the newest change to the file, and Left how that left it, if known.
+	Last *journal.Change
+	Left *journal.Outcome
+	// Unsure means that a crash may have kept Left from being brought up to date.
+	Unsure bool
+	// Elsewhere means that it lives on under a name that no change mentions.
+	Elsewhere bool
+	// Made means that the changes brought it into being.
+	Made bool
+
+	state *disk.Stat // at the point that the replay has reached
+}
+
+// IsDir reports whether the name is a folder's.
+func (n *Name) IsDir() bool { return n.File.Type == unix.S_IFDIR }
+
+// Path returns where the name was before the changes.
+func (n *Name) Path() string {
+	if n.Parent == nil {
+		return ""
+	}
+	return disk.Join(n.Parent.Path(), n.Base)
+}
+
+// Entries returns the children, sorted.
+func (n *Name) Entries() []*Name {
+	entries := make([]*Name, 0, len(n.Children))
+	for _, base := range slices.Sorted(maps.Keys(n.Children)) {
+		if child := n.Children[base]; child != nil {
+			entries = append(entries, child)
+		}
+	}
+	return entries
+}
+
+// Spot returns the path that the name's old place has now.
+func (n *Name) Spot() string {
+	switch {
+	case n.Parent == nil:
+		return ""
+	case n.Parent.Gone:
+		return disk.Join(n.Parent.Spot(), n.Base)
+	}
+	return disk.Join(n.Parent.Now, n.Base)
+}
+
+// A Tree is the model.
+type Tree struct {
+	Root *Name
+	// Live holds the names that exist now, by their path.
+	Live map[string]*Name
+	// Unnamed are the files that changed through a descriptor after losing their name.
+	Unnamed []*File
+	// Unlinked are the files that changed through a link which the changes both made and removed.
+	Unlinked []*File
+	// Tangled are the paths that something else changed between two of the changes.
+	Tangled []string
+	// Temporary are the kept versions of files that the changes both made and deleted.
+	Temporary []*journal.Change
+	Refusals  []*journal.Change
+
+	linked map[disk.ID]*File // files that were seen with several links
+}
+
+// New returns a tree in which nothing has changed.
+func New() *Tree {
+	t := &Tree{Live: map[string]*Name{}, linked: map[disk.ID]*File{}}
+	t.Root = t.AddLive("", unix.S_IFDIR)
+	return t
+}
+
+// AddLive notes a name that exists now. It has no earlier place yet.
+func (t *Tree) AddLive(path string, fileType uint32) *Name {
+	n := &Name{Now: path}
+	n.Bind(&File{Type: fileType})
+	t.Live[path] = n
+	return n
+}
+
+// Bind makes the name one of file's.
+func (n *Name) Bind(file *File) {
+	n.File, file.Names = file, append(file.Names, n)
+}
+
+// Put makes child, which may be nil, the folder's entry of that name.
+func (n *Name) Put(base string, child *Name) {
+	if n.Children == nil {
+		n.Children = map[string]*Name{}
+	}
+	if n.Children[base] = child; child != nil {
+		child.Parent, child.Base = n, base
+	}
+}
+
+// Lift takes the name out of its earlier place.
+func (n *Name) Lift() {
+	if n.Parent != nil && n.Parent.Children[n.Base] == n {
+		n.Parent.Children[n.Base] = nil
+	}
+	n.Parent = nil
+}
+
+// child returns an entry. One that no later change touched is still where it was.
+func (t *Tree) child(dir *Name, base string) *Name {
+	child, known := dir.Children[base]
+	if !known && !dir.Gone {
+		child = t.AddLive(disk.Join(dir.Now, base), 0)
+		dir.Put(base, child)
+	}
+	return child
+}
+
+// Folder returns the folder at path. Where the records have a gap, it makes one up.
+func (t *Tree) Folder(path string) *Name {
+	dir := t.Root
+	if path == "" {
+		return dir
+	}
+	for base := range strings.SplitSeq(path, "/") {
+		next := t.child(dir, base)
+		if next == nil || next.File.Type != 0 && !next.IsDir() {
+			next = t.revive(dir, base, &File{})
+		}
+		next.File.Type, dir = unix.S_IFDIR, next
+	}
+	return dir
+}
+
+// At returns the name at path, or nil if it is known that there is none.
+func (t *Tree) At(path string) *Name {
+	if path == "" {
+		return t.Root
+	}
+	dir, base := disk.Split(path)
+	return t.child(t.Folder(dir), base)
+}
+
+// Revive puts a name that is gone at path.
+func (t *Tree) Revive(path string, file *File) *Name {
+	dir, base := disk.Split(path)
+	return t.revive(t.Folder(dir), base, file)
+}
+
+func (t *Tree) revive(dir *Name, base string, file *File) *Name {
+	n := &Name{Gone: true}
+	n.Bind(file)
+	t.place(dir, base, n)
+	return n
+}
+
+// place expects the place to be free. If it is not, something else filled it meanwhile.
+func (t *Tree) place(dir *Name, base string, n *Name) {
+	if intruder := dir.Children[base]; intruder != nil {
+		t.tangle(intruder.Path())
+		intruder.Made = true
+		intruder.Lift()
+	}
+	dir.Put(base, n)
+}
+
+func (t *Tree) tangle(path string) {
+	if !policy.IsGitIndex(path) && !policy.IsGitLock(path) { // housekeeping comes between any two changes
+		t.Tangled = append(t.Tangled, path)
+	}
+}
+
+// Reverse takes one change back. Changes must come newest first. interrupted
+// is that of the change's step.
+func (t *Tree) Reverse(change *journal.Change, interrupted bool) {
+	r := reversal{t, change, interrupted}
+	switch change.Op {
+	case journal.OpCreate, journal.OpLink:
+		r.create()
+	case journal.OpDelete:
+		r.bringBack()
+	case journal.OpOverwrite, journal.OpAppend, journal.OpSetAttrs:
+		r.modify()
+	case journal.OpRename:
+		r.rename()
+	case journal.OpExchange:
+		r.exchange()
+	case journal.OpRebuild, journal.OpDiscard:
+		tree := t.Folder(change.Path)
+		tree.Regenerable, tree.Discarded = true, tree.Discarded || change.Op == journal.OpDiscard
+	case journal.OpRefuse:
+		t.Refusals = append(t.Refusals, change)
+	}
+	r.folderTime(change.Path, change.Parent)
+	r.folderTime(change.From, change.FromParent)
+}

@@ -1,0 +1,68 @@
+package rewind
+
+import (
+	"container/heap"
+	"math"
+
+	"guardfs/journal"
+)
+
+// Steps reverses all the changes of some steps, which may have run at the same time.
+func Steps(j journal.Journal, steps []journal.Step) (*Tree, error) {
+	var open cursors
+	for _, step := range steps {
+		c := &cursor{step: step, pageSize: 4}
+		if err := c.fetch(j, math.MaxUint64); err != nil {
+			return nil, err
+		}
+		if len(c.page) > 0 {
+			open = append(open, c)
+		}
+	}
+	heap.Init(&open)
+	tree := New()
+	for len(open) > 0 {
+		c := open[0]
+		change := c.page[0] // a copy, so that the tree does not hold whole pages
+		tree.Reverse(&change, c.step.Interrupted)
+		if c.page = c.page[1:]; len(c.page) == 0 && !c.last {
+			if err := c.fetch(j, change.Seq); err != nil {
+				return nil, err
+			}
+		}
+		if len(c.page) == 0 {
+			heap.Pop(&open)
+		} else {
+			heap.Fix(&open, 0)
+		}
+	}
+	return tree, nil
+}
+
+// A cursor reads one step's changes. Its pages start small, since thousands may be open.
+type cursor struct {
+	step     journal.Step
+	page     []journal.Change
+	pageSize int
+	last     bool
+}
+
+func (c *cursor) fetch(j journal.Journal, before uint64) (err error) {
+	c.page, err = j.Changes(c.step.ID, before, c.pageSize)
+	c.last, c.pageSize = len(c.page) < c.pageSize, min(c.pageSize*16, 1024)
+	return err
+}
+
+// cursors is a heap with the newest change on top.
+type cursors []*cursor
+
+func (h cursors) Len() int           { return len(h) }
+func (h cursors) Less(a, b int) bool { return h[a].page[0].Seq > h[b].page[0].Seq }
+func (h cursors) Swap(a, b int)      { h[a], h[b] = h[b], h[a] }
+func (h *cursors) Push(c any)        { *h = append(*h, c.(*cursor)) }
+
+func (h *cursors) Pop() any {
+	c := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return c
+}

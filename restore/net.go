@@ -1,0 +1,119 @@
+package restore
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+	"guardfs/restore/internal/rewind"
+)
+
+// An Item is what happened, or will happen, to one path.
+type Item struct {
+	Effect journal.Effect
+	Path   string
+	To     string // where it moved
+	Type   uint32 // its S_IFMT bits; 0 if unknown
+	Size   int64
+	Code   policy.Code // why it was refused
+}
+
+// IsDir reports whether the path is a folder's.
+func (i Item) IsDir() bool { return i.Type == unix.S_IFDIR }
+
+func items(differences []rewind.Difference) []Item {
+	found := make([]Item, len(differences))
+	for i, d := range differences {
+		found[i] = Item{Effect: d.Effect, Path: d.Path, To: d.To, Type: d.Type, Size: d.Size, Code: d.Code}
+	}
+	return found
+}
+
+// Net returns what the steps did, all told, sorted by path.
+func Net(j journal.Journal, steps ...journal.Step) ([]Item, error) {
+	tree, err := rewind.Steps(j, steps)
+	if err != nil {
+		return nil, err
+	}
+	return items(tree.Net()), nil
+}
+
+// SummaryOf returns a step's summary, and has the journal remember it.
+func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
+	if step.Summary != nil {
+		return *step.Summary, nil
+	}
+	net, err := Net(j, step)
+	if err != nil {
+		return journal.Summary{}, err
+	}
+	summary := Summarize(net)
+	if step.State != journal.StatePurged {
+		_ = j.Summarize(step.ID, step.Revision, summary) // it is only a cache
+	}
+	return summary, nil
+}
+
+// Summarize counts sorted items by effect, and names the topmost few.
+func Summarize(sorted []Item) journal.Summary {
+	const most = 4
+	tallies, topmost := map[journal.Effect]journal.Tally{}, map[journal.Effect][]string{}
+	for _, item := range sorted {
+		tally, sample := tallies[item.Effect], item.Path
+		if item.IsDir() {
+			tally.Folders++
+			sample += "/"
+		} else {
+			tally.Files++
+			tally.Bytes += item.Size
+		}
+		tallies[item.Effect] = tally
+		if repository := gitFolder(item.Path); repository != "" {
+			sample = repository + "/" // what git does inside is its own business
+		}
+		samples := topmost[item.Effect]
+		if last := len(samples) - 1; last < 0 || !strings.HasSuffix(samples[last], "/") || !strings.HasPrefix(sample, samples[last]) {
+			topmost[item.Effect] = append(samples, sample)
+		}
+	}
+	for effect, samples := range topmost {
+		inGit := func(sample string) bool { return gitFolder(sample) != "" }
+		samples = append(slices.DeleteFunc(slices.Clone(samples), inGit), slices.DeleteFunc(samples, func(s string) bool { return !inGit(s) })...)
+		tally := tallies[effect]
+		tally.Samples, tally.More = slices.Clone(samples[:min(len(samples), most)]), max(len(samples)-most, 0)
+		tallies[effect] = tally
+	}
+	return journal.Summary{Tallies: tallies}
+}
+
+// gitFolder returns the .git folder that holds path, or "".
+func gitFolder(path string) string {
+	if at := strings.Index("/"+path, "/.git/"); at >= 0 {
+		return path[:at+len(".git")]
+	}
+	return ""
+}
+
+// Listed reports whether a step is worth a line in the log: it is not housekeeping, and it did something.
+func Listed(step journal.Step, summary journal.Summary) bool {
+	return step.Kind != journal.KindHousekeeping &&
+		(len(summary.Tallies) > 0 || step.Kind.Recovers() || step.State == journal.StatePurged && step.Summary == nil)
+}
+
+// Reversible reports whether a summary has anything in it for an undo to answer for.
+func Reversible(summary journal.Summary) bool {
+	for effect := range summary.Tallies {
+		if effect != journal.Temporary && effect != journal.Refused {
+			return true
+		}
+	}
+	return false
+}
+
+func withinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return disk.Within(path, folder) })
+}
