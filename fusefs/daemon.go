@@ -160,14 +160,24 @@ func cachedDescriptors() int {
 func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective *policy.Policy) error {
 	ticker := time.NewTicker(expiryInterval)
 	defer ticker.Stop()
+	detached := make(chan struct{})
+	go func() {
+		awaitDetach(d.workspace)
+		close(detached)
+	}()
 	for {
 		d.expire(effective.Retention)
 		select {
 		case <-ticker.C:
 		case <-unmounted:
 			return nil
+		case <-detached:
+			// Any mount namespace made since we started has a copy of the mount, which
+			// would keep this process, and its lock on the store, for as long as it lasts.
+			d.fs.Freeze()
+			return nil
 		case <-stop:
-			return d.stop(unmounted)
+			return d.stop()
 		}
 	}
 }
@@ -182,22 +192,11 @@ func (d *daemon) expire(retention policy.Retention) {
 }
 
 // stop ends the mount on a signal, although it may be in use.
-func (d *daemon) stop(unmounted <-chan struct{}) error {
-	if detach(d.workspace, false) == nil {
-		select {
-		case <-unmounted:
-			return nil
-		case <-time.After(time.Second): // another mount namespace still has it
-		}
-	}
-	sessions := d.callers.Sessions()
-	d.fs.Freeze()
-	if len(sessions) > 0 {
+func (d *daemon) stop() error {
+	defer d.fs.Freeze()
+	if sessions := d.callers.Sessions(); len(sessions) > 0 {
 		// Detaching would let their commands reach the real folder. A dead mount fails closed.
 		return fmt.Errorf("stopped by a signal during session %s", sessions[0].ID)
-	}
-	if mountAt(d.workspace) == nil {
-		return nil
 	}
 	return detach(d.workspace, true)
 }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -98,6 +100,24 @@ func awaitDaemonExit(workspace string) {
 	defer unix.Close(root)
 	for began := time.Now(); time.Since(began) < daemonPatience && mountAt(workspace) == nil && daemonRuns(root); {
 		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// awaitDetach returns once the workspace's mount has left this mount namespace.
+func awaitDetach(workspace string) {
+	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		select {} // the kernel still ends the daemon with the last copy of the mount
+	}
+	defer unix.Close(table)
+	own := mountAt(workspace)
+	// By device, since the path changes if a folder above it is renamed.
+	isOwn := func(m *mountinfo.Info) bool { return m.Major == own.Major && m.Minor == own.Minor }
+	for own != nil {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}}, -1)
+		if all, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType)); err == nil && !slices.ContainsFunc(all, isOwn) {
+			return
+		}
 	}
 }
 

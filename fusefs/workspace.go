@@ -131,7 +131,7 @@ func openStore(workspace string, options journal.Options, notify Notify) (*journ
 			lastNoDaemon = time.Now()
 		} else if time.Since(lastNoDaemon) > daemonPatience {
 			return nil, errors.New("a guardfs daemon has this workspace, but its mount is not visible here: " +
-				"it is in another mount namespace, or was detached while in use; work there, or end the processes that still use it")
+				"it is in another mount namespace; work there, or `guardfs unmount` it there")
 		}
 		if !told && time.Since(began) > 2*time.Second {
 			told = true

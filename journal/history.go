@@ -207,5 +207,5 @@ func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
 	if stat, err := disk.StatFD(handle); err != nil || !stat.IsRegular() {
 		return -1, fmt.Errorf("version %d is not a regular file: %w", seq, unix.EINVAL)
 	}
-	return s.Reopen(handle, "", unix.O_RDONLY)
+	return s.openToCopy(handle, "")
 }

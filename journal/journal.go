@@ -95,9 +95,10 @@ const (
 
 // Usage is what a store holds, and what room it has.
 type Usage struct {
-	Steps int // that have not expired
-	Bytes int64
-	Free  int64 // on the disk
+	Steps  int // that have not expired
+	Purged int // steps that have
+	Bytes  int64
+	Free   int64 // on the disk
 }
 
 // ErrNotFound means that no step, session, checkpoint or version has that name.

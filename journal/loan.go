@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -44,13 +43,60 @@ func (s *Store) Lend(fd int, path string, bits uint32, use func() error) error {
 		if err := unix.Chmod(disk.FDPath(fd), record.Mode); err != nil {
 			return err
 		}
+		s.noteRepaid(fd, &stat)
 	}
 	_ = s.write(kv.Write{Key: key(loanTag)}) // a loan that was repaid is not repaid again: see repayLoan
 	return err
 }
 
-// Unlent is held by whoever reads or sets a mode, so as not to meet a loan.
-func (s *Store) Unlent() sync.Locker { return s.loans.RLocker() }
+// A ctimeShift is how far loans have moved a file's change time.
+type ctimeShift struct{ from, to disk.Time }
+
+func (s *Store) noteRepaid(fd int, before *disk.Stat) {
+	const most = 4096
+	if s.shifts == nil || len(s.shifts) > most {
+		s.shifts = map[disk.ID]ctimeShift{}
+	}
+	if after, err := disk.StatFD(fd); err == nil {
+		s.hideLoans(before)
+		s.shifts[before.ID] = ctimeShift{from: before.Ctime, to: after.Ctime}
+	}
+}
+
+func (s *Store) hideLoans(stat *disk.Stat) {
+	if shift, ok := s.shifts[stat.ID]; ok && shift.to == stat.Ctime {
+		stat.Ctime = shift.from
+	}
+}
+
+// Stat describes a name in a folder, or with no name the file behind fd, as if no loan had been made.
+func (s *Store) Stat(fd int, name string) (stat disk.Stat, err error) {
+	s.loans.RLock()
+	defer s.loans.RUnlock()
+	if name == "" {
+		stat, err = disk.StatFD(fd)
+	} else {
+		stat, err = disk.StatAt(fd, name)
+	}
+	s.hideLoans(&stat)
+	return stat, err
+}
+
+// SetMode runs a change of mode at a moment when no loan would overwrite it.
+func (s *Store) SetMode(change func() error) error {
+	s.loans.RLock()
+	defer s.loans.RUnlock()
+	return change()
+}
+
+// openToCopy opens a file for reading, and leaves its access time alone where it may.
+func (s *Store) openToCopy(fd int, path string) (int, error) {
+	opened, err := s.Reopen(fd, path, unix.O_RDONLY|unix.O_NOATIME)
+	if errors.Is(err, unix.EPERM) {
+		return s.Reopen(fd, path, unix.O_RDONLY)
+	}
+	return opened, err
+}
 
 // Reopen is [disk.Reopen], with a loan if the file's mode forbids it.
 func (s *Store) Reopen(fd int, path string, flags int) (int, error) {

@@ -79,7 +79,13 @@ func (r Recorder) Link(fd int, from string, at disk.Place) error {
 	if change.Parent, err = folderTime(at); err != nil {
 		return err
 	}
-	return r.Store.perform(change, effect{pins: r.pins(stat.ID), act: func() error { return disk.Link(fd, at) }})
+	if err := r.Store.perform(change, effect{pins: r.pins(stat.ID), act: func() error { return disk.Link(fd, at) }}); err != nil {
+		return err
+	}
+	if stat, err := disk.StatFD(fd); err == nil && change.Op == OpCreate {
+		r.Store.Settle(change.ref(), stat)
+	}
+	return nil
 }
 
 // Remove unlinks a file or removes an empty folder. fd names the entry at that place.
@@ -220,7 +226,7 @@ func (s *Store) Detach(fd int) (int, error) {
 	if err := s.space.Spend(min(entry.Size, entry.Blocks*512)); err != nil {
 		return -1, err
 	}
-	readable, err := s.Reopen(fd, "", unix.O_RDONLY)
+	readable, err := s.openToCopy(fd, "")
 	if err != nil {
 		return -1, err
 	}

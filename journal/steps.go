@@ -257,6 +257,8 @@ func (s *Store) Usage() (Usage, error) {
 			if step.Kind != KindHousekeeping {
 				usage.Steps++
 			}
+		} else if step.Kind != KindHousekeeping {
+			usage.Purged++
 		}
 		return nil
 	})

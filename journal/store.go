@@ -33,7 +33,8 @@ type Store struct {
 	rebuilt         bool
 
 	// loans is held for writing while a file has a mode that is not its own.
-	loans sync.RWMutex
+	loans  sync.RWMutex
+	shifts map[disk.ID]ctimeShift
 	// upkeep lets one expiry, purge or check run at a time.
 	upkeep sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.
@@ -72,7 +73,11 @@ func Open(workspace int, options Options) (*Store, error) {
 		s.mu.Lock()
 		s.closed = true
 		s.mu.Unlock()
-		return nil, errors.Join(err, s.release())
+		if s.db != nil {
+			_ = s.closeJournal() // the marker stays, so the next Open recovers
+		}
+		s.release()
+		return nil, err
 	}
 	return s, nil
 }
@@ -225,23 +230,19 @@ func (s *Store) Close() error {
 		err = unix.Unlinkat(s.dir, openMarker, 0)
 	}
 	s.space.Refill(true)
-	return errors.Join(err, s.release())
+	s.release()
+	return err
 }
 
 // closeJournal leaves the log to be replayed if there is no room to turn it into a table.
 func (s *Store) closeJournal() error {
-	db := s.db
-	s.db = nil
 	if err := s.space.Secure(); err != nil {
 		return err
 	}
-	return db.Close()
+	return s.db.Close()
 }
 
-func (s *Store) release() (err error) {
-	if s.db != nil {
-		err = s.closeJournal()
-	}
+func (s *Store) release() {
 	if s.versions != nil {
 		s.versions.Close()
 	}
@@ -250,7 +251,6 @@ func (s *Store) release() (err error) {
 			unix.Close(fd)
 		}
 	}
-	return err
 }
 
 // write is the only way into badger: without headroom, a write could be fatal.

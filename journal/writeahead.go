@@ -143,7 +143,7 @@ func (s *Store) copyVersion(change *Change, fd int) error {
 	if !change.Before.IsRegular() {
 		return s.versions.Copy(change.version(), -1, change.Before)
 	}
-	readable, err := s.Reopen(fd, change.Path, unix.O_RDONLY)
+	readable, err := s.openToCopy(fd, change.Path)
 	if err != nil {
 		return err
 	}

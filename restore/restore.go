@@ -36,6 +36,8 @@ type NothingKeptError struct {
 	// Regenerable is the tree that it lay in, if that is why.
 	Regenerable string
 	Similar     []string
+	// MayHaveExpired means that some steps are PURGED, and what they took is no longer known.
+	MayHaveExpired bool
 }
 
 func (e *NothingKeptError) Error() string { return fmt.Sprintf("nothing is kept for %q", e.Path) }
@@ -260,6 +262,11 @@ func nothingKept(j journal.Journal, path string, step journal.StepID) error {
 			e.Regenerable = at
 		}
 	}
+	usage, err := j.Usage()
+	if err != nil {
+		return err
+	}
+	e.MayHaveExpired = usage.Purged > 0
 	similar, err := j.Similar(path)
 	e.Similar = slices.DeleteFunc(similar, func(other string) bool { return other == path })
 	if err != nil {

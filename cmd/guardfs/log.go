@@ -38,10 +38,13 @@ func showLog(in *invocation) error {
 		if err != nil {
 			return err
 		}
-		if len(paths) == 0 {
-			return l.steps()
+		if len(paths) > 0 {
+			return l.versions(paths[0])
 		}
-		return l.versions(paths[0])
+		if err = l.steps(); err == nil && l.listed == 0 && !l.full() && !in.wantsJSON() {
+			notify("no changes are on record")
+		}
+		return err
 	})
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())

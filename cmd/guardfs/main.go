@@ -33,6 +33,8 @@ func (e exit) Error() string {
 	return e.err.Error()
 }
 
+func (e exit) Unwrap() error { return e.err }
+
 func main() {
 	out := bufio.NewWriter(os.Stdout)
 	app := newApp(out)

@@ -141,6 +141,9 @@ func (in *invocation) explainNothingKept(err error) error {
 	if nothing.Step != 0 {
 		message += fmt.Sprintf(" in step %d", nothing.Step)
 	}
+	if nothing.MayHaveExpired {
+		message += " (it may have expired with the PURGED steps)"
+	}
 	switch moved := nothing.MovedBy; {
 	case moved != nil:
 		message += fmt.Sprintf("; step %d moved %s to %s, which `%s` takes back", moved.Step, in.show(moved.From), in.show(moved.Path), in.again("undo %d", moved.Step))

@@ -27,13 +27,14 @@ func run(in *invocation) error {
 	if !in.Args().Present() {
 		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"), true)
 	}
-	effective, err := policy.Load(in.workspace)
-	if err != nil {
-		return err
-	}
 	client, err := in.connectOrMount(fusefs.MountOptions{Temporary: true})
 	if err != nil {
-		return exit{exitCode(err), fmt.Errorf("%w; the command was not run", err)}
+		return fmt.Errorf("%w; the command was not run", err)
+	}
+	effective, err := policy.Load(in.workspace)
+	if err != nil {
+		client.Close()
+		return errors.Join(err, fusefs.UnmountIfIdle(in.workspace))
 	}
 	if len(effective.Withheld) > 0 {
 		notify(fmt.Sprintf("%s has %s that would loosen the guard and so wait for `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))

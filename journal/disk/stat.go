@@ -30,6 +30,11 @@ type ID struct {
 	Birth Time
 }
 
+// Is compares two IDs, one of which may have been read through FUSE, which does not tell birth times.
+func (id ID) Is(other ID) bool {
+	return id.Inode == other.Inode && (id.Birth == other.Birth || id.Birth == Time{} || other.Birth == Time{})
+}
+
 // A Stat is what statx says of a file.
 type Stat struct {
 	Mode   uint32 `cbor:"1,keyasint"` // type and permission bits

@@ -95,7 +95,7 @@ func (t *Tracker) resolve(pid int) *Process {
 	defer t.mu.Unlock()
 	c := t.commands[key]
 	if c == nil || key.job != 0 && c.parts[root.Identity] == nil && time.Duration(root.Start-min(root.Start, c.root.Start))*proc.Tick > longLived {
-		c = &command{session: l.session, pause: pause, root: root.Identity, host: top.Identity, isPrompt: root == top && l.hostRole == prompt}
+		c = &command{session: l.session, pause: pause, root: root.Identity, host: l.members[min(index+1, len(l.members)-1)].Identity, isPrompt: root == top && l.hostRole == prompt}
 		if l.runner && index == len(l.members)-2 && l.session.isMain(root.PID) {
 			c.label = l.session.Command // as typed, whatever the shell has become since
 		}

@@ -1,13 +1,13 @@
 package guard
 
 import (
-	"bytes"
 	"errors"
-	"slices"
+	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"guardfs/fusefs/internal/proc"
 	"guardfs/journal/disk"
 )
 
@@ -39,35 +39,67 @@ func (fs *FS) fillAttr(n *node, stat *disk.Stat, out *fuse.AttrOut) {
 
 // GetAttr describes the real file.
 func (fs *FS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	return status(fs.describe(in.NodeId, out))
+	_, err := fs.describe(in.NodeId, out)
+	return status(err)
 }
 
-func (fs *FS) describe(id uint64, out *fuse.AttrOut) error {
+// Statx is GetAttr with the birth time.
+func (fs *FS) Statx(_ <-chan struct{}, in *fuse.StatxIn, out *fuse.StatxOut) fuse.Status {
+	var attr fuse.AttrOut
+	birth, err := fs.describe(in.NodeId, &attr)
+	out.SetTimeout(attr.Timeout())
+	out.Statx = fuse.Statx{
+		Mask: unix.STATX_BASIC_STATS, Ino: attr.Ino, Mode: uint16(attr.Mode), Nlink: attr.Nlink, Uid: attr.Uid, Gid: attr.Gid,
+		Size: attr.Size, Blocks: attr.Blocks, Blksize: attr.Blksize,
+		RdevMajor: unix.Major(uint64(attr.Rdev)), RdevMinor: unix.Minor(uint64(attr.Rdev)),
+		Atime: fuse.SxTime{Sec: attr.Atime, Nsec: attr.Atimensec}, Mtime: fuse.SxTime{Sec: attr.Mtime, Nsec: attr.Mtimensec},
+		Ctime: fuse.SxTime{Sec: attr.Ctime, Nsec: attr.Ctimensec}, Btime: fuse.SxTime{Sec: uint64(birth.Sec), Nsec: birth.Nsec},
+	}
+	if birth != (disk.Time{}) {
+		out.Mask |= unix.STATX_BTIME
+	}
+	return status(err)
+}
+
+func (fs *FS) describe(id uint64, out *fuse.AttrOut) (birth disk.Time, err error) {
 	n := fs.nodes.get(id)
 	if n == nil {
-		return unix.ESTALE
+		return birth, unix.ESTALE
 	}
 	if n.hidden != nil {
 		stat, fd, err := fs.statHidden(n.hidden)
 		unix.Close(fd)
 		fs.fillAttr(n, &stat, out)
-		return err
+		return birth, err
 	}
 	defer fs.lock(n)()
 	d, err := fs.open(n, nameOnly)
 	if err != nil {
-		return err
+		return birth, err
 	}
 	defer d.release()
-	unlent := fs.Store.Unlent()
-	unlent.Lock()
-	stat, err := disk.StatFD(d.fd)
-	unlent.Unlock()
+	stat, err := fs.Store.Stat(d.fd, "")
 	if n.quarantined {
 		stat.Links = 0
 	}
 	fs.fillAttr(n, &stat, out)
-	return err
+	return n.key.id.Birth, err
+}
+
+// fileFlags answers what lsattr asks. Setting flags is refused: an immutable file could not be restored over.
+func (fs *FS) fileFlags(in *fuse.IoctlIn, output []byte) error {
+	const getAttributes, largest = 0x801c581f, 28 // FS_IOC_FSGETXATTR, and the size of its answer
+	if in.Cmd != unix.FS_IOC_GETFLAGS && in.Cmd != getAttributes || fs.isHidden(in.NodeId) {
+		return unix.ENOTTY
+	}
+	return fs.with(in.NodeId, read, func(fd int) error {
+		var answer [largest]byte
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), uintptr(in.Cmd), uintptr(unsafe.Pointer(&answer))); errno != 0 {
+			return errno
+		}
+		copy(output, answer[:])
+		return nil
+	})
 }
 
 // SetAttr truncates, or sets the owner, mode or times.
@@ -78,7 +110,9 @@ func (fs *FS) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) 
 		need = write
 	}
 	result := fs.begin(&in.InHeader).modify(in.NodeId, need, func(fd int, stat *disk.Stat) edit {
-		e := edit{from: noBytes, act: func() error { return fs.setAttr(fd, stat, in) }}
+		e := edit{from: noBytes, act: func() error {
+			return fs.Store.SetMode(func() error { return fs.setAttr(fd, stat, in) })
+		}}
 		if truncates && int64(size) != stat.Size {
 			e.from, e.shrinks = min(int64(size), stat.Size), int64(size) < stat.Size
 		}
@@ -87,24 +121,31 @@ func (fs *FS) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) 
 	if !result.Ok() {
 		return result
 	}
-	return status(fs.describe(in.NodeId, out))
+	_, err := fs.describe(in.NodeId, out)
+	return status(err)
 }
 
 func (fs *FS) setAttr(fd int, before *disk.Stat, in *fuse.SetAttrIn) error {
-	unlent := fs.Store.Unlent()
-	unlent.Lock()
-	defer unlent.Unlock()
 	uid, setsUID := in.GetUID()
 	gid, setsGID := in.GetGID()
 	// chown(-1, -1) arrives with nothing set, and still moves the change time.
-	if setsUID || setsGID || in.Valid&^(fuse.FATTR_FH|fuse.FATTR_LOCKOWNER|fuse.FATTR_CTIME) == 0 {
+	chowns := setsUID || setsGID || in.Valid&^(fuse.FATTR_FH|fuse.FATTR_LOCKOWNER|fuse.FATTR_CTIME) == 0
+	// A mode that comes with these, or that only loses set-id bits, is the kernel's own doing.
+	mode, setsMode := in.GetMode()
+	dropsSetID := setsMode && before.Perm() != mode && before.Perm()&^(unix.S_ISUID|unix.S_ISGID) == mode&^unix.S_ISGID
+	if before.Perm()&unix.S_ISGID != 0 && !before.IsDir() && (chowns || dropsSetID || in.Valid&fuse.FATTR_SIZE != 0) && fs.isForeign(&in.InHeader, before.GID) {
+		if !setsMode {
+			mode = before.Perm() &^ unix.S_ISUID
+		}
+		mode, setsMode = mode&^unix.S_ISGID, true
+	}
+	if chowns {
 		if err := unix.Fchownat(fd, "", int(int32(uid)), int(int32(gid)), unix.AT_EMPTY_PATH); err != nil {
 			return err
 		}
 	}
-	if mode, ok := in.GetMode(); ok {
+	if setsMode {
 		// Before a write, the kernel drops the set-id bits of anyone's file. The real write will too.
-		dropsSetID := before.Perm() != mode && before.Perm()&^(unix.S_ISUID|unix.S_ISGID) == mode&^unix.S_ISGID
 		if err := unix.Chmod(disk.FDPath(fd), mode); err != nil && (!errors.Is(err, unix.EPERM) || !dropsSetID) {
 			return err
 		}
@@ -137,63 +178,16 @@ func timespec(set, now bool, sec uint64, nsec uint32) unix.Timespec {
 	return unix.Timespec{Sec: int64(sec), Nsec: int64(nsec)}
 }
 
-func (fs *FS) isHidden(id uint64) bool {
-	n := fs.nodes.get(id)
-	return n != nil && n.hidden != nil
+// isForeign reports whether root serves a caller outside this group. Such a
+// caller's change drops a file's set-group-id bit, and root's would not.
+func (fs *FS) isForeign(in *fuse.InHeader, group uint32) bool {
+	return fs.owner.Uid == 0 && in.Uid != 0 && in.Gid != group && !proc.InGroup(int(in.Pid), group)
 }
 
-// GetXAttr reads an extended attribute, or with no room for it, its size.
-func (fs *FS) GetXAttr(_ <-chan struct{}, in *fuse.InHeader, name string, into []byte) (uint32, fuse.Status) {
-	if fs.isHidden(in.NodeId) {
-		return 0, fuse.ENODATA
-	}
-	size := 0
-	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
-		if size, err = unix.Fgetxattr(fd, name, into); errors.Is(err, unix.EBADF) {
-			size, err = unix.Getxattr(disk.FDPath(fd), name, into)
-		}
+func (fs *FS) dropForeignSetGID(fd int, in *fuse.InHeader) error {
+	stat, err := disk.StatFD(fd)
+	if err != nil || stat.Perm()&unix.S_ISGID == 0 || !fs.isForeign(in, stat.GID) {
 		return err
-	})
-	return uint32(max(size, 0)), status(err)
-}
-
-// ListXAttr lists the extended attributes that the caller may know of.
-func (fs *FS) ListXAttr(_ <-chan struct{}, in *fuse.InHeader, into []byte) (uint32, fuse.Status) {
-	if fs.isHidden(in.NodeId) {
-		return 0, fuse.OK
 	}
-	var list []byte
-	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
-		list, err = disk.XattrNames(fd)
-		return err
-	})
-	if in.Uid != 0 {
-		names := bytes.SplitAfter(list, []byte{0})
-		list = bytes.Join(slices.DeleteFunc(names, func(name []byte) bool { return bytes.HasPrefix(name, []byte("trusted.")) }), nil)
-	}
-	if copy(into, list) < len(list) {
-		err = unix.ERANGE
-	}
-	return uint32(len(list)), status(err)
-}
-
-// SetXAttr sets an extended attribute.
-func (fs *FS) SetXAttr(_ <-chan struct{}, in *fuse.SetXAttrIn, name string, value []byte) fuse.Status {
-	return fs.changeXAttr(&in.InHeader, func(path string) error { return unix.Setxattr(path, name, value, int(in.Flags)) })
-}
-
-// RemoveXAttr removes an extended attribute.
-func (fs *FS) RemoveXAttr(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
-	return fs.changeXAttr(in, func(path string) error { return unix.Removexattr(path, name) })
-}
-
-func (fs *FS) changeXAttr(in *fuse.InHeader, change func(path string) error) fuse.Status {
-	return fs.begin(in).modify(in.NodeId, nameOnly, func(fd int, _ *disk.Stat) edit {
-		return edit{from: noBytes, xattrs: true, act: func() error {
-			unlent := fs.Store.Unlent() // an ACL sets the mode
-			unlent.Lock()
-			defer unlent.Unlock()
-			return change(disk.FDPath(fd))
-		}}
-	})
+	return unix.Chmod(disk.FDPath(fd), stat.Perm()&^unix.S_ISGID)
 }

@@ -94,6 +94,9 @@ func (r request) write(in *fuse.WriteIn, data []byte, appends bool) (uint32, fus
 		}
 		return edit{from: offset, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
 			written, err = unix.Pwritev2(fd, [][]byte{data}, offset, flags)
+			if in.WriteFlags&fuse.WRITE_CACHE != 0 && stat.Perm()&(unix.S_ISUID|unix.S_ISGID) != 0 {
+				_ = unix.Fchmod(fd, stat.Perm()) // a write drops these bits, and a store to a map does not
+			}
 			return err
 		}}
 	})

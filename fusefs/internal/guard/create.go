@@ -127,7 +127,7 @@ func (fs *FS) Tmpfile(_ <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut)
 		}
 		var fd int
 		err := fs.onBehalfOf(in.Owner, func() (err error) {
-			fd, err = unix.Openat(dirFD, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, masked(dirFD, in.Mode, in.Umask)&^unix.S_IFMT)
+			fd, err = unix.Openat(dirFD, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC|int(in.Flags&unix.O_EXCL), masked(dirFD, in.Mode, in.Umask)&^unix.S_IFMT)
 			return err
 		})
 		if err != nil {
@@ -147,7 +147,6 @@ func (fs *FS) Tmpfile(_ <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut)
 		fs.nodes.mu.Unlock()
 		fs.handOut(n, fd, &out.OpenOut)
 		out.NodeId = n.id
-		stat.Links = 1 // the kernel takes one off
 		fs.fillEntryAttr(n, &stat, &out.EntryOut)
 		return nil
 	}))

@@ -49,10 +49,7 @@ func (fs *FS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fus
 }
 
 func (fs *FS) lookup(dir *node, fd int, name string, out *fuse.EntryOut) error {
-	unlent := fs.Store.Unlent()
-	unlent.Lock()
-	stat, err := disk.StatAt(fd, name)
-	unlent.Unlock()
+	stat, err := fs.Store.Stat(fd, name)
 	if err == nil {
 		fs.introduce(dir, disk.Place{Dir: fd, Name: name}, &stat, out)
 	}

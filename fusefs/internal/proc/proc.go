@@ -4,6 +4,7 @@ package proc
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -85,6 +86,13 @@ func field(text []byte, name string) uint64 {
 
 // ProcessOf returns the process that a thread belongs to, or 0.
 func ProcessOf(thread int) int { return int(field(read(thread, "status", 256), "\nTgid:")) }
+
+// InGroup reports whether a thread has a supplementary group.
+func InGroup(thread int, group uint32) bool {
+	_, rest, _ := strings.Cut(string(read(thread, "status", 64<<10)), "\nGroups:")
+	line, _, _ := strings.Cut(rest, "\n")
+	return slices.Contains(strings.Fields(line), strconv.FormatUint(uint64(group), 10))
+}
 
 // BytesRead returns how much the process and its finished children have read.
 func BytesRead(pid int) uint64 { return field(read(pid, "io", 64), "rchar:") }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -100,8 +101,24 @@ func (db *DB) AllocateLog() error {
 	return nil
 }
 
-// Close writes out what is in memory.
-func (db *DB) Close() error { return db.badger.Close() }
+// Close writes out what is in memory. Badger tries that for ever if its folder
+// was deleted or the disk fails, so this gives up, and leaves the log to be replayed.
+func (db *DB) Close() error {
+	closed := make(chan error, 1)
+	go func() { closed <- db.badger.Close() }()
+	const patience = 2 * time.Minute
+	for began := time.Now(); time.Since(began) < patience; {
+		select {
+		case err := <-closed:
+			return err
+		case <-time.After(100 * time.Millisecond):
+			if _, err := os.Stat(filepath.Join(db.dir, badger.ManifestFilename)); err != nil {
+				return fmt.Errorf("the journal was deleted while in use: %w", err)
+			}
+		}
+	}
+	return errors.New("the journal could not be written out")
+}
 
 // Sync makes all writes so far survive a power cut.
 func (db *DB) Sync() error { return db.badger.Sync() }

@@ -175,7 +175,7 @@ func (p *Plan) alreadyBack(n *rewind.Name) bool {
 		return false
 	}
 	seen, err := p.look(n.Spot())
-	if err != nil || !seen.present() || seen.ID != n.File.Left.ID || p.tree.Live[n.Spot()] != nil {
+	if err != nil || !seen.present() || !seen.ID.Is(n.File.Left.ID) || p.tree.Live[n.Spot()] != nil {
 		return false
 	}
 	p.adopt(n, n.Spot())
@@ -218,6 +218,10 @@ func (p *Plan) claimSpot(n *rewind.Name, spot string) error {
 	if err != nil || occupant == nil && !seen.present() {
 		return err
 	}
+	if n.Gone && occupant != nil && occupant.File == n.File && occupant.Parent == nil {
+		p.adopt(n, spot) // the link is there again
+		return nil
+	}
 	if n.Gone && (occupant == nil || occupant.Made) && seen.present() && p.standsIn(n, spot, seen, occupant) {
 		p.adopt(n, spot)
 		return nil
@@ -247,8 +251,11 @@ func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *re
 		} else if occupant.Regenerable {
 			return false // its contents have no records, and go with it
 		}
-	case seen.Type() != file.Type || file.Was == nil || liveName(file) != nil:
+	case seen.Type() != file.Type || file.Was == nil:
 		return false
+	case liveName(file) != nil:
+		linked, err := p.look(liveName(file).Now)
+		return occupant == nil && err == nil && (linked.ID.Is(seen.ID) || p.isAsItWas(file, spot, seen))
 	case occupant == nil && isGitObject(spot):
 		file.Was, file.Rewritten = nil, false // its name vouches for its content
 	case p.isAsItWas(file, spot, seen) && (occupant == nil || seen.Links == 1 && file.Was.Links == 1):

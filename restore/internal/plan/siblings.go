@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -45,32 +47,86 @@ func (p *Plan) findSiblings() error {
 	if len(wanted) == 0 {
 		return nil
 	}
+	missing := 0
+	for _, files := range wanted {
+		missing += len(files)
+	}
+	lookalikes := map[*rewind.File][]lookalike{}
 	p.walk(p.Root, "", func(path string, stat *disk.Stat) (more bool) {
-		key := look{stat.Size, stat.Mtime}
-		for i, file := range wanted[key] {
-			if p.isSibling(file, path, stat) {
+		for _, file := range wanted[look{stat.Size, stat.Mtime}] {
+			switch {
+			case liveName(file) != nil || stat.Mode != file.Left.Mode:
+			case stat.ID.Is(file.Left.ID):
 				p.addSibling(file, path)
-				if wanted[key] = slices.Delete(wanted[key], i, i+1); len(wanted[key]) == 0 {
-					delete(wanted, key)
-				}
-				break
+				missing--
+			case stat.Ctime.Time().Add(clockSlack).After(file.Last.Time.Time()):
+				lookalikes[file] = append(lookalikes[file], lookalike{path, stat.ID.Inode})
 			}
 		}
-		return len(wanted) > 0
+		return missing > 0
 	})
+	return p.findReborn(lookalikes)
+}
+
+// File times come from a coarser clock than the journal's.
+const clockSlack = 20 * time.Millisecond
+
+// A lookalike is a younger file with a lost link's size, time and mode.
+type lookalike struct {
+	path  string
+	inode uint64
+}
+
+// findReborn knows the links that were deleted later, and that a recovery has
+// since made again as new files. A mere copy must not be taken for one.
+func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
+	maps.DeleteFunc(lookalikes, func(file *rewind.File, _ []lookalike) bool { return liveName(file) != nil })
+	oldest := journal.Newest
+	for file := range lookalikes {
+		oldest = min(oldest, file.Last.Step)
+	}
+	diedAt, rebornAt := map[disk.ID]string{}, map[uint64]string{}
+	for step, err := range journal.AllSteps(p.Journal) {
+		if err != nil {
+			return err
+		}
+		if step.ID < oldest {
+			break
+		}
+		for change, err := range journal.AllChanges(p.Journal, step.ID) {
+			if err != nil {
+				return err
+			}
+			if (change.Op == journal.OpDelete || change.Op == journal.OpRename) && change.Before != nil && change.Before.Links == 1 {
+				diedAt[change.Before.ID] = change.Path
+			} else if change.Op == journal.OpCreate && change.After != nil {
+				if _, reused := rebornAt[change.After.ID.Inode]; !reused && step.Kind.Recovers() {
+					rebornAt[change.After.ID.Inode] = change.Path
+				} else if !reused {
+					rebornAt[change.After.ID.Inode] = ""
+				}
+			}
+		}
+	}
+	for file, candidates := range lookalikes {
+		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
+			return rebornAt[c.inode] == "" || file.Source != nil && file.Source == file.Last && !p.holds(c.path, file)
+		})
+		path, died := diedAt[file.Left.ID]
+		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.inode] == path })
+		if best < 0 && !slices.ContainsFunc(candidates, func(c lookalike) bool { return c.inode != candidates[0].inode }) {
+			best = len(candidates) - 1
+		}
+		if died && best >= 0 {
+			p.addSibling(file, candidates[best].path)
+		}
+	}
 	return nil
 }
 
-// isSibling also knows a link that an undo has since made again, as a new file.
-func (p *Plan) isSibling(file *rewind.File, path string, stat *disk.Stat) bool {
-	if stat.Mode != file.Left.Mode {
-		return false
-	}
-	if stat.ID == file.Left.ID {
-		return true
-	}
-	changes, _ := p.Journal.History(journal.HistoryQuery{Path: path, After: file.Last.Seq, Only: journal.ContentLoss, Limit: 1})
-	return len(changes) > 0 && changes[0].Before.ID == file.Left.ID
+func (p *Plan) holds(path string, file *rewind.File) bool {
+	seen, err := p.look(path)
+	return err == nil && p.isAsItWas(file, path, seen)
 }
 
 func (p *Plan) addSibling(file *rewind.File, path string) {

@@ -97,11 +97,11 @@ func (p *Plan) followAppend(appended *journal.Change, file *rewind.File) (source
 		if left != nil && left.SameContent(found) {
 			return true
 		}
-		return (left == nil || file.Unsure) && found.ID == appended.Before.ID && found.Size >= appended.Before.Size
+		return (left == nil || file.Unsure) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
 	}
 	// Whatever its names have been, the changes themselves may have left the file in a known place.
 	if n := liveName(file); n != nil && file.Left != nil && !p.Outside {
-		if seen, err := p.look(n.Now); err == nil && (seen.unknown || seen.present() && seen.ID == file.Left.ID && seen.SameContent(&file.Left.Stat)) {
+		if seen, err := p.look(n.Now); err == nil && (seen.unknown || seen.present() && seen.ID.Is(file.Left.ID) && seen.SameContent(&file.Left.Stat)) {
 			return source{path: n.Now}, ""
 		}
 	}

@@ -45,7 +45,7 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 	if n.IsDir() { // its entries are judged one by one
 		return file.Was == nil || left == nil || left.Perm() == seen.Perm() || file.Was.Perm() == seen.Perm() || file.Unsure, nil
 	}
-	if left != nil && left.ID == seen.ID && left.Ctime == seen.Ctime && left.SameContent(&seen.Stat) && left.Mode == seen.Mode {
+	if left != nil && left.ID.Is(seen.ID) && left.Ctime == seen.Ctime && left.SameContent(&seen.Stat) && left.Mode == seen.Mode {
 		return true, nil
 	}
 	// What the next changes found there says exactly how the file was left.
@@ -67,13 +67,16 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 			return true, nil
 		}
 	}
+	if len(later) == 0 && touchedUnguarded(file, seen) {
+		return false, nil
+	}
 	var expected *disk.Stat
 	switch {
 	case left != nil && !file.Unsure:
 		expected = &left.Stat
 	case next != nil:
 		expected = &next.Before.Stat
-	case left == nil || left.ID == seen.ID:
+	case left == nil || left.ID.Is(seen.ID):
 		return true, nil
 	default:
 		expected = &left.Stat
@@ -89,6 +92,18 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 		return p.hasBytes(n.Now, source{version: kept}, seen.Size), nil
 	}
 	return true, nil
+}
+
+// touchedUnguarded goes by the change time, which nothing can set back. That
+// tells only where nothing of ours moves it too: a rename, another link, or a
+// permission that the mount had to lend.
+func touchedUnguarded(file *rewind.File, seen sighting) bool {
+	left := file.Left
+	if left == nil || file.Unsure || !seen.IsRegular() || left.ID != seen.ID {
+		return false
+	}
+	inPlace := file.Last.Op == journal.OpOverwrite || file.Last.Op == journal.OpAppend || file.Last.Op == journal.OpSetAttrs || file.Last.Op == journal.OpCreate
+	return inPlace && left.Links == 1 && seen.Links == 1 && seen.Perm()&0o600 == 0o600 && left.Ctime != seen.Ctime
 }
 
 // saysTheSame compares a git index with how it was left, but for what git only caches in it.

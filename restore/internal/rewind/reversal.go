@@ -25,7 +25,7 @@ func (r reversal) folderTime(path string, mtime *disk.Time) {
 // meet notes that the change left the name's file as after, which may be unknown.
 func (r reversal) meet(n *Name, after *journal.Outcome, identity *disk.Stat) {
 	if identity != nil {
-		if known := r.linked[identity.ID]; known != nil && n.File.Last == nil {
+		if known := r.files[identity.ID]; known != nil && n.File.Last == nil && (known.shared || identity.Links > 1) {
 			n.Bind(known)
 		}
 		r.remember(n.File, identity)
@@ -34,8 +34,8 @@ func (r reversal) meet(n *Name, after *journal.Outcome, identity *disk.Stat) {
 }
 
 func (r reversal) remember(file *File, stat *disk.Stat) {
-	if file.Type = stat.Type(); stat.Links > 1 && !stat.IsDir() {
-		r.linked[stat.ID] = file
+	if file.Type = stat.Type(); !stat.IsDir() {
+		r.files[stat.ID], file.shared = file, file.shared || stat.Links > 1
 	}
 }
 
@@ -80,7 +80,7 @@ func (r reversal) create() {
 		return
 	}
 	if change.Op == journal.OpCreate {
-		delete(r.linked, change.After.ID)
+		delete(r.files, change.After.ID)
 	} else if change.From != "" {
 		if source := r.At(change.From); source != nil {
 			r.meet(source, change.After, r.afterStat())
@@ -91,17 +91,14 @@ func (r reversal) create() {
 // bringBack revives what the change deleted or renamed over.
 func (r reversal) bringBack() {
 	before := r.change.Before
-	file := r.linked[before.ID]
+	file := r.files[before.ID]
 	if file == nil || before.Links == 1 {
 		file = &File{Elsewhere: before.Links > 1 && !before.IsDir()}
 	}
 	left := &journal.Outcome{Stat: before.Stat}
 	r.meetFile(file, left)
 	r.Revive(r.change.Path, file)
-	// Even a file's last name is worth remembering: earlier changes may know it by others.
-	if file.Type = before.Type(); !before.IsDir() {
-		r.linked[before.ID] = file
-	}
+	r.remember(file, &before.Stat)
 	r.recall(file)
 }
 
@@ -125,11 +122,12 @@ func (r reversal) modify() {
 	change := r.change
 	var file *File
 	if change.Nameless {
-		if file = r.linked[change.Before.ID]; file == nil {
-			file = &File{Elsewhere: true, Type: change.Before.Type()}
-			r.linked[change.Before.ID] = file
+		if file = r.files[change.Before.ID]; file == nil {
+			file = &File{Elsewhere: true}
 			r.Unnamed = append(r.Unnamed, file)
 		}
+		r.remember(file, &change.Before.Stat)
+		file.shared = true
 		r.meetFile(file, change.After)
 	} else {
 		n := r.At(change.Path)

@@ -68,7 +68,8 @@ type File struct {
 	// Made means that the changes brought it into being.
 	Made bool
 
-	state *disk.Stat // at the point that the replay has reached
+	shared bool       // it was seen with several links
+	state  *disk.Stat // at the point that the replay has reached
 }
 
 // IsDir reports whether the name is a folder's.
@@ -119,12 +120,12 @@ type Tree struct {
 	Temporary []*journal.Change
 	Refusals  []*journal.Change
 
-	linked map[disk.ID]*File // files that were seen with several links
+	files map[disk.ID]*File // but for folders, which have one name each
 }
 
 // New returns a tree in which nothing has changed.
 func New() *Tree {
-	t := &Tree{Live: map[string]*Name{}, linked: map[disk.ID]*File{}}
+	t := &Tree{Live: map[string]*Name{}, files: map[disk.ID]*File{}}
 	t.Root = t.AddLive("", unix.S_IFDIR)
 	return t
 }
