@@ -22,6 +22,7 @@ func init() { programs["pause-at"] = pauseAt }
 
 // TestScript runs the transcripts in testdata/script. Each starts in the workspace $WORK/ws, with
 // $WORK/home as its home. One that uses the condition [mounted] runs both with and without it.
+// With GUARDFS_SCRIPT_CONTINUE set, a script goes on after a failure.
 func TestScript(t *testing.T) {
 	files, err := filepath.Glob("../../testdata/script/*.txtar")
 	if err != nil || len(files) == 0 {
