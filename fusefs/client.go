@@ -10,6 +10,7 @@ import (
 	"guardfs/fusefs/internal/control"
 	"guardfs/fusefs/internal/guard"
 	"guardfs/journal"
+	"guardfs/journal/disk"
 )
 
 // ErrNotMounted means that no guardfs mount covers the workspace.
@@ -98,6 +99,11 @@ func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
 
 // Similar implements [journal.Journal].
 func (c *Client) Similar(path string) ([]string, error) { return callSimilar.Call(c.conn, path) }
+
+// FindAlike implements [journal.Journal].
+func (c *Client) FindAlike(files []disk.Stat) ([]journal.Found, error) {
+	return callFindAlike.Call(c.conn, files)
+}
 
 // Session implements [journal.Journal].
 func (c *Client) Session(id string) (journal.Session, error) { return callSession.Call(c.conn, id) }

@@ -75,6 +75,7 @@ const (
 	callChanges   control.Method[pageRequest, []journal.Change]          = "changes"
 	callHistory   control.Method[journal.HistoryQuery, []journal.Change] = "history"
 	callSimilar   control.Method[string, []string]                       = "similar"
+	callFindAlike control.Method[[]disk.Stat, []journal.Found]           = "find alike"
 	callSession   control.Method[string, journal.Session]                = "session"
 	callSummarize control.Method[summarizeRequest, none]                 = "summarize"
 	callUsage     control.Method[none, journal.Usage]                    = "usage"

@@ -25,6 +25,7 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callChanges, func(r pageRequest) ([]journal.Change, error) { return store.Changes(r.Step, r.Before, r.Limit) })
 	serveAnyone(d, callHistory, store.History)
 	serveAnyone(d, callSimilar, store.Similar)
+	serveAnyone(d, callFindAlike, store.FindAlike)
 	serveAnyone(d, callSession, store.Session)
 	serveAnyone(d, callSummarize, func(r summarizeRequest) (none, error) { return none{}, store.Summarize(r.Step, r.Revision, r.Summary) })
 	serveAnyone(d, callUsage, func(none) (journal.Usage, error) { return store.Usage() })

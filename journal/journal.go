@@ -20,6 +20,9 @@ type Journal interface {
 	History(HistoryQuery) ([]Change, error)
 	// Similar returns the paths with versions that most resemble path.
 	Similar(path string) ([]string, error)
+	// FindAlike walks the workspace for files with the mode, size and time of
+	// any of these, until it has met each of them under some name.
+	FindAlike([]disk.Stat) ([]Found, error)
 	// Session returns the session with this id, or the newest for "last".
 	Session(id string) (Session, error)
 	// Summarize stores a step's summary, unless the step has moved past this revision.

@@ -79,13 +79,7 @@ func (r Recorder) Link(fd int, from string, at disk.Place) error {
 	if change.Parent, err = folderTime(at); err != nil {
 		return err
 	}
-	if err := r.Store.perform(change, effect{pins: r.pins(stat.ID), act: func() error { return disk.Link(fd, at) }}); err != nil {
-		return err
-	}
-	if stat, err := disk.StatFD(fd); err == nil && change.Op == OpCreate {
-		r.Store.Settle(change.ref(), stat)
-	}
-	return nil
+	return r.Store.perform(change, effect{pins: r.pins(stat.ID), act: func() error { return disk.Link(fd, at) }})
 }
 
 // Remove unlinks a file or removes an empty folder. fd names the entry at that place.

@@ -123,6 +123,9 @@ func (s *Store) open(workspace int, options Options) (err error) {
 	if errors.Is(err, ErrDamaged) && options.Rebuild {
 		s.rebuilt, err = true, s.rebuild()
 	}
+	if err == nil {
+		s.space.Refill(false)
+	}
 	return err
 }
 

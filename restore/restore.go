@@ -231,6 +231,9 @@ func (l loss) destroys(folder string) bool {
 }
 
 func versionLoss(j journal.Journal, change *journal.Change) ([]loss, error) {
+	if change.Content == journal.Purged {
+		return nil, fmt.Errorf("version %d of %q was purged; `guardfs log PATH` shows whether others remain", change.Seq, change.Path)
+	}
 	before := change.Before
 	inPlace := change.Op == journal.OpOverwrite || change.Op == journal.OpAppend
 	l := loss{path: change.Path, step: change.Step, mayReplace: change.Op != journal.OpDelete, file: &rewind.File{

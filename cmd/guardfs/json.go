@@ -31,7 +31,7 @@ type terminalSafe struct{ *invocation }
 func (w terminalSafe) Write(line []byte) (int, error) {
 	for _, c := range string(line) {
 		if c == '\n' || unicode.IsGraphic(c) {
-			w.out.WriteRune(c)
+			fmt.Fprintf(w.out, "%c", c)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, c) {

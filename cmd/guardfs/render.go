@@ -108,7 +108,8 @@ func (in *invocation) printItems(items []restore.Item) {
 func describeProcesses(processes []fusefs.Process) string {
 	const most = 3
 	names := convert(processes[:min(len(processes), most)], func(p fusefs.Process) string {
-		command := []rune(p.Command)
+		program, args, _ := strings.Cut(p.Command, " ")
+		command := []rune(strings.TrimSpace(filepath.Base(program) + " " + args))
 		return fmt.Sprintf("%s (pid %d)", string(command[:min(len(command), 60)]), p.PID)
 	})
 	if len(processes) > most {

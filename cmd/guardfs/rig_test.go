@@ -122,7 +122,9 @@ type result struct {
 	code           int
 }
 
-func (r result) String() string { return fmt.Sprintf("exit %d\n%s%s", r.code, r.stdout, r.stderr) }
+func (r result) String() string {
+	return fmt.Sprintf("exit %d\n%s%s", r.code, r.stdout, r.stderr[:min(len(r.stderr), 2000)])
+}
 
 // try runs a program, whatever its exit status.
 func (r *rig) try(args ...string) result {

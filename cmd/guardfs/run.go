@@ -37,7 +37,7 @@ func run(in *invocation) error {
 		return errors.Join(err, fusefs.UnmountIfIdle(in.workspace))
 	}
 	if len(effective.Withheld) > 0 {
-		notify(fmt.Sprintf("%s has %s that would loosen the guard and so wait for `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
+		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
 	}
 	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective)
 	died := errors.Is(runErr, fusefs.ErrDaemonDied)

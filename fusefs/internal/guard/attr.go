@@ -130,10 +130,14 @@ func (fs *FS) setAttr(fd int, before *disk.Stat, in *fuse.SetAttrIn) error {
 	gid, setsGID := in.GetGID()
 	// chown(-1, -1) arrives with nothing set, and still moves the change time.
 	chowns := setsUID || setsGID || in.Valid&^(fuse.FATTR_FH|fuse.FATTR_LOCKOWNER|fuse.FATTR_CTIME) == 0
-	// A mode that comes with these, or that only loses set-id bits, is the kernel's own doing.
+	hasSetGID := before.Perm()&unix.S_ISGID != 0 && !before.IsDir()
+	if caller := in.Caller.Uid; hasSetGID && chowns && !setsUID && !setsGID && caller != 0 && caller != before.UID {
+		return nil // the kernel sends the same ahead of a write, which drops the bit itself
+	}
+	// A mode that only loses set-id bits is the kernel's own doing.
 	mode, setsMode := in.GetMode()
 	dropsSetID := setsMode && before.Perm() != mode && before.Perm()&^(unix.S_ISUID|unix.S_ISGID) == mode&^unix.S_ISGID
-	if before.Perm()&unix.S_ISGID != 0 && !before.IsDir() && (chowns || dropsSetID || in.Valid&fuse.FATTR_SIZE != 0) && fs.isForeign(&in.InHeader, before.GID) {
+	if hasSetGID && (chowns || dropsSetID || in.Valid&fuse.FATTR_SIZE != 0) && fs.isForeign(&in.InHeader, before.GID) {
 		if !setsMode {
 			mode = before.Perm() &^ unix.S_ISUID
 		}

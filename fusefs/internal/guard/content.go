@@ -130,7 +130,7 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	if !known || !who.Alive() {
 		who = fs.Callers.Mapper(path, who)
 	}
-	written, result := request{fs, who}.write(in, data, false)
+	written, result := request{fs, &in.InHeader, who}.write(in, data, false)
 	if !result.Ok() {
 		// The program may never learn of this, and the kernel's pages now differ from the file.
 		log.Printf("a store to a memory map of %q was refused and is lost: %v", path, unix.Errno(result))

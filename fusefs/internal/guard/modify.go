@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -79,6 +80,12 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 		return err
 	}
 	e := plan(d.fd, &stat)
+	if act := e.act; e.from != noBytes && stat.Perm()&unix.S_ISGID != 0 && r.isForeign(r.in, stat.GID) {
+		e.act = func() error {
+			defer r.server.InodeNotify(n.id, -1, 0) // attributes alone, so it waits for nothing
+			return cmp.Or(r.dropForeignSetGID(d.fd, r.in), act())
+		}
+	}
 	if e.grows > 0 {
 		if err := r.Store.Spend(e.grows); err != nil {
 			return err

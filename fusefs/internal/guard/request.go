@@ -16,12 +16,13 @@ import (
 // A request is a change that one process asks for.
 type request struct {
 	*FS
+	in  *fuse.InHeader
 	who *caller.Process
 }
 
 // begin identifies the caller, which must happen before any lock is taken.
 func (fs *FS) begin(in *fuse.InHeader) request {
-	return request{fs, fs.Callers.Identify(in.Pid)}
+	return request{fs, in, fs.Callers.Identify(in.Pid)}
 }
 
 // A site is a name that is about to change, with what the policy says of it.

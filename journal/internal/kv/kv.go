@@ -45,13 +45,9 @@ func Open(dir string) (*DB, error) {
 }
 
 func open(dir string, mergeOnClose bool) (db *DB, err error) {
-	defer func() {
-		if cause := recover(); cause != nil { // badger panics on a damaged table
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
+	defer catch(&err)
 	removeEmptyLogs(dir)
-	opened, err := badger.Open(badger.DefaultOptions(dir).
+	settings := badger.DefaultOptions(dir).
 		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithBypassLockGuard(true).
 		WithMemTableSize(memtableSize).WithNumMemtables(2).
@@ -59,7 +55,11 @@ func open(dir string, mergeOnClose bool) (db *DB, err error) {
 		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).WithCompactL0OnClose(mergeOnClose).
 		WithValueThreshold(64 << 10).WithValueLogFileSize(4 << 20).
 		WithCompression(options.None).WithBlockCacheSize(0).
-		WithChecksumVerificationMode(options.OnBlockRead))
+		WithChecksumVerificationMode(options.OnBlockRead)
+	if err := checkTables(settings); err != nil {
+		return nil, err
+	}
+	opened, err := badger.Open(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +124,17 @@ func (db *DB) Close() error {
 func (db *DB) Sync() error { return db.badger.Sync() }
 
 // Verify reads every table against its checksums.
-func (db *DB) Verify() error { return db.badger.VerifyChecksum() }
+func (db *DB) Verify() (err error) {
+	defer catch(&err)
+	return db.badger.VerifyChecksum()
+}
+
+// catch turns badger's panic over damaged data into an error.
+func catch(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("a table cannot be read: %v", cause)
+	}
+}
 
 // A Write sets a key, or removes it if Value is nil.
 type Write struct {

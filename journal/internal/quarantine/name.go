@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // A Cause says what was about to happen to a file when it was kept.
@@ -34,8 +35,11 @@ const (
 func (k Key) place() (folders []string, name string) {
 	rest := escape(k.Path)
 	for len(rest) > pieceLength {
-		folders = append(folders, pieceMark+rest[:pieceLength])
-		rest = rest[pieceLength:]
+		cut := pieceLength
+		for !utf8.RuneStart(rest[cut]) {
+			cut--
+		}
+		folders, rest = append(folders, pieceMark+rest[:cut]), rest[cut:]
 	}
 	return folders, fmt.Sprintf("%d%c-%s", k.Seq, k.Cause, rest)
 }
@@ -44,12 +48,14 @@ func (k Key) place() (folders []string, name string) {
 func escape(path string) string {
 	const hex = "0123456789ABCDEF"
 	escaped := make([]byte, 0, len(path)+16)
-	for _, c := range []byte(path) {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-' {
-			escaped = append(escaped, c)
+	for len(path) > 0 {
+		c, size := utf8.DecodeRuneInString(path)
+		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-' || c > 0xa0 && size > 1 {
+			escaped = append(escaped, path[:size]...)
 		} else {
-			escaped = append(escaped, '%', hex[c>>4], hex[c&15])
+			size, escaped = 1, append(escaped, '%', hex[path[0]>>4], hex[path[0]&15])
 		}
+		path = path[size:]
 	}
 	return string(escaped)
 }

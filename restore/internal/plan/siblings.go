@@ -5,11 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"guardfs/journal"
 	"guardfs/journal/disk"
-	"guardfs/policy"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -25,11 +22,12 @@ func (p *Plan) findSiblings() error {
 		mtime disk.Time
 	}
 	wanted := map[look][]*rewind.File{}
+	var stats []disk.Stat
 	want := func(file *rewind.File) {
 		if file.Elsewhere && !file.Made && file.Left != nil && liveName(file) == nil {
 			key := look{file.Left.Size, file.Left.Mtime}
 			if !slices.Contains(wanted[key], file) {
-				wanted[key] = append(wanted[key], file)
+				wanted[key], stats = append(wanted[key], file), append(stats, file.Left.Stat)
 			}
 		}
 	}
@@ -47,24 +45,22 @@ func (p *Plan) findSiblings() error {
 	if len(wanted) == 0 {
 		return nil
 	}
-	missing := 0
-	for _, files := range wanted {
-		missing += len(files)
+	found, err := p.Journal.FindAlike(stats)
+	if err != nil {
+		return err
 	}
 	lookalikes := map[*rewind.File][]lookalike{}
-	p.walk(p.Root, "", func(path string, stat *disk.Stat) (more bool) {
-		for _, file := range wanted[look{stat.Size, stat.Mtime}] {
+	for _, other := range found {
+		for _, file := range wanted[look{other.Stat.Size, other.Stat.Mtime}] {
 			switch {
-			case liveName(file) != nil || stat.Mode != file.Left.Mode:
-			case stat.ID.Is(file.Left.ID):
-				p.addSibling(file, path)
-				missing--
-			case stat.Ctime.Time().Add(clockSlack).After(file.Last.Time.Time()):
-				lookalikes[file] = append(lookalikes[file], lookalike{path, stat.ID.Inode})
+			case liveName(file) != nil || other.Stat.Mode != file.Left.Mode:
+			case other.Stat.ID == file.Left.ID:
+				p.addSibling(file, other.Path)
+			case other.Stat.Ctime.Time().Add(clockSlack).After(file.Last.Time.Time()):
+				lookalikes[file] = append(lookalikes[file], lookalike{other.Path, other.Stat.ID})
 			}
 		}
-		return missing > 0
-	})
+	}
 	return p.findReborn(lookalikes)
 }
 
@@ -73,8 +69,8 @@ const clockSlack = 20 * time.Millisecond
 
 // A lookalike is a younger file with a lost link's size, time and mode.
 type lookalike struct {
-	path  string
-	inode uint64
+	path string
+	id   disk.ID
 }
 
 // findReborn knows the links that were deleted later, and that a recovery has
@@ -85,7 +81,7 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 	for file := range lookalikes {
 		oldest = min(oldest, file.Last.Step)
 	}
-	diedAt, rebornAt := map[disk.ID]string{}, map[uint64]string{}
+	diedAt, rebornAt := map[disk.ID]string{}, map[disk.ID]string{}
 	for step, err := range journal.AllSteps(p.Journal) {
 		if err != nil {
 			return err
@@ -99,22 +95,18 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 			}
 			if (change.Op == journal.OpDelete || change.Op == journal.OpRename) && change.Before != nil && change.Before.Links == 1 {
 				diedAt[change.Before.ID] = change.Path
-			} else if change.Op == journal.OpCreate && change.After != nil {
-				if _, reused := rebornAt[change.After.ID.Inode]; !reused && step.Kind.Recovers() {
-					rebornAt[change.After.ID.Inode] = change.Path
-				} else if !reused {
-					rebornAt[change.After.ID.Inode] = ""
-				}
+			} else if change.Op == journal.OpCreate && change.After != nil && step.Kind.Recovers() {
+				rebornAt[change.After.ID] = change.Path
 			}
 		}
 	}
 	for file, candidates := range lookalikes {
 		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
-			return rebornAt[c.inode] == "" || file.Source != nil && file.Source == file.Last && !p.holds(c.path, file)
+			return rebornAt[c.id] == "" || file.Source != nil && file.Source == file.Last && !p.holds(c.path, file)
 		})
 		path, died := diedAt[file.Left.ID]
-		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.inode] == path })
-		if best < 0 && !slices.ContainsFunc(candidates, func(c lookalike) bool { return c.inode != candidates[0].inode }) {
+		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.id] == path })
+		if best < 0 && !slices.ContainsFunc(candidates, func(c lookalike) bool { return c.id != candidates[0].id }) {
 			best = len(candidates) - 1
 		}
 		if died && best >= 0 {
@@ -126,7 +118,7 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 
 func (p *Plan) holds(path string, file *rewind.File) bool {
 	seen, err := p.look(path)
-	return err == nil && p.isAsItWas(file, path, seen)
+	return err == nil && (seen.unknown || p.isAsItWas(file, path, seen))
 }
 
 func (p *Plan) addSibling(file *rewind.File, path string) {
@@ -137,26 +129,4 @@ func (p *Plan) addSibling(file *rewind.File, path string) {
 		return
 	}
 	p.tree.AddLive(path, 0).Bind(file)
-}
-
-// walk visits all but folders, and passes over what it cannot read.
-func (p *Plan) walk(dir int, path string, visit func(path string, stat *disk.Stat) (more bool)) bool {
-	names, _ := disk.List(dir)
-	for _, name := range names {
-		stat, err := disk.StatAt(dir, name)
-		if err != nil || path == "" && name == policy.StoreName {
-			continue
-		}
-		more := true
-		if !stat.IsDir() {
-			more = visit(disk.Join(path, name), &stat)
-		} else if child, err := disk.OpenFolder(dir, name); err == nil {
-			more = p.walk(child, disk.Join(path, name), visit)
-			unix.Close(child)
-		}
-		if !more {
-			return false
-		}
-	}
-	return true
 }

@@ -67,8 +67,10 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 			return true, nil
 		}
 	}
-	if len(later) == 0 && touchedUnguarded(file, seen) {
-		return false, nil
+	if len(later) == 0 {
+		if touched, err := p.touchedUnguarded(file, seen); touched || err != nil {
+			return false, err
+		}
 	}
 	var expected *disk.Stat
 	switch {
@@ -84,26 +86,41 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 	if !expected.SameContent(&seen.Stat) || expected.Perm() != seen.Perm() {
 		return false, nil
 	}
-	// Size and time can be forged, by `cp -p` for one.
-	if next != nil && next.Before.SameContent(expected) && !p.hasXattrs(n.Now, next.Before.Xattrs) {
+	// Size and time can be forged, by `cp -p` for one. A later change that found
+	// the file untouched has the rest on record.
+	foundAsLeft := func(change *journal.Change) bool {
+		return change != nil && change.Before.Ctime == expected.Ctime && change.Before.SameContent(expected)
+	}
+	if foundAsLeft(next) && !p.hasXattrs(n.Now, next.Before.Xattrs) {
 		return false, nil
 	}
-	if kept != nil && kept.Content == journal.Kept && kept.Before.IsRegular() && kept.Before.SameContent(expected) {
+	if foundAsLeft(kept) && kept.Content == journal.Kept && kept.Before.IsRegular() {
 		return p.hasBytes(n.Now, source{version: kept}, seen.Size), nil
 	}
 	return true, nil
 }
 
-// touchedUnguarded goes by the change time, which nothing can set back. That
-// tells only where nothing of ours moves it too: a rename, another link, or a
-// permission that the mount had to lend.
-func touchedUnguarded(file *rewind.File, seen sighting) bool {
+// touchedUnguarded reports whether the file's change time, which nothing can
+// set back, moved while no step was at work. A file with other links, or one
+// that the mount has had to lend a permission, has its time moved harmlessly.
+func (p *Plan) touchedUnguarded(file *rewind.File, seen sighting) (bool, error) {
 	left := file.Left
-	if left == nil || file.Unsure || !seen.IsRegular() || left.ID != seen.ID {
-		return false
+	if left == nil || file.Unsure || !seen.IsRegular() || left.ID != seen.ID || left.Links+seen.Links != 2 || seen.Perm()&0o600 != 0o600 {
+		return false, nil
 	}
-	inPlace := file.Last.Op == journal.OpOverwrite || file.Last.Op == journal.OpAppend || file.Last.Op == journal.OpSetAttrs || file.Last.Op == journal.OpCreate
-	return inPlace && left.Links == 1 && seen.Links == 1 && seen.Perm()&0o600 == 0o600 && left.Ctime != seen.Ctime
+	moved := seen.Ctime.Time()
+	if moved.Before(p.Until) {
+		return false, nil
+	}
+	for step, err := range journal.AllSteps(p.Journal) {
+		if err != nil || step.ID < file.Last.Step {
+			return err == nil, err
+		}
+		if step.Interrupted || !moved.After(step.End.Time()) && moved.Add(clockSlack).After(step.Start.Time()) {
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // saysTheSame compares a git index with how it was left, but for what git only caches in it.

@@ -1,0 +1,75 @@
+package guard
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+)
+
+func (fs *FS) isHidden(id uint64) bool {
+	n := fs.nodes.get(id)
+	return n != nil && n.hidden != nil
+}
+
+// GetXAttr reads an extended attribute, or with no room for it, its size.
+func (fs *FS) GetXAttr(_ <-chan struct{}, in *fuse.InHeader, name string, into []byte) (uint32, fuse.Status) {
+	if fs.isHidden(in.NodeId) {
+		return 0, fuse.ENODATA
+	}
+	size := 0
+	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
+		if size, err = unix.Fgetxattr(fd, name, into); errors.Is(err, unix.EBADF) {
+			size, err = unix.Getxattr(disk.FDPath(fd), name, into)
+		}
+		return err
+	})
+	return uint32(max(size, 0)), status(err)
+}
+
+// ListXAttr lists the extended attributes that the caller may know of.
+func (fs *FS) ListXAttr(_ <-chan struct{}, in *fuse.InHeader, into []byte) (uint32, fuse.Status) {
+	if fs.isHidden(in.NodeId) {
+		return 0, fuse.OK
+	}
+	var list []byte
+	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
+		list, err = disk.XattrNames(fd)
+		return err
+	})
+	if in.Uid != 0 {
+		names := bytes.SplitAfter(list, []byte{0})
+		list = bytes.Join(slices.DeleteFunc(names, func(name []byte) bool { return bytes.HasPrefix(name, []byte("trusted.")) }), nil)
+	}
+	if copy(into, list) < len(list) {
+		err = unix.ERANGE
+	}
+	return uint32(len(list)), status(err)
+}
+
+// SetXAttr sets an extended attribute.
+func (fs *FS) SetXAttr(_ <-chan struct{}, in *fuse.SetXAttrIn, name string, value []byte) fuse.Status {
+	return fs.changeXAttr(&in.InHeader, func(fd int) error {
+		if err := unix.Setxattr(disk.FDPath(fd), name, value, int(in.Flags)); err != nil || name != "system.posix_acl_access" {
+			return err
+		}
+		return fs.dropForeignSetGID(fd, &in.InHeader)
+	})
+}
+
+// RemoveXAttr removes an extended attribute.
+func (fs *FS) RemoveXAttr(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	return fs.changeXAttr(in, func(fd int) error { return unix.Removexattr(disk.FDPath(fd), name) })
+}
+
+func (fs *FS) changeXAttr(in *fuse.InHeader, change func(fd int) error) fuse.Status {
+	return fs.begin(in).modify(in.NodeId, nameOnly, func(fd int, _ *disk.Stat) edit {
+		return edit{from: noBytes, xattrs: true, act: func() error {
+			return fs.Store.SetMode(func() error { return change(fd) }) // an ACL sets the mode
+		}}
+	})
+}
