@@ -131,7 +131,7 @@ func (fs *FS) setAttr(fd int, before *disk.Stat, in *fuse.SetAttrIn) error {
 	// chown(-1, -1) arrives with nothing set, and still moves the change time.
 	chowns := setsUID || setsGID || in.Valid&^(fuse.FATTR_FH|fuse.FATTR_LOCKOWNER|fuse.FATTR_CTIME) == 0
 	hasSetGID := before.Perm()&unix.S_ISGID != 0 && !before.IsDir()
-	if caller := in.Caller.Uid; hasSetGID && chowns && !setsUID && !setsGID && caller != 0 && caller != before.UID {
+	if hasSetGID && chowns && !setsUID && !setsGID && in.Caller.Uid != before.UID && fs.isForeign(&in.InHeader, before.GID) {
 		return nil // the kernel sends the same ahead of a write, which drops the bit itself
 	}
 	// A mode that only loses set-id bits is the kernel's own doing.

@@ -23,9 +23,11 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		if s := a.spots[other]; s != nil {
 			err := a.at(s, toPass, func(from disk.Place) error { return a.editor.Link(from, at) })
 			// A link may be refused where a copy is not: across file systems, or to another user's file.
-			if err == nil || !a.findSource(file, at.Path) {
+			refused := errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EMLINK)
+			if !refused || !a.findSource(file, at.Path) {
 				return err
 			}
+			a.warn(at.Path, "it came back as a copy, since a link was refused")
 			break
 		}
 	}

@@ -101,8 +101,9 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 		}
 	}
 	for file, candidates := range lookalikes {
+		hasVersion := file.Last.Content == journal.Kept && file.Left.IsRegular() && !file.Last.Nameless
 		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
-			return rebornAt[c.id] == "" || file.Source != nil && file.Source == file.Last && !p.holds(c.path, file)
+			return rebornAt[c.id] == "" || hasVersion && !p.hasBytes(c.path, source{version: file.Last}, file.Left.Size)
 		})
 		path, died := diedAt[file.Left.ID]
 		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.id] == path })
@@ -114,11 +115,6 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 		}
 	}
 	return nil
-}
-
-func (p *Plan) holds(path string, file *rewind.File) bool {
-	seen, err := p.look(path)
-	return err == nil && (seen.unknown || p.isAsItWas(file, path, seen))
 }
 
 func (p *Plan) addSibling(file *rewind.File, path string) {
