@@ -121,6 +121,7 @@ func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
 		DirectMountStrict: os.Geteuid() == 0,
 		MaxWrite:          1 << 20, MaxBackground: 32,
 		EnableSymlinkCaching: true, EnableAcl: true,
+		DisableSplice:        true, // reads are answered from memory, which it would only try in vain
 		ExtraCapabilities:    fuse.CAP_DONT_MASK,
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH, // the daemon would see no writes
 	})

@@ -100,7 +100,7 @@ func TestConcurrentSessionsOnOneMount(t *testing.T) {
 	descriptors := func() (open []string) {
 		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", daemon))
 		for _, link := range links {
-			if target, err := os.Readlink(link); err == nil && !strings.Contains(target, storeDir+"journal/") {
+			if target, err := os.Readlink(link); err == nil && !strings.Contains(target, storeDir+"journal/") && !strings.HasSuffix(target, "/mountinfo") {
 				open = append(open, target)
 			}
 		}
