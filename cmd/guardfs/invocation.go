@@ -23,6 +23,8 @@ type invocation struct {
 	out       *bufio.Writer
 	dir       string // the working directory, or that of -C
 	workspace string
+	// adrift means that the working directory had been deleted.
+	adrift bool
 }
 
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
@@ -47,7 +49,8 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 		if in.dir, err = workingDir(); err != nil && !filepath.IsAbs(c.String("C")) {
 			return err
 		}
-		if c.IsSet("C") {
+		_, lost := unix.Getwd()
+		if in.adrift = lost != nil && !c.IsSet("C"); c.IsSet("C") {
 			if in.dir, err = in.folder(c.String("C")); err != nil {
 				return err
 			}

@@ -89,6 +89,9 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		fmt.Fprintf(in.out, "  %-11s  %s  (regenerable: run the tool that made it)\n", "not kept", in.show(tree+"/"))
 	}
 	in.listConflicts("note", result.Warnings)
+	if in.adrift && statError(in.dir) == nil {
+		notify("your shell is still in the folder that was deleted; `cd \"$PWD\"` enters the one that is back")
+	}
 }
 
 func describeSteps(steps []journal.Step) string {

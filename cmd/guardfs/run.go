@@ -64,6 +64,8 @@ func run(in *invocation) error {
 
 func (in *invocation) summarizeSession(j journal.Journal, session journal.Session, effective *policy.Policy) error {
 	steps, err := restore.SessionSteps(j, session)
+	// What was undone inside the session is no news, and not for the hint to take back.
+	steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !restore.PartOfSessionUndo(step) })
 	if err != nil || len(steps) == 0 {
 		return err
 	}
@@ -75,8 +77,6 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 	delete(summary.Tallies, journal.Temporary)
 	in.printSummary(os.Stderr, "guardfs: ", summary)
 	delete(summary.Tallies, journal.Discarded)
-	// An undo that ran inside the session is not for the hint to take back.
-	steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !restore.PartOfSessionUndo(step) })
 	if restore.Reversible(summary) && len(steps) == 1 {
 		notify("to take it back: " + in.again("undo %d", steps[0].ID))
 	} else if restore.Reversible(summary) && len(steps) > 1 {

@@ -18,6 +18,8 @@ var typedCommands = []struct{ line, label string }{
 	{"sh -c 'rm h; sleep 2; rm i'", `^rm h; sleep 2; rm i$`},
 	{"sed s/x/y/ g > j", `^sed s/x/y/ g|sh`},
 	{"rm j & wait", `^rm j$`},
+	{"rm k; echo x > l; mv m n", `^rm k; mv m n$`},
+	{"for f in o p q r s t; do rm $f; done", `^rm o; rm p; rm q; rm r; \.\.\.$`},
 }
 
 func TestSessionHasAStepForEachTypedCommand(t *testing.T) {
@@ -30,7 +32,7 @@ func TestSessionHasAStepForEachTypedCommand(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			r.sh("for f in a b c d e f g h i j; do echo $f > $f; done")
+			r.sh("for f in a b c d e f g h i j k l m o p q r s t; do echo $f > $f; done")
 			c := r.console(start...)
 			c.expect(shellPrompt)
 			var trees []snapshot

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -90,7 +91,9 @@ func (report *statusJSON) addMount(mount fusefs.Status) {
 	if !mount.Watching {
 		report.Warnings = append(report.Warnings, "fanotify is not available here, so the mount uses short caches and is slower")
 	}
-	if bypassers := fusefs.Bypassers(report.Workspace); len(bypassers) > 0 {
+	// In a session, the shell that started it only waits.
+	bypassers := slices.DeleteFunc(fusefs.Bypassers(report.Workspace), func(p fusefs.Process) bool { return p.Own && mount.Session != "" })
+	if len(bypassers) > 0 {
 		report.Warnings = append(report.Warnings, bypassHint(bypassers))
 	}
 }

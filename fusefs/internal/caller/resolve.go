@@ -73,19 +73,22 @@ func (t *Tracker) resolve(pid int) *Process {
 	}
 	index, pause := l.root()
 	self, root, top := l.members[0], l.members[index], l.members[len(l.members)-1]
-	process := &Process{
-		Identity: self.Identity, Session: l.session,
-		isRoot: index == 0, forked: self.Forked, refreshesIndex: self.refreshesIndex(),
+	process := &Process{Identity: self.Identity, Session: l.session, pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex()}
+	if index == 0 {
+		process.pause = pause
 	}
-	label := Label(root.commandLine())
+	label, atTerminal := Label(root.commandLine()), top.role() == prompt && readsTerminal(top.PID)
 	underPrompt := l.hostRole == prompt && index == len(l.members)-2
 	key := commandKey{root: root.Identity}
-	if underPrompt && root.Group != top.Group {
-		key = commandKey{root: top.Identity, job: root.Group} // a pipeline is one job
-	}
 	var redirects [2]string
 	var inputRead uint64
-	if underPrompt {
+	switch ownGroup := root.Group != top.Group; {
+	case !underPrompt:
+	case atTerminal && ownGroup && root.Group == root.Foreground && proc.OwnBytesRead(top.PID) > 0:
+		key = lineKey(top.Identity)
+	case ownGroup:
+		key = commandKey{root: top.Identity, group: root.Group} // a pipeline is one job
+	default:
 		redirects[0], _ = os.Readlink(proc.Path(root.PID, "fd/1"))
 		redirects[1], _ = os.Readlink(proc.Path(root.PID, "fd/2"))
 		inputRead = proc.BytesRead(top.PID)
@@ -93,21 +96,32 @@ func (t *Tracker) resolve(pid int) *Process {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.commands[key]
-	if c == nil || key.job != 0 && c.parts[root.Identity] == nil && time.Duration(root.Start-min(root.Start, c.root.Start))*proc.Tick > longLived {
-		c = &command{session: l.session, pause: pause, root: root.Identity, host: l.members[min(index+1, len(l.members)-1)].Identity, isPrompt: root == top && l.hostRole == prompt}
+	j := t.jobs[root.Identity]
+	if j == nil {
+		j = &job{Stat: root.Stat, label: label, provisional: root.Forked, command: t.commandFor(key, l.session)}
+		j.command.host = l.members[min(index+1, len(l.members)-1)].Identity
+		if j.isPrompt = root == top && l.hostRole == prompt; j.isPrompt {
+			j.atTerminal = atTerminal && proc.OwnBytesRead(top.PID) > 0
+		}
 		if l.runner && index == len(l.members)-2 && l.session.isMain(root.PID) {
-			c.label = l.session.Command // as typed, whatever the shell has become since
+			j.label, j.provisional = l.session.Command, false // as typed, whatever the shell has become since
 		}
-		if shell := t.commands[commandKey{root: top.Identity}]; underPrompt && shell != nil {
-			c.takeRedirect(shell, inputRead, t.workspace, redirects)
+		if shell := t.jobs[top.Identity]; underPrompt && shell != nil {
+			j.command.takeRedirect(shell.command, inputRead, t.workspace, redirects)
 		}
-		t.commands[key] = c
+		if t.jobs[root.Identity] = j; j.provisional {
+			go t.awaitExec(j)
+		}
+	} else if !root.Forked {
+		t.rename(j, label)
 	}
-	c.seen = time.Now()
-	process.command = c
-	t.name(c, root.Stat, label)
+	j.seen, process.job = time.Now(), j
 	return process
+}
+
+func readsTerminal(pid int) bool {
+	input, _ := os.Readlink(proc.Path(pid, "fd/0"))
+	return strings.HasPrefix(input, "/dev/pts/") || strings.HasPrefix(input, "/dev/tty")
 }
 
 // takeRedirect continues the step in which a shell opened this command's
@@ -118,60 +132,4 @@ func (c *command) takeRedirect(shell *command, inputRead uint64, workspace strin
 		c.step, c.last = shell.step, shell.last
 		shell.step = 0
 	}
-}
-
-// A part is one process of a pipeline.
-type part struct {
-	label string
-	// provisional means that the label is still that of the shell that forked it.
-	provisional bool
-}
-
-// name notes a root's command line, and relabels the step if that tells more. The caller holds mu.
-func (t *Tracker) name(c *command, root proc.Stat, label string) {
-	known := c.parts[root.Identity]
-	if c.label != "" || known != nil && (!known.provisional || root.Forked) {
-		return
-	}
-	if c.parts == nil {
-		c.parts = map[proc.Identity]*part{}
-	}
-	c.parts[root.Identity] = &part{label: label, provisional: root.Forked}
-	if c.step != 0 {
-		_ = t.store.Relabel(c.step, c.title()) // the step keeps its earlier label
-	}
-	if root.Forked {
-		go t.awaitExec(c, root.Identity)
-	}
-}
-
-// awaitExec catches the name of a command whose redirect was its only change.
-func (t *Tracker) awaitExec(c *command, root proc.Identity) {
-	for delay := 200 * time.Microsecond; delay < 200*time.Millisecond; delay += delay / 2 {
-		time.Sleep(delay)
-		stat, ok := proc.Read(root.PID)
-		if !ok || stat.Identity != root {
-			return
-		}
-		if !stat.Forked {
-			label := Label(stat.Args())
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			if label != stat.Name || stat.State == 'Z' {
-				t.name(c, stat, label)
-			}
-			return
-		}
-	}
-}
-
-func (c *command) title() string {
-	if c.label != "" {
-		return c.label
-	}
-	var labels []string
-	for _, id := range sortedByPID(c.parts) {
-		labels = append(labels, c.parts[id].label)
-	}
-	return strings.Join(labels, " | ")
 }

@@ -1,12 +1,9 @@
 package caller
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/proc"
 	"guardfs/journal"
@@ -21,74 +18,47 @@ const (
 	commandPause = 12 * time.Hour
 )
 
-type commandKey struct {
-	root      proc.Identity
-	job       int // a process group of the shell in root
-	anonymous string
-}
-
-// A command is what a step is made for. Its step opens at its first change.
-type command struct {
-	session    *Session
-	root, host proc.Identity
-	label      string // if known from outside; else it is made of the parts
-	parts      map[proc.Identity]*part
-	pause      time.Duration
-	seen       time.Time
-
-	step  journal.StepID
-	last  time.Time
-	noted map[Note]bool
-
-	// Of an interactive shell that changes files itself:
-	isPrompt  bool
-	inputRead uint64
-	lastPath  string
-}
-
-func (c *command) running() bool {
-	return c.root.Alive() || c.root.PID != 0 && unix.Kill(-c.root.PID, 0) == nil
-}
-
-func sortedByPID(parts map[proc.Identity]*part) []proc.Identity {
-	return slices.SortedFunc(maps.Keys(parts), func(a, b proc.Identity) int { return a.PID - b.PID })
-}
-
 // Step returns the step for a change that p is about to make to path, and
 // whether that step is one of guardfs's own recoveries.
 func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering bool, err error) {
-	c := p.command
+	j := p.job
+	var line commandKey
 	var inputRead uint64
-	if c.isPrompt {
-		inputRead = proc.BytesRead(p.PID)
+	if j.atTerminal {
+		line = lineKey(j.Identity)
+	} else if j.isPrompt {
+		inputRead = proc.BytesRead(j.PID)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.recovery.step != 0 && t.recovery.by == p.Identity {
 		return t.recovery.step, true, nil
 	}
-	now, kind, pause := time.Now(), journal.KindCommand, commandPause
-	if p.isRoot {
-		pause = c.pause
+	now, kind, pause := time.Now(), journal.KindCommand, p.pause
+	if j.atTerminal {
+		j.command, pause = t.commandFor(line, p.Session), commandPause
 	}
 	if p.refreshesIndex && policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) {
-		c, kind = &t.housekeeping, journal.KindHousekeeping
-		if pause = time.Hour; now.Sub(c.seen) > commandPause {
-			c.step, c.seen = 0, now // it must end some time, to expire
+		j, kind = t.housekeeping, journal.KindHousekeeping
+		if pause = time.Hour; now.Sub(j.seen) > commandPause {
+			j.command.step, j.seen = 0, now // it must end some time, to expire
 		}
 	}
+	c := j.command
 	// A shell that has read input since is at its next command.
 	if c.step == 0 || now.Sub(c.last) > pause || inputRead != c.inputRead {
+		c.jobs, c.more, c.noted = []*job{j}, false, nil
 		if c.step, err = t.store.StartStep(kind, c.session.ID, c.title()); err != nil {
 			return 0, false, err
 		}
-		c.noted = nil
 		// What the host itself does next comes after this command.
-		if host := t.commands[commandKey{root: c.host}]; host != nil && host != c {
-			host.step = 0
+		if host := t.jobs[c.host]; host != nil && host.command != c {
+			host.command.step = 0
 		}
+	} else if c.involve(j) {
+		t.retitle(c)
 	}
-	c.last, c.inputRead, c.lastPath = now, inputRead, path
+	c.seen, c.last, c.inputRead, c.lastPath = now, now, inputRead, path
 	return c.step, false, nil
 }
 
@@ -100,8 +70,8 @@ type Note struct {
 
 // Once calls write unless it has succeeded for this note in p's step.
 func (t *Tracker) Once(p *Process, step journal.StepID, note Note, write func() error) error {
-	c := p.command
 	t.mu.Lock()
+	c := p.job.command
 	done := c.step == step && c.noted[note]
 	t.mu.Unlock()
 	if done {
@@ -125,9 +95,22 @@ func (t *Tracker) Once(p *Process, step journal.StepID, note Note, write func() 
 func (t *Tracker) EndSteps() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.housekeeping.step = 0
+	t.endSteps(func(*command) bool { return true })
+}
+
+// endSteps goes by the jobs too, since a running job may outlast its command's key.
+func (t *Tracker) endSteps(which func(*command) bool) {
+	end := func(c *command) {
+		if which(c) {
+			c.step = 0
+		}
+	}
+	end(t.housekeeping.command)
 	for _, c := range t.commands {
-		c.step = 0
+		end(c)
+	}
+	for _, j := range t.jobs {
+		end(j.command)
 	}
 }
 
@@ -163,9 +146,8 @@ func (t *Tracker) Recover(p *Process, step journal.StepID, reverses []journal.St
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.recovery = recovery{by: p.Identity, step: step}
-	for _, c := range t.commands {
-		if c == p.command || c.root == p.command.host || slices.Contains(reverses, c.step) {
-			c.step = 0
-		}
-	}
+	own, host := p.job.command, t.jobs[p.job.command.host]
+	t.endSteps(func(c *command) bool {
+		return c == own || host != nil && c == host.command || slices.Contains(reverses, c.step)
+	})
 }

@@ -29,10 +29,11 @@ type Tracker struct {
 
 	mu           sync.Mutex
 	threads      map[uint32]*thread
+	jobs         map[proc.Identity]*job
 	commands     map[commandKey]*command
 	sweepAt      int
 	sessions     map[proc.Identity]*Session // by their `guardfs run`
-	housekeeping command
+	housekeeping *job
 	recovery     recovery
 }
 
@@ -47,9 +48,9 @@ type Process struct {
 	proc.Identity
 	Session *Session
 
-	command *command
-	// isRoot means that the process is the command itself and not a descendant.
-	isRoot bool
+	job *job
+	// pause is the quiet after which a change by this process starts a new step.
+	pause time.Duration
 	// forked means that it has yet to exec, and so to show what it is.
 	forked         bool
 	refreshesIndex bool
@@ -65,9 +66,10 @@ func New(store *journal.Store, workspace string, effective *policy.Policy) (*Tra
 		store: store, workspace: workspace,
 		mount:   &Session{Session: record, Policy: effective},
 		above:   map[proc.Identity]bool{},
-		threads: map[uint32]*thread{}, commands: map[commandKey]*command{}, sessions: map[proc.Identity]*Session{},
+		threads: map[uint32]*thread{}, jobs: map[proc.Identity]*job{}, commands: map[commandKey]*command{},
+		sessions: map[proc.Identity]*Session{},
 	}
-	t.housekeeping = command{label: "git (index refresh)", session: t.mount}
+	t.housekeeping = &job{label: "git (index refresh)", command: &command{session: t.mount}}
 	for i, stat := range proc.Ancestors(os.Getpid()) {
 		if t.above[stat.Identity] = true; i == 0 {
 			t.started = stat.Start
@@ -110,7 +112,7 @@ func (t *Tracker) Identify(tid uint32) *Process {
 
 // sweep forgets finished processes, each time that their number has doubled. The caller holds mu.
 func (t *Tracker) sweep(now time.Time) {
-	if len(t.threads)+len(t.commands) < t.sweepAt {
+	if len(t.threads)+len(t.jobs)+len(t.commands) < t.sweepAt {
 		return
 	}
 	for tid, thread := range t.threads {
@@ -118,12 +120,21 @@ func (t *Tracker) sweep(now time.Time) {
 			delete(t.threads, tid)
 		}
 	}
+	inUse := map[*command]bool{}
+	for id, job := range t.jobs {
+		// Its descendants may live on, but they are orphans then, and jobs of their own.
+		if now.Sub(job.seen) > time.Second && !job.Alive() {
+			delete(t.jobs, id)
+		} else {
+			inUse[job.command] = true
+		}
+	}
 	for key, command := range t.commands {
-		if now.Sub(command.seen) > time.Minute && !command.running() {
+		if !inUse[command] && now.Sub(command.seen) > time.Minute {
 			delete(t.commands, key)
 		}
 	}
-	t.sweepAt = 2*(len(t.threads)+len(t.commands)) + 512
+	t.sweepAt = 2*(len(t.threads)+len(t.jobs)+len(t.commands)) + 512
 }
 
 // anonymous stands in for a caller that cannot be named.
@@ -136,12 +147,11 @@ func (t *Tracker) anonymous(label string) *Process {
 			break
 		}
 	}
-	key := commandKey{anonymous: label + session.ID}
-	if t.commands[key] == nil {
-		t.commands[key] = &command{label: label, session: session, pause: burstPause}
+	c := t.commandFor(commandKey{anonymous: label + session.ID}, session)
+	if len(c.jobs) == 0 {
+		c.jobs = []*job{{label: label, command: c}}
 	}
-	t.commands[key].seen = time.Now()
-	return &Process{Session: session, command: t.commands[key], isRoot: true}
+	return &Process{Session: session, job: c.jobs[0], pause: burstPause}
 }
 
 // Mapper guesses which process stored into a memory map of the file at path:

@@ -27,6 +27,7 @@ type Stat struct {
 	Name          string // of the program, cut to 15 bytes
 	State         byte
 	Parent, Group int
+	Foreground    int // the process group that has its terminal
 	// Forked means that the process is still a copy of its parent: it has not called exec.
 	Forked bool
 }
@@ -62,12 +63,13 @@ func Read(pid int) (Stat, bool) {
 	}
 	const forkedWithoutExec = 0x40
 	return Stat{
-		Identity: Identity{PID: pid, Start: number(19)},
-		Name:     string(text[open+1 : end]),
-		State:    fields[0][0],
-		Parent:   int(number(1)),
-		Group:    int(number(2)),
-		Forked:   number(6)&forkedWithoutExec != 0,
+		Identity:   Identity{PID: pid, Start: number(19)},
+		Name:       string(text[open+1 : end]),
+		State:      fields[0][0],
+		Parent:     int(number(1)),
+		Group:      int(number(2)),
+		Foreground: int(number(5)),
+		Forked:     number(6)&forkedWithoutExec != 0,
 	}, true
 }
 
@@ -96,6 +98,11 @@ func InGroup(thread int, group uint32) bool {
 
 // BytesRead returns how much the process and its finished children have read.
 func BytesRead(pid int) uint64 { return field(read(pid, "io", 64), "rchar:") }
+
+// OwnBytesRead is BytesRead without the children.
+func OwnBytesRead(pid int) uint64 {
+	return field(read(pid, "task/"+strconv.Itoa(pid)+"/io", 64), "rchar:")
+}
 
 // Args returns the command line, or just the name if that cannot be had.
 //
