@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -205,7 +206,7 @@ func (a *audit) describeVersion(key quarantine.Key) (*disk.Entry, error) {
 
 // adoptStep makes a record for a step that is known by its folder alone.
 func (a *audit) adoptStep(id StepID) (Step, error) {
-	step := Step{ID: id, Kind: KindCommand, Command: "(recovered from the quarantine)", Interrupted: true}
+	step := Step{ID: id, Kind: KindCommand, Command: "(recovered from the quarantine)"}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.nextStep = max(a.nextStep, id+1)
@@ -236,6 +237,9 @@ func (a *audit) adopt(key quarantine.Key, kind Kind) error {
 func (a *audit) recount(id StepID) error {
 	var bytes int64
 	var first, last disk.Time
+	a.mu.Lock()
+	wasActive := a.mark.isActive(id)
+	a.mu.Unlock()
 	err := a.eachChange(id, func(change *Change) error {
 		bytes += change.heldBytes()
 		if first = change.Time; last == (disk.Time{}) {
@@ -246,7 +250,9 @@ func (a *audit) recount(id StepID) error {
 	return errors.Join(err, a.update(id, func(step *Step) {
 		step.Bytes, step.Summary = bytes, nil
 		step.Revision++
-		step.Interrupted = step.Interrupted || a.crashed
+		if now := disk.TimeOf(time.Now()); a.crashed && wasActive {
+			step.Interrupted = &now
+		}
 		if step.Start == (disk.Time{}) {
 			step.Start = first
 		}

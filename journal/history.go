@@ -14,6 +14,7 @@ import (
 
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/policy"
 )
 
 // Changes implements [Journal].
@@ -59,7 +60,29 @@ func decodeChange(record, settled []byte) (*Change, error) {
 	if err == nil && len(settled) > 0 {
 		change.After, err = decode[*Outcome](settled)
 	}
+	if err == nil && !change.wellFormed() {
+		err = fmt.Errorf("%w: change %d is not one that guardfs wrote", ErrDamaged, change.Seq)
+	}
 	return &change, err
+}
+
+// wellFormed holds for all that guardfs writes. A store can also arrive with a
+// clone, and must not lead a restore out of the workspace or into the store.
+func (c *Change) wellFormed() bool {
+	for _, path := range []string{c.Path, c.From} {
+		if !disk.IsLocal(path) || c.Op != OpRefuse && disk.Within(path, policy.StoreName) {
+			return false
+		}
+	}
+	switch c.Op {
+	case OpDelete, OpOverwrite, OpAppend:
+		return c.Before != nil && c.Path != ""
+	case OpSetAttrs:
+		return c.Before != nil
+	case OpRename, OpExchange:
+		return c.After != nil && c.Path != "" && c.From != "" && !disk.Within(c.Path, c.From) && (c.Before != nil || c.Op == OpRename && c.Content == NotKept)
+	}
+	return c.Content == NotKept && (c.Path != "" || c.Op == OpRefuse)
 }
 
 func (s *Store) change(step StepID, seq uint64) (*Change, error) {

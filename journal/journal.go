@@ -21,7 +21,7 @@ type Journal interface {
 	// Similar returns the paths with versions that most resemble path.
 	Similar(path string) ([]string, error)
 	// FindAlike walks the workspace for files with the mode, size and time of
-	// any of these, until it has met each of them under some name.
+	// any of these, until it has met each under as many names as it has Links.
 	FindAlike([]disk.Stat) ([]Found, error)
 	// Session returns the session with this id, or the newest for "last".
 	Session(id string) (Session, error)

@@ -18,6 +18,7 @@ const (
 	sessionTag    = 'x' // number -> Session
 	checkpointTag = 'n' // name -> Checkpoint
 	pinTag        = 'k' // disk.ID -> nothing: this file is never regenerable
+	pinnedPathTag = 'q' // path -> nothing: nor is whatever has this path
 	loanTag       = 'l' // -> loan
 	markTag       = 'm' // -> mark
 
@@ -49,6 +50,8 @@ func pinKey(id disk.ID) []byte {
 	return key(pinTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
 }
 
+func pinnedPathKey(path string) []byte { return append(key(pinnedPathTag), path...) }
+
 // indexEntry is one key and value of the path index.
 type indexEntry struct {
 	path []byte
@@ -58,6 +61,9 @@ type indexEntry struct {
 }
 
 func parseIndexEntry(key, value []byte) indexEntry {
+	if len(key) < 10 || len(value) < 9 {
+		return indexEntry{} // it leads to no change
+	}
 	return indexEntry{
 		path: key[1 : len(key)-9],
 		seq:  binary.BigEndian.Uint64(key[len(key)-8:]),

@@ -72,11 +72,31 @@ func checkOwner(store int) error {
 	return err
 }
 
+// checkPrivate gives the store its mode back if a copy has lost it. Git loses it
+// too, and a store that came with a clone is someone else's say in what an undo writes.
+func checkPrivate(root int) error {
+	if stat, err := disk.StatAt(root, policy.StoreName); err != nil || stat.Perm()&0o077 == 0 {
+		return err
+	}
+	if index, err := disk.OpenPath(root, ".git/index"); err == nil {
+		defer unix.Close(index)
+		if bytes.Contains(readIndex(index), []byte(policy.StoreName+"/"+storeFolder+"/")) {
+			return fmt.Errorf("git tracks %[1]s, so it came with a clone and is not your history; remove it with `git rm -r %[1]s`", policy.StoreName)
+		}
+	}
+	_ = unix.Fchmodat(root, policy.StoreName, 0o700, 0) // some file systems have no modes
+	return nil
+}
+
 // checkFormat changes nothing. It reports whether the store has its format file yet.
 func checkFormat(dir string) (bool, error) {
-	text, err := os.ReadFile(filepath.Join(dir, formatFile))
+	info, err := os.Lstat(filepath.Join(dir, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
+	}
+	var text []byte
+	if err == nil && info.Mode().IsRegular() && info.Size() < 32 {
+		text, err = os.ReadFile(filepath.Join(dir, formatFile))
 	}
 	if err != nil {
 		return false, err

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 
 	"golang.org/x/sys/unix"
 
@@ -119,6 +120,9 @@ func (s *Store) repayLoan() error {
 	}
 	if err != nil {
 		return err
+	}
+	if !disk.IsLocal(record.Path) {
+		return fmt.Errorf("%w: a loan names a path outside the workspace", ErrDamaged)
 	}
 	if fd, err := disk.OpenPath(s.root, record.Path); err == nil {
 		defer unix.Close(fd)

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )
 
@@ -18,6 +19,11 @@ type Recorder struct {
 	Scratch bool
 	// Pin means that the file which the operation puts in place is never regenerable.
 	Pin bool
+	// PinPath says the same of its path, which outlasts the file: an editor
+	// saves by replacing it, and a copy of the workspace has other inodes.
+	PinPath bool
+	// Unwatched means that no mount would see a later write to a file that is open now.
+	Unwatched bool
 }
 
 func (r Recorder) change(op Op, path string) *Change {
@@ -28,11 +34,22 @@ func (r Recorder) change(op Op, path string) *Change {
 	return change
 }
 
-func (r Recorder) pins(ids ...disk.ID) []disk.ID {
-	if !r.Pin {
-		return nil
+func (r Recorder) pins(path string, ids ...disk.ID) (writes []kv.Write) {
+	if r.PinPath {
+		writes = append(writes, put(pinnedPathKey(path), 1))
 	}
-	return ids
+	for _, id := range ids {
+		if r.Pin {
+			writes = append(writes, put(pinKey(id), 1))
+		}
+	}
+	return writes
+}
+
+// mayMove reports whether a file can itself become a version, which must never
+// change: not through another name, nor through a descriptor that we cannot see.
+func (r Recorder) mayMove(fd int, entry *disk.Entry) bool {
+	return entry.Links == 1 && (!r.Unwatched || !entry.IsRegular() || !disk.OpenForWriting(fd))
 }
 
 // Create journals that create makes an entry. It returns the entry as create left it.
@@ -44,7 +61,7 @@ func (r Recorder) Create(at disk.Place, fileType uint32, create func() error) (R
 	if change.Parent, err = folderTime(at); err != nil {
 		return Ref{}, stat, err
 	}
-	err = r.Store.perform(change, effect{act: func() (err error) {
+	err = r.Store.perform(change, effect{pins: r.pins(at.Path), act: func() (err error) {
 		if createErr = create(); errors.Is(createErr, unix.EEXIST) {
 			return createErr
 		}
@@ -79,7 +96,7 @@ func (r Recorder) Link(fd int, from string, at disk.Place) error {
 	if change.Parent, err = folderTime(at); err != nil {
 		return err
 	}
-	return r.Store.perform(change, effect{pins: r.pins(stat.ID), act: func() error { return disk.Link(fd, at) }})
+	return r.Store.perform(change, effect{pins: r.pins(at.Path, stat.ID), act: func() error { return disk.Link(fd, at) }})
 }
 
 // Remove unlinks a file or removes an empty folder. fd names the entry at that place.
@@ -96,8 +113,7 @@ func (r Recorder) Remove(at disk.Place, fd int) (quarantined bool, err error) {
 	if !r.keeps(change) {
 		return false, r.Store.perform(change, unlink)
 	}
-	// Through another name the file could change, and a version never does.
-	if change.Before.Links == 1 {
+	if r.mayMove(fd, change.Before) {
 		err := r.Store.perform(change, effect{act: func() error { return r.Store.versions.Move(change.version(), at) }})
 		if !errors.Is(err, unix.EXDEV) {
 			return err == nil, err
@@ -131,18 +147,18 @@ func (r Recorder) Rename(from, to disk.Place, target int, flags uint) (quarantin
 	if err := errors.Join(err, fromErr); err != nil {
 		return false, err
 	}
-	e := effect{pins: r.pins(moved.ID), act: func() error { return disk.Rename(from, to, flags) }}
+	e := effect{pins: r.pins(to.Path, moved.ID), act: func() error { return disk.Rename(from, to, flags) }}
 	if target < 0 {
 		// A file that appeared there since, beneath the mount, has not been kept.
 		flags |= unix.RENAME_NOREPLACE
 	} else if change.Before, err = r.Store.describe(target, to.Path); err != nil {
 		return false, err
 	} else if flags&unix.RENAME_EXCHANGE != 0 {
-		change.Op, e.pins = OpExchange, r.pins(moved.ID, change.Before.ID)
+		change.Op, e.pins = OpExchange, r.pins(to.Path, moved.ID, change.Before.ID)
 	} else if r.keeps(change) {
 		// Moving the target away first would let a reader see its name missing.
 		e.keep = func() error {
-			quarantined = change.Before.Links == 1 && r.Store.versions.Link(change.version(), to) == nil
+			quarantined = r.mayMove(target, change.Before) && r.Store.versions.Link(change.version(), to) == nil
 			if quarantined {
 				return nil
 			}
@@ -205,8 +221,13 @@ func (r Recorder) Note(op Op, path string, code policy.Code) error {
 func (s *Store) Pin(id disk.ID) error { return s.write(put(pinKey(id), 1)) }
 
 // Pinned reports whether the file must be kept wherever it is. In doubt, it must.
-func (s *Store) Pinned(id disk.ID) bool {
-	value, err := s.db.Get(pinKey(id))
+func (s *Store) Pinned(id disk.ID) bool { return s.has(pinKey(id)) }
+
+// PinnedPath is Pinned for whatever has this path.
+func (s *Store) PinnedPath(path string) bool { return s.has(pinnedPathKey(path)) }
+
+func (s *Store) has(key []byte) bool {
+	value, err := s.db.Get(key)
 	return value != nil || err != nil
 }
 

@@ -1,7 +1,10 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -59,12 +62,12 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 	}
 	for _, step := range steps {
 		var doomed []*Change
-		othersKept := false
+		didMore := false
 		err := s.eachChange(step.ID, func(change *Change) error {
 			if change.Content == Kept && wanted.covers(change) {
 				doomed = append(doomed, change)
-			} else if change.Content == Kept {
-				othersKept = true
+			} else if !wanted.concerns(change) {
+				didMore = true
 			}
 			return nil
 		})
@@ -85,7 +88,7 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 		}
 		switch {
 		case request.DryRun:
-		case othersKept:
+		case didMore:
 			err = s.purgeVersions(step, doomed)
 		default:
 			err = s.expire(map[StepID]policy.Code{step.ID: policy.PurgedByPerson})
@@ -128,30 +131,34 @@ func (s *Store) purgeVersions(step Step, doomed []*Change) error {
 // A lineage is some paths, with the other names that their files have had. A
 // secret that was renamed, or saved through a temporary file, is in those too.
 type lineage struct {
-	paths map[string]bool
+	// paths holds the change before which each path counts. Later, it may be another file's.
+	paths map[string]uint64
 	files map[disk.ID]bool
 }
 
-func (l lineage) hasPath(path string) bool {
-	for ; path != ""; path, _ = disk.Split(path) {
-		if l.paths[path] {
-			return true
-		}
+func (l lineage) hasPath(path string, seq uint64) bool {
+	for path != "" && seq >= l.paths[path] {
+		path, _ = disk.Split(path)
 	}
-	return l.paths[""]
+	return seq < l.paths[path]
 }
 
 func (l lineage) covers(change *Change) bool {
-	return l.hasPath(change.Path) || l.files[change.Before.ID]
+	return l.hasPath(change.Path, change.Seq) || change.Before != nil && l.files[change.Before.ID]
+}
+
+// concerns is covers, and also takes in the making of the temporary file.
+func (l lineage) concerns(change *Change) bool {
+	return l.covers(change) || change.Op == OpCreate && change.After != nil && l.files[change.After.ID]
 }
 
 func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
-	found := lineage{paths: map[string]bool{}, files: map[disk.ID]bool{}}
+	found := lineage{paths: map[string]uint64{}, files: map[disk.ID]bool{}}
 	for _, path := range paths {
-		found.paths[path] = true
+		found.paths[path] = math.MaxUint64
 	}
 	eachChange := func(visit func(*Change)) (err error) {
-		for _, step := range slices.Backward(steps) {
+		for _, step := range steps {
 			err = errors.Join(err, s.eachChange(step.ID, func(change *Change) error {
 				visit(change)
 				return nil
@@ -159,27 +166,33 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 		}
 		return err
 	}
-	// Going back in time, a folder's move gives the paths inside it an older name.
+	var moves []*Change
 	err := eachChange(func(change *Change) {
-		if change.Op != OpRename || change.After == nil || !change.After.IsDir() {
-			return
-		}
-		var older []string
-		for path := range found.paths {
-			if disk.Within(path, change.Path) {
-				older = append(older, change.From+strings.TrimPrefix(path, change.Path))
-			}
-		}
-		for _, path := range older {
-			found.paths[path] = true
+		if change.Op == OpRename && change.After != nil && change.After.IsDir() {
+			moves = append(moves, change)
 		}
 	})
+	// Going back in time, a folder's move gives the paths inside it an older name.
+	slices.SortFunc(moves, func(a, b *Change) int { return cmp.Compare(b.Seq, a.Seq) })
+	for _, move := range moves {
+		for path, until := range maps.Clone(found.paths) {
+			older := move.From
+			if disk.Within(path, move.Path) {
+				older += strings.TrimPrefix(path, move.Path)
+			} else if !disk.Within(move.Path, path) {
+				continue
+			}
+			if move.Seq < until {
+				found.paths[older] = max(found.paths[older], move.Seq)
+			}
+		}
+	}
 	return found, errors.Join(err, eachChange(func(change *Change) {
-		here := found.hasPath(change.Path)
+		here := found.hasPath(change.Path, change.Seq)
 		if change.Before != nil && here {
 			found.files[change.Before.ID] = true
 		}
-		if change.After != nil && (here || change.From != "" && found.hasPath(change.From)) {
+		if change.After != nil && (here || change.From != "" && found.hasPath(change.From, change.Seq)) {
 			found.files[change.After.ID] = true
 		}
 	}))

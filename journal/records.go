@@ -24,8 +24,8 @@ const (
 	OpSetAttrs  Op = 6  // mode, owner, times or extended attributes
 	OpRename    Op = 7  // From moves to Path, over Before if that is set
 	OpExchange  Op = 8  // From and Path trade places
-	OpRebuild   Op = 9  // something was written in the regenerable tree at Path
-	OpDiscard   Op = 10 // something was deleted from the regenerable tree at Path
+	OpRebuild   Op = 9  // something was added to the regenerable tree at Path
+	OpDiscard   Op = 10 // something was deleted or overwritten in the regenerable tree at Path
 	OpRefuse    Op = 11 // nothing happened, for the reason in Code
 )
 
@@ -139,9 +139,9 @@ type Step struct {
 	UndoneBy   []StepID `cbor:"12,keyasint,omitempty"`
 	RestoredBy []StepID `cbor:"13,keyasint,omitempty"`
 
-	// Interrupted means that a crash may have cost the step its last outcomes.
-	Interrupted bool    `cbor:"14,keyasint,omitempty"`
-	Expiry      *Expiry `cbor:"15,keyasint,omitempty"`
+	// Interrupted is when a crash was found that may have cost the step its last outcomes.
+	Interrupted *disk.Time `cbor:"14,keyasint,omitempty"`
+	Expiry      *Expiry    `cbor:"15,keyasint,omitempty"`
 
 	// These two follow from other steps. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`

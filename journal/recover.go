@@ -39,7 +39,7 @@ func (s *Store) recoverSteps(steps []StepID) error {
 		}
 		err := s.eachChange(id, func(change *Change) error {
 			s.nextSeq = max(s.nextSeq, change.Seq+1)
-			if change.Seq < s.mark.UnsettledSeq {
+			if change.Seq < s.mark.UnsettledSeq || s.rebuilt { // adopted versions are in no doubt
 				return kv.ErrStop
 			}
 			unsettled = append(unsettled, change)

@@ -17,9 +17,9 @@ type Found struct {
 
 // FindAlike implements [Journal].
 func (s *Store) FindAlike(files []disk.Stat) ([]Found, error) {
-	search := search{Store: s, looks: map[look]bool{}, unseen: map[disk.ID]bool{}}
+	search := search{Store: s, looks: map[look]bool{}, unseen: map[disk.ID]uint32{}}
 	for _, file := range files {
-		search.looks[lookOf(&file)], search.unseen[file.ID] = true, true
+		search.looks[lookOf(&file)], search.unseen[file.ID] = true, file.Links
 	}
 	search.folder(s.root, "")
 	return search.found, nil
@@ -37,7 +37,7 @@ func lookOf(stat *disk.Stat) look { return look{stat.Mode, stat.Size, stat.Mtime
 type search struct {
 	*Store
 	looks  map[look]bool
-	unseen map[disk.ID]bool
+	unseen map[disk.ID]uint32 // how many names of each
 	found  []Found
 }
 
@@ -71,7 +71,9 @@ func (s *search) folder(dir int, path string) {
 		case !stat.IsDir():
 			if s.looks[lookOf(&stat)] {
 				s.found = append(s.found, Found{at, stat})
-				delete(s.unseen, stat.ID)
+				if s.unseen[stat.ID] = max(s.unseen[stat.ID], 1) - 1; s.unseen[stat.ID] == 0 {
+					delete(s.unseen, stat.ID)
+				}
 			}
 		case at != policy.StoreName:
 			child := -1

@@ -140,7 +140,7 @@ func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 // Begin implements [Journal].
 func (s *Store) Begin(intent Intent) (StepID, Editor, error) {
 	id, err := s.StartRecovery(intent, "")
-	return id, storeEditor{Recorder{Store: s, Step: id, Pin: true}}, err
+	return id, storeEditor{Recorder{Store: s, Step: id, Pin: true, Unwatched: true}}, err
 }
 
 // Finish implements [Journal].

@@ -93,6 +93,9 @@ func (s *Store) open(workspace int, options Options) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := checkPrivate(s.root); err != nil {
+		return err
+	}
 	if err := s.takeLock(); err != nil {
 		return err
 	}
@@ -121,7 +124,8 @@ func (s *Store) open(workspace int, options Options) (err error) {
 
 	err = s.openJournal(crashed, options.Rebuild)
 	if errors.Is(err, ErrDamaged) && options.Rebuild {
-		s.rebuilt, err = true, s.rebuild()
+		s.rebuilt = true
+		err = s.rebuild()
 	}
 	if err == nil {
 		s.space.Refill(false)

@@ -2,9 +2,9 @@ package journal
 
 import (
 	"errors"
-	"io"
 	"log"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +29,12 @@ type mark struct {
 	UnsettledSeq  uint64 `cbor:"2,keyasint"`
 	NextStep      StepID `cbor:"3,keyasint"`
 	NextSeq       uint64 `cbor:"4,keyasint"`
+	// Active are the steps below NextStep that have changed since.
+	Active []StepID `cbor:"5,keyasint,omitempty"`
+}
+
+func (m *mark) isActive(step StepID) bool {
+	return step >= m.NextStep || slices.Contains(m.Active, step)
 }
 
 type outcome struct {
@@ -78,13 +84,17 @@ func (s *Store) touch(id StepID) (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	if id < s.mark.UnsettledStep {
-		lowered := s.mark
-		lowered.UnsettledStep = id
-		if err := errors.Join(s.write(put(key(markTag), lowered)), s.db.Sync()); err != nil {
+	if !s.mark.isActive(id) {
+		wider := s.mark
+		wider.UnsettledStep, wider.Active = min(id, wider.UnsettledStep), append(slices.Clone(wider.Active), id)
+		err := s.write(put(key(markTag), wider))
+		if err == nil && id < s.mark.UnsettledStep {
+			err = s.db.Sync()
+		}
+		if err != nil {
 			return nil, err
 		}
-		s.mark = lowered
+		s.mark = wider
 	}
 	s.active[id] = true
 	return step, nil
@@ -161,7 +171,7 @@ func (s *Store) digestIndexes() map[outcome]string {
 		if err != nil {
 			continue
 		}
-		if now, err := disk.StatFD(handle); err == nil && now.IsRegular() && now.ID == pending.stat.ID && now.SameContent(&pending.stat) {
+		if now, err := disk.StatFD(handle); err == nil && now.ID == pending.stat.ID && now.SameContent(&pending.stat) {
 			digests[pending] = IndexDigest(handle)
 		}
 		unix.Close(handle)
@@ -171,17 +181,17 @@ func (s *Store) digestIndexes() map[outcome]string {
 
 // IndexDigest is [policy.IndexDigest] of the regular file behind fd, or "".
 func IndexDigest(fd int) string {
-	file, err := os.Open(disk.FDPath(fd))
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	index, err := io.ReadAll(io.LimitReader(file, 256<<20))
-	if err != nil {
-		return ""
-	}
-	digest, _ := policy.IndexDigest(index)
+	digest, _ := policy.IndexDigest(readIndex(fd))
 	return digest
+}
+
+// readIndex returns nothing for what cannot be a git index, or cannot be read.
+func readIndex(fd int) []byte {
+	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Size > 256<<20 {
+		return nil
+	}
+	index, _ := os.ReadFile(disk.FDPath(fd))
+	return index
 }
 
 // Sync makes every change so far, and its record, survive a power cut.
@@ -212,7 +222,7 @@ func (s *Store) Sync() error {
 	defer s.mu.Unlock()
 	if err == nil {
 		for step := range s.active {
-			settled.UnsettledStep = min(settled.UnsettledStep, step)
+			settled.UnsettledStep, settled.Active = min(settled.UnsettledStep, step), append(settled.Active, step)
 		}
 		settled.NextStep, settled.NextSeq = s.nextStep, s.nextSeq
 		// This needs no sync of its own: if it is lost, the older mark only makes a recovery look further back.

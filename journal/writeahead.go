@@ -29,7 +29,7 @@ type effect struct {
 	// mayHalfSucceed is set if act can fail with part of its work done, so that the record must stay.
 	mayHalfSucceed bool
 	// pins are written with the record. See Store.Pinned.
-	pins []disk.ID
+	pins []kv.Write
 }
 
 // perform is the write-ahead path: keep, record, act.
@@ -46,11 +46,7 @@ func (s *Store) perform(change *Change, e effect) error {
 		err = fault.At("record")
 	}
 	if err == nil {
-		writes := change.writes(kind)
-		for _, id := range e.pins {
-			writes = append(writes, put(pinKey(id), 1))
-		}
-		err = s.write(writes...)
+		err = s.write(append(change.writes(kind), e.pins...)...)
 		recorded = err == nil
 	}
 	if err == nil {

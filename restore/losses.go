@@ -44,6 +44,9 @@ func findLosses(j journal.Journal, request Request) ([]loss, error) {
 	for _, path := range request.Paths {
 		found, err := newestLosses(j, path, request.Version)
 		if err == nil && len(found) == 0 {
+			found, err = lossByOtherName(j, path)
+		}
+		if err == nil && len(found) == 0 {
 			err = NothingKept(j, path)
 		}
 		if err != nil {
@@ -52,6 +55,30 @@ func findLosses(j journal.Journal, request Request) ([]loss, error) {
 		losses = append(losses, found...)
 	}
 	return losses, nil
+}
+
+// lossByOtherName finds the newest overwrite of a file under its other links.
+// The kernel does not say through which of them a write came.
+func lossByOtherName(j journal.Journal, path string) ([]loss, error) {
+	stat, err := disk.StatPath(j.Root(), path)
+	if err != nil || !stat.IsRegular() || stat.Links < 2 {
+		return nil, nil
+	}
+	others, err := j.FindAlike([]disk.Stat{stat})
+	var newest *journal.Change
+	for _, other := range others {
+		changes, err := j.History(journal.HistoryQuery{Path: other.Path, Only: journal.ContentLoss, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		if len(changes) > 0 && changes[0].Before.ID.Is(stat.ID) && changes[0].Op != journal.OpDelete && (newest == nil || changes[0].Seq > newest.Seq) {
+			newest = &changes[0]
+		}
+	}
+	if newest == nil {
+		return nil, err
+	}
+	return versionLoss(j, newest)
 }
 
 func findLossesOfStep(j journal.Journal, request Request) ([]loss, error) {
@@ -186,6 +213,11 @@ func versionLoss(j journal.Journal, change *journal.Change) ([]loss, error) {
 		Type: before.Type(), Was: before, Source: change, Rewritten: inPlace,
 		Elsewhere: before.Links > 1 && !before.IsDir(), Last: change, Left: &journal.Outcome{Stat: before.Stat},
 	}}
+	if change.Op == journal.OpAppend {
+		step, err := journal.FindStep(j, change.Step)
+		l.file.Unsure = step.Interrupted
+		return []loss{l}, err
+	}
 	if l.mayReplace {
 		return []loss{l}, nil
 	}
@@ -223,4 +255,3 @@ func nothingKept(j journal.Journal, path string, step journal.StepID) error {
 	}
 	return e
 }
-

@@ -42,6 +42,8 @@ var ErrProtected = errors.New("the policy protects it")
 type Plan struct {
 	// Steps are those that it takes back, or takes versions from, newest first.
 	Steps []journal.Step
+	// Straddling are the steps that it leaves, because they began before the time that it goes back to.
+	Straddling []journal.Step
 	// Resumes is the unfinished recovery that it completes, if any.
 	Resumes   journal.StepID
 	Actions   []Item

@@ -23,7 +23,14 @@ type Selection struct {
 
 // PlanUndo plans to reverse steps. The caller holds the journal's recovery lock.
 func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, error) {
+	straddlers, err := straddling(j, selection.Since)
+	if err != nil {
+		return nil, err
+	}
 	steps, err := selectSteps(j, selection)
+	if errors.Is(err, ErrNothing) && len(straddlers) > 0 {
+		err = fmt.Errorf("step %d began before that time and went on after it, and a step is undone whole: `guardfs undo %[1]d`", straddlers[0].ID)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +38,11 @@ func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, e
 	if len(steps) == 1 && steps[0].Kind == journal.KindUndo && selection.Step != 0 {
 		kind = journal.KindRedo
 	}
-	return planReversal(j, kind, steps, options)
+	p, err := planReversal(j, kind, steps, options)
+	if err == nil {
+		p.Straddling = straddlers
+	}
+	return p, err
 }
 
 // PlanRedo plans to reverse the newest undo that still stands.
@@ -230,7 +241,7 @@ func findUnfinished(j journal.Journal, intent journal.Intent) (*journal.Step, er
 func lastEnd(steps []journal.Step) (last time.Time) {
 	for _, step := range steps {
 		end := step.End.Time()
-		if step.Interrupted {
+		if step.Interrupted != nil {
 			end = end.Add(time.Second) // that of its last change is when that began
 		}
 		if end.After(last) {

@@ -69,7 +69,7 @@ func describeTally(effect journal.Effect, tally journal.Tally) string {
 		return "  (regenerable, not kept)"
 	case effect == journal.Refused:
 		return ""
-	case tally.Files+tally.Folders > len(tally.Samples) || tally.Files > 0 && strings.HasSuffix(tally.Samples[0], "/"):
+	case tally.Files+tally.Folders > len(tally.Samples) || len(tally.Samples) > 0 && tally.Files > 0 && strings.HasSuffix(tally.Samples[0], "/"):
 		if tally.Files > 0 {
 			parts = append(parts, count(tally.Files, "file"))
 		}

@@ -66,6 +66,18 @@ func OpenPath(root int, path string) (int, error) {
 	return Place{Dir: folder, Name: name}.Open()
 }
 
+// OpenForWriting reports whether any process is known to have the regular file
+// behind fd open for writing. The kernel grants a lease only if none has.
+func OpenForWriting(fd int) bool {
+	readable, err := Reopen(fd, unix.O_RDONLY|unix.O_NONBLOCK)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(readable)
+	_, err = unix.FcntlInt(uintptr(readable), unix.F_SETLEASE, unix.F_RDLCK)
+	return errors.Is(err, unix.EAGAIN)
+}
+
 // List returns the names in the folder behind fd, in no order.
 func List(fd int) ([]string, error) {
 	readable, err := Reopen(fd, unix.O_RDONLY|unix.O_DIRECTORY)
@@ -80,6 +92,16 @@ func List(fd int) ([]string, error) {
 // Absent reports whether err means that a path leads to nothing.
 func Absent(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+}
+
+// IsLocal reports whether path is one that stays below the folder it starts from.
+func IsLocal(path string) bool {
+	for name := range strings.SplitSeq(path, "/") {
+		if name == "" || name == "." || name == ".." || strings.Contains(name, "\x00") {
+			return path == ""
+		}
+	}
+	return true
 }
 
 // Join appends a name to a workspace path. The root's path is empty.

@@ -73,7 +73,10 @@ func (t *Tracker) resolve(pid int) *Process {
 	}
 	index, pause := l.root()
 	self, root, top := l.members[0], l.members[index], l.members[len(l.members)-1]
-	process := &Process{Identity: self.Identity, Session: l.session, pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex()}
+	process := &Process{
+		Identity: self.Identity, Session: l.session, Moves: self.Name == "mv",
+		pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex(),
+	}
 	if index == 0 {
 		process.pause = pause
 	}

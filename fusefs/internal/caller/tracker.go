@@ -7,7 +7,9 @@
 package caller
 
 import (
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,6 +49,8 @@ type thread struct {
 type Process struct {
 	proc.Identity
 	Session *Session
+	// Moves means that the process is mv, so what it makes may have no other copy.
+	Moves bool
 
 	job *job
 	// pause is the quiet after which a change by this process starts a new step.
@@ -156,38 +160,31 @@ func (t *Tracker) anonymous(label string) *Process {
 
 // Mapper guesses which process stored into a memory map of the file at path:
 // the kernel writes such pages back in nobody's name. previous is the last
-// process known to have written the file, or nil.
+// process that was taken for its mapper, or nil.
 func (t *Tracker) Mapper(path string, previous *Process) *Process {
-	var holder, waiter proc.Stat
+	var best proc.Stat
+	bestRank := 0
 	for _, stat := range proc.All() {
-		if t.predatesMount(stat) && (previous == nil || stat.Identity != previous.Identity) {
+		isPrevious := previous != nil && stat.Identity == previous.Identity
+		if t.predatesMount(stat) && !isPrevious || stat.Kernel {
 			continue
 		}
-		for _, target := range proc.OpenFiles(stat.PID) {
-			if target != t.workspace+"/"+path {
-				continue
-			}
-			if previous != nil && stat.Identity == previous.Identity {
-				return previous
-			}
-			if stat.Start >= holder.Start {
-				holder = stat
+		holds := slices.Contains(slices.Collect(maps.Values(proc.OpenFiles(stat.PID))), t.workspace+"/"+path)
+		waits := stat.State == 'D' // as it does in msync, munmap or exit, for this very write
+		rank := 0
+		for i, evidence := range []bool{waits, isPrevious, holds, holds && isPrevious, holds && waits} {
+			if evidence {
+				rank = i + 1
 			}
 		}
-		// It has closed the file, and now waits in munmap or exit for this very write.
-		if stat.State == 'D' && stat.Parent > 2 && stat.Start >= waiter.Start {
-			waiter = stat
+		if rank > bestRank || rank == bestRank && stat.Start >= best.Start {
+			best, bestRank = stat, rank
 		}
 	}
-	switch {
-	case holder.PID != 0:
-		return t.Identify(uint32(holder.PID))
-	case previous != nil && previous.Alive():
-		return previous
-	case waiter.PID != 0:
-		return t.Identify(uint32(waiter.PID))
+	if bestRank == 0 {
+		return t.anonymous("(a write through a memory map)")
 	}
-	return t.anonymous("(a write through a memory map)")
+	return t.Identify(uint32(best.PID))
 }
 
 func (t *Tracker) predatesMount(stat proc.Stat) bool {

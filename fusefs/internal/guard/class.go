@@ -24,10 +24,11 @@ const (
 // A folderClass is one process's verdict on a folder. It outlives the evidence,
 // which the same `rm -rf` may take first, but no other process inherits it.
 type folderClass struct {
-	kind policy.Folder
-	path string
-	by   proc.Identity
-	used time.Time
+	kind   policy.Folder
+	path   string
+	by     proc.Identity
+	used   time.Time
+	pinned pinState // of its path
 }
 
 // A zone is what the folders above a path make of it.
@@ -51,10 +52,14 @@ func (fs *FS) zoneOf(who *caller.Process, levels []level) (z zone) {
 		case policy.Candidate:
 			z.cacheLike = true
 		case policy.Repository:
+			// It must still be kept once its .git has gone.
+			if z.tree != "" && !fs.isPinned(l.dir) && fs.Store.Pin(l.dir.key.id) == nil {
+				fs.nodes.setPinned(l.dir, isPinned)
+			}
 			z.tree = ""
 		case policy.Ordinary, policy.Environment:
 		}
-		if z.cacheLike && fs.isPinned(l.dir) {
+		if z.cacheLike && (fs.isPinned(l.dir) || fs.isPinnedFolder(l)) {
 			return zone{cacheLike: true}
 		}
 	}
@@ -108,12 +113,31 @@ func (fs *FS) isPinned(n *node) bool {
 	state := n.pinned
 	fs.nodes.mu.Unlock()
 	if state == pinUnknown {
-		if state = notPinned; fs.Store.Pinned(n.key.id) {
-			state = isPinned
-		}
+		state = pinStateOf(fs.Store.Pinned(n.key.id))
 		fs.nodes.setPinned(n, state)
 	}
 	return state == isPinned
+}
+
+// isPinnedFolder asks the store once for each verdict.
+func (fs *FS) isPinnedFolder(l level) bool {
+	fs.nodes.mu.Lock()
+	state := l.dir.folder.pinned
+	fs.nodes.mu.Unlock()
+	if state == pinUnknown {
+		state = pinStateOf(fs.Store.PinnedPath(l.path))
+		fs.nodes.mu.Lock()
+		defer fs.nodes.mu.Unlock()
+		l.dir.folder.pinned = state
+	}
+	return state == isPinned
+}
+
+func pinStateOf(pinned bool) pinState {
+	if pinned {
+		return isPinned
+	}
+	return notPinned
 }
 
 func (t *table) setPinned(n *node, state pinState) {

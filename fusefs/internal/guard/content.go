@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log"
 	"math"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -92,9 +93,10 @@ func (r request) write(in *fuse.WriteIn, data []byte, appends bool) (uint32, fus
 		if appends { // the file may have grown beneath the mount
 			offset, flags = stat.Size, unix.RWF_APPEND
 		}
-		return edit{from: offset, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
+		mapped := in.WriteFlags&fuse.WRITE_CACHE != 0
+		return edit{from: offset, mapped: mapped, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
 			written, err = unix.Pwritev2(fd, [][]byte{data}, offset, flags)
-			if in.WriteFlags&fuse.WRITE_CACHE != 0 && stat.Perm()&(unix.S_ISUID|unix.S_ISGID) != 0 {
+			if mapped && stat.Perm()&(unix.S_ISUID|unix.S_ISGID) != 0 {
 				_ = unix.Fchmod(fd, stat.Perm()) // a write drops these bits, and a store to a map does not
 			}
 			return err
@@ -119,15 +121,16 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	if n == nil {
 		return 0, fuse.Status(unix.ESTALE)
 	}
+	const oneFlush = 100 * time.Millisecond
 	var who *caller.Process
+	known := false
 	n.mu.Lock()
-	known := n.writing != nil && n.writing.mapped
-	if n.writing != nil {
-		who = n.writing.by
+	if w := n.writing; w != nil && w.mapped {
+		who, known = w.by, time.Since(w.last) < oneFlush
 	}
 	n.mu.Unlock()
 	path, _ := fs.nodes.pathOf(n)
-	if !known || !who.Alive() {
+	if !known || who.PID != 0 && !who.Alive() {
 		who = fs.Callers.Mapper(path, who)
 	}
 	written, result := request{fs, &in.InHeader, who}.write(in, data, false)
@@ -135,11 +138,6 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 		// The program may never learn of this, and the kernel's pages now differ from the file.
 		log.Printf("a store to a memory map of %q was refused and is lost: %v", path, unix.Errno(result))
 		go fs.server.InodeNotify(n.id, 0, 0)
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.writing != nil && n.writing.by == who {
-		n.writing.mapped = true
 	}
 	return written, result
 }

@@ -37,12 +37,15 @@ func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse
 		act := func() error { return fs.onBehalfOf(in.Owner, func() error { return entry.make(s.Place, mode) }) }
 		var stat disk.Stat
 		var ref journal.Ref
-		if t.regenerable {
-			if err = r.outright(t, journal.OpRebuild, s.tree, act); err == nil {
+		// From another file system, a move arrives as a new file.
+		movedIn := s.cacheLike && r.who.Moves
+		if t.regenerable = t.regenerable && !movedIn; t.regenerable {
+			if err = r.outright(t, false, s.tree, act); err == nil {
 				stat, err = disk.StatAt(s.Dir, s.Name)
 			}
 		} else {
-			t.Pin = t.recovering && s.cacheLike
+			// What a recovery makes was kept, and the evidence of its tree may come back after it.
+			t.Pin, t.PinPath = t.recovering || movedIn, movedIn
 			ref, stat, err = t.Create(s.Place, mode&unix.S_IFMT, act)
 		}
 		if err != nil {
@@ -205,12 +208,13 @@ func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.En
 			return err
 		}
 		if t.regenerable && (source.tree != "" || n.unlinked) {
-			err = r.outright(t, journal.OpRebuild, s.tree, func() error { return disk.Link(d.fd, s.Place) })
+			err = r.outright(t, false, s.tree, func() error { return disk.Link(d.fd, s.Place) })
 		} else {
 			if source.dir == nil {
 				source.Path = ""
 			}
-			t.Pin = s.cacheLike && !t.Scratch
+			t.PinPath = s.cacheLike && !t.Scratch
+			t.Pin = t.recovering || t.PinPath
 			err = t.Link(d.fd, source.Path, s.Place)
 		}
 		if err != nil {

@@ -29,7 +29,7 @@ type run struct {
 	ref  journal.Ref
 	step journal.StepID
 	by   *caller.Process
-	// mapped means that by was found to be the process with a memory map of the file.
+	// mapped means that it began with a store to a memory map.
 	mapped bool
 	// xattrs means that its record is marked as setting extended attributes.
 	xattrs bool
@@ -46,6 +46,7 @@ type edit struct {
 	from    int64 // the first offset that it changes, or noBytes
 	shrinks bool
 	xattrs  bool
+	mapped  bool
 	grows   int64 // the most disk space that it takes
 	act     func() error
 }
@@ -140,12 +141,14 @@ func (w *run) extend(who *caller.Process, step journal.StepID, e edit, size int6
 	}
 	appends := e.from >= size && e.from != noBytes
 	switch {
+	case e.mapped && !w.mapped:
+		return false // whose store it is, is a guess; the run's content must not depend on that
 	case who.Identity != w.by.Identity:
 		// An append destroys nothing, so it needs no version of its own.
 		if !appends || w.floor == noBytes {
 			return false
 		}
-		w.by, w.floor = who, size
+		w.by, w.floor, w.mapped = who, size, false
 	case e.from < w.floor, e.xattrs && w.floor == noBytes && !w.xattrs:
 		return false
 	case e.from < size && now.Sub(w.began) >= runPause<<w.breaks && (e.shrinks || size <= smallFile && now.Sub(w.last) >= runPause):
@@ -166,11 +169,11 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 	}
 	// Through another link, the file may lie outside the tree as well.
 	if t.regenerable && (stat.Links == 1 || stat.IsDir()) {
-		return r.outright(t, journal.OpRebuild, s.tree, e.act)
+		return r.outright(t, e.from < stat.Size, s.tree, e.act)
 	}
 	t.Scratch = t.Scratch && !t.regenerable
 	previous, now := n.writing, time.Now()
-	next := &run{step: t.Step, by: r.who, began: now, last: now, xattrs: e.xattrs}
+	next := &run{step: t.Step, by: r.who, began: now, last: now, xattrs: e.xattrs, mapped: e.mapped}
 	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs}
 	op := journal.OpOverwrite
 	switch {
@@ -179,7 +182,8 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 	case e.from >= stat.Size && stat.Size > 0:
 		op, next.floor = journal.OpAppend, stat.Size
 		// Writers that take turns at a log must not copy it at each turn.
-		file.CopyAnyway = stat.Size <= smallFile && (previous == nil || now.Sub(previous.last) >= runPause)
+		// Through another link, the next change could not be found by this path.
+		file.CopyAnyway = (stat.Size <= smallFile || stat.Links > 1) && (previous == nil || now.Sub(previous.last) >= runPause)
 	}
 	if previous != nil && previous.step == t.Step && previous.by.Identity == r.who.Identity && previous.floor == 0 {
 		next.breaks = min(previous.breaks+1, 20)

@@ -4,7 +4,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal"
 	"guardfs/journal/disk"
 )
 
@@ -92,11 +91,7 @@ func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 		}
 		quarantined := false
 		if t.regenerable {
-			op := journal.OpDiscard
-			if t.Scratch {
-				op = journal.OpRebuild
-			}
-			err = r.outright(t, op, s.tree, func() error { return disk.Remove(s.Place, isDir) })
+			err = r.outright(t, true, s.tree, func() error { return disk.Remove(s.Place, isDir) })
 		} else {
 			quarantined, err = t.Remove(s.Place, victim.fd)
 		}

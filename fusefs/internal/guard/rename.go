@@ -7,7 +7,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal"
 	"guardfs/journal/disk"
 )
 
@@ -145,9 +144,10 @@ func (m *move) perform() error {
 	}
 	quarantined := false
 	if leaving.regenerable && t.regenerable {
-		err = m.outright(t, journal.OpRebuild, m.to.tree, func() error { return disk.Rename(m.from.Place, m.to.Place, m.flags) })
+		err = m.outright(t, m.target.fd >= 0 && !m.exchanges(), m.to.tree, func() error { return disk.Rename(m.from.Place, m.to.Place, m.flags) })
 	} else {
 		t.Pin = m.pins(leaving, t)
+		t.PinPath = t.Pin && m.to.cacheLike
 		// The record of a scratch file's birth is what an undo relies on, and a regenerable tree has none.
 		t.Scratch = t.Scratch && !t.regenerable
 		quarantined, err = t.Rename(m.from.Place, m.to.Place, m.target.fd, m.flags)

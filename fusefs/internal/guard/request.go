@@ -93,7 +93,7 @@ func (r request) treat(s site, existing *disk.Stat, n *node) (t treatment, err e
 		return t, err
 	}
 	t.Scratch = r.nodes.touchedBy(n, r.who, t.Step) && !t.recovering
-	t.regenerable = s.tree != "" && !t.recovering && !r.pinned(existing, n)
+	t.regenerable = s.tree != "" && !t.recovering && !r.pinned(existing, n) && !r.Store.PinnedPath(s.Path)
 	return t, nil
 }
 
@@ -105,7 +105,11 @@ func (r request) pinned(stat *disk.Stat, n *node) bool {
 }
 
 // outright makes a change to a regenerable tree, which has one record for them all.
-func (r request) outright(t treatment, op journal.Op, tree string, act func() error) error {
+func (r request) outright(t treatment, destroys bool, tree string, act func() error) error {
+	op := journal.OpRebuild
+	if destroys && !t.Scratch {
+		op = journal.OpDiscard
+	}
 	if err := r.note(t.Recorder, op, tree, policy.AllowRegenerable); err != nil {
 		return err
 	}

@@ -30,6 +30,7 @@ type Stat struct {
 	Foreground    int // the process group that has its terminal
 	// Forked means that the process is still a copy of its parent: it has not called exec.
 	Forked bool
+	Kernel bool // it is a thread of the kernel
 }
 
 // Path returns the path of one of a process's files.
@@ -61,7 +62,7 @@ func Read(pid int) (Stat, bool) {
 		n, _ := strconv.ParseUint(fields[i], 10, 64)
 		return n
 	}
-	const forkedWithoutExec = 0x40
+	const forkedWithoutExec, kernelThread = 0x40, 0x200000
 	return Stat{
 		Identity:   Identity{PID: pid, Start: number(19)},
 		Name:       string(text[open+1 : end]),
@@ -70,6 +71,7 @@ func Read(pid int) (Stat, bool) {
 		Group:      int(number(2)),
 		Foreground: int(number(5)),
 		Forked:     number(6)&forkedWithoutExec != 0,
+		Kernel:     number(6)&kernelThread != 0,
 	}, true
 }
 

@@ -46,7 +46,9 @@ func Open(dir string) (*DB, error) {
 
 func open(dir string, mergeOnClose bool) (db *DB, err error) {
 	defer catch(&err)
-	removeEmptyLogs(dir)
+	if err := prepare(dir); err != nil {
+		return nil, err
+	}
 	settings := badger.DefaultOptions(dir).
 		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithBypassLockGuard(true).
@@ -70,17 +72,25 @@ func open(dir string, mergeOnClose bool) (db *DB, err error) {
 	return db, nil
 }
 
-// removeEmptyLogs clears what a crash between creating a log and sizing it
-// leaves behind. Badger refuses to open such a file, and it holds nothing.
-func removeEmptyLogs(dir string) {
+// prepare refuses links: a store can arrive with a clone, and badger would write
+// and delete wherever they lead. It also clears what a crash between creating a
+// log and sizing it leaves behind, which holds nothing and which badger refuses.
+func prepare(dir string) error {
+	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+		return errors.New("it is not a folder")
+	}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			return fmt.Errorf("%q in it is not a regular file", entry.Name())
+		}
 		if kind := filepath.Ext(entry.Name()); kind == ".mem" || kind == ".vlog" || entry.Name() == "DISCARD" {
 			if info, err := entry.Info(); err == nil && info.Size() == 0 {
 				_ = os.Remove(filepath.Join(dir, entry.Name()))
 			}
 		}
 	}
+	return nil
 }
 
 // AllocateLog gives the write-ahead log its blocks now. Badger maps it sparse,

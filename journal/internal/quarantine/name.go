@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"guardfs/journal/disk"
 )
 
 // A Cause says what was about to happen to a file when it was kept.
@@ -73,12 +75,7 @@ func parse(step uint64, pieces, name string) (Key, bool) {
 	if seqErr != nil || pathErr != nil || key.Cause != Deleted && key.Cause != Overwritten {
 		return Key{}, false
 	}
-	// A store can arrive with a clone: no name in it may lead out of the workspace.
-	for component := range strings.SplitSeq(key.Path, "/") {
-		if component == "" || component == "." || component == ".." || strings.Contains(component, "\x00") {
-			return Key{}, false
-		}
-	}
 	_, canonical := key.place()
-	return key, canonical == name
+	// A store can arrive with a clone: no name in it may lead out of the workspace.
+	return key, canonical == name && key.Path != "" && disk.IsLocal(key.Path)
 }

@@ -165,7 +165,7 @@ func (q *Quarantine) Scratch() (int, error) {
 func (q *Quarantine) ClearPartial() error {
 	names, err := disk.List(q.partial)
 	for _, name := range names {
-		err = errors.Join(err, unix.Unlinkat(q.partial, name, 0))
+		err = errors.Join(err, os.RemoveAll(disk.FDPath(q.partial)+"/"+name))
 	}
 	return err
 }

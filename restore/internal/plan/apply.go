@@ -19,6 +19,8 @@ type applier struct {
 	spots      map[*rewind.Name]*spot
 	names      map[*spot]*rewind.Name
 	warnings   []Conflict
+	// held are the workspace files that are sources, opened before anything moves.
+	held map[*rewind.File]int
 }
 
 // Apply does the work, in an order in which no step undoes another: bytes in
@@ -35,6 +37,10 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 			s = s.child(base)
 		}
 		a.spots[n], a.names[s] = s, n
+	}
+	defer a.releaseSources()
+	if err := a.holdSources(); err != nil {
+		return nil, err
 	}
 	for _, n := range p.rewrites {
 		if err := a.rewrite(n); err != nil {

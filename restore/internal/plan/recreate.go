@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -88,6 +89,9 @@ func (a *applier) copyContent(dst int, file *rewind.File) error {
 	if file.Was.Size == 0 {
 		return nil
 	}
+	if src, held := a.held[file]; held {
+		return disk.Copy(dst, src, file.Was.Size)
+	}
 	src, err := a.open(a.sources[file])
 	if err != nil {
 		return err
@@ -111,7 +115,7 @@ func (a *applier) rewrite(n *rewind.Name) error {
 					return err
 				}
 				defer unix.Close(fd)
-				if a.holdsOwnPast(file, n, stat) {
+				if _, held := a.held[file]; a.sources[file].path != "" && !held {
 					err = unix.Ftruncate(fd, file.Was.Size)
 				} else if err = unix.Ftruncate(fd, 0); err == nil {
 					err = a.copyContent(fd, file)
@@ -125,12 +129,53 @@ func (a *applier) rewrite(n *rewind.Name) error {
 	})
 }
 
-// holdsOwnPast reports whether the file's old bytes are its own start, by whichever name.
-func (a *applier) holdsOwnPast(file *rewind.File, n *rewind.Name, stat *disk.Stat) bool {
-	from := a.sources[file]
-	if from.path == "" || from.path == n.Now {
-		return from.path != ""
+// holdSources opens the workspace files that hold others' old bytes, and copies
+// those that the plan itself will write to. A file that holds its own is only cut short.
+func (a *applier) holdSources() error {
+	a.held = map[*rewind.File]int{}
+	rewrittenAt, rewritten := map[*rewind.File]string{}, map[disk.ID]*rewind.File{}
+	for _, n := range a.rewrites {
+		rewrittenAt[n.File] = n.Now
+		if stat, err := disk.StatPath(a.Root, n.Now); err == nil {
+			rewritten[stat.ID] = n.File
+		}
 	}
-	other, err := disk.StatPath(a.Journal.Root(), from.path)
-	return err == nil && other.ID == stat.ID
+	for file, from := range a.sources {
+		if from.path == "" || from.path == rewrittenAt[file] {
+			continue
+		}
+		fd, err := a.open(from)
+		if err != nil {
+			return pathError(from.path, err)
+		}
+		a.held[file] = fd
+		stat, err := disk.StatFD(fd)
+		if writer := rewritten[stat.ID]; writer == file {
+			unix.Close(fd)
+			delete(a.held, file)
+		} else if writer != nil {
+			a.held[file], err = a.privateCopy(fd, file.Was.Size)
+			unix.Close(fd)
+		}
+		if err != nil {
+			return pathError(from.path, err)
+		}
+	}
+	return nil
+}
+
+func (a *applier) privateCopy(src int, size int64) (int, error) {
+	fd, err := unix.Openat(a.Root, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		if fd, err = unix.Open(os.TempDir(), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err != nil {
+			return -1, err
+		}
+	}
+	return fd, disk.Copy(fd, src, size)
+}
+
+func (a *applier) releaseSources() {
+	for _, fd := range a.held {
+		unix.Close(fd)
+	}
 }

@@ -28,6 +28,7 @@ func (p *Plan) findSiblings() error {
 			key := look{file.Left.Size, file.Left.Mtime}
 			if !slices.Contains(wanted[key], file) {
 				wanted[key], stats = append(wanted[key], file), append(stats, file.Left.Stat)
+				stats[len(stats)-1].Links = 1 // any one will do
 			}
 		}
 	}

@@ -91,13 +91,13 @@ func (p *Plan) locate(file *rewind.File) (from source, problem string) {
 // followAppend finds the bytes that a file had before an append. They are the
 // start of its next version, or of the file itself if nothing has replaced them.
 func (p *Plan) followAppend(appended *journal.Change, file *rewind.File) (source, string) {
-	const broken = "it was changed outside guardfs after an append, which keeps no copy"
+	const broken = "an append keeps no copy, and the file was since changed outside guardfs or through a new link"
 	path, left := appended.Path, appended.After
 	unbroken := func(found *disk.Stat) bool {
 		if left != nil && left.SameContent(found) {
 			return true
 		}
-		return (left == nil || file.Unsure) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
+		return (left == nil && file.Unsure == nil || file.MayHaveLeft(found)) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
 	}
 	// Whatever its names have been, the changes themselves may have left the file in a known place.
 	if n := liveName(file); n != nil && file.Left != nil && !p.Outside {

@@ -43,7 +43,7 @@ func (p *Plan) checkUnchanged() error {
 func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 	file, left := n.File, n.File.Left
 	if n.IsDir() { // its entries are judged one by one
-		return file.Was == nil || left == nil || left.Perm() == seen.Perm() || file.Was.Perm() == seen.Perm() || file.Unsure, nil
+		return file.Was == nil || left == nil || left.Perm() == seen.Perm() || file.Was.Perm() == seen.Perm() || file.Unsure != nil, nil
 	}
 	if left != nil && left.ID.Is(seen.ID) && left.Ctime == seen.Ctime && left.SameContent(&seen.Stat) && left.Mode == seen.Mode {
 		return true, nil
@@ -74,12 +74,14 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 	}
 	var expected *disk.Stat
 	switch {
-	case left != nil && !file.Unsure:
+	case left != nil && file.Unsure == nil:
 		expected = &left.Stat
 	case next != nil:
 		expected = &next.Before.Stat
-	case left == nil || left.ID.Is(seen.ID):
+	case file.MayHaveLeft(&seen.Stat) && (left == nil || left.ID.Is(seen.ID)):
 		return true, nil
+	case left == nil:
+		return false, nil
 	default:
 		expected = &left.Stat
 	}
@@ -105,7 +107,7 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 // that the mount has had to lend a permission, has its time moved harmlessly.
 func (p *Plan) touchedUnguarded(file *rewind.File, seen sighting) (bool, error) {
 	left := file.Left
-	if left == nil || file.Unsure || !seen.IsRegular() || left.ID != seen.ID || left.Links+seen.Links != 2 || seen.Perm()&0o600 != 0o600 {
+	if left == nil || file.Unsure != nil || !seen.IsRegular() || left.ID != seen.ID || left.Links+seen.Links != 2 || seen.Perm()&0o600 != 0o600 {
 		return false, nil
 	}
 	moved := seen.Ctime.Time()
@@ -116,7 +118,7 @@ func (p *Plan) touchedUnguarded(file *rewind.File, seen sighting) (bool, error) 
 		if err != nil || step.ID < file.Last.Step {
 			return err == nil, err
 		}
-		if step.Interrupted || !moved.After(step.End.Time()) && moved.Add(clockSlack).After(step.Start.Time()) {
+		if step.Interrupted != nil || !moved.After(step.End.Time()) && moved.Add(clockSlack).After(step.Start.Time()) {
 			return false, nil
 		}
 	}

@@ -11,7 +11,7 @@ import (
 type reversal struct {
 	*Tree
 	change      *journal.Change
-	interrupted bool
+	interrupted *disk.Time
 }
 
 func (r reversal) folderTime(path string, mtime *disk.Time) {
@@ -47,7 +47,7 @@ func (r reversal) meetFile(file *File, after *journal.Outcome) {
 		file.state = nil
 		return
 	}
-	if next := file.state; next != nil && !r.interrupted && (!next.SameContent(&after.Stat) || next.Perm() != after.Perm()) {
+	if next := file.state; next != nil && r.interrupted == nil && (!next.SameContent(&after.Stat) || next.Perm() != after.Perm()) {
 		r.tangle(r.change.Path)
 	}
 	file.state = &after.Stat

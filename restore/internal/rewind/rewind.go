@@ -61,8 +61,8 @@ type File struct {
 	// Last is the newest change to the file, and Left how that left it, if known.
 	Last *journal.Change
 	Left *journal.Outcome
-	// Unsure means that a crash may have kept Left from being brought up to date.
-	Unsure bool
+	// Unsure is set if a crash, before that time, may have kept Left from being brought up to date.
+	Unsure *disk.Time
 	// Elsewhere means that it lives on under a name that no change mentions.
 	Elsewhere bool
 	// Made means that the changes brought it into being.
@@ -70,6 +70,11 @@ type File struct {
 
 	shared bool       // it was seen with several links
 	state  *disk.Stat // at the point that the replay has reached
+}
+
+// MayHaveLeft reports whether the changes may have left the file like this, although Left says otherwise.
+func (f *File) MayHaveLeft(stat *disk.Stat) bool {
+	return f.Unsure != nil && !stat.Mtime.Time().After(f.Unsure.Time()) || f.Unsure == nil && f.Left == nil
 }
 
 // IsDir reports whether the name is a folder's.
@@ -227,7 +232,7 @@ func (t *Tree) tangle(path string) {
 
 // Reverse takes one change back. Changes must come newest first. interrupted
 // is that of the change's step.
-func (t *Tree) Reverse(change *journal.Change, interrupted bool) {
+func (t *Tree) Reverse(change *journal.Change, interrupted *disk.Time) {
 	r := reversal{t, change, interrupted}
 	switch change.Op {
 	case journal.OpCreate, journal.OpLink:
