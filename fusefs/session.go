@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"guardfs/fusefs/internal/caller"
@@ -30,7 +31,7 @@ type Outcome struct {
 func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outcome, error) {
 	session, err := callJoin.Call(c.conn, joinRequest{Args: args, Policy: effective})
 	if err != nil {
-		return Outcome{Status: 1}, err
+		return Outcome{Status: 1}, fmt.Errorf("cannot record the session: %w; the command was not run", err)
 	}
 	died, watched := make(chan struct{}), make(chan struct{})
 	go func() {

@@ -114,6 +114,9 @@ func (r Recorder) Remove(at disk.Place, fd int) (quarantined bool, err error) {
 		return false, r.Store.perform(change, unlink)
 	}
 	if r.mayMove(fd, change.Before) {
+		if err := r.Store.space.SecureFolder(); err != nil {
+			return false, &KeepError{err}
+		}
 		err := r.Store.perform(change, effect{act: func() error { return r.Store.versions.Move(change.version(), at) }})
 		if !errors.Is(err, unix.EXDEV) {
 			return err == nil, err

@@ -260,10 +260,12 @@ func (s *Store) release() {
 	}
 }
 
-// write is the only way into badger: without headroom, a write could be fatal.
+// write is the only way into badger: one that needs more of the disk could be fatal without headroom.
 func (s *Store) write(writes ...kv.Write) error {
-	if err := s.space.Secure(); err != nil {
-		return err
+	if !s.db.Fit(writes) {
+		if err := s.space.Secure(); err != nil {
+			return err
+		}
 	}
 	return s.db.Apply(writes...)
 }

@@ -237,6 +237,7 @@ func (s *Store) Sync() error {
 	}
 	s.mark = settled
 	_ = s.db.AllocateLog() // write checks the headroom either way
-	s.space.Refill(false)
+	// With mu held and no sync due, no change is under way that counts on the headroom.
+	s.space.Refill(s.timer == nil && len(s.inFlight) == 0 && s.db.AtRest())
 	return nil
 }

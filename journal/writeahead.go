@@ -34,6 +34,9 @@ type effect struct {
 
 // perform is the write-ahead path: keep, record, act.
 func (s *Store) perform(change *Change, e effect) error {
+	if err := s.space.Admit(); err != nil {
+		return &KeepError{err}
+	}
 	kind, err := s.admit(change)
 	if err != nil {
 		return &KeepError{err}

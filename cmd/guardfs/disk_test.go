@@ -185,8 +185,8 @@ func TestFullDisk(t *testing.T) {
 		r := newRig(t)
 		fsType, _, unmounted := strings.Cut(name, " ")
 		disk := onLoopDisk(r, fsType, map[string]int64{"ext4": 192 << 20, "xfs": 320 << 20}[fsType])
-		files := r.plant(3000)
-		r.sh("for name in big linked secret; do head -c 8M /dev/urandom > $name; done; ln linked twin")
+		files := r.plant(2500)
+		r.sh("for name in big linked secret; do head -c 8M /dev/urandom > $name; done; ln linked twin; touch small0 small1 small2 small3")
 		big, err := os.ReadFile(r.path("big"))
 		r.check(err)
 		daemon := r.mount()
@@ -205,8 +205,14 @@ func TestFullDisk(t *testing.T) {
 		}
 		if unmounted {
 			r.guardfs("unmount")
-			disk.fill()
 		}
+		// Whatever filled the disk goes on to take each block that comes free.
+		for i := range 4 {
+			r.guardfs("checkpoint", "synced")
+			disk.fill()
+			r.guardfs("run", "--", "rm", fmt.Sprint("small", i))
+		}
+		r.guardfs("checkpoint", "--delete", "synced")
 		for command, want := range map[string]string{
 			"log": "rm -r data", "status": "nearly full.*the quarantine holds .* MiB.*guardfs purge", "gc": "expired 0 steps", "fsck": "0 problems",
 		} {
@@ -222,6 +228,22 @@ func TestFullDisk(t *testing.T) {
 			t.Fatalf("%d files did not come back", len(missing))
 		}
 		r.guardfs("run", "--", "sh", "-ec", "echo now it fits > big")
+	})
+}
+
+// Deletes use the reserve up in the end, but never the part that a purge needs.
+func TestPurgeWorksWhenDeletesNoLongerDo(t *testing.T) {
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		r := newRig(t)
+		disk := onLoopDisk(r, fsType, 64<<20)
+		r.sh("head -c 16M /dev/zero > big; mkdir many; cd many; seq -f %0200g 5000 | xargs touch")
+		r.mount()
+		r.sh("rm big")
+		disk.fill()
+		r.expectNoSpace("rm -r many")
+		r.guardfs("purge", "--yes", "big")
+		r.sh("rm -r many")
+		r.guardfs("fsck")
 	})
 }
 

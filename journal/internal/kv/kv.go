@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
@@ -19,6 +21,8 @@ const (
 	memtableSize = 1 << 20
 	// Badger starts a new log once it has passed memtableSize, by at most one batch.
 	logSize = memtableSize * 5 / 4
+	// A larger value goes to the value log.
+	largeValue = 64 << 10
 	// Every process that writes leaves a small table, and exits before badger would merge them.
 	tablesBeforeMerge = 8
 
@@ -30,6 +34,12 @@ const (
 type DB struct {
 	badger *badger.DB
 	dir    string
+
+	mu sync.Mutex
+	// log is the write-ahead log that was last given its blocks.
+	log string
+	// These count generously what was written to that log, and what since it was last looked for.
+	logged, recent int
 }
 
 // Open opens the database in dir, or starts one. The caller holds the store's lock.
@@ -55,7 +65,7 @@ func open(dir string, mergeOnClose bool) (db *DB, err error) {
 		WithMemTableSize(memtableSize).WithNumMemtables(2).
 		WithBaseTableSize(1 << 20).WithBaseLevelSize(4 << 20).
 		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).WithCompactL0OnClose(mergeOnClose).
-		WithValueThreshold(64 << 10).WithValueLogFileSize(4 << 20).
+		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).
 		WithCompression(options.None).WithBlockCacheSize(0).
 		WithChecksumVerificationMode(options.OnBlockRead)
 	if err := checkTables(settings); err != nil {
@@ -96,8 +106,11 @@ func prepare(dir string) error {
 // AllocateLog gives the write-ahead log its blocks now. Badger maps it sparse,
 // and a store to a page that the disk has no room for is a fatal signal.
 func (db *DB) AllocateLog() error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
 	logs, _ := filepath.Glob(filepath.Join(db.dir, "*.mem"))
-	if len(logs) == 0 {
+	if len(logs) == 0 || logs[len(logs)-1] == db.log {
+		db.recent = 0
 		return nil
 	}
 	fd, err := unix.Open(logs[len(logs)-1], unix.O_RDWR|unix.O_CLOEXEC, 0)
@@ -105,10 +118,26 @@ func (db *DB) AllocateLog() error {
 		return nil // it was flushed and removed meanwhile
 	}
 	defer unix.Close(fd)
-	if err := unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, logSize); !errors.Is(err, unix.ENOTSUP) {
-		return err
+	if err = unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, logSize); err == nil {
+		db.log, db.logged, db.recent = logs[len(logs)-1], db.recent, 0
+	} else if errors.Is(err, unix.ENOTSUP) {
+		return nil
 	}
-	return nil
+	return err
+}
+
+// Fit counts writes that are about to be applied, and reports whether they are
+// sure to fit the blocks that the log already has.
+func (db *DB) Fit(writes []Write) bool {
+	const overhead = 160 // a skiplist node, a header, a checksum, and a share of the transaction's end
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	small := true
+	for _, write := range writes {
+		size := len(write.Key) + len(write.Value) + overhead
+		db.logged, db.recent, small = db.logged+size, db.recent+size, small && len(write.Value) < largeValue
+	}
+	return small && db.log != "" && db.logged < memtableSize*3/4
 }
 
 // Close writes out what is in memory. Badger tries that for ever if its folder
@@ -128,6 +157,13 @@ func (db *DB) Close() error {
 		}
 	}
 	return errors.New("the journal could not be written out")
+}
+
+// AtRest reports whether badger will write nothing more by itself: no log waits
+// to become a table, and no level to be merged.
+func (db *DB) AtRest() bool {
+	logs, _ := filepath.Glob(filepath.Join(db.dir, "*.mem"))
+	return len(logs) == 1 && !slices.ContainsFunc(db.badger.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
 }
 
 // Sync makes all writes so far survive a power cut.

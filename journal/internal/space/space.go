@@ -1,6 +1,6 @@
 // Package space keeps the journal usable on a full disk.
 //
-// Badger dies if the disk fills while it writes, so the journal is written only
+// Badger dies if the disk fills while it writes, so the journal may grow only
 // while some headroom is free. A reserve file holds that much and more. It is
 // released for what gets a person out of a full disk, and taken back afterwards.
 package space
@@ -20,14 +20,17 @@ const (
 	baseHeadroom = 3 << 20
 	// A merge rewrites at most this much of the journal at once.
 	mergeHeadroom = 16 << 20
-	// What the reserve holds beyond the headroom: room for records and folders.
-	spare = 4 << 20
+	// What the reserve holds beyond the headroom, by the size of the disk: room for records and folders.
+	leastSpare, mostSpare = 4 << 20, 13 << 20
+	// lastResort is the part of that which only a purge or an expiry may use.
+	lastResort = 3 << 19
 )
 
 // A Budget watches the file system that holds the store.
 type Budget struct {
 	store   int // descriptor of the store's folder
 	journal string
+	spare   int64
 
 	mu       sync.Mutex
 	headroom int64
@@ -36,7 +39,11 @@ type Budget struct {
 
 // New measures the store. It changes nothing.
 func New(store int, journal string) *Budget {
-	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal)}
+	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal), spare: mostSpare}
+	var disk unix.Statfs_t
+	if unix.Fstatfs(store, &disk) == nil {
+		budget.spare = min(max(int64(disk.Blocks)*disk.Frsize/32, leastSpare), mostSpare)
+	}
 	var stat unix.Stat_t
 	if unix.Fstatat(store, reserveName, &stat, 0) == nil {
 		budget.reserved = min(stat.Size, stat.Blocks*512)
@@ -77,7 +84,7 @@ var privileged = os.Geteuid() == 0
 func (b *Budget) Available() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	owed := b.headroom + spare - b.reserved
+	owed := b.headroom + b.spare - b.reserved
 	return max(b.free()-max(b.headroom, owed), 0)
 }
 
@@ -89,17 +96,40 @@ func (b *Budget) Spend(size int64) error {
 	return nil
 }
 
+// Admit fails with ENOSPC if one more change could leave no room to record a purge.
+func (b *Budget) Admit() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if needed := b.headroom + lastResort - b.reserved; needed > 0 && b.free() < needed {
+		return unix.ENOSPC
+	}
+	return nil
+}
+
 // Secure makes sure of the headroom, from the reserve if need be.
 func (b *Budget) Secure() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.free() < b.headroom && b.reserved > 0 {
-		if err := b.resize(0); err != nil {
+	return b.release(b.headroom)
+}
+
+// SecureFolder makes sure of the few blocks that a folder of the quarantine takes to make or grow.
+func (b *Budget) SecureFolder() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.release(384 << 10)
+}
+
+func (b *Budget) release(wanted int64) error {
+	// A little at a time, since whatever filled the disk may take it.
+	const extra = 256 << 10
+	for short := wanted - b.free(); short > 0; short = wanted - b.free() {
+		if b.reserved == 0 {
+			return unix.ENOSPC
+		}
+		if err := b.resize(max(b.reserved-short-extra, 0)); err != nil {
 			return err
 		}
-	}
-	if b.free() < b.headroom {
-		return unix.ENOSPC
 	}
 	return nil
 }
@@ -110,13 +140,14 @@ func (b *Budget) Refill(atRest bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.headroom = headroomFor(b.journal)
-	const slack = 64 << 10 // the file system's own bookkeeping for the file
-	room := b.free() - slack
+	room := b.free()
 	if !atRest {
 		room -= b.headroom
 	}
-	if size := min(b.headroom+spare, b.reserved+room); size > b.reserved {
-		_ = b.resize(size) // the next Refill tries again
+	// A file system reports more free than one file can have, by how much is its own affair.
+	const step = 128 << 10
+	for size := min(b.headroom+b.spare, b.reserved+room); size > b.reserved && b.resize(size) != nil; {
+		size -= step
 	}
 }
 
@@ -129,7 +160,7 @@ func (b *Budget) resize(size int64) error {
 	if size < b.reserved {
 		// Freed blocks cannot be used again until the file system has committed.
 		err = errors.Join(unix.Ftruncate(fd, size), unix.Fsync(fd))
-	} else if err = unix.Fallocate(fd, 0, 0, size); errors.Is(err, unix.ENOTSUP) {
+	} else if err = unix.Fallocate(fd, 0, b.reserved, size-b.reserved); errors.Is(err, unix.ENOTSUP) {
 		_, err = unix.Pwrite(fd, make([]byte, size-b.reserved), b.reserved)
 	}
 	var stat unix.Stat_t
