@@ -96,6 +96,7 @@ func (d *daemon) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, e
 
 func (d *daemon) serveSessions() {
 	serve(d, callStatus, func(who *caller.Process, _ none) (Status, error) {
+		d.callers.Looked(who)
 		status := Status{
 			PID: os.Getpid(), Since: d.callers.Mount().Start, Policy: who.Session.Policy,
 			Temporary: d.temporary.Load(), AllowOther: d.options.AllowOther, Watching: d.fs.Watching(),

@@ -36,6 +36,7 @@ type Reclaimed struct {
 	Steps    int
 	Versions int      // of a purge by path
 	Paths    []string // the first few of those versions' paths
+	Commands int      // command lines that wrote those paths, and are blanked
 	Bytes    int64
 	// Held is what the quarantine holds afterwards.
 	Held int64

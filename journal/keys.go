@@ -3,6 +3,8 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -39,6 +41,12 @@ func stepKey(step StepID) []byte { return key(stepTag, uint64(step)) }
 func changeKey(step StepID, seq uint64) []byte { return key(changeTag, uint64(step), seq) }
 
 func outcomeKey(step StepID, seq uint64) []byte { return append(changeKey(step, seq), outcomeSuffix) }
+
+// sessionKey gives what is no session's id the number 0, which none has.
+func sessionKey(id string) []byte {
+	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "s"), 10, 64)
+	return key(sessionTag, number)
+}
 
 func pathPrefix(path string) []byte { return append(key(pathTag), path...) }
 

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
@@ -60,10 +62,12 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 	if err != nil {
 		return err
 	}
+	var writers []Step
 	for _, step := range steps {
 		var doomed []*Change
-		didMore := false
+		didMore, wrote := false, false
 		err := s.eachChange(step.ID, func(change *Change) error {
+			wrote = wrote || change.writesContent() && wanted.concerns(change)
 			if change.Content == Kept && wanted.covers(change) {
 				doomed = append(doomed, change)
 			} else if !wanted.concerns(change) {
@@ -73,6 +77,9 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 		})
 		if err != nil {
 			return err
+		}
+		if wrote && !step.Kind.Recovers() && step.Command != purgedCommand {
+			writers = append(writers, step)
 		}
 		if len(doomed) == 0 {
 			continue
@@ -97,7 +104,38 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 			return err
 		}
 	}
-	return nil
+	if result.Commands = len(writers); request.DryRun || result.Versions+result.Commands == 0 {
+		return nil
+	}
+	return s.purgeCommands(writers)
+}
+
+func (c *Change) writesContent() bool {
+	return c.Op == OpOverwrite || c.Op == OpAppend || c.Op == OpCreate && c.Type != unix.S_IFDIR
+}
+
+const purgedCommand = "(command line purged)"
+
+// purgeCommands blanks the command lines that wrote purged files, since `echo
+// SECRET > file` holds a version too, and leaves no trace of the old records.
+func (s *Store) purgeCommands(writers []Step) error {
+	for _, step := range writers {
+		if err := s.Relabel(step.ID, purgedCommand); err != nil {
+			return err
+		}
+		session, err := s.Session(step.Session)
+		if err == nil && session.Command == step.Command {
+			session.Command = purgedCommand
+			err = s.write(put(sessionKey(session.ID), session))
+		}
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+	}
+	if err := errors.Join(s.Sync(), s.db.Sync(), s.space.Secure()); err != nil {
+		return err
+	}
+	return s.db.Scrub()
 }
 
 // purgeVersions destroys some of a step's versions, and leaves the rest restorable.

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"guardfs/journal/disk"
@@ -200,11 +199,7 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 // Session implements [Journal].
 func (s *Store) Session(id string) (Session, error) {
 	if id != "last" {
-		number, err := strconv.ParseUint(strings.TrimPrefix(id, "s"), 10, 64)
-		if err != nil {
-			return Session{}, ErrNotFound
-		}
-		return get[Session](s.db, key(sessionTag, number))
+		return get[Session](s.db, sessionKey(id))
 	}
 	var last Session
 	err := scan(s.db, kv.Range{Prefix: key(sessionTag), Reverse: true}, func(session Session) error {

@@ -120,8 +120,9 @@ func TestFaultWhileUndoing(t *testing.T) {
 					if mounted {
 						r.mount()
 					}
-					r.try("guardfs", "undo")
-					r.try("guardfs", "unmount")
+					if r.try("guardfs", "undo"); mounted {
+						r.try("guardfs", "unmount")
+					}
 				})
 				when := fmt.Sprintf("after %s at %q", f.action, point)
 				r.expectSurvival(files, when)
@@ -254,7 +255,31 @@ func TestKilledDaemon(t *testing.T) {
 	}
 }
 
-// The check above can fail: it notices a version that has gone.
+// Under a mount, the undo is a process of its own, and can die while the daemon lives.
+func TestKilledUndoIsFinishedByTheNext(t *testing.T) {
+	r := newRig(t)
+	files := r.plant(600)
+	before := r.snapshot()
+	r.mount()
+	r.run("rm", "-r", "data")
+	undo := r.command("guardfs", "undo")
+	r.check(undo.Start())
+	for deadline := time.Now().Add(commandTimeout); statError(r.path("data/d0/f0")) != nil && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Microsecond)
+	}
+	r.check(undo.Process.Kill())
+	if undo.Wait() == nil || len(files.missingFrom(r.dir)) == 0 {
+		t.Fatal("the undo was done before it could be killed")
+	}
+	r.expect(0, `guardfs .*undo  \(unfinished: run it again\)`, "log")
+	r.guardfs("undo")
+	r.expectTree(before, "after the second undo")
+	if steps := r.steps(); len(steps) != 2 || steps[0].Unfinished || steps[1].State != "RESTORED" {
+		t.Fatalf("the log is:\n%s", r.guardfs("log"))
+	}
+}
+
+// The check for lost files can fail: it notices a version that has gone.
 func TestSurvivalCheckSeesALoss(t *testing.T) {
 	r := newRig(t)
 	files := r.plant(3)

@@ -40,7 +40,7 @@ func purge(in *invocation) error {
 		if request.Paths, err = in.paths(j); err != nil {
 			return err
 		}
-		if reclaimed, err = j.Purge(request); err == nil && !request.All && reclaimed.Versions == 0 {
+		if reclaimed, err = j.Purge(request); err == nil && !request.All && reclaimed.Versions+reclaimed.Commands == 0 {
 			err = in.explainNothingKept(restore.NothingKept(j, request.Paths[0]))
 		}
 		return err
@@ -73,7 +73,14 @@ func (in *invocation) describePurge(r journal.Reclaimed) string {
 	if in.Bool("all") {
 		return fmt.Sprintf("all that %s kept (%s)", count(r.Steps, "step"), size(r.Bytes))
 	}
-	return fmt.Sprintf("%s (%s), among them of %s", count(r.Versions, "version"), size(r.Bytes), strings.Join(convert(r.Paths, in.show), ", "))
+	text := fmt.Sprintf("%s (%s)", count(r.Versions, "version"), size(r.Bytes))
+	if len(r.Paths) > 0 {
+		text += ", among them of " + strings.Join(convert(r.Paths, in.show), ", ")
+	}
+	if r.Commands > 0 {
+		text += fmt.Sprintf(", and %s that wrote there", count(r.Commands, "command line"))
+	}
+	return text
 }
 
 func confirm(what string) error {

@@ -51,15 +51,26 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 		if c.step, err = t.store.StartStep(kind, c.session.ID, c.title()); err != nil {
 			return 0, false, err
 		}
-		// What the host itself does next comes after this command.
-		if host := t.jobs[c.host]; host != nil && host.command != c {
-			host.command.step = 0
-		}
+		t.endHostBurst(c)
 	} else if c.involve(j) {
 		t.retitle(c)
 	}
 	c.seen, c.last, c.inputRead, c.lastPath = now, now, inputRead, path
 	return c.step, false, nil
+}
+
+// endHostBurst puts what the host itself does next after this command. The caller holds mu.
+func (t *Tracker) endHostBurst(c *command) {
+	if host := t.jobs[c.host]; host != nil && host.command != c {
+		host.command.step = 0
+	}
+}
+
+// Looked notes that p is a guardfs command. A program that pauses its own edits to run one has finished a burst.
+func (t *Tracker) Looked(p *Process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.endHostBurst(p.job.command)
 }
 
 // A Note is a record that a step needs only once.
@@ -146,8 +157,5 @@ func (t *Tracker) Recover(p *Process, step journal.StepID, reverses []journal.St
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.recovery = recovery{by: p.Identity, step: step}
-	own, host := p.job.command, t.jobs[p.job.command.host]
-	t.endSteps(func(c *command) bool {
-		return c == own || host != nil && c == host.command || slices.Contains(reverses, c.step)
-	})
+	t.endSteps(func(c *command) bool { return c == p.job.command || slices.Contains(reverses, c.step) })
 }

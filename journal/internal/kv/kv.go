@@ -35,6 +35,9 @@ type DB struct {
 	badger *badger.DB
 	dir    string
 
+	// scrubbing is held for writing while badger would refuse other writes.
+	scrubbing sync.RWMutex
+
 	mu sync.Mutex
 	// log is the write-ahead log that was last given its blocks.
 	log string
@@ -167,7 +170,27 @@ func (db *DB) AtRest() bool {
 }
 
 // Sync makes all writes so far survive a power cut.
-func (db *DB) Sync() error { return db.badger.Sync() }
+func (db *DB) Sync() error {
+	db.scrubbing.RLock()
+	defer db.scrubbing.RUnlock()
+	return db.badger.Sync()
+}
+
+// Scrub takes replaced and removed values out of badger's files, where they
+// would otherwise linger until it chose to merge them.
+func (db *DB) Scrub() error {
+	marker := []byte{0}
+	if err := db.Apply(Write{Key: marker, Value: marker}); err != nil {
+		return err
+	}
+	db.scrubbing.Lock()
+	defer db.scrubbing.Unlock()
+	// Dropping a prefix is badger's one way to have its log written out and deleted.
+	if err := db.badger.DropPrefix(marker); err != nil {
+		return err
+	}
+	return errors.Join(db.badger.Flatten(1), db.AllocateLog())
+}
 
 // Verify reads every table against its checksums.
 func (db *DB) Verify() (err error) {
@@ -190,6 +213,8 @@ type Write struct {
 // Apply makes the writes in order. Those that fit one transaction, some
 // hundreds, are atomic. They outlive the process, but not the machine until Sync.
 func (db *DB) Apply(writes ...Write) error {
+	db.scrubbing.RLock()
+	defer db.scrubbing.RUnlock()
 	txn := db.badger.NewTransaction(true)
 	defer func() { txn.Discard() }()
 	for _, write := range writes {
