@@ -1,18 +1,14 @@
 package journal
 
 import (
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
-	"guardfs/policy"
 )
 
 // maxCommand bounds a stored command line. A script passed to `sh -c` can be of any size.
@@ -170,74 +166,6 @@ func (s *Store) Finish(id StepID, takenBack []StepID) error {
 		return err
 	}
 	return errors.Join(s.update(id, func(step *Step) { step.Unfinished = false }), s.Sync())
-}
-
-// StartSession records a session and the policy that it runs under.
-func (s *Store) StartSession(command string, effective *policy.Policy) (Session, error) {
-	frozen, err := json.Marshal(effective)
-	if err != nil {
-		return Session{}, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	number := uint64(1)
-	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, _ []byte) error {
-		number = binary.BigEndian.Uint64(key[1:]) + 1
-		return kv.ErrStop
-	})
-	if err != nil {
-		return Session{}, err
-	}
-	session := Session{
-		ID: "s" + strconv.FormatUint(number, 10), Command: clip(command),
-		Start: disk.TimeOf(time.Now()), FirstStep: s.nextStep, Policy: frozen,
-	}
-	s.syncSoon()
-	return session, s.write(put(key(sessionTag, number), session))
-}
-
-// Session implements [Journal].
-func (s *Store) Session(id string) (Session, error) {
-	if id != "last" {
-		return get[Session](s.db, sessionKey(id))
-	}
-	var last Session
-	err := scan(s.db, kv.Range{Prefix: key(sessionTag), Reverse: true}, func(session Session) error {
-		last = session
-		return kv.ErrStop
-	})
-	if err == nil && last.ID == "" {
-		err = ErrNotFound
-	}
-	return last, err
-}
-
-// Checkpoints implements [Journal].
-func (s *Store) Checkpoints() (checkpoints []Checkpoint, err error) {
-	err = scan(s.db, kv.Range{Prefix: key(checkpointTag)}, func(checkpoint Checkpoint) error {
-		checkpoints = append(checkpoints, checkpoint)
-		return nil
-	})
-	return checkpoints, err
-}
-
-// SetCheckpoint implements [Journal]. A name that is taken moves to now.
-func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
-	s.mu.Lock()
-	checkpoint := Checkpoint{Name: name, Time: disk.TimeOf(time.Now()), NextStep: s.nextStep}
-	err := s.write(put(append(key(checkpointTag), name...), checkpoint))
-	s.syncSoon()
-	s.mu.Unlock()
-	return checkpoint, errors.Join(err, s.Sync())
-}
-
-// DeleteCheckpoint implements [Journal].
-func (s *Store) DeleteCheckpoint(name string) error {
-	key := append(key(checkpointTag), name...)
-	if _, err := get[Checkpoint](s.db, key); err != nil {
-		return err
-	}
-	return s.write(kv.Write{Key: key})
 }
 
 // Usage implements [Journal].

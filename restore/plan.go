@@ -44,10 +44,8 @@ type Plan struct {
 	Steps []journal.Step
 	// Straddling are the steps that it leaves, because they began before the time that it goes back to.
 	Straddling []journal.Step
-	// Resumes is the unfinished recovery that it completes, if any.
-	Resumes   journal.StepID
-	Actions   []Item
-	Conflicts []Conflict
+	Actions    []Item
+	Conflicts  []Conflict
 	// Regenerable are the trees that the steps deleted from, and that nothing brings back.
 	Regenerable []string
 

@@ -10,10 +10,10 @@ import (
 	"guardfs/journal"
 )
 
-// ResolvePoint returns the first step after a point. A point is a checkpoint's
+// resolvePoint returns the first step after a point. A point is a checkpoint's
 // name, a step's number for the moment just before it, an age such as "10m" or
 // "2d", or a local date and time.
-func ResolvePoint(j journal.Journal, point string) (journal.StepID, error) {
+func resolvePoint(j journal.Journal, point string) (journal.StepID, error) {
 	if number, err := strconv.ParseUint(point, 10, 63); err == nil {
 		_, err := journal.FindStep(j, journal.StepID(number))
 		return journal.StepID(number), StepError(journal.StepID(number), err)

@@ -17,7 +17,7 @@ var ErrNothing = errors.New("nothing to take back")
 // A Selection says which steps to undo. With no field set, it is the newest that is not undone yet.
 type Selection struct {
 	Step    journal.StepID
-	Since   string // a point: see [ResolvePoint]
+	Since   string // a checkpoint, a step's number (itself included), an age such as "10m", or a local time
 	Session string // an id, or "last"
 }
 
@@ -75,7 +75,7 @@ func selectSteps(j journal.Journal, selection Selection) ([]journal.Step, error)
 		}
 		return []journal.Step{step}, StepError(selection.Step, err)
 	case selection.Since != "":
-		first, err := ResolvePoint(j, selection.Since)
+		first, err := resolvePoint(j, selection.Since)
 		if err != nil {
 			return nil, err
 		}
@@ -221,7 +221,7 @@ func planReversal(j journal.Journal, kind journal.Kind, steps []journal.Step, op
 	if err != nil {
 		return nil, err
 	}
-	p.Steps, p.Resumes, p.Regenerable, p.intent = steps, intent.Resume, regenerable, intent
+	p.Steps, p.Regenerable, p.intent = steps, regenerable, intent
 	p.takenBack = func() ([]journal.StepID, error) { return intent.Reverses, nil }
 	return p, nil
 }

@@ -1,0 +1,37 @@
+package journal
+
+import (
+	"errors"
+	"time"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+)
+
+// Checkpoints implements [Journal].
+func (s *Store) Checkpoints() (checkpoints []Checkpoint, err error) {
+	err = scan(s.db, kv.Range{Prefix: key(checkpointTag)}, func(checkpoint Checkpoint) error {
+		checkpoints = append(checkpoints, checkpoint)
+		return nil
+	})
+	return checkpoints, err
+}
+
+// SetCheckpoint implements [Journal]. A name that is taken moves to now.
+func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
+	s.mu.Lock()
+	checkpoint := Checkpoint{Name: name, Time: disk.TimeOf(time.Now()), NextStep: s.nextStep}
+	err := s.write(put(append(key(checkpointTag), name...), checkpoint))
+	s.syncSoon()
+	s.mu.Unlock()
+	return checkpoint, errors.Join(err, s.Sync())
+}
+
+// DeleteCheckpoint implements [Journal].
+func (s *Store) DeleteCheckpoint(name string) error {
+	key := append(key(checkpointTag), name...)
+	if _, err := get[Checkpoint](s.db, key); err != nil {
+		return err
+	}
+	return s.write(kv.Write{Key: key})
+}

@@ -1,0 +1,52 @@
+package journal
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"strconv"
+	"time"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// StartSession records a session and the policy that it runs under.
+func (s *Store) StartSession(command string, effective *policy.Policy) (Session, error) {
+	frozen, err := json.Marshal(effective)
+	if err != nil {
+		return Session{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	number := uint64(1)
+	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, _ []byte) error {
+		number = binary.BigEndian.Uint64(key[1:]) + 1
+		return kv.ErrStop
+	})
+	if err != nil {
+		return Session{}, err
+	}
+	session := Session{
+		ID: "s" + strconv.FormatUint(number, 10), Command: clip(command),
+		Start: disk.TimeOf(time.Now()), FirstStep: s.nextStep, Policy: frozen,
+	}
+	s.syncSoon()
+	return session, s.write(put(key(sessionTag, number), session))
+}
+
+// Session implements [Journal].
+func (s *Store) Session(id string) (Session, error) {
+	if id != "last" {
+		return get[Session](s.db, sessionKey(id))
+	}
+	var last Session
+	err := scan(s.db, kv.Range{Prefix: key(sessionTag), Reverse: true}, func(session Session) error {
+		last = session
+		return kv.ErrStop
+	})
+	if err == nil && last.ID == "" {
+		err = ErrNotFound
+	}
+	return last, err
+}

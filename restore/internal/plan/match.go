@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"cmp"
+
+	"guardfs/journal/disk"
+	"guardfs/policy"
+	"guardfs/restore/internal/rewind"
+)
+
+// prune takes out of the past what must not come back: git's locks, and the
+// empty shell of a regenerable tree.
+func prune(dir *rewind.Name, path string) {
+	for _, n := range dir.Entries() {
+		at := disk.Join(path, n.Base)
+		prune(n, at)
+		if policy.IsGitLock(at) && !n.IsDir() && (n.Gone || n.Now != n.Spot()) || n.Gone && n.Regenerable && len(n.Entries()) == 0 {
+			n.Made = true
+			n.Lift()
+		}
+	}
+}
+
+// forget drops a name that is not where the changes left it.
+func (p *Plan) forget(n *rewind.Name) {
+	delete(p.tree.Live, n.Now)
+	n.Gone = true
+}
+
+// findMissing deals with the names that the changes left, and that are there no more.
+func (p *Plan) findMissing() error {
+	for _, n := range p.live() {
+		seen, err := p.look(n.Now)
+		if err != nil {
+			return err
+		}
+		if seen.unknown || seen.present() && (n.File.Type == 0 || seen.Type() == n.File.Type) {
+			n.File.Type = cmp.Or(n.File.Type, seen.Type())
+			continue
+		}
+		// If something of another type is there, it is in the way like any stranger.
+		p.forget(n)
+		if n.File.Last != nil && !p.expendable(n.Now) && !p.alreadyBack(n) {
+			p.conflict(n.Now, "it was deleted, moved or replaced since")
+		}
+		if !n.IsDir() && n.File.Source == nil {
+			n.Lift() // all that the changes did to it went with it
+		}
+	}
+	return nil
+}
+
+// alreadyBack reports whether someone has moved the file back to its old place,
+// or restored what it had replaced.
+func (p *Plan) alreadyBack(n *rewind.Name) bool {
+	if n.Made || n.File.Left == nil {
+		return false
+	}
+	seen, err := p.look(n.Spot())
+	if err != nil || !seen.present() || !seen.ID.Is(n.File.Left.ID) || p.tree.Live[n.Spot()] != nil {
+		return false
+	}
+	p.adopt(n, n.Spot())
+	return true
+}
+
+// adopt makes the file at path stand for a name.
+func (p *Plan) adopt(n *rewind.Name, path string) {
+	if other := p.tree.Live[path]; other != nil {
+		other.Gone = true
+	}
+	n.Gone, n.Now, p.tree.Live[path] = false, path, n
+}
+
+// claim finds, for each name of the past, what stands in its place now.
+func (p *Plan) claim(dir *rewind.Name) error {
+	p.placed[dir] = true
+	for _, n := range dir.Entries() {
+		if !dir.Gone && (n.Gone || n.Now != n.Spot()) {
+			if err := p.claimSpot(n, n.Spot()); err != nil {
+				return err
+			}
+		}
+		if n.Parent == nil {
+			continue // it lost its claim
+		}
+		if err := p.claim(n); err != nil {
+			return err
+		}
+		if n.Gone && n.IsDir() && n.File.Was == nil && len(n.Entries()) == 0 {
+			n.Lift() // it was only the way to something that is not coming back
+		}
+	}
+	return nil
+}
+
+func (p *Plan) claimSpot(n *rewind.Name, spot string) error {
+	occupant := p.tree.Live[spot]
+	seen, err := p.look(spot)
+	if err != nil || occupant == nil && !seen.present() {
+		return err
+	}
+	if n.Gone && occupant != nil && occupant.File == n.File && occupant.Parent == nil {
+		p.adopt(n, spot) // the link is there again
+		return nil
+	}
+	if n.Gone && (occupant == nil || occupant.Made) && seen.present() && p.standsIn(n, spot, seen, occupant) {
+		p.adopt(n, spot)
+		return nil
+	}
+	if occupant == nil {
+		if replaceable := n.MayReplace && !seen.IsDir(); !replaceable {
+			p.Conflicts = append(p.Conflicts, Conflict{Path: spot, Reason: "something new is there", Lasting: p.Outside})
+			if !p.Force || p.Outside {
+				n.Lift()
+				return nil
+			}
+		}
+		occupant = p.tree.AddLive(spot, seen.Type())
+		occupant.Made, occupant.File.Made = true, true
+	}
+	p.displaced[occupant] = true
+	return nil
+}
+
+// standsIn reports whether what is at a name's place can stay, and be that name.
+func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *rewind.Name) bool {
+	file := n.File
+	switch {
+	case n.IsDir() && seen.IsDir():
+		if occupant == nil {
+			file.Was, file.Mtime = nil, nil // someone else's folder keeps its own attributes
+		} else if occupant.Regenerable {
+			return false // its contents have no records, and go with it
+		}
+	case seen.Type() != file.Type || file.Was == nil:
+		return false
+	case liveName(file) != nil:
+		linked, err := p.look(liveName(file).Now)
+		return occupant == nil && err == nil && (linked.ID.Is(seen.ID) || p.isAsItWas(file, spot, seen))
+	case occupant == nil && isGitObject(spot):
+		file.Was, file.Rewritten = nil, false // its name vouches for its content
+	case p.isAsItWas(file, spot, seen) && (occupant == nil || seen.Links == 1 && file.Was.Links == 1):
+		file.Rewritten = false
+	case n.MayReplace && file.Rewritten && seen.IsRegular():
+		// It was changed in place, so it is put back in place, for its other links to see.
+	default:
+		return false
+	}
+	file.Last = nil
+	return true
+}
+
+func liveName(file *rewind.File) *rewind.Name {
+	for _, n := range file.Names {
+		if !n.Gone {
+			return n
+		}
+	}
+	return nil
+}
