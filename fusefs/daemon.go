@@ -16,6 +16,7 @@ import (
 	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/control"
 	"guardfs/fusefs/internal/guard"
+	"guardfs/fusefs/internal/supervise"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -77,7 +78,8 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	}
 
 	stop := make(chan os.Signal, 1)
-	signal.Notify(stop, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	supervise.Catch(stop, unix.SIGINT, unix.SIGHUP)
+	signal.Notify(stop, unix.SIGTERM)
 	signal.Ignore(unix.SIGPIPE, unix.SIGXFSZ)
 	server, err := d.mount(effective)
 	if err != nil {
@@ -199,5 +201,5 @@ func (d *daemon) stop() error {
 		// Detaching would let their commands reach the real folder. A dead mount fails closed.
 		return fmt.Errorf("stopped by a signal during session %s", sessions[0].ID)
 	}
-	return detach(d.workspace, true)
+	return detach(d.workspace, true, always)
 }

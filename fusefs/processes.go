@@ -34,11 +34,20 @@ func Holders(workspace string) []Process { return survey(workspace, true) }
 // Bypassers returns the processes that work in the real folder, where a mount does not see them.
 func Bypassers(workspace string) []Process { return survey(workspace, false) }
 
-func survey(workspace string, throughMount bool) (found []Process) {
-	view := view{workspace: workspace, throughMount: throughMount}
-	if m := mountAt(workspace); m != nil {
-		view.mount = unix.Mkdev(uint32(m.Major), uint32(m.Minor))
+// UnguardedOutput names the file in the workspace that this process's standard output
+// overwrites beneath the mount, or returns "".
+func (c *Client) UnguardedOutput() string {
+	link := proc.Path(os.Getpid(), "fd/1")
+	target, _ := os.Readlink(link)
+	flags, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_GETFL, 0)
+	if err != nil || flags&unix.O_APPEND != 0 || !viewOf(c.workspace, false).sees(link, target) {
+		return ""
 	}
+	return target
+}
+
+func survey(workspace string, throughMount bool) (found []Process) {
+	view := viewOf(workspace, throughMount)
 	above := proc.Ancestors(os.Getpid())
 	for _, stat := range proc.All() {
 		if stat.PID == os.Getpid() {
@@ -66,6 +75,14 @@ type view struct {
 	workspace    string
 	mount        uint64 // its device; 0 if there is no mount
 	throughMount bool
+}
+
+func viewOf(workspace string, throughMount bool) view {
+	v := view{workspace: workspace, throughMount: throughMount}
+	if m := mountAt(workspace); m != nil {
+		v.mount = unix.Mkdev(uint32(m.Major), uint32(m.Minor))
+	}
+	return v
 }
 
 func (v view) holds(path string) bool {

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"time"
 
 	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/proc"
 	"guardfs/fusefs/internal/supervise"
 	"guardfs/journal"
 	"guardfs/policy"
@@ -23,6 +26,8 @@ type Outcome struct {
 	// Status is its exit status, or as in a shell: 128 plus the signal that
 	// ended it, 127 if it was not found, and 126 if it could not be run.
 	Status int
+	// Survivors are what it started and left running. The mount stays up for them.
+	Survivors []Process
 }
 
 // Run runs a command in dir as a session of its own, with this process's
@@ -51,13 +56,41 @@ func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outco
 		Env:     map[string]string{SessionVariable: session.ID, "PWD": logicalDir(dir)},
 		Started: func(pid int) { _, _ = callStarted.Call(c.conn, pid) }, // it only improves a label
 	})
+	survivors := c.survivors()
+	if len(survivors) > 0 {
+		_ = c.Stay() // a dead daemon shows in the next call
+	}
 	_, leaveErr := callLeave.Call(c.conn, none{})
 	<-watched
 	if leaveErr != nil {
 		supervise.StopDescendants() // the command may have failed by itself first, and left some
 		return Outcome{Session: session, Status: max(status, 1)}, ErrDaemonDied
 	}
-	return Outcome{Session: session, Status: status}, err
+	return Outcome{Session: session, Status: status, Survivors: survivors}, err
+}
+
+// survivors returns the descendants that could come back to the workspace by its path. Those
+// that are inside need no help, since they keep the mount busy.
+func (c *Client) survivors() (found []Process) {
+	const patience = 200 * time.Millisecond // for those that are just ending
+	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		alive := slices.DeleteFunc(supervise.Descendants(), func(p proc.Stat) bool { return p.PID == c.Status.PID })
+		if len(alive) == 0 {
+			return nil
+		}
+		if time.Since(began) < patience {
+			continue
+		}
+		if holders := Holders(c.workspace); slices.ContainsFunc(holders, func(holder Process) bool {
+			return slices.ContainsFunc(alive, func(p proc.Stat) bool { return p.PID == holder.PID })
+		}) {
+			return nil
+		}
+		for _, process := range alive {
+			found = append(found, Process{PID: process.PID, Command: caller.Label(process.Args())})
+		}
+		return found
+	}
 }
 
 // logicalDir keeps the symlinks in the shell's own name for the folder.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -20,8 +21,21 @@ type BusyError struct {
 
 func (e *BusyError) Error() string { return "the mount is in use" }
 
-// detach unmounts. Lazily, it succeeds even if the mount is in use.
-func detach(workspace string, lazily bool) error {
+// detach unmounts, if the mount is still there and wanted gone once it is this process's
+// turn. Lazily, it succeeds even if the mount is in use.
+func detach(workspace string, lazily bool, wanted func() bool) error {
+	// Unmounting goes by path. The second of two at once would take what lies beneath, such as the person's own volume.
+	defer takeTurn(filepath.Dir(workspace))()
+	own := mountAt(workspace)
+	if own == nil || !wanted() {
+		return nil
+	}
+	above, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		return m.Parent != own.ID || m.Mountpoint != workspace, false
+	})
+	if err == nil && len(above) > 0 && above[0].FSType != fsType {
+		return fmt.Errorf("a %s file system is mounted over it, and must be unmounted first", above[0].FSType)
+	}
 	if os.Geteuid() == 0 {
 		flags := unix.UMOUNT_NOFOLLOW
 		if lazily {
@@ -47,6 +61,21 @@ func detach(workspace string, lazily bool) error {
 		return fmt.Errorf("%w: %s", err, strings.TrimSpace(string(output)))
 	}
 	return nil
+}
+
+func always() bool { return true }
+
+// takeTurn locks a folder until the returned function is called. It goes on without
+// the lock if it may not read the folder, or some other program keeps that locked.
+func takeTurn(dir string) (done func()) {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return func() {}
+	}
+	for began := time.Now(); time.Since(began) < daemonPatience && errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); {
+		time.Sleep(time.Millisecond)
+	}
+	return func() { unix.Close(fd) }
 }
 
 // Unmount ends the mount, and returns once the daemon has let go of the store.
@@ -76,7 +105,7 @@ func unmountUnless(workspace string, giveUp func() bool) error {
 	// A command that is just passing through, or the kernel closing a dead process's files, soon lets go.
 	const patience = 500 * time.Millisecond
 	for began, delay := time.Now(), 2*time.Millisecond; ; delay *= 2 {
-		err := detach(workspace, false)
+		err := detach(workspace, false, always)
 		switch {
 		case err == nil || mountAt(workspace) == nil:
 			awaitDaemonExit(workspace)
@@ -127,7 +156,7 @@ func clearStale(workspace string) error {
 	// before that would let the command's absolute paths reach the real folder.
 	const patience = 3 * time.Second
 	for began := time.Now(); isStale(workspace); time.Sleep(10 * time.Millisecond) {
-		err := detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience)
+		err := detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience, func() bool { return isStale(workspace) })
 		if err != nil && !errors.Is(err, unix.EBUSY) && isStale(workspace) {
 			return fmt.Errorf("the daemon for %s has died, and its mount cannot be cleared: %w; run `fusermount3 -uz` on it", workspace, err)
 		}

@@ -31,9 +31,9 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	if err != nil {
 		return Reclaimed{}, err
 	}
-	var steps []Step
+	var steps, all []Step
 	err = scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
-		if step.Expiry == nil {
+		if all = append(all, step); step.Expiry == nil {
 			steps = append(steps, step)
 		}
 		return nil
@@ -54,7 +54,15 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	if request.DryRun {
 		return result, nil
 	}
-	return result, s.expire(due)
+	var sessions []string
+	err = scan(s.db, kv.Range{Prefix: key(sessionTag)}, func(session Session) error {
+		sessions = append(sessions, session.ID)
+		return nil
+	})
+	if err := errors.Join(err, s.expire(due)); err != nil {
+		return result, err
+	}
+	return result, s.purgeCommands(all, sessions)
 }
 
 func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed) error {
@@ -107,7 +115,7 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 	if result.Commands = len(writers); request.DryRun || result.Versions+result.Commands == 0 {
 		return nil
 	}
-	return s.purgeCommands(writers)
+	return s.purgeCommands(writers, nil)
 }
 
 func (c *Change) writesContent() bool {
@@ -118,13 +126,18 @@ const purgedCommand = "(command line purged)"
 
 // purgeCommands blanks the command lines that wrote purged files, since `echo
 // SECRET > file` holds a version too, and leaves no trace of the old records.
-func (s *Store) purgeCommands(writers []Step) error {
+// Their sessions' commands go too, for they may have handed the secret down.
+func (s *Store) purgeCommands(writers []Step, sessions []string) error {
 	for _, step := range writers {
-		if err := s.Relabel(step.ID, purgedCommand); err != nil {
+		if err := s.Relabel(step.ID, purgedCommand); err != nil && !errors.Is(err, ErrNotFound) {
 			return err
 		}
-		session, err := s.Session(step.Session)
-		if err == nil && session.Command == step.Command {
+		sessions = append(sessions, step.Session)
+	}
+	slices.Sort(sessions)
+	for _, id := range slices.Compact(sessions) {
+		session, err := s.Session(id)
+		if err == nil {
 			session.Command = purgedCommand
 			err = s.write(put(sessionKey(session.ID), session))
 		}
@@ -171,7 +184,8 @@ func (s *Store) purgeVersions(step Step, doomed []*Change) error {
 type lineage struct {
 	// paths holds the change before which each path counts. Later, it may be another file's.
 	paths map[string]uint64
-	files map[disk.ID]bool
+	// files holds the same for each file. One that was moved out of a folder has a life of its own.
+	files map[disk.ID]uint64
 }
 
 func (l lineage) hasPath(path string, seq uint64) bool {
@@ -182,16 +196,16 @@ func (l lineage) hasPath(path string, seq uint64) bool {
 }
 
 func (l lineage) covers(change *Change) bool {
-	return l.hasPath(change.Path, change.Seq) || change.Before != nil && l.files[change.Before.ID]
+	return l.hasPath(change.Path, change.Seq) || change.Before != nil && change.Seq < l.files[change.Before.ID]
 }
 
 // concerns is covers, and also takes in the making of the temporary file.
 func (l lineage) concerns(change *Change) bool {
-	return l.covers(change) || change.Op == OpCreate && change.After != nil && l.files[change.After.ID]
+	return l.covers(change) || change.Op == OpCreate && change.After != nil && change.Seq < l.files[change.After.ID]
 }
 
 func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
-	found := lineage{paths: map[string]uint64{}, files: map[disk.ID]bool{}}
+	found := lineage{paths: map[string]uint64{}, files: map[disk.ID]uint64{}}
 	for _, path := range paths {
 		found.paths[path] = math.MaxUint64
 	}
@@ -226,12 +240,23 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 		}
 	}
 	return found, errors.Join(err, eachChange(func(change *Change) {
-		here := found.hasPath(change.Path, change.Seq)
-		if change.Before != nil && here {
-			found.files[change.Before.ID] = true
+		if change.Before != nil {
+			found.meet(change.Before.ID, change.Path, change.Seq)
 		}
-		if change.After != nil && (here || change.From != "" && found.hasPath(change.From, change.Seq)) {
-			found.files[change.After.ID] = true
+		if change.After != nil {
+			found.meet(change.After.ID, change.Path, change.Seq)
+		}
+		if change.After != nil && change.From != "" {
+			found.meet(change.After.ID, change.From, change.Seq)
 		}
 	}))
+}
+
+// meet notes that a file was at a path. One that was named itself is followed wherever it goes next.
+func (l lineage) meet(file disk.ID, path string, seq uint64) {
+	if seq < l.paths[path] {
+		l.files[file] = math.MaxUint64
+	} else if l.hasPath(path, seq) {
+		l.files[file] = max(l.files[file], seq+1)
+	}
 }

@@ -40,9 +40,17 @@ func purge(in *invocation) error {
 		if request.Paths, err = in.paths(j); err != nil {
 			return err
 		}
-		if reclaimed, err = j.Purge(request); err == nil && !request.All && reclaimed.Versions+reclaimed.Commands == 0 {
-			err = in.explainNothingKept(restore.NothingKept(j, request.Paths[0]))
+		// A mistyped name must not pass for purged, also beside a right one.
+		for _, path := range request.Paths {
+			found, err := j.Purge(journal.PurgeRequest{Paths: []string{path}, DryRun: true})
+			if err != nil {
+				return err
+			}
+			if found.Versions+found.Commands == 0 {
+				return in.explainNothingKept(restore.NothingKept(j, path))
+			}
 		}
+		reclaimed, err = j.Purge(request)
 		return err
 	}
 	// The store is not held while the person thinks.

@@ -39,6 +39,9 @@ func run(in *invocation) error {
 	if len(effective.Withheld) > 0 {
 		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
 	}
+	if file := client.UnguardedOutput(); file != "" {
+		notify("your shell opened " + quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
+	}
 	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective)
 	died := errors.Is(runErr, fusefs.ErrDaemonDied)
 	if !died && outcome.Session.ID != "" {
@@ -51,7 +54,9 @@ func run(in *invocation) error {
 		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, journal.LogPath)}
 	}
 	var busy *fusefs.BusyError
-	if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
+	if len(outcome.Survivors) > 0 && client.Status.Temporary {
+		notify(fmt.Sprintf("still mounted and guarded, since the command left %s running; run `%s` when that is done", describeProcesses(outcome.Survivors), in.again("unmount")))
+	} else if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
 		notify(fmt.Sprintf("still mounted and guarded, held by %s; run `%s` when that is done", describeProcesses(busy.Holders), in.again("unmount")))
 	} else if err != nil {
 		notify(err.Error())

@@ -31,23 +31,35 @@ type Command struct {
 
 var relayed = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH}
 
-// Run waits for the command and returns its status as a shell would.
+// Catch has signals sent to a channel, but for those that this process was started to ignore, as under nohup.
+func Catch(channel chan<- os.Signal, signals ...os.Signal) {
+	for _, s := range signals {
+		if !signal.Ignored(s) {
+			signal.Notify(channel, s)
+		}
+	}
+}
+
+// Run waits for the command and returns its status as a shell would. The signals
+// that it passes on have no effect on this process afterwards.
 func Run(command Command) (status int, err error) {
 	// Orphans stay below this process, and so inside the session.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 1, err
 	}
 	signals := make(chan os.Signal, 16)
-	for _, s := range relayed {
-		if !signal.Ignored(s) { // as under nohup: the command inherits that
-			signal.Notify(signals, s)
-		}
-	}
-	defer signal.Stop(signals)
+	Catch(signals, relayed...)
+	// A broken pipe or a second Ctrl-C must not end this process before it has cleaned up.
+	Catch(make(chan os.Signal, 1), unix.SIGPIPE)
 	terminal := openTerminal()
 	defer terminal.close()
 
+	// Entering the folder afresh is what puts the command behind the mount.
+	if err := os.Chdir(command.Dir); err != nil {
+		return 1, fmt.Errorf("%w; the command was not run: go to a folder that exists, or pass -C DIR", err)
+	}
 	child, err := start(command)
+	_ = os.Chdir("/") // at worst the mount stays busy, and that is reported
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return 127, fmt.Errorf("%w; check the command's name and your PATH", err)
 	} else if err != nil {
@@ -76,11 +88,6 @@ func Run(command Command) (status int, err error) {
 }
 
 func start(command Command) (*os.Process, error) {
-	// Entering the folder afresh is what puts the command behind the mount.
-	if err := os.Chdir(command.Dir); err != nil {
-		return nil, err
-	}
-	defer os.Chdir("/") //nolint:errcheck // at worst the mount stays busy, and that is reported
 	cmd := exec.Command(command.Args[0], command.Args[1:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) {
 		cmd.Err = nil // a shell would run it
@@ -121,29 +128,30 @@ func StopDescendants() {
 	const grace, patience = 500 * time.Millisecond, 2500 * time.Millisecond
 	asked := map[proc.Identity]bool{}
 	for began := time.Now(); time.Since(began) < patience; time.Sleep(5 * time.Millisecond) {
-		remaining := descendants()
+		remaining := Descendants()
 		if len(remaining) == 0 {
 			return
 		}
 		for _, process := range remaining {
 			if time.Since(began) > grace {
 				_ = unix.Kill(process.PID, unix.SIGKILL)
-			} else if !asked[process] {
-				asked[process] = true
+			} else if !asked[process.Identity] {
+				asked[process.Identity] = true
 				_ = unix.Kill(process.PID, unix.SIGTERM)
 			}
 		}
 	}
 }
 
-func descendants() (found []proc.Identity) {
+// Descendants returns the live processes below this one.
+func Descendants() (found []proc.Stat) {
 	children := map[int][]proc.Stat{}
 	for _, stat := range proc.All() {
 		children[stat.Parent] = append(children[stat.Parent], stat)
 	}
 	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
 		if queue[0].State != 'Z' {
-			found = append(found, queue[0].Identity)
+			found = append(found, queue[0])
 		}
 		queue = append(queue, children[queue[0].PID]...)
 	}
