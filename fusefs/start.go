@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"os/exec"
 	"strconv"
@@ -49,18 +50,32 @@ func Start(args []string) error {
 }
 
 // reportReady tells the starter, and sends standard error to the log from now on.
-func reportReady(log *os.File) error {
+func reportReady(logFile *os.File) error {
 	_, err := os.Stderr.WriteString(readyMark)
-	if log == nil {
+	if logFile == nil {
 		return err
 	}
 	// Opened anew, so that the lock on the log does not outlast Serve.
-	unlocked, openErr := os.OpenFile(proc.Path(os.Getpid(), "fd/"+strconv.Itoa(int(log.Fd()))), os.O_WRONLY|os.O_APPEND, 0)
+	unlocked, openErr := os.OpenFile(proc.Path(os.Getpid(), "fd/"+strconv.Itoa(int(logFile.Fd()))), os.O_WRONLY|os.O_APPEND, 0)
 	if openErr != nil {
 		return errors.Join(openErr, os.Stderr.Close())
 	}
 	defer unlocked.Close()
+	log.SetOutput(boundedLog{})
 	return errors.Join(err, unix.Dup3(int(unlocked.Fd()), unix.Stderr, 0))
+}
+
+// A boundedLog starts standard error afresh when that grows large. On a full disk every refusal
+// is logged, and would use up the room that the journal needs.
+type boundedLog struct{}
+
+func (boundedLog) Write(line []byte) (int, error) {
+	const most = 128 << 10
+	var stat unix.Stat_t
+	if unix.Fstat(unix.Stderr, &stat) == nil && stat.Size > most {
+		_ = unix.Ftruncate(unix.Stderr, 0)
+	}
+	return os.Stderr.Write(line)
 }
 
 // closeInherited lets go of the starter's pipes and files, which the daemon

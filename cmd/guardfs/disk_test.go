@@ -236,8 +236,8 @@ func TestPurgeWorksWhenDeletesNoLongerDo(t *testing.T) {
 	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
 		r := newRig(t)
 		disk := onLoopDisk(r, fsType, 64<<20)
-		// Long random names make records that do not compress.
-		r.sh("head -c 16M /dev/zero > big; mkdir many; cd many; head -c 1000000 /dev/urandom | basenc --base16 -w 200 | xargs touch")
+		// Long names make large records, and long lines in the daemon's log.
+		r.sh("head -c 16M /dev/zero > big; mkdir many; cd many; head -c 500000 /dev/urandom | basenc --base16 -w 200 | xargs touch")
 		r.mount()
 		r.sh("rm big")
 		disk.fill()
