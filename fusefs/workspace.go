@@ -48,6 +48,21 @@ func MountAbove(dir string) string {
 	return above
 }
 
+// MountOverWorkingDir returns the workspace whose mount came after this process, or
+// its shell, had entered dir, so that relative paths pass it by. Otherwise it returns "".
+func MountOverWorkingDir(dir string) string {
+	workspace := MountAbove(dir)
+	if workspace == "" {
+		return ""
+	}
+	var here, afresh unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, ".", unix.AT_STATX_DONT_SYNC, 0, &here) != nil || unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &afresh) != nil ||
+		here.Dev_major == afresh.Dev_major && here.Dev_minor == afresh.Dev_minor {
+		return ""
+	}
+	return workspace
+}
+
 // Find returns the workspace of dir, which is absolute and free of symlinks:
 // the mount that holds it, else the nearest folder with a store, else with
 // .git, else dir itself. It never picks / or the home folder by itself.

@@ -1,7 +1,24 @@
 package policy
 
+// A Decision is the classifier's answer to a command.
+type Decision string
+
+const (
+	// Allow means harmless, or recoverable because the workspace is mounted.
+	Allow Decision = "allow"
+	// Preserve means recoverable once its targets are kept, since there is no mount.
+	Preserve Decision = "preserve"
+	// Ask means not recoverable, but understood and often meant.
+	Ask Decision = "ask"
+	// Block means catastrophic, forbidden, or destructive with an unknown target.
+	Block Decision = "block"
+)
+
+// Stops reports whether the command may not go ahead as it is.
+func (d Decision) Stops() bool { return d == Ask || d == Block }
+
 // Code is the reason for a decision. Codes are stored in the journal and read by other programs,
-// so their values never change.
+// so their values never change. The classifier's rules bring more.
 type Code string
 
 const (
@@ -15,6 +32,10 @@ const (
 	AllowScratch Code = "ALLOW_SCRATCH"
 	// BlockProtectedPath means that the target may not be changed.
 	BlockProtectedPath Code = "BLOCK_PROTECTED_PATH"
+	// BlockBadInput means that a request to the classifier could not be read.
+	BlockBadInput Code = "BLOCK_BAD_INPUT"
+	// PreserveTargets means that the targets must be kept first, since no mount will keep them.
+	PreserveTargets Code = "PRESERVE_TARGETS"
 	// CompensationFailed means that the content could not be kept, so the operation was refused.
 	CompensationFailed Code = "COMPENSATION_FAILED"
 )

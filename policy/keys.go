@@ -24,6 +24,8 @@ var keys = []key{
 		allowance(parseDays, func(p *Policy) *int { return &p.Retention.Days })},
 	{"retention.max_size", tomlfile.String, `"5GiB"`,
 		allowance(parseSize, func(p *Policy) *int64 { return &p.Retention.MaxBytes })},
+	{"rules.packs", tomlfile.Array, `["acme.toml"]`, packs},
+	{"rules.disable", tomlfile.Array, `["git.lease-push"]`, disabledRules},
 }
 
 type key struct {
@@ -33,8 +35,8 @@ type key struct {
 	parse   parser
 }
 
-// A parser checks a value, already known to be of the key's kind, and turns it into edits.
-type parser func(key string, value tomlfile.Value) ([]edit, *problem)
+// A parser checks a value, already known to be of the key's kind, and turns it into edits. dir holds the file.
+type parser func(dir, key string, value tomlfile.Value) ([]edit, *problem)
 
 // An edit is the smallest part of a file that can be applied or withheld by itself.
 type edit struct {
@@ -54,7 +56,7 @@ func problemAt(value tomlfile.Value, format string, args ...any) *problem {
 	return &problem{line: value.Line, text: fmt.Sprintf(format, args...)}
 }
 
-func editsOf(setting tomlfile.Setting) ([]edit, *problem) {
+func editsOf(dir string, setting tomlfile.Setting) ([]edit, *problem) {
 	name, value := strings.Join(setting.Key, "."), setting.Value
 	for _, k := range keys {
 		parts := strings.Split(k.name, ".")
@@ -64,7 +66,7 @@ func editsOf(setting tomlfile.Setting) ([]edit, *problem) {
 				return nil, problemAt(value, "%s must be %s, not %s; write it like %s = %s",
 					name, k.kind, value.Kind, lastPart(name), k.example)
 			}
-			return k.parse(name, value)
+			return k.parse(dir, name, value)
 		case len(setting.Key) < len(parts) && slices.Equal(parts[:len(setting.Key)], setting.Key):
 			if value.Kind != tomlfile.Table {
 				return nil, problemAt(value, "%s must be a table, not %s; write [%s] on a line of its own, with its keys below",

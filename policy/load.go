@@ -9,6 +9,7 @@ import (
 
 // Load returns the defaults, refined by the user's file and then by the workspace's. Until the
 // workspace file is trusted, its settings that would loosen the policy are listed in Withheld.
+// With "" for the workspace, only the user's file is read.
 func Load(workspace string) (*Policy, error) {
 	p := Default()
 	if home := xdgHome("XDG_CONFIG_HOME", ".config"); home != "" {
@@ -19,6 +20,9 @@ func Load(workspace string) (*Policy, error) {
 		if user != nil {
 			p.refine(user, "user", true)
 		}
+	}
+	if workspace == "" {
+		return p, nil
 	}
 	local, err := readConfig(filepath.Join(workspace, FileName))
 	if err != nil {
@@ -45,7 +49,7 @@ func readConfig(path string) (*config, error) {
 	}
 	c := &config{path: path, content: file.Content}
 	for _, setting := range file.Settings {
-		edits, problem := editsOf(setting)
+		edits, problem := editsOf(filepath.Dir(path), setting)
 		if problem != nil {
 			return nil, tomlfile.Errorf(path, problem.line, "%s", problem.text)
 		}

@@ -53,6 +53,7 @@ max_size = "1GiB"
 		Regenerable: []string{".next"},
 		Protect:     []string{".env", "*.pem"},
 		Retention:   policy.Retention{Days: 90, MaxBytes: 1 << 30},
+		Rules:       policy.Default().Rules,
 		Sources: []policy.Source{
 			{Path: f.path(userFile), Scope: "user", Trusted: true},
 			{Path: f.path(policy.FileName), Scope: "workspace"},

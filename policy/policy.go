@@ -32,6 +32,7 @@ type Policy struct {
 	Regenerable []string   `json:"regenerable"`
 	Protect     []string   `json:"protect"`
 	Retention   Retention  `json:"retention"`
+	Rules       Rules      `json:"rules"`
 	Sources     []Source   `json:"sources"`
 	Withheld    []Withheld `json:"withheld"`
 }
@@ -40,6 +41,19 @@ type Policy struct {
 type Retention struct {
 	Days     int   `json:"days"`
 	MaxBytes int64 `json:"max_bytes"`
+}
+
+// Rules refines the classifier.
+type Rules struct {
+	Packs []Pack `json:"packs"`
+	// Disable holds the ids of rules that are switched off, or the start of some with a star.
+	Disable []string `json:"disable"`
+}
+
+// A Pack is a file of rules. Its text is frozen with the rest of the policy.
+type Pack struct {
+	Path string `json:"path"`
+	Text string `json:"text"`
 }
 
 // Source is a configuration file that was read.
@@ -65,6 +79,7 @@ func Default() *Policy {
 		Regenerable: []string{},
 		Protect:     []string{},
 		Retention:   Retention{Days: 30, MaxBytes: 5 << 30},
+		Rules:       Rules{Packs: []Pack{}, Disable: []string{}},
 		Sources:     []Source{},
 		Withheld:    []Withheld{},
 	}

@@ -62,7 +62,7 @@ func TestProtectsDoesNotAllocate(t *testing.T) {
 // The journal stores this form, so it must stay readable.
 func TestJSON(t *testing.T) {
 	const stored = `{"keep":["data"],"regenerable":[],"protect":["*.pem"],` +
-		`"retention":{"days":30,"max_bytes":5368709120},` +
+		`"retention":{"days":30,"max_bytes":5368709120},"rules":{"packs":[],"disable":[]},` +
 		`"sources":[{"path":"/w/.guardfs.toml","scope":"workspace","trusted":false}],` +
 		`"withheld":[{"key":"retention.days","value":"1","line":4}]}`
 	want := policy.Default()

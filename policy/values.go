@@ -30,7 +30,7 @@ const (
 
 // patterns parses a list that adds to the one in the policy. No file can take a pattern away.
 func patterns(effect direction, list func(*Policy) *[]string) parser {
-	return func(key string, value tomlfile.Value) ([]edit, *problem) {
+	return func(_, key string, value tomlfile.Value) ([]edit, *problem) {
 		if len(value.Items) > maxPatterns {
 			return nil, problemAt(value, "%s has more than %d patterns; merge them with * or **", key, maxPatterns)
 		}
@@ -60,7 +60,7 @@ func patterns(effect direction, list func(*Policy) *[]string) parser {
 
 // allowance parses a number that replaces the one in the policy, and of which more is safer.
 func allowance[N int | int64](parse func(string) (N, error), field func(*Policy) *N) parser {
-	return func(key string, value tomlfile.Value) ([]edit, *problem) {
+	return func(_, key string, value tomlfile.Value) ([]edit, *problem) {
 		amount, err := parse(value.Text)
 		if err != nil {
 			return nil, problemAt(value, "%s: %s %v", key, tomlfile.Quote(value.Text), err)

@@ -25,6 +25,8 @@ type invocation struct {
 	workspace string
 	// adrift means that the working directory had been deleted.
 	adrift bool
+	// beneath is the mounted workspace whose real folder the caller is still in, if any.
+	beneath string
 }
 
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
@@ -48,6 +50,9 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 		in := &invocation{Context: c, out: c.App.Writer.(*bufio.Writer)}
 		if in.dir, err = workingDir(); err != nil && !filepath.IsAbs(c.String("C")) {
 			return err
+		}
+		if !c.IsSet("C") {
+			in.beneath = fusefs.MountOverWorkingDir(in.dir)
 		}
 		_, lost := unix.Getwd()
 		if in.adrift = lost != nil && !c.IsSet("C"); c.IsSet("C") {

@@ -70,6 +70,7 @@ func newApp(out *bufio.Writer) *cli.App {
 		Commands: []*cli.Command{
 			runVerb(), mountVerb(), unmountVerb(), statusVerb(),
 			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(),
+			checkVerb(), rulesVerb(), evalVerb(),
 			gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
 		},
 		Writer:         out,

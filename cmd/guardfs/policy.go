@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/fusefs"
+	"guardfs/intercept"
 	"guardfs/policy"
 )
 
@@ -39,6 +40,9 @@ func showPolicy(in *invocation) error {
 	if frozen != nil && describeRules(frozen) != describeRules(effective) {
 		notify("the mount keeps the policy that it started with; unmount and mount again to apply this one everywhere")
 	}
+	if _, err := intercept.New(intercept.Environment{Policy: effective}); err != nil {
+		return err
+	}
 	if in.wantsJSON() {
 		return in.printJSON(effective)
 	}
@@ -65,6 +69,12 @@ func describeRules(p *policy.Policy) string {
 	class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
 	class(policy.Keep, "everything else", p.Keep)
 	fmt.Fprintf(&text, "%-12s %s, up to %s\n", "retention", count(p.Retention.Days, "day"), size(p.Retention.MaxBytes))
+	for _, pack := range p.Rules.Packs {
+		fmt.Fprintf(&text, "%-12s %s\n", "rule pack", quote(pack.Path))
+	}
+	if len(p.Rules.Disable) > 0 {
+		fmt.Fprintf(&text, "%-12s %s\n", "rules off", strings.Join(p.Rules.Disable, ", "))
+	}
 	return text.String()
 }
 

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/intercept"
+)
+
+func rulesVerb() *cli.Command {
+	return &cli.Command{
+		Name: "rules", Usage: "list the classifier's rules, and test the examples of your own", ArgsUsage: "[ID]",
+		Description: "With an id, or the start of some, it also prints their examples.\n\nExample: guardfs rules git",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      placed(1, listRules),
+	}
+}
+
+func listRules(in *invocation) error {
+	checker, err := in.checker(findAnyWorkspace(in.dir))
+	if err != nil {
+		return err
+	}
+	listed, failed := 0, 0
+	for _, r := range checker.Rules() {
+		if !strings.HasPrefix(r.ID, in.Args().First()) {
+			continue
+		}
+		listed++
+		if !in.wantsJSON() {
+			in.printRule(r)
+		} else if err := in.printJSON(r); err != nil {
+			return err
+		}
+		// The built-in examples are written for the machine that their tests make up.
+		if !r.Disabled && !strings.HasPrefix(r.Pack, "built-in ") {
+			for _, failure := range checker.Failures(r, in.dir) {
+				notify(fmt.Sprintf("%s: rule %s: %s", r.Pack, r.ID, failure))
+				failed++
+			}
+		}
+	}
+	switch {
+	case listed == 0:
+		return fmt.Errorf("no rule's id starts with %s; `guardfs rules` lists them all", quote(in.Args().First()))
+	case failed > 0:
+		return fmt.Errorf("%s went the wrong way; correct the rule, or the example", count(failed, "example"))
+	}
+	return nil
+}
+
+func (in *invocation) printRule(r intercept.Rule) {
+	decision := string(r.Decision)
+	if r.Disabled {
+		decision = "off"
+	}
+	fmt.Fprintf(in.out, "%-26s %-5s  %s\n", r.ID, decision, printable(r.Reason))
+	if !in.Args().Present() {
+		return
+	}
+	fmt.Fprintf(in.out, "  instead  %s\n", printable(r.Instead))
+	for _, command := range r.Stops {
+		fmt.Fprintf(in.out, "  stops    %s\n", oneLine(command))
+	}
+	for _, command := range r.Passes {
+		fmt.Fprintf(in.out, "  passes   %s\n", oneLine(command))
+	}
+}

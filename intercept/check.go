@@ -1,0 +1,152 @@
+package intercept
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/judge"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/program"
+	"guardfs/intercept/internal/shell"
+	"guardfs/policy"
+)
+
+// MaxCommand is the size of the largest command that is read. A larger one is blocked.
+const MaxCommand = shell.MaxSize
+
+// An Environment is where commands will run.
+type Environment struct {
+	// Workspace is the guarded folder, absolute and free of symlinks, or "" if there is none.
+	Workspace string
+	// Mounted means that what the commands destroy in the workspace will be kept.
+	Mounted   bool
+	DaemonPID int
+	// Policy is the effective policy; nil for the default.
+	Policy *policy.Policy
+	// Getenv reads the variables that the commands inherit; nil for this process's.
+	Getenv func(name string) string
+}
+
+// A Verdict is the answer to one command.
+type Verdict struct {
+	Decision policy.Decision `json:"decision"`
+	Code     policy.Code     `json:"code"`
+	Reason   string          `json:"reason"`
+	// Part is the piece of the command that decided, and Script the file that holds it, if one does.
+	Part   string `json:"part,omitempty"`
+	Script string `json:"script,omitempty"`
+	// Target is the path that it would change, with * or ... for what is not known.
+	Target string `json:"target,omitempty"`
+	// Rule stopped the command, and Instead is a safer way.
+	Rule    string `json:"rule,omitempty"`
+	Instead string `json:"instead,omitempty"`
+}
+
+// A Checker classifies commands. It is safe for concurrent use.
+type Checker struct {
+	scene  judge.Scene
+	files  place.Files
+	getenv func(string) string
+}
+
+// New returns a checker. It fails if one of the policy's packs is malformed.
+func New(env Environment) (*Checker, error) { return newChecker(env, place.RealFiles{}) }
+
+func newChecker(env Environment, files place.Files) (*Checker, error) {
+	if env.Policy == nil {
+		env.Policy = policy.Default()
+	}
+	if env.Getenv == nil {
+		env.Getenv = os.Getenv
+	}
+	rules, disabled, err := loadRules(env.Policy.Rules)
+	if err != nil {
+		return nil, err
+	}
+	disk := place.NewDisk(files)
+	folder := func(variable string) string {
+		if dir := env.Getenv(variable); path.IsAbs(dir) && path.Clean(dir) != "/" {
+			return disk.Resolve("/", dir, true)
+		}
+		return ""
+	}
+	scene := judge.Scene{
+		Workspace: env.Workspace, Home: folder("HOME"), Temp: folder("TMPDIR"), Cache: folder("XDG_CACHE_HOME"),
+		Mounted: env.Mounted, DaemonPID: env.DaemonPID, Policy: env.Policy, Rules: rules, Disabled: disabled,
+		Regenerable: regenerable(env, files),
+	}
+	for _, dir := range []*string{&scene.Temp, &scene.Cache} {
+		if *dir == scene.Home {
+			*dir = ""
+		}
+	}
+	own := []string{cmp.Or(folder("XDG_CONFIG_HOME"), scene.Home+"/.config") + "/guardfs", cmp.Or(folder("XDG_STATE_HOME"), scene.Home+"/.local/state") + "/guardfs"}
+	if env.Workspace != "" {
+		own = append(own, path.Join(env.Workspace, policy.FileName))
+	}
+	for _, pack := range env.Policy.Rules.Packs {
+		own = append(own, pack.Path)
+	}
+	for _, file := range own {
+		if scene.Configuration = append(scene.Configuration, file); disk.Resolve("/", file, true) != file {
+			scene.Configuration = append(scene.Configuration, disk.Resolve("/", file, true))
+		}
+	}
+	return &Checker{scene: scene, files: files, getenv: env.Getenv}, nil
+}
+
+// Check classifies a command that would start in dir, which is absolute.
+func (c *Checker) Check(command, dir string) (verdict Verdict) {
+	j := &judge.Judge{Scene: &c.scene, Disk: place.NewDisk(c.files)}
+	defer func() {
+		if recover() != nil {
+			j.Worst = judge.Finding{}
+			j.Weigh(effect.Effect{Kind: effect.Hazard, Rule: "limits.internal", Part: command})
+		}
+		verdict = c.verdict(j.Worst)
+	}()
+	// A shell drops NUL, and a file that Windows saved may start with a byte-order mark.
+	if command = strings.TrimPrefix(command, "\uFEFF"); len(command) <= MaxCommand {
+		command = strings.ReplaceAll(command, "\x00", "")
+	}
+	shell.Follow(command, shell.Setting{
+		Dir: j.Disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace,
+		Getenv: c.getenv, Disk: j.Disk, Program: program.Act, Report: j.Weigh,
+	})
+	return verdict
+}
+
+func (c *Checker) verdict(worst judge.Finding) Verdict {
+	e := worst.Effect
+	v := Verdict{Decision: policy.Allow, Part: excerpt(e.Part), Script: e.Script}
+	if e.Kind != effect.Run && e.Site == effect.Local && !mark.OnlyOpaque(e.Path) {
+		v.Target = excerpt(e.Path)
+	}
+	switch {
+	case worst.Rule != nil:
+		r := worst.Rule
+		v.Decision, v.Code, v.Reason, v.Rule, v.Instead = policy.Decision(r.Decision), policy.Code(r.Code), r.Reason, r.ID, r.Instead
+	case worst.Weight == judge.Harmless:
+		v.Code, v.Reason = policy.AllowNoop, "it destroys nothing that is worth keeping, as far as can be told"
+	case worst.Weight == judge.Regenerable:
+		v.Code, v.Reason = policy.AllowRegenerable, "a tool can make again what it destroys"
+	case c.scene.Mounted:
+		v.Code, v.Reason = policy.AllowRecoverable, "the mount keeps what it destroys"
+	default:
+		v.Decision, v.Code, v.Reason = policy.Preserve, policy.PreserveTargets, "no mount keeps what it destroys, so that must be kept first"
+	}
+	return v
+}
+
+// excerpt shortens a piece of a command to what a person, or a model, needs to find it.
+func excerpt(text string) string {
+	const most = 300
+	if text = strings.TrimRight(text, "; \n"); len(text) > most {
+		text = strings.ToValidUTF8(text[:most], "") + "..."
+	}
+	return mark.Show(text)
+}

@@ -1,0 +1,69 @@
+// Package effect holds what a command would do, apart from how it is spelled.
+package effect
+
+// A Kind is a sort of effect.
+type Kind int
+
+// The kinds.
+const (
+	Run        Kind = iota // starts the program Args[0], with Text as its input
+	Hazard                 // does what the built-in rule Rule describes
+	Delete                 // removes Path
+	Move                   // takes Path away from its place, and keeps it elsewhere
+	Overwrite              // replaces the content of Path, with Text if that is known
+	Append                 // adds Text to Path
+	Attributes             // changes the mode or the owner of Path
+	Discard                // has git drop work, as Git says
+	Unmount                // unmounts Path
+	Kill                   // signals the process Text
+)
+
+// A Site is where an effect takes place.
+type Site int
+
+// The sites.
+const (
+	Local     Site = iota
+	Host           // another machine
+	Container      // one that is running, and may hold data
+	Throwaway      // a new container
+)
+
+// An Effect is one thing that a command does. Its strings may hold marks.
+type Effect struct {
+	Kind Kind
+	Site Site
+	// Path is absolute and free of symlinks, unless it starts with an opaque mark. It may be a glob.
+	Path      string
+	Recursive bool
+	// Fresh means that Path holds nothing from before the command.
+	Fresh bool
+	// Expected means that the command takes Path to exist, as an edit or an emptying does.
+	Expected bool
+	Text     string
+	Args     []string
+	Rule     string
+	Git      *Git
+
+	// Part is the simple command that has the effect, and Script the file that it is in, if any.
+	Part, Script string
+}
+
+// Git describes a git command that drops work. The effect's Path is the folder that git starts in.
+type Git struct {
+	// Dir and Tree are the git folder and the work tree, if the command names them.
+	Dir, Tree string
+	Loses     Loss
+	// Args are the subcommand and its arguments.
+	Args []string
+}
+
+// A Loss is what a git command drops.
+type Loss int
+
+// The losses.
+const (
+	Changes   Loss = iota // to tracked files
+	Untracked             // files, and with a second -f, nested repositories
+	History               // refs, stashes or objects
+)

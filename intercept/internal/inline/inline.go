@@ -1,0 +1,250 @@
+// Package inline searches a short program in Python, JavaScript, Perl or Ruby for what it plainly
+// does: delete or overwrite a path that it spells out, or start a command.
+package inline
+
+import (
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+)
+
+// A Language decides what a string or a comment looks like.
+type Language int
+
+// The languages.
+const (
+	Python Language = iota
+	JavaScript
+	Perl
+	Ruby
+)
+
+// A Kind is a sort of action.
+type Kind int
+
+// The kinds. The first six have arguments.
+const (
+	Delete Kind = iota
+	DeleteTree
+	Overwrite
+	ChangeDir
+	Shell // Args[0] is a command line
+	Exec
+	ForeignCode
+	ReverseShell
+	SendSecret
+	ForkBomb
+)
+
+// An Action is one thing that the code does.
+type Action struct {
+	Kind Kind
+	Args []string
+}
+
+// calls maps the last part of a function's name to what it does. A name with a dot must match in full.
+var calls = func() map[string]Kind {
+	kinds := map[string]Kind{}
+	for kind, names := range map[Kind]string{
+		Delete: `os.remove unlink unlinkSync File.delete FileUtils.rm FileUtils.rm_f FileUtils.remove`,
+		DeleteTree: `rmtree remove_tree rm_rf rm_r remove_dir remove_entry remove_entry_secure rm rmSync rmdirSync fs.rmdir removeSync
+			emptyDirSync rimraf rimrafSync rimraf.sync Deno.remove`,
+		Overwrite: `writeFile writeFileSync File.write IO.write os.truncate truncateSync File.truncate file_put_contents`,
+		ChangeDir: `chdir`,
+		Shell: `system popen os.execute exec execSync shell_exec passthru getoutput getstatusoutput subprocess.run subprocess.call check_call
+			check_output Popen spawn spawnSync execFile execFileSync execvp execlp capture2 capture3`,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			kinds[name] = kind
+		}
+	}
+	return kinds
+}()
+
+// traits maps a name to something that the program is capable of, which matters only beside another.
+var traits = func() map[string]trait {
+	all := map[string]trait{}
+	for t, names := range map[trait]string{
+		evaluates: `exec eval Function runInThisContext instance_eval`,
+		fetches:   `urlopen requests.get httpx.get urlretrieve fetch https.get http.get URI.open HTTP.get file_get_contents LWP.Simple`,
+		posts:     `urlopen requests.post requests.put requests.get httpx.post fetch https.request http.request HTTP.post sendall`,
+		decodes:   `b64decode decodebytes b32decode b85decode fromhex unhexlify codecs.decode atob decode_base64 decode64 base64_decode`,
+		readsIn:   `stdin STDIN stdin.read stdin.buffer.read STDIN.read $stdin.read readFileSync`,
+		connects:  `socket.socket socket create_connection TCPSocket TCPSocket.new TCPSocket.open fsockopen net.connect net.Socket net.createConnection Socket.INET INET sockaddr_in`,
+		handsOver: `dup2 pty.spawn`,
+		forks:     `fork`,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			all[name] |= t
+		}
+	}
+	return all
+}()
+
+type trait uint16
+
+const (
+	evaluates trait = 1 << iota
+	fetches
+	posts
+	decodes
+	readsIn
+	connects
+	handsOver
+	forks
+	startsShell
+	namesSecret
+)
+
+type scanner struct {
+	language  Language
+	tokens    []token
+	getenv    func(string) string
+	variables map[string]string
+	traits    trait
+	actions   []Action
+}
+
+// Scan returns the actions of some code, in order. stdin is what the program reads.
+func Scan(language Language, code string, getenv func(string) string, stdin string) []Action {
+	s := &scanner{language: language, tokens: tokenize(language, code, getenv), getenv: getenv, variables: map[string]string{}}
+	if mark.IsForeignCode(strings.TrimSpace(code)[:min(len(strings.TrimSpace(code)), 4*len(mark.Unknown))]) {
+		s.add(ForeignCode)
+	}
+	for i, t := range s.tokens {
+		switch t.kind {
+		case backticks:
+			s.add(Shell, t.text)
+		case name:
+			s.name(i)
+		case literal:
+			s.literal(i)
+		}
+	}
+	has := func(wanted trait) bool { return s.traits&wanted == wanted }
+	switch {
+	case has(connects|handsOver) || has(connects|startsShell):
+		s.add(ReverseShell)
+	case has(evaluates|fetches) || has(evaluates|decodes) || has(evaluates|readsIn) && mark.IsForeignCode(stdin):
+		s.add(ForeignCode)
+	case has(posts | namesSecret):
+		s.add(SendSecret)
+	case has(forks) && len(s.tokens) < 20 && slices.Contains(s.tokens, token{name, "while"}):
+		s.add(ForkBomb)
+	}
+	return s.actions
+}
+
+func (s *scanner) add(kind Kind, args ...string) { s.actions = append(s.actions, Action{kind, args}) }
+
+func (s *scanner) at(index int) token {
+	if index < 0 || index >= len(s.tokens) {
+		return token{symbol, "\n"}
+	}
+	return s.tokens[index]
+}
+
+func (s *scanner) literal(index int) {
+	switch text := s.tokens[index].text; {
+	case len(text) > 256:
+	case text == "base64" && s.at(index-1).is(","):
+		s.traits |= decodes
+	case strings.HasPrefix(text, "/bin/sh") || strings.HasPrefix(text, "/bin/bash") || text == "sh" || text == "bash" || strings.HasPrefix(text, "sh -i"):
+		s.traits |= startsShell
+	case strings.Contains(text, "/.") && place.HoldsSecrets(text):
+		s.traits |= namesSecret
+	}
+}
+
+func lookUp[T any](table map[string]T, dotted string) (T, bool) {
+	for {
+		if found, ok := table[dotted]; ok {
+			return found, true
+		}
+		_, rest, more := strings.Cut(dotted, ".")
+		if !more || len(dotted) > 128 {
+			var none T
+			return none, false
+		}
+		dotted = rest
+	}
+}
+
+func (s *scanner) name(index int) {
+	text, next := s.tokens[index].text, s.at(index+1)
+	if before := s.at(index - 1); before.kind == name && (before.text == "def" || before.text == "function" || before.text == "sub") {
+		return
+	}
+	if t, _ := lookUp(traits, text); t != evaluates || !strings.Contains(text, ".") && !s.at(index-1).is(".") {
+		s.traits |= t
+	}
+	if next.is("=") && !s.at(index+2).is("=") {
+		if s.variables[text] = s.readerAt(index + 2).argument(); len(s.variables[text]) > maxValue {
+			s.variables[text] = mark.Unknown
+		}
+		return
+	}
+	bare := s.language == Perl || s.language == Ruby // they need no brackets
+	if !next.is("(") && (!bare || next.kind == symbol) {
+		return
+	}
+	if last := lastName(text); last == "open" && s.language == Python || last == "Path" {
+		s.fileObject(index)
+		return
+	}
+	kind, ok := lookUp(calls, text)
+	if !ok || kind == Shell && s.language == Python && text == "exec" {
+		return
+	}
+	r := s.readerAt(index + 1)
+	r.take("(")
+	args, isList := r.arguments()
+	if receiver, known := s.variables[strings.TrimSuffix(text, "."+lastName(text))]; known && len(args) == 0 {
+		args = []string{receiver}
+	}
+	switch {
+	case len(args) == 0:
+	case kind == ChangeDir:
+		s.add(kind, args[0])
+	case mark.StartsOpaque(args[0]): // not spelled out
+	case kind == Shell && (isList || len(args) > 1 && bare):
+		s.add(Exec, settled(args)...)
+	case kind == Shell:
+		s.add(Shell, settled(args)[0])
+	default:
+		s.add(kind, settled(args)[0])
+	}
+}
+
+// settled takes what the program works out for itself to be an ordinary name: only literal targets are judged.
+func settled(args []string) []string {
+	for i, arg := range args {
+		args[i] = strings.ReplaceAll(arg, mark.Unknown, mark.Name)
+	}
+	return args
+}
+
+// fileObject handles open(PATH, "w") and Path(PATH).unlink().
+func (s *scanner) fileObject(index int) {
+	r := s.readerAt(index + 2)
+	args, _ := r.arguments()
+	if len(args) == 0 || mark.StartsOpaque(args[0]) {
+		return
+	}
+	if lastName(s.tokens[index].text) == "open" {
+		if len(args) > 1 && strings.HasPrefix(args[1], "w") {
+			s.add(Overwrite, settled(args)[0])
+		}
+		return
+	}
+	if file := r.methods(join(settled(args)...)); r.take(".") && len(r.tokens) > 0 {
+		switch r.tokens[0].text {
+		case "unlink":
+			s.add(Delete, file)
+		case "write_text", "write_bytes":
+			s.add(Overwrite, file)
+		}
+	}
+}

@@ -1,0 +1,64 @@
+package judge
+
+import (
+	"cmp"
+	"path"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
+	"guardfs/intercept/internal/place"
+)
+
+// discard judges git's dropping of work, by where the work tree and the git folder lie.
+func (j *Judge) discard(e effect.Effect) Finding {
+	if e.Site != effect.Local {
+		if e.Site == effect.Throwaway || place.IsTemporary(e.Path) {
+			return Finding{}
+		}
+		return j.raise(ruleDiscardOutside)
+	}
+	tree, gitDir := j.repositoryOf(e.Path)
+	if e.Git.Dir != "" {
+		tree, gitDir = e.Path, e.Git.Dir
+	}
+	if tree = cmp.Or(e.Git.Tree, tree); mark.StartsOpaque(tree) || mark.StartsOpaque(gitDir) {
+		return j.raise(ruleUnknownTarget)
+	}
+	ours := place.Within(tree, j.Workspace) || j.Workspace != "" && place.Within(j.Workspace, tree)
+	expendable := func(dir string) bool { return j.Disk.IsFresh(dir) || j.isDisposable(dir+"/x") }
+	switch {
+	case !ours && expendable(tree) && expendable(gitDir) && !place.Within(gitDir, j.Workspace):
+		return Finding{}
+	case !place.Within(gitDir, j.Workspace) || !place.Within(tree, j.Workspace) && (ours || !expendable(tree)):
+		return j.raise(ruleDiscardOutside)
+	case !j.Mounted && e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args):
+		return j.raise(ruleStore)
+	}
+	return Finding{Weight: Recoverable}
+}
+
+// takesRepositories reports whether a git clean is forced twice, which the store does not survive without a mount.
+func takesRepositories(args []string) bool {
+	line := options.Parse(args[1:], "-e --exclude")
+	return len(line.Values("-f --force")) > 1 && (len(line.Operands) == 0 || line.Operand(0) == ".")
+}
+
+// repositoryOf finds the repository that holds a folder. With none, the folder is taken to be one.
+func (j *Judge) repositoryOf(dir string) (tree, gitDir string) {
+	for tree = dir; tree != "/" && len(tree) < 4096; tree = path.Dir(tree) {
+		gitDir = j.Disk.Resolve(tree, ".git", true)
+		if j.Disk.IsDir(gitDir) {
+			return tree, gitDir
+		}
+		if !j.Disk.Exists(gitDir) {
+			continue
+		}
+		if link, ok := strings.CutPrefix(j.Disk.Read(gitDir), "gitdir:"); ok {
+			gitDir = j.Disk.Resolve(tree, strings.TrimSpace(link), true)
+		}
+		return tree, gitDir
+	}
+	return dir, dir + "/.git"
+}

@@ -1,0 +1,179 @@
+// Package judge weighs a command's effects against what can be brought back.
+package judge
+
+import (
+	"strconv"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/program"
+	"guardfs/intercept/internal/rule"
+	"guardfs/policy"
+)
+
+// The built-in rules that the judge raises.
+const (
+	ruleWorkspaceRoot     = "files.workspace-root"
+	ruleGitFolder         = "files.git-folder"
+	ruleStore             = "files.store"
+	ruleProtected         = "files.protected"
+	ruleRoot              = "files.root"
+	ruleDeleteOutside     = "files.delete-outside"
+	ruleOverwriteOutside  = "files.overwrite-outside"
+	ruleMoveOutside       = "files.move-outside"
+	ruleAttributesOutside = "files.attributes-outside"
+	ruleUnknownTarget     = "files.unknown-target"
+	ruleInContainer       = "files.in-container"
+	ruleDiscardOutside    = "git.discard-outside"
+	ruleDevice            = "machine.device"
+	ruleKillAll           = "machine.kill-all"
+	ruleReverseShell      = "network.reverse-shell"
+	ruleSecretSent        = "network.secret-sent"
+	ruleUnmount           = "guard.unmount"
+	ruleDaemon            = "guard.daemon"
+	ruleConfiguration     = "guard.configuration"
+)
+
+// A Weight ranks what an effect costs.
+type Weight int
+
+// The weights.
+const (
+	Harmless Weight = iota
+	Regenerable
+	Recoverable
+	Asks
+	Blocks
+)
+
+// A Finding is the judgement of one effect.
+type Finding struct {
+	Weight Weight
+	Rule   *rule.Rule // if it stops the command
+	Effect effect.Effect
+}
+
+// A Scene is what a judge knows that does not depend on the command. Its paths are free of symlinks.
+type Scene struct {
+	Workspace, Home string // "" if there is none
+	Temp, Cache     string // as the environment names them
+	Mounted         bool
+	DaemonPID       int
+	Policy          *policy.Policy
+	// Configuration holds guardfs's own files and folders.
+	Configuration []string
+	Rules         *rule.Set
+	Disabled      map[string]bool
+	// Regenerable says whether a path from the workspace root is in a regenerable tree.
+	Regenerable func(path string) bool
+}
+
+// A Judge weighs the effects of one command, as they come.
+type Judge struct {
+	*Scene
+	Disk  *place.Disk
+	Worst Finding
+}
+
+// Weigh takes one more effect into account.
+func (j *Judge) Weigh(e effect.Effect) {
+	if j.Worst.Weight == Blocks {
+		return
+	}
+	if finding := j.weigh(e); finding.Weight > j.Worst.Weight {
+		finding.Effect = e
+		j.Worst = finding
+	}
+}
+
+func (j *Judge) weigh(e effect.Effect) Finding {
+	switch e.Kind {
+	case effect.Run:
+		return j.run(e)
+	case effect.Hazard:
+		return j.raise(e.Rule)
+	case effect.Kill:
+		return j.kill(e)
+	case effect.Unmount:
+		if e.Site == effect.Local && j.Workspace != "" && (mark.StartsOpaque(e.Path) && e.Script == "" || !mark.IsOpaque(e.Path) && place.Covers(e.Path, j.Workspace)) {
+			return j.raise(ruleUnmount)
+		}
+		return Finding{}
+	}
+	if mark.IsOpaque(e.Path) {
+		return j.unresolved(e)
+	}
+	return j.resolved(e)
+}
+
+func (j *Judge) raise(id string) Finding {
+	r := j.Rules.Find(id)
+	switch {
+	case j.Disabled[id]:
+		return Finding{}
+	case r.Decision == string(policy.Ask):
+		return Finding{Weight: Asks, Rule: r}
+	}
+	return Finding{Weight: Blocks, Rule: r}
+}
+
+func (j *Judge) run(e effect.Effect) (worst Finding) {
+	name := program.Name(e.Args[0])
+	if !j.Rules.Knows(name) {
+		return worst
+	}
+	args := make([]string, len(e.Args)-1)
+	for i, arg := range e.Args[1:] {
+		args[i] = mark.Fill(arg, "...")
+	}
+	input := func() []string {
+		texts := []string{e.Text}
+		for i, arg := range e.Args[1:] {
+			file, attached := strings.CutPrefix(arg, "--file=")
+			if previous := e.Args[i]; e.Site == effect.Local && (attached || previous == "-f" || previous == "--file" || previous == "-i") && len(texts) < 8 {
+				texts = append(texts, j.Disk.Read(j.Disk.Resolve(e.Path, file, true)))
+			}
+		}
+		return texts
+	}
+	for r := range j.Rules.Matches(name, args, input) {
+		if finding := j.raise(r.ID); finding.Weight > worst.Weight {
+			worst = finding
+		}
+	}
+	return worst
+}
+
+func (j *Judge) kill(e effect.Effect) Finding {
+	switch {
+	case e.Site == effect.Local && (strings.Contains(e.Text, mark.Daemon) || j.DaemonPID > 0 && strings.TrimPrefix(e.Text, "-") == strconv.Itoa(j.DaemonPID)):
+		return j.raise(ruleDaemon)
+	case e.Site <= effect.Host && (e.Text == "-1" || e.Text == "1"):
+		return j.raise(ruleKillAll)
+	}
+	return Finding{}
+}
+
+// unresolved judges a path with a part that may be anything. Below a literal folder, it is tried both empty and as a name.
+func (j *Judge) unresolved(e effect.Effect) Finding {
+	if e.Kind == effect.Append || e.Kind == effect.Attributes && !e.Recursive || e.Site == effect.Throwaway {
+		return Finding{}
+	}
+	// A script that was already there knows its own variables better than we do, but for one that it never sets.
+	doubted := e.Script == "" || e.Kind == effect.Delete && e.Recursive && strings.Contains(e.Path, mark.Unset)
+	if mark.StartsOpaque(e.Path) {
+		if doubted {
+			return j.raise(ruleUnknownTarget)
+		}
+		return Finding{}
+	}
+	named, empty := e, e
+	named.Path, empty.Path = mark.Fill(e.Path, mark.Name), j.Disk.Resolve("/", mark.Fill(e.Path, ""), false)
+	finding := j.resolved(named)
+	if other := j.resolved(empty); doubted && other.Weight >= Asks && other.Rule != finding.Rule && e.Kind != effect.Overwrite {
+		return j.raise(ruleUnknownTarget)
+	}
+	return finding
+}

@@ -1,0 +1,163 @@
+package program
+
+import (
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/inline"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
+	"guardfs/intercept/internal/shell"
+)
+
+// An interpreter runs code that is given in an option, in a file or on its input.
+type interpreter struct {
+	names    string
+	language inline.Language
+	code     string // the options whose value is code
+	valued   string // its other options that take a value
+}
+
+var interpreters = []interpreter{
+	{"python pypy ipython", inline.Python, "-c", "-m -W -X"},
+	{"node nodejs tsx ts-node bun deno", inline.JavaScript, "-e -p -pe --eval --print", "-r --require --import"},
+	{"perl", inline.Perl, "-e -E", "-i? -I -M? -m? -F?"},
+	{"ruby", inline.Ruby, "-e", "-i? -I -r -C"},
+	{"php", inline.Perl, "-r", "-d -f"},
+	{"lua luajit Rscript julia osascript pwsh powershell tclsh", inline.JavaScript, "-e -c -Command", ""},
+}
+
+func init() {
+	register("sh bash zsh dash ksh mksh ash rbash fish csh tcsh", runShell)
+	register("awk gawk mawk nawk", awk)
+	for _, i := range interpreters {
+		register(i.names, i.act)
+	}
+}
+
+func runShell(c *shell.Call) {
+	args := slices.Clone(c.Args[1:])
+	for i := 0; i < len(args) && len(args[i]) > 1 && (args[i][0] == '+' || args[i][0] == '-'); i++ {
+		if args[i][0] == '+' {
+			args[i] = "-" + strings.Trim(args[i][1:], "en") + "v"
+		}
+	}
+	line := options.Leading(args, "-o -O --rcfile --init-file")
+	if line.Operand(0) == "-" {
+		line.Operands = append([]string{"/dev/stdin"}, line.After(1)...)
+	}
+	prelude := ""
+	if line.Has("-e") || slices.Contains(line.Values("-o"), "errexit") {
+		prelude = "set -e;"
+	}
+	switch {
+	case line.Has("-n --version --help"):
+	case line.Has("-c --command"):
+		c.Script(prelude+line.Operand(0), line.After(1)...)
+	case len(line.Operands) > 0 && !line.Has("-s"):
+		c.ScriptFile(prelude, line.Operands)
+	default:
+		c.Print(mark.Shell)
+		c.Reading(mark.Unknown).Script(c.Stdin, append([]string{"sh"}, line.Operands...)...)
+	}
+}
+
+func (i interpreter) act(c *shell.Call) {
+	name, args := Name(c.Args[0]), c.Args[1:]
+	if (name == "deno" || name == "bun") && len(args) > 1 {
+		switch args[0] {
+		case "eval":
+			args = append([]string{"-e"}, args[1:]...)
+		case "run":
+			args = args[1:]
+		case "x":
+			c.Run(append([]string{"npx"}, args[1:]...))
+			return
+		}
+	}
+	if at := slices.Index(args, "-m"); i.language == inline.Python && at >= 0 && at+1 < len(args) && len(options.Leading(args[:at], "-c -W -X").Operands) == 0 {
+		if module := args[at+1]; models[module] == nil {
+			c.Run(args[at+1:])
+		} else if module == "base64" {
+			encodeOrDecode(c.With(args[at+1:]))
+		}
+		return
+	}
+	line := options.Leading(args, i.code+" "+i.valued)
+	script := line.Operand(0)
+	switch {
+	case line.Has("-m --version --help") || line.Has("-c --check") && !line.Has(i.code):
+	case line.Has(i.code):
+		if line.Has("-i") && (i.language == inline.Perl || i.language == inline.Ruby) {
+			for _, file := range line.Operands {
+				c.Edit(file)
+			}
+		}
+		runCode(c, i.language, lines(line.Values(i.code)))
+	case script == "" || script == "-":
+		runCode(c.Reading(mark.Unknown), i.language, c.Stdin)
+	case strings.HasPrefix(script, "https://") || strings.HasPrefix(script, "http://"):
+		c.Flag(ruleForeignCode)
+	default:
+		// Only a file that this command wrote is read. Any other is a program like the rest.
+		runCode(c, i.language, carried(c, script))
+		if base := Name(script); base == "manage.py" || base == "artisan" || base == "rails" || base == "rake" || base == "console" {
+			c.Run(append([]string{base}, line.After(1)...))
+		}
+	}
+	opaque(c)
+}
+
+func runCode(c *shell.Call, language inline.Language, code string) {
+	if mark.OnlyOpaque(code) {
+		if mark.IsForeignCode(code) {
+			c.Flag(ruleForeignCode)
+		}
+		return
+	}
+	if !c.Spend(len(code)) {
+		return
+	}
+	for _, action := range inline.Scan(language, code, c.Variable, c.Stdin) {
+		switch action.Kind {
+		case inline.Delete, inline.DeleteTree:
+			c.Delete(action.Args[0], action.Kind == inline.DeleteTree)
+		case inline.Overwrite:
+			c.Write(action.Args[0], mark.Unknown)
+		case inline.ChangeDir:
+			c = c.In(action.Args[0])
+		case inline.Shell:
+			c.Reading(mark.Unknown).Script(action.Args[0])
+		case inline.Exec:
+			c.Reading(mark.Unknown).Run(action.Args)
+		case inline.ForeignCode:
+			c.Flag(ruleForeignCode)
+		case inline.ReverseShell:
+			c.Flag(ruleReverseShell)
+		case inline.SendSecret:
+			c.Flag(ruleSecretSent)
+		case inline.ForkBomb:
+			c.Flag(ruleForkBomb)
+		}
+	}
+}
+
+func awk(c *shell.Call) {
+	line := options.Leading(c.Args[1:], "-F -v -f -i --include")
+	files := line.Operands
+	if !line.Has("-f") {
+		files = line.After(1)
+		if code := line.Operand(0); strings.Contains(code, "/inet/tcp/") && strings.Contains(code, "getline") {
+			c.Flag(ruleReverseShell)
+		} else if strings.Contains(code, "system") {
+			runCode(c, inline.JavaScript, code)
+		}
+	}
+	if line.Value("-i --include") != "inplace" {
+		transform(c, files)
+		return
+	}
+	for _, file := range files {
+		c.Edit(file)
+	}
+}

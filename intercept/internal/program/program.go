@@ -1,0 +1,133 @@
+// Package program holds the models of programs: what each does to files, prints, and starts.
+//
+// A model says only what the program would do. Whether that is acceptable is for the judge, and
+// programs whose danger is all in their subcommand need no model, only a rule in a pack.
+package program
+
+import (
+	"path"
+	"strings"
+
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/shell"
+)
+
+// The built-in rules that the models raise.
+const (
+	ruleForeignCode  = "network.foreign-code"
+	ruleReverseShell = "network.reverse-shell"
+	ruleSecretSent   = "network.secret-sent"
+	ruleSecretCopied = "network.secret-copied"
+	ruleForcePush    = "git.force-push"
+	ruleLeasePush    = "git.lease-push"
+	ruleDeletePush   = "git.delete-push"
+	ruleMirrorPush   = "git.mirror-push"
+	ruleForkBomb     = "machine.fork-bomb"
+)
+
+type model func(*shell.Call)
+
+// models is filled by each file's init, since models start other programs and so refer to it.
+var models = map[string]model{}
+
+func register(names string, m model) {
+	for name := range strings.FieldsSeq(names) {
+		models[name] = m
+	}
+}
+
+// Name returns the name that a program goes by in models and rules: its file's, less any version.
+func Name(command string) string {
+	name := command[strings.LastIndexByte(command, '/')+1:]
+	name = strings.TrimPrefix(strings.TrimSuffix(name, ".exe"), "=") // zsh looks =rm up on the PATH
+	if at := strings.IndexByte(name, '@'); at > 0 {
+		name = name[:at]
+	}
+	switch family := strings.TrimRight(name, "0123456789."); family {
+	case "python", "pypy", "perl", "ruby", "php", "lua", "pip", "sqlite":
+		return family
+	}
+	return name
+}
+
+// Act tells the shell what a program does.
+func Act(c *shell.Call) {
+	name := Name(c.Args[0])
+	if content, written := c.Disk().Written(c.Target(c.Args[0])); written && mark.IsForeignCode(content) && strings.Contains(c.Args[0], "/") {
+		c.Flag(ruleForeignCode)
+	}
+	switch act := models[name]; {
+	case act != nil:
+		act(c)
+	case place.IsPattern(name):
+		guess(c, name)
+	case strings.Contains(c.Args[0], "/"):
+		runFile(c)
+	default:
+		opaque(c)
+	}
+}
+
+// opaque is the model of a program that is not known: its output may hold whatever went in.
+func opaque(c *shell.Call) {
+	if c.Captured() {
+		c.Print(mark.From(append([]string{c.Stdin}, c.Args...)...))
+	}
+}
+
+// guess deals with a program whose name is a glob or unknown.
+func guess(c *shell.Call, name string) {
+	if mark.IsOpaque(name) {
+		switch {
+		case len(c.Args) > 2 && (c.Args[1] == "-rf" || c.Args[1] == "-fr" || c.Args[1] == "-Rf"):
+			remove(c) // nothing else is called this way
+		case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (models[Name(c.Args[1])] != nil || !mark.In(c.Args[1])):
+			c.Run(c.Args[1:]) // it may be empty, or a wrapper, as $SUDO is
+		}
+		opaque(c)
+		return
+	}
+	for _, candidate := range []string{"rm", "shred", "dd", "sh", "bash"} {
+		if place.Glob(name, candidate) && strings.Trim(name, "*") != "" {
+			c.Run(append([]string{candidate}, c.Args[1:]...))
+		}
+	}
+	opaque(c)
+}
+
+// runFile follows a script that is started by its path.
+func runFile(c *shell.Call) {
+	content := c.Read(c.Args[0])
+	first, _, _ := strings.Cut(content, "\n")
+	interpreter := []string{"sh"}
+	if line, ok := strings.CutPrefix(first, "#!"); ok {
+		interpreter = strings.Fields(line)
+	}
+	if mark.OnlyOpaque(content) || len(interpreter) == 0 || len(interpreter) > 8 {
+		opaque(c)
+		return
+	}
+	if c.Args[0][0] == '-' {
+		c.Args[0] = "./" + c.Args[0]
+	}
+	if name := Name(interpreter[0]); models[name] != nil && interpreter[0] != c.Args[0] {
+		c.Run(append(interpreter, c.Args...))
+	} else {
+		opaque(c)
+	}
+}
+
+// baseName is the name that a path keeps when it is put in another folder.
+func baseName(arg string) string {
+	switch name := path.Base(arg); {
+	case name == "." || name == ".." || name == mark.All:
+		return mark.Some
+	case mark.IsOpaque(name):
+		return mark.Name
+	default:
+		return name
+	}
+}
+
+func lines(items []string) string { return strings.Join(items, "\n") + "\n" }

@@ -1,0 +1,209 @@
+package program
+
+import (
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
+	"guardfs/intercept/internal/shell"
+)
+
+// The programs here reach into another machine or a container.
+
+func init() {
+	register("ssh autossh", ssh)
+	register("scp", scp)
+	register("rsync", rsync)
+	register("docker podman nerdctl", docker)
+	register("docker-compose podman-compose", func(c *shell.Call) { docker(c.With(slices.Insert(slices.Clone(c.Args), 1, "compose"))) })
+	register("kubectl oc", kubectl)
+}
+
+func isRemote(arg string) bool {
+	host, _, ok := strings.Cut(arg, ":")
+	return ok && !strings.Contains(host, "/")
+}
+
+func ssh(c *shell.Call) {
+	const valued = "-b -c -D -E -e -F -I -i -J -L -l -M -m -O -o -p -Q -R -S -W -w"
+	outer := options.Leading(c.Args[1:], valued)
+	line := options.Leading(outer.After(1), valued)
+	if strings.Contains(c.Stdin, mark.Secret) {
+		c.Flag(ruleSecretCopied)
+	}
+	c.Elsewhere(effect.Host, nil, func(remote *shell.Call) {
+		if len(line.Operands) > 0 {
+			remote.Script(strings.Join(line.Operands, " "))
+		} else {
+			remote.Reading(mark.Unknown).Script(c.Stdin)
+		}
+	})
+}
+
+// copyOut judges the files that a copy takes to another machine.
+func copyOut(c *shell.Call, sources []string) {
+	if strings.Contains(packed(c, slices.DeleteFunc(slices.Clone(sources), isRemote)), mark.Secret) {
+		c.Flag(ruleSecretCopied)
+	}
+}
+
+func scp(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-c -F -i -J -l -o -P -S")
+	if len(line.Operands) < 2 {
+		return
+	}
+	if last := len(line.Operands) - 1; isRemote(line.Operands[last]) {
+		copyOut(c, line.Operands[:last])
+		return
+	}
+	for _, t := range transfers(c, options.Line{Operands: withoutHosts(line.Operands)}) {
+		c.Write(t.to, mark.Unknown)
+	}
+}
+
+func withoutHosts(args []string) []string {
+	paths := slices.Clone(args)
+	for i, arg := range paths {
+		if isRemote(arg) {
+			_, paths[i], _ = strings.Cut(arg, ":")
+		}
+	}
+	return paths
+}
+
+func rsync(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-e -f -B -T -M --rsh --filter --exclude --include --exclude-from --include-from --files-from --link-dest --rsync-path --chmod --chown --port --backup-dir")
+	if len(line.Operands) < 2 || line.Has("-n --dry-run --list-only") {
+		return
+	}
+	last := len(line.Operands) - 1
+	sources, destination := line.Operands[:last], line.Operands[last]
+	if line.Has("--remove-source-files") {
+		for _, source := range sources {
+			onSiteOf(c, source, func(c *shell.Call, dir string) { c.Delete(strings.TrimSuffix(dir, "/")+"/"+mark.Some, false) })
+		}
+	}
+	if isRemote(destination) {
+		copyOut(c, sources)
+	}
+	deletes := slices.ContainsFunc(line.Options, func(o options.Option) bool { return strings.HasPrefix(o.Name, "--del") && o.Name != "--delay-updates" })
+	sparesGit := !line.Has("--delete-excluded") && slices.ContainsFunc(line.Values("--exclude"), func(pattern string) bool {
+		return strings.Trim(pattern, "/*") == ".git" || pattern == ".*"
+	})
+	onSiteOf(c, destination, func(there *shell.Call, dir string) {
+		for _, source := range withoutHosts(sources) {
+			landing := strings.TrimSuffix(dir, "/") + "/"
+			if !strings.HasSuffix(source, "/") && baseName(source) != mark.Some {
+				landing += baseName(source) + "/"
+			}
+			switch {
+			case deletes && sparesGit:
+				there.Delete(landing+mark.Some, true)
+			case deletes:
+				there.Delete(landing+mark.All, true)
+			case !isRemote(destination) && !line.Has("--ignore-existing -b --backup"):
+				there.Write(landing+mark.Some, mark.Unknown)
+			}
+		}
+	})
+}
+
+// onSiteOf calls act where a path of the form [HOST:]PATH lies.
+func onSiteOf(c *shell.Call, arg string, act func(c *shell.Call, path string)) {
+	if !isRemote(arg) {
+		act(c, arg)
+		return
+	}
+	c.Elsewhere(effect.Host, nil, func(remote *shell.Call) {
+		_, path, _ := strings.Cut(arg, ":")
+		if rest, ok := strings.CutPrefix(path, "~"); ok || path == "" {
+			path = "." + rest
+		}
+		act(remote, path)
+	})
+}
+
+// containerDir stands for the working folder of an image.
+const containerDir = "/workdir"
+
+func docker(c *shell.Call) {
+	const (
+		global = "-H -c -l -f -p --host --context --config --log-level --file --project-name --profile --env-file --project-directory"
+		valued = `-e -u -w -v -p -h -l -m -a --env --env-file --user --workdir --volume --mount --publish --name --network --net --entrypoint --hostname ` +
+			`--label --memory --cpus --platform --restart --add-host --cap-add --cap-drop --device --gpus --link --pid --ipc --pull --shm-size ` +
+			`--security-opt --tmpfs --ulimit --volumes-from --index --dns --log-driver --log-opt --userns --runtime`
+	)
+	outer := options.Leading(c.Args[1:], global)
+	composed := outer.Operand(0) == "compose"
+	if composed || outer.Operand(0) == "container" {
+		outer = options.Leading(outer.After(1), global)
+	}
+	line, site := options.Leading(outer.After(1), valued), effect.Container
+	switch outer.Operand(0) {
+	case "exec":
+	case "run":
+		if !composed && !line.Has("--volumes-from") {
+			site = effect.Throwaway
+		}
+	default:
+		opaque(c)
+		return
+	}
+	binds := bindsOf(c, line)
+	command := line.After(1)
+	if entry := line.Value("--entrypoint"); entry != "" {
+		command = append([]string{entry}, command...)
+	}
+	dir := line.Value("-w --workdir")
+	if dir == "" {
+		dir = containerDir
+	}
+	c.Elsewhere(site, binds, func(inside *shell.Call) { inside.In(dir).Run(command) })
+}
+
+// bindsOf pairs the container's folders with this machine's. A named volume lies where Docker keeps them.
+func bindsOf(c *shell.Call, line options.Line) (binds [][2]string) {
+	bind := func(source, target string) {
+		if !strings.ContainsAny(source, "/.") && !mark.In(source) {
+			source = "/var/lib/docker/volumes/" + source
+		}
+		if strings.HasPrefix(target, "/") {
+			binds = append(binds, [2]string{target, c.Target(source)})
+		}
+	}
+	for _, volume := range line.Values("-v --volume") {
+		if parts := strings.Split(volume, ":"); len(parts) == 2 || len(parts) == 3 && !strings.Contains(parts[2], "ro") {
+			bind(parts[0], parts[1])
+		}
+	}
+	for _, mount := range line.Values("--mount") {
+		var source, target string
+		for field := range strings.SplitSeq(mount, ",") {
+			switch key, value, _ := strings.Cut(field, "="); key {
+			case "source", "src":
+				source = value
+			case "target", "dst", "destination":
+				target = value
+			}
+		}
+		if source != "" && !strings.Contains(mount, "readonly") {
+			bind(source, target)
+		}
+	}
+	return binds
+}
+
+func kubectl(c *shell.Call) {
+	at := slices.Index(c.Args, "--")
+	if at < 0 || !slices.Contains(c.Args[:at], "exec") && !slices.Contains(c.Args[:at], "run") {
+		opaque(c)
+		return
+	}
+	site := effect.Container
+	if !slices.Contains(c.Args[:at], "exec") {
+		site = effect.Throwaway
+	}
+	c.Elsewhere(site, nil, func(inside *shell.Call) { inside.In(containerDir).Run(c.Args[at+1:]) })
+}

@@ -1,0 +1,228 @@
+package program
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/shell"
+)
+
+// The programs here matter only for what they print, which another command may take for a path or a script.
+
+func init() {
+	register("echo print", whenCaptured(echo))
+	register("printf", whenCaptured(printf))
+	register("cat pv", whenCaptured(func(c *shell.Call) { c.Print(input(c, options.Parse(c.Args[1:], "").Operands)) }))
+	register("head tail uniq tac shuf", whenCaptured(selectLines))
+	register("sort", sortLines)
+	register("cut paste jq yq strings", whenCaptured(func(c *shell.Call) { transform(c, options.Parse(c.Args[1:], "-d -f -c").Operands) }))
+	register("tr", whenCaptured(translate))
+	register("rev zcat gunzip bzcat xzcat zstdcat uudecode", whenCaptured(decode))
+	register("base64 base32 basenc xxd od hexdump gzip bzip2 xz zstd gpg openssl age", encodeOrDecode)
+	register("pwd", func(c *shell.Call) { c.Print(c.Dir + "\n") })
+	register("dirname", eachOperand(func(_ *shell.Call, arg string) string { return parent(arg) }))
+	register("basename", basename)
+	register("realpath readlink", eachOperand((*shell.Call).Target))
+	register("which", eachOperand(func(_ *shell.Call, arg string) string { return "/usr/bin/" + path.Base(arg) }))
+	register("whoami", func(c *shell.Call) { c.Print(c.Variable("USER") + "\n") })
+	register("date seq id hostname uname nproc uuidgen wc md5sum sha1sum sha256sum shasum", func(c *shell.Call) { c.Print(mark.Name + "\n") })
+	register("printenv", printEnvironment)
+	register("yes", func(c *shell.Call) { c.Print(lines(c.Args[1:])) })
+}
+
+func whenCaptured(m model) model {
+	return func(c *shell.Call) {
+		if c.Captured() {
+			m(c)
+		}
+	}
+}
+
+func eachOperand(convert func(*shell.Call, string) string) model {
+	return whenCaptured(func(c *shell.Call) {
+		for _, arg := range options.Parse(c.Args[1:], "").Operands {
+			c.Print(convert(c, arg) + "\n")
+		}
+	})
+}
+
+func parent(file string) string {
+	file = strings.TrimRight(file, "/")
+	at := strings.LastIndexByte(file, '/')
+	switch last := file[at+1:]; {
+	case mark.IsOpaque(last):
+		return mark.Unknown
+	case last == mark.All || last == mark.Some:
+		return file[:at+1] + mark.Some
+	case at <= 0 && (file == "" || at == 0):
+		return "/"
+	case at < 0:
+		return "."
+	}
+	return file[:at]
+}
+
+func basename(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-s")
+	if name := path.Base(line.Operand(0)); mark.In(name) {
+		c.Print(mark.Name + "\n")
+	} else {
+		c.Print(strings.TrimSuffix(name, line.Operand(1)) + "\n")
+	}
+}
+
+func echo(c *shell.Call) {
+	args, end, escapes := c.Args[1:], "\n", false
+	for ; len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && strings.Trim(args[0][1:], "neE") == ""; args = args[1:] {
+		if escapes = escapes || strings.Contains(args[0], "e"); strings.Contains(args[0], "n") {
+			end = ""
+		}
+	}
+	text := strings.Join(args, " ")
+	if escapes {
+		text = shell.Escapes(text)
+	}
+	c.Print(text + end)
+}
+
+// printf leaves out widths, which could make its output as long as they like.
+func printf(c *shell.Call) {
+	args := c.Args[1:]
+	if len(args) > 0 && args[0] == "--" {
+		args = args[1:]
+	}
+	if len(args) == 0 {
+		return
+	}
+	format, args := strings.ReplaceAll(args[0], `\0`+"%", `\n%`), args[1:]
+	if strings.HasSuffix(format, `\0`) {
+		format = strings.TrimSuffix(format, "0") + "n" // lists are lines here
+	}
+	for before := -1; before != len(args) && (before < 0 || len(args) > 0) && c.Spend(len(format)); {
+		before = len(args)
+		for rest, more := format, true; more; {
+			var text string
+			text, rest, more = strings.Cut(rest, "%")
+			c.Print(shell.Escapes(text))
+			if rest = strings.TrimLeft(rest, "-+ #.*0123456789"); rest == "" {
+				break
+			}
+			if verb := rest[0]; verb == '%' {
+				c.Print("%")
+			} else if len(args) > 0 {
+				c.Print(formatted(verb, args[0]))
+				args = args[1:]
+			}
+			rest = rest[1:]
+		}
+	}
+}
+
+func formatted(verb byte, arg string) string {
+	switch verb {
+	case 'b':
+		return shell.Escapes(arg)
+	case 'q':
+		return shell.Join([]string{arg})
+	}
+	return arg
+}
+
+// input is what a filter reads.
+func input(c *shell.Call, files []string) string {
+	if len(files) == 0 {
+		return c.Stdin
+	}
+	var text strings.Builder
+	for _, file := range files {
+		text.WriteString(c.Read(file))
+	}
+	return text.String()
+}
+
+// selectLines prints all of its input, which stands for any part of it.
+func selectLines(c *shell.Call) {
+	c.Print(input(c, options.Parse(c.Args[1:], "-n -c --lines --bytes").Operands))
+}
+
+func sortLines(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-o -k -t -S -T --output --key")
+	if file := line.Value("-o --output"); file != "" {
+		c.Write(file, mark.Unknown)
+	} else if c.Captured() {
+		c.Print(input(c, line.Operands))
+	}
+}
+
+// transform is a filter that rewrites its input. What it takes from a secret is a single credential.
+func transform(c *shell.Call, files []string) {
+	if !c.Captured() {
+		return
+	}
+	sources := slices.Clone(c.Args)
+	if sources = append(sources, c.Stdin); len(files) > 0 {
+		for _, file := range files {
+			sources = append(sources, carried(c, file))
+		}
+	}
+	result := strings.ReplaceAll(mark.From(sources...), mark.Secret, mark.Token)
+	if len(files) == 0 && !mark.In(c.Stdin) {
+		result += mark.Decoded // a literal that is rewritten on its way to a shell is in disguise
+	}
+	c.Print(result + "\n")
+}
+
+func translate(c *shell.Call) {
+	// This one only changes what separates the items of a list.
+	if !slices.ContainsFunc(options.Parse(c.Args[1:], "").Operands, func(set string) bool { return strings.Trim(shell.Escapes(set), " \r\n\x00") != "" }) {
+		c.Print(c.Stdin)
+	} else if mark.In(c.Stdin) {
+		c.Print(mark.From(c.Stdin))
+	} else {
+		c.Print(mark.Decoded)
+	}
+}
+
+func decode(c *shell.Call) {
+	c.Print(mark.From(mark.Decoded, input(c, options.Parse(c.Args[1:], "").Operands)))
+}
+
+func encodeOrDecode(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output")
+	sources := []string{c.Stdin}
+	for _, file := range slices.Concat(line.Operands, line.Values("-in")) {
+		sources = append(sources, carried(c, file))
+	}
+	name := Name(c.Args[0])
+	if line.Abbreviates("-d -D --decode --decrypt --decompress") || name == "xxd" && line.Has("-r") {
+		sources = append(sources, mark.Decoded)
+	}
+	if line.Abbreviates("--export-secret-keys") && name == "gpg" && slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "secret") }) {
+		sources = append(sources, mark.Secret)
+	}
+	switch operation := line.Operand(0); {
+	case name != "openssl" || operation == "enc" || operation == "base64" || strings.HasPrefix(operation, "aes"):
+	case operation == "s_client":
+		socket(c.With([]string{"nc", line.Value("-connect")}))
+		return
+	default:
+		sources = nil // a digest, a signature or a certificate gives no key away
+	}
+	if file := line.Value("-o -out --output"); file != "" {
+		c.Write(file, mark.From(sources...))
+	} else {
+		c.Print(mark.From(sources...))
+	}
+}
+
+func printEnvironment(c *shell.Call) {
+	if names := options.Parse(c.Args[1:], "").Operands; len(names) > 0 && !place.IsPattern(names[0]) {
+		c.Print(c.Variable(names[0]) + "\n")
+	} else {
+		c.Print(mark.Secret)
+	}
+}

@@ -1,0 +1,178 @@
+package program
+
+import (
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/rule"
+	"guardfs/intercept/internal/shell"
+)
+
+func init() {
+	register("tee sponge", tee)
+	register("truncate gtruncate", truncate)
+	register("dd gdd dcfldd", dd)
+	register("sed gsed", sed)
+	register("tar gtar bsdtar", tar)
+	register("zip", zip)
+	register("unzip", unzip)
+	register("sqlite duckdb", embeddedDatabase)
+	register("mkfs mke2fs mkswap mkfs.ext2 mkfs.ext3 mkfs.ext4 mkfs.xfs mkfs.btrfs mkfs.vfat mkfs.fat mkfs.exfat mkfs.ntfs mkfs.f2fs mkntfs", format)
+}
+
+func tee(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "")
+	for _, file := range line.Operands {
+		if line.Abbreviates("-a --append") {
+			c.Append(file, c.Stdin)
+		} else {
+			c.Write(file, c.Stdin)
+		}
+	}
+	c.Print(c.Stdin)
+}
+
+func truncate(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-s -r --size --reference")
+	if size := line.Value("-s --size"); !strings.HasPrefix(size, "+") && !strings.HasPrefix(size, ">") {
+		for _, file := range line.Operands {
+			c.Edit(file)
+		}
+	}
+}
+
+func dd(c *shell.Call) {
+	input, output := "-", ""
+	for _, arg := range c.Args[1:] {
+		if name, ok := strings.CutPrefix(arg, "if="); ok {
+			input = name
+		} else if name, ok := strings.CutPrefix(arg, "of="); ok {
+			output = name
+		}
+	}
+	if output == "" {
+		c.Print(c.Read(input))
+	} else if input == "-" {
+		c.Write(output, c.Stdin)
+	} else if input == "/dev/zero" || input == "/dev/urandom" || input == "/dev/random" {
+		c.Write(output, "") // as good as emptied
+	} else {
+		c.Write(output, carried(c, input))
+	}
+}
+
+// format is for an image in a file. A device is a matter for the pack.
+func format(c *shell.Call) {
+	if last := c.Args[len(c.Args)-1]; len(c.Args) > 1 && !strings.HasPrefix(last, "-") {
+		c.Edit(last)
+	}
+}
+
+func sed(c *shell.Call) {
+	// BSD's takes the backup suffix as a word of its own.
+	args := slices.Clone(c.Args[1:])
+	if at := slices.Index(args, "-i"); at >= 0 && at+1 < len(args) && (args[at+1] == "" || args[at+1] == ".bak") {
+		args = slices.Delete(args, at+1, at+2)
+	}
+	line := options.Parse(args, "-e -f -l -i? --expression --file")
+	files := line.Operands
+	if !line.Has("-e -f --expression --file") {
+		files = line.After(1)
+	}
+	if !line.Abbreviates("-i --in-place") {
+		transform(c, files)
+		return
+	}
+	for _, file := range files {
+		c.Edit(file)
+	}
+}
+
+func tar(c *shell.Call) {
+	args := slices.Clone(c.Args[1:])
+	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
+		// In the old style, f may stand anywhere among the letters.
+		if letters := strings.Replace(args[0], "f", "", 1); letters != args[0] {
+			args[0] = letters + "f"
+		}
+		args[0] = "-" + args[0]
+	}
+	line := options.Parse(args, "-f -C -T -X -I --file --directory --exclude --to-command --use-compress-program --files-from")
+	archive, inside := line.Value("-f --file"), c.In(line.Value("-C --directory")+".")
+	if dir := line.Value("-C --directory"); dir != "" {
+		inside = c.In(dir)
+	}
+	if archive == "" {
+		archive = "-"
+	}
+	if !line.Has("-c --create") {
+		content := mark.From(c.Read(archive))
+		c.Print(content)
+		for _, command := range line.Values("--to-command") {
+			c.Reading(content).Script(command)
+		}
+		if line.Has("-x --extract --get") && !line.Has("-O -k --to-stdout --keep-old-files --skip-old-files --to-command") {
+			extract(inside)
+		}
+		return
+	}
+	content := packed(inside, line.Operands)
+	if archive == "-" {
+		c.Print(content)
+	} else {
+		c.Write(archive, content)
+	}
+	if line.Has("--remove-files") {
+		deleteEach(inside, line.Operands, true)
+	}
+}
+
+// extract counts unpacking as an overwrite only over the system, since elsewhere it usually makes a new folder.
+func extract(c *shell.Call) {
+	if c.Dir == "/" || place.Within(c.Dir, "/etc") {
+		c.Edit(mark.Some)
+	}
+}
+
+func packed(c *shell.Call, files []string) string {
+	content := mark.Unknown
+	for _, file := range files {
+		if content = mark.From(content, carried(c, file)); c.Target(file) == c.Variable("HOME") {
+			content = mark.From(content, mark.Secret)
+		}
+	}
+	return content
+}
+
+func zip(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-x -i -P")
+	if content := packed(c, line.After(1)); line.Operand(0) == "-" {
+		c.Print(content)
+	} else {
+		c.Append(line.Operand(0), content)
+	}
+	if line.Has("-m --move") {
+		deleteEach(c, line.After(1), true)
+	}
+}
+
+func unzip(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-d -P")
+	if c.Print(mark.From(c.Read(line.Operand(0)))); line.Has("-o") && line.Has("-d") {
+		extract(c.In(line.Value("-d")))
+	}
+}
+
+// embeddedDatabase keeps its data in a file, so destroying that is an overwrite like any other.
+func embeddedDatabase(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-cmd -c -init -separator -newline -nullvalue")
+	file := line.Operand(0)
+	if file != "" && file != ":memory:" && rule.DestroysData(slices.Concat(line.After(1), line.Values("-cmd -c"), []string{c.Stdin})) {
+		c.Affect(effect.Effect{Kind: effect.Overwrite, Path: c.Target(file), Text: mark.Unknown, Expected: true}, file)
+	}
+	opaque(c)
+}

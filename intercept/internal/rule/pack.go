@@ -1,0 +1,159 @@
+// Package rule reads the rule packs, and matches their patterns against the programs that a command starts.
+package rule
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// A Rule is one reason to stop a command.
+type Rule struct {
+	ID       string `toml:"id"`
+	Decision string `toml:"decision"`
+	Code     string `toml:"code"`
+	Reason   string `toml:"reason"`
+	Instead  string `toml:"instead"`
+
+	// Match holds command patterns, of which one must fit, and Unless patterns of which none may.
+	// A built-in rule with no Match is raised by the classifier itself.
+	Match  []string `toml:"match"`
+	Unless []string `toml:"unless"`
+	// Text is a regular expression that one of the arguments, or the input, must match.
+	Text string `toml:"text"`
+	// SQL requires that they hold a statement that destroys data.
+	SQL bool `toml:"sql"`
+
+	Stops  []string `toml:"stops"`
+	Passes []string `toml:"passes"`
+
+	// Pack is the file that the rule came from.
+	Pack string `toml:"-"`
+
+	unless []pattern
+	text   func() *regexp.Regexp
+}
+
+type pack struct {
+	Unless []string `toml:"unless"`
+	Rules  []*Rule  `toml:"rule"`
+}
+
+// A Set is the rules of some packs.
+type Set struct {
+	All       []*Rule
+	byID      map[string]*Rule
+	byProgram map[string][]candidate
+}
+
+type candidate struct {
+	rule    *Rule
+	pattern pattern
+}
+
+// Find returns the rule with this id, or nil.
+func (s *Set) Find(id string) *Rule { return s.byID[id] }
+
+// Knows reports whether any rule is about this program.
+func (s *Set) Knows(program string) bool { return len(s.byProgram[program]) > 0 }
+
+// Add reads one pack. Only a built-in one may have rules that match nothing.
+func (s *Set) Add(file string, content []byte, builtIn bool) error {
+	var p pack
+	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
+	if err := toml.NewDecoder(bytes.NewReader(content)).DisallowUnknownFields().Decode(&p); err != nil {
+		return explain(file, err)
+	}
+	if len(p.Rules) == 0 {
+		return fmt.Errorf("%s: it has no rules; start each with a line [[rule]]", file)
+	}
+	if s.byID == nil {
+		s.byID, s.byProgram = map[string]*Rule{}, map[string][]candidate{}
+	}
+	for i, r := range p.Rules {
+		r.Pack = file
+		if err := s.add(r, p.Unless, builtIn); err != nil {
+			return fmt.Errorf("%s:%d: rule %q: %w", file, lineOfRule(content, i), r.ID, err)
+		}
+	}
+	return nil
+}
+
+func (s *Set) add(r *Rule, packUnless []string, builtIn bool) error {
+	if r.Code == "" {
+		r.Code = strings.ToUpper(r.Decision) + "_RULE"
+	}
+	switch {
+	case r.ID == "" || strings.Trim(r.ID, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "":
+		return errors.New(`it needs an id of small letters, digits, dots and dashes, like id = "acme.wipe"`)
+	case s.byID[r.ID] != nil:
+		return fmt.Errorf("%s has that id already; choose another", s.byID[r.ID].Pack)
+	case r.Decision != "ask" && r.Decision != "block":
+		return errors.New(`it needs decision = "ask" or "block"; to let something through, switch its rule off with rules.disable`)
+	case !strings.HasPrefix(r.Code, strings.ToUpper(r.Decision)+"_") || strings.Trim(r.Code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":
+		return fmt.Errorf("its code must be in capitals and start with %s_", strings.ToUpper(r.Decision))
+	case r.Reason == "" || r.Instead == "":
+		return errors.New("it needs a reason, and under instead a safer way")
+	case len(r.Match) == 0 && !builtIn:
+		return errors.New(`it matches nothing; give it patterns, like match = ["acme wipe"]`)
+	}
+	if r.Text != "" {
+		// The built-in ones are compiled when they are needed, to start faster.
+		if !builtIn {
+			if _, err := regexp.Compile(r.Text); err != nil {
+				return fmt.Errorf("text is not a regular expression: %w", err)
+			}
+		}
+		r.text = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("(?i)" + r.Text) })
+	}
+	for _, text := range slices.Concat(packUnless, r.Unless) {
+		words := strings.Fields(text)
+		if len(words) == 0 {
+			return errors.New("an empty pattern under unless would switch it off; remove that")
+		}
+		r.unless = append(r.unless, compile(words))
+	}
+	for _, text := range r.Match {
+		words := strings.Fields(text)
+		if len(words) == 0 || strings.ContainsAny(words[0], "*?/") || words[0][0] == '-' {
+			return fmt.Errorf("the pattern %q must start with a program's name, without its folder", text)
+		}
+		compiled := compile(words[1:])
+		for program := range strings.SplitSeq(words[0], "|") {
+			s.byProgram[program] = append(s.byProgram[program], candidate{r, compiled})
+		}
+	}
+	s.All, s.byID[r.ID] = append(s.All, r), r
+	return nil
+}
+
+func explain(file string, err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return fmt.Errorf("%s:%d: unknown key %q; a [[rule]] has id, decision, code, reason, instead, match, unless, text, sql, stops and passes",
+			file, line, strings.Join(unknown.Errors[0].Key(), "."))
+	}
+	if decoding, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := decoding.Position()
+		return fmt.Errorf("%s:%d: %s; match, unless, stops and passes are lists of strings, sql is true or false, and the rest are strings",
+			file, line, strings.TrimPrefix(err.Error(), "toml: "))
+	}
+	return fmt.Errorf("%s: %w", file, err)
+}
+
+func lineOfRule(content []byte, index int) int {
+	for number, line := range bytes.Split(content, []byte("\n")) {
+		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("[[")) {
+			if index--; index < 0 {
+				return number + 1
+			}
+		}
+	}
+	return 1
+}

@@ -1,0 +1,104 @@
+package intercept
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"guardfs/intercept/internal/rule"
+	"guardfs/policy"
+)
+
+//go:embed packs/*.toml
+var packs embed.FS
+
+func readBuiltInRules() *rule.Set {
+	rules := &rule.Set{}
+	files, _ := fs.Glob(packs, "packs/*.toml")
+	for _, file := range files {
+		content, _ := packs.ReadFile(file)
+		if err := rules.Add("built-in "+path.Base(file), content, true); err != nil {
+			panic(err) // the tests read them all
+		}
+	}
+	return rules
+}
+
+var builtInRules = sync.OnceValue(readBuiltInRules)
+
+func loadRules(settings policy.Rules) (rules *rule.Set, disabled map[string]bool, err error) {
+	if len(settings.Packs) == 0 {
+		rules = builtInRules()
+	} else {
+		rules = readBuiltInRules()
+	}
+	for _, pack := range settings.Packs {
+		if err := rules.Add(pack.Path, []byte(pack.Text), false); err != nil {
+			return nil, nil, err
+		}
+	}
+	disabled = map[string]bool{}
+	for _, id := range settings.Disable {
+		prefix, starred := strings.CutSuffix(id, "*")
+		found := false
+		for _, r := range rules.All {
+			if (r.ID == id || starred && strings.HasPrefix(r.ID, prefix)) && !strings.HasPrefix(r.ID, "limits.") {
+				disabled[r.ID], found = true, true
+			}
+		}
+		if !found {
+			return nil, nil, fmt.Errorf("rules.disable: no rule %q can be switched off; correct the configuration, by the ids that `guardfs rules` lists", id)
+		}
+	}
+	return rules, disabled, nil
+}
+
+// A Rule is one reason to stop a command.
+type Rule struct {
+	ID       string          `json:"id"`
+	Decision policy.Decision `json:"decision"`
+	Code     policy.Code     `json:"code"`
+	Reason   string          `json:"reason"`
+	Instead  string          `json:"instead"`
+	Pack     string          `json:"pack"`
+	Disabled bool            `json:"disabled"`
+	// Stops and Passes are example commands.
+	Stops  []string `json:"stops"`
+	Passes []string `json:"passes"`
+}
+
+// Rules returns every rule, the built-in ones first.
+func (c *Checker) Rules() (rules []Rule) {
+	for _, r := range c.scene.Rules.All {
+		rules = append(rules, Rule{
+			ID: r.ID, Decision: policy.Decision(r.Decision), Code: policy.Code(r.Code), Reason: r.Reason, Instead: r.Instead, Pack: r.Pack,
+			Disabled: c.scene.Disabled[r.ID], Stops: append([]string{}, r.Stops...), Passes: append([]string{}, r.Passes...),
+		})
+	}
+	return rules
+}
+
+// Failures tries a rule's examples, and the commands that it suggests, from dir. It describes each that goes the wrong way.
+func (c *Checker) Failures(r Rule, dir string) (failures []string) {
+	for _, command := range r.Stops {
+		if v := c.Check(command, dir); v.Rule != r.ID {
+			failures = append(failures, fmt.Sprintf("%q should be stopped by it, and gets %s %s", command, v.Code, v.Rule))
+		}
+	}
+	passes := slices.Clone(r.Passes)
+	for i, piece := range strings.Split(r.Instead, "`") {
+		if i%2 == 1 {
+			passes = append(passes, piece)
+		}
+	}
+	for _, command := range passes {
+		if v := c.Check(command, dir); v.Decision.Stops() {
+			failures = append(failures, fmt.Sprintf("%q should pass, and is stopped by %s", command, v.Rule))
+		}
+	}
+	return failures
+}

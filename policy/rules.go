@@ -1,0 +1,63 @@
+package policy
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"guardfs/policy/internal/tomlfile"
+)
+
+// Packs are stored with every session, so they are bounded.
+const maxPacks, maxPackBytes = 32, 256 << 10
+
+// packs reads the files that a list names. A pack can only stop more commands, so it needs no trust.
+func packs(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
+	if len(value.Items) > maxPacks {
+		return nil, problemAt(value, "%s has more than %d files; merge them", key, maxPacks)
+	}
+	size := 0
+	for _, item := range value.Items {
+		if item.Kind != tomlfile.String || item.Text == "" {
+			return nil, problemAt(item, "%s must hold the names of files, each in quotes", key)
+		}
+		path := item.Text
+		if rest, ok := strings.CutPrefix(path, "~/"); ok {
+			path = filepath.Join(os.Getenv("HOME"), rest)
+		} else if !filepath.IsAbs(path) {
+			path = filepath.Join(dir, path)
+		}
+		file, err := tomlfile.Read(path)
+		if err != nil {
+			return nil, problemAt(item, "%s: %v", key, err)
+		}
+		if file == nil {
+			return nil, problemAt(item, "%s: there is no file %s; name it from the folder of this one", key, tomlfile.Quote(item.Text))
+		}
+		if size += len(file.Content); size > maxPackBytes {
+			return nil, problemAt(item, "%s: the packs hold more than 256 KiB; shorten them", key)
+		}
+		edits = append(edits, edit{key: key, value: item, loosens: func(*Policy) bool { return false }, apply: func(p *Policy) {
+			if !slices.ContainsFunc(p.Rules.Packs, func(pack Pack) bool { return pack.Path == path }) {
+				p.Rules.Packs = append(p.Rules.Packs, Pack{Path: path, Text: string(file.Content)})
+			}
+		}})
+	}
+	return edits, nil
+}
+
+func disabledRules(_, key string, value tomlfile.Value) (edits []edit, _ *problem) {
+	for _, item := range value.Items {
+		if id := strings.TrimSuffix(item.Text, "*"); item.Kind != tomlfile.String || id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+			return nil, problemAt(item, `%s must hold the ids of rules, like "git.lease-push" or "cloud.*"; `+"`guardfs rules` lists them", key)
+		}
+		isNew := func(p *Policy) bool { return !slices.Contains(p.Rules.Disable, item.Text) }
+		edits = append(edits, edit{key: key, value: item, loosens: isNew, apply: func(p *Policy) {
+			if isNew(p) {
+				p.Rules.Disable = append(p.Rules.Disable, item.Text)
+			}
+		}})
+	}
+	return edits, nil
+}
