@@ -131,14 +131,14 @@ func (j *Judge) isProtected(e effect.Effect) bool {
 	}
 	return j.Policy.Protects(relative) || slices.ContainsFunc(j.Policy.Protect, func(pattern string) bool {
 		literal := path.Join(j.Workspace, pattern)
-		return !place.IsPattern(pattern) && j.hits(e, literal) && j.Disk.Exists(literal)
+		return !place.IsPattern(pattern) && !mark.In(e.Path) && j.hits(e, literal) && j.Disk.Exists(literal)
 	})
 }
 
 func (j *Judge) inside(e effect.Effect) Finding {
 	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace)
 	switch {
-	case e.Fresh || e.Kind == effect.Append || e.Kind == effect.Overwrite && !e.Expected && j.Disk.IsAbsent(e.Path):
+	case e.Fresh || e.Kind == effect.Append || e.Kind == effect.Overwrite && (!e.Expected || e.Text != mark.Unknown) && j.Disk.IsAbsent(e.Path):
 		return Finding{}
 	case !j.Mounted && (staysInside || e.Kind == effect.Attributes && !e.Recursive):
 		return Finding{} // as easily reversed by hand

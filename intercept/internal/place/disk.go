@@ -90,6 +90,9 @@ func (d *Disk) Resolve(dir, name string, follow bool) string {
 			resolved, missing = resolved[:max(strings.LastIndexByte(resolved, '/'), 0)], max(missing-1, 0)
 			continue
 		}
+		if missing > 2 && !strings.Contains(rest, "..") {
+			return path.Join(resolved, part, rest) // nothing is left to look up
+		}
 		next := resolved + "/" + part
 		if missing > 0 && d.entries[next] == nil {
 			resolved, missing = next, missing+1

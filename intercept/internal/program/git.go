@@ -95,7 +95,7 @@ func (g gitCall) loss() (loss effect.Loss, loses bool) {
 	case "branch":
 		return effect.History, has("-D -M") || has("-f --force")
 	case "reflog":
-		return effect.History, first == "expire" || first == "delete"
+		return effect.History, (first == "expire" || first == "delete") && !has("-n --dry-run")
 	case "update-ref", "tag":
 		return effect.History, has("-d --delete")
 	case "gc":

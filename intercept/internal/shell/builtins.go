@@ -91,7 +91,7 @@ func (sh *interpreter) changeDir(operands []string, dir string) outcome {
 	}
 	sh.assign("OLDPWD", dir)
 	target = sh.disk.Resolve(dir, target, true)
-	if len(target) > 4096 || mark.StartsOpaque(target) {
+	if len(target) > maxDirLength || mark.StartsOpaque(target) {
 		target = mark.Unknown
 	}
 	if target == "/"+mark.NoTemp {

@@ -9,8 +9,8 @@ import (
 	"guardfs/intercept/internal/mark"
 )
 
-// maxDirs is how many possible working folders are told apart.
-const maxDirs = 8
+// So many possible working folders are told apart, of up to this length. Beyond that, it is unknown.
+const maxDirs, maxDirLength = 8, 1024
 
 // An outcome holds the folders that the shell may be in after a command has succeeded, or failed.
 type outcome struct{ ok, failed []string }
@@ -263,10 +263,11 @@ func (sh *interpreter) forLoop(loop *syntax.ForClause, dirs []string) outcome {
 	} else {
 		items = sh.parameter("@", dirs[0])
 	}
-	for i, item := range distinct(slices.Clone(items)) {
-		exhausted := i > 0 && !sh.canAfford()
+	items = distinct(slices.Clone(items))
+	for i, item := range items {
+		exhausted := i < len(items)-1 && !sh.canAfford()
 		if exhausted {
-			item = mark.From(items...)
+			item = mark.From(items[i:]...)
 		}
 		sh.assign(name, item)
 		if dirs = sh.turn(loop.Do, dirs); exhausted {
