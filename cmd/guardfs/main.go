@@ -71,6 +71,7 @@ func newApp(out *bufio.Writer) *cli.App {
 			runVerb(), mountVerb(), unmountVerb(), statusVerb(),
 			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(),
 			checkVerb(), rulesVerb(), evalVerb(),
+			installVerb(), uninstallVerb(), shellInitVerb(),
 			gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
 		},
 		Writer:         out,
