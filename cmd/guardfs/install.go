@@ -1,7 +1,141 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
 
-func installVerb() *cli.Command { return &cli.Command{Name: "install", Hidden: true} }
+	"github.com/urfave/cli/v2"
 
-func uninstallVerb() *cli.Command { return &cli.Command{Name: "uninstall", Hidden: true} }
+	"guardfs/fusefs"
+	"guardfs/intercept/install"
+)
+
+func installVerb() *cli.Command {
+	return &cli.Command{
+		Name: "install", Usage: "add the guardfs hook and skill to an agent's settings", ArgsUsage: "AGENT",
+		Description: "AGENT is one of " + strings.Join(install.Agents, ", ") + ".\n\nExample: guardfs install claude",
+		Flags:       []cli.Flag{userFlag(), jsonFlag()},
+		Action:      placed(1, installAgent),
+	}
+}
+
+func userFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "user", Usage: "act on your own settings, which hold in every project"}
+}
+
+func installAgent(in *invocation) error {
+	target, err := in.installTarget()
+	if err != nil {
+		return err
+	}
+	binary, err := lastingPath()
+	if err != nil {
+		return err
+	}
+	report, err := install.Install(target, binary)
+	if err != nil {
+		return err
+	}
+	steps := append(report.Steps, fmt.Sprintf("restart %s, and start it behind the mount: guardfs run -- %[1]s", target.Agent))
+	return in.printInstallation("installed", target, report, steps, in.installNotes(target, report, binary))
+}
+
+// installTarget also finds the workspace, which only an install in a project needs.
+func (in *invocation) installTarget() (install.Target, error) {
+	target := install.Target{Agent: in.Args().First(), Getenv: os.Getenv}
+	if !slices.Contains(install.Agents, target.Agent) {
+		problem := quote(target.Agent) + " is not an agent that guardfs knows"
+		if !in.Args().Present() {
+			problem = "name an agent"
+		}
+		return target, fmt.Errorf("%s: choose from %s", problem, strings.Join(install.Agents, ", "))
+	}
+	var err error
+	if in.workspace, err = fusefs.Find(in.dir); in.Bool("user") || install.UserOnly(target.Agent) {
+		return target, nil
+	}
+	if err != nil {
+		return target, fmt.Errorf("%s is not a project; go to one, or mean all of them: guardfs %s %s --user", quote(in.dir), in.Command.Name, target.Agent)
+	}
+	target.Workspace = in.workspace
+	return target, nil
+}
+
+// lastingPath returns the path of this program. It prefers the one on PATH, which may be a symlink
+// that a package manager keeps pointing at the current release.
+func lastingPath() (string, error) {
+	running, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("cannot tell where this program is: %w", err)
+	}
+	if onPath, err := exec.LookPath("guardfs"); err == nil && filepath.IsAbs(onPath) {
+		a, errA := os.Stat(onPath)
+		b, errB := os.Stat(running)
+		if errA == nil && errB == nil && os.SameFile(a, b) {
+			return onPath, nil
+		}
+	}
+	return running, nil
+}
+
+func (in *invocation) installNotes(target install.Target, report install.Report, binary string) []string {
+	var notes []string
+	if report.Experimental {
+		notes = append(notes, "support for "+target.Agent+" is experimental: it has not been run with the real client")
+	}
+	if target.Workspace != "" {
+		notes = append(notes, "the project's file holds this machine's path to guardfs: keep it out of commits, or use --user")
+	}
+	if len(install.Registered(target.Agent, in.workspace, os.Getenv)) > 1 {
+		notes = append(notes, "the hook is in both the project's settings and your own, and may fire twice: one is enough")
+	}
+	return append(notes, fmt.Sprintf("before you move or remove %s, run `%s`: an agent may refuse every call while its hook is missing",
+		quote(binary), in.uninstallCommand(target)))
+}
+
+type installedFileJSON struct {
+	pathJSON
+	Action install.Action `json:"action"`
+}
+
+var actionRemarks = map[install.Action]string{
+	install.Kept:   "  (edited, or not from guardfs)",
+	install.Shared: "  (stays for another installed agent)",
+}
+
+func (in *invocation) printInstallation(done string, target install.Target, report install.Report, steps, notes []string) error {
+	scope, where := "user", "for all your projects"
+	if target.Workspace != "" {
+		scope, where = "project", "in "+quote(target.Workspace)
+	}
+	if in.wantsJSON() {
+		return in.printJSON(struct {
+			Agent string              `json:"agent"`
+			Scope string              `json:"scope"`
+			Files []installedFileJSON `json:"files"`
+			Steps []string            `json:"steps"`
+			Notes []string            `json:"notes"`
+		}{target.Agent, scope, convert(report.Files, func(file install.File) installedFileJSON {
+			return installedFileJSON{pathToJSON(file.Path), file.Action}
+		}), append([]string{}, steps...), append([]string{}, notes...)})
+	}
+	fmt.Fprintf(in.out, "%s: %s %s\n", target.Agent, done, where)
+	for _, file := range report.Files {
+		name := quote(file.Path)
+		if path, inside := in.inWorkspace(file.Path); inside && target.Workspace != "" {
+			name = in.show(path)
+		}
+		fmt.Fprintf(in.out, "  %-9s  %s%s\n", file.Action, name, actionRemarks[file.Action])
+	}
+	for _, step := range steps {
+		fmt.Fprintf(in.out, "to do: %s\n", printable(step))
+	}
+	for _, note := range notes {
+		fmt.Fprintf(in.out, "note: %s\n", printable(note))
+	}
+	return nil
+}

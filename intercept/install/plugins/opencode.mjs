@@ -1,0 +1,52 @@
+import { contextFor, objectionTo, standingContext } from "./hook.mjs";
+
+const TOOLS = new Set(["bash", "write", "edit", "apply_patch"]);
+
+/** @typedef {{tool: string, sessionID: string, callID: string}} ToolCall */
+
+/** @param {{directory: string}} project */
+export async function Guardfs({ directory }) {
+  /**
+   * @param {ToolCall} call
+   * @param {unknown} args
+   */
+  const describe = (call, args) => ({
+    session_id: call.sessionID,
+    tool_use_id: call.callID,
+    cwd: directory,
+    tool_name: call.tool,
+    tool_input: args,
+  });
+
+  return {
+    /**
+     * OpenCode cannot ask, so any objection denies.
+     * @param {ToolCall} call
+     * @param {{args: unknown}} pending
+     */
+    async "tool.execute.before"(call, pending) {
+      if (!TOOLS.has(call.tool)) return;
+      const objection = await objectionTo("opencode", describe(call, pending.args));
+      if (objection) throw new Error(objection.reason);
+    },
+
+    /**
+     * @param {ToolCall & {args: unknown}} call
+     * @param {{output?: string} | undefined} result
+     */
+    async "tool.execute.after"(call, result) {
+      if (!TOOLS.has(call.tool)) return;
+      const context = await contextFor("opencode", "PostToolUse", describe(call, call.args));
+      if (context && result) result.output = result.output ? `${result.output}\n\n${context}` : context;
+    },
+
+    /**
+     * @param {{sessionID?: string} | undefined} request
+     * @param {{system: string[]}} prompt
+     */
+    async "experimental.chat.system.transform"(request, prompt) {
+      const context = await standingContext("opencode", { session_id: request?.sessionID ?? "", cwd: directory });
+      if (context) prompt.system.push(context);
+    },
+  };
+}

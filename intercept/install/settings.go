@@ -1,0 +1,253 @@
+package install
+
+import (
+	"fmt"
+	"slices"
+
+	"mvdan.cc/sh/v3/shell"
+	"mvdan.cc/sh/v3/syntax"
+
+	"guardfs/intercept/install/internal/fileset"
+	"guardfs/intercept/install/internal/jsonedit"
+)
+
+// settings registers command hooks in a JSON file, as {"hooks": {EVENT: [ENTRY...]}}.
+type settings struct {
+	// grouped means that an entry is a group of handlers under one matcher, and not itself a handler.
+	grouped bool
+	// versioned means that the file says "version": 1.
+	versioned bool
+	// matcher is the same before and after a tool, so that each call that opens a step also closes it.
+	matcher string
+	events  []event
+	handler func(command string, when phase) handler
+	off     *offSwitch
+}
+
+type event struct {
+	name string
+	when phase
+}
+
+type phase string
+
+const (
+	pre   phase = "pre"
+	post  phase = "post"
+	start phase = "start"
+)
+
+type handler struct {
+	Type       string `json:"type,omitempty"`
+	Name       string `json:"name,omitempty"`
+	Command    string `json:"command,omitempty"`
+	Bash       string `json:"bash,omitempty"`
+	Matcher    string `json:"matcher,omitempty"`
+	Timeout    int    `json:"timeout,omitempty"`
+	TimeoutSec int    `json:"timeoutSec,omitempty"`
+	OnFailure  string `json:"onFailure,omitempty"`
+}
+
+type group struct {
+	Matcher string    `json:"matcher,omitempty"`
+	Hooks   []handler `json:"hooks"`
+}
+
+// An offSwitch is a setting that, with this value, silences every hook.
+type offSwitch struct {
+	path  jsonedit.Path
+	value string
+}
+
+func (s settings) add(j *job, binary string) error {
+	file, doc, err := s.open(j)
+	if err != nil {
+		return err
+	}
+	program, err := syntax.Quote(binary, syntax.LangPOSIX)
+	if err != nil {
+		return err
+	}
+	hadHooks := doc.Has(jsonedit.Path{"hooks"})
+	for _, e := range s.events {
+		s.register(doc, j.Agent, e, s.handler(program+" hook "+j.Agent, e.when))
+	}
+	// The version goes after the hooks, which is how remove knows that it was not there before.
+	if version := (jsonedit.Path{"version"}); s.versioned && !hadHooks && !doc.Has(version) {
+		doc.Set(version, 1)
+	}
+	// A leftover, such as an entry for an event that guardfs no longer uses, would call the old path.
+	for _, name := range doc.Names(jsonedit.Path{"hooks"}) {
+		if !slices.ContainsFunc(s.events, func(e event) bool { return e.name == name }) {
+			s.drop(doc, s.find(doc, j.Agent, name))
+		}
+	}
+	if s.off != nil && doc.Text(s.off.path) == s.off.value {
+		j.report.Steps = append(j.report.Steps,
+			fmt.Sprintf("remove %q: %s from %s: it turns all hooks off", s.off.path[len(s.off.path)-1], s.off.value, file.Path))
+	}
+	text, err := doc.Result()
+	if err != nil {
+		return refusal(file, err)
+	}
+	j.write(file, text)
+	return nil
+}
+
+// register leaves exactly one handler of guardfs under an event. It rewrites an earlier one where it
+// stands, because Codex ties its trust in each hook to that hook's position.
+func (s settings) register(doc *jsonedit.Document, agent string, e event, h handler) {
+	matcher := s.matcher
+	if e.when == start {
+		matcher = ""
+	}
+	var entry any = group{matcher, []handler{h}}
+	if !s.grouped {
+		h.Matcher = matcher
+		entry = h
+	}
+	found := s.find(doc, agent, e.name)
+	for i, path := range found {
+		switch entryPath := path[:3]; {
+		case !s.grouped || doc.Text(entryPath.To("matcher")) == matcher:
+			doc.Set(path, h)
+		case doc.Len(entryPath.To("hooks")) == 1:
+			doc.Set(entryPath, entry)
+		default:
+			continue // the group's matcher also belongs to someone else's hook
+		}
+		s.drop(doc, slices.Delete(found, i, i+1))
+		return
+	}
+	doc.Append(jsonedit.Path{"hooks", e.name}, entry)
+	s.drop(doc, found)
+}
+
+func (s settings) remove(j *job) error {
+	file, doc, err := s.open(j)
+	if err != nil {
+		return err
+	}
+	found := s.findAll(doc, j.Agent)
+	if len(found) == 0 {
+		return nil
+	}
+	names := doc.Names(nil)
+	addedVersion := s.versioned && slices.Equal(names[max(len(names)-2, 0):], []string{"hooks", "version"})
+	// Hooks that were there before may precede the version too, so try on a copy whether all of them go.
+	if trial := *doc; addedVersion {
+		if s.drop(&trial, found); !trial.Has(jsonedit.Path{"hooks"}) {
+			doc.Remove(jsonedit.Path{"version"})
+		}
+	}
+	s.drop(doc, found)
+	text, err := doc.Result()
+	switch {
+	case err != nil:
+		return refusal(file, err)
+	case doc.Spent() && !file.Linked:
+		j.delete(file, j.hookFile)
+	default:
+		j.write(file, text)
+	}
+	return nil
+}
+
+func (s settings) present(j *job) bool {
+	_, doc, err := s.open(j)
+	return err == nil && len(s.findAll(doc, j.Agent)) > 0
+}
+
+// drop removes handlers, last first so that the paths of the others hold.
+func (s settings) drop(doc *jsonedit.Document, handlers []jsonedit.Path) {
+	for _, path := range slices.Backward(handlers) {
+		if s.grouped && doc.Len(path[:4]) == 1 {
+			path = path[:3]
+		}
+		doc.Remove(path)
+	}
+}
+
+func (s settings) open(j *job) (*fileset.File, *jsonedit.Document, error) {
+	file, err := j.hookFile.read()
+	if err != nil {
+		return nil, nil, err
+	}
+	doc, err := jsonedit.Parse(file.Content)
+	if err == nil {
+		err = s.checkShape(doc)
+	}
+	if err != nil {
+		return nil, nil, refusal(file, err)
+	}
+	return file, doc, nil
+}
+
+// checkShape looks only at what guardfs edits. Gemini, for one, keeps other settings under "hooks".
+func (s settings) checkShape(doc *jsonedit.Document) error {
+	if err := doc.Expect(jsonedit.Path{"hooks"}, jsonedit.Object); err != nil {
+		return err
+	}
+	for _, e := range s.events {
+		entries := jsonedit.Path{"hooks", e.name}
+		if err := doc.Expect(entries, jsonedit.Array); err != nil {
+			return err
+		}
+		for i := range doc.Len(entries) {
+			err := doc.Expect(entries.To(i), jsonedit.Object)
+			if err == nil && s.grouped {
+				err = doc.Expect(entries.To(i, "hooks"), jsonedit.Array)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s settings) findAll(doc *jsonedit.Document, agent string) []jsonedit.Path {
+	var found []jsonedit.Path
+	for _, name := range doc.Names(jsonedit.Path{"hooks"}) {
+		found = append(found, s.find(doc, agent, name)...)
+	}
+	return found
+}
+
+// find returns the handlers of guardfs under an event.
+func (s settings) find(doc *jsonedit.Document, agent, event string) []jsonedit.Path {
+	var handlers []jsonedit.Path
+	entries := jsonedit.Path{"hooks", event}
+	for i := range doc.Len(entries) {
+		if !s.grouped {
+			handlers = append(handlers, entries.To(i))
+			continue
+		}
+		for k := range doc.Len(entries.To(i, "hooks")) {
+			handlers = append(handlers, entries.To(i, "hooks", k))
+		}
+	}
+	return slices.DeleteFunc(handlers, func(path jsonedit.Path) bool { return !callsGuardfs(doc, path, agent) })
+}
+
+// callsGuardfs reports whether a handler is the hook and nothing more. A pipeline or a wrapper
+// around it is the person's own work.
+func callsGuardfs(doc *jsonedit.Document, handler jsonedit.Path, agent string) bool {
+	command := doc.Text(handler.To("command")) + doc.Text(handler.To("bash"))
+	words, err := shell.Fields(command, func(string) string { return "" })
+	if args := handler.To("args"); doc.Len(args) > 0 {
+		words, err = []string{command}, nil
+		for i := range doc.Len(args) {
+			words = append(words, doc.Text(args.To(i)))
+		}
+	}
+	if err != nil || len(words) < 3 || !isGuardfs(words[0]) {
+		return false
+	}
+	return words[1] == "hook" && words[2] == agent &&
+		(len(words) == 3 || len(words) == 4 && slices.Contains([]phase{pre, post, start}, phase(words[3])))
+}
+
+func refusal(file *fileset.File, cause error) error {
+	return fmt.Errorf("%s: %w; nothing was changed, so correct the file and try again", file.Path, cause)
+}

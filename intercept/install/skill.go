@@ -1,0 +1,89 @@
+package install
+
+import (
+	"embed"
+	"path/filepath"
+	"slices"
+)
+
+//go:embed skill plugins/*.mjs
+var assets embed.FS
+
+func asset(name string) string {
+	content, err := assets.ReadFile(name)
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	return string(content)
+}
+
+func (a agent) skillFiles() []string { return append([]string{"SKILL.md"}, a.skillExtras...) }
+
+func (j *job) skillFolder() (location, error) {
+	skills, err := j.locate(j.agent.skills)
+	return skills.join("guardfs"), err
+}
+
+func (j *job) addSkill() error {
+	folder, err := j.skillFolder()
+	if err != nil {
+		return err
+	}
+	for _, name := range j.agent.skillFiles() {
+		file, err := folder.join(name).read()
+		if err != nil {
+			return err
+		}
+		if !file.Exists || unedited(name, file.Content) {
+			j.write(file, stamp(name, asset("skill/"+name)))
+			continue
+		}
+		if j.note(file, Kept); !stamped(file.Content) {
+			break // someone else's skill of the same name gets no files of ours
+		}
+	}
+	return nil
+}
+
+func (j *job) removeSkill() error {
+	folder, err := j.skillFolder()
+	if err != nil {
+		return err
+	}
+	hadHook := len(j.report.Files) > 0
+	for _, name := range j.agent.skillFiles() {
+		file, err := folder.join(name).read()
+		if err != nil {
+			return err
+		}
+		stays := Kept
+		switch {
+		case !file.Exists:
+			continue
+		case j.othersRead(folder, name):
+			stays = Shared
+		case unedited(name, file.Content):
+			j.delete(file, folder)
+			continue
+		}
+		if hadHook {
+			j.note(file, stays)
+		}
+	}
+	return nil
+}
+
+// othersRead reports whether another agent that is installed in this scope reads a file of the skill.
+// It compares real paths, because .claude/skills is often a symlink to .agents/skills.
+func (j *job) othersRead(folder location, name string) bool {
+	real, _ := filepath.EvalSymlinks(folder.join(name).path())
+	return slices.ContainsFunc(Agents, func(agent string) bool {
+		other, err := newJob(Target{agent, j.Workspace, j.Getenv})
+		if err != nil || agent == j.Agent || !slices.Contains(other.agent.skillFiles(), name) || !other.agent.hook.present(other) {
+			return false
+		}
+		theirs, err := other.skillFolder()
+		theirReal, _ := filepath.EvalSymlinks(theirs.join(name).path())
+		return err == nil && theirReal == real
+	})
+}
