@@ -116,6 +116,7 @@ func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
 	d.serveRecovery()
 	d.serveUpkeep()
 	d.serveSessions()
+	d.serveHooks()
 	server, err := fuse.NewServer(d.fs, d.workspace, &fuse.MountOptions{
 		Name: "guardfs", FsName: "guardfs",
 		Options:           append(inheritedFlags(d.store.Root()), "default_permissions"),

@@ -16,6 +16,7 @@ var ErrGuarded = errors.New("this is for the person to do, and is refused inside
 
 var sentinels = control.Sentinels{
 	"not found": journal.ErrNotFound, "damaged": journal.ErrDamaged, "guarded": ErrGuarded, "no space": unix.ENOSPC,
+	"protected": journal.ErrProtected,
 }
 
 // Status describes a mount.
@@ -30,6 +31,8 @@ type Status struct {
 	Sessions []LiveSession
 	// Session is the asking process's `guardfs run`, if it has one.
 	Session string
+	// Host is the pid of the agent or shell that started the asking process.
+	Host int
 	// Policy is the one that holds for the asking process.
 	Policy *policy.Policy
 }
@@ -55,6 +58,14 @@ type (
 	finishRequest struct {
 		Step      journal.StepID
 		TakenBack []journal.StepID
+	}
+	announcement struct {
+		Call  journal.Call
+		Paths []string
+	}
+	conclusion struct {
+		Call  string
+		Ended bool
 	}
 	joinRequest struct {
 		Args   []string
@@ -88,6 +99,18 @@ const (
 	callUnlock  control.Method[none, none]                     = "unlock recovery"
 	callBegin   control.Method[journal.Intent, journal.StepID] = "begin"
 	callFinish  control.Method[finishRequest, none]            = "finish"
+
+	callGreet       control.Method[journal.Greeting, journal.Session]         = "greet"
+	callFired       control.Method[none, map[string]disk.Time]                = "fired"
+	callForgetFired control.Method[string, none]                              = "forget fired"
+	callRecord      control.Method[journal.Ruling, uint64]                    = "record"
+	callRuling      control.Method[uint64, journal.Ruling]                    = "ruling"
+	callGrant       control.Method[uint64, none]                              = "grant"
+	callTakeGrant   control.Method[string, uint64]                            = "take grant"
+	callSurvey      control.Method[journal.SurveyRequest, []journal.Surveyed] = "survey"
+	callHold        control.Method[journal.HoldRequest, journal.StepID]       = "hold"
+	callAnnounce    control.Method[announcement, none]                        = "announce"
+	callConclude    control.Method[conclusion, []journal.StepID]              = "conclude"
 
 	callExpire control.Method[journal.ExpireRequest, journal.Reclaimed] = "expire"
 	callPurge  control.Method[journal.PurgeRequest, journal.Reclaimed]  = "purge"

@@ -97,8 +97,9 @@ func (d *daemon) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, e
 func (d *daemon) serveSessions() {
 	serve(d, callStatus, func(who *caller.Process, _ none) (Status, error) {
 		d.callers.Looked(who)
+		_ = d.store.SettleHolds() // they stay as they are
 		status := Status{
-			PID: os.Getpid(), Since: d.callers.Mount().Start, Policy: who.Session.Policy,
+			PID: os.Getpid(), Since: d.callers.Mount().Start, Policy: who.Session.Policy, Host: who.Host.PID,
 			Temporary: d.temporary.Load(), AllowOther: d.options.AllowOther, Watching: d.fs.Watching(),
 		}
 		if d.callers.Guarded(who) {

@@ -169,7 +169,7 @@ func (a *audit) change(change *Change, kind Kind, present bool) error {
 	if err != nil {
 		return err
 	}
-	if a.crashed && change.Seq >= a.mark.UnsettledSeq && a.keptInVain(change, version) {
+	if a.crashed && change.Seq >= a.mark.UnsettledSeq && !change.Held && a.keptInVain(change, version) {
 		return errors.Join(a.versions.Remove(change.version()), a.write(change.erasures()...))
 	}
 	if change.Content == Kept && version.Type() == change.Before.Type() && version.Size == change.Before.Size {

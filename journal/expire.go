@@ -96,7 +96,7 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	return result, errors.Join(s.expire(due), s.forget(forgotten))
+	return result, errors.Join(s.expire(due), s.forget(forgotten), s.forgetCalls(request.MaxAge))
 }
 
 func (r *Reclaimed) count(step Step) {

@@ -23,7 +23,7 @@ type Journal interface {
 	// FindAlike walks the workspace for files with the mode, size and time of
 	// any of these, until it has met each under as many names as it has Links.
 	FindAlike([]disk.Stat) ([]Found, error)
-	// Session returns the session with this id, or the newest for "last".
+	// Session returns the session with this id, which may be an agent's own, or the newest for "last".
 	Session(id string) (Session, error)
 	// Summarize stores a step's summary, unless the step has moved past this revision.
 	Summarize(step StepID, revision uint64, summary Summary) error
@@ -42,6 +42,27 @@ type Journal interface {
 	Begin(Intent) (StepID, Editor, error)
 	// Finish ends that step, and marks the given steps as taken back by it.
 	Finish(step StepID, takenBack []StepID) error
+
+	// Greet notes that a hook has fired, and returns its conversation's session. With no policy
+	// in the greeting, a conversation that has none is [ErrNotFound].
+	Greet(Greeting) (Session, error)
+	// Fired says when each agent's hook last fired, and ForgetFired starts one's record afresh.
+	Fired() (map[string]disk.Time, error)
+	ForgetFired(agent string) error
+	// Record stores a ruling, and returns its number.
+	Record(Ruling) (uint64, error)
+	Ruling(id uint64) (Ruling, error)
+	// Grant lets the call that a ruling refused pass once, within [GrantLife].
+	Grant(id uint64) error
+	// TakeGrant uses up the grant for a digest. It returns the ruling's number, or 0 if there is none.
+	TakeGrant(digest string) (uint64, error)
+
+	// Survey lists what targets hold, each folder after its entries.
+	Survey(SurveyRequest) ([]Surveyed, error)
+	// Hold keeps all of some targets, or fails. It returns their step, or 0 if none exists.
+	Hold(HoldRequest) (StepID, error)
+	// Conclude returns the steps of the call with this key. If it has ended, what was held in vain is dropped.
+	Conclude(call string, ended bool) ([]StepID, error)
 
 	// Expire destroys the steps that are past the retention limits.
 	Expire(ExpireRequest) (Reclaimed, error)
@@ -172,7 +193,7 @@ func pages[T any](size int, start uint64, number func(T) uint64, fetch func(befo
 
 func (c *Change) loss() Loss {
 	switch {
-	case c.Before == nil || c.Scratch() || c.Op == OpExchange || policy.IsGitLock(c.Path):
+	case c.Before == nil || c.Scratch() || c.Op == OpExchange || c.Op >= OpRebuild || policy.IsGitLock(c.Path):
 		return NoLoss
 	case c.Op == OpSetAttrs:
 		return AttrsLoss

@@ -24,6 +24,12 @@ const (
 	loanTag       = 'l' // -> loan
 	markTag       = 'm' // -> mark
 
+	rulingTag       = 'v' // number -> Ruling
+	grantTag        = 'g' // a ruling's digest -> its number
+	holdTag         = 'h' // step -> openHold
+	conversationTag = 'a' // an agent's id for it -> conversation
+	firedTag        = 'f' // agent -> when its hook last fired
+
 	outcomeSuffix = 'o'
 	changeKeySize = 17
 )

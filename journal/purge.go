@@ -62,7 +62,7 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	if err := errors.Join(err, s.expire(due)); err != nil {
 		return result, err
 	}
-	return result, s.purgeCommands(all, sessions)
+	return result, s.purgeCommands(all, sessions, func(string) bool { return true })
 }
 
 func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed) error {
@@ -115,7 +115,14 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 	if result.Commands = len(writers); request.DryRun || result.Versions+result.Commands == 0 {
 		return nil
 	}
-	return s.purgeCommands(writers, nil)
+	return s.purgeCommands(writers, nil, func(command string) bool {
+		// A command that only made the file has no step where there is no mount.
+		return slices.ContainsFunc(writers, func(step Step) bool { return step.Command == command }) ||
+			slices.ContainsFunc(request.Paths, func(path string) bool {
+				_, name := disk.Split(path)
+				return strings.Contains(command, name)
+			})
+	})
 }
 
 func (c *Change) writesContent() bool {
@@ -127,7 +134,10 @@ const purgedCommand = "(command line purged)"
 // purgeCommands blanks the command lines that wrote purged files, since `echo
 // SECRET > file` holds a version too, and leaves no trace of the old records.
 // Their sessions' commands go too, for they may have handed the secret down.
-func (s *Store) purgeCommands(writers []Step, sessions []string) error {
+func (s *Store) purgeCommands(writers []Step, sessions []string, rulings func(command string) bool) error {
+	if err := s.purgeRulings(rulings); err != nil {
+		return err
+	}
 	for _, step := range writers {
 		if err := s.Relabel(step.ID, purgedCommand); err != nil && !errors.Is(err, ErrNotFound) {
 			return err

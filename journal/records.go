@@ -27,6 +27,7 @@ const (
 	OpRebuild   Op = 9  // something was added to the regenerable tree at Path
 	OpDiscard   Op = 10 // something was deleted or overwritten in the regenerable tree at Path
 	OpRefuse    Op = 11 // nothing happened, for the reason in Code
+	OpHold      Op = 12 // Before is what Path had ahead of a command that no mount watches
 )
 
 // Keeping says what became of the content that a change replaced.
@@ -63,6 +64,8 @@ type Change struct {
 	Nameless bool `cbor:"14,keyasint,omitempty"`
 	// SetsXattrs means that the change is to extended attributes, of which After says nothing.
 	SetsXattrs bool `cbor:"15,keyasint,omitempty"`
+	// Held means that the change began as an OpHold. The next number is kept for a file that takes its place.
+	Held bool `cbor:"16,keyasint,omitempty"`
 }
 
 // An Outcome is how a change left a file. Undo compares it with the file today.
@@ -74,7 +77,7 @@ type Outcome struct {
 
 // Replaces reports whether the change took away what was at Path, or its bytes.
 func (c *Change) Replaces() bool {
-	return c.Before != nil && c.Op != OpSetAttrs && c.Op != OpExchange
+	return c.Before != nil && c.Op != OpSetAttrs && c.Op != OpExchange && c.Op < OpRebuild
 }
 
 // Scratch reports whether what the change replaced was too short-lived to keep.
@@ -82,7 +85,7 @@ func (c *Change) Scratch() bool { return c.Code == policy.AllowScratch }
 
 func (c *Change) version() quarantine.Key {
 	cause := quarantine.Overwritten
-	if c.Op == OpDelete {
+	if c.Op == OpDelete && !c.Held {
 		cause = quarantine.Deleted
 	}
 	return quarantine.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
@@ -143,6 +146,10 @@ type Step struct {
 	Interrupted *disk.Time `cbor:"14,keyasint,omitempty"`
 	Expiry      *Expiry    `cbor:"15,keyasint,omitempty"`
 
+	// Agent names the hook that announced the step, and Conversation is that agent's id for its session.
+	Agent        string `cbor:"16,keyasint,omitempty"`
+	Conversation string `cbor:"17,keyasint,omitempty"`
+
 	// These two follow from other steps. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`
 	Undone bool  `cbor:"31,keyasint,omitempty"`
@@ -168,6 +175,7 @@ const (
 	Discarded   Effect = "discarded" // from a regenerable tree
 	Temporary   Effect = "temporary" // made and deleted again, and kept all the same
 	Refused     Effect = "refused"
+	Held        Effect = "held" // copied ahead of a command, and unchanged so far
 )
 
 // A Summary is a step's net changes in brief, stored so that listing steps
@@ -186,7 +194,7 @@ type Tally struct {
 	More    int      `cbor:"5,keyasint,omitempty"`
 }
 
-// A Session is one `guardfs run`, or what happened under a mount outside any.
+// A Session is one `guardfs run`, one conversation of an agent, or what happened under a mount outside either.
 type Session struct {
 	ID      string    `cbor:"1,keyasint"`
 	Command string    `cbor:"2,keyasint"`
@@ -196,6 +204,9 @@ type Session struct {
 	// Policy is the effective policy as JSON, frozen when the session began.
 	Policy []byte `cbor:"5,keyasint"`
 }
+
+// Holds reports whether a step belongs to the session, which may go by an agent's own id.
+func (s Session) Holds(step Step) bool { return step.Session == s.ID || step.Conversation == s.ID }
 
 // A Checkpoint names the moment before NextStep.
 type Checkpoint struct {

@@ -38,7 +38,7 @@ func (s *Store) recoverSteps(steps []StepID) error {
 			return err
 		}
 		err := s.eachChange(id, func(change *Change) error {
-			s.nextSeq = max(s.nextSeq, change.Seq+1)
+			s.nextSeq = max(s.nextSeq, change.nextSeq())
 			if change.Seq < s.mark.UnsettledSeq || s.rebuilt { // adopted versions are in no doubt
 				return kv.ErrStop
 			}
@@ -90,7 +90,7 @@ func (s *Store) dropPhantoms(changes []*Change) error {
 		return false
 	}
 	for _, change := range changes {
-		if change.Op == OpSetAttrs || change.Op >= OpRebuild {
+		if change.Op == OpSetAttrs || change.Op >= OpRebuild || change.Held {
 			continue
 		}
 		if !overtaken(change.Path) && !overtaken(change.From) && s.neverHappened(change) {

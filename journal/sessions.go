@@ -37,6 +37,9 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 
 // Session implements [Journal].
 func (s *Store) Session(id string) (Session, error) {
+	if known, err := get[conversation](s.db, conversationKey(id)); err == nil && id != "" && id != "last" && !s.has(sessionKey(id)) {
+		return Session{ID: id, FirstStep: known.FirstStep}, nil
+	}
 	if id != "last" {
 		return get[Session](s.db, sessionKey(id))
 	}

@@ -14,6 +14,7 @@ import (
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
 	"guardfs/journal/internal/space"
+	"guardfs/policy"
 )
 
 var (
@@ -31,12 +32,16 @@ type Store struct {
 	versions        *quarantine.Quarantine
 	space           *space.Budget
 	rebuilt         bool
+	trees           *policy.Trees
+	realRoot        *os.Root
 
 	// loans is held for writing while a file has a mode that is not its own.
 	loans  sync.RWMutex
 	shifts map[disk.ID]ctimeShift
 	// upkeep lets one expiry, purge or check run at a time.
 	upkeep sync.Mutex
+	// greeting orders the updates of conversations, rulings and grants. It comes before mu.
+	greeting sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.
 	syncing, flushing sync.Mutex
 
@@ -129,6 +134,7 @@ func (s *Store) open(workspace int, options Options) (err error) {
 	}
 	if err == nil {
 		s.space.Refill(false)
+		_ = s.SettleHolds() // they stay as they are, and a full disk must not shut a person out
 	}
 	return err
 }
@@ -250,6 +256,9 @@ func (s *Store) closeJournal() error {
 }
 
 func (s *Store) release() {
+	if s.realRoot != nil {
+		s.realRoot.Close()
+	}
 	if s.versions != nil {
 		s.versions.Close()
 	}

@@ -95,9 +95,16 @@ func (s *Store) admit(change *Change) (Kind, error) {
 	if change.Code == "" {
 		change.Code = policy.AllowRecoverable
 	}
-	s.nextSeq++
+	s.nextSeq = change.nextSeq()
 	s.inFlight[change.Seq] = change.Step
 	return step.Kind, nil
+}
+
+func (c *Change) nextSeq() uint64 {
+	if c.Held {
+		return c.Seq + 2
+	}
+	return c.Seq + 1
 }
 
 // retract takes back a change that did not happen. If it cannot, the change

@@ -107,7 +107,7 @@ func Listed(step journal.Step, summary journal.Summary) bool {
 // Reversible reports whether a summary has anything in it for an undo to answer for.
 func Reversible(summary journal.Summary) bool {
 	for effect := range summary.Tallies {
-		if effect != journal.Temporary && effect != journal.Refused {
+		if effect != journal.Temporary && effect != journal.Refused && effect != journal.Held {
 			return true
 		}
 	}

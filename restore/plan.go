@@ -36,7 +36,7 @@ type Options struct {
 }
 
 // ErrProtected means that a recovery would change a path that the policy protects.
-var ErrProtected = errors.New("the policy protects it")
+var ErrProtected = journal.ErrProtected
 
 // A Plan is a recovery that has changed nothing yet.
 type Plan struct {

@@ -70,7 +70,7 @@ func planLosses(j journal.Journal, losses []loss, request Request, options Optio
 
 // lossTree builds the tree in which the losses are back and nothing else differs.
 func lossTree(losses []loss, request Request) *rewind.Tree {
-	slices.SortStableFunc(losses, func(a, b loss) int { return rewind.ComparePaths(a.path, b.path) })
+	slices.SortStableFunc(losses, func(a, b loss) int { return disk.ComparePaths(a.path, b.path) })
 	losses = slices.CompactFunc(slices.Clone(losses), func(a, b loss) bool { return a.path == b.path })
 	inPlace := request.Into == "" && request.Outside == nil
 	tree, fresh := rewind.New(), map[*rewind.File]*rewind.File{}

@@ -106,7 +106,7 @@ func FindSession(j journal.Journal, id string) (journal.Session, error) {
 // SessionSteps returns a session's steps, newest first.
 func SessionSteps(j journal.Journal, session journal.Session) ([]journal.Step, error) {
 	steps, err := stepsFrom(j, session.FirstStep)
-	return slices.DeleteFunc(steps, func(step journal.Step) bool { return step.Session != session.ID }), err
+	return slices.DeleteFunc(steps, func(step journal.Step) bool { return !session.Holds(step) }), err
 }
 
 // PartOfSessionUndo reports whether undoing a step's session reverses the step.

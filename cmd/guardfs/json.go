@@ -69,6 +69,8 @@ type stepJSON struct {
 	CommandBase64 string                       `json:"command_base64,omitempty"`
 	State         journal.State                `json:"state"`
 	Kind          journal.Kind                 `json:"kind"`
+	Agent         string                       `json:"agent,omitempty"`
+	AgentSession  string                       `json:"agent_session,omitempty"`
 	Reverses      []journal.StepID             `json:"reverses,omitempty"`
 	Unfinished    bool                         `json:"unfinished,omitempty"`
 	PurgeCode     policy.Code                  `json:"purge_code,omitempty"`
@@ -85,6 +87,7 @@ func stepToJSON(step journal.Step, summary journal.Summary) stepJSON {
 	converted := stepJSON{
 		ID: step.ID, Session: step.Session, Time: step.Start.Time(),
 		Command: step.Command, CommandBase64: exactBytes(step.Command),
+		Agent: step.Agent, AgentSession: step.Conversation,
 		State: step.State, Kind: step.Kind, Reverses: step.Reverses, Unfinished: step.Unfinished,
 		Effects: map[journal.Effect]tallyJSON{},
 	}

@@ -61,7 +61,7 @@ type lister struct {
 }
 
 func (l *lister) wants(step journal.Step) bool {
-	return step.Kind != journal.KindHousekeeping && (l.session.ID == "" || step.Session == l.session.ID)
+	return step.Kind != journal.KindHousekeeping && (l.session.ID == "" || l.session.Holds(step))
 }
 
 func (l *lister) full() bool { return l.IsSet("limit") && l.listed >= l.Uint("limit") }

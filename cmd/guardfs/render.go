@@ -15,7 +15,7 @@ import (
 // effectOrder puts first what a person most needs to see.
 var effectOrder = []journal.Effect{
 	journal.Refused, journal.Deleted, journal.Overwritten, journal.Discarded, restore.Restored, restore.Removed,
-	journal.Moved, journal.Appended, journal.Altered, restore.Reset, journal.Created, journal.Temporary,
+	journal.Moved, journal.Appended, journal.Altered, restore.Reset, journal.Created, journal.Temporary, journal.Held,
 }
 
 // show renders a workspace path as it would be typed from the working directory.

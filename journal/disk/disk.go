@@ -5,6 +5,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"strconv"
@@ -31,6 +32,9 @@ func (p Place) Open() (int, error) {
 func FDPath(fd int) string {
 	return "/proc/self/fd/" + strconv.Itoa(fd)
 }
+
+// PathOf returns the path that the file behind fd has now.
+func PathOf(fd int) (string, error) { return os.Readlink(FDPath(fd)) }
 
 // Reopen opens the file behind fd afresh, with other access.
 func Reopen(fd, flags int) (int, error) {
@@ -122,4 +126,20 @@ func Split(path string) (dir, name string) {
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (dir == "" || rest == "" || rest[0] == '/')
+}
+
+// ComparePaths sorts a folder's contents right after it.
+func ComparePaths(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		switch {
+		case a[i] == b[i]:
+		case a[i] == '/':
+			return -1
+		case b[i] == '/':
+			return 1
+		default:
+			return cmp.Compare(a[i], b[i])
+		}
+	}
+	return cmp.Compare(len(a), len(b))
 }

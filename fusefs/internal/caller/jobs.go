@@ -21,6 +21,7 @@ type job struct {
 	provisional bool
 	// isPrompt marks a shell that reads commands, and atTerminal one that a person types to.
 	isPrompt, atTerminal bool
+	isAgent              bool
 }
 
 // A command is what a step is made for: a job, a pipeline, or a typed line.
@@ -29,6 +30,7 @@ type command struct {
 	session *Session
 	host    proc.Identity
 	seen    time.Time
+	call    *call // if a hook announced it
 
 	step  journal.StepID
 	jobs  []*job // the first few that have had a part in the step
@@ -109,7 +111,7 @@ func (t *Tracker) rename(j *job, label string) {
 }
 
 func (t *Tracker) retitle(c *command) {
-	if c.step != 0 && len(c.jobs) > 0 {
+	if c.step != 0 && len(c.jobs) > 0 && c.call == nil {
 		_ = t.store.Relabel(c.step, c.title()) // the step keeps its earlier label
 	}
 }

@@ -74,7 +74,7 @@ func (t *Tracker) resolve(pid int) *Process {
 	index, pause := l.root()
 	self, root, top := l.members[0], l.members[index], l.members[len(l.members)-1]
 	process := &Process{
-		Identity: self.Identity, Session: l.session, Moves: self.Name == "mv",
+		Identity: self.Identity, Session: l.session, Host: l.members[min(index+1, len(l.members)-1)].Identity, Moves: self.Name == "mv",
 		pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex(),
 	}
 	if index == 0 {
@@ -97,19 +97,28 @@ func (t *Tracker) resolve(pid int) *Process {
 		inputRead = proc.BytesRead(top.PID)
 	}
 
+	hosts := []proc.Identity{process.Host}
+	if underPrompt && !atTerminal {
+		if agent, found := AgentAbove(top.Parent); found {
+			hosts = append(hosts, agent)
+		}
+	}
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	j := t.jobs[root.Identity]
 	if j == nil {
 		j = &job{Stat: root.Stat, label: label, provisional: root.Forked, command: t.commandFor(key, l.session)}
-		j.command.host = l.members[min(index+1, len(l.members)-1)].Identity
+		j.command.host, j.isAgent = process.Host, root.role() == agent
 		if j.isPrompt = root == top && l.hostRole == prompt; j.isPrompt {
 			j.atTerminal = atTerminal && proc.OwnBytesRead(top.PID) > 0
 		}
 		if l.runner && index == len(l.members)-2 && l.session.isMain(root.PID) {
 			j.label, j.provisional = l.session.Command, false // as typed, whatever the shell has become since
 		}
-		if shell := t.jobs[top.Identity]; underPrompt && shell != nil {
+		if c := t.callOfJob(j, root.commandLine(), hosts); c != nil && root != top {
+			j.command = c.command
+		} else if shell := t.jobs[top.Identity]; underPrompt && shell != nil {
 			j.command.takeRedirect(shell.command, inputRead, t.workspace, redirects)
 		}
 		if t.jobs[root.Identity] = j; j.provisional {
@@ -120,6 +129,16 @@ func (t *Tracker) resolve(pid int) *Process {
 	}
 	j.seen, process.job = time.Now(), j
 	return process
+}
+
+// AgentAbove returns the nearest known agent among a process and its ancestors.
+func AgentAbove(pid int) (proc.Identity, bool) {
+	for _, stat := range proc.Ancestors(pid) {
+		if (&member{Stat: stat}).role() == agent {
+			return stat.Identity, true
+		}
+	}
+	return proc.Identity{}, false
 }
 
 func readsTerminal(pid int) bool {

@@ -38,17 +38,24 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	if j.atTerminal {
 		j.command, pause = t.commandFor(line, p.Session), commandPause
 	}
+	c := j.command
+	if announced := t.callOfEdit(j, path); announced != nil {
+		c = announced.command
+	}
+	if c.call != nil {
+		pause, inputRead = commandPause, 0
+	}
 	if p.refreshesIndex && policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) {
 		j, kind = t.housekeeping, journal.KindHousekeeping
 		if pause = time.Hour; now.Sub(j.seen) > commandPause {
 			j.command.step, j.seen = 0, now // it must end some time, to expire
 		}
+		c = j.command
 	}
-	c := j.command
 	// A shell that has read input since is at its next command.
 	if c.step == 0 || now.Sub(c.last) > pause || inputRead != c.inputRead {
 		c.jobs, c.more, c.noted = []*job{j}, false, nil
-		if c.step, err = t.store.StartStep(kind, c.session.ID, c.title()); err != nil {
+		if c.step, err = t.startStep(c, kind); err != nil {
 			return 0, false, err
 		}
 		t.endHostBurst(c)
@@ -57,6 +64,21 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	}
 	c.seen, c.last, c.inputRead, c.lastPath = now, now, inputRead, path
 	return c.step, false, nil
+}
+
+func (t *Tracker) startStep(c *command, kind journal.Kind) (journal.StepID, error) {
+	if c.call == nil {
+		return t.store.StartStep(kind, c.session.ID, c.title())
+	}
+	announced := c.call.Call
+	if announced.Session == "" || c.session != t.mount {
+		announced.Session = c.session.ID
+	}
+	step, err := t.store.StartCall(announced)
+	if err == nil {
+		c.call.steps = append(c.call.steps, step)
+	}
+	return step, err
 }
 
 // endHostBurst puts what the host itself does next after this command. The caller holds mu.
@@ -83,6 +105,9 @@ type Note struct {
 func (t *Tracker) Once(p *Process, step journal.StepID, note Note, write func() error) error {
 	t.mu.Lock()
 	c := p.job.command
+	if announced := t.callOfEdit(p.job, note.Path); announced != nil {
+		c = announced.command
+	}
 	done := c.step == step && c.noted[note]
 	t.mu.Unlock()
 	if done {
@@ -122,6 +147,9 @@ func (t *Tracker) endSteps(which func(*command) bool) {
 	}
 	for _, j := range t.jobs {
 		end(j.command)
+	}
+	for _, c := range t.calls {
+		end(c.command)
 	}
 }
 

@@ -35,6 +35,7 @@ type Tracker struct {
 	commands     map[commandKey]*command
 	sweepAt      int
 	sessions     map[proc.Identity]*Session // by their `guardfs run`
+	calls        []*call                    // oldest first
 	housekeeping *job
 	recovery     recovery
 }
@@ -49,6 +50,8 @@ type thread struct {
 type Process struct {
 	proc.Identity
 	Session *Session
+	// Host is the process that hands out the commands of which this is one.
+	Host proc.Identity
 	// Moves means that the process is mv, so what it makes may have no other copy.
 	Moves bool
 

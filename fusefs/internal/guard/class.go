@@ -1,12 +1,7 @@
 package guard
 
 import (
-	"io"
-	"io/fs"
-	"os"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/proc"
@@ -181,26 +176,4 @@ func (t *table) touchedBy(n *node, who *caller.Process, step journal.StepID) (sc
 		n.born = birth{}
 	}
 	return n.born.step != 0
-}
-
-// realFiles reads the real folder for the policy. An os.Root follows no
-// absolute symlink, so none can lead the daemon into its own mount.
-type realFiles struct {
-	root *os.Root
-}
-
-func (r realFiles) Lstat(path string) (fs.FileInfo, error) { return r.root.Lstat("./" + path) }
-
-func (r realFiles) ReadFile(path string) ([]byte, error) {
-	if info, err := r.Lstat(path); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, unix.EINVAL
-	}
-	file, err := r.root.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(file)
 }

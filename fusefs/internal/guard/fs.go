@@ -72,11 +72,10 @@ func New(config Config) (*FS, error) {
 		owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 		began: disk.TimeOf(time.Now()),
 	}
-	real, err := os.OpenRoot(disk.FDPath(config.Store.Root()))
-	if err != nil {
+	var err error
+	if fs.trees, err = config.Store.Trees(); err != nil {
 		return nil, err
 	}
-	fs.trees = policy.NewTrees(config.Workspace, realFiles{real})
 	fd, err := disk.Reopen(config.Store.Root(), unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err

@@ -106,26 +106,46 @@ func (q *Quarantine) Link(key Key, from disk.Place) error {
 // Copy makes a version from a regular file, open as src, or from a symlink.
 // The version is on disk when Copy returns.
 func (q *Quarantine) Copy(key Key, src int, entry *disk.Entry) error {
-	temporary := disk.Place{Dir: q.partial, Name: strconv.FormatUint(key.Seq, 10)}
-	err := writeCopy(temporary, src, entry)
-	if err == nil {
-		err = q.at(key, true, func(dir int, name string) error {
-			if err := fault.At("publish copy"); err != nil {
-				return err
-			}
-			if err := disk.Rename(temporary, disk.Place{Dir: dir, Name: name}, unix.RENAME_NOREPLACE); err != nil {
-				return err
-			}
-			return unix.Fsync(dir)
-		})
+	name := strconv.FormatUint(key.Seq, 10)
+	if err := q.Stage(name, src, entry, true); err != nil {
+		return err
 	}
+	return q.publish(name, key, true)
+}
+
+// Stage makes a copy that is no version yet. Unless it syncs, [Quarantine.SyncAll] must come before Publish.
+func (q *Quarantine) Stage(name string, src int, entry *disk.Entry, sync bool) error {
+	err := writeCopy(disk.Place{Dir: q.partial, Name: name}, src, entry, sync)
 	if err != nil {
-		_ = unix.Unlinkat(temporary.Dir, temporary.Name, 0)
+		q.Unstage(name)
 	}
 	return err
 }
 
-func writeCopy(at disk.Place, src int, entry *disk.Entry) error {
+// Unstage removes a staged copy. One that stays goes with the next crash's.
+func (q *Quarantine) Unstage(name string) { _ = unix.Unlinkat(q.partial, name, 0) }
+
+// Publish makes a staged copy a version, which is on disk after [Quarantine.Commit].
+func (q *Quarantine) Publish(name string, key Key) error { return q.publish(name, key, false) }
+
+func (q *Quarantine) publish(staged string, key Key, sync bool) error {
+	err := q.at(key, true, func(dir int, name string) error {
+		if err := fault.At("publish copy"); err != nil {
+			return err
+		}
+		err := disk.Rename(disk.Place{Dir: q.partial, Name: staged}, disk.Place{Dir: dir, Name: name}, unix.RENAME_NOREPLACE)
+		if err != nil || !sync {
+			return err
+		}
+		return unix.Fsync(dir)
+	})
+	if err != nil {
+		q.Unstage(staged)
+	}
+	return err
+}
+
+func writeCopy(at disk.Place, src int, entry *disk.Entry, sync bool) error {
 	if !entry.IsRegular() {
 		if err := unix.Symlinkat(entry.Target, at.Dir, at.Name); err != nil {
 			return err
@@ -145,6 +165,9 @@ func writeCopy(at disk.Place, src int, entry *disk.Entry) error {
 		return err
 	}
 	_ = disk.Apply(dst, entry) // only a rebuilt journal reads these; the record has them too
+	if !sync {
+		return nil
+	}
 	return unix.Fsync(dst)
 }
 

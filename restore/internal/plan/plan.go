@@ -91,9 +91,9 @@ func New(tree *rewind.Tree, options Options) (*Plan, error) {
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(p.Conflicts, func(a, b Conflict) int { return rewind.ComparePaths(a.Path, b.Path) })
+	slices.SortStableFunc(p.Conflicts, func(a, b Conflict) int { return disk.ComparePaths(a.Path, b.Path) })
 	p.Conflicts = slices.CompactFunc(p.Conflicts, func(a, b Conflict) bool { return a.Path == b.Path && a.Lasting == b.Lasting })
-	slices.SortStableFunc(p.Actions, func(a, b rewind.Difference) int { return rewind.ComparePaths(a.Path, b.Path) })
+	slices.SortStableFunc(p.Actions, func(a, b rewind.Difference) int { return disk.ComparePaths(a.Path, b.Path) })
 	return p, nil
 }
 
@@ -103,7 +103,7 @@ func (p *Plan) conflict(path, reason string) {
 
 // live returns the names that exist now, each folder before its contents.
 func (p *Plan) live() []*rewind.Name {
-	return slices.SortedFunc(maps.Values(p.tree.Live), func(a, b *rewind.Name) int { return rewind.ComparePaths(a.Now, b.Now) })
+	return slices.SortedFunc(maps.Values(p.tree.Live), func(a, b *rewind.Name) int { return disk.ComparePaths(a.Now, b.Now) })
 }
 
 // A sighting is what is at a path now. In a folder that its owner has locked,

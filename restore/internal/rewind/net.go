@@ -45,29 +45,20 @@ func (t *Tree) Net() []Difference {
 	for _, change := range t.Temporary {
 		net.add(Difference{Effect: journal.Temporary, Path: change.Path, Type: change.Before.Type(), Size: change.Before.Size})
 	}
+	for _, change := range t.Holds {
+		held := Difference{Effect: journal.Held, Path: change.Path, Type: change.Before.Type()}
+		if change.Before.IsRegular() {
+			held.Size = change.Before.Size
+		}
+		net.add(held)
+	}
 	for _, change := range t.Refusals {
 		net.found = append(net.found, Difference{Effect: journal.Refused, Path: change.Path, Code: change.Code})
 	}
 	slices.SortFunc(net.found, func(a, b Difference) int {
-		return cmp.Or(ComparePaths(a.Path, b.Path), strings.Compare(string(b.Effect), string(a.Effect)))
+		return cmp.Or(disk.ComparePaths(a.Path, b.Path), strings.Compare(string(b.Effect), string(a.Effect)))
 	})
 	return net.found
-}
-
-// ComparePaths sorts a folder's contents right after it.
-func ComparePaths(a, b string) int {
-	for i := range min(len(a), len(b)) {
-		switch {
-		case a[i] == b[i]:
-		case a[i] == '/':
-			return -1
-		case b[i] == '/':
-			return 1
-		default:
-			return cmp.Compare(a[i], b[i])
-		}
-	}
-	return cmp.Compare(len(a), len(b))
 }
 
 type netter struct {

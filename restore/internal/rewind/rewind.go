@@ -124,6 +124,8 @@ type Tree struct {
 	// Temporary are the kept versions of files that the changes both made and deleted.
 	Temporary []*journal.Change
 	Refusals  []*journal.Change
+	// Holds are the copies that were made ahead of a command, of paths that are unchanged so far.
+	Holds []*journal.Change
 
 	files map[disk.ID]*File // but for folders, which have one name each
 }
@@ -250,6 +252,13 @@ func (t *Tree) Reverse(change *journal.Change, interrupted *disk.Time) {
 		tree.Regenerable, tree.Discarded = true, tree.Discarded || change.Op == journal.OpDiscard
 	case journal.OpRefuse:
 		t.Refusals = append(t.Refusals, change)
+	case journal.OpHold:
+		if change.Before != nil && change.Code != policy.AllowRegenerable {
+			t.Holds = append(t.Holds, change)
+		}
+	}
+	if change.Held && change.Op != journal.OpCreate && change.Op != journal.OpDelete {
+		return // its folder's time was noted for nothing
 	}
 	r.folderTime(change.Path, change.Parent)
 	r.folderTime(change.From, change.FromParent)

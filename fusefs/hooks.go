@@ -1,0 +1,119 @@
+package fusefs
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/proc"
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// This file has both ends of the calls that hooks make.
+
+func (d *daemon) serveHooks() {
+	store := d.store
+	serve(d, callGreet, func(who *caller.Process, greeting journal.Greeting) (journal.Session, error) {
+		if d.callers.Guarded(who) {
+			return store.GreetWithin(greeting, &who.Session.Session)
+		}
+		return store.Greet(greeting)
+	})
+	serveAnyone(d, callFired, func(none) (map[string]disk.Time, error) { return store.Fired() })
+	serveAnyone(d, callForgetFired, func(agent string) (none, error) { return none{}, store.ForgetFired(agent) })
+	serveAnyone(d, callRecord, store.Record)
+	serveAnyone(d, callRuling, store.Ruling)
+	serveAnyone(d, callTakeGrant, store.TakeGrant)
+	serve(d, callGrant, func(who *caller.Process, id uint64) (none, error) {
+		ruling, err := store.Ruling(id)
+		if err != nil {
+			return none{}, err
+		}
+		// A sandbox hides its ancestors from a process, but not from the daemon.
+		if d.callers.Guarded(who) || descends(who.PID, ruling.Asker) {
+			return none{}, ErrGuarded
+		}
+		return none{}, store.Grant(id)
+	})
+	serveAnyone(d, callSurvey, store.Survey)
+	serveAnyone(d, callHold, store.Hold)
+	serve(d, callAnnounce, func(who *caller.Process, r announcement) (none, error) {
+		d.callers.Announce(who, r.Call, r.Paths)
+		return none{}, nil
+	})
+	serve(d, callConclude, func(who *caller.Process, r conclusion) ([]journal.StepID, error) {
+		held, err := store.Conclude(r.Call, r.Ended)
+		return append(held, d.callers.Conclude(who, r.Call)...), err
+	})
+}
+
+// Asker names the agent's process that this one descends from, or returns "" if none is known for an agent.
+func Asker() string {
+	if agent, found := caller.AgentAbove(os.Getpid()); found {
+		return nameOf(agent)
+	}
+	return ""
+}
+
+// DescendsFrom reports whether this process descends from one that [Asker] named.
+func DescendsFrom(asker string) bool { return descends(os.Getpid(), asker) }
+
+func nameOf(process proc.Identity) string { return fmt.Sprintf("%d@%d", process.PID, process.Start) }
+
+func descends(pid int, asker string) bool {
+	return asker != "" && slices.ContainsFunc(proc.Ancestors(pid), func(above proc.Stat) bool { return nameOf(above.Identity) == asker })
+}
+
+// HostBypasses reports whether the agent or shell that started this process is still in the folder beneath the mount.
+func (c *Client) HostBypasses() bool {
+	link := proc.Path(c.Status.Host, "cwd")
+	dir, err := os.Readlink(link)
+	return err == nil && viewOf(c.workspace, false).sees(link, dir)
+}
+
+// Announce labels the step that follows with a call. paths are those of an edit tool.
+func (c *Client) Announce(call journal.Call, paths []string) error {
+	return discard(callAnnounce.Call(c.conn, announcement{call, paths}))
+}
+
+// Conclude implements [journal.Journal].
+func (c *Client) Conclude(call string, ended bool) ([]journal.StepID, error) {
+	return callConclude.Call(c.conn, conclusion{call, ended})
+}
+
+// Greet implements [journal.Journal].
+func (c *Client) Greet(greeting journal.Greeting) (journal.Session, error) {
+	return callGreet.Call(c.conn, greeting)
+}
+
+// Fired implements [journal.Journal].
+func (c *Client) Fired() (map[string]disk.Time, error) { return callFired.Call(c.conn, none{}) }
+
+// ForgetFired implements [journal.Journal].
+func (c *Client) ForgetFired(agent string) error { return discard(callForgetFired.Call(c.conn, agent)) }
+
+// Record implements [journal.Journal].
+func (c *Client) Record(ruling journal.Ruling) (uint64, error) {
+	return callRecord.Call(c.conn, ruling)
+}
+
+// Ruling implements [journal.Journal].
+func (c *Client) Ruling(id uint64) (journal.Ruling, error) { return callRuling.Call(c.conn, id) }
+
+// Grant implements [journal.Journal].
+func (c *Client) Grant(id uint64) error { return discard(callGrant.Call(c.conn, id)) }
+
+// TakeGrant implements [journal.Journal].
+func (c *Client) TakeGrant(digest string) (uint64, error) { return callTakeGrant.Call(c.conn, digest) }
+
+// Survey implements [journal.Journal].
+func (c *Client) Survey(request journal.SurveyRequest) ([]journal.Surveyed, error) {
+	return callSurvey.Call(c.conn, request)
+}
+
+// Hold implements [journal.Journal].
+func (c *Client) Hold(request journal.HoldRequest) (journal.StepID, error) {
+	return callHold.Call(c.conn, request)
+}

@@ -1,0 +1,133 @@
+package caller
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"guardfs/fusefs/internal/proc"
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// maxCalls bounds the announced calls that are remembered. One that a person declines is never concluded.
+const maxCalls = 128
+
+// A call is what a hook has announced: a command that its host is about to start, or an edit
+// that the host will make itself. All of it is one step.
+type call struct {
+	journal.Call
+	key      string
+	skeleton string
+	paths    []string // of an edit
+	command  *command
+	steps    []journal.StepID
+
+	host proc.Identity
+	// by is the hook's own job, which matters if that is a script with more to do.
+	by *job
+	// The call's processes start after the first of these hooks, and before the second.
+	opened, closed proc.Identity
+	// recognized means that a process has shown the call's text, so that no other need be taken for it.
+	recognized bool
+}
+
+// skeleton is what is left of a command however a wrapper quotes it.
+func skeleton(text string) string {
+	return strings.Map(func(c rune) rune {
+		if unicode.IsLetter(c) || unicode.IsDigit(c) {
+			return c
+		}
+		return -1
+	}, text[:min(len(text), 32<<10)])
+}
+
+func startedAfter(a, b proc.Identity) bool {
+	return a.Start > b.Start || a.Start == b.Start && a.PID > b.PID
+}
+
+// Announce labels the step that follows the hook p. paths are those of an edit tool.
+func (t *Tracker) Announce(p *Process, announced journal.Call, paths []string) {
+	c := &call{
+		Call: announced, key: announced.Key(), skeleton: skeleton(announced.Command[:min(len(announced.Command), 512)]), paths: paths,
+		host: p.Host, by: p.job, opened: p.Identity,
+	}
+	c.command = &command{session: p.Session, host: p.Host, call: c, seen: time.Now()}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, earlier := range t.calls {
+		if earlier.key == c.key && earlier.Conversation == "" && earlier.closed.PID == 0 {
+			earlier.closed = p.Identity // a shell runs one line at a time
+		}
+	}
+	if p.job.command.call == nil {
+		p.job.command.step = 0 // what a script does after its hook's call is another step
+	}
+	t.calls = append(t.calls[max(len(t.calls)-maxCalls+1, 0):], c)
+}
+
+// Conclude returns the steps of the call that the hook p reports on.
+func (t *Tracker) Conclude(p *Process, key string) []journal.StepID {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range slices.Backward(t.calls) {
+		if c.key == key && c.closed.PID == 0 {
+			c.closed = p.Identity
+			return slices.Clone(c.steps)
+		}
+	}
+	return nil
+}
+
+// callOfJob finds the call that a new job carries out. hosts are the process that started it and, if
+// that is a shell which an agent feeds through a pipe, the agent. The caller holds mu.
+func (t *Tracker) callOfJob(j *job, args []string, hosts []proc.Identity) *call {
+	var text string
+	var likely *call
+	for _, c := range slices.Backward(t.calls) {
+		if !startedAfter(j.Identity, c.opened) || c.closed.PID != 0 && startedAfter(j.Identity, c.closed) && !c.startsLate() {
+			continue
+		}
+		if !slices.Contains(hosts, c.host) {
+			if c.Conversation != "" && c.closed.PID == 0 && j.label == c.Command {
+				return c
+			}
+			continue
+		}
+		if text == "" {
+			text = skeleton(strings.Join(args, " "))
+		}
+		if c.paths == nil && c.Conversation != "" && !j.Forked && strings.Contains(text, c.skeleton) && len(hosts) == 1 {
+			c.recognized = true
+			return c
+		}
+		if likely == nil && !c.recognized && (c.closed.PID == 0 || !startedAfter(j.Identity, c.closed)) {
+			likely = c
+		}
+	}
+	return likely
+}
+
+// startsLate reports whether the call may be a background command that its agent reported on before it had started.
+func (c *call) startsLate() bool {
+	return c.Conversation != "" && !c.recognized && len(c.steps) == 0 && time.Since(c.command.seen) < time.Minute
+}
+
+// callOfEdit finds the open call for which a long-lived job makes a change by itself. The caller holds mu.
+func (t *Tracker) callOfEdit(j *job, path string) (likely *call) {
+	for _, c := range slices.Backward(t.calls) {
+		if c.closed.PID != 0 || c.host != j.Identity && c.by != j {
+			continue
+		}
+		// An edit may first make folders above its file, or a temporary file beside it.
+		if slices.ContainsFunc(c.paths, func(edited string) bool { return strings.HasPrefix(path, edited) || disk.Within(edited, path) }) {
+			return c
+		}
+		// An agent runs commands in other processes, so what it writes meanwhile is its own business.
+		if likely == nil && !j.isAgent {
+			likely = c
+		}
+	}
+	return likely
+}

@@ -1,0 +1,153 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/policy"
+)
+
+// With no mount, nothing sees a change as it happens. So what a command may destroy is copied before
+// it runs, as changes of the kind OpHold, and settled afterwards: each hold becomes the change that
+// the disk shows, or is dropped.
+
+// The limits of one hold. An agent gives its hook only so long.
+const (
+	MaxHeldFiles = 50_000
+	MaxHeldBytes = 2 << 30
+	maxHoldTime  = 40 * time.Second
+)
+
+// A HoldRequest asks that targets be kept ahead of a call.
+type HoldRequest struct {
+	Call    Call
+	Targets []Target
+	Policy  *policy.Policy
+}
+
+// An openHold marks a step whose call may still be to come.
+type openHold struct {
+	Step  StepID    `cbor:"1,keyasint"`
+	Call  string    `cbor:"2,keyasint"`
+	Start disk.Time `cbor:"3,keyasint"`
+}
+
+// Hold implements [Journal].
+func (s *Store) Hold(request HoldRequest) (StepID, error) {
+	deadline := time.Now().Add(maxHoldTime)
+	entries, err := s.Survey(SurveyRequest{Targets: request.Targets, Policy: request.Policy, Most: MaxHeldFiles})
+	if err != nil {
+		return 0, err
+	}
+	var bytes int64
+	anything := false
+	for _, entry := range entries {
+		if anything = anything || entry.Stat != nil; entry.needsCopy() {
+			bytes += min(entry.Stat.Size, entry.Stat.Blocks*512)
+		}
+	}
+	if bytes > MaxHeldBytes {
+		return 0, fmt.Errorf("it reaches over %d GiB of files", MaxHeldBytes>>30)
+	}
+	if !anything {
+		return 0, nil
+	}
+	if err := s.space.Spend(bytes); err != nil {
+		return 0, err
+	}
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	step, err := s.StartCall(request.Call)
+	if err != nil {
+		return 0, err
+	}
+	open := openHold{Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now())}
+	if err = s.write(put(key(holdTag, uint64(step)), open)); err == nil {
+		err = s.holdAll(step, entries, deadline)
+	}
+	if err == nil {
+		err = s.Sync()
+	}
+	if err != nil {
+		_ = s.settleStep(step, abandoned) // what stays is settled at the next Open
+		return 0, err
+	}
+	return step, nil
+}
+
+func (e Surveyed) needsCopy() bool {
+	return e.Stat != nil && e.Regenerable == "" && !e.AttrsOnly && (e.Stat.IsRegular() || e.Stat.Type() == unix.S_IFLNK)
+}
+
+// holdAll copies first and publishes afterwards, so that many copies share one sync.
+func (s *Store) holdAll(step StepID, entries []Surveyed, deadline time.Time) error {
+	const few = 16 // for which a sync each is cheaper than flushing the whole disk
+	var holds []*Change
+	staged := func(i int) string { return "held-" + strconv.Itoa(i) }
+	defer func() {
+		for i, hold := range holds {
+			if hold.Content == Kept && hold.Seq == 0 {
+				s.versions.Unstage(staged(i))
+			}
+		}
+	}()
+	trees := map[string]bool{"": true}
+	for _, entry := range entries {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("copying took over %v", maxHoldTime)
+		}
+		hold := &Change{Step: step, Op: OpHold, Held: true, Path: entry.Path}
+		if entry.Regenerable != "" {
+			if trees[entry.Regenerable] || entry.AttrsOnly {
+				continue
+			}
+			hold.Path, hold.Code, trees[entry.Regenerable] = entry.Regenerable, policy.AllowRegenerable, true
+		}
+		if err := s.stage(hold, entry.needsCopy(), staged(len(holds)), len(entries) <= few); err != nil && !disk.Absent(err) {
+			return &fs.PathError{Op: "cannot copy", Path: hold.Path, Err: err}
+		}
+		holds = append(holds, hold)
+	}
+	if len(entries) > few {
+		if err := s.versions.SyncAll(); err != nil {
+			return err
+		}
+	}
+	for i, hold := range holds {
+		e := effect{act: func() error { return nil }}
+		if hold.Content == Kept {
+			e.keep = func() error { return s.versions.Publish(staged(i), hold.version()) }
+		}
+		if err := s.perform(hold, e); err != nil {
+			return errors.Unwrap(err)
+		}
+	}
+	return nil
+}
+
+func (s *Store) stage(hold *Change, copied bool, name string, sync bool) error {
+	return atPath(s.root, hold.Path, func(at disk.Place) (err error) {
+		if hold.Parent, err = folderTime(at); err != nil {
+			return err
+		}
+		return withEntry(at, func(fd int) error {
+			if hold.Before, err = s.describe(fd, hold.Path); err != nil || !copied || !(Recorder{}).keeps(hold) {
+				return err
+			}
+			readable := -1
+			if hold.Before.IsRegular() {
+				if readable, err = s.openToCopy(fd, hold.Path); err != nil {
+					return err
+				}
+				defer unix.Close(readable)
+			}
+			return s.versions.Stage(name, readable, hold.Before, sync)
+		})
+	})
+}

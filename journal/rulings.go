@@ -1,0 +1,130 @@
+package journal
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// GrantLife is how long a person's leave to run a refused command holds.
+const GrantLife = 10 * time.Minute
+
+// A Ruling is the record of a verdict that was acted on.
+type Ruling struct {
+	ID   uint64    `cbor:"1,keyasint"`
+	Time disk.Time `cbor:"2,keyasint"`
+	Call Call      `cbor:"3,keyasint"`
+	Dir  string    `cbor:"4,keyasint"`
+	// Digest stands for all that was asked for, of which the call's command may be only a part.
+	Digest string `cbor:"5,keyasint"`
+
+	Decision policy.Decision `cbor:"6,keyasint"`
+	Code     policy.Code     `cbor:"7,keyasint"`
+	Rule     string          `cbor:"8,keyasint,omitempty"`
+	Reason   string          `cbor:"9,keyasint,omitempty"`
+
+	// Asker is the agent's process, if it is known for one.
+	Asker string `cbor:"10,keyasint,omitempty"`
+	// Granted is when the person let the refused call pass, and Overrides the refusal that this one passed by.
+	Granted   *disk.Time `cbor:"11,keyasint,omitempty"`
+	Overrides uint64     `cbor:"12,keyasint,omitempty"`
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return string(sum[:])
+}
+
+// DigestOf returns a ruling's digest for a request that would start in dir.
+func DigestOf(dir, request string) string { return digest(dir + "\x00" + request) }
+
+func grantKey(digest string) []byte { return append(key(grantTag), digest...) }
+
+// Record implements [Journal].
+func (s *Store) Record(ruling Ruling) (uint64, error) {
+	s.greeting.Lock()
+	ruling.ID, ruling.Time, ruling.Call.Command = 1, disk.TimeOf(time.Now()), clip(ruling.Call.Command)
+	err := s.db.Scan(kv.Range{Prefix: key(rulingTag), Reverse: true}, func(key, _ []byte) error {
+		ruling.ID = binary.BigEndian.Uint64(key[1:]) + 1
+		return kv.ErrStop
+	})
+	if err == nil {
+		err = s.note(put(key(rulingTag, ruling.ID), ruling))
+	}
+	s.greeting.Unlock()
+	// What a person approves cannot be undone.
+	if err == nil && (ruling.Overrides != 0 || ruling.Decision == policy.Ask) {
+		err = s.db.Sync()
+	}
+	return ruling.ID, err
+}
+
+// Ruling implements [Journal].
+func (s *Store) Ruling(id uint64) (Ruling, error) { return get[Ruling](s.db, key(rulingTag, id)) }
+
+// Grant implements [Journal].
+func (s *Store) Grant(id uint64) error {
+	ruling, err := s.Ruling(id)
+	if err != nil {
+		return err
+	}
+	now := disk.TimeOf(time.Now())
+	ruling.Granted = &now
+	return s.note(put(key(rulingTag, id), ruling), put(grantKey(ruling.Digest), id))
+}
+
+// TakeGrant implements [Journal].
+func (s *Store) TakeGrant(digest string) (uint64, error) {
+	s.greeting.Lock()
+	defer s.greeting.Unlock()
+	var ruling Ruling
+	id, err := get[uint64](s.db, grantKey(digest))
+	if err == nil {
+		if err = s.note(kv.Write{Key: grantKey(digest)}); err == nil {
+			ruling, err = s.Ruling(id)
+		}
+	}
+	if errors.Is(err, ErrNotFound) || err == nil && (ruling.Granted == nil || time.Since(ruling.Granted.Time()).Abs() > GrantLife) {
+		return 0, nil
+	}
+	return ruling.ID, err
+}
+
+// forgetCalls removes the rulings and the conversations that are past an age.
+func (s *Store) forgetCalls(age time.Duration) error {
+	var erasures []kv.Write
+	err := scan(s.db, kv.Range{Prefix: key(rulingTag)}, func(ruling Ruling) error {
+		// The newest stays, since the next takes its number from it.
+		if time.Since(ruling.Time.Time()) < age || !s.has(key(rulingTag, ruling.ID+1)) {
+			return kv.ErrStop
+		}
+		erasures = append(erasures, kv.Write{Key: key(rulingTag, ruling.ID)}, kv.Write{Key: grantKey(ruling.Digest)})
+		return nil
+	})
+	return errors.Join(err, s.db.Scan(kv.Range{Prefix: key(conversationTag)}, func(key, value []byte) error {
+		known, err := decode[conversation](value)
+		if err == nil && time.Since(known.Seen.Time()) > max(age, tombstoneLife) {
+			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
+		}
+		return err
+	}), s.write(erasures...))
+}
+
+// purgeRulings blanks the commands that may hold a purged secret.
+func (s *Store) purgeRulings(selects func(command string) bool) error {
+	var writes []kv.Write
+	err := scan(s.db, kv.Range{Prefix: key(rulingTag)}, func(ruling Ruling) error {
+		if selects(ruling.Call.Command) {
+			ruling.Call.Command, ruling.Digest = purgedCommand, ""
+			writes = append(writes, put(key(rulingTag, ruling.ID), ruling))
+		}
+		return nil
+	})
+	return errors.Join(err, s.note(writes...))
+}

@@ -1,0 +1,255 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// holdLife is how long a hold waits for its call, which a person may have to approve first.
+const holdLife = 7 * 24 * time.Hour
+
+// A progress says how far the call of a hold is known to have got.
+type progress int
+
+const (
+	undecided progress = iota // it may be to come, or under way
+	concluded                 // it has just ended
+	abandoned                 // nobody will say
+)
+
+// SettleHolds turns the holds whose paths have changed into changes.
+func (s *Store) SettleHolds() error {
+	_, err := s.Conclude("", false)
+	return err
+}
+
+// Conclude implements [Journal].
+func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
+	var holds []openHold
+	err = scan(s.db, kv.Range{Prefix: key(holdTag), Reverse: true}, func(hold openHold) error {
+		holds = append(holds, hold)
+		return nil
+	})
+	if len(holds) == 0 {
+		return nil, err
+	}
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	for _, hold := range holds {
+		state := undecided
+		// Where calls have no id, an older one of the same text may still be running.
+		if hold.Call == call && call != "" && steps == nil {
+			if steps = []StepID{hold.Step}; ended {
+				state = concluded
+			}
+		} else if time.Since(hold.Start.Time()) > holdLife {
+			state = abandoned
+		}
+		err = errors.Join(err, s.settleStep(hold.Step, state))
+	}
+	return steps, err
+}
+
+// settleStep is called with upkeep held.
+func (s *Store) settleStep(id StepID, state progress) error {
+	if !s.has(key(holdTag, uint64(id))) {
+		return nil
+	}
+	var holds []*Change
+	err := s.eachChange(id, func(change *Change) error {
+		// What was settled early, with the call half done, is looked at again when it ends.
+		if change.Held && (change.Op == OpHold || change.Op == OpSetAttrs || state == concluded) {
+			holds = append(holds, change)
+		}
+		return nil
+	})
+	waiting := false
+	for _, hold := range holds {
+		if err != nil {
+			return err
+		}
+		was := hold.Op
+		var successor *Change
+		var superseded bool
+		if successor, superseded, err = s.settle(hold); err != nil {
+			return err
+		}
+		switch {
+		case superseded || hold.Op == OpHold && state != undecided:
+			err = s.drop(hold)
+		case hold.Op == was && state == undecided:
+			waiting = true
+		default:
+			waiting = waiting || hold.Op == OpSetAttrs && state == undecided
+			err = s.rewrite(hold, successor)
+		}
+	}
+	if err != nil || waiting {
+		return err
+	}
+	return s.write(kv.Write{Key: key(holdTag, uint64(id))})
+}
+
+// settle makes a hold the change that leads to what its path has now. A file that took
+// the held one's place is a second change. superseded means that a later step has kept the same.
+func (s *Store) settle(hold *Change) (successor *Change, superseded bool, err error) {
+	hold.Op, hold.After = OpHold, nil
+	before := hold.Before
+	fd, err := disk.OpenPath(s.root, hold.Path)
+	var now *Outcome
+	if err == nil {
+		defer unix.Close(fd)
+		now = &Outcome{}
+		now.Stat, err = disk.StatFD(fd)
+	}
+	if errors.Is(err, unix.EACCES) {
+		return nil, false, nil
+	} else if err != nil && !disk.Absent(err) && !errors.Is(err, unix.ELOOP) {
+		return nil, false, err
+	}
+	sameAttrs := before != nil && now != nil && now.Mode == before.Mode && now.UID == before.UID && now.GID == before.GID
+	switch {
+	case before == nil:
+		if now != nil && !now.IsDir() {
+			hold.Op, hold.Type, hold.After = OpCreate, now.Type(), now
+		}
+		return nil, hold.Op == OpCreate && s.madeLater(hold), nil
+	case hold.Code == policy.AllowRegenerable:
+		if now == nil || now.ID != before.ID || now.Mtime != before.Mtime {
+			hold.Op = OpDiscard
+		}
+		return nil, false, nil
+	case now != nil && now.Type() == before.Type() && s.sameContent(hold, fd, &now.Stat):
+		if !sameAttrs {
+			hold.Op, hold.After = OpSetAttrs, now
+		}
+		return nil, false, nil
+	case hold.Content == NotKept && (before.IsRegular() || before.Type() == unix.S_IFLNK):
+		return nil, true, nil // it was held for its mode alone, and something else has replaced it
+	}
+	if now != nil && policy.IsGitIndex(hold.Path) {
+		now.IndexDigest = IndexDigest(fd)
+	}
+	later, err := s.History(HistoryQuery{Path: hold.Path, After: hold.Seq + 1, Limit: 8})
+	for i := len(later) - 1; i >= 0; i-- {
+		switch next := &later[i]; {
+		case next.Path != hold.Path:
+		case next.Before == nil:
+			now = nil
+		case next.Before.ID == before.ID && (before.IsDir() || next.Content == Kept && next.Before.Ctime == before.Ctime && next.Before.SameContent(&before.Stat)):
+			return nil, true, err
+		default:
+			now = &Outcome{Stat: next.Before.Stat}
+		}
+	}
+	if now != nil && now.ID == before.ID && now.IsRegular() && before.IsRegular() {
+		hold.Op, hold.After = OpOverwrite, now
+		return nil, false, err
+	}
+	if hold.Op = OpDelete; now != nil {
+		successor = &Change{
+			Step: hold.Step, Seq: hold.Seq + 1, Time: hold.Time, Op: OpCreate, Code: hold.Code,
+			Path: hold.Path, Type: now.Type(), After: now,
+		}
+	}
+	return successor, false, err
+}
+
+func (s *Store) madeLater(hold *Change) bool {
+	later, _ := s.History(HistoryQuery{Path: hold.Path, After: hold.Seq + 1, Limit: 1})
+	return len(later) > 0 && later[0].Before == nil
+}
+
+// sameContent reports whether the file behind fd, which is of the held type, still has what was held.
+func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
+	// A write in the same tick as the one before it leaves the times as they were.
+	const coarsestTick = 2 * time.Second
+	before := hold.Before
+	untouched := now.ID == before.ID && now.SameContent(&before.Stat)
+	switch {
+	case before.IsDir():
+		return true // its entries are held one by one
+	case !before.IsRegular() || hold.Content != Kept:
+		return untouched
+	case untouched && now.Ctime == before.Ctime && hold.Time.Time().Sub(now.Ctime.Time()) > coarsestTick:
+		return true
+	case !untouched && !policy.IsGitIndex(hold.Path):
+		return false
+	}
+	kept, err := s.OpenVersion(hold.Step, hold.Seq)
+	if err != nil {
+		return false
+	}
+	version := os.NewFile(uintptr(kept), hold.Path)
+	defer version.Close()
+	if !untouched {
+		digest := IndexDigest(fd)
+		return digest != "" && digest == IndexDigest(kept)
+	}
+	readable, err := s.openToCopy(fd, hold.Path)
+	if err != nil {
+		return false
+	}
+	live := os.NewFile(uintptr(readable), hold.Path)
+	defer live.Close()
+	return sameBytes(version, live, now.Size)
+}
+
+func sameBytes(a, b io.Reader, size int64) bool {
+	x, y := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
+	for ; size > 0; size -= int64(len(x)) {
+		x, y = x[:min(size, int64(len(x)))], y[:min(size, int64(len(y)))]
+		_, errA := io.ReadFull(a, x)
+		if _, errB := io.ReadFull(b, y); errA != nil || errB != nil || !bytes.Equal(x, y) {
+			return false
+		}
+	}
+	return true
+}
+
+// rewrite stores a hold as it was settled.
+func (s *Store) rewrite(hold, successor *Change) error {
+	writes := (&Change{Step: hold.Step, Seq: hold.Seq + 1, Path: hold.Path}).erasures()
+	if successor != nil {
+		writes = successor.writes(KindCommand)
+	}
+	return s.amend(hold.Step, 0, append(writes, hold.writes(KindCommand)...))
+}
+
+// drop forgets a hold. It is marked first, so that a crash cannot leave a version with no record.
+func (s *Store) drop(hold *Change) error {
+	if freed := hold.heldBytes(); hold.Content == Kept {
+		hold.Op, hold.Content = OpHold, Purged
+		if err := s.amend(hold.Step, freed, hold.writes(KindCommand)); err != nil {
+			return err
+		}
+		if err := s.versions.Remove(hold.version()); err != nil {
+			return err
+		}
+	}
+	successor := &Change{Step: hold.Step, Seq: hold.Seq + 1, Path: hold.Path}
+	return s.amend(hold.Step, 0, append(successor.erasures(), hold.erasures()...))
+}
+
+func (s *Store) amend(id StepID, freed int64, writes []kv.Write) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	step, err := s.touch(id)
+	if err == nil {
+		err = s.write(writes...)
+	}
+	if err == nil {
+		step.advance()
+		step.Bytes -= freed
+	}
+	return err
+}
