@@ -48,7 +48,7 @@ func (d *Document) cut(items []item, i int) {
 		to = len(text) - len(strings.TrimLeft(text[to:], space)) // the next item takes its place at the bracket
 	case lineBreak < 0:
 		from -= len(blank)
-	case blank == before || strings.Trim(rest, space) == "": // or else a comment would swallow the rest
+	case strings.Trim(rest, space) == "" || !endsInLineComment(before[:len(before)-len(blank)+lineBreak]):
 		from -= len(blank) - len(strings.TrimSuffix(blank[:lineBreak], "\r"))
 	}
 	text = text[:from] + text[to:]
@@ -58,3 +58,6 @@ func (d *Document) cut(items []item, i int) {
 	}
 	d.load(text)
 }
+
+// endsInLineComment reports whether text that followed this space directly would be commented out.
+func endsInLineComment(extra string) bool { return !hujson.Extra(extra).IsValid() }

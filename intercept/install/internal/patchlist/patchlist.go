@@ -131,11 +131,7 @@ func parse(text string) (*yaml.Node, error) {
 		}
 	}
 	if !errors.Is(err, io.EOF) {
-		cause := strings.TrimPrefix(err.Error(), "yaml: ")
-		if !strings.HasPrefix(cause, "line ") && strings.Count(strings.TrimSpace(text), "\n") == 0 {
-			cause = "line 1: " + cause
-		}
-		return nil, errors.New(cause)
+		return nil, withLine(text, err)
 	}
 	if len(document.Content) == 0 || document.Content[0].Tag == "!!null" && document.Content[0].Value == "" {
 		return &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq"}, nil
@@ -145,6 +141,22 @@ func parse(text string) (*yaml.Node, error) {
 		return nil, fmt.Errorf("line %d: the file holds no list of patches", list.Line)
 	}
 	return list, nil
+}
+
+// withLine supplies the line, which the parser leaves out of some errors: it is the first at which the text fails so.
+func withLine(text string, err error) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(cause, "line ") {
+		return errors.New(cause)
+	}
+	number, end := 0, 0
+	for line := range strings.Lines(text) {
+		number, end = number+1, end+len(line)
+		if soFar := yaml.Unmarshal([]byte(text[:end]), &yaml.Node{}); soFar != nil && soFar.Error() == err.Error() {
+			break
+		}
+	}
+	return fmt.Errorf("line %d: %s", number, cause)
 }
 
 // An insertion is a plugin and the nodes above it.
