@@ -45,7 +45,7 @@ func (d *daemon) serveHooks() {
 	})
 	serve(d, callConclude, func(who *caller.Process, r conclusion) ([]journal.StepID, error) {
 		held, err := store.Conclude(r.Call, r.Ended)
-		return append(held, d.callers.Conclude(who, r.Call)...), err
+		return append(held, d.callers.Conclude(who, r.Call, r.Ended)...), err
 	})
 }
 

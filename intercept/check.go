@@ -100,24 +100,33 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 }
 
 // Check classifies a command that would start in dir, which is absolute.
-func (c *Checker) Check(command, dir string) (verdict Verdict) {
+func (c *Checker) Check(command, dir string) Verdict {
+	return c.verdict(c.weigh(command, func(j *judge.Judge) { c.follow(command, dir, j.Disk, j.Weigh) }))
+}
+
+// weigh returns the worst of the effects that report puts before a judge. A panic is a finding like any other.
+func (c *Checker) weigh(command string, report func(*judge.Judge)) (worst judge.Finding) {
 	j := &judge.Judge{Scene: &c.scene, Disk: place.NewDisk(c.files)}
 	defer func() {
 		if recover() != nil {
 			j.Worst = judge.Finding{}
 			j.Weigh(effect.Effect{Kind: effect.Hazard, Rule: "limits.internal", Part: command})
 		}
-		verdict = c.verdict(j.Worst)
+		worst = j.Worst
 	}()
+	report(j)
+	return worst
+}
+
+func (c *Checker) follow(command, dir string, disk *place.Disk, report func(effect.Effect)) {
 	// A shell drops NUL, and a file that Windows saved may start with a byte-order mark.
 	if command = strings.TrimPrefix(command, "\uFEFF"); len(command) <= MaxCommand {
 		command = strings.ReplaceAll(command, "\x00", "")
 	}
 	shell.Follow(command, shell.Setting{
-		Dir: j.Disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace,
-		Getenv: c.getenv, Disk: j.Disk, Program: program.Act, Report: j.Weigh,
+		Dir: disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace,
+		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
 	})
-	return verdict
 }
 
 func (c *Checker) verdict(worst judge.Finding) Verdict {

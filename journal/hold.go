@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -29,13 +31,22 @@ type HoldRequest struct {
 	Call    Call
 	Targets []Target
 	Policy  *policy.Policy
+	// Lingers means that the call may go on after it is reported to have ended.
+	Lingers bool
 }
 
 // An openHold marks a step whose call may still be to come.
 type openHold struct {
-	Step  StepID    `cbor:"1,keyasint"`
-	Call  string    `cbor:"2,keyasint"`
-	Start disk.Time `cbor:"3,keyasint"`
+	Step    StepID    `cbor:"1,keyasint"`
+	Call    string    `cbor:"2,keyasint"`
+	Start   disk.Time `cbor:"3,keyasint"`
+	Lingers bool      `cbor:"4,keyasint,omitempty"`
+}
+
+// MayHold reports whether a workspace that is not mounted may have holds to settle. It is cheaper than opening the store.
+func MayHold(workspace string) bool {
+	_, err := os.Lstat(filepath.Join(workspace, policy.StoreName, storeFolder, holdMarker))
+	return err == nil
 }
 
 // Hold implements [Journal].
@@ -67,7 +78,10 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	if err != nil {
 		return 0, err
 	}
-	open := openHold{Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now())}
+	open := openHold{Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now()), Lingers: request.Lingers}
+	if marker, err := unix.Openat(s.dir, holdMarker, unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
+		unix.Close(marker) // without it, the holds are settled later
+	}
 	if err = s.write(put(key(holdTag, uint64(step)), open)); err == nil {
 		err = s.holdAll(step, entries, deadline)
 	}

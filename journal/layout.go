@@ -24,7 +24,8 @@ const (
 	storeFolder   = "store"
 	formatFile    = "format"
 	lockFile      = "lock"
-	openMarker    = "open" // exists from Open to a clean Close
+	openMarker    = "open"    // exists from Open to a clean Close
+	holdMarker    = "holding" // exists while a hold is open
 	journalFolder = "journal"
 	logFile       = "daemon.log"
 )

@@ -48,7 +48,7 @@ func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 		state := undecided
 		// Where calls have no id, an older one of the same text may still be running.
 		if hold.Call == call && call != "" && steps == nil {
-			if steps = []StepID{hold.Step}; ended {
+			if steps = []StepID{hold.Step}; ended && !hold.Lingers {
 				state = concluded
 			}
 		} else if time.Since(hold.Start.Time()) > holdLife {
@@ -56,16 +56,21 @@ func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 		}
 		err = errors.Join(err, s.settleStep(hold.Step, state))
 	}
+	if s.db.Scan(kv.Range{Prefix: key(holdTag)}, func(_, _ []byte) error { return os.ErrExist }) == nil {
+		_ = unix.Unlinkat(s.dir, holdMarker, 0)
+	}
 	return steps, err
 }
 
 // settleStep is called with upkeep held.
 func (s *Store) settleStep(id StepID, state progress) error {
-	if !s.has(key(holdTag, uint64(id))) {
-		return nil
+	open, err := get[openHold](s.db, key(holdTag, uint64(id)))
+	if err != nil {
+		return ignoreNotFound(err)
 	}
+	stale := time.Since(open.Start.Time()) > time.Hour
 	var holds []*Change
-	err := s.eachChange(id, func(change *Change) error {
+	err = s.eachChange(id, func(change *Change) error {
 		// What was settled early, with the call half done, is looked at again when it ends.
 		if change.Held && (change.Op == OpHold || change.Op == OpSetAttrs || state == concluded) {
 			holds = append(holds, change)
@@ -93,10 +98,18 @@ func (s *Store) settleStep(id StepID, state progress) error {
 			err = s.rewrite(hold, successor)
 		}
 	}
-	if err != nil || waiting {
+	// A step that is wholly settled still waits for its call's end, to be named to the hook.
+	if err != nil || waiting || state == undecided && !stale {
 		return err
 	}
 	return s.write(kv.Write{Key: key(holdTag, uint64(id))})
+}
+
+func ignoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // settle makes a hold the change that leads to what its path has now. A file that took

@@ -45,6 +45,17 @@ type Surveyed struct {
 	AttrsOnly   bool
 }
 
+// SurveyFolder is [Journal.Survey] for a workspace that has no store.
+func SurveyFolder(workspace string, request SurveyRequest) ([]Surveyed, error) {
+	root, err := unix.Open(workspace, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	bare := &Store{root: root, dir: -1, lock: -1}
+	defer bare.release()
+	return bare.Survey(request)
+}
+
 // Survey implements [Journal].
 func (s *Store) Survey(request SurveyRequest) ([]Surveyed, error) {
 	trees, err := s.Trees()
@@ -112,7 +123,7 @@ func (v *surveyor) zoneOf(dir string) zone {
 
 // rescues reports whether something in a regenerable tree is to be kept all the same.
 func (v *surveyor) rescues(path string, stat *disk.Stat) bool {
-	return v.Policy.Keeps(path) || v.Pinned(stat.ID) || v.PinnedPath(path)
+	return v.Policy.Keeps(path) || v.db != nil && (v.Pinned(stat.ID) || v.PinnedPath(path))
 }
 
 func (v *surveyor) visitPath(path string) error {
@@ -136,13 +147,13 @@ func (v *surveyor) visitPath(path string) error {
 func (v *surveyor) visit(at disk.Place) (regenerable bool, err error) {
 	stat, err := disk.StatAt(at.Dir, at.Name)
 	switch {
-	case v.target.Sure && v.Policy.Protects(at.Path):
-		return false, fmt.Errorf("%q: %w", at.Path, ErrProtected)
 	case disk.Within(at.Path, policy.StoreName):
 		return false, nil
 	case disk.Absent(err):
 		v.found = append(v.found, Surveyed{Path: at.Path})
 		return false, nil
+	case v.target.Sure && v.Policy.Protects(at.Path):
+		return false, fmt.Errorf("%q: %w", at.Path, ErrProtected)
 	case err != nil:
 		return false, &fs.PathError{Op: "cannot read", Path: at.Path, Err: err}
 	}

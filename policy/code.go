@@ -30,6 +30,12 @@ const (
 	AllowRegenerable Code = "ALLOW_REGENERABLE"
 	// AllowScratch means that the same process made the target a moment ago.
 	AllowScratch Code = "ALLOW_SCRATCH"
+	// AllowOverride means that the person let a refused call pass.
+	AllowOverride Code = "ALLOW_OVERRIDE"
+	// BlockOutOfWorkspace means that the target lies where nothing is kept.
+	BlockOutOfWorkspace Code = "BLOCK_OUT_OF_WORKSPACE"
+	// BlockInternalError means that guardfs failed, and so cannot vouch for the call.
+	BlockInternalError Code = "BLOCK_INTERNAL_ERROR"
 	// BlockProtectedPath means that the target may not be changed.
 	BlockProtectedPath Code = "BLOCK_PROTECTED_PATH"
 	// BlockBadInput means that a request to the classifier could not be read.

@@ -37,7 +37,7 @@ func isTrusted(workspace string, config []byte) bool {
 
 // trustRecord gives each workspace one record, so trusting new content revokes the old.
 func trustRecord(workspace string, config []byte) (file string, content []byte, err error) {
-	state := xdgHome("XDG_STATE_HOME", ".local/state")
+	state := StateFolder()
 	if state == "" {
 		return "", nil, errors.New("there is nowhere to record trust; set HOME or XDG_STATE_HOME to an absolute path")
 	}
@@ -50,5 +50,13 @@ func trustRecord(workspace string, config []byte) (file string, content []byte, 
 	}
 	name := fmt.Sprintf("%x", sha256.Sum256([]byte(root)))
 	content = fmt.Appendf(nil, "workspace %+q\nsha256 %x\n", root, sha256.Sum256(config))
-	return filepath.Join(state, "guardfs", "trust", name), content, nil
+	return filepath.Join(state, "trust", name), content, nil
+}
+
+// StateFolder is where guardfs keeps what belongs to no workspace, or "" if there is no home folder.
+func StateFolder() string {
+	if state := xdgHome("XDG_STATE_HOME", ".local/state"); state != "" {
+		return filepath.Join(state, "guardfs")
+	}
+	return ""
 }

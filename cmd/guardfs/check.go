@@ -25,6 +25,7 @@ func checkVerb() *cli.Command {
 			"Example: guardfs check -- 'git reset --hard'",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "batch", Usage: `read {"command", "cwd"} lines, and print a verdict for each`},
+			&cli.BoolFlag{Name: "enforce", Usage: "record the verdict, and where there is no mount, keep what the command would destroy"},
 			jsonFlag(),
 		},
 		Action: placed(-1, check),
@@ -37,26 +38,50 @@ func check(in *invocation) error {
 		if err := atMost(in.Context, 0); err != nil {
 			return err
 		}
+		if in.Bool("enforce") {
+			return usageError(in.Context, errors.New("--enforce is for one command that is about to run, not for --batch"), true)
+		}
 		return in.checkBatch(bufio.NewReader(os.Stdin))
 	}
 	command, err := in.commandToCheck()
 	if err != nil {
 		return err
 	}
-	checker, err := in.checker(in.workspace)
+	verdict, err := in.rule(command)
 	if err != nil {
 		return err
 	}
-	verdict := checker.Check(command, in.dir)
 	if in.wantsJSON() {
 		err = in.printJSON(verdict)
 	} else {
-		_, err = fmt.Fprint(in.out, describeVerdict(verdict))
+		_, err = fmt.Fprint(in.out, describeVerdict(verdict.Verdict), in.describeRecord(verdict))
 	}
 	if code := map[policy.Decision]int{policy.Block: exitBlocked, policy.Ask: exitConflict}[verdict.Decision]; code != 0 {
 		return exit{code, err}
 	}
 	return err
+}
+
+func (in *invocation) rule(command string) (ruling, error) {
+	if in.Bool("enforce") {
+		g := gate{invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, settles: isMarked(in.workspace)}
+		return g.enforce()
+	}
+	checker, err := in.checker(in.workspace)
+	if err != nil {
+		return ruling{}, err
+	}
+	return ruling{Verdict: checker.Check(command, in.dir)}, nil
+}
+
+func (in *invocation) describeRecord(r ruling) string {
+	switch {
+	case r.Step != 0:
+		return fmt.Sprintf("  kept     as step %d; once the command has run, `%s` takes it back\n", r.Step, in.again("undo %d", r.Step))
+	case r.ID != 0 && r.Decision.Stops():
+		return fmt.Sprintf("  to pass it once: %s\n", in.again("allow %d", r.ID))
+	}
+	return ""
 }
 
 func (in *invocation) commandToCheck() (string, error) {

@@ -37,7 +37,11 @@ func environmentOf(workspace string) (env intercept.Environment, err error) {
 		return env, err
 	}
 	defer client.Close()
-	env.Mounted, env.DaemonPID, env.Policy = true, client.Status.PID, client.Status.Policy
+	return mountedEnvironment(workspace, client)
+}
+
+func mountedEnvironment(workspace string, client *fusefs.Client) (intercept.Environment, error) {
+	env := intercept.Environment{Workspace: workspace, Mounted: true, DaemonPID: client.Status.PID, Policy: client.Status.Policy}
 	if client.Status.Session == "" {
 		// Outside a session the rules are not frozen, though the mount's path classes are.
 		current, err := policy.Load(workspace)

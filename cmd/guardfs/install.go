@@ -40,6 +40,9 @@ func installAgent(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(report.Files, func(file install.File) bool { return file.Action == install.Created || file.Action == install.Updated }) {
+		in.forgetFiring(target.Agent)
+	}
 	steps := append(report.Steps, fmt.Sprintf("restart %s, and start it behind the mount: guardfs run -- %[1]s", target.Agent))
 	return in.printInstallation("installed", target, report, steps, in.installNotes(target, report, binary))
 }

@@ -69,9 +69,9 @@ func newApp(out *bufio.Writer) *cli.App {
 		Flags: []cli.Flag{&cli.StringFlag{Name: "C", Usage: "act as if started in `DIR`"}},
 		Commands: []*cli.Command{
 			runVerb(), mountVerb(), unmountVerb(), statusVerb(),
-			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(),
+			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
 			checkVerb(), rulesVerb(), evalVerb(),
-			installVerb(), uninstallVerb(), shellInitVerb(),
+			hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
 			gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
 		},
 		Writer:         out,

@@ -25,6 +25,7 @@ type statusJSON struct {
 	mountJSON
 	WorkspaceBase64 string        `json:"workspace_base64,omitempty"`
 	Sessions        []sessionJSON `json:"sessions"`
+	Hooks           []hookJSON    `json:"hooks"`
 	Steps           int           `json:"steps"`
 	QuarantineBytes int64         `json:"quarantine_bytes"`
 	QuotaBytes      int64         `json:"quota_bytes"`
@@ -61,6 +62,7 @@ func status(in *invocation) error {
 	if err != nil && !errors.Is(err, journal.ErrNoStore) {
 		return err
 	}
+	report.Hooks = in.hooks()
 	if in.wantsJSON() {
 		return in.printJSON(report)
 	}
@@ -75,6 +77,9 @@ func status(in *invocation) error {
 	}
 	for _, session := range report.Sessions {
 		line("session", "%s  %s (pid %d)", session.ID, oneLine(session.Command), session.PID)
+	}
+	for _, hook := range report.Hooks {
+		line("hook", "%s: %s", hook.Agent, hook.describe())
 	}
 	if err == nil {
 		line("quarantine", "%s of %s, in %s", size(report.QuarantineBytes), size(report.QuotaBytes), count(report.Steps, "step"))

@@ -32,6 +32,9 @@ func uninstallAgent(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	if len(install.Registered(target.Agent, in.workspace, os.Getenv)) == 0 {
+		in.forgetFiring(target.Agent)
+	}
 	var notes []string
 	for _, file := range install.Registered(target.Agent, in.workspace, os.Getenv) {
 		other := install.Target{Agent: target.Agent}

@@ -31,6 +31,7 @@ type call struct {
 	opened, closed proc.Identity
 	// recognized means that a process has shown the call's text, so that no other need be taken for it.
 	recognized bool
+	background bool
 }
 
 // skeleton is what is left of a command however a wrapper quotes it.
@@ -68,50 +69,66 @@ func (t *Tracker) Announce(p *Process, announced journal.Call, paths []string) {
 }
 
 // Conclude returns the steps of the call that the hook p reports on.
-func (t *Tracker) Conclude(p *Process, key string) []journal.StepID {
+func (t *Tracker) Conclude(p *Process, key string, ended bool) []journal.StepID {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, c := range slices.Backward(t.calls) {
 		if c.key == key && c.closed.PID == 0 {
-			c.closed = p.Identity
+			c.closed, c.background = p.Identity, !ended
 			return slices.Clone(c.steps)
 		}
 	}
 	return nil
 }
 
-// callOfJob finds the call that a new job carries out. hosts are the process that started it and, if
-// that is a shell which an agent feeds through a pipe, the agent. The caller holds mu.
-func (t *Tracker) callOfJob(j *job, args []string, hosts []proc.Identity) *call {
-	var text string
-	var likely *call
+// callOfJob finds the call that a new job carries out. members lead from the caller up to the job. hosts
+// are the process that started it and, if that is a shell which an agent feeds through a pipe, the
+// agent. The caller holds mu.
+func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (best *call) {
+	const (
+		timely  = 1 + iota // nothing speaks against it
+		partial            // a shell has become the last program of its command
+		whole              // a shell still has the command among its arguments
+	)
+	var texts []string
+	bestFit := 0
 	for _, c := range slices.Backward(t.calls) {
-		if !startedAfter(j.Identity, c.opened) || c.closed.PID != 0 && startedAfter(j.Identity, c.closed) && !c.startsLate() {
+		open := c.closed.PID == 0 || !startedAfter(j.Identity, c.closed)
+		if !startedAfter(j.Identity, c.opened) || !open && !c.startsLate() {
 			continue
 		}
 		if !slices.Contains(hosts, c.host) {
-			if c.Conversation != "" && c.closed.PID == 0 && j.label == c.Command {
+			if c.Conversation != "" && open && j.label == c.Command {
 				return c
 			}
 			continue
 		}
-		if text == "" {
-			text = skeleton(strings.Join(args, " "))
+		for _, m := range members[len(texts):] {
+			texts = append(texts, skeleton(strings.Join(m.args, " ")))
 		}
-		if c.paths == nil && c.Conversation != "" && !j.Forked && strings.Contains(text, c.skeleton) && len(hosts) == 1 {
-			c.recognized = true
-			return c
+		fit := 0
+		switch isCommand := c.paths == nil && c.Conversation != "" && !j.Forked && len(hosts) == 1; {
+		case isCommand && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, c.skeleton) }):
+			fit = whole
+		case isCommand && strings.Contains(c.skeleton, texts[len(texts)-1]):
+			fit = partial
+		case open && !c.recognized:
+			fit = timely
 		}
-		if likely == nil && !c.recognized && (c.closed.PID == 0 || !startedAfter(j.Identity, c.closed)) {
-			likely = c
+		// Of two that fit as well, the longer says more, and one that has no job yet needs this one more.
+		if fit > bestFit || fit == bestFit && fit > timely && (best.recognized && !c.recognized || best.recognized == c.recognized && len(c.skeleton) > len(best.skeleton)) {
+			best, bestFit = c, fit
 		}
 	}
-	return likely
+	if bestFit == whole {
+		best.recognized = true
+	}
+	return best
 }
 
 // startsLate reports whether the call may be a background command that its agent reported on before it had started.
 func (c *call) startsLate() bool {
-	return c.Conversation != "" && !c.recognized && len(c.steps) == 0 && time.Since(c.command.seen) < time.Minute
+	return c.background && !c.recognized && len(c.steps) == 0 && time.Since(c.command.seen) < time.Minute
 }
 
 // callOfEdit finds the open call for which a long-lived job makes a change by itself. The caller holds mu.

@@ -71,6 +71,10 @@ func (m *member) role() role {
 		}
 		return script
 	}
+	// Codex is also its own sandbox, and the helper that applies its patches in there.
+	if strings.HasPrefix(programName(args[0]), "codex-linux") || len(args) > 1 && strings.HasPrefix(args[1], "--codex-run-as") {
+		return tool
+	}
 	names := []string{programName(m.Name), programName(args[0])}
 	if (interpreters[names[0]] || interpreters[names[1]]) && len(args) > 1 {
 		// A program from a package manager is known by its script.

@@ -75,7 +75,7 @@ func (t *Tracker) resolve(pid int) *Process {
 	self, root, top := l.members[0], l.members[index], l.members[len(l.members)-1]
 	process := &Process{
 		Identity: self.Identity, Session: l.session, Host: l.members[min(index+1, len(l.members)-1)].Identity, Moves: self.Name == "mv",
-		pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex(),
+		program: self.Name, pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex(),
 	}
 	if index == 0 {
 		process.pause = pause
@@ -116,7 +116,7 @@ func (t *Tracker) resolve(pid int) *Process {
 		if l.runner && index == len(l.members)-2 && l.session.isMain(root.PID) {
 			j.label, j.provisional = l.session.Command, false // as typed, whatever the shell has become since
 		}
-		if c := t.callOfJob(j, root.commandLine(), hosts); c != nil && root != top {
+		if c := t.callOfJob(j, l.members[:index+1], hosts); c != nil && root != top {
 			j.command = c.command
 		} else if shell := t.jobs[top.Identity]; underPrompt && shell != nil {
 			j.command.takeRedirect(shell.command, inputRead, t.workspace, redirects)

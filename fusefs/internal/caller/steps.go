@@ -34,7 +34,11 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	if t.recovery.step != 0 && t.recovery.by == p.Identity {
 		return t.recovery.step, true, nil
 	}
-	now, kind, pause := time.Now(), journal.KindCommand, p.pause
+	if p.refreshesIndex && policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) {
+		step, err = t.housekeepingStep()
+		return step, false, err
+	}
+	now, pause := time.Now(), p.pause
 	if j.atTerminal {
 		j.command, pause = t.commandFor(line, p.Session), commandPause
 	}
@@ -45,17 +49,10 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	if c.call != nil {
 		pause, inputRead = commandPause, 0
 	}
-	if p.refreshesIndex && policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) {
-		j, kind = t.housekeeping, journal.KindHousekeeping
-		if pause = time.Hour; now.Sub(j.seen) > commandPause {
-			j.command.step, j.seen = 0, now // it must end some time, to expire
-		}
-		c = j.command
-	}
 	// A shell that has read input since is at its next command.
 	if c.step == 0 || now.Sub(c.last) > pause || inputRead != c.inputRead {
 		c.jobs, c.more, c.noted = []*job{j}, false, nil
-		if c.step, err = t.startStep(c, kind); err != nil {
+		if c.step, err = t.startStep(c); err != nil {
 			return 0, false, err
 		}
 		t.endHostBurst(c)
@@ -66,9 +63,20 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	return c.step, false, nil
 }
 
-func (t *Tracker) startStep(c *command, kind journal.Kind) (journal.StepID, error) {
+// housekeepingStep is called with mu held. The step must end some time, to expire.
+func (t *Tracker) housekeepingStep() (_ journal.StepID, err error) {
+	c, now := t.housekeeping, time.Now()
+	if c.step == 0 || now.Sub(c.last) > time.Hour || now.Sub(c.seen) > commandPause {
+		c.seen = now
+		c.step, err = t.store.StartStep(journal.KindHousekeeping, t.mount.ID, "(git's index refresh, and sandboxes' placeholders)")
+	}
+	c.last = now
+	return c.step, err
+}
+
+func (t *Tracker) startStep(c *command) (journal.StepID, error) {
 	if c.call == nil {
-		return t.store.StartStep(kind, c.session.ID, c.title())
+		return t.store.StartStep(journal.KindCommand, c.session.ID, c.title())
 	}
 	announced := c.call.Call
 	if announced.Session == "" || c.session != t.mount {
@@ -141,7 +149,7 @@ func (t *Tracker) endSteps(which func(*command) bool) {
 			c.step = 0
 		}
 	}
-	end(t.housekeeping.command)
+	end(t.housekeeping)
 	for _, c := range t.commands {
 		end(c)
 	}

@@ -36,7 +36,8 @@ type Tracker struct {
 	sweepAt      int
 	sessions     map[proc.Identity]*Session // by their `guardfs run`
 	calls        []*call                    // oldest first
-	housekeeping *job
+	placeholders map[string]bool
+	housekeeping *command
 	recovery     recovery
 }
 
@@ -55,7 +56,8 @@ type Process struct {
 	// Moves means that the process is mv, so what it makes may have no other copy.
 	Moves bool
 
-	job *job
+	program string
+	job     *job
 	// pause is the quiet after which a change by this process starts a new step.
 	pause time.Duration
 	// forked means that it has yet to exec, and so to show what it is.
@@ -74,9 +76,9 @@ func New(store *journal.Store, workspace string, effective *policy.Policy) (*Tra
 		mount:   &Session{Session: record, Policy: effective},
 		above:   map[proc.Identity]bool{},
 		threads: map[uint32]*thread{}, jobs: map[proc.Identity]*job{}, commands: map[commandKey]*command{},
-		sessions: map[proc.Identity]*Session{},
+		sessions: map[proc.Identity]*Session{}, placeholders: map[string]bool{},
 	}
-	t.housekeeping = &job{label: "git (index refresh)", command: &command{session: t.mount}}
+	t.housekeeping = &command{}
 	for i, stat := range proc.Ancestors(os.Getpid()) {
 		if t.above[stat.Identity] = true; i == 0 {
 			t.started = stat.Start

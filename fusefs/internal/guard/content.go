@@ -133,7 +133,7 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	if !known || who.PID != 0 && !who.Alive() {
 		who = fs.Callers.Mapper(path, who)
 	}
-	written, result := request{fs, &in.InHeader, who}.write(in, data, false)
+	written, result := request{FS: fs, in: &in.InHeader, who: who}.write(in, data, false)
 	if !result.Ok() {
 		// The program may never learn of this, and the kernel's pages now differ from the file.
 		log.Printf("a store to a memory map of %q was refused and is lost: %v", path, unix.Errno(result))

@@ -25,6 +25,9 @@ type newEntry struct {
 
 func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse.Status {
 	r := fs.begin(in)
+	r.isPlaceholder = func(at disk.Place) bool {
+		return fs.Callers.MakesPlaceholder(r.who, at.Path, entry.mode&unix.S_IFMT == unix.S_IFDIR)
+	}
 	return r.atName(in.NodeId, entry.name, func(s site) error {
 		if err := fs.Store.Spend(entryCost); err != nil {
 			return err

@@ -75,6 +75,13 @@ func (fs *FS) Rmdir(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Stat
 
 func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 	r := fs.begin(in)
+	r.isPlaceholder = func(at disk.Place) bool {
+		if !fs.Callers.ClearsPlaceholder(r.who, at.Path) {
+			return false
+		}
+		stat, err := disk.StatAt(at.Dir, at.Name)
+		return err == nil && (isDir || stat.Size == 0)
+	}
 	return r.atName(in.NodeId, name, func(s site) error {
 		victim, err := fs.occupantOf(s)
 		if err != nil {

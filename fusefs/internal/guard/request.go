@@ -18,19 +18,22 @@ type request struct {
 	*FS
 	in  *fuse.InHeader
 	who *caller.Process
+	// isPlaceholder, if it is set, says whether the change at a site is only a sandbox's housekeeping.
+	isPlaceholder func(disk.Place) bool
 }
 
 // begin identifies the caller, which must happen before any lock is taken.
 func (fs *FS) begin(in *fuse.InHeader) request {
-	return request{fs, in, fs.Callers.Identify(in.Pid)}
+	return request{FS: fs, in: in, who: fs.Callers.Identify(in.Pid)}
 }
 
 // A site is a name that is about to change, with what the policy says of it.
 type site struct {
 	disk.Place
 	zone
-	dir    *node
-	levels []level
+	dir         *node
+	levels      []level
+	placeholder bool
 }
 
 func (s site) edge() edge { return edge{s.dir, s.Name} }
@@ -45,6 +48,9 @@ func (r request) locate(dir *node, fd int, name string) (site, error) {
 		return site{}, unix.ENOENT
 	}
 	s := site{Place: disk.Place{Dir: fd, Name: name, Path: disk.Join(levels[len(levels)-1].path, name)}, dir: dir, levels: levels}
+	if s.placeholder = r.isPlaceholder != nil && !disk.Within(s.Path, policy.StoreName) && r.isPlaceholder(s.Place); s.placeholder {
+		return s, nil
+	}
 	if err := r.permit(s.Path); err != nil {
 		return s, err
 	}
@@ -89,6 +95,11 @@ type treatment struct {
 // treat decides on a change to a site. existing is the file there, or nil. A
 // recovery destroys nothing, wherever it works.
 func (r request) treat(s site, existing *disk.Stat, n *node) (t treatment, err error) {
+	if s.placeholder {
+		t.Store = r.Store
+		t.Step, err = r.Callers.Housekeeping()
+		return t, err
+	}
 	if t.Recorder, t.recovering, err = r.recorder(s.Path); err != nil {
 		return t, err
 	}

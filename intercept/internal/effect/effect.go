@@ -54,6 +54,8 @@ type Git struct {
 	// Dir and Tree are the git folder and the work tree, if the command names them.
 	Dir, Tree string
 	Loses     Loss
+	// Configured means that the command gives git settings of its own, which may change what it ignores.
+	Configured bool
 	// Args are the subcommand and its arguments.
 	Args []string
 }

@@ -136,7 +136,8 @@ func (j *Judge) isProtected(e effect.Effect) bool {
 }
 
 func (j *Judge) inside(e effect.Effect) Finding {
-	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace)
+	// With no mount, nothing would know a file in a regenerable tree for one that was moved there.
+	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace) && (j.Mounted || !j.Regenerable(strings.TrimPrefix(e.Text[len(j.Workspace):], "/")))
 	switch {
 	case e.Fresh || e.Kind == effect.Append || e.Kind == effect.Overwrite && (!e.Expected || e.Text != mark.Unknown) && j.Disk.IsAbsent(e.Path):
 		return Finding{}

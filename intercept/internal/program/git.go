@@ -59,6 +59,8 @@ func git(c *shell.Call) {
 	}
 	if loss, loses := g.loss(); loses {
 		discard := &effect.Git{Loses: loss, Args: g.Args}
+		discard.Configured = len(g.settings) > 0 || outer.Has("--config-env") || slices.ContainsFunc(
+			[]string{"GIT_CONFIG_COUNT", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_PARAMETERS", "XDG_CONFIG_HOME"}, func(name string) bool { return c.Getenv(name) != "" })
 		if g.dir != "" {
 			discard.Dir = c.Target(g.dir)
 		}

@@ -30,7 +30,9 @@ type findExpression struct {
 	names []string
 	// narrowed means that some test passes over most paths.
 	narrowed, deletes, filesOnly, skipsRoot, shallow bool
-	commands                                         [][]string
+	// either means that an -o lets a path through that has none of the names.
+	either   bool
+	commands [][]string
 }
 
 func parseFind(args []string) (f findExpression) {
@@ -43,6 +45,12 @@ func parseFind(args []string) (f findExpression) {
 	if len(f.roots) == 0 {
 		f.roots = []string{"."}
 	}
+	// named is whether the alternative that is being read has a name, and acts whether it may have an action.
+	alternatives, named, acts := 0, false, true
+	endAlternative := func() {
+		f.either = f.either || acts && !named
+		alternatives, named, acts = alternatives+1, false, true
+	}
 	for i, negated := 0, false; i < len(args); i++ {
 		test, value := args[i], ""
 		if i+1 < len(args) {
@@ -52,6 +60,16 @@ func parseFind(args []string) (f findExpression) {
 		case "!", "-not":
 			negated = true
 			continue
+		case "(":
+			// What a group names, it spares if it is negated or pruned.
+			if end := closing(args, i); negated || end+2 < len(args) && args[end+1] == "-prune" && isOr(args[end+2]) {
+				f.narrowed = f.narrowed || slices.ContainsFunc(args[i:end], sparesGit)
+				i = end
+			}
+		case "-o", "-or", ",":
+			endAlternative()
+		case "-prune":
+			acts = !isOr(value)
 		case "-delete":
 			f.deletes = true
 		case "-exec", "-execdir", "-ok", "-okdir":
@@ -62,17 +80,17 @@ func parseFind(args []string) (f findExpression) {
 			f.commands, i = append(f.commands, args[i+1:end]), end
 		case "-name", "-iname", "-path", "-ipath", "-wholename":
 			i++
-			pruned := i+1 < len(args) && args[i+1] == "-prune" && i+2 < len(args) && (args[i+2] == "-o" || args[i+2] == "-or")
+			pruned := i+1 < len(args) && args[i+1] == "-prune" && i+2 < len(args) && isOr(args[i+2])
 			switch name := value[strings.LastIndexByte(value, '/')+1:]; {
 			case negated || pruned:
-				f.narrowed = f.narrowed || strings.Contains(value, ".git") || value == ".*" || value == "*/.*"
+				f.narrowed = f.narrowed || sparesGit(value)
 			case strings.Trim(value, "*./") == "" && value != ".*":
 			case strings.Contains(value, "/.git/") && !strings.HasSuffix(value, ".lock"):
 				f.narrowed, f.names = true, append(f.names, value[strings.Index(value, ".git/"):])
 			case strings.Trim(name, "*") == "":
 				f.narrowed = true
 			default:
-				f.narrowed, f.names = true, append(f.names, name)
+				f.narrowed, named, f.names = true, true, append(f.names, name)
 			}
 		case "-type":
 			f.filesOnly, f.narrowed = f.filesOnly || value != "d" && !negated, f.narrowed || value != "f" && value != "d" && !negated
@@ -85,7 +103,30 @@ func parseFind(args []string) (f findExpression) {
 		}
 		negated = false
 	}
+	endAlternative()
+	f.either = f.either && alternatives > 1
 	return f
+}
+
+func isOr(arg string) bool { return arg == "-o" || arg == "-or" }
+
+func sparesGit(pattern string) bool {
+	return strings.Contains(pattern, ".git") || pattern == ".*" || pattern == "*/.*"
+}
+
+// closing returns the index of the bracket that closes the one at open. Groups too deep to be real end with the arguments.
+func closing(args []string, open int) int {
+	depth := 0
+	for i, arg := range args[open:min(len(args), open+1024)] {
+		if arg == "(" {
+			depth++
+		} else if arg == ")" {
+			if depth--; depth == 0 {
+				return open + i
+			}
+		}
+	}
+	return len(args)
 }
 
 // found returns patterns for the paths that the expression selects.
@@ -95,14 +136,15 @@ func (f findExpression) found(c *shell.Call) (paths []string) {
 		switch {
 		case !c.Spend(len(root) * (1 + len(f.names))):
 		case f.narrowed || f.filesOnly && f.shallow:
-			if len(f.names) == 0 {
+			if len(f.names) == 0 || f.either {
 				paths = append(paths, below+mark.Some)
 			}
 			for _, name := range f.names {
 				// A name that starts with a dot may be .git. With any other, where it is found makes no odds.
 				if strings.HasPrefix(name, ".") || f.shallow {
 					paths = append(paths, below+name)
-				} else {
+				}
+				if !f.shallow {
 					paths = append(paths, below+mark.Some+"/"+name)
 				}
 			}

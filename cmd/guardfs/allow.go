@@ -1,0 +1,85 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/journal"
+)
+
+// refusalLife is how long after a refusal it can be overridden. An older number is more likely a slip.
+const refusalLife = 24 * time.Hour
+
+func allowVerb() *cli.Command {
+	return &cli.Command{
+		Name: "allow", Usage: "let one refused command pass, once, within 10 minutes", ArgsUsage: "ID",
+		Description: "The refusal gives the ID. This is for the person, in a terminal of their own.\n\nExample: guardfs allow 12",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      placed(1, allow),
+	}
+}
+
+type grantJSON struct {
+	ID      uint64    `json:"id"`
+	Command string    `json:"command"`
+	Cwd     string    `json:"cwd"`
+	Until   time.Time `json:"until"`
+}
+
+func allow(in *invocation) error {
+	in.workspace = findAnyWorkspace(in.dir)
+	if err := in.personOnly(); err != nil {
+		return err
+	}
+	id, err := strconv.ParseUint(in.Args().First(), 10, 63)
+	if err != nil {
+		return usageError(in.Context, errors.New("give the number that the refusal named"), true)
+	}
+	var refusal journal.Ruling
+	j, _, err := openRecords(in.workspace, false, false)
+	if err == nil {
+		defer j.Close()
+		refusal, err = j.Ruling(id)
+	}
+	switch {
+	case errors.Is(err, journal.ErrNoStore) || errors.Is(err, journal.ErrNotFound) || err == nil && !refusal.Decision.Stops():
+		return fmt.Errorf("there is no refusal %d here; run this in the folder that the refusal named", id)
+	case err != nil:
+		return err
+	case refusal.Granted != nil || time.Since(refusal.Time.Time()) > refusalLife:
+		return fmt.Errorf("refusal %d is over a day old, or was let pass before; have the command sent again, for a new number", id)
+	case isAsker(refusal):
+		err = fusefs.ErrGuarded
+	default:
+		err = j.Grant(id)
+	}
+	if errors.Is(err, fusefs.ErrGuarded) {
+		return exit{exitBlocked, errors.New("allow is for the person, and an agent cannot grant it to itself; run it in a terminal of your own")}
+	} else if err != nil {
+		return err
+	}
+	if in.wantsJSON() {
+		return in.printJSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(journal.GrantLife)})
+	}
+	_, err = fmt.Fprintf(in.out, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s\n",
+		journal.GrantLife.Minutes(), quote(refusal.Dir), printable(refusal.Call.Command), printable(refusal.Reason))
+	return err
+}
+
+// isAsker reports whether this process works for the agent that was refused. A sandbox hides the
+// agent's process, but its commands still inherit the id of its session, or at least its name.
+func isAsker(refusal journal.Ruling) bool {
+	marker := map[string]string{"gemini": "GEMINI_CLI", "opencode": "OPENCODE", "cursor": "CURSOR_AGENT"}[refusal.Call.Agent]
+	return fusefs.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		return value != "" && (name == marker || strings.HasSuffix(name, "_SESSION_ID") && value == refusal.Call.Conversation)
+	})
+}

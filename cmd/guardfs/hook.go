@@ -1,0 +1,175 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/intercept/agent"
+	"guardfs/intercept/install"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// hookPatience is below the time that `install` has the agents wait, after which they would run the call.
+const hookPatience = 45 * time.Second
+
+func hookVerb() *cli.Command {
+	return &cli.Command{
+		Name: "hook", Usage: "answer an agent's hook; `guardfs install` registers it", ArgsUsage: "AGENT",
+		Description: "AGENT is one of " + strings.Join(agent.Names, ", ") + ". The payload comes on standard input.\n\n" +
+			"Example: guardfs hook claude < payload.json",
+		Action: hook,
+	}
+}
+
+func hook(c *cli.Context) error {
+	name := c.Args().First()
+	if name == shellHook {
+		return placed(3, hookShell)(c)
+	}
+	if !slices.Contains(agent.Names, name) {
+		return usageError(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", quote(name), strings.Join(agent.Names, ", ")), true)
+	}
+	reply := answerInTime(c, name)
+	fmt.Fprint(c.App.Writer, reply.Stdout)
+	fmt.Fprint(os.Stderr, reply.Stderr)
+	if reply.Exit != 0 {
+		return exit{code: reply.Exit}
+	}
+	return nil
+}
+
+// answerInTime always has an answer: an error, a panic and a hang are each a denial with a cause.
+func answerInTime(c *cli.Context, name string) agent.Reply {
+	payloads, replies := make(chan *agent.Payload, 1), make(chan agent.Reply, 1)
+	payload := agent.Unread(name, c.Args().Get(1))
+	go func(payload *agent.Payload) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				replies <- failed(payload, policy.BlockInternalError, fmt.Errorf("%v", cause))
+			}
+		}()
+		dir, _ := workingDir()
+		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
+			replies <- failed(payload, policy.BlockBadInput, err)
+			return
+		}
+		payloads <- payload
+		reply, err := answer(c, payload)
+		if err != nil {
+			reply = failed(payload, policy.BlockInternalError, err)
+		}
+		replies <- reply
+	}(agent.Unread(name, c.Args().Get(1)))
+	for deadline := time.After(hookPatience); ; {
+		select {
+		case payload = <-payloads:
+		case reply := <-replies:
+			return reply
+		case <-deadline:
+			return failed(payload, policy.BlockInternalError, fmt.Errorf("it had no answer within %v", hookPatience))
+		}
+	}
+}
+
+// failed denies a call that is still to run. After it, there is only something to tell.
+func failed(payload *agent.Payload, code policy.Code, cause error) agent.Reply {
+	why := printable(cause.Error())
+	if payload.Event != agent.Before {
+		return payload.Tell("guardfs has a fault: " + why + ". Tell the person; `guardfs status` shows whether the guard is sound.")
+	}
+	return payload.Deny(fmt.Sprintf("guardfs could not check this call, so it was not run (%s): %s.\n"+
+		"Do not retry it in another form. Stop and tell the person; `guardfs status` shows whether the guard is sound.", code, why))
+}
+
+func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
+	if payload.Event == agent.Other || payload.Event != agent.Start && payload.Tool == "" {
+		return payload.Neutral(), nil
+	}
+	g, err := gateFor(c, payload)
+	if err != nil {
+		return agent.Reply{}, err
+	}
+	switch payload.Event {
+	case agent.Start:
+		g.restarts = !payload.Compacts
+		text, err := g.introduce()
+		return payload.Tell(text), err
+	case agent.After:
+		text, err := g.conclude(!payload.Background)
+		return payload.Tell(text), err
+	default:
+	}
+	r, err := g.enforce()
+	switch {
+	case err != nil || !r.Decision.Stops():
+		return payload.Neutral(), err
+	case g.mayRun(r):
+		return payload.Ask(g.explain(r)), nil
+	}
+	return payload.Deny(g.explain(r)), nil
+}
+
+func gateFor(c *cli.Context, payload *agent.Payload) (*gate, error) {
+	in := &invocation{Context: c, dir: realPath(payload.Dir)}
+	if own, err := workingDir(); err == nil {
+		in.beneath = fusefs.MountOverWorkingDir(own)
+	}
+	// An agent's folder follows its cd. That is another workspace only if it plainly is one.
+	in.workspace = findAnyWorkspace(in.dir)
+	project := in.workspace
+	if payload.Project != "" {
+		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); !isMarked(in.workspace) {
+			in.workspace = project
+		}
+	}
+	g := &gate{
+		invocation: in, request: payload.Request, greets: true, canAsk: payload.CanAsk(),
+		call:    journal.Call{Agent: payload.Agent, Conversation: payload.Conversation, ID: payload.CallID, Command: payload.Command},
+		settles: in.workspace == project && (isMarked(project) || isInstalledIn(project, payload.Agent)),
+	}
+	if g.request.Dir = in.dir; len(payload.Edits) > 0 {
+		g.call.Command = g.editLabel(payload.Tool)
+	}
+	return g, os.Chdir("/")
+}
+
+func isInstalledIn(workspace, name string) bool {
+	return workspace != "" && slices.ContainsFunc(install.Registered(name, workspace, os.Getenv), func(file string) bool {
+		return strings.HasPrefix(file, workspace+"/")
+	})
+}
+
+// explain words a refusal for the model, or a question for the person.
+func (g *gate) explain(r ruling) string {
+	opening := "guardfs refused this call"
+	if r.Decision == policy.Ask {
+		opening = "guardfs cannot undo this call, so it needs the person's approval"
+	}
+	lines := []string{fmt.Sprintf("%s (%s): %s.", opening, r.Code, r.Reason)}
+	for _, field := range [][2]string{{"Command", r.Part}, {"In", r.Script}, {"Target", r.Target}, {"Instead", r.Instead}} {
+		if field[1] != "" {
+			lines = append(lines, field[0]+": "+field[1])
+		}
+	}
+	if r.ID == 0 && !g.mayRun(r) {
+		lines = append(lines, "Do not retry it in another form. If it is needed, ask the person to run it.")
+	} else if !g.mayRun(r) {
+		lines = append(lines, fmt.Sprintf("Do not retry it in another form. If it is needed, ask the person to run `guardfs allow %d` in a terminal of their own, in %s, "+
+			"and then send the same call again.", r.ID, quote(g.whereRecorded())))
+	}
+	return strings.Join(convert(lines, printable), "\n")
+}
+
+func (g *gate) whereRecorded() string {
+	if g.workspace == "" {
+		return g.dir
+	}
+	return g.workspace
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs"
+	"guardfs/intercept"
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
+)
+
+// introduce tells an agent, as its conversation starts, what guards it.
+func (g *gate) introduce() (string, error) {
+	defer g.close()
+	g.open(g.settles)
+	env, err := g.environment()
+	if err = cmp.Or(err, g.fault); err != nil {
+		return "", err
+	}
+	const verbs = " `guardfs log` lists the steps, and `guardfs undo N` takes one back."
+	switch _, mounted := g.journal.(*fusefs.Client); {
+	case g.workspace == "":
+		return "This agent is not behind the guardfs mount, and is in no project, so nothing that it deletes or overwrites can be undone.", nil
+	case env.Mounted:
+		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + quote(g.workspace) +
+			" is kept, and nothing outside it is." + verbs, nil
+	case mounted:
+		return "This agent is not behind the guardfs mount: it was in the folder before the mount was made. Only the files that a command or " +
+			"an edit names are kept, not what a script or a build destroys. The person can restart it with `guardfs run`." + verbs, nil
+	}
+	return "This agent is not behind the guardfs mount. Only the files that a command or an edit names are kept, not what a script " +
+		"or a build destroys. The person can restart it with `guardfs run`." + verbs, nil
+}
+
+// conclude ends a call's step. It returns what the caller should hear of it, which is usually nothing.
+func (g *gate) conclude(ended bool) (string, error) {
+	if g.workspace == "" || fusefs.MountAbove(g.workspace) == "" && !journal.MayHold(g.workspace) {
+		return "", nil
+	}
+	defer g.close()
+	if g.journal, g.fault = fusefs.Open(g.workspace, journal.Options{}, notify); g.fault != nil {
+		g.journal = nil
+		return "", g.fault
+	}
+	ids, err := g.journal.Conclude(g.call.Key(), ended)
+	if err != nil || len(ids) == 0 || g.request.Command == "" {
+		return "", err
+	}
+	slices.Sort(ids)
+	var steps []journal.Step
+	for _, id := range ids {
+		// What the command has itself taken back is no loss.
+		if step, err := journal.FindStep(g.journal, id); err == nil && step.State == journal.StateRestorable {
+			steps = append(steps, step)
+		}
+	}
+	net, err := restore.Net(g.journal, steps...)
+	if err != nil {
+		return "", err
+	}
+	losses := g.lossesIn(net, ids)
+	if len(losses) == 0 {
+		return "", nil
+	}
+	checker, err := intercept.New(intercept.Environment{Workspace: g.workspace, Mounted: true, Policy: policy.Default()})
+	if err != nil {
+		return "", err
+	}
+	return g.describeSurprises(checker.Assess(g.request).Surprises(losses), steps), nil
+}
+
+func (g *gate) lossesIn(net []restore.Item, steps []journal.StepID) (losses []intercept.Loss) {
+	for _, item := range net {
+		if item.Type == unix.S_IFREG && item.Size > 0 && (item.Effect == journal.Deleted || item.Effect == journal.Overwritten) {
+			losses = append(losses, intercept.Loss{
+				Path: item.Path, Deleted: item.Effect == journal.Deleted,
+				Recall: func() ([]byte, string) { return recall(g.journal, item.Path, steps) },
+			})
+		}
+	}
+	return losses
+}
+
+// recall returns the start of a file as it was before some steps, and the command that had last changed it.
+func recall(j journal.Journal, path string, steps []journal.StepID) (content []byte, madeBy string) {
+	changes, _ := j.History(journal.HistoryQuery{Path: path, Limit: 32})
+	var first *journal.Change
+	for i, change := range changes {
+		if change.Step < steps[0] {
+			step, _ := journal.FindStep(j, change.Step)
+			madeBy = step.Command
+			break
+		}
+		if change.Content == journal.Kept && change.Path == path && slices.Contains(steps, change.Step) {
+			first = &changes[i]
+		}
+	}
+	if first == nil {
+		return nil, madeBy
+	}
+	fd, err := j.OpenVersion(first.Step, first.Seq)
+	if err != nil {
+		return nil, madeBy
+	}
+	version := os.NewFile(uintptr(fd), path)
+	defer version.Close()
+	content, _ = io.ReadAll(io.LimitReader(version, intercept.RecallSize))
+	return content, madeBy
+}
+
+func (g *gate) describeSurprises(losses []intercept.Loss, steps []journal.Step) string {
+	if len(losses) == 0 {
+		return ""
+	}
+	const most = 5
+	lines := []string{"guardfs: that command destroyed " + count(len(losses), "file") + " that it did not name."}
+	for _, effect := range []journal.Effect{journal.Deleted, journal.Overwritten} {
+		var names []string
+		for _, loss := range losses {
+			if loss.Deleted == (effect == journal.Deleted) {
+				names = append(names, loss.Path)
+			}
+		}
+		if len(names) == 0 {
+			continue
+		}
+		line := string(effect) + ": " + strings.Join(convert(names[:min(len(names), most)], g.showBriefly), ", ")
+		if len(names) > most {
+			line += fmt.Sprintf(" and %d more", len(names)-most)
+		}
+		lines = append(lines, line)
+	}
+	var undos []string
+	for _, step := range slices.Backward(steps) {
+		undos = append(undos, fmt.Sprintf("guardfs undo %d", step.ID))
+	}
+	return strings.Join(append(lines, fmt.Sprintf("If that was not meant, `%s` takes the whole command back, and `guardfs restore PATH` one file.",
+		strings.Join(undos, " && "))), "\n")
+}
+
+// showBriefly keeps an answer within what the agents pass on.
+func (g *gate) showBriefly(path string) string {
+	const most = 150
+	if len(path) > most {
+		return "..." + quote(path[len(path)-most:])
+	}
+	return g.show(path)
+}

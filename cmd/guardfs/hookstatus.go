@@ -1,0 +1,60 @@
+package main
+
+import (
+	"os"
+	"time"
+
+	"guardfs/intercept/install"
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+type hookJSON struct {
+	Agent     string `json:"agent"`
+	Installed bool   `json:"installed"`
+	// Active is never inferred from the settings: an agent may skip a hook that it does not trust, and not say so.
+	Active    bool       `json:"active"`
+	LastFired *time.Time `json:"last_fired,omitempty"`
+	Files     []string   `json:"files"`
+}
+
+// hooks lists the agents that guardfs is installed in, or has heard from.
+func (in *invocation) hooks() []hookJSON {
+	var fired map[string]disk.Time
+	in.withRecords(func(j journal.Journal) { fired, _ = j.Fired() })
+	hooks := []hookJSON{}
+	for _, name := range install.Agents {
+		hook := hookJSON{Agent: name, Files: append([]string{}, install.Registered(name, in.workspace, os.Getenv)...)}
+		if last, ok := fired[name]; ok {
+			hook.LastFired = new(last.Time())
+		}
+		hook.Installed = len(hook.Files) > 0
+		if hook.Active = hook.Installed && hook.LastFired != nil; hook.Installed || hook.LastFired != nil {
+			hooks = append(hooks, hook)
+		}
+	}
+	return hooks
+}
+
+// withRecords does nothing if there are none yet, or they cannot be opened. Then no hook has been heard from.
+func (in *invocation) withRecords(use func(journal.Journal)) {
+	if j, _, err := openRecords(in.workspace, isMarked(in.workspace), false); err == nil {
+		defer j.Close()
+		use(j)
+	}
+}
+
+// forgetFiring makes a hook that was just changed prove itself again.
+func (in *invocation) forgetFiring(name string) {
+	in.withRecords(func(j journal.Journal) { _ = j.ForgetFired(name) })
+}
+
+func (hook hookJSON) describe() string {
+	switch {
+	case hook.Active:
+		return "active, last fired " + when(*hook.LastFired)
+	case hook.Installed:
+		return "installed, but has not fired here yet; restart the agent, and see that it trusts the hook"
+	}
+	return "in no settings that guardfs knows, last fired " + when(*hook.LastFired)
+}

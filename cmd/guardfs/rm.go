@@ -1,0 +1,141 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/intercept"
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
+)
+
+func rmVerb() *cli.Command {
+	return &cli.Command{
+		Name: "rm", Usage: "delete files and folders so that undo brings them back, with a mount or without", ArgsUsage: "PATH...",
+		Description: "Example: guardfs rm --dry-run build notes.txt",
+		Flags: []cli.Flag{
+			dryRunFlag(), jsonFlag(),
+			&cli.BoolFlag{Name: "force", Aliases: []string{"f", "rf", "fr"}, Usage: "pass over paths that do not exist"},
+			&cli.BoolFlag{Name: "recursive", Aliases: []string{"r", "R"}, Hidden: true}, // out of habit; a folder always goes whole
+		},
+		Action: action(-1, remove),
+	}
+}
+
+type removalJSON struct {
+	Step    journal.StepID `json:"step,omitempty"`
+	Applied bool           `json:"applied"`
+	Actions []itemJSON     `json:"actions"`
+}
+
+func remove(in *invocation) error {
+	targets, effective, err := in.targetsToRemove()
+	if err != nil {
+		return err
+	}
+	var entries []journal.Surveyed
+	var step journal.StepID
+	survey := journal.SurveyRequest{Targets: targets, Policy: effective}
+	dry := in.Bool("dry-run") || len(targets) == 0
+	err = in.withJournal(journal.Options{Create: !dry}, func(j journal.Journal) (err error) {
+		if entries, err = present(j.Survey(survey)); err != nil || dry {
+			return err
+		}
+		step, err = journal.Remove(j, fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...)), entries)
+		return err
+	})
+	if errors.Is(err, journal.ErrNoStore) {
+		entries, err = present(journal.SurveyFolder(in.workspace, survey))
+	}
+	switch {
+	case errors.Is(err, journal.ErrProtected):
+		return fmt.Errorf("%s: %w; nothing was removed", policy.BlockProtectedPath, err)
+	case err != nil && step != 0:
+		return fmt.Errorf("%w; `%s` brings back what went before that", err, in.again("undo %d", step))
+	case err != nil:
+		return err
+	}
+	return in.printRemoval(entries, step, dry)
+}
+
+func present(entries []journal.Surveyed, err error) ([]journal.Surveyed, error) {
+	return slices.DeleteFunc(entries, func(entry journal.Surveyed) bool { return entry.Stat == nil }), err
+}
+
+// targetsToRemove refuses what the classifier would refuse to rm, and all that is outside the workspace.
+func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Policy, err error) {
+	if !in.Args().Present() || slices.Contains(in.Args().Slice(), "") {
+		return nil, nil, usageError(in.Context, errors.New("name the paths to delete; none may be empty"), true)
+	}
+	env, err := environmentOf(in.workspace)
+	if err != nil {
+		return nil, nil, err
+	}
+	checker, err := intercept.New(env)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, arg := range in.Args().Slice() {
+		// The kernel takes .. after a symlink from where that leads.
+		dir, name := filepath.Split(map[bool]string{false: in.dir + "/"}[filepath.IsAbs(arg)] + trimSlashes(arg))
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = resolved
+		}
+		file := filepath.Join(dir, name)
+		path, inside := in.inWorkspace(file)
+		verdict := checker.Assess(intercept.Request{Dir: in.dir, Edits: []intercept.Edit{{Path: file, Deletes: true}}}).Verdict
+		if !verdict.Decision.Stops() && (!inside || path == "") {
+			verdict.Code, verdict.Reason = policy.BlockOutOfWorkspace, "it is not inside the workspace "+quote(in.workspace)
+		}
+		if verdict.Decision.Stops() || !inside || path == "" {
+			return nil, nil, exit{exitBlocked, fmt.Errorf("%s: cannot remove %s: %s; nothing was removed", verdict.Code, quote(arg), verdict.Reason)}
+		}
+		if _, err := os.Lstat(file); err == nil {
+			targets = append(targets, journal.Target{Path: path, Tree: true, Sure: true})
+		} else if !in.Bool("force") {
+			return nil, nil, fmt.Errorf("cannot remove %s: %w; nothing was removed (-f passes over it)", quote(arg), errors.Unwrap(err))
+		}
+	}
+	return targets, env.Policy, nil
+}
+
+func trimSlashes(path string) string {
+	for len(path) > 1 && path[len(path)-1] == '/' {
+		path = path[:len(path)-1]
+	}
+	return path
+}
+
+func (in *invocation) printRemoval(entries []journal.Surveyed, step journal.StepID, dry bool) error {
+	var items []restore.Item
+	for _, entry := range slices.Backward(entries) {
+		item := restore.Item{Effect: journal.Deleted, Path: entry.Path, Type: entry.Stat.Type()}
+		if entry.Regenerable != "" {
+			item.Effect = journal.Discarded
+		} else if entry.Stat.IsRegular() {
+			item.Size = entry.Stat.Size
+		}
+		items = append(items, item)
+	}
+	summary := restore.Summarize(items)
+	switch _, kept := summary.Tallies[journal.Deleted]; {
+	case in.wantsJSON():
+		return in.printJSON(removalJSON{step, !dry, convert(items, itemToJSON)})
+	case dry && len(items) > 0:
+		fmt.Fprintln(in.out, "would remove")
+		in.printItems(items)
+	case kept:
+		in.printSummary(in.out, "", summary)
+		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", step))
+	default:
+		in.printSummary(in.out, "", summary)
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package caller
+
+import (
+	"slices"
+	"strings"
+
+	"guardfs/journal"
+)
+
+// An agent's sandbox needs a file or a folder at each path that it mounts over. It makes the
+// missing ones, empty, around every command. They are housekeeping: in no log, and under no protection.
+
+// maxPlaceholders bounds those that are remembered. A sandbox has a few dozen.
+const maxPlaceholders = 4096
+
+// MakesPlaceholder reports whether what p is making at path is one, and remembers it if so.
+func (t *Tracker) MakesPlaceholder(p *Process, path string, isDir bool) bool {
+	if p.program != "bwrap" && (p.program != "claude" || !claudePrepares(path, isDir)) {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.placeholders) >= maxPlaceholders {
+		clear(t.placeholders)
+	}
+	t.placeholders[path] = true
+	return true
+}
+
+// claudePrepares knows what Claude Code makes by itself for its sandbox, and leaves.
+func claudePrepares(path string, isDir bool) bool {
+	path = "/" + path
+	ends := func(endings ...string) bool {
+		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(path, ending) })
+	}
+	if isDir {
+		return strings.Contains(path, "/.git/") || ends("/.claude", "/.claude/.cc-writes")
+	}
+	return ends("/.git/config.worktree", "/.git/objects/info/alternates")
+}
+
+// ClearsPlaceholder reports whether p is a sandbox or an agent, and path a placeholder. It then forgets it.
+func (t *Tracker) ClearsPlaceholder(p *Process, path string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	known := t.placeholders[path]
+	delete(t.placeholders, path)
+	return known && (p.job.isAgent || p.program == "bwrap" || strings.HasPrefix(p.program, "codex"))
+}
+
+// Housekeeping returns the step for a change to a placeholder.
+func (t *Tracker) Housekeeping() (journal.StepID, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.housekeepingStep()
+}

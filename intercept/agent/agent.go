@@ -1,0 +1,85 @@
+// Package agent speaks the hook protocols of coding agents: it reads their payloads, and words their answers.
+package agent
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// Names are the agents that there is an adapter for.
+var Names = []string{"claude", "codex", "gemini", "copilot", "cursor", "opencode", "dsh"}
+
+// An Event is the moment at which a hook fires.
+type Event int
+
+// The events.
+const (
+	Other  Event = iota // one that guardfs has no use for
+	Before              // a tool is about to run
+	After               // it has run, well or not
+	Start               // a conversation begins or resumes
+)
+
+// A Reply is all that a hook's process says.
+type Reply struct {
+	Stdout, Stderr string
+	Exit           int
+}
+
+type object = map[string]any
+
+func say(answer object) string {
+	text, _ := json.Marshal(answer) // strings and maps of them cannot fail
+	return string(text) + "\n"
+}
+
+// Neutral leaves the call to the agent's own permissions. To answer "allow" would skip them.
+func (p *Payload) Neutral() Reply {
+	if p.dialect == "cursor" && p.Event == Before {
+		// Cursor takes silence for a failure, and still asks the person after this.
+		return Reply{Stdout: say(object{"permission": "allow"})}
+	}
+	return Reply{}
+}
+
+// CanAsk reports whether the agent puts a hook's question to the person. The others would run the command, or hang.
+func (p *Payload) CanAsk() bool {
+	return slices.Contains([]string{"claude", "copilot", "dsh"}, p.Agent)
+}
+
+// Ask has the agent ask the person.
+func (p *Payload) Ask(reason string) Reply { return Reply{Stdout: p.decide("ask", reason)} }
+
+// Deny stops the call. It does so in all three ways, since each agent misses one of them.
+func (p *Payload) Deny(reason string) Reply {
+	return Reply{Stdout: p.decide("deny", reason), Stderr: reason + "\n", Exit: 2}
+}
+
+func (p *Payload) decide(decision, reason string) string {
+	switch p.dialect {
+	case "claude", "codex":
+		return say(object{"hookSpecificOutput": object{"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}})
+	case "copilot":
+		return say(object{"permissionDecision": decision, "permissionDecisionReason": reason})
+	case "cursor":
+		return say(object{"permission": decision, "user_message": reason, "agent_message": reason})
+	}
+	return say(object{"decision": decision, "reason": reason})
+}
+
+// Tell adds text to what the model sees.
+func (p *Payload) Tell(text string) Reply {
+	if text = strings.TrimSpace(text); text == "" {
+		return Reply{}
+	}
+	switch p.dialect {
+	case "claude", "codex", "gemini":
+		return Reply{Stdout: say(object{"hookSpecificOutput": object{"hookEventName": p.eventName, "additionalContext": text}})}
+	case "copilot":
+		return Reply{Stdout: say(object{"additionalContext": text})}
+	case "cursor":
+		return Reply{Stdout: say(object{"additional_context": text})}
+	}
+	return Reply{Stdout: say(object{"context": text})}
+}

@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"guardfs/intercept"
+)
+
+// MaxPayload is the size of the largest payload that is read.
+const MaxPayload = 64 << 20
+
+// A Payload is one firing of a hook.
+type Payload struct {
+	// Agent is the one that sent it, which may have loaded another's settings.
+	Agent string
+	Event Event
+	// Conversation and CallID are the agent's own ids. Some agents have none for a call.
+	Conversation, CallID string
+	// Project is the folder that the agent was started on, if it says.
+	Project string
+
+	// Tool is the tool's name, or "" if it is none that runs commands or changes files.
+	Tool string
+	intercept.Request
+	// Background means that the tool may still be at work after it has reported.
+	Background bool
+	// Compacts means that a Start is only the agent summarising a conversation that goes on.
+	Compacts bool
+
+	dialect, eventName string
+}
+
+// fields has what any agent sends. Where two spell a thing differently, both are here.
+type fields struct {
+	Event          string          `json:"hook_event_name"`
+	Session        string          `json:"session_id"`
+	CamelSession   string          `json:"sessionId"`
+	Conversation   string          `json:"conversation_id"`
+	CallID         string          `json:"tool_use_id"`
+	Cwd            string          `json:"cwd"`
+	WorkspaceCwd   string          `json:"workspace_cwd"`
+	WorkspaceRoots []string        `json:"workspace_roots"`
+	Source         string          `json:"source"`
+	Tool           string          `json:"tool_name"`
+	CamelTool      string          `json:"toolName"`
+	Input          json.RawMessage `json:"tool_input"`
+	CamelInput     json.RawMessage `json:"toolArgs"`
+	Response       json.RawMessage `json:"tool_response"`
+	CamelResponse  json.RawMessage `json:"toolResult"`
+	Command        *string         `json:"command"`
+	CursorVersion  string          `json:"cursor_version"`
+}
+
+var events = map[string]Event{
+	"pre": Before, "pretooluse": Before, "beforetool": Before, "beforeshellexecution": Before,
+	"post": After, "posttooluse": After, "posttoolusefailure": After, "aftertool": After, "aftershellexecution": After,
+	"start": Start, "sessionstart": Start,
+}
+
+// Unread returns a payload that is good for an answer already. event is the one on the hook's command line, if any.
+func Unread(name, event string) *Payload {
+	return &Payload{Agent: name, dialect: name, eventName: event, Event: cmp.Or(events[strings.ToLower(event)], Before)}
+}
+
+// Read reads the hook's input. dir is its working directory.
+func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) error {
+	name, event := p.dialect, p.eventName
+	text, err := io.ReadAll(io.LimitReader(input, MaxPayload+1))
+	if err != nil {
+		return err
+	}
+	if len(text) > MaxPayload {
+		return fmt.Errorf("the hook's input is over %d MiB", MaxPayload>>20)
+	}
+	var f fields
+	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); !bytes.HasPrefix(text, []byte("{")) {
+		return errors.New("the hook's input is not a JSON object")
+	}
+	err = json.Unmarshal(text, &f) // after a field of the wrong type, the others are still read
+	tool := cmp.Or(f.Tool, f.CamelTool)
+	switch p.eventName = f.Event; {
+	case f.Event != "":
+		p.Event = events[strings.ToLower(f.Event)]
+	case event == "" && len(f.CamelResponse)+len(f.Response) > 0:
+		p.Event = After
+	case event == "" && tool == "" && f.Source != "":
+		p.Event = Start
+	}
+	if err != nil {
+		return fmt.Errorf("the hook's input is not valid: %w", err)
+	}
+	// These two also run the hooks in Claude's settings, and take its answers.
+	if name == "claude" && f.CursorVersion != "" {
+		p.Agent = "cursor"
+	} else if name == "claude" && getenv("COPILOT_CLI") != "" && f.CallID == "" {
+		p.Agent = "copilot"
+	}
+	p.Conversation, p.CallID = bounded(cmp.Or(f.Conversation, f.Session, f.CamelSession, p.Agent)), bounded(f.CallID)
+	p.Project = cmp.Or(f.WorkspaceCwd, append(f.WorkspaceRoots, "")[0], getenv("CLAUDE_PROJECT_DIR"))
+	p.Dir, p.Compacts = from(dir, cmp.Or(f.Cwd, p.Project)), f.Source == "compact"
+	if p.Agent == "cursor" {
+		p.CallID = "" // the hook before a shell command has none
+	}
+	arguments := f.Input
+	switch {
+	case p.Event != Before && p.Event != After:
+		return nil
+	case tool == "" && f.Command != nil:
+		p.Tool, p.Command = "Shell", *f.Command
+		return nil
+	case tool == "":
+		return errors.New("the hook's input names no tool")
+	case arguments == nil:
+		arguments = f.CamelInput
+	}
+	err = p.readTool(tool, arguments)
+	p.Background = p.Background || stillRuns(f.Response) || stillRuns(f.CamelResponse)
+	return err
+}
+
+func bounded(id string) string { return id[:min(len(id), 256)] }
+
+// from resolves a folder that may be relative, or empty.
+func from(base, dir string) string {
+	if path.IsAbs(dir) {
+		return path.Clean(dir)
+	}
+	return path.Join(base, dir)
+}
+
+// stillRuns looks for the ways in which agents say that a command was left running, as at a timeout.
+func stillRuns(response []byte) bool {
+	for _, sign := range []string{`"backgroundTaskId"`, "still running", "started in background", "detached background", "moved to background", "Background PIDs"} {
+		if bytes.Contains(response, []byte(sign)) {
+			return true
+		}
+	}
+	return false
+}

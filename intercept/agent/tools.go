@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"guardfs/intercept"
+	"guardfs/intercept/internal/patch"
+	"guardfs/intercept/internal/shell"
+)
+
+type toolKind int
+
+const (
+	runs toolKind = iota + 1
+	writes
+	deletes
+	patches
+)
+
+// toolKinds goes by a name in lower case. No name means one thing to one agent and another to the next.
+var toolKinds = map[string]toolKind{
+	"bash": runs, "shell": runs, "powershell": runs, "monitor": runs, "run_shell_command": runs, "exec_command": runs,
+	"write": writes, "edit": writes, "multiedit": writes, "notebookedit": writes, "write_file": writes, "replace": writes,
+	"create": writes, "str_replace_editor": writes,
+	"delete": deletes, "apply_patch": patches,
+}
+
+// arguments are a tool's, by name.
+type arguments map[string]any
+
+// text returns the first of these arguments that is a string with something in it.
+func (a arguments) text(names ...string) string {
+	for _, name := range names {
+		if text, _ := a[name].(string); text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+// readArguments also takes JSON inside a string, and a bare patch.
+func readArguments(raw json.RawMessage) (a arguments) {
+	var inner string
+	if json.Unmarshal(raw, &inner) != nil {
+		_ = json.Unmarshal(raw, &a) // the caller misses what it needs
+	} else if json.Unmarshal([]byte(inner), &a) != nil {
+		a = arguments{"patchText": inner}
+	}
+	return a
+}
+
+func (p *Payload) readTool(name string, raw json.RawMessage) error {
+	kind := toolKinds[strings.ToLower(name)]
+	if kind == 0 {
+		return nil
+	}
+	a := readArguments(raw)
+	lacks := func(what string) error {
+		return fmt.Errorf("the call of %s has no %s that guardfs can read", name, what)
+	}
+	p.Dir = from(p.Dir, a.text("dir_path", "workdir", "working_directory"))
+	file, patchText := a.text("file_path", "filePath", "path", "notebook_path"), a.text("patchText", "patch", "input", "command")
+	switch {
+	case kind == runs:
+		command, ok := commandOf(a)
+		if !ok && a["ws"] != nil {
+			return nil // a monitor of a web socket
+		} else if !ok {
+			return lacks("command")
+		}
+		p.Command = command
+		p.Background = strings.EqualFold(name, "monitor") || a["run_in_background"] == true || a["is_background"] == true || a["detach"] == true || a["mode"] == "async"
+	case a["command"] == "view":
+		return nil
+	// Copilot calls a patch an Edit when it speaks as Claude.
+	case kind == patches || file == "" && strings.Contains(patchText, "*** Begin Patch"):
+		for _, changed := range patch.Files(patchText) {
+			p.Edits = append(p.Edits, intercept.Edit{Path: changed.Path, Deletes: changed.Kind == patch.Delete, Text: patchText})
+		}
+		if len(p.Edits) == 0 && !strings.Contains(patchText, "*** Begin Patch") {
+			return lacks("patch")
+		}
+	case file == "":
+		return lacks("path")
+	default:
+		text := a.text("content", "file_text", "new_string", "newString", "new_str", "new_source")
+		p.Edits = []intercept.Edit{{Path: file, Deletes: kind == deletes, Text: text}}
+	}
+	p.Tool = name
+	return nil
+}
+
+// commandOf also takes a command that comes as a program and its arguments.
+func commandOf(a arguments) (string, bool) {
+	switch command := a["command"].(type) {
+	case string:
+		return command, true
+	case []any:
+		words := make([]string, len(command))
+		for i, word := range command {
+			var ok bool
+			if words[i], ok = word.(string); !ok {
+				return "", false
+			}
+		}
+		return shell.Join(words), true
+	}
+	command := a.text("cmd")
+	return command, command != ""
+}

@@ -1,0 +1,140 @@
+package intercept
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/judge"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/preserve"
+	"guardfs/intercept/internal/surprise"
+	"guardfs/journal"
+)
+
+// A Request is what a tool is asked to do: run a shell command, or edit files.
+type Request struct {
+	// Dir is where it starts. It is absolute.
+	Dir     string
+	Command string
+	Edits   []Edit
+}
+
+// An Edit is a change that a tool makes to one file by itself.
+type Edit struct {
+	Path    string // as the tool was given it
+	Deletes bool
+	// Text is what the edit puts in the file, as far as that is known.
+	Text string
+}
+
+// An Assessment is a verdict, with what it takes to act on it.
+type Assessment struct {
+	Verdict
+	// Edited are the files of the workspace that a request's edits change, from its root.
+	Edited []string
+
+	checker *Checker
+	request Request
+	effects []effect.Effect
+	weight  judge.Weight
+}
+
+// Assess is [Checker.Check] for a caller that goes on to enforce the verdict.
+func (c *Checker) Assess(request Request) *Assessment {
+	a := &Assessment{checker: c, request: request}
+	collect := func(e effect.Effect) {
+		if e.Site == effect.Local {
+			a.effects = append(a.effects, e)
+		}
+	}
+	worst := c.weigh(request.Command, func(j *judge.Judge) {
+		report := func(e effect.Effect) {
+			collect(e)
+			j.Weigh(e)
+		}
+		c.follow(request.Command, request.Dir, j.Disk, report)
+		for _, edit := range request.Edits {
+			e := edit.effect(j.Disk, request.Dir, c.scene.Home)
+			if relative, inside := strings.CutPrefix(e.Path, c.scene.Workspace+"/"); inside && c.scene.Workspace != "" {
+				a.Edited = append(a.Edited, relative)
+			} else if isAgentNote(e.Path, c.scene.Home) {
+				continue
+			}
+			report(e)
+		}
+	})
+	a.Verdict, a.weight = c.verdict(worst), worst.Weight
+	return a
+}
+
+func (edit Edit) effect(disk *place.Disk, dir, home string) effect.Effect {
+	file := edit.Path
+	if rest, ok := strings.CutPrefix(file, "~/"); ok && home != "" {
+		file = path.Join(home, rest)
+	}
+	if edit.Deletes {
+		file = disk.Resolve(dir, file, false)
+		return effect.Effect{Kind: effect.Delete, Path: file, Recursive: disk.IsDir(file)}
+	}
+	text := edit.Text
+	if text == "" {
+		text = mark.Unknown
+	}
+	return effect.Effect{Kind: effect.Overwrite, Path: disk.Resolve(dir, file, true), Text: text}
+}
+
+// isAgentNote reports whether a file is among the plans and memories that agents keep in the home folder.
+func isAgentNote(file, home string) bool {
+	const folders = `.claude/plans .claude/projects .claude/todos .claude/agent-memory .codex/memories .gemini/tmp
+		.copilot/session-state .cursor/plans .local/share/opencode/plans`
+	return home != "" && slices.ContainsFunc(strings.Fields(folders), func(folder string) bool { return place.Within(file, home+"/"+folder) })
+}
+
+// Targets returns what must be kept first where no mount will keep it. It may ask git.
+func (a *Assessment) Targets() ([]journal.Target, error) {
+	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted && a.weight != judge.Harmless {
+		return preserve.Targets(a.effects, scene.Workspace, scene.Regenerable)
+	}
+	return nil, nil
+}
+
+// MayLinger reports whether part of a command may go on after the shell has returned.
+func MayLinger(command string) bool {
+	return regexp.MustCompile(`(^|[^&>|<])&($|[^&>])|\b(nohup|setsid|coproc|tmux|screen|systemd-run|daemonize)\b`).MatchString(command)
+}
+
+// A Loss is a file that was there before a command, and that it deleted or overwrote.
+type Loss struct {
+	Path    string // from the workspace root
+	Deleted bool
+	// Recall returns up to [RecallSize] bytes of the content that was lost, and the command that had written it, if that is known.
+	Recall func() (content []byte, madeBy string)
+}
+
+// RecallSize is how much of a lost file is looked at.
+const RecallSize = surprise.MaxContent
+
+// Surprises returns the losses that the command did not name, and that no ordinary edit or build explains.
+func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
+	if len(a.request.Edits) > 0 {
+		return nil
+	}
+	workspace := a.checker.scene.Workspace
+	command := surprise.Command{Text: a.request.Command, Workspace: workspace, Effects: a.effects}
+	// An agent may report the folder that the command ended in.
+	for dir := path.Dir(a.request.Dir); place.Within(dir, workspace) && strings.Contains(command.Text, "cd "); dir = path.Dir(dir) {
+		command.Effects = append(command.Effects, a.checker.Assess(Request{Dir: dir, Command: command.Text}).effects...)
+	}
+	converted := make([]surprise.Loss, len(losses))
+	for i, loss := range losses {
+		converted[i] = surprise.Loss(loss)
+	}
+	for _, i := range command.Among(converted) {
+		found = append(found, losses[i])
+	}
+	return found
+}

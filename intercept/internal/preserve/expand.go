@@ -1,0 +1,119 @@
+package preserve
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"mvdan.cc/sh/v3/pattern"
+
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/policy"
+)
+
+// maxVisits bounds the search for what patterns match.
+const maxVisits = 1_000_000
+
+// An expansion finds the paths that a pattern with globs and marks may stand for.
+type expansion struct {
+	*collector
+	// skipsGit leaves git's folder out of a selection, as the searches that feed an edit do.
+	skipsGit bool
+	found    func(file string, tree bool)
+}
+
+func (x expansion) expand(dir string, parts []string) error {
+	if len(parts) == 0 {
+		x.found(dir, false)
+		return nil
+	}
+	part, rest := parts[0], parts[1:]
+	if !place.IsPattern(part) {
+		return x.expand(path.Join(dir, part), rest)
+	}
+	if !place.Within(dir, x.workspace) && !place.Within(x.workspace, dir) {
+		return nil
+	}
+	anyDepth := part == "**" || mark.OnlyOpaque(part) || strings.ContainsAny(part, mark.Some+mark.All)
+	if anyDepth && len(rest) == 0 && !x.skipsGit && place.Within(dir, x.workspace) {
+		x.found(dir, true)
+		return nil
+	}
+	entries, err := x.list(dir)
+	if err != nil {
+		return err
+	}
+	if anyDepth {
+		return x.below(dir, entries, parts)
+	}
+	matches := matcher(part)
+	for _, entry := range entries {
+		// Whether * takes dot files is an option of the shell. To .git, the classifier takes it not to.
+		if name := entry.Name(); matches(name) && (name != ".git" || part[0] == '.') {
+			if err := x.expand(path.Join(dir, name), rest); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// below expands a pattern whose first part stands for any number of folders.
+func (x expansion) below(dir string, entries []fs.DirEntry, parts []string) error {
+	if rest := parts[1:]; len(rest) > 0 {
+		// The name is a pattern even if it looks literal, since find can ignore its case.
+		matches := matcher(rest[0])
+		for _, entry := range entries {
+			if matches(entry.Name()) {
+				if err := x.expand(path.Join(dir, entry.Name()), rest[1:]); err != nil {
+					return err
+				}
+			}
+		}
+	} else if len(entries) == 0 {
+		x.found(dir, false) // a search may be given a file
+	}
+	for _, entry := range entries {
+		file := path.Join(dir, entry.Name())
+		switch {
+		case x.skipsGit && entry.Name() == ".git":
+		case len(parts) == 1 && place.Within(file, x.workspace) && file != x.workspace:
+			x.found(file, true)
+		case entry.IsDir():
+			if err := x.expand(file, parts); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (x expansion) list(dir string) ([]fs.DirEntry, error) {
+	if dir == path.Join(x.workspace, policy.StoreName) {
+		return nil, nil
+	}
+	entries, _ := os.ReadDir(dir) // what cannot be listed, the command cannot match either
+	if x.visited += len(entries); x.visited > maxVisits {
+		return nil, fmt.Errorf("its patterns range over more than %d files", maxVisits)
+	}
+	return entries, nil
+}
+
+// matcher tries a part as a glob, and again with its brackets as text, since their quoting is no longer known.
+func matcher(part string) func(name string) bool {
+	part = mark.AsGlob(part)
+	expression, err := pattern.Regexp(part, pattern.EntireString|pattern.NoGlobCase)
+	if err != nil || strings.Contains(part, "(") {
+		return func(string) bool { return true }
+	}
+	loose := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(part))
+	compiled, err := regexp.Compile("(?:" + expression + ")|(?is)^" + loose + "$")
+	if err != nil {
+		return func(string) bool { return true }
+	}
+	return compiled.MatchString
+}

@@ -1,0 +1,108 @@
+// Package preserve works out which files a command's effects may destroy, so that they can be kept first.
+//
+// Where it cannot be exact, it names too many: a copy that was not needed is dropped afterwards.
+package preserve
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/journal"
+)
+
+type collector struct {
+	workspace string
+	effects   []effect.Effect
+	targets   []journal.Target
+	seen      map[journal.Target]bool
+	visited   int
+}
+
+// Targets returns the paths of the workspace that are at stake. regenerable takes a path from its root.
+func Targets(effects []effect.Effect, workspace string, regenerable func(string) bool) ([]journal.Target, error) {
+	c := &collector{workspace: workspace, effects: effects, seen: map[journal.Target]bool{}}
+	asked := map[string]bool{}
+	for i, e := range effects {
+		var err error
+		switch {
+		case e.Kind == effect.Discard:
+			if question := e.Path + "\x00" + strings.Join(e.Git.Args, "\x00"); !asked[question] {
+				asked[question] = true
+				err = c.discard(e, effects[:i])
+			}
+		case e.Fresh || !strings.HasPrefix(e.Path, "/"):
+		case e.Kind == effect.Delete || e.Kind == effect.Overwrite || e.Kind == effect.Attributes && e.Recursive,
+			e.Kind == effect.Move && c.endangers(e, effects[i+1:], regenerable):
+			err = c.file(e)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return c.targets, nil
+}
+
+// endangers reports whether what a move carries is at stake: it leaves for where nothing is kept, or something then befalls it.
+func (c *collector) endangers(move effect.Effect, later []effect.Effect, regenerable func(string) bool) bool {
+	if !place.Within(move.Text, c.workspace) || regenerable(strings.TrimPrefix(move.Text[len(c.workspace):], "/")) {
+		return true
+	}
+	const most = 64 // beyond which the search would cost more than the copy
+	return len(later) > most || slices.ContainsFunc(later, func(e effect.Effect) bool {
+		switch {
+		case e.Kind == effect.Discard:
+			return true
+		case e.Kind != effect.Delete && e.Kind != effect.Overwrite && e.Kind != effect.Move || !strings.HasPrefix(e.Path, "/"):
+			return false
+		case e.Kind == effect.Overwrite && e.Part == move.Part && e.Path == move.Text:
+			_, err := os.Lstat(e.Path) // the move's own arrival, which undo must take back if it replaces something
+			return err == nil
+		}
+		return mark.In(e.Path) || place.IsPattern(move.Text) || place.Relate(e.Path, move.Text) != place.Apart
+	})
+}
+
+func (c *collector) file(e effect.Effect) error {
+	if !mark.In(e.Path) && place.Relate(e.Path, c.workspace) == place.Apart && !place.IsPattern(e.Path) {
+		return nil
+	}
+	writes := e.Kind == effect.Overwrite
+	target := journal.Target{Tree: e.Recursive || writes, AttrsOnly: e.Kind == effect.Attributes, Sure: !writes && !place.IsPattern(e.Path)}
+	patterns := []string{e.Path}
+	if mark.IsOpaque(e.Path) && !writes {
+		patterns = append(patterns, path.Clean(mark.Fill(e.Path, "")))
+	}
+	for _, pattern := range patterns {
+		walk := expansion{collector: c, skipsGit: writes, found: func(file string, tree bool) {
+			target := target
+			target.Tree = target.Tree || tree
+			c.add(file, target)
+			if real, err := filepath.EvalSymlinks(file); err == nil && writes {
+				c.add(real, target)
+			}
+		}}
+		if err := walk.expand("/", strings.Split(pattern[1:], "/")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add takes an absolute path. One that leads out of the workspace is the classifier's business.
+func (c *collector) add(file string, target journal.Target) {
+	if dir, err := filepath.EvalSymlinks(path.Dir(file)); err == nil {
+		file = path.Join(dir, path.Base(file))
+	}
+	if !place.Within(file, c.workspace) {
+		return
+	}
+	if target.Path = strings.TrimPrefix(file[len(c.workspace):], "/"); !c.seen[target] {
+		c.seen[target], c.targets = true, append(c.targets, target)
+	}
+}
