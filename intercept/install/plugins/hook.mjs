@@ -90,7 +90,7 @@ export async function objectionTo(agent, call) {
     const reason =
       `guardfs (${BINARY}) could not check this call, so it was not run: ${cause}. ` +
       "Do not work around the guard. Stop and tell the person, who can repair it with " +
-      `\`guardfs install ${agent}\` or remove it with \`guardfs uninstall ${agent}\`.`;
+      `\`guardfs install ${agent}\` or remove it with \`guardfs uninstall ${agent}\` (with --user, if it was installed so).`;
     return { decision: "deny", reason };
   }
 }
