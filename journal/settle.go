@@ -70,10 +70,13 @@ func (s *Store) settleStep(id StepID, state progress) error {
 	}
 	stale := time.Since(open.Start.Time()) > time.Hour
 	var holds []*Change
+	inPlace := map[disk.ID]bool{} // a file with several names changed only once
 	err = s.eachChange(id, func(change *Change) error {
 		// What was settled early, with the call half done, is looked at again when it ends.
 		if change.Held && (change.Op == OpHold || change.Op == OpSetAttrs || state == concluded) {
 			holds = append(holds, change)
+		} else if change.Op == OpOverwrite {
+			inPlace[change.Before.ID] = true
 		}
 		return nil
 	})
@@ -87,6 +90,9 @@ func (s *Store) settleStep(id StepID, state progress) error {
 		var superseded bool
 		if successor, superseded, err = s.settle(hold); err != nil {
 			return err
+		}
+		if hold.Op == OpOverwrite || hold.Op == OpSetAttrs {
+			superseded, inPlace[hold.Before.ID] = superseded || inPlace[hold.Before.ID], true
 		}
 		switch {
 		case superseded || hold.Op == OpHold && state != undecided:

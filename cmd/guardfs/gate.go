@@ -56,7 +56,7 @@ func openRecords(workspace string, own, create bool) (j journal.Journal, elsewhe
 	if folder == "" {
 		return nil, true, errors.New("there is no home folder to keep records in; set HOME")
 	}
-	if create {
+	if err = nil; create {
 		err = os.MkdirAll(folder, 0o700)
 	} else if statError(folder) != nil {
 		err = journal.ErrNoStore
@@ -156,6 +156,7 @@ func (g *gate) enforce() (r ruling, err error) {
 			if _, err := g.environment(); err != nil {
 				return r, err
 			}
+			targets, unknowable = assessment.Targets() // a store that is new may be among them
 		}
 	}
 	r.Verdict = assessment.Verdict

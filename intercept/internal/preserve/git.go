@@ -15,6 +15,7 @@ import (
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/rungit"
 	"guardfs/journal"
+	"guardfs/policy"
 )
 
 // A repository is the one in which a git command drops work.
@@ -121,7 +122,7 @@ func (r repository) clean(git *effect.Git) error {
 				args = append(args, option.Name)
 			}
 		case option.Is("-e --exclude") && !mark.In(option.Value):
-			if !widest {
+			if !widest || !line.Has("-X") {
 				args = append(args, "--exclude="+option.Value)
 			}
 		default:
@@ -145,7 +146,10 @@ func (r repository) clean(git *effect.Git) error {
 				return fmt.Errorf("git names a file in a way that cannot be read: %s", line)
 			}
 		}
-		if removes {
+		// With clean.requireForce off, some versions of git count one -f as two.
+		if removes && place.Within(path.Join(r.workspace, path.Dir(journal.LogPath)), path.Join(r.Dir, name)) {
+			return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, journal.ErrProtected)
+		} else if removes {
 			r.add(path.Join(r.Dir, name), journal.Target{Tree: true, Sure: !widest})
 		}
 	}

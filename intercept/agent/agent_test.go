@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func read(name, event, input string) (*Payload, error) {
+	p := Unread(name, event)
+	return p, p.Read(strings.NewReader(input), "/hook", func(variable string) string {
+		return map[bool]string{true: "1"}[variable == "COPILOT_CLI" && strings.Contains(input, "timestamp")]
+	})
+}
+
+func TestPayloads(t *testing.T) {
+	const patch = `"*** Begin Patch\r\n*** Update File: a b\r\n*** Move to: c\r\n@@\r\n *** Delete File: text\r\n*** Add File: d\r\n+x\r\n*** End Patch"`
+	for _, test := range []struct{ name, event, input, want string }{
+		{"claude", "", "\uFEFF" + `{"hook_event_name":"PreToolUse","session_id":"s","tool_use_id":"1","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"new":1}` + "\r\n", "claude 1 s/1 /w Bash ls"},
+		{"claude", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"Monitor","tool_input":{"command":"ls"}}`, "claude 1 claude/ /w Monitor ls background"},
+		{"claude", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"Monitor","tool_input":{"ws":{}}}`, "claude 1 claude/ /w"},
+		{"claude", "", `{"hook_event_name":"PostToolUseFailure","cwd":"/w","tool_name":"NotebookEdit","tool_input":{"notebook_path":"/w/n"}}`, "claude 2 claude/ /w NotebookEdit /w/n"},
+		{"claude", "", `{"hook_event_name":"PostToolUse","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"tool_response":{"backgroundTaskId":"b"}}`, "claude 2 claude/ /w Bash ls background"},
+		{"claude", "", `{"hook_event_name":"PreToolUse","timestamp":"t","cwd":"/w","tool_name":"Write","tool_input":{"path":"a","file_text":"x"}}`, "copilot 1 copilot/ /w Write a"},
+		{"claude", "", `{"hook_event_name":"preToolUse","cursor_version":"1","conversation_id":"c","workspace_roots":["/w"],"tool_name":"Shell","tool_input":{"command":"ls","working_directory":"/w/x"}}`, "cursor 1 c/ /w/x Shell ls"},
+		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"command":` + patch + `}}`, "codex 1 codex/ /w apply_patch -a b c d"},
+		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"shell","tool_input":{"command":["echo","a b"]}}`, "codex 1 codex/ /w shell 'echo' 'a b'"},
+		{"gemini", "", `{"hook_event_name":"BeforeTool","cwd":"/w","tool_name":"run_shell_command","tool_input":{"command":"ls","dir_path":"sub"}}`, "gemini 1 gemini/ /w/sub run_shell_command ls"},
+		{"gemini", "", `{"hook_event_name":"AfterTool","cwd":"/w","tool_name":"replace","tool_input":{"file_path":"a"}}`, "gemini 2 gemini/ /w replace a"},
+		{"copilot", "pre", `{"sessionId":"s","cwd":"/w","toolName":"bash","toolArgs":"{\"command\":\"ls\"}"}`, "copilot 1 s/ /w bash ls"},
+		{"copilot", "post", `{"sessionId":"s","cwd":"/w","toolName":"apply_patch","toolArgs":` + patch + `}`, "copilot 2 s/ /w apply_patch -a b c d"},
+		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"toolResult":{}}`, "copilot 2 s/ /w edit a"},
+		{"copilot", "", `{"sessionId":"s","cwd":"/w","source":"new"}`, "copilot 3 s/ /w"},
+		{"cursor", "", `{"hook_event_name":"beforeShellExecution","conversation_id":"c","command":"ls","cwd":"/w"}`, "cursor 1 c/ /w Shell ls"},
+		{"cursor", "", `{"hook_event_name":"preToolUse","conversation_id":"c","tool_name":"Delete","tool_input":{"file_path":"/w/a"}}`, "cursor 1 c/ /hook Delete -/w/a"},
+		{"opencode", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"patchText":` + patch + `}}`, "opencode 1 opencode/ /w apply_patch -a b c d"},
+		{"dsh", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"str_replace_editor","tool_input":{"command":"create","path":"a"}}`, "dsh 1 dsh/ /w str_replace_editor a"},
+		{"dsh", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"str_replace_editor","tool_input":{"command":"view","path":"a"}}`, "dsh 1 dsh/ /w"},
+	} {
+		p, err := read(test.name, test.event, test.input)
+		got := fmt.Sprintf("%s %d %s/%s %s %s %s", p.Agent, p.Event, p.Conversation, p.CallID, p.Dir, p.Tool, p.Command)
+		for _, edit := range p.Edits {
+			got += " " + map[bool]string{true: "-"}[edit.Deletes] + edit.Path
+		}
+		got += map[bool]string{true: " background"}[p.Background]
+		if got = strings.Join(strings.Fields(got), " "); err != nil || got != test.want {
+			t.Errorf("%s\nis read as %q (%v), want %q", test.input, got, err, test.want)
+		}
+	}
+}
+
+func TestBadPayloadsAreStillDeniable(t *testing.T) {
+	for _, input := range []string{
+		"", "null", "[]", "{", "{}", `{"cwd":1,"tool_name":"Bash"}`, `{"tool_name":"Bash"}`, `{"tool_name":"Bash","tool_input":{"command":1}}`,
+		`{"tool_name":"Write","tool_input":{"content":"x"}}`, `{"tool_name":"apply_patch","tool_input":{}}`,
+	} {
+		if p, err := read("claude", "", input); err == nil || p.Event != Before {
+			t.Errorf("%q gives the event %d and the error %v", input, p.Event, err)
+		}
+	}
+}
+
+// An agent runs the command if an answer is not in its own shape.
+func TestAnswers(t *testing.T) {
+	const claude = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"deny","permissionDecisionReason":"why"}}`
+	const nested = `{"hookSpecificOutput":{"additionalContext":"news","hookEventName":"SessionStart"}}`
+	for name, want := range map[string][3]string{
+		"claude":   {claude, nested},
+		"codex":    {claude, nested},
+		"gemini":   {`{"decision":"deny","reason":"why"}`, nested},
+		"copilot":  {`{"permissionDecision":"deny","permissionDecisionReason":"why"}`, `{"additionalContext":"news"}`},
+		"cursor":   {`{"agent_message":"why","permission":"deny","user_message":"why"}`, `{"additional_context":"news"}`, `{"permission":"allow"}`},
+		"opencode": {`{"decision":"deny","reason":"why"}`, `{"context":"news"}`},
+		"dsh":      {`{"decision":"deny","reason":"why"}`, `{"context":"news"}`},
+	} {
+		before := Unread(name, "")
+		start, _ := read(name, "", `{"hook_event_name":"SessionStart"}`)
+		denial := before.Deny("why")
+		got := [3]string{strings.TrimSpace(denial.Stdout), strings.TrimSpace(start.Tell("news").Stdout), strings.TrimSpace(before.Neutral().Stdout)}
+		if got != want || denial.Exit != 2 || denial.Stderr != "why\n" {
+			t.Errorf("%s is answered %q and %+v, want %q", name, got, denial, want)
+		}
+	}
+}
