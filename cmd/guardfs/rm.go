@@ -32,7 +32,7 @@ func rmVerb() *cli.Command {
 type removalJSON struct {
 	Step    journal.StepID `json:"step,omitempty"`
 	Applied bool           `json:"applied"`
-	Actions []itemJSON     `json:"actions"`
+	Changes []itemJSON     `json:"changes"`
 }
 
 func remove(in *invocation) error {
