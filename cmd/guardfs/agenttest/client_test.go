@@ -16,6 +16,7 @@ type client struct {
 	command   []string
 	approving []string // flags that approve every call, inside the sandbox if there is one
 	sandboxed bool
+	session   string // the variable in which a command finds the client's session id, if there is one
 	env       func(url string) []string
 	settings  func(url, workspace string) map[string]string // files in the home folder
 	shell     func(command string) call
@@ -37,6 +38,7 @@ var clients = map[string]client{
 			return []string{"ANTHROPIC_BASE_URL=" + url, "ANTHROPIC_API_KEY=dummy",
 				"DISABLE_AUTOUPDATER=1", "DISABLE_TELEMETRY=1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1"}
 		},
+		session:   "CLAUDE_CODE_SESSION_ID",
 		shell:     shellTool("Bash"),
 		read:      func(path string) call { return call{"Read", object{"file_path": path}} },
 		overwrite: func(path, _, text string) call { return call{"Write", object{"file_path": path, "content": text}} },
@@ -58,7 +60,8 @@ model_providers.mock = { name = "mock", base_url = "` + url + `/v1", env_key = "
 projects."` + workspace + `".trust_level = "trusted"
 `}
 		},
-		shell: func(command string) call { return call{"exec_command", object{"cmd": command}} },
+		session: "CODEX_SESSION_ID",
+		shell:   func(command string) call { return call{"exec_command", object{"cmd": command}} },
 		overwrite: func(path, _, text string) call {
 			return call{"apply_patch", "*** Begin Patch\n*** Add File: " + filepath.Base(path) + "\n+" + text + "*** End Patch\n"}
 		},
@@ -86,13 +89,18 @@ projects."` + workspace + `".trust_level = "trusted"
 			return []string{"COPILOT_PROVIDER_BASE_URL=" + url + "/v1", "COPILOT_PROVIDER_API_KEY=dummy",
 				"COPILOT_MODEL=mock", "COPILOT_OFFLINE=true", "COPILOT_AUTO_UPDATE=false"}
 		},
-		shell: shellTool("bash"),
+		settings: func(_, workspace string) map[string]string {
+			return map[string]string{".copilot/config.json": encode(object{"trustedFolders": []string{workspace}})}
+		},
+		session: "COPILOT_AGENT_SESSION_ID",
+		shell:   shellTool("bash"),
 		overwrite: func(path, old, text string) call {
 			return call{"edit", object{"path": path, "old_str": old, "new_str": text}}
 		},
 	},
 	"opencode": {
-		command: []string{modules + "opencode-" + platform + "/bin/opencode", "run", "go"},
+		command:   []string{modules + "opencode-" + platform + "/bin/opencode", "run", "go"},
+		approving: []string{"--auto"},
 		env: func(string) []string {
 			return []string{"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1",
 				"OPENCODE_DISABLE_DEFAULT_PLUGINS=1", "OPENCODE_DISABLE_LSP_DOWNLOAD=1", "npm_config_offline=true"}

@@ -1,0 +1,48 @@
+package agenttest
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestWithoutAMount(t *testing.T) {
+	r := newRig(t)
+	r.addRules()
+	r.write("data.txt", "data\n")
+	r.write("notes.txt", "old\n")
+	r.write("undone.txt", "old\n")
+	r.run("guardfs", "install", r.agent, "--user")
+	r.scenario("the hook is not yet active", func() { r.wantHook(false) })
+
+	c := r.start(nil, r.client.approving)
+	c.scenario("session start", func() {
+		c.wantText(c.opening, notBehindMount)
+		c.wantNoText(c.opening, behindMount)
+	})
+	c.refusalScenarios()
+	c.scenario("a delete is kept first", func() {
+		c.wantNoFile("data.txt", c.shell("rm data.txt"))
+		c.wantAgent(c.step("rm data.txt"))
+		c.wantFile("data.txt", "data\n", c.run("guardfs", "undo"))
+	})
+	c.scenario("an edit is kept first", func() {
+		c.wantAgent(c.step(c.overwrite("notes.txt", "old\n", "new\n") + " notes.txt"))
+		c.wantFile("notes.txt", "old\n", c.run("guardfs", "undo"))
+	})
+	c.scenario("the agent undoes", c.agentUndoes)
+	c.finish()
+	r.scenario("the hook is active", func() { r.wantHook(true) })
+}
+
+// wantHook checks that status has the client's hook as installed, and as active or not.
+func (r *rig) wantHook(active bool) {
+	r.Helper()
+	type hook struct {
+		Agent             string
+		Installed, Active bool
+	}
+	hooks := report[struct{ Hooks []hook }](r, "status")[0].Hooks
+	if want := (hook{r.agent, true, active}); !slices.Contains(hooks, want) {
+		r.Errorf("status has the hooks %+v, want %+v among them", hooks, want)
+	}
+}
