@@ -56,6 +56,7 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 			}
 		}()
 		dir, _ := workingDir()
+		dir = (&invocation{dir: dir}).absolute(c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
 			replies <- failed(payload, policy.BlockBadInput, err)
 			return

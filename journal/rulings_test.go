@@ -1,0 +1,48 @@
+package journal
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"guardfs/journal/disk"
+)
+
+// age moves a ruling, and its grant if it has one, into the past.
+func (f *fixture) age(id uint64, by time.Duration) {
+	ruling, err := f.Ruling(id)
+	f.check(err)
+	if ruling.Time = disk.TimeOf(time.Now().Add(-by)); ruling.Granted != nil {
+		ruling.Granted = &ruling.Time
+	}
+	f.check(f.write(put(key(rulingTag, id), ruling)))
+}
+
+func TestGrantLapses(t *testing.T) {
+	f := newFixture(t)
+	for age, holds := range map[time.Duration]bool{GrantLife - time.Minute: true, GrantLife + time.Minute: false} {
+		id, err := f.Record(Ruling{Digest: "call"})
+		f.check(errors.Join(err, f.Grant(id)))
+		f.age(id, age)
+		if taken, err := f.TakeGrant("call"); err != nil || (taken == id) != holds {
+			t.Errorf("a grant of ruling %d that is %v old gives %d, %v", id, age, taken, err)
+		}
+	}
+}
+
+func TestOldRulingsExpireButTheirNumbersAreNotReused(t *testing.T) {
+	f := newFixture(t)
+	for range 2 {
+		id, err := f.Record(Ruling{})
+		f.check(err)
+		f.age(id, 31*day)
+	}
+	_, err := f.Expire(ExpireRequest{MaxAge: 30 * day})
+	f.check(err)
+	if _, err := f.Ruling(1); !errors.Is(err, ErrNotFound) {
+		t.Errorf("the first ruling gives %v", err)
+	}
+	if id, err := f.Record(Ruling{}); id != 3 {
+		t.Errorf("the next ruling is %d, %v", id, err)
+	}
+}
