@@ -2,13 +2,11 @@ package fusefs
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/control"
-	"guardfs/fusefs/internal/guard"
 	"guardfs/journal"
 	"guardfs/journal/disk"
 )
@@ -25,45 +23,6 @@ type Client struct {
 	workspace string
 	conn      control.Conn
 	locked    bool
-}
-
-// Connect reaches the workspace's daemon. If that has died, it clears the
-// stale mount away and returns [ErrNotMounted].
-func Connect(workspace string, notify Notify) (*Client, error) {
-	client, err := connect(workspace)
-	if !disconnected(err) {
-		return client, err
-	}
-	if err := clearStale(workspace); err != nil {
-		return nil, err
-	}
-	notify("the daemon for " + workspace + " had died, and its mount was cleared; a shell that was inside needs `cd \"$PWD\"`")
-	return connect(workspace)
-}
-
-func connect(workspace string) (*Client, error) {
-	if mountAt(workspace) == nil {
-		return nil, ErrNotMounted
-	}
-	fd, err := unix.Open(workspace, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	client := &Client{workspace: workspace, conn: control.Conn{FD: fd, Sentinels: sentinels}}
-	isMount := true
-	if err == nil {
-		if client.Status, err = callStatus.Call(client.conn, none{}); err != nil {
-			var stat unix.Statfs_t
-			isMount = unix.Fstatfs(fd, &stat) != nil || stat.Type == unix.FUSE_SUPER_MAGIC
-			unix.Close(fd)
-		}
-	}
-	switch {
-	case err == nil:
-		return client, nil
-	case errors.Is(err, unix.ENOTTY) && !isMount:
-		return nil, ErrNotMounted // it was unmounted this instant
-	case errors.Is(err, unix.EACCES):
-		return nil, fmt.Errorf("%s is mounted by another user, or its mode shuts you out: %w; run guardfs as its owner, or `chmod u+rwx` it", workspace, err)
-	}
-	return nil, fmt.Errorf("cannot reach the daemon for %s: %w", workspace, err)
 }
 
 // Close disconnects.
@@ -111,11 +70,6 @@ func (c *Client) Session(id string) (journal.Session, error) { return callSessio
 // Summarize implements [journal.Journal].
 func (c *Client) Summarize(step journal.StepID, revision uint64, summary journal.Summary) error {
 	return discard(callSummarize.Call(c.conn, summarizeRequest{step, revision, summary}))
-}
-
-// OpenVersion implements [journal.Journal].
-func (c *Client) OpenVersion(step journal.StepID, seq uint64) (int, error) {
-	return unix.Openat(c.conn.FD, guard.VersionPath(step, seq), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
 
 // Usage implements [journal.Journal].

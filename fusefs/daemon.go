@@ -1,3 +1,5 @@
+//go:build linux
+
 package fusefs
 
 import (
@@ -23,15 +25,6 @@ import (
 
 // expiryInterval is how often a mount applies the retention limits, besides when it starts.
 const expiryInterval = 10 * time.Minute
-
-// MountOptions says how to serve a workspace.
-type MountOptions struct {
-	AllowOther bool
-	// Temporary has the last `guardfs run` to leave unmount it.
-	Temporary bool
-	// Background means that the process was started by [Start], and reports to it.
-	Background bool
-}
 
 type daemon struct {
 	workspace string

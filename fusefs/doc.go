@@ -3,4 +3,6 @@
 //
 // [Serve] is the daemon. [Open] gives a command the journal: through the mount
 // if there is one, and from the store if not. A [Client] also runs guarded sessions.
+//
+// The mount needs Linux. On macOS, Open always takes the store.
 package fusefs

@@ -11,43 +11,7 @@ import (
 	"guardfs/journal/disk"
 )
 
-// This file has both ends of the calls that hooks make.
-
-func (d *daemon) serveHooks() {
-	store := d.store
-	serve(d, callGreet, func(who *caller.Process, greeting journal.Greeting) (journal.Session, error) {
-		if d.callers.Guarded(who) {
-			return store.GreetWithin(greeting, &who.Session.Session)
-		}
-		return store.Greet(greeting)
-	})
-	serveAnyone(d, callFired, func(none) (map[string]disk.Time, error) { return store.Fired() })
-	serveAnyone(d, callForgetFired, func(agent string) (none, error) { return none{}, store.ForgetFired(agent) })
-	serveAnyone(d, callRecord, store.Record)
-	serveAnyone(d, callRuling, store.Ruling)
-	serveAnyone(d, callTakeGrant, store.TakeGrant)
-	serve(d, callGrant, func(who *caller.Process, id uint64) (none, error) {
-		ruling, err := store.Ruling(id)
-		if err != nil {
-			return none{}, err
-		}
-		// A sandbox hides its ancestors from a process, but not from the daemon.
-		if d.callers.Guarded(who) || descends(who.PID, ruling.Asker) {
-			return none{}, ErrGuarded
-		}
-		return none{}, store.Grant(id)
-	})
-	serveAnyone(d, callSurvey, store.Survey)
-	serveAnyone(d, callHold, store.Hold)
-	serve(d, callAnnounce, func(who *caller.Process, r announcement) (none, error) {
-		d.callers.Announce(who, r.Call, r.Paths)
-		return none{}, nil
-	})
-	serve(d, callConclude, func(who *caller.Process, r conclusion) ([]journal.StepID, error) {
-		held, err := store.Conclude(r.Call, r.Ended)
-		return append(held, d.callers.Conclude(who, r.Call, r.Ended)...), err
-	})
-}
+// This file has the client's end of the calls that hooks make.
 
 // Asker names the agent's process that this one descends from, or returns "" if none is known for an agent.
 func Asker() string {
@@ -64,13 +28,6 @@ func nameOf(process proc.Identity) string { return fmt.Sprintf("%d@%d", process.
 
 func descends(pid int, asker string) bool {
 	return asker != "" && slices.ContainsFunc(proc.Ancestors(pid), func(above proc.Stat) bool { return nameOf(above.Identity) == asker })
-}
-
-// HostBypasses reports whether the agent or shell that started this process is still in the folder beneath the mount.
-func (c *Client) HostBypasses() bool {
-	link := proc.Path(c.Status.Host, "cwd")
-	dir, err := os.Readlink(link)
-	return err == nil && viewOf(c.workspace, false).sees(link, dir)
 }
 
 // Announce labels the step that follows with a call. paths are those of an edit tool.

@@ -1,3 +1,5 @@
+//go:build linux
+
 package fusefs
 
 import (
@@ -14,19 +16,6 @@ import (
 	"guardfs/fusefs/internal/proc"
 	"guardfs/policy"
 )
-
-// A Process is one that has something in the workspace open.
-type Process struct {
-	PID     int
-	Command string
-	// Shares names a file that it has locked, or mapped for writing. A second
-	// view of such a file, a database say, can corrupt it.
-	Shares string
-	// Own means that the calling process descends from it, or is in one pipeline with it.
-	Own bool
-
-	guards bool // it is a `guardfs run`
-}
 
 // Holders returns the processes that keep the workspace's mount busy.
 func Holders(workspace string) []Process { return survey(workspace, true) }
@@ -143,4 +132,11 @@ func (v view) inspectMaps(pid int) (mapped bool, shares string) {
 		}
 	}
 	return mapped, ""
+}
+
+// HostBypasses reports whether the agent or shell that started this process is still in the folder beneath the mount.
+func (c *Client) HostBypasses() bool {
+	link := proc.Path(c.Status.Host, "cwd")
+	dir, err := os.Readlink(link)
+	return err == nil && viewOf(c.workspace, false).sees(link, dir)
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package fusefs
 
 import (
@@ -7,6 +9,7 @@ import (
 	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/control"
 	"guardfs/journal"
+	"guardfs/journal/disk"
 )
 
 // serve registers a handler that knows who is calling.
@@ -143,5 +146,41 @@ func (d *daemon) serveSessions() {
 		case <-call.Cancel:
 			return false, nil
 		}
+	})
+}
+
+func (d *daemon) serveHooks() {
+	store := d.store
+	serve(d, callGreet, func(who *caller.Process, greeting journal.Greeting) (journal.Session, error) {
+		if d.callers.Guarded(who) {
+			return store.GreetWithin(greeting, &who.Session.Session)
+		}
+		return store.Greet(greeting)
+	})
+	serveAnyone(d, callFired, func(none) (map[string]disk.Time, error) { return store.Fired() })
+	serveAnyone(d, callForgetFired, func(agent string) (none, error) { return none{}, store.ForgetFired(agent) })
+	serveAnyone(d, callRecord, store.Record)
+	serveAnyone(d, callRuling, store.Ruling)
+	serveAnyone(d, callTakeGrant, store.TakeGrant)
+	serve(d, callGrant, func(who *caller.Process, id uint64) (none, error) {
+		ruling, err := store.Ruling(id)
+		if err != nil {
+			return none{}, err
+		}
+		// A sandbox hides its ancestors from a process, but not from the daemon.
+		if d.callers.Guarded(who) || descends(who.PID, ruling.Asker) {
+			return none{}, ErrGuarded
+		}
+		return none{}, store.Grant(id)
+	})
+	serveAnyone(d, callSurvey, store.Survey)
+	serveAnyone(d, callHold, store.Hold)
+	serve(d, callAnnounce, func(who *caller.Process, r announcement) (none, error) {
+		d.callers.Announce(who, r.Call, r.Paths)
+		return none{}, nil
+	})
+	serve(d, callConclude, func(who *caller.Process, r conclusion) ([]journal.StepID, error) {
+		held, err := store.Conclude(r.Call, r.Ended)
+		return append(held, d.callers.Conclude(who, r.Call, r.Ended)...), err
 	})
 }

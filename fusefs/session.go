@@ -1,7 +1,8 @@
+//go:build linux
+
 package fusefs
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,25 +11,8 @@ import (
 	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/proc"
 	"guardfs/fusefs/internal/supervise"
-	"guardfs/journal"
 	"guardfs/policy"
 )
-
-// SessionVariable holds the session's id in the environment of a guarded command.
-const SessionVariable = "GUARDFS_SESSION"
-
-// ErrDaemonDied means that the command was stopped because nothing guarded it any more.
-var ErrDaemonDied = errors.New("the guardfs daemon died, so the command was stopped")
-
-// An Outcome is how a guarded command ended.
-type Outcome struct {
-	Session journal.Session
-	// Status is its exit status, or as in a shell: 128 plus the signal that
-	// ended it, 127 if it was not found, and 126 if it could not be run.
-	Status int
-	// Survivors are what it started and left running. The mount stays up for them.
-	Survivors []Process
-}
 
 // Run runs a command in dir as a session of its own, with this process's
 // terminal and signals. It leaves the process in the root folder, and must not
@@ -102,6 +86,3 @@ func logicalDir(dir string) string {
 	}
 	return dir
 }
-
-// CommandLine renders arguments as the log shows them.
-func CommandLine(args []string) string { return caller.Label(args) }

@@ -1,3 +1,5 @@
+//go:build linux
+
 package fusefs
 
 import (
@@ -13,13 +15,6 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
-
-// A BusyError means that processes still use the mount.
-type BusyError struct {
-	Holders []Process
-}
-
-func (e *BusyError) Error() string { return "the mount is in use" }
 
 // detach unmounts, if the mount is still there and wanted gone once it is this process's
 // turn. Lazily, it succeeds even if the mount is in use.

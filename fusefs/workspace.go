@@ -7,61 +7,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/policy"
 )
-
-const fsType = "fuse.guardfs"
-
-// mounts returns the guardfs mounts that this process sees whole. Reading the
-// table touches none of them, so it works when one is stale.
-func mounts() []*mountinfo.Info {
-	found, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-		return m.FSType != fsType || m.Root != "/", false
-	})
-	return found
-}
-
-func mountAt(workspace string) *mountinfo.Info {
-	for _, m := range mounts() {
-		if m.Mountpoint == workspace {
-			return m
-		}
-	}
-	return nil
-}
-
-func within(path, dir string) bool { return dir == "/" || disk.Within(path, dir) }
-
-// MountAbove returns the mounted workspace that holds dir, or "".
-func MountAbove(dir string) string {
-	above := ""
-	for _, m := range mounts() {
-		if within(dir, m.Mountpoint) && len(m.Mountpoint) > len(above) {
-			above = m.Mountpoint
-		}
-	}
-	return above
-}
-
-// MountOverWorkingDir returns the workspace whose mount came after this process, or
-// its shell, had entered dir, so that relative paths pass it by. Otherwise it returns "".
-func MountOverWorkingDir(dir string) string {
-	workspace := MountAbove(dir)
-	if workspace == "" {
-		return ""
-	}
-	var here, afresh unix.Statx_t
-	if unix.Statx(unix.AT_FDCWD, ".", unix.AT_STATX_DONT_SYNC, 0, &here) != nil || unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &afresh) != nil ||
-		here.Dev_major == afresh.Dev_major && here.Dev_minor == afresh.Dev_minor {
-		return ""
-	}
-	return workspace
-}
 
 // Find returns the workspace of dir, which is absolute and free of symlinks:
 // the mount that holds it, else the nearest folder with a store, else with
@@ -131,13 +82,13 @@ const daemonPatience = 10 * time.Second
 // openStore opens the store in the real folder. It gives up if a mount appears.
 func openStore(workspace string, options journal.Options, notify Notify) (*journal.Store, error) {
 	// While this descriptor is open, a mount that it may lead into cannot go unnoticed.
-	root, err := unix.Open(workspace, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	root, err := unix.Open(workspace, disk.AsFolder, 0)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", workspace, err)
 	}
 	defer unix.Close(root)
 	began, lastNoDaemon, told := time.Now(), time.Now(), false
-	for delay := time.Millisecond; mountAt(workspace) == nil; delay = min(2*delay, 20*time.Millisecond) {
+	for delay := time.Millisecond; !isMounted(workspace); delay = min(2*delay, 20*time.Millisecond) {
 		store, err := journal.Open(root, options)
 		if !errors.Is(err, journal.ErrBusy) {
 			return store, err

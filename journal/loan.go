@@ -38,10 +38,10 @@ func (s *Store) Lend(fd int, path string, bits uint32, use func() error) error {
 	if err := s.write(put(key(loanTag), record)); err != nil {
 		return err
 	}
-	if err = unix.Chmod(disk.FDPath(fd), record.Lent); err == nil {
+	if err = disk.Chmod(fd, record.Lent); err == nil {
 		_ = fault.At("lent")
 		err = use()
-		if err := unix.Chmod(disk.FDPath(fd), record.Mode); err != nil {
+		if err := disk.Chmod(fd, record.Mode); err != nil {
 			return err
 		}
 		s.noteRepaid(fd, &stat)
@@ -92,7 +92,7 @@ func (s *Store) SetMode(change func() error) error {
 
 // openToCopy opens a file for reading, and leaves its access time alone where it may.
 func (s *Store) openToCopy(fd int, path string) (int, error) {
-	opened, err := s.Reopen(fd, path, unix.O_RDONLY|unix.O_NOATIME)
+	opened, err := s.Reopen(fd, path, unix.O_RDONLY|disk.KeepAtime)
 	if errors.Is(err, unix.EPERM) {
 		return s.Reopen(fd, path, unix.O_RDONLY)
 	}
@@ -127,7 +127,7 @@ func (s *Store) repayLoan() error {
 	if fd, err := disk.OpenPath(s.root, record.Path); err == nil {
 		defer unix.Close(fd)
 		if stat, err := disk.StatFD(fd); err == nil && stat.ID == record.ID && stat.Perm() == record.Lent {
-			if err := unix.Chmod(disk.FDPath(fd), record.Mode); err != nil {
+			if err := disk.Chmod(fd, record.Mode); err != nil {
 				return err
 			}
 		}

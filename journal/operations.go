@@ -153,10 +153,10 @@ func (r Recorder) Rename(from, to disk.Place, target int, flags uint) (quarantin
 	e := effect{pins: r.pins(to.Path, moved.ID), act: func() error { return disk.Rename(from, to, flags) }}
 	if target < 0 {
 		// A file that appeared there since, beneath the mount, has not been kept.
-		flags |= unix.RENAME_NOREPLACE
+		flags |= disk.NoReplace
 	} else if change.Before, err = r.Store.describe(target, to.Path); err != nil {
 		return false, err
-	} else if flags&unix.RENAME_EXCHANGE != 0 {
+	} else if flags&disk.Exchange != 0 {
 		change.Op, e.pins = OpExchange, r.pins(to.Path, moved.ID, change.Before.ID)
 	} else if r.keeps(change) {
 		// Moving the target away first would let a reader see its name missing.

@@ -129,6 +129,11 @@ func (s *Store) settle(hold *Change) (successor *Change, superseded bool, err er
 		defer unix.Close(fd)
 		now = &Outcome{}
 		now.Stat, err = disk.StatFD(fd)
+	} else if !disk.Absent(err) {
+		// macOS cannot open an unreadable file or a socket, and either may have replaced what was held.
+		if stat, statErr := disk.StatPath(s.root, hold.Path); statErr == nil {
+			now, err = &Outcome{Stat: stat}, nil
+		}
 	}
 	if errors.Is(err, unix.EACCES) {
 		return nil, false, nil

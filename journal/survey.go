@@ -67,7 +67,7 @@ func (s *Store) Survey(request SurveyRequest) ([]Surveyed, error) {
 		if !disk.IsLocal(v.target.Path) {
 			return nil, fmt.Errorf("%q is not a path of the workspace", v.target.Path)
 		}
-		if err := v.visitPath(v.target.Path); err != nil {
+		if err := v.visitPath(disk.Spelling(v.root, v.target.Path)); err != nil {
 			return nil, err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
+	"guardfs/journal/disk"
 	"guardfs/restore"
 )
 
@@ -60,7 +61,7 @@ func restorePaths(in *invocation) (err error) {
 		for errors.Is(statError(base), os.ErrNotExist) {
 			base = filepath.Dir(base)
 		}
-		folder, err := unix.Open(base, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		folder, err := unix.Open(base, disk.AsFolder, 0)
 		if err != nil {
 			return nil, fmt.Errorf("cannot restore into %s: %w; name a folder", quote(to), err)
 		}

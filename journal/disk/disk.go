@@ -2,13 +2,16 @@
 //
 // Nothing here joins a long path or follows a symlink, so it works at any
 // depth, beneath a mount, and cannot be led out of the folder it starts from.
+//
+// macOS can neither name a file without opening it nor do everything through a
+// descriptor. There, some entries cannot be opened, and some calls go by a path
+// that is first checked to lead to the same file.
 package disk
 
 import (
 	"cmp"
 	"errors"
 	"os"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -21,26 +24,6 @@ type Place struct {
 	Path string // the same entry, from the workspace root
 }
 
-// Open returns a descriptor that names the entry and gives no access to it.
-// It is safe on a FIFO, a device and a symlink.
-func (p Place) Open() (int, error) {
-	return unix.Openat(p.Dir, p.Name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-}
-
-// FDPath returns a path that reaches exactly the file behind fd, even when the
-// file has no name left or a mount covers it.
-func FDPath(fd int) string {
-	return "/proc/self/fd/" + strconv.Itoa(fd)
-}
-
-// PathOf returns the path that the file behind fd has now.
-func PathOf(fd int) (string, error) { return os.Readlink(FDPath(fd)) }
-
-// Reopen opens the file behind fd afresh, with other access.
-func Reopen(fd, flags int) (int, error) {
-	return unix.Open(FDPath(fd), flags|unix.O_CLOEXEC, 0)
-}
-
 // OpenFolder opens the folder at path below root, one component at a time.
 // The descriptor serves *at calls only.
 func OpenFolder(root int, path string) (int, error) {
@@ -49,7 +32,7 @@ func OpenFolder(root int, path string) (int, error) {
 		return current, err
 	}
 	for name := range strings.SplitSeq(path, "/") {
-		next, err := unix.Openat(current, name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		next, err := unix.Openat(current, name, AsFolder|unix.O_NOFOLLOW, 0)
 		unix.Close(current)
 		if err != nil {
 			return -1, err
@@ -68,18 +51,6 @@ func OpenPath(root int, path string) (int, error) {
 	}
 	defer unix.Close(folder)
 	return Place{Dir: folder, Name: name}.Open()
-}
-
-// OpenForWriting reports whether any process is known to have the regular file
-// behind fd open for writing. The kernel grants a lease only if none has.
-func OpenForWriting(fd int) bool {
-	readable, err := Reopen(fd, unix.O_RDONLY|unix.O_NONBLOCK)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(readable)
-	_, err = unix.FcntlInt(uintptr(readable), unix.F_SETLEASE, unix.F_RDLCK)
-	return errors.Is(err, unix.EAGAIN)
 }
 
 // List returns the names in the folder behind fd, in no order.

@@ -30,32 +30,16 @@ func Describe(fd int) (Entry, error) {
 	return entry, err
 }
 
-// Readlink returns the target of the symlink behind fd.
-func Readlink(fd int) (string, error) {
-	var buffer [unix.PathMax]byte
-	size, err := unix.Readlinkat(fd, "", buffer[:])
-	if err != nil {
-		return "", err
-	}
-	return string(buffer[:size]), nil
-}
-
-// XattrNames returns the names of a file's extended attributes, each ended by a zero byte.
-func XattrNames(fd int) ([]byte, error) {
-	return readSized(func(into []byte) (int, error) { return unix.Listxattr(FDPath(fd), into) })
-}
-
 // Xattrs returns the extended attributes of the file behind fd.
 func Xattrs(fd int) (map[string]string, error) {
-	path := FDPath(fd)
 	names, err := XattrNames(fd)
 	if len(names) == 0 || err != nil {
 		return nil, ignore(err, unix.ENOTSUP)
 	}
 	xattrs := map[string]string{}
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(names), "\x00"), "\x00") {
-		value, err := readSized(func(into []byte) (int, error) { return unix.Getxattr(path, name, into) })
-		if errors.Is(err, unix.ENODATA) {
+		value, err := getXattr(fd, name)
+		if errors.Is(err, errNoXattr) {
 			continue
 		}
 		if err != nil {
@@ -66,17 +50,6 @@ func Xattrs(fd int) (map[string]string, error) {
 	return xattrs, nil
 }
 
-func readSized(read func(into []byte) (int, error)) ([]byte, error) {
-	const kernelLimit = 64 << 10
-	buffer := make([]byte, 256)
-	size, err := read(buffer)
-	if errors.Is(err, unix.ERANGE) {
-		buffer = make([]byte, kernelLimit)
-		size, err = read(buffer)
-	}
-	return buffer[:max(size, 0)], err
-}
-
 // ErrOwner means that all of an entry was applied but what only root may set:
 // its owner, or a security or trusted attribute.
 var ErrOwner = errors.New("only root can give it back its owner or security attributes")
@@ -84,7 +57,6 @@ var ErrOwner = errors.New("only root can give it back its owner or security attr
 // Apply gives the file behind fd the owner, attributes, mode and times of
 // entry, and touches nothing that is already so.
 func Apply(fd int, entry *Entry) error {
-	path := FDPath(fd)
 	now, err := StatFD(fd)
 	if err != nil {
 		return err
@@ -93,7 +65,7 @@ func Apply(fd int, entry *Entry) error {
 	modeUncertain := false
 	// The order matters: chown clears set-id bits and capabilities, and an ACL sets mode bits.
 	if now.UID != entry.UID || now.GID != entry.GID {
-		err := unix.Fchownat(fd, "", int(entry.UID), int(entry.GID), unix.AT_EMPTY_PATH)
+		err := chown(fd, int(entry.UID), int(entry.GID))
 		if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL) {
 			privileged = ErrOwner
 		} else if err != nil {
@@ -112,13 +84,13 @@ func Apply(fd int, entry *Entry) error {
 		if privileged != nil {
 			perm &^= unix.S_ISUID | unix.S_ISGID // they would lend out the wrong owner's rights
 		}
-		if err := unix.Chmod(path, perm); err != nil {
+		if err := Chmod(fd, perm); err != nil {
 			return err
 		}
 	}
 	if now.Mtime != entry.Mtime {
 		times := []unix.Timespec{entry.Atime.Timespec(), entry.Mtime.Timespec()}
-		if err := unix.UtimesNanoAt(unix.AT_FDCWD, path, times, 0); err != nil {
+		if err := setTimes(fd, times); err != nil {
 			return err
 		}
 	}
@@ -127,11 +99,10 @@ func Apply(fd int, entry *Entry) error {
 
 // applyXattrs reports whether it changed anything, the mode included.
 func applyXattrs(fd int, now *Stat, want map[string]string) (changed bool, err error) {
-	path := FDPath(fd)
 	// User attributes obey the file's mode, which is set afterwards.
 	unlocked := func(call func() error) error {
 		err := call()
-		if errors.Is(err, unix.EACCES) && unix.Chmod(path, now.Perm()|0o600) == nil {
+		if errors.Is(err, unix.EACCES) && Chmod(fd, now.Perm()|0o600) == nil {
 			changed = true
 			err = call()
 		}
@@ -152,14 +123,14 @@ func applyXattrs(fd int, now *Stat, want map[string]string) (changed bool, err e
 	}
 	for name := range have {
 		if _, wanted := want[name]; !wanted && name != "security.selinux" {
-			if err := edit(name, func() error { return unix.Removexattr(path, name) }); err != nil {
+			if err := edit(name, func() error { return removeXattr(fd, name) }); err != nil {
 				return changed, err
 			}
 		}
 	}
 	for name, value := range want {
 		if old, ok := have[name]; !ok || old != value {
-			if err := edit(name, func() error { return unix.Setxattr(path, name, []byte(value), 0) }); err != nil {
+			if err := edit(name, func() error { return setXattr(fd, name, []byte(value)) }); err != nil {
 				return changed, err
 			}
 		}

@@ -14,15 +14,10 @@ func Remove(at Place, isDir bool) error {
 	return unix.Unlinkat(at.Dir, at.Name, 0)
 }
 
-// Link gives the file behind fd a name.
-func Link(fd int, at Place) error {
-	return unix.Linkat(unix.AT_FDCWD, FDPath(fd), at.Dir, at.Name, unix.AT_SYMLINK_FOLLOW)
-}
-
-// Rename is renameat2. On a file system without RENAME_NOREPLACE, it looks first.
+// Rename is renameat2. On a file system without NoReplace, it looks first.
 func Rename(from, to Place, flags uint) error {
-	err := unix.Renameat2(from.Dir, from.Name, to.Dir, to.Name, flags)
-	if flags != unix.RENAME_NOREPLACE || !errors.Is(err, unix.EINVAL) {
+	err := rename(from, to, flags)
+	if flags != NoReplace || !errors.Is(err, unix.EINVAL) {
 		return err
 	}
 	if _, err := StatAt(to.Dir, to.Name); err == nil {

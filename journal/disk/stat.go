@@ -35,7 +35,7 @@ func (id ID) Is(other ID) bool {
 	return id.Inode == other.Inode && (id.Birth == other.Birth || id.Birth == Time{} || other.Birth == Time{})
 }
 
-// A Stat is what statx says of a file.
+// A Stat is what the system says of a file.
 type Stat struct {
 	Mode   uint32 `cbor:"1,keyasint"` // type and permission bits
 	UID    uint32 `cbor:"2,keyasint,omitzero"`
@@ -70,42 +70,16 @@ func (s *Stat) SameContent(other *Stat) bool {
 	return s.Type() == other.Type() && s.Size == other.Size && s.Mtime == other.Mtime
 }
 
-// StatAt describes a name in an open folder.
-func StatAt(dir int, name string) (Stat, error) {
-	return statx(dir, name, unix.AT_SYMLINK_NOFOLLOW)
-}
-
-// StatFD describes the file behind fd.
-func StatFD(fd int) (Stat, error) {
-	return statx(fd, "", unix.AT_EMPTY_PATH)
-}
-
 // StatPath describes the entry at path below root.
 func StatPath(root int, path string) (Stat, error) {
-	fd, err := OpenPath(root, path)
+	dir, name := Split(path)
+	folder, err := OpenFolder(root, dir)
 	if err != nil {
 		return Stat{}, err
 	}
-	defer unix.Close(fd)
-	return StatFD(fd)
-}
-
-func statx(dir int, name string, flags int) (Stat, error) {
-	var x unix.Statx_t
-	if err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
-		return Stat{}, err
+	defer unix.Close(folder)
+	if name == "" {
+		return StatFD(folder)
 	}
-	convert := func(t unix.StatxTimestamp) Time { return Time{Sec: t.Sec, Nsec: t.Nsec} }
-	stat := Stat{
-		Mode: uint32(x.Mode), UID: x.Uid, GID: x.Gid, Links: x.Nlink,
-		Size: int64(x.Size), Blocks: int64(x.Blocks), BlockSize: x.Blksize,
-		Mtime: convert(x.Mtime), Atime: convert(x.Atime), Ctime: convert(x.Ctime),
-		ID:     ID{Inode: x.Ino},
-		Rdev:   unix.Mkdev(x.Rdev_major, x.Rdev_minor),
-		Device: unix.Mkdev(x.Dev_major, x.Dev_minor),
-	}
-	if x.Mask&unix.STATX_BTIME != 0 {
-		stat.ID.Birth = convert(x.Btime)
-	}
-	return stat, nil
+	return StatAt(folder, name)
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package beneath reports changes that other processes make to the real
 // folder, under the mount, so that the kernel's long caches never go stale.
 //

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package guard answers the kernel's requests: it classifies the path, has the
 // journal keep what would be lost, and acts on the real folder.
 //

@@ -1,4 +1,6 @@
 // Package proc reads what /proc says of processes.
+//
+// On macOS, which has no mount to serve, only [Read], [Ancestors] and [Stat.Args] find anything.
 package proc
 
 import (
@@ -15,7 +17,7 @@ import (
 // An Identity tells processes apart even when a pid is used again.
 type Identity struct {
 	PID   int
-	Start uint64 // in ticks since boot
+	Start uint64 // in ticks since boot; on macOS, since 1970
 }
 
 // Tick is the unit of Identity.Start. It is the same on every Linux.
@@ -45,34 +47,6 @@ func read(pid int, name string, limit int) []byte {
 	buffer := make([]byte, limit)
 	size, _ := unix.Read(fd, buffer)
 	return buffer[:max(size, 0)]
-}
-
-// Read describes a process or a thread, unless it is gone.
-func Read(pid int) (Stat, bool) {
-	text := read(pid, "stat", 512)
-	open, end := bytes.IndexByte(text, '('), bytes.LastIndexByte(text, ')')
-	if open < 0 || end < open {
-		return Stat{}, false
-	}
-	fields := strings.Fields(string(text[end+1:]))
-	if len(fields) < 20 {
-		return Stat{}, false
-	}
-	number := func(i int) uint64 {
-		n, _ := strconv.ParseUint(fields[i], 10, 64)
-		return n
-	}
-	const forkedWithoutExec, kernelThread = 0x40, 0x200000
-	return Stat{
-		Identity:   Identity{PID: pid, Start: number(19)},
-		Name:       string(text[open+1 : end]),
-		State:      fields[0][0],
-		Parent:     int(number(1)),
-		Group:      int(number(2)),
-		Foreground: int(number(5)),
-		Forked:     number(6)&forkedWithoutExec != 0,
-		Kernel:     number(6)&kernelThread != 0,
-	}, true
 }
 
 // Alive reports whether the process still runs.
@@ -113,7 +87,7 @@ func OwnBytesRead(pid int) uint64 {
 // must not be called with a lock that a request needs.
 func (s Stat) Args() []string {
 	result := make(chan []byte, 1)
-	go func() { result <- read(s.PID, "cmdline", 32<<10) }()
+	go func() { result <- commandLine(s.PID) }()
 	select {
 	case text := <-result:
 		if text = bytes.TrimRight(text, "\x00"); len(text) > 0 {

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package supervise runs a command as if nothing stood between it and the shell.
 //
 // The command stays in this process's group, so the terminal's signals and job

@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -15,6 +17,8 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
 )
 
 const (
@@ -111,22 +115,28 @@ func prepare(dir string) error {
 func (db *DB) AllocateLog() error {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	logs, _ := filepath.Glob(filepath.Join(db.dir, "*.mem"))
+	logs := db.logs()
 	if len(logs) == 0 || logs[len(logs)-1] == db.log {
 		db.recent = 0
 		return nil
 	}
-	fd, err := unix.Open(logs[len(logs)-1], unix.O_RDWR|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(filepath.Join(db.dir, logs[len(logs)-1]), unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil // it was flushed and removed meanwhile
 	}
 	defer unix.Close(fd)
-	if err = unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, logSize); err == nil {
+	if err = disk.Allocate(fd, 0, logSize, true); err == nil {
 		db.log, db.logged, db.recent = logs[len(logs)-1], db.recent, 0
 	} else if errors.Is(err, unix.ENOTSUP) {
 		return nil
 	}
 	return err
+}
+
+// logs returns the names of the write-ahead logs, oldest first. The folder's own path must not be read as a pattern.
+func (db *DB) logs() []string {
+	names, _ := fs.Glob(os.DirFS(db.dir), "*.mem")
+	return names
 }
 
 // Fit counts writes that are about to be applied, and reports whether they are
@@ -165,7 +175,7 @@ func (db *DB) Close() error {
 // AtRest reports whether badger will write nothing more by itself: no log waits
 // to become a table, and no level to be merged.
 func (db *DB) AtRest() bool {
-	logs, _ := filepath.Glob(filepath.Join(db.dir, "*.mem"))
+	logs := db.logs()
 	return len(logs) == 1 && !slices.ContainsFunc(db.badger.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
 }
 
@@ -173,7 +183,16 @@ func (db *DB) AtRest() bool {
 func (db *DB) Sync() error {
 	db.scrubbing.RLock()
 	defer db.scrubbing.RUnlock()
-	return db.badger.Sync()
+	if err := db.badger.Sync(); err != nil || runtime.GOOS != "darwin" {
+		return err
+	}
+	// There, badger's msync stops at the drive's cache. Go's Sync of any file empties that.
+	manifest, err := os.Open(filepath.Join(db.dir, badger.ManifestFilename))
+	if err != nil {
+		return err
+	}
+	defer manifest.Close()
+	return manifest.Sync()
 }
 
 // Scrub takes replaced and removed values out of badger's files, where they

@@ -89,7 +89,7 @@ func (q *Quarantine) Move(key Key, from disk.Place) error {
 		if err := fault.At("move"); err != nil {
 			return err
 		}
-		return disk.Rename(from, disk.Place{Dir: dir, Name: name}, unix.RENAME_NOREPLACE)
+		return disk.Rename(from, disk.Place{Dir: dir, Name: name}, disk.NoReplace)
 	})
 }
 
@@ -133,11 +133,11 @@ func (q *Quarantine) publish(staged string, key Key, sync bool) error {
 		if err := fault.At("publish copy"); err != nil {
 			return err
 		}
-		err := disk.Rename(disk.Place{Dir: q.partial, Name: staged}, disk.Place{Dir: dir, Name: name}, unix.RENAME_NOREPLACE)
+		err := disk.Rename(disk.Place{Dir: q.partial, Name: staged}, disk.Place{Dir: dir, Name: name}, disk.NoReplace)
 		if err != nil || !sync {
 			return err
 		}
-		return unix.Fsync(dir)
+		return syncInOrder(dir)
 	})
 	if err != nil {
 		q.Unstage(staged)
@@ -168,7 +168,7 @@ func writeCopy(at disk.Place, src int, entry *disk.Entry, sync bool) error {
 	if !sync {
 		return nil
 	}
-	return unix.Fsync(dst)
+	return syncInOrder(dst)
 }
 
 // Scratch returns a new file that has no name.
@@ -275,8 +275,8 @@ func (q *Quarantine) Commit() error {
 	if err := unix.UtimesNanoAt(q.dir, ".", nil, 0); err != nil {
 		return err
 	}
-	return unix.Fsync(q.dir)
+	return syncNow(q.dir)
 }
 
 // SyncAll flushes the whole file system, the workspace's data included.
-func (q *Quarantine) SyncAll() error { return unix.Syncfs(q.dir) }
+func (q *Quarantine) SyncAll() error { return syncAll(q.dir) }

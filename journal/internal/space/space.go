@@ -7,11 +7,14 @@ package space
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
 )
 
 const (
@@ -40,9 +43,9 @@ type Budget struct {
 // New measures the store. It changes nothing.
 func New(store int, journal string) *Budget {
 	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal), spare: mostSpare}
-	var disk unix.Statfs_t
-	if unix.Fstatfs(store, &disk) == nil {
-		budget.spare = min(max(int64(disk.Blocks)*disk.Frsize/32, leastSpare), mostSpare)
+	var volume unix.Statfs_t
+	if unix.Fstatfs(store, &volume) == nil {
+		budget.spare = min(max(int64(volume.Blocks)*blockSize(&volume)/32, leastSpare), mostSpare)
 	}
 	var stat unix.Stat_t
 	if unix.Fstatat(store, reserveName, &stat, 0) == nil {
@@ -53,9 +56,9 @@ func New(store int, journal string) *Budget {
 
 func headroomFor(journal string) int64 {
 	var size int64
-	tables, _ := filepath.Glob(filepath.Join(journal, "*.sst"))
+	tables, _ := fs.Glob(os.DirFS(journal), "*.sst")
 	for _, table := range tables {
-		if info, err := os.Stat(table); err == nil {
+		if info, err := os.Stat(filepath.Join(journal, table)); err == nil {
 			size += info.Size()
 		}
 	}
@@ -74,7 +77,7 @@ func (b *Budget) free() int64 {
 		// Root may use the reserved blocks, but for those that ext4 keeps for itself.
 		blocks = max(blocks, int64(stat.Bfree)-min(int64(stat.Blocks)/50, 4096))
 	}
-	return blocks * stat.Frsize
+	return blocks * blockSize(&stat)
 }
 
 var privileged = os.Geteuid() == 0
@@ -160,7 +163,7 @@ func (b *Budget) resize(size int64) error {
 	if size < b.reserved {
 		// Freed blocks cannot be used again until the file system has committed.
 		err = errors.Join(unix.Ftruncate(fd, size), unix.Fsync(fd))
-	} else if err = unix.Fallocate(fd, 0, b.reserved, size-b.reserved); errors.Is(err, unix.ENOTSUP) {
+	} else if err = disk.Allocate(fd, b.reserved, size-b.reserved, false); errors.Is(err, unix.ENOTSUP) {
 		_, err = unix.Pwrite(fd, make([]byte, size-b.reserved), b.reserved)
 	}
 	var stat unix.Stat_t

@@ -84,7 +84,7 @@ func (a *applier) place(dir *rewind.Name) error {
 
 func (a *applier) put(n *rewind.Name, folder *spot) error {
 	// One file replaces another in one rename, so that no reader finds the name missing.
-	occupant, flags := folder.children[n.Base], uint(unix.RENAME_NOREPLACE)
+	occupant, flags := folder.children[n.Base], uint(disk.NoReplace)
 	if other := a.names[occupant]; other != nil && other.Made && !other.IsDir() && !n.IsDir() && len(other.File.Names) == 1 {
 		flags = 0
 		delete(a.spots, other)

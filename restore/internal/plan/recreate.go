@@ -2,7 +2,6 @@ package plan
 
 import (
 	"errors"
-	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -39,7 +38,7 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		if file.Type == unix.S_IFLNK {
 			err = unix.Symlinkat(file.Was.Target, at.Dir, at.Name)
 		} else {
-			err = unix.Mknodat(at.Dir, at.Name, file.Type|0o600, int(file.Was.Rdev))
+			err = makeSpecial(at, file.Type, file.Was.Rdev)
 		}
 		if err != nil {
 			return err
@@ -57,7 +56,7 @@ func (a *applier) recreateRegular(file *rewind.File, at disk.Place) error {
 		}
 		return a.setAttrs(fd, at.Path, file.Was)
 	}
-	fd, err := unix.Openat(at.Dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	fd, err := createNameless(at.Dir)
 	if err == nil {
 		defer unix.Close(fd)
 		if err := fill(fd); err != nil {
@@ -82,7 +81,7 @@ func (a *applier) recreateRegular(file *rewind.File, at disk.Place) error {
 	if err != nil {
 		return err
 	}
-	return a.editor.Rename(temporary, at, unix.RENAME_NOREPLACE)
+	return a.editor.Rename(temporary, at, disk.NoReplace)
 }
 
 func (a *applier) copyContent(dst int, file *rewind.File) error {
@@ -108,7 +107,7 @@ func (a *applier) rewrite(n *rewind.Name) error {
 		return withFile(at, unix.S_IFREG, func(handle int, stat *disk.Stat) error {
 			return a.editor.Overwrite(at, func() error {
 				fd, err := disk.Reopen(handle, unix.O_WRONLY)
-				if errors.Is(err, unix.EACCES) && unix.Chmod(disk.FDPath(handle), stat.Perm()|0o200) == nil {
+				if errors.Is(err, unix.EACCES) && disk.Chmod(handle, stat.Perm()|0o200) == nil {
 					fd, err = disk.Reopen(handle, unix.O_WRONLY)
 				}
 				if err != nil {
@@ -165,9 +164,9 @@ func (a *applier) holdSources() error {
 }
 
 func (a *applier) privateCopy(src int, size int64) (int, error) {
-	fd, err := unix.Openat(a.Root, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	fd, err := createNameless(a.Root)
 	if err != nil {
-		if fd, err = unix.Open(os.TempDir(), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600); err != nil {
+		if fd, err = createPrivate(); err != nil {
 			return -1, err
 		}
 	}

@@ -79,7 +79,7 @@ func (a *applier) in(dir *spot, base string, need uint32, use func(disk.Place) e
 func (a *applier) openFolder(dir *spot, need uint32) (fd int, err error) {
 	fd = -1
 	err = a.at(dir, toPass, func(at disk.Place) error {
-		if fd, err = unix.Openat(at.Dir, at.Name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err != nil || a.privileged {
+		if fd, err = unix.Openat(at.Dir, at.Name, disk.AsFolder|unix.O_NOFOLLOW, 0); err != nil || a.privileged {
 			return err
 		}
 		stat, err := disk.StatFD(fd)
@@ -89,7 +89,7 @@ func (a *applier) openFolder(dir *spot, need uint32) (fd int, err error) {
 		if mode := stat.Perm(); dir.lockedMode == nil {
 			dir.lockedMode = &mode
 		}
-		return a.editor.SetAttrs(at, false, func() error { return unix.Chmod(disk.FDPath(fd), stat.Perm()|0o700) })
+		return a.editor.SetAttrs(at, false, func() error { return disk.Chmod(fd, stat.Perm()|0o700) })
 	})
 	if err != nil && fd >= 0 {
 		unix.Close(fd)

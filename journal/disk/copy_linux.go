@@ -83,3 +83,12 @@ func copyByReading(dst, src int, offset, end int64) error {
 	}
 	return nil
 }
+
+// Allocate gives a range of a file its blocks, or fails with ENOTSUP.
+func Allocate(fd int, offset, length int64, keepSize bool) error {
+	var mode uint32
+	if keepSize {
+		mode = unix.FALLOC_FL_KEEP_SIZE
+	}
+	return unix.Fallocate(fd, mode, offset, length)
+}

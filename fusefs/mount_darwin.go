@@ -1,0 +1,55 @@
+package fusefs
+
+import (
+	"errors"
+
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// Nothing is ever mounted on macOS, so there is never a [Client] either.
+
+var errNeedsLinux = errors.New("the mount needs Linux; on macOS, hooks keep files without one: run `guardfs install AGENT`, then start the agent as usual")
+
+// CheckMountable says why there can be no mount, and what to do instead.
+func CheckMountable(string) error { return errNeedsLinux }
+
+// Serve fails as [CheckMountable] does.
+func Serve(string, MountOptions, Notify) error { return errNeedsLinux }
+
+// Start fails as [CheckMountable] does.
+func Start([]string) error { return errNeedsLinux }
+
+// Connect returns [ErrNotMounted].
+func Connect(string, Notify) (*Client, error) { return nil, ErrNotMounted }
+
+// Unmount has nothing to do.
+func Unmount(string) error { return nil }
+
+// UnmountIfIdle has nothing to do.
+func UnmountIfIdle(string) error { return nil }
+
+// MountAbove finds no mount.
+func MountAbove(string) string { return "" }
+
+// MountOverWorkingDir finds no mount.
+func MountOverWorkingDir(string) string { return "" }
+
+// Bypassers finds no mount to bypass.
+func Bypassers(string) []Process { return nil }
+
+func isMounted(string) bool { return false }
+
+// Run fails as [CheckMountable] does.
+func (*Client) Run([]string, string, *policy.Policy) (Outcome, error) {
+	return Outcome{Status: 1}, errNeedsLinux
+}
+
+// OpenVersion implements [journal.Journal].
+func (*Client) OpenVersion(journal.StepID, uint64) (int, error) { return -1, ErrNotMounted }
+
+// HostBypasses finds no mount to bypass.
+func (*Client) HostBypasses() bool { return false }
+
+// UnguardedOutput finds no mount to bypass.
+func (*Client) UnguardedOutput() string { return "" }

@@ -1,0 +1,90 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	errNoXattr   = unix.ENOATTR
+	resourceFork = "com.apple.ResourceFork"
+)
+
+// The system puts these on files by itself, and lets no program set or remove them.
+var systemXattrs = []string{"com.apple.provenance", "com.apple.macl", "com.apple.rootless"}
+
+// Readlink returns the target of the symlink behind fd.
+func Readlink(fd int) (string, error) {
+	path, err := PathOf(fd)
+	if err != nil {
+		return "", err
+	}
+	return os.Readlink(path)
+}
+
+// Chmod sets the mode of the file behind fd.
+func Chmod(fd int, mode uint32) error { return unix.Fchmod(fd, mode) }
+
+func chown(fd, uid, gid int) error { return unix.Fchown(fd, uid, gid) }
+
+// setTimes goes by path, since futimes would drop the nanoseconds.
+func setTimes(fd int, times []unix.Timespec) error {
+	path, err := PathOf(fd)
+	if err != nil {
+		return err
+	}
+	return unix.UtimesNanoAt(unix.AT_FDCWD, path, times, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// XattrNames returns the names of the extended attributes that a file could be given again, each ended by a zero byte.
+func XattrNames(fd int) (names []byte, err error) {
+	all, err := readSized(func(into []byte) (int, error) { return unix.Flistxattr(fd, into) })
+	if errors.Is(err, unix.EPERM) {
+		if stat, statErr := StatFD(fd); statErr == nil && stat.Type() == unix.S_IFIFO {
+			return nil, nil // it can have none
+		}
+	}
+	for name := range strings.SplitSeq(string(all), "\x00") {
+		if name != "" && !slices.Contains(systemXattrs, name) {
+			names = append(append(names, name...), 0)
+		}
+	}
+	return names, err
+}
+
+func getXattr(fd int, name string) ([]byte, error) {
+	return readSized(func(into []byte) (int, error) { return unix.Fgetxattr(fd, name, into) })
+}
+
+func setXattr(fd int, name string, value []byte) error {
+	if name == resourceFork { // it is written like a file, so a longer one would keep its end
+		if err := ignore(removeXattr(fd, name), errNoXattr); err != nil {
+			return err
+		}
+	}
+	return unix.Fsetxattr(fd, name, value, 0)
+}
+
+func removeXattr(fd int, name string) error { return unix.Fremovexattr(fd, name) }
+
+// readSized asks for the size first. A resource fork that does not fit is cut short with no error.
+func readSized(read func(into []byte) (int, error)) ([]byte, error) {
+	const most = 2 << 20 // well below the largest record
+	size, err := read(nil)
+	if err != nil || size == 0 {
+		return nil, err
+	}
+	if size > most {
+		return nil, fmt.Errorf("it has an extended attribute of over %d MiB", most>>20)
+	}
+	buffer := make([]byte, size)
+	if size, err = read(buffer); err != nil {
+		return nil, err
+	}
+	return buffer[:size], nil
+}
