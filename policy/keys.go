@@ -13,7 +13,9 @@ import (
 
 // keys is the whole schema of the configuration. A new key is one entry here, a field in Policy and
 // a row in docs/configuration.md. Tables follow from the names.
-var keys = []key{
+var keys = slices.Concat(generalKeys, taskKeys, confineKeys, gateKeys)
+
+var generalKeys = []key{
 	{"paths.keep", tomlfile.Array, `["data/"]`,
 		patterns(tightening, func(p *Policy) *[]string { return &p.Keep })},
 	{"paths.regenerable", tomlfile.Array, `["/build"]`,

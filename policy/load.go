@@ -18,7 +18,9 @@ func Load(workspace string) (*Policy, error) {
 			return nil, err
 		}
 		if user != nil {
-			p.refine(user, "user", true)
+			if err := p.refine(user, "user", true); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if workspace == "" {
@@ -29,7 +31,9 @@ func Load(workspace string) (*Policy, error) {
 		return nil, err
 	}
 	if local != nil {
-		p.refine(local, "workspace", isTrusted(workspace, local.content))
+		if err := p.refine(local, "workspace", isTrusted(workspace, local.content)); err != nil {
+			return nil, err
+		}
 	}
 	return p, nil
 }
@@ -58,7 +62,7 @@ func readConfig(path string) (*config, error) {
 	return c, nil
 }
 
-func (p *Policy) refine(c *config, scope string, trusted bool) {
+func (p *Policy) refine(c *config, scope string, trusted bool) error {
 	p.Sources = append(p.Sources, Source{Path: c.path, Scope: scope, Trusted: trusted})
 	for _, e := range c.edits {
 		if trusted || !e.loosens(p) {
@@ -67,6 +71,7 @@ func (p *Policy) refine(c *config, scope string, trusted bool) {
 			p.Withheld = append(p.Withheld, Withheld{Key: e.key, Value: e.value.Text, Line: e.value.Line})
 		}
 	}
+	return p.checkGates(c.path)
 }
 
 // xdgHome returns an XDG base folder, or "" if there is none. A relative path does not count: it

@@ -28,13 +28,16 @@ const (
 // Policy is the effective, frozen policy. It is plain data with no derived state, so it round-trips
 // through encoding/json and is safe for concurrent use.
 type Policy struct {
-	Keep        []string   `json:"keep"`
-	Regenerable []string   `json:"regenerable"`
-	Protect     []string   `json:"protect"`
-	Retention   Retention  `json:"retention"`
-	Rules       Rules      `json:"rules"`
-	Sources     []Source   `json:"sources"`
-	Withheld    []Withheld `json:"withheld"`
+	Keep        []string    `json:"keep"`
+	Regenerable []string    `json:"regenerable"`
+	Protect     []string    `json:"protect"`
+	Retention   Retention   `json:"retention"`
+	Rules       Rules       `json:"rules"`
+	Task        *Task       `json:"task"` // nil if there is no task policy
+	Confine     Confinement `json:"confine"`
+	Gates       []Gate      `json:"gates"`
+	Sources     []Source    `json:"sources"`
+	Withheld    []Withheld  `json:"withheld"`
 }
 
 // Retention bounds the age and the total size of what is kept.
@@ -80,6 +83,7 @@ func Default() *Policy {
 		Protect:     []string{},
 		Retention:   Retention{Days: 30, MaxBytes: 5 << 30},
 		Rules:       Rules{Packs: []Pack{}, Disable: []string{}},
+		Gates:       []Gate{},
 		Sources:     []Source{},
 		Withheld:    []Withheld{},
 	}

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,12 +20,7 @@ func packs(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
 		if item.Kind != tomlfile.String || item.Text == "" {
 			return nil, problemAt(item, "%s must hold the names of files, each in quotes", key)
 		}
-		path := item.Text
-		if rest, ok := strings.CutPrefix(path, "~/"); ok {
-			path = filepath.Join(os.Getenv("HOME"), rest)
-		} else if !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
-		}
+		path := fileFrom(dir, item.Text)
 		file, err := tomlfile.Read(path)
 		if err != nil {
 			return nil, problemAt(item, "%s: %v", key, err)

@@ -26,7 +26,7 @@ func checkVerb() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "batch", Usage: `read {"command", "cwd"} lines, and print a verdict for each`},
 			&cli.BoolFlag{Name: "enforce", Usage: "record the verdict, and where there is no mount, keep what the command would destroy"},
-			jsonFlag(),
+			taskFlag(), jsonFlag(),
 		},
 		Action: placed(-1, check),
 	}
@@ -64,8 +64,8 @@ func check(in *invocation) error {
 
 func (in *invocation) rule(command string) (ruling, error) {
 	if in.Bool("enforce") {
-		g := gate{invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, settles: isMarked(in.workspace)}
-		return g.enforce()
+		e := enforcer{invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, settles: isMarked(in.workspace)}
+		return e.enforce()
 	}
 	checker, err := in.checker(in.workspace)
 	if err != nil {

@@ -48,7 +48,7 @@ func mountedEnvironment(workspace string, client *fusefs.Client) (intercept.Envi
 		if err != nil {
 			return env, err
 		}
-		env.Policy.Rules = current.Rules
+		env.Policy.Rules, env.Policy.Task, env.Policy.Gates = current.Rules, current.Task, current.Gates
 	}
 	return env, nil
 }
@@ -57,6 +57,9 @@ func mountedEnvironment(workspace string, client *fusefs.Client) (intercept.Envi
 func (in *invocation) checker(workspace string) (*intercept.Checker, error) {
 	env, err := environmentOf(workspace)
 	if err != nil {
+		return nil, err
+	}
+	if err := in.applyTask(env.Policy); err != nil {
 		return nil, err
 	}
 	// A shell from before the mount works beneath it, and so do its commands.

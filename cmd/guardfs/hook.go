@@ -93,31 +93,31 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 	if payload.Event == agent.Other || payload.Event != agent.Start && payload.Tool == "" {
 		return payload.Neutral(), nil
 	}
-	g, err := gateFor(c, payload)
+	e, err := enforcerFor(c, payload)
 	if err != nil {
 		return agent.Reply{}, err
 	}
 	switch payload.Event {
 	case agent.Start:
-		g.restarts = !payload.Compacts
-		text, err := g.introduce()
+		e.restarts = !payload.Compacts
+		text, err := e.introduce()
 		return payload.Tell(text), err
 	case agent.After:
-		text, err := g.conclude(!payload.Background)
+		text, err := e.conclude(!payload.Background)
 		return payload.Tell(text), err
 	default:
 	}
-	r, err := g.enforce()
+	r, err := e.enforce()
 	switch {
 	case err != nil || !r.Decision.Stops():
 		return payload.Neutral(), err
-	case g.mayRun(r):
-		return payload.Ask(g.explain(r)), nil
+	case e.mayRun(r):
+		return payload.Ask(e.explain(r)), nil
 	}
-	return payload.Deny(g.explain(r)), nil
+	return payload.Deny(e.explain(r)), nil
 }
 
-func gateFor(c *cli.Context, payload *agent.Payload) (*gate, error) {
+func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	in := &invocation{Context: c, dir: realPath(payload.Dir)}
 	if own, err := workingDir(); err == nil {
 		in.beneath = fusefs.MountOverWorkingDir(own)
@@ -130,15 +130,15 @@ func gateFor(c *cli.Context, payload *agent.Payload) (*gate, error) {
 			in.workspace = project
 		}
 	}
-	g := &gate{
+	e := &enforcer{
 		invocation: in, request: payload.Request, greets: true, canAsk: payload.CanAsk(),
 		call:    journal.Call{Agent: payload.Agent, Conversation: payload.Conversation, ID: payload.CallID, Command: payload.Command},
 		settles: in.workspace == project && (isMarked(project) || isInstalledIn(project, payload.Agent)),
 	}
-	if g.request.Dir = in.dir; len(payload.Edits) > 0 {
-		g.call.Command = g.editLabel(payload.Tool)
+	if e.request.Dir = in.dir; len(payload.Edits) > 0 {
+		e.call.Command = e.editLabel(payload.Tool)
 	}
-	return g, os.Chdir("/")
+	return e, os.Chdir("/")
 }
 
 func isInstalledIn(workspace, name string) bool {
@@ -148,7 +148,7 @@ func isInstalledIn(workspace, name string) bool {
 }
 
 // explain words a refusal for the model, or a question for the person.
-func (g *gate) explain(r ruling) string {
+func (e *enforcer) explain(r ruling) string {
 	opening := "guardfs refused this call"
 	if r.Decision == policy.Ask {
 		opening = "guardfs cannot undo this call, so it needs the person's approval"
@@ -159,18 +159,18 @@ func (g *gate) explain(r ruling) string {
 			lines = append(lines, field[0]+": "+field[1])
 		}
 	}
-	if r.ID == 0 && !g.mayRun(r) {
+	if r.ID == 0 && !e.mayRun(r) {
 		lines = append(lines, "Do not retry it in another form. If it is needed, ask the person to run it.")
-	} else if !g.mayRun(r) {
+	} else if !e.mayRun(r) {
 		lines = append(lines, fmt.Sprintf("Do not retry it in another form. If it is needed, ask the person to run `guardfs allow %d` in a terminal of their own, in %s, "+
-			"and then send the same call again.", r.ID, quote(g.whereRecorded())))
+			"and then send the same call again.", r.ID, quote(e.whereRecorded())))
 	}
 	return strings.Join(convert(lines, printable), "\n")
 }
 
-func (g *gate) whereRecorded() string {
-	if g.workspace == "" {
-		return g.dir
+func (e *enforcer) whereRecorded() string {
+	if e.workspace == "" {
+		return e.dir
 	}
-	return g.workspace
+	return e.workspace
 }

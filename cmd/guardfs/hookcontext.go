@@ -18,19 +18,19 @@ import (
 )
 
 // introduce tells an agent, as its conversation starts, what guards it.
-func (g *gate) introduce() (string, error) {
-	defer g.close()
-	g.open(g.settles)
-	env, err := g.environment()
-	if err = cmp.Or(err, g.fault); err != nil {
+func (e *enforcer) introduce() (string, error) {
+	defer e.close()
+	e.open(e.settles)
+	env, err := e.environment()
+	if err = cmp.Or(err, e.fault); err != nil {
 		return "", err
 	}
 	const verbs = " `guardfs log` lists the steps, and `guardfs undo N` takes one back."
-	switch _, mounted := g.journal.(*fusefs.Client); {
-	case g.workspace == "":
+	switch _, mounted := e.journal.(*fusefs.Client); {
+	case e.workspace == "":
 		return "This agent is not behind the guardfs mount, and is in no project, so nothing that it deletes or overwrites can be undone.", nil
 	case env.Mounted:
-		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + quote(g.workspace) +
+		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + quote(e.workspace) +
 			" is kept, and nothing outside it is." + verbs, nil
 	case mounted:
 		return "This agent is not behind the guardfs mount: it was in the folder before the mount was made. Only the files that a command or " +
@@ -41,48 +41,48 @@ func (g *gate) introduce() (string, error) {
 }
 
 // conclude ends a call's step. It returns what the caller should hear of it, which is usually nothing.
-func (g *gate) conclude(ended bool) (string, error) {
-	if g.workspace == "" || fusefs.MountAbove(g.workspace) == "" && !journal.MayHold(g.workspace) {
+func (e *enforcer) conclude(ended bool) (string, error) {
+	if e.workspace == "" || fusefs.MountAbove(e.workspace) == "" && !journal.MayHold(e.workspace) {
 		return "", nil
 	}
-	defer g.close()
-	if g.journal, g.fault = fusefs.Open(g.workspace, journal.Options{}, notify); g.fault != nil {
-		g.journal = nil
-		return "", g.fault
+	defer e.close()
+	if e.journal, e.fault = fusefs.Open(e.workspace, journal.Options{}, notify); e.fault != nil {
+		e.journal = nil
+		return "", e.fault
 	}
-	ids, err := g.journal.Conclude(g.call.Key(), ended)
-	if err != nil || len(ids) == 0 || g.request.Command == "" {
+	ids, err := e.journal.Conclude(e.call.Key(), ended)
+	if err != nil || len(ids) == 0 || e.request.Command == "" {
 		return "", err
 	}
 	slices.Sort(ids)
 	var steps []journal.Step
 	for _, id := range ids {
 		// What the command has itself taken back is no loss.
-		if step, err := journal.FindStep(g.journal, id); err == nil && step.State == journal.StateRestorable {
+		if step, err := journal.FindStep(e.journal, id); err == nil && step.State == journal.StateRestorable {
 			steps = append(steps, step)
 		}
 	}
-	net, err := restore.Net(g.journal, steps...)
+	net, err := restore.Net(e.journal, steps...)
 	if err != nil {
 		return "", err
 	}
-	losses := g.lossesIn(net, ids)
+	losses := e.lossesIn(net, ids)
 	if len(losses) == 0 {
 		return "", nil
 	}
-	checker, err := intercept.New(intercept.Environment{Workspace: g.workspace, Mounted: true, Policy: policy.Default()})
+	checker, err := intercept.New(intercept.Environment{Workspace: e.workspace, Mounted: true, Policy: policy.Default()})
 	if err != nil {
 		return "", err
 	}
-	return g.describeSurprises(checker.Assess(g.request).Surprises(losses), steps), nil
+	return e.describeSurprises(checker.Assess(e.request).Surprises(losses), steps), nil
 }
 
-func (g *gate) lossesIn(net []restore.Item, steps []journal.StepID) (losses []intercept.Loss) {
+func (e *enforcer) lossesIn(net []restore.Item, steps []journal.StepID) (losses []intercept.Loss) {
 	for _, item := range net {
 		if item.Type == unix.S_IFREG && item.Size > 0 && (item.Effect == journal.Deleted || item.Effect == journal.Overwritten) {
 			losses = append(losses, intercept.Loss{
 				Path: item.Path, Deleted: item.Effect == journal.Deleted,
-				Recall: func() ([]byte, string) { return recall(g.journal, item.Path, steps) },
+				Recall: func() ([]byte, string) { return recall(e.journal, item.Path, steps) },
 			})
 		}
 	}
@@ -116,7 +116,7 @@ func recall(j journal.Journal, path string, steps []journal.StepID) (content []b
 	return content, madeBy
 }
 
-func (g *gate) describeSurprises(losses []intercept.Loss, steps []journal.Step) string {
+func (e *enforcer) describeSurprises(losses []intercept.Loss, steps []journal.Step) string {
 	if len(losses) == 0 {
 		return ""
 	}
@@ -132,7 +132,7 @@ func (g *gate) describeSurprises(losses []intercept.Loss, steps []journal.Step) 
 		if len(names) == 0 {
 			continue
 		}
-		line := string(effect) + ": " + strings.Join(convert(names[:min(len(names), most)], g.showBriefly), ", ")
+		line := string(effect) + ": " + strings.Join(convert(names[:min(len(names), most)], e.showBriefly), ", ")
 		if len(names) > most {
 			line += fmt.Sprintf(" and %d more", len(names)-most)
 		}
@@ -147,10 +147,10 @@ func (g *gate) describeSurprises(losses []intercept.Loss, steps []journal.Step) 
 }
 
 // showBriefly keeps an answer within what the agents pass on.
-func (g *gate) showBriefly(path string) string {
+func (e *enforcer) showBriefly(path string) string {
 	const most = 150
 	if len(path) > most {
 		return "..." + quote(path[len(path)-most:])
 	}
-	return g.show(path)
+	return e.show(path)
 }

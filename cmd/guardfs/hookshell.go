@@ -18,7 +18,7 @@ const shellHook = "shell"
 // hookShell checks a typed line before it runs, or concludes it. Its arguments are pre or post, and the shell's pid.
 func hookShell(in *invocation) error {
 	in.workspace = findAnyWorkspace(in.dir)
-	g := &gate{
+	e := &enforcer{
 		invocation: in, person: true, request: intercept.Request{Dir: in.dir},
 		call: journal.Call{Agent: shellHook, ID: in.Args().Get(2)},
 	}
@@ -28,30 +28,30 @@ func hookShell(in *invocation) error {
 		if err != nil {
 			return err
 		}
-		g.request.Command = strings.TrimRight(string(line), "\n")
-		return g.checkLine()
+		e.request.Command = strings.TrimRight(string(line), "\n")
+		return e.checkLine()
 	case "post":
-		_, _ = g.conclude(true) // whatever is wrong, the next line's check says so
+		_, _ = e.conclude(true) // whatever is wrong, the next line's check says so
 		return nil
 	}
 	return usageError(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"), true)
 }
 
-func (g *gate) checkLine() error {
-	r, err := g.enforce()
+func (e *enforcer) checkLine() error {
+	r, err := e.enforce()
 	if err == nil && r.Decision.Stops() {
 		fmt.Fprint(os.Stderr, "guardfs: "+describeVerdict(r.Verdict))
 		if r.Decision == policy.Block {
-			fmt.Fprint(os.Stderr, g.describeRecord(r))
+			fmt.Fprint(os.Stderr, e.describeRecord(r))
 			return exit{code: exitBlocked}
 		}
 		if !askOnTerminal("guardfs cannot undo it.") {
 			return exit{code: exitConflict}
 		}
-		if g.approved = r.ID; r.ID == 0 {
+		if e.approved = r.ID; r.ID == 0 {
 			return nil
 		}
-		if r, err = g.enforce(); err == nil && r.Decision.Stops() {
+		if r, err = e.enforce(); err == nil && r.Decision.Stops() {
 			err = errors.New(r.Reason)
 		}
 	}

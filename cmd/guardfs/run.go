@@ -18,7 +18,7 @@ func runVerb() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a command with the workspace guarded, and say what it changed", ArgsUsage: "-- COMMAND...",
 		Description: "Example: guardfs run -- claude",
-		Flags:       []cli.Flag{forceFlag("run although a process has a file inside locked or mapped")},
+		Flags:       []cli.Flag{forceFlag("run although a process has a file inside locked or mapped"), taskFlag()},
 		Action:      action(-1, run),
 	}
 }
@@ -32,6 +32,9 @@ func run(in *invocation) error {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
 	effective, err := policy.Load(in.workspace)
+	if err == nil {
+		err = in.applyTask(effective)
+	}
 	if err != nil {
 		client.Close()
 		return errors.Join(err, fusefs.UnmountIfIdle(in.workspace))

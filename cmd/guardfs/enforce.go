@@ -14,9 +14,9 @@ import (
 	"guardfs/policy"
 )
 
-// A gate enforces verdicts on the calls that start in one workspace: it classifies, keeps what no
+// An enforcer acts on verdicts on the calls that start in one workspace: it classifies, keeps what no
 // mount would, and puts the ruling on record.
-type gate struct {
+type enforcer struct {
 	*invocation
 	call    journal.Call
 	request intercept.Request
@@ -67,104 +67,107 @@ func openRecords(workspace string, own, create bool) (j journal.Journal, elsewhe
 	return j, true, err
 }
 
-func (g *gate) open(own bool) {
-	g.close()
-	g.journal, g.elsewhere, g.fault = openRecords(g.workspace, own, true)
+func (e *enforcer) open(own bool) {
+	e.close()
+	e.journal, e.elsewhere, e.fault = openRecords(e.workspace, own, true)
 }
 
-func (g *gate) close() {
-	if g.journal != nil {
-		g.journal.Close() // what it could not sync, the next to open it recovers
-		g.journal = nil
+func (e *enforcer) close() {
+	if e.journal != nil {
+		e.journal.Close() // what it could not sync, the next to open it recovers
+		e.journal = nil
 	}
 }
 
 // environment also places the call in its session.
-func (g *gate) environment() (env intercept.Environment, err error) {
-	client, mounted := g.journal.(*fusefs.Client)
+func (e *enforcer) environment() (env intercept.Environment, err error) {
+	client, mounted := e.journal.(*fusefs.Client)
 	if mounted {
-		env, err = mountedEnvironment(g.workspace, client)
-		env.Mounted = g.beneath != g.workspace && !client.HostBypasses()
-	} else if g.journal == nil && g.person {
-		env, err = environmentOf(g.workspace)
+		env, err = mountedEnvironment(e.workspace, client)
+		env.Mounted = e.beneath != e.workspace && !client.HostBypasses()
+	} else if e.journal == nil && e.person {
+		env, err = environmentOf(e.workspace)
 	} else {
-		env.Workspace = g.workspace
-		env.Policy, err = policy.Load(g.workspace)
+		env.Workspace = e.workspace
+		env.Policy, err = policy.Load(e.workspace)
 	}
-	if g.greets && g.journal != nil {
-		return g.greet(env, err)
+	if e.greets && e.journal != nil {
+		return e.greet(env, err)
 	}
 	return env, err
 }
 
 // greet replaces the current policy, which may have failed to load, with the one that the conversation began with.
-func (g *gate) greet(env intercept.Environment, loadErr error) (intercept.Environment, error) {
-	greeting := journal.Greeting{Agent: g.call.Agent, Conversation: g.call.Conversation}
+func (e *enforcer) greet(env intercept.Environment, loadErr error) (intercept.Environment, error) {
+	greeting := journal.Greeting{Agent: e.call.Agent, Conversation: e.call.Conversation}
 	session, err := journal.Session{}, journal.ErrNotFound
-	if !g.restarts && !g.elsewhere {
-		session, err = g.journal.Greet(greeting)
+	if !e.restarts && !e.elsewhere {
+		session, err = e.journal.Greet(greeting)
 	}
 	if errors.Is(err, journal.ErrNotFound) {
 		if loadErr != nil {
 			return env, loadErr
 		}
 		greeting.Policy = env.Policy
-		session, err = g.journal.Greet(greeting)
+		session, err = e.journal.Greet(greeting)
 	}
 	if err != nil {
-		g.close()
-		g.fault = err
+		e.close()
+		e.fault = err
 		return env, loadErr
 	}
-	g.call.Session, env.Policy = session.ID, &policy.Policy{}
+	e.call.Session, env.Policy = session.ID, &policy.Policy{}
 	return env, json.Unmarshal(session.Policy, env.Policy)
 }
 
-func (g *gate) assess() (*intercept.Assessment, intercept.Environment, error) {
-	env, err := g.environment()
+func (e *enforcer) assess() (*intercept.Assessment, intercept.Environment, error) {
+	env, err := e.environment()
 	if err != nil {
 		return nil, env, err
 	}
-	if g.person {
+	if err := e.applyTask(env.Policy); err != nil {
+		return nil, env, err
+	}
+	if e.person {
 		env.Policy.Rules.Disable = append(env.Policy.Rules.Disable, "guard.verbs", "guard.configuration")
 	}
 	checker, err := intercept.New(env)
 	if err != nil {
 		return nil, env, err
 	}
-	return checker.Assess(g.request), env, nil
+	return checker.Assess(e.request), env, nil
 }
 
 // enforce decides on the call. If the decision does not stop it, it may run.
-func (g *gate) enforce() (r ruling, err error) {
-	defer g.close()
+func (e *enforcer) enforce() (r ruling, err error) {
+	defer e.close()
 	// A person's harmless lines are not recorded, so most of them need no store.
-	if !g.person || fusefs.MountAbove(g.workspace) != "" {
-		g.open(g.settles)
+	if !e.person || fusefs.MountAbove(e.workspace) != "" {
+		e.open(e.settles)
 	}
-	assessment, env, err := g.assess()
+	assessment, env, err := e.assess()
 	if err != nil {
 		return r, err
 	}
 	targets, unknowable := assessment.Targets()
 	keeps := len(targets) > 0 && assessment.Decision != policy.Block
-	if g.person && g.journal == nil && len(targets) == 0 && unknowable == nil && !assessment.Decision.Stops() {
+	if e.person && e.journal == nil && len(targets) == 0 && unknowable == nil && !assessment.Decision.Stops() {
 		return ruling{Verdict: assessment.Verdict}, nil
 	}
-	if g.journal == nil && g.fault == nil || g.elsewhere && keeps {
-		if g.open(g.settles || keeps); g.journal != nil {
-			if _, err := g.environment(); err != nil {
+	if e.journal == nil && e.fault == nil || e.elsewhere && keeps {
+		if e.open(e.settles || keeps); e.journal != nil {
+			if _, err := e.environment(); err != nil {
 				return r, err
 			}
 			targets, unknowable = assessment.Targets() // a store that is new may be among them
 		}
 	}
 	r.Verdict = assessment.Verdict
-	g.call.Command = cmp.Or(g.call.Command, g.request.Command)
-	record := journal.Ruling{Dir: g.request.Dir, Digest: journal.DigestOf(g.request.Dir, fmt.Sprintf("%q%+v", g.request.Command, g.request.Edits))}
+	e.call.Command = cmp.Or(e.call.Command, e.request.Command)
+	record := journal.Ruling{Dir: e.request.Dir, Digest: journal.DigestOf(e.request.Dir, fmt.Sprintf("%q%+v", e.request.Command, e.request.Edits))}
 	var overridden journal.Ruling
-	if g.journal != nil && (r.Decision.Stops() || len(targets) > 0 || unknowable != nil) {
-		if overridden, err = g.leave(record.Digest); err != nil {
+	if e.journal != nil && (r.Decision.Stops() || len(targets) > 0 || unknowable != nil) {
+		if overridden, err = e.leave(record.Digest); err != nil {
 			return r, err
 		}
 	}
@@ -174,46 +177,46 @@ func (g *gate) enforce() (r ruling, err error) {
 			targets[i].Sure = false
 		}
 	}
-	if g.mayRun(r) && (len(targets) > 0 || unknowable != nil) {
-		if r.Step, err = g.hold(targets, unknowable, env.Policy); err != nil && overridden.Code != policy.CompensationFailed {
+	if e.mayRun(r) && (len(targets) > 0 || unknowable != nil) {
+		if r.Step, err = e.hold(targets, unknowable, env.Policy); err != nil && overridden.Code != policy.CompensationFailed {
 			r.Verdict = unkept(assessment.Verdict, err)
 		}
 	}
-	return g.record(r, record, assessment.Edited)
+	return e.record(r, record, assessment.Edited)
 }
 
-func (g *gate) mayRun(r ruling) bool {
-	return !r.Decision.Stops() || r.Decision == policy.Ask && g.canAsk
+func (e *enforcer) mayRun(r ruling) bool {
+	return !r.Decision.Stops() || r.Decision == policy.Ask && e.canAsk
 }
 
 // leave returns the refusal that the person has let this call pass by, if there is one.
-func (g *gate) leave(digest string) (journal.Ruling, error) {
-	id, err := g.approved, error(nil)
+func (e *enforcer) leave(digest string) (journal.Ruling, error) {
+	id, err := e.approved, error(nil)
 	if id == 0 {
-		id, err = g.journal.TakeGrant(digest)
+		id, err = e.journal.TakeGrant(digest)
 	}
 	if id == 0 || err != nil {
 		return journal.Ruling{}, err
 	}
-	return g.journal.Ruling(id)
+	return e.journal.Ruling(id)
 }
 
-func (g *gate) hold(targets []journal.Target, unknowable error, effective *policy.Policy) (journal.StepID, error) {
+func (e *enforcer) hold(targets []journal.Target, unknowable error, effective *policy.Policy) (journal.StepID, error) {
 	if unknowable != nil {
 		return 0, unknowable
 	}
-	if g.elsewhere && g.journal != nil {
+	if e.elsewhere && e.journal != nil {
 		// Only now is it known that the call goes ahead. Its ruling stays beside the refusal that it overrides.
-		own := *g
+		own := *e
 		own.journal, own.call.Session = nil, ""
 		defer own.close()
 		own.open(true)
 		return own.hold(targets, nil, effective)
 	}
-	if g.journal == nil {
-		return 0, g.fault
+	if e.journal == nil {
+		return 0, e.fault
 	}
-	return g.journal.Hold(journal.HoldRequest{Call: g.call, Targets: targets, Policy: effective, Lingers: intercept.MayLinger(g.request.Command)})
+	return e.journal.Hold(journal.HoldRequest{Call: e.call, Targets: targets, Policy: effective, Lingers: intercept.MayLinger(e.request.Command)})
 }
 
 func unkept(v intercept.Verdict, cause error) intercept.Verdict {
@@ -231,18 +234,18 @@ func unkept(v intercept.Verdict, cause error) intercept.Verdict {
 }
 
 // record puts a ruling on record. Without that, only a call that destroys nothing goes ahead.
-func (g *gate) record(r ruling, record journal.Ruling, edited []string) (_ ruling, err error) {
-	record.Call, record.Decision, record.Code, record.Rule, record.Reason = g.call, r.Decision, r.Code, r.Rule, r.Reason
-	if r.Decision.Stops() && !g.person {
+func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ ruling, err error) {
+	record.Call, record.Decision, record.Code, record.Rule, record.Reason = e.call, r.Decision, r.Code, r.Rule, r.Reason
+	if r.Decision.Stops() && !e.person {
 		record.Asker = fusefs.Asker()
 	}
-	if err = g.fault; g.journal != nil && (!g.person || r.Code != policy.AllowNoop) {
-		r.ID, err = g.journal.Record(record)
+	if err = e.fault; e.journal != nil && (!e.person || r.Code != policy.AllowNoop) {
+		r.ID, err = e.journal.Record(record)
 	}
-	if client, mounted := g.journal.(*fusefs.Client); mounted && g.mayRun(r) && g.call.Agent != "" && err == nil {
-		err = client.Announce(g.call, edited)
+	if client, mounted := e.journal.(*fusefs.Client); mounted && e.mayRun(r) && e.call.Agent != "" && err == nil {
+		err = client.Announce(e.call, edited)
 	}
-	if err != nil && g.mayRun(r) && r.Code != policy.AllowNoop {
+	if err != nil && e.mayRun(r) && r.Code != policy.AllowNoop {
 		return r, fmt.Errorf("the decision cannot be recorded: %w", err)
 	}
 	if err != nil {
@@ -252,17 +255,17 @@ func (g *gate) record(r ruling, record journal.Ruling, edited []string) (_ rulin
 }
 
 // editLabel names the step of an edit tool.
-func (g *gate) editLabel(tool string) string {
+func (e *enforcer) editLabel(tool string) string {
 	const most = 8
 	words := []string{tool}
-	for _, edit := range g.request.Edits[:min(len(g.request.Edits), most)] {
-		path := realPath((&invocation{dir: g.request.Dir}).absolute(edit.Path))
-		if relative, inside := g.inWorkspace(path); inside && g.workspace != "" {
+	for _, edit := range e.request.Edits[:min(len(e.request.Edits), most)] {
+		path := realPath((&invocation{dir: e.request.Dir}).absolute(edit.Path))
+		if relative, inside := e.inWorkspace(path); inside && e.workspace != "" {
 			path = relative
 		}
 		words = append(words, quote(path))
 	}
-	if len(g.request.Edits) > most {
+	if len(e.request.Edits) > most {
 		words = append(words, "...")
 	}
 	return strings.Join(words, " ")
