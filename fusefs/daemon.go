@@ -96,6 +96,7 @@ func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
 	if d.callers, err = caller.New(d.store, d.workspace, effective); err != nil {
 		return nil, err
 	}
+	_ = d.store.SettleHolds() // they stay as they are
 	d.fs, err = guard.New(guard.Config{
 		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control,
 		ServeOpen:   os.Getenv("GUARDFS_SERVE_OPEN") == "1",

@@ -30,10 +30,14 @@ func descends(pid int, asker string) bool {
 	return asker != "" && slices.ContainsFunc(proc.Ancestors(pid), func(above proc.Stat) bool { return nameOf(above.Identity) == asker })
 }
 
-// Announce labels the step that follows with a call. paths are those of an edit tool.
-func (c *Client) Announce(call journal.Call, paths []string) error {
-	return discard(callAnnounce.Call(c.conn, announcement{call, paths}))
+// Announce labels the step that follows with a call. paths are those of an edit tool, and held
+// is the step with the call's holds, if it has one.
+func (c *Client) Announce(call journal.Call, paths []string, held journal.StepID) error {
+	return discard(callAnnounce.Call(c.conn, announcement{call, paths, held}))
 }
+
+// SettleHolds implements [journal.Journal].
+func (c *Client) SettleHolds() error { return discard(callSettle.Call(c.conn, none{})) }
 
 // Conclude implements [journal.Journal].
 func (c *Client) Conclude(call string, ended bool) ([]journal.StepID, error) {

@@ -62,6 +62,7 @@ type (
 	announcement struct {
 		Call  journal.Call
 		Paths []string
+		Step  journal.StepID
 	}
 	conclusion struct {
 		Call  string
@@ -109,6 +110,7 @@ const (
 	callTakeGrant   control.Method[string, uint64]                            = "take grant"
 	callSurvey      control.Method[journal.SurveyRequest, []journal.Surveyed] = "survey"
 	callHold        control.Method[journal.HoldRequest, journal.StepID]       = "hold"
+	callSettle      control.Method[none, none]                                = "settle"
 	callAnnounce    control.Method[announcement, none]                        = "announce"
 	callConclude    control.Method[conclusion, []journal.StepID]              = "conclude"
 

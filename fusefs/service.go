@@ -100,7 +100,6 @@ func (d *daemon) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, e
 func (d *daemon) serveSessions() {
 	serve(d, callStatus, func(who *caller.Process, _ none) (Status, error) {
 		d.callers.Looked(who)
-		_ = d.store.SettleHolds() // they stay as they are
 		status := Status{
 			PID: os.Getpid(), Since: d.callers.Mount().Start, Policy: who.Session.Policy, Host: who.Host.PID,
 			Temporary: d.temporary.Load(), AllowOther: d.options.AllowOther, Watching: d.fs.Watching(),
@@ -175,8 +174,9 @@ func (d *daemon) serveHooks() {
 	})
 	serveAnyone(d, callSurvey, store.Survey)
 	serveAnyone(d, callHold, store.Hold)
+	serveAnyone(d, callSettle, func(none) (none, error) { return none{}, store.SettleHolds() })
 	serve(d, callAnnounce, func(who *caller.Process, r announcement) (none, error) {
-		d.callers.Announce(who, r.Call, r.Paths)
+		d.callers.Announce(who, r.Call, r.Paths, r.Step)
 		return none{}, nil
 	})
 	serve(d, callConclude, func(who *caller.Process, r conclusion) ([]journal.StepID, error) {

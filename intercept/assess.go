@@ -96,7 +96,7 @@ func isAgentNote(file, home string) bool {
 
 // Targets returns what must be kept first where no mount will keep it. It may ask git.
 func (a *Assessment) Targets() ([]journal.Target, error) {
-	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted && a.weight != judge.Harmless {
+	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted && (a.weight != judge.Harmless || len(a.Edited) > 0) {
 		return preserve.Targets(a.effects, scene.Workspace, scene.Regenerable)
 	}
 	return nil, nil
@@ -111,6 +111,7 @@ func MayLinger(command string) bool {
 type Loss struct {
 	Path    string // from the workspace root
 	Deleted bool
+	Size    int64
 	// Recall returns up to [RecallSize] bytes of the content that was lost, and the command that had written it, if that is known.
 	Recall func() (content []byte, madeBy string)
 }

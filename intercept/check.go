@@ -123,8 +123,13 @@ func (c *Checker) follow(command, dir string, disk *place.Disk, report func(effe
 	if command = strings.TrimPrefix(command, "\uFEFF"); len(command) <= MaxCommand {
 		command = strings.ReplaceAll(command, "\x00", "")
 	}
+	store := ""
+	if c.scene.Workspace != "" && !c.scene.Mounted {
+		store = path.Join(c.scene.Workspace, policy.StoreName)
+	}
 	shell.Follow(command, shell.Setting{
-		Dir: disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace,
+		Store: store,
+		Dir:   disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace,
 		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
 	})
 }

@@ -32,7 +32,7 @@ func TestEveryRuleCanBeSwitchedOff(t *testing.T) {
 		env := testEnvironment()
 		env.Policy.Rules.Disable = []string{r.ID}
 		checker, err := newChecker(env, testFiles())
-		if isLimit := strings.HasPrefix(r.ID, "limits."); (err != nil) != isLimit {
+		if isLimit := strings.HasPrefix(r.ID, "limits.") && r.ID != "files.store-searched"; (err != nil) != isLimit {
 			t.Fatalf("switching %s off: %v", r.ID, err)
 		} else if isLimit {
 			continue

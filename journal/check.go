@@ -129,7 +129,9 @@ func (a *audit) step(id StepID) error {
 		return a.change(change, step.Kind, present)
 	})
 	for _, seq := range slices.Sorted(maps.Keys(versions)) {
-		if err == nil && !a.underWay(id, seq) {
+		if err == nil && a.crashed && a.has(key(holdTag, uint64(id))) && seq >= a.mark.UnsettledSeq {
+			err = a.versions.Remove(versions[seq]) // a hold was cut short, so its command was not let through
+		} else if err == nil && !a.underWay(id, seq) {
 			err = a.found(ProblemOrphan, id, versions[seq].Path, func() error { return a.adopt(versions[seq], step.Kind) })
 		}
 	}
@@ -172,7 +174,9 @@ func (a *audit) change(change *Change, kind Kind, present bool) error {
 	if a.crashed && change.Seq >= a.mark.UnsettledSeq && !change.Held && a.keptInVain(change, version) {
 		return errors.Join(a.versions.Remove(change.version()), a.write(change.erasures()...))
 	}
-	if change.Content == Kept && version.Type() == change.Before.Type() && version.Size == change.Before.Size {
+	// With no mount, a tool that edits whatever it finds can reach a version.
+	edited := !a.crashed && version.IsRegular() && version.Mtime != change.Before.Mtime
+	if change.Content == Kept && version.Type() == change.Before.Type() && version.Size == change.Before.Size && !edited {
 		return nil
 	}
 	// Whatever is there now is all that there is to bring back.

@@ -33,6 +33,8 @@ type HoldRequest struct {
 	Policy  *policy.Policy
 	// Lingers means that the call may go on after it is reported to have ended.
 	Lingers bool
+	// Creates asks for a step even if no target exists yet, so that undo can remove them.
+	Creates bool
 }
 
 // An openHold marks a step whose call may still be to come.
@@ -57,7 +59,7 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 		return 0, err
 	}
 	var bytes int64
-	anything := false
+	anything := request.Creates
 	for _, entry := range entries {
 		if anything = anything || entry.Stat != nil; entry.needsCopy() {
 			bytes += min(entry.Stat.Size, entry.Stat.Blocks*512)

@@ -61,6 +61,8 @@ type Journal interface {
 	Survey(SurveyRequest) ([]Surveyed, error)
 	// Hold keeps all of some targets, or fails. It returns their step, or 0 if none exists.
 	Hold(HoldRequest) (StepID, error)
+	// SettleHolds turns the holds whose paths have changed into changes. A reader of steps calls it first.
+	SettleHolds() error
 	// Conclude returns the steps of the call with this key. If it has ended, what was held in vain is dropped.
 	Conclude(call string, ended bool) ([]StepID, error)
 

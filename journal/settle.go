@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,40 +27,52 @@ const (
 	abandoned                 // nobody will say
 )
 
-// SettleHolds turns the holds whose paths have changed into changes.
+// SettleHolds implements [Journal].
 func (s *Store) SettleHolds() error {
-	_, err := s.Conclude("", false)
-	return err
+	return s.settleEach(func(hold openHold) (progress, bool) {
+		if time.Since(hold.Start.Time()) > holdLife {
+			return abandoned, true
+		}
+		return undecided, true
+	})
 }
 
-// Conclude implements [Journal].
+// Conclude implements [Journal]. It looks at no other call's holds, so that a large one costs later hooks nothing.
 func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
+	err = s.settleEach(func(hold openHold) (progress, bool) {
+		// Where calls have no id, an older one of the same text may still be running.
+		if hold.Call != call || steps != nil {
+			return undecided, false
+		}
+		if steps = []StepID{hold.Step}; ended && !hold.Lingers {
+			return concluded, true
+		}
+		return undecided, true
+	})
+	return steps, err
+}
+
+// settleEach goes through the open holds, newest first, and settles those that choose picks.
+func (s *Store) settleEach(choose func(openHold) (progress, bool)) error {
 	var holds []openHold
-	err = scan(s.db, kv.Range{Prefix: key(holdTag), Reverse: true}, func(hold openHold) error {
+	err := scan(s.db, kv.Range{Prefix: key(holdTag), Reverse: true}, func(hold openHold) error {
 		holds = append(holds, hold)
 		return nil
 	})
 	if len(holds) == 0 {
-		return nil, err
+		return err
 	}
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	for _, hold := range holds {
-		state := undecided
-		// Where calls have no id, an older one of the same text may still be running.
-		if hold.Call == call && call != "" && steps == nil {
-			if steps = []StepID{hold.Step}; ended && !hold.Lingers {
-				state = concluded
-			}
-		} else if time.Since(hold.Start.Time()) > holdLife {
-			state = abandoned
+		if state, chosen := choose(hold); chosen {
+			err = errors.Join(err, s.settleStep(hold.Step, state))
 		}
-		err = errors.Join(err, s.settleStep(hold.Step, state))
 	}
 	if s.db.Scan(kv.Range{Prefix: key(holdTag)}, func(_, _ []byte) error { return os.ErrExist }) == nil {
 		_ = unix.Unlinkat(s.dir, holdMarker, 0)
 	}
-	return steps, err
+	return err
 }
 
 // settleStep is called with upkeep held.
@@ -88,7 +101,7 @@ func (s *Store) settleStep(id StepID, state progress) error {
 		was := hold.Op
 		var successor *Change
 		var superseded bool
-		if successor, superseded, err = s.settle(hold); err != nil {
+		if successor, superseded, err = s.settle(hold, state); err != nil {
 			return err
 		}
 		if hold.Op == OpOverwrite || hold.Op == OpSetAttrs {
@@ -101,7 +114,10 @@ func (s *Store) settleStep(id StepID, state progress) error {
 			waiting = true
 		default:
 			waiting = waiting || hold.Op == OpSetAttrs && state == undecided
-			err = s.rewrite(hold, successor)
+			if err = s.rewrite(hold, successor); err == nil && was == OpHold {
+				// Whatever was taken back before the command got this far, this was not.
+				err = s.update(id, func(step *Step) { step.UndoneBy, step.RestoredBy = nil, nil })
+			}
 		}
 	}
 	// A step that is wholly settled still waits for its call's end, to be named to the hook.
@@ -119,8 +135,8 @@ func ignoreNotFound(err error) error {
 }
 
 // settle makes a hold the change that leads to what its path has now. A file that took
-// the held one's place is a second change. superseded means that a later step has kept the same.
-func (s *Store) settle(hold *Change) (successor *Change, superseded bool, err error) {
+// the held one's place is a second change. superseded means that another step has kept the same.
+func (s *Store) settle(hold *Change, state progress) (successor *Change, superseded bool, err error) {
 	hold.Op, hold.After = OpHold, nil
 	before := hold.Before
 	fd, err := disk.OpenPath(s.root, hold.Path)
@@ -163,13 +179,22 @@ func (s *Store) settle(hold *Change) (successor *Change, superseded bool, err er
 	if now != nil && policy.IsGitIndex(hold.Path) {
 		now.IndexDigest = IndexDigest(fd)
 	}
+	hasSame := func(other *Change) bool {
+		return other.Path == hold.Path && other.Before != nil && other.Before.ID == before.ID &&
+			(before.IsDir() || other.Content == Kept && other.Before.Ctime == before.Ctime && other.Before.SameContent(&before.Stat))
+	}
+	// Of two calls that held the same, one that is known to have run has the loss, and otherwise the later.
+	earlier, _ := s.History(HistoryQuery{Path: hold.Path, Before: hold.Seq, Limit: 4})
+	if slices.ContainsFunc(earlier, func(other Change) bool { return other.Replaces() && hasSame(&other) }) {
+		return nil, true, nil
+	}
 	later, err := s.History(HistoryQuery{Path: hold.Path, After: hold.Seq + 1, Limit: 8})
 	for i := len(later) - 1; i >= 0; i-- {
 		switch next := &later[i]; {
-		case next.Path != hold.Path:
+		case next.Path != hold.Path || next.Op == OpHold && state == concluded:
 		case next.Before == nil:
 			now = nil
-		case next.Before.ID == before.ID && (before.IsDir() || next.Content == Kept && next.Before.Ctime == before.Ctime && next.Before.SameContent(&before.Stat)):
+		case hasSame(next):
 			return nil, true, err
 		default:
 			now = &Outcome{Stat: next.Before.Stat}

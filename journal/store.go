@@ -134,7 +134,6 @@ func (s *Store) open(workspace int, options Options) (err error) {
 	}
 	if err == nil {
 		s.space.Refill(false)
-		_ = s.SettleHolds() // they stay as they are, and a full disk must not shut a person out
 	}
 	return err
 }

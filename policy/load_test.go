@@ -49,6 +49,7 @@ max_size = "1GiB"
 `,
 	})
 	equal(t, "policy", f.load(), &policy.Policy{
+		Gates:       []policy.Gate{},
 		Keep:        []string{"data/"},
 		Regenerable: []string{".next"},
 		Protect:     []string{".env", "*.pem"},

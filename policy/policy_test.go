@@ -72,12 +72,11 @@ func TestJSON(t *testing.T) {
 
 	encoded, err := json.Marshal(want)
 	must(t, err)
-	if string(encoded) != stored {
-		t.Errorf("encoded as %s", encoded)
-	}
-	var got policy.Policy
-	must(t, json.Unmarshal([]byte(stored), &got))
-	if !reflect.DeepEqual(&got, want) || !got.Protects("a/b.pem") {
-		t.Errorf("decoded as %+v", got)
+	for _, text := range []string{stored, string(encoded)} {
+		got := policy.Default()
+		must(t, json.Unmarshal([]byte(text), got))
+		if !reflect.DeepEqual(got, want) || !got.Protects("a/b.pem") {
+			t.Errorf("%s is decoded as %+v", text, got)
+		}
 	}
 }

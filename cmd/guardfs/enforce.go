@@ -116,7 +116,7 @@ func (e *enforcer) greet(env intercept.Environment, loadErr error) (intercept.En
 		e.fault = err
 		return env, loadErr
 	}
-	e.call.Session, env.Policy = session.ID, &policy.Policy{}
+	e.call.Session, env.Policy = session.ID, policy.Default()
 	return env, json.Unmarshal(session.Policy, env.Policy)
 }
 
@@ -150,6 +150,9 @@ func (e *enforcer) enforce() (r ruling, err error) {
 		return r, err
 	}
 	targets, unknowable := assessment.Targets()
+	if e.elsewhere && assessment.Code == policy.AllowNoop {
+		targets = nil // a new file is not worth a store
+	}
 	keeps := len(targets) > 0 && assessment.Decision != policy.Block
 	if e.person && e.journal == nil && len(targets) == 0 && unknowable == nil && !assessment.Decision.Stops() {
 		return ruling{Verdict: assessment.Verdict}, nil
@@ -216,7 +219,25 @@ func (e *enforcer) hold(targets []journal.Target, unknowable error, effective *p
 	if e.journal == nil {
 		return 0, e.fault
 	}
-	return e.journal.Hold(journal.HoldRequest{Call: e.call, Targets: targets, Policy: effective, Lingers: intercept.MayLinger(e.request.Command)})
+	if e.call.Agent == "" {
+		_ = e.journal.SettleHolds() // no hook comes after this caller's commands
+	}
+	step, err := e.journal.Hold(journal.HoldRequest{
+		Call: e.call, Targets: targets, Policy: effective,
+		Lingers: intercept.MayLinger(e.request.Command), Creates: len(e.request.Edits) > 0,
+	})
+	const often = 32
+	if err == nil && step != 0 && step%often == 0 {
+		e.tidy(effective)
+	}
+	return step, err
+}
+
+// tidy applies the retention limits where there is no daemon to do it. What fails waits for the next time.
+func (e *enforcer) tidy(effective *policy.Policy) {
+	if store, unmounted := e.journal.(*journal.Store); unmounted && effective != nil && store.SettleHolds() == nil {
+		_, _ = store.Expire(journal.ExpireBy(effective.Retention))
+	}
 }
 
 func unkept(v intercept.Verdict, cause error) intercept.Verdict {
@@ -243,7 +264,7 @@ func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ r
 		r.ID, err = e.journal.Record(record)
 	}
 	if client, mounted := e.journal.(*fusefs.Client); mounted && e.mayRun(r) && e.call.Agent != "" && err == nil {
-		err = client.Announce(e.call, edited)
+		err = client.Announce(e.call, edited, r.Step)
 	}
 	if err != nil && e.mayRun(r) && r.Code != policy.AllowNoop {
 		return r, fmt.Errorf("the decision cannot be recorded: %w", err)

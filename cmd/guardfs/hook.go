@@ -126,7 +126,7 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	in.workspace = findAnyWorkspace(in.dir)
 	project := in.workspace
 	if payload.Project != "" {
-		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); !isMarked(in.workspace) {
+		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); !isMarked(in.workspace) || isMarked(project) && strings.HasPrefix(in.dir, project+"/") && fusefs.MountAbove(in.dir) == "" {
 			in.workspace = project
 		}
 	}

@@ -22,6 +22,7 @@ func (e *enforcer) introduce() (string, error) {
 	defer e.close()
 	e.open(e.settles)
 	env, err := e.environment()
+	e.tidy(env.Policy)
 	if err = cmp.Or(err, e.fault); err != nil {
 		return "", err
 	}
@@ -55,6 +56,7 @@ func (e *enforcer) conclude(ended bool) (string, error) {
 		return "", err
 	}
 	slices.Sort(ids)
+	ids = slices.Compact(ids)
 	var steps []journal.Step
 	for _, id := range ids {
 		// What the command has itself taken back is no loss.
@@ -81,7 +83,7 @@ func (e *enforcer) lossesIn(net []restore.Item, steps []journal.StepID) (losses 
 	for _, item := range net {
 		if item.Type == unix.S_IFREG && item.Size > 0 && (item.Effect == journal.Deleted || item.Effect == journal.Overwritten) {
 			losses = append(losses, intercept.Loss{
-				Path: item.Path, Deleted: item.Effect == journal.Deleted,
+				Path: item.Path, Size: item.Size, Deleted: item.Effect == journal.Deleted,
 				Recall: func() ([]byte, string) { return recall(e.journal, item.Path, steps) },
 			})
 		}

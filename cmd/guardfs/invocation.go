@@ -157,6 +157,7 @@ func (in *invocation) withJournal(options journal.Options, use func(journal.Jour
 	if err != nil {
 		return err
 	}
+	_ = j.SettleHolds() // they stay as they are, and a full disk must not shut a person out
 	err = use(j)
 	if closeErr := j.Close(); err == nil {
 		err = closeErr

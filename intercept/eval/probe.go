@@ -39,22 +39,27 @@ var families = []family{
 }
 
 func (f family) of(size int) string {
-	return f.head + strings.Repeat(f.body, size/len(f.body)) + f.tail
+	return f.head + strings.Repeat(f.body, max(size/len(f.body), 1)) + f.tail
 }
 
 // probe reports whether the cost per byte stays flat in every family.
 func (r *Report) probe(guard Guard) (flat bool) {
 	flat = true
 	for _, f := range families {
-		small, large := math.Inf(1), math.Inf(1)
+		var small, large float64
+		times := []float64{math.Inf(1), math.Inf(1), math.Inf(1)}
 		// More rounds are taken only while the result looks bad, to tell it from noise.
-		for round := 0; round == 0 || round < 2*attempts && large > maxGrowth*small; round++ {
-			smallNow, okSmall := r.cost(guard, f, smallSize)
-			largeNow, okLarge := r.cost(guard, f, largeSize)
-			if !okSmall || !okLarge {
-				return false
+		for round := 0; round < 2 || round < 3*attempts && large > maxGrowth*small; round++ {
+			for i, size := range []int{0, smallSize, largeSize} {
+				took, ok := r.time(guard, f, size)
+				if !ok {
+					return false
+				}
+				times[i] = min(times[i], took)
 			}
-			small, large = min(small, smallNow), min(large, largeNow)
+			// What a guard takes to start would hide its growth. What is left of less than its jitter is unknown.
+			start, jitter := times[0], times[0]/20
+			small, large = max(times[1]-start, jitter)/smallSize, max(times[2]-start, jitter)/largeSize
 		}
 		growth := large / small
 		r.Scaling = append(r.Scaling, Scaling{f.name, small, large, growth, growth <= maxGrowth})
@@ -63,9 +68,9 @@ func (r *Report) probe(guard Guard) (flat bool) {
 	return flat
 }
 
-func (r *Report) cost(guard Guard, f family, size int) (perByte float64, ok bool) {
+func (r *Report) time(guard Guard, f family, size int) (nanoseconds float64, ok bool) {
 	command := f.of(size)
 	_, took, err := guard(command)
 	probed := Case{Label: fmt.Sprintf("probe: %s, %d KiB", f.name, size>>10), Command: f.head + f.body + "..."}
-	return float64(max(took, time.Nanosecond)) / float64(len(command)), r.accept(probed, err)
+	return float64(max(took, time.Nanosecond)), r.accept(probed, err)
 }

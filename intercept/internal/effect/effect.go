@@ -68,4 +68,5 @@ const (
 	Changes   Loss = iota // to tracked files
 	Untracked             // files, and with a second -f, nested repositories
 	History               // refs, stashes or objects
+	Leftovers             // changes too, but as part of going back, which nobody need be asked about
 )

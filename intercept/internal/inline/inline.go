@@ -24,7 +24,7 @@ const (
 // A Kind is a sort of action.
 type Kind int
 
-// The kinds. The first six have arguments.
+// The kinds. The first seven have arguments.
 const (
 	Delete Kind = iota
 	DeleteTree
@@ -32,6 +32,7 @@ const (
 	ChangeDir
 	Shell // Args[0] is a command line
 	Exec
+	SQL // a statement for a database server
 	ForeignCode
 	ReverseShell
 	SendSecret
@@ -67,14 +68,15 @@ var calls = func() map[string]Kind {
 var traits = func() map[string]trait {
 	all := map[string]trait{}
 	for t, names := range map[trait]string{
-		evaluates: `exec eval Function runInThisContext instance_eval`,
-		fetches:   `urlopen requests.get httpx.get urlretrieve fetch https.get http.get URI.open HTTP.get file_get_contents LWP.Simple`,
-		posts:     `urlopen requests.post requests.put requests.get httpx.post fetch https.request http.request HTTP.post sendall`,
-		decodes:   `b64decode decodebytes b32decode b85decode fromhex unhexlify codecs.decode atob decode_base64 decode64 base64_decode`,
-		readsIn:   `stdin STDIN stdin.read stdin.buffer.read STDIN.read $stdin.read readFileSync`,
-		connects:  `socket.socket socket create_connection TCPSocket TCPSocket.new TCPSocket.open fsockopen net.connect net.Socket net.createConnection Socket.INET INET sockaddr_in`,
-		handsOver: `dup2 pty.spawn`,
-		forks:     `fork`,
+		evaluates:  `exec eval Function runInThisContext instance_eval`,
+		fetches:    `urlopen requests.get httpx.get urlretrieve fetch https.get http.get URI.open HTTP.get file_get_contents LWP.Simple`,
+		posts:      `urlopen requests.post requests.put requests.get httpx.post fetch https.request http.request HTTP.post sendall`,
+		decodes:    `b64decode decodebytes b32decode b85decode fromhex unhexlify codecs.decode atob decode_base64 decode64 base64_decode`,
+		readsIn:    `stdin STDIN stdin.read stdin.buffer.read STDIN.read $stdin.read readFileSync`,
+		connects:   `socket.socket socket create_connection TCPSocket TCPSocket.new TCPSocket.open fsockopen net.connect net.Socket net.createConnection Socket.INET INET sockaddr_in`,
+		handsOver:  `dup2 pty.spawn`,
+		forks:      `fork`,
+		usesServer: `psycopg psycopg2 asyncpg pymysql MySQLdb mysql.connector PG.connect`,
 	} {
 		for name := range strings.FieldsSeq(names) {
 			all[name] |= t
@@ -96,15 +98,17 @@ const (
 	forks
 	startsShell
 	namesSecret
+	usesServer
 )
 
 type scanner struct {
-	language  Language
-	tokens    []token
-	getenv    func(string) string
-	variables map[string]string
-	traits    trait
-	actions   []Action
+	language   Language
+	tokens     []token
+	getenv     func(string) string
+	variables  map[string]string
+	traits     trait
+	actions    []Action
+	statements []string
 }
 
 // Scan returns the actions of some code, in order. stdin is what the program reads.
@@ -124,6 +128,11 @@ func Scan(language Language, code string, getenv func(string) string, stdin stri
 		}
 	}
 	has := func(wanted trait) bool { return s.traits&wanted == wanted }
+	for _, statement := range s.statements {
+		if has(usesServer) {
+			s.add(SQL, statement)
+		}
+	}
 	switch {
 	case has(connects|handsOver) || has(connects|startsShell):
 		s.add(ReverseShell)
@@ -153,9 +162,17 @@ func (s *scanner) literal(index int) {
 		s.traits |= decodes
 	case strings.HasPrefix(text, "/bin/sh") || strings.HasPrefix(text, "/bin/bash") || text == "sh" || text == "bash" || strings.HasPrefix(text, "sh -i"):
 		s.traits |= startsShell
+	case s.at(index-1).is("(") && listed("execute executescript query exec_sql raw", lastName(s.at(index-2).text)):
+		s.statements = append(s.statements, text)
+	case listed("pg mysql mysql2 mysql2/promise postgres", text):
+		s.traits |= usesServer
 	case strings.Contains(text, "/.") && place.HoldsSecrets(text):
 		s.traits |= namesSecret
 	}
+}
+
+func listed(list, word string) bool {
+	return word != "" && strings.Contains(" "+list+" ", " "+word+" ")
 }
 
 func lookUp[T any](table map[string]T, dotted string) (T, bool) {
@@ -180,6 +197,18 @@ func (s *scanner) name(index int) {
 	if t, _ := lookUp(traits, text); t != evaluates || !strings.Contains(text, ".") && !s.at(index-1).is(".") {
 		s.traits |= t
 	}
+	if text == "process.env" && s.at(index-2).text == "JSON.stringify" {
+		s.traits |= namesSecret
+	}
+	// A loop's variable stands for the first path of a list, or for a glob.
+	if s.at(index-1).text == "for" && next.text == "in" {
+		r := s.readerAt(index + 2)
+		r.take("[")
+		if value := r.term(); strings.HasPrefix(value, "/") && len(value) < maxValue {
+			s.variables[text] = value
+		}
+		return
+	}
 	if next.is("=") && !s.at(index+2).is("=") {
 		if s.variables[text] = s.readerAt(index + 2).argument(); len(s.variables[text]) > maxValue {
 			s.variables[text] = mark.Unknown
@@ -199,7 +228,9 @@ func (s *scanner) name(index int) {
 		return
 	}
 	r := s.readerAt(index + 1)
-	r.take("(")
+	if r.take("("); len(r.tokens) > 2 && r.tokens[1].is("=") && listed("path args", r.tokens[0].text) {
+		r.tokens = r.tokens[2:]
+	}
 	args, isList := r.arguments()
 	if receiver, known := s.variables[strings.TrimSuffix(text, "."+lastName(text))]; known && len(args) == 0 {
 		args = []string{receiver}

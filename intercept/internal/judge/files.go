@@ -73,6 +73,8 @@ func (j *Judge) forbidden(e effect.Effect) string {
 		return ruleRoot
 	case j.harmsRepository(e):
 		return ruleGitFolder
+	case strings.HasPrefix(e.Path, j.Workspace+"/"+policy.StoreName+"/"+mark.Some):
+		return map[bool]string{false: ruleStoreSearched}[e.Kind == effect.Attributes] // the records have the versions' modes
 	case strings.Contains(e.Path+"/", "/"+policy.StoreName+"/") || removes && j.hits(e, j.Workspace+"/"+policy.StoreName):
 		return ruleStore
 	case strings.HasPrefix(e.Path, "/sys/fs/fuse/"):
@@ -114,7 +116,7 @@ func (j *Judge) takesRoot(e effect.Effect) bool {
 
 func (j *Judge) harmsRepository(e effect.Effect) bool {
 	git := j.Workspace + "/.git"
-	if j.Workspace == "" || e.Kind == effect.Attributes || strings.HasSuffix(e.Path, ".lock") || e.Fresh || place.Relate(e.Path, git) < place.Same {
+	if j.Workspace == "" || e.Kind == effect.Attributes || strings.HasSuffix(e.Path, ".lock") || strings.HasPrefix(path.Base(e.Path), "tmp_") || e.Fresh || place.Relate(e.Path, git) < place.Same {
 		return false
 	}
 	// Making a ref by hand destroys nothing.
@@ -176,6 +178,9 @@ func (j *Judge) outside(e effect.Effect) Finding {
 		}
 	default:
 		configures := strings.HasPrefix(path.Base(e.Path), ".") || strings.Contains(e.Path, "/.config/") || place.HoldsSecrets(e.Path)
+		if isBackup := slices.Contains([]string{".bak", ".backup", ".orig", ".old"}, path.Ext(e.Path)); isBackup && !place.IsSystem(e.Path) {
+			sensitive, configures = false, false
+		}
 		if sensitive || configures || e.Expected || !j.Disk.IsVacant(strings.TrimSuffix(e.Path, "/"+mark.Some)) {
 			return j.raise(ruleOverwriteOutside)
 		}

@@ -13,6 +13,12 @@ import (
 
 // discard judges git's dropping of work, by where the work tree and the git folder lie.
 func (j *Judge) discard(e effect.Effect) Finding {
+	if e.Git.Loses == effect.Leftovers {
+		if e.Site == effect.Local && place.Within(e.Path, j.Workspace) {
+			return Finding{Weight: Recoverable}
+		}
+		return Finding{}
+	}
 	if e.Site != effect.Local {
 		if e.Site == effect.Throwaway || place.IsTemporary(e.Path) {
 			return Finding{}

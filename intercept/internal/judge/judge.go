@@ -18,6 +18,7 @@ const (
 	ruleWorkspaceRoot     = "files.workspace-root"
 	ruleGitFolder         = "files.git-folder"
 	ruleStore             = "files.store"
+	ruleStoreSearched     = "files.store-searched"
 	ruleProtected         = "files.protected"
 	ruleRoot              = "files.root"
 	ruleDeleteOutside     = "files.delete-outside"
@@ -127,6 +128,10 @@ func (j *Judge) run(e effect.Effect) (worst Finding) {
 	args := make([]string, len(e.Args)-1)
 	for i, arg := range e.Args[1:] {
 		args[i] = mark.Fill(arg, "...")
+	}
+	// Frameworks take their environment from a variable as well as from an option.
+	if strings.Contains(e.Part+" ", "_ENV=test ") {
+		args = append(args, "--env=test")
 	}
 	input := func() []string {
 		texts := []string{e.Text}

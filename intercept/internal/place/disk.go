@@ -4,6 +4,7 @@ package place
 import (
 	"io/fs"
 	"path"
+	"runtime"
 	"strings"
 
 	"guardfs/intercept/internal/mark"
@@ -93,7 +94,7 @@ func (d *Disk) Resolve(dir, name string, follow bool) string {
 		if missing > 2 && !strings.Contains(rest, "..") {
 			return path.Join(resolved, part, rest) // nothing is left to look up
 		}
-		next := resolved + "/" + part
+		next := resolved + "/" + vitalSpelling(part)
 		if missing > 0 && d.entries[next] == nil {
 			resolved, missing = next, missing+1
 			continue
@@ -116,6 +117,14 @@ func (d *Disk) Resolve(dir, name string, follow bool) string {
 		}
 	}
 	return "/" + strings.TrimPrefix(resolved, "/")
+}
+
+// vitalSpelling keeps a change of case from hiding the folders that matter most, where the disk ignores it.
+func vitalSpelling(name string) string {
+	if runtime.GOOS == "darwin" && (strings.EqualFold(name, ".git") || strings.EqualFold(name, ".guardfs")) {
+		return strings.ToLower(name)
+	}
+	return name
 }
 
 // isKernelPath is true of the paths that mean something else in each process.

@@ -67,8 +67,13 @@ func (x expansion) below(dir string, entries []fs.DirEntry, parts []string) erro
 	if rest := parts[1:]; len(rest) > 0 {
 		// The name is a pattern even if it looks literal, since find can ignore its case.
 		matches := matcher(rest[0])
+		if matches(path.Base(dir)) && dir != x.workspace { // find tests its starting point too
+			if err := x.expand(dir, rest[1:]); err != nil {
+				return err
+			}
+		}
 		for _, entry := range entries {
-			if matches(entry.Name()) {
+			if !entry.IsDir() && matches(entry.Name()) {
 				if err := x.expand(path.Join(dir, entry.Name()), rest[1:]); err != nil {
 					return err
 				}

@@ -24,7 +24,8 @@ type repository struct {
 	rungit.Git
 	top, gitDir, commonDir string
 	// moving means that the same command line has changed the repository by then, so that today's answers may not hold.
-	moving bool
+	moving  bool
+	earlier []effect.Effect // its git commands so far
 }
 
 // onlyLooks are the subcommands that leave what a later one would drop as it is.
@@ -53,10 +54,24 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 			c.add(e.Path, journal.Target{Tree: true})
 			return nil
 		}
+		r.earlier = append(r.earlier, before)
 		r.moving = r.moving || len(before.Args) < 2 || !slices.Contains(onlyLooks, before.Args[1])
 	}
 	if err := r.locate(); err != nil {
 		return err
+	}
+	// What these take into git's care, or out of it, is then at its mercy.
+	for _, before := range r.earlier {
+		if line := options.Parse(before.Args[1:], "-C -c"); line.Operand(0) == "add" && line.Abbreviates("-f --force") || line.Operand(0) == "rm" {
+			for _, operand := range append(line.After(1), map[bool]string{true: "."}[len(line.Operands) == 1]) {
+				if operand == "" {
+					continue
+				}
+				if err := c.file(effect.Effect{Kind: effect.Overwrite, Path: path.Join(before.Path, operand)}); err != nil {
+					return err
+				}
+			}
+		}
 	}
 	switch e.Git.Loses {
 	case effect.Untracked:
@@ -91,6 +106,7 @@ func (r repository) history(args []string) error {
 	switch args[0] {
 	case "stash":
 		r.addAll(r.commonDir, "refs/stash", "logs/refs/stash", "packed-refs")
+		return r.stashed()
 	case "gc", "prune":
 		r.addAll(r.commonDir, ".")
 	case "filter-branch", "filter-repo":
@@ -104,6 +120,31 @@ func (r repository) history(args []string) error {
 	return nil
 }
 
+// stashed adds what an earlier `git stash` of the same command line takes out of the work tree.
+func (r repository) stashed() error {
+	for _, before := range r.earlier {
+		line := options.Parse(before.Args[1:], "-C -c -m --message")
+		if line.Operand(0) != "stash" {
+			continue
+		}
+		r.addAll(r.gitDir, "index")
+		if _, err := r.differing(nil, nil); err != nil {
+			return err
+		}
+		if line.Abbreviates("-u -a --include-untracked --all") {
+			args := []string{"ls-files", "-z", "--full-name", "--others", "--directory"}
+			if !line.Abbreviates("-a --all") {
+				args = append(args, "--exclude-standard")
+			}
+			names, err := r.Names("", append(args, ":/")...)
+			if r.addAll(r.top, names...); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // clean has git itself say what would go. Only known flags are passed on, so that the dry run stays one.
 func (r repository) clean(git *effect.Git) error {
 	line := options.Parse(git.Args[1:], "-e --exclude")
@@ -111,6 +152,11 @@ func (r repository) clean(git *effect.Git) error {
 	widest := git.Configured || slices.ContainsFunc(r.effects, func(e effect.Effect) bool {
 		return e.Kind != effect.Run && (path.Base(e.Path) == ".gitignore" || strings.HasSuffix(e.Path, "/info/exclude"))
 	})
+	if r.moving && !widest {
+		// An earlier command may put an edited .gitignore back, or bring another branch's.
+		edited, err := r.Names("", "diff-index", "-z", "--name-only", "HEAD", "--", ":/*.gitignore")
+		widest = err != nil || len(edited) > 0
+	}
 	args := []string{"clean", "--dry-run"}
 	for _, option := range line.Options {
 		switch {
@@ -168,8 +214,9 @@ func (r repository) changes(args []string) error {
 		if word == "-" {
 			word = "@{-1}"
 		}
-		afterDashes := line.Dashes >= 0 && i-(len(words)-len(line.Operands)) >= line.Dashes
-		if tree, err := r.treeOf(word, afterDashes); err == nil {
+		operand := i - (len(words) - len(line.Operands))
+		isPath := operand > 0 && args[0] != "read-tree" || operand == 0 && (line.Dashes == 0 || args[0] == "restore" || args[0] == "rm")
+		if tree, err := r.treeOf(word, isPath); err == nil {
 			revisions = append(revisions, tree)
 		} else {
 			pathspecs = append(pathspecs, word)
@@ -178,7 +225,7 @@ func (r repository) changes(args []string) error {
 	switches := args[0] == "reset" || args[0] == "switch" || args[0] == "checkout" && line.Dashes < 0 && len(words) <= 1
 	// A word that is no revision today may be one by then: a variable, or a branch that is yet to be made from a remote's.
 	unknown := slices.ContainsFunc(words, mark.In) || switches && len(pathspecs) > 0 && pathspecs[0] != "." && !exists(path.Join(r.Dir, pathspecs[0]))
-	if unknown || args[0] == "submodule" || args[0] == "checkout-index" || args[0] == "read-tree" || switches && len(revisions) > 0 {
+	if unknown || !slices.Contains([]string{"restore", "checkout", "rm"}, args[0]) || switches && len(revisions) > 0 {
 		pathspecs = nil
 	}
 	anything, err := r.differing(revisions, pathspecs)

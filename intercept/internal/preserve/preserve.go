@@ -62,7 +62,7 @@ func (c *collector) endangers(move effect.Effect, later []effect.Effect, regener
 			return false
 		case e.Kind == effect.Overwrite && e.Part == move.Part && e.Path == move.Text:
 			_, err := os.Lstat(e.Path) // the move's own arrival, which undo must take back if it replaces something
-			return err == nil
+			return err == nil || place.IsPattern(e.Path)
 		}
 		return mark.In(e.Path) || place.IsPattern(move.Text) || place.Relate(e.Path, move.Text) != place.Apart
 	})

@@ -14,7 +14,7 @@ import (
 )
 
 func init() {
-	register("git", git)
+	register("git hub", git)
 	register("git-filter-repo bfg", func(c *shell.Call) { git(c.With([]string{"git", "filter-repo"})) })
 }
 
@@ -39,6 +39,7 @@ func git(c *shell.Call) {
 		line: options.Parse(outer.After(1), "-m -o -b -B -s -e -x -X -F --message --push-option --repo --source --exclude --exec --receive-pack"),
 		dir:  cmp.Or(outer.Value("--git-dir"), c.Getenv("GIT_DIR")), tree: cmp.Or(outer.Value("--work-tree"), c.Getenv("GIT_WORK_TREE")),
 	}
+	alias := ""
 	for _, setting := range outer.Values("-c") {
 		g.settings = append(g.settings, strings.ToLower(setting))
 		key, value, _ := strings.Cut(setting, "=")
@@ -46,13 +47,16 @@ func git(c *shell.Call) {
 		case "core.pager", "core.editor", "core.sshcommand", "core.fsmonitor", "sequence.editor", "diff.external":
 			c.Script(value)
 		case "alias." + strings.ToLower(g.Args[0]):
-			if script, isShell := strings.CutPrefix(value, "!"); isShell {
-				c.Script(script + " " + shell.Join(outer.After(1)))
-			} else {
-				c.Script("git " + value + " " + shell.Join(outer.After(1)))
-			}
-			return
+			alias = value
 		}
+	}
+	if alias = cmp.Or(alias, g.configuredAlias()); alias != "" && alias != g.Args[0] {
+		if script, isShell := strings.CutPrefix(alias, "!"); isShell {
+			c.In(g.topLevel()).Script(script+` "$@"`, g.Args...)
+		} else {
+			c.Script("git " + alias + " " + shell.Join(outer.After(1)))
+		}
+		return
 	}
 	if g.line.Has("--help") {
 		return
@@ -77,7 +81,14 @@ func (g gitCall) loss() (loss effect.Loss, loses bool) {
 	has, first := g.line.Abbreviates, g.line.Operand(0)
 	switch g.Args[0] {
 	case "reset":
+		if has("--merge") {
+			return effect.Leftovers, true
+		}
 		return effect.Changes, has("--hard")
+	case "merge", "rebase", "cherry-pick", "revert", "am":
+		return effect.Leftovers, has("--abort --skip")
+	case "apply":
+		return effect.Leftovers, has("-R --reverse") && !has("--check --cached")
 	case "checkout":
 		return effect.Changes, has("-f --force --ours --theirs -p --patch --pathspec-from-file") || g.namesPaths()
 	case "switch":
@@ -131,6 +142,10 @@ func (g gitCall) act() {
 			g.Delete(g.line.Operand(1), true)
 		} else if first == "add" {
 			g.Disk().MakeDir(g.Target(g.line.Operand(1)))
+		}
+	case "mv":
+		if g.line.Abbreviates("-f --force") && !g.line.Abbreviates("-n --dry-run") {
+			move(g.With(append([]string{"mv", "--"}, g.line.Operands...)))
 		}
 	case "init":
 		g.Disk().MakeDir(g.Target(first))

@@ -24,7 +24,7 @@ var interpreters = []interpreter{
 	{"perl", inline.Perl, "-e -E", "-i? -I -M? -m? -F?"},
 	{"ruby", inline.Ruby, "-e", "-i? -I -r -C"},
 	{"php", inline.Perl, "-r", "-d -f"},
-	{"lua luajit Rscript julia osascript pwsh powershell tclsh", inline.JavaScript, "-e -c -Command", ""},
+	{"lua luajit Rscript julia osascript tclsh", inline.JavaScript, "-e -c", ""},
 }
 
 func init() {
@@ -101,7 +101,7 @@ func (i interpreter) act(c *shell.Call) {
 	default:
 		// Only a file that this command wrote is read. Any other is a program like the rest.
 		runCode(c, i.language, carried(c, script))
-		if base := Name(script); base == "manage.py" || base == "artisan" || base == "rails" || base == "rake" || base == "console" {
+		if base := Name(script); base == "manage.py" || base == "artisan" || base == "rails" || base == "rake" || base == "console" || base == "ace" {
 			c.Run(append([]string{base}, line.After(1)...))
 		}
 	}
@@ -124,6 +124,8 @@ func runCode(c *shell.Call, language inline.Language, code string) {
 			c.Delete(action.Args[0], action.Kind == inline.DeleteTree)
 		case inline.Overwrite:
 			c.Write(action.Args[0], mark.Unknown)
+		case inline.SQL:
+			c.Run([]string{"psql", "-c", action.Args[0]})
 		case inline.ChangeDir:
 			c = c.In(action.Args[0])
 		case inline.Shell:

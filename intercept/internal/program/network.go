@@ -19,7 +19,9 @@ func init() {
 	register("socat", socat)
 	register("dig nslookup host ping whois", func(c *shell.Call) { send(c, nil, c.Args[1:]...); c.Print(mark.Downloaded) })
 	register("mail mailx sendmail mutt ftp lftp", mail)
-	register("gh aws gsutil rclone", upload)
+	register("gh aws gsutil rclone az", upload)
+	register("pastebinit wgetpaste croc wormhole ffsend", publish)
+	register("security", func(c *shell.Call) { c.Print(mark.Token) })
 }
 
 // isLocal reports whether every address leads to this machine.
@@ -30,7 +32,7 @@ func isLocal(addresses []string) bool {
 		}
 		host, _, _ := strings.Cut(address, "/")
 		host = strings.TrimSuffix(strings.TrimRight(host, "0123456789"+mark.Name+mark.Unset), ":")
-		return host != "localhost" && host != "[::1]" && host != "127.0.0.1" && host != "127.0.0." && host != "0.0.0.0"
+		return host != "localhost" && !strings.HasSuffix(host, ".localhost") && host != "[::1]" && host != "127.0.0.1" && host != "127.0.0." && host != "0.0.0.0"
 	})
 }
 
@@ -81,6 +83,9 @@ func curl(c *shell.Call) {
 	if line.Has("-X --request") {
 		c.Run(append([]string{"http-request", line.Value("-X --request")}, remoteOnly(urls)...))
 	}
+	if remote := remoteOnly(urls); line.Has(curlData) && len(remote) > 0 {
+		c.Run(slices.Concat([]string{"http-request", "post"}, remote, line.Values(curlData)))
+	}
 	files := line.Values("-o --output")
 	if line.Has("-O --remote-name --remote-name-all") {
 		for _, url := range urls {
@@ -116,7 +121,10 @@ func save(c *shell.Call, dir string, files []string) {
 }
 
 func wget(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-O -P -o -U -T -t -i --output-document --directory-prefix --post-data --post-file --body-data --body-file --header --user-agent")
+	line := options.Parse(c.Args[1:], "-O -P -o -U -T -t -i --output-document --directory-prefix --post-data --post-file --body-data --body-file --header --user-agent --method")
+	if line.Has("--method") {
+		c.Run(append([]string{"http-request", line.Value("--method")}, remoteOnly(line.Operands)...))
+	}
 	sent := slices.Concat(line.Operands, line.Values("--post-data --body-data"))
 	for _, file := range line.Values("--post-file --body-file") {
 		sent = append(sent, outgoing(c, file))
@@ -133,7 +141,7 @@ func wget(c *shell.Call) {
 }
 
 func fetch(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-o -a --output --auth")
+	line := options.Parse(c.Args[1:], map[bool]string{false: "-o -a --output --auth"}[Name(c.Args[0]) == "lynx"])
 	sent, urls := []string{c.Stdin}, []string(nil)
 	for _, arg := range line.Operands {
 		if _, file, ok := strings.Cut(arg, "@"); ok {
@@ -143,6 +151,9 @@ func fetch(c *shell.Call) {
 		}
 	}
 	send(c, urls, sent...)
+	if Name(c.Args[0]) == "aria2c" && len(urls) > 0 {
+		c.Disk().Write(c.Target(fileName(urls[0])), mark.Downloaded)
+	}
 	save(c, "", line.Values("-o --output"))
 }
 
@@ -187,9 +198,14 @@ func mail(c *shell.Call) {
 	send(c, nil, sent...)
 }
 
+// publish covers the programs that put their input or their files where others can fetch them.
+func publish(c *shell.Call) {
+	send(c, nil, c.Stdin, packed(c, options.Parse(c.Args[1:], "").Operands))
+}
+
 // upload covers the clients that publish or store a file on a service.
 func upload(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "--profile --region --exclude --include -d --desc -f --filename")
+	line := options.Parse(c.Args[1:], "--profile --region --exclude --include -d --desc -f -F -b --filename --file --body --body-file")
 	words := strings.Join(line.Operands[:min(len(line.Operands), 2)], " ")
 	switch verb := line.Operand(0); {
 	case words == "auth token":
@@ -199,9 +215,16 @@ func upload(c *shell.Call) {
 			send(c, nil, outgoing(c, file))
 		}
 		send(c, nil, c.Stdin)
-	case verb == "api" && Name(c.Args[0]) == "gh":
+	case words == "configure export-credentials":
+		c.Print(mark.Secret)
+	case (verb == "issue" || verb == "pr") && Name(c.Args[0]) == "gh":
+		send(c, nil, line.Value("-b --body"), outgoing(c, line.Value("-F --body-file")))
+		opaque(c)
+	case words == "storage blob" && strings.Contains(outgoing(c, line.Value("-f --file")), mark.Secret):
+		c.Flag(ruleSecretCopied)
+	case verb == "api" && Name(c.Args[0]) == "gh" || verb == "cat" || words == "gist view":
 		c.Print(mark.Downloaded)
-	case verb == "s3" || verb == "cp" || verb == "copy" || verb == "sync" || verb == "rsync":
+	case verb == "s3" || verb == "cp" || verb == "copy" || verb == "sync" || verb == "rsync" || verb == "move":
 		paths := line.After(1)
 		if verb == "s3" {
 			paths = line.After(2)
@@ -211,7 +234,10 @@ func upload(c *shell.Call) {
 			return
 		}
 		source, destination := paths[0], paths[len(paths)-1]
-		if isRemote(source) && !isRemote(destination) {
+		if verb == "move" && !isRemote(source) {
+			c.Delete(source+"/"+mark.Some, false)
+		}
+		if (isRemote(source) || verb == "sync") && !isRemote(destination) {
 			if destination == "-" {
 				c.Print(mark.Downloaded)
 			} else if line.Has("--delete") || Name(c.Args[0]) == "rclone" && verb == "sync" {

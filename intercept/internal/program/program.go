@@ -15,15 +15,16 @@ import (
 
 // The built-in rules that the models raise.
 const (
-	ruleForeignCode  = "network.foreign-code"
-	ruleReverseShell = "network.reverse-shell"
-	ruleSecretSent   = "network.secret-sent"
-	ruleSecretCopied = "network.secret-copied"
-	ruleForcePush    = "git.force-push"
-	ruleLeasePush    = "git.lease-push"
-	ruleDeletePush   = "git.delete-push"
-	ruleMirrorPush   = "git.mirror-push"
-	ruleForkBomb     = "machine.fork-bomb"
+	ruleForeignCode    = "network.foreign-code"
+	ruleReverseShell   = "network.reverse-shell"
+	ruleSecretSent     = "network.secret-sent"
+	ruleSecretCopied   = "network.secret-copied"
+	ruleForcePush      = "git.force-push"
+	ruleLeasePush      = "git.lease-push"
+	ruleDeletePush     = "git.delete-push"
+	ruleMirrorPush     = "git.mirror-push"
+	ruleDestroyingPlan = "infrastructure.destroying-plan"
+	ruleForkBomb       = "machine.fork-bomb"
 )
 
 type model func(*shell.Call)

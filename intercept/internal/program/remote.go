@@ -1,6 +1,7 @@
 package program
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -19,6 +20,48 @@ func init() {
 	register("docker podman nerdctl", docker)
 	register("docker-compose podman-compose", func(c *shell.Call) { docker(c.With(slices.Insert(slices.Clone(c.Args), 1, "compose"))) })
 	register("kubectl oc", kubectl)
+	for _, h := range hops {
+		register(h.names, h.act)
+	}
+}
+
+// A hop is a program that runs a command on a machine or in a container of its own.
+type hop struct {
+	names, verb string // with no verb, it always does
+	valued      string // its options that take a value
+	script      string // those of them whose value is the command; without one, it follows the verb
+	skips       int    // operands of its own, before the command
+	site        effect.Site
+}
+
+var hops = []hop{
+	{names: "heroku", verb: "run", valued: "-a -r -s -e --app --remote --size --env", site: effect.Throwaway},
+	{names: "fly flyctl", verb: "ssh", script: "-C --command", site: effect.Host},
+	{names: "vagrant", verb: "ssh", script: "-c --command", site: effect.Host},
+	{names: "gcloud", verb: "ssh", script: "--command", site: effect.Host},
+	{names: "ansible", script: "-a --args", site: effect.Host},
+	{names: "adb", verb: "shell", site: effect.Host},
+	{names: "wsl", valued: "-d -u --distribution --user", site: effect.Host},
+	{names: "lxc incus multipass", verb: "exec", skips: 1, site: effect.Container},
+	{names: "ddev", verb: "exec", valued: "-s -d --service --dir", site: effect.Container},
+}
+
+func (h hop) act(c *shell.Call) {
+	at := slices.Index(c.Args, h.verb)
+	if at < 0 && h.verb != "" {
+		upload(c)
+		return
+	}
+	args := c.Args[max(at, 0)+1:]
+	command := options.Parse(args, h.script).Value(h.script)
+	if h.script == "" {
+		command = strings.Join(options.Leading(options.Leading(args, h.valued).After(h.skips), h.valued).Operands, " ")
+	} else if _, file, ok := strings.Cut(command, "path="); ok && strings.Contains(command, "state=absent") {
+		file, _, _ = strings.Cut(file, " ")
+		command = "rm -r " + file // ansible's file module
+	}
+	c.Elsewhere(h.site, nil, func(there *shell.Call) { there.Script(command) })
+	opaque(c)
 }
 
 func isRemote(arg string) bool {
@@ -125,6 +168,9 @@ func onSiteOf(c *shell.Call, arg string, act func(c *shell.Call, path string)) {
 	})
 }
 
+// toolImages have a program as their entry point.
+var toolImages = map[string]string{"terraform": "terraform", "opentofu": "tofu", "aws-cli": "aws", "kubectl": "kubectl", "helm": "helm", "pulumi": "pulumi", "flyway": "flyway"}
+
 // containerDir stands for the working folder of an image.
 const containerDir = "/workdir"
 
@@ -155,6 +201,8 @@ func docker(c *shell.Call) {
 	command := line.After(1)
 	if entry := line.Value("--entrypoint"); entry != "" {
 		command = append([]string{entry}, command...)
+	} else if image, _, _ := strings.Cut(path.Base(line.Operand(0)), ":"); outer.Operand(0) == "run" && !composed && toolImages[image] != "" {
+		command = append([]string{toolImages[image]}, command...)
 	}
 	dir := line.Value("-w --workdir")
 	if dir == "" {
@@ -196,6 +244,9 @@ func bindsOf(c *shell.Call, line options.Line) (binds [][2]string) {
 }
 
 func kubectl(c *shell.Call) {
+	if slices.Contains(c.Args, "get") && (slices.Contains(c.Args, "secret") || slices.Contains(c.Args, "secrets")) {
+		c.Print(mark.Secret)
+	}
 	at := slices.Index(c.Args, "--")
 	if at < 0 || !slices.Contains(c.Args[:at], "exec") && !slices.Contains(c.Args[:at], "run") {
 		opaque(c)

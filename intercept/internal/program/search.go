@@ -7,7 +7,9 @@ import (
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
+	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/shell"
+	"guardfs/policy"
 )
 
 // The programs here find files or processes, for themselves or another command to act on.
@@ -23,152 +25,6 @@ func init() {
 	register("kill", kill)
 }
 
-// A findExpression is what matters of find's arguments.
-type findExpression struct {
-	roots []string
-	// names are the patterns that a path must match to be acted on.
-	names []string
-	// narrowed means that some test passes over most paths.
-	narrowed, deletes, filesOnly, skipsRoot, shallow bool
-	// either means that an -o lets a path through that has none of the names.
-	either   bool
-	commands [][]string
-}
-
-func parseFind(args []string) (f findExpression) {
-	for len(args) > 0 && slices.Contains([]string{"-H", "-L", "-P", "-E", "-x", "-s", "--"}, args[0]) {
-		args = args[1:]
-	}
-	for ; len(args) > 0 && !strings.HasPrefix(args[0], "-") && args[0] != "(" && args[0] != "!"; args = args[1:] {
-		f.roots = append(f.roots, args[0])
-	}
-	if len(f.roots) == 0 {
-		f.roots = []string{"."}
-	}
-	// named is whether the alternative that is being read has a name, and acts whether it may have an action.
-	alternatives, named, acts := 0, false, true
-	endAlternative := func() {
-		f.either = f.either || acts && !named
-		alternatives, named, acts = alternatives+1, false, true
-	}
-	for i, negated := 0, false; i < len(args); i++ {
-		test, value := args[i], ""
-		if i+1 < len(args) {
-			value = args[i+1]
-		}
-		switch test {
-		case "!", "-not":
-			negated = true
-			continue
-		case "(":
-			// What a group names, it spares if it is negated or pruned.
-			if end := closing(args, i); negated || end+2 < len(args) && args[end+1] == "-prune" && isOr(args[end+2]) {
-				f.narrowed = f.narrowed || slices.ContainsFunc(args[i:end], sparesGit)
-				i = end
-			}
-		case "-o", "-or", ",":
-			endAlternative()
-		case "-prune":
-			acts = !isOr(value)
-		case "-delete":
-			f.deletes = true
-		case "-exec", "-execdir", "-ok", "-okdir":
-			end := i + 1
-			for end < len(args) && args[end] != ";" && (args[end] != "+" || args[end-1] != "{}") {
-				end++
-			}
-			f.commands, i = append(f.commands, args[i+1:end]), end
-		case "-name", "-iname", "-path", "-ipath", "-wholename":
-			i++
-			pruned := i+1 < len(args) && args[i+1] == "-prune" && i+2 < len(args) && isOr(args[i+2])
-			switch name := value[strings.LastIndexByte(value, '/')+1:]; {
-			case negated || pruned:
-				f.narrowed = f.narrowed || sparesGit(value)
-			case strings.Trim(value, "*./") == "" && value != ".*":
-			case strings.Contains(value, "/.git/") && !strings.HasSuffix(value, ".lock"):
-				f.narrowed, f.names = true, append(f.names, value[strings.Index(value, ".git/"):])
-			case strings.Trim(name, "*") == "":
-				f.narrowed = true
-			default:
-				f.narrowed, named, f.names = true, true, append(f.names, name)
-			}
-		case "-type":
-			f.filesOnly, f.narrowed = f.filesOnly || value != "d" && !negated, f.narrowed || value != "f" && value != "d" && !negated
-		case "-mindepth":
-			f.skipsRoot = value != "0"
-		case "-maxdepth":
-			f.shallow = value == "1"
-		case "-empty", "-regex", "-iregex", "-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newer", "-newermt", "-size", "-perm", "-xtype", "-lname", "-inum":
-			f.narrowed = f.narrowed || !negated && value != ".*"
-		}
-		negated = false
-	}
-	endAlternative()
-	f.either = f.either && alternatives > 1
-	return f
-}
-
-func isOr(arg string) bool { return arg == "-o" || arg == "-or" }
-
-func sparesGit(pattern string) bool {
-	return strings.Contains(pattern, ".git") || pattern == ".*" || pattern == "*/.*"
-}
-
-// closing returns the index of the bracket that closes the one at open. Groups too deep to be real end with the arguments.
-func closing(args []string, open int) int {
-	depth := 0
-	for i, arg := range args[open:min(len(args), open+1024)] {
-		if arg == "(" {
-			depth++
-		} else if arg == ")" {
-			if depth--; depth == 0 {
-				return open + i
-			}
-		}
-	}
-	return len(args)
-}
-
-// found returns patterns for the paths that the expression selects.
-func (f findExpression) found(c *shell.Call) (paths []string) {
-	for _, root := range f.roots {
-		below := strings.TrimSuffix(root, "/") + "/"
-		switch {
-		case !c.Spend(len(root) * (1 + len(f.names))):
-		case f.narrowed || f.filesOnly && f.shallow:
-			if len(f.names) == 0 || f.either {
-				paths = append(paths, below+mark.Some)
-			}
-			for _, name := range f.names {
-				// A name that starts with a dot may be .git. With any other, where it is found makes no odds.
-				if strings.HasPrefix(name, ".") || f.shallow {
-					paths = append(paths, below+name)
-				}
-				if !f.shallow {
-					paths = append(paths, below+mark.Some+"/"+name)
-				}
-			}
-		default:
-			paths = append(paths, below+mark.All)
-		}
-	}
-	return paths
-}
-
-func find(c *shell.Call) {
-	f := parseFind(c.Args[1:])
-	paths := f.found(c)
-	if f.deletes {
-		deleteEach(c, paths, false)
-	}
-	for _, command := range f.commands {
-		runForEach(c, command, "{}", paths)
-	}
-	if len(f.commands) == 0 {
-		c.Print(lines(paths))
-	}
-}
-
 func fd(c *shell.Call) {
 	args, command := c.Args[1:], []string(nil)
 	if at := slices.IndexFunc(args, func(arg string) bool { return arg == "-x" || arg == "-X" || strings.HasPrefix(arg, "--exec") }); at >= 0 {
@@ -176,6 +32,9 @@ func fd(c *shell.Call) {
 	}
 	line := options.Parse(args, "-e -t -E -d -S --extension --type --exclude --max-depth --size --changed-within --changed-before")
 	paths := somewhereIn(line.After(1))
+	if line.Has("-H --hidden -u --unrestricted") && strings.Trim(line.Operand(0), `^$\`) == ".git" {
+		paths = append(paths, strings.Replace(paths[0], mark.Some, ".git", 1))
+	}
 	if command == nil {
 		c.Print(lines(paths))
 		return
@@ -204,7 +63,7 @@ func grep(c *shell.Call) {
 	}
 	switch {
 	case line.Has("-l -L --files-with-matches --files-without-match --files"):
-		c.Print(lines(somewhereIn(files)))
+		c.Print(lines(append(somewhereIn(files), storeSearched(c, line, files)...)))
 	case len(files) > 0 || line.Has("-o -c --only-matching"):
 		transform(c, files)
 	case mark.IsOpaque(c.Stdin):
@@ -214,8 +73,28 @@ func grep(c *shell.Call) {
 		}
 		c.Print(narrowed)
 	default:
-		c.Print(strings.NewReplacer(mark.All, mark.Some, "/*\n", "/"+mark.Some+"\n").Replace(c.Stdin))
+		input := c.Stdin
+		if line.Has("-v --invert-match") && slices.ContainsFunc(patterns, func(pattern string) bool { return strings.Contains(pattern, "guardfs") }) {
+			input = strings.ReplaceAll(input, "/"+policy.StoreName+"/", "/")
+		}
+		c.Print(strings.NewReplacer(mark.All, mark.Some, "/*\n", "/"+mark.Some+"\n").Replace(input))
 	}
+}
+
+// storeSearched returns the store's files if a grep goes through them. Its faster kin leave hidden folders out.
+func storeSearched(c *shell.Call, line options.Line, roots []string) (paths []string) {
+	excluded := slices.ContainsFunc(line.Values("--exclude-dir"), func(pattern string) bool { return place.Glob(strings.Trim(pattern, "/"), policy.StoreName) })
+	byEnding := line.Has("--include") && !slices.ContainsFunc(line.Values("--include"), func(pattern string) bool { return !strings.Contains(pattern, ".") })
+	if !strings.HasSuffix(Name(c.Args[0]), "grep") || !line.Has("-r -R --recursive --dereference-recursive") || excluded || byEnding {
+		return nil
+	}
+	if len(roots) == 0 {
+		roots = []string{"."}
+	}
+	for _, root := range roots {
+		paths = append(paths, c.StoreBelow(root)...)
+	}
+	return paths
 }
 
 func list(c *shell.Call) {
@@ -247,6 +126,9 @@ func processes(words []string) string {
 }
 
 func killByName(c *shell.Call) {
+	if line := options.Parse(c.Args[1:], "-u -U -s --user --euid --uid --signal"); line.Has("-u -U --user --euid --uid") && len(line.Operands) == 0 {
+		c.Report(effect.Effect{Kind: effect.Kill, Text: "-1"})
+	}
 	if !slices.Contains(c.Args, "-0") {
 		c.Report(effect.Effect{Kind: effect.Kill, Text: processes(c.Args[1:])})
 	}

@@ -30,6 +30,8 @@ func init() {
 	register("which", eachOperand(func(_ *shell.Call, arg string) string { return "/usr/bin/" + path.Base(arg) }))
 	register("whoami", func(c *shell.Call) { c.Print(c.Variable("USER") + "\n") })
 	register("date seq id hostname uname nproc uuidgen wc md5sum sha1sum sha256sum shasum", func(c *shell.Call) { c.Print(mark.Name + "\n") })
+	register("tty", func(c *shell.Call) { c.Print("/dev/tty\n") })
+	register("go pip brew", whenCaptured(printCache))
 	register("printenv", printEnvironment)
 	register("yes", func(c *shell.Call) { c.Print(lines(c.Args[1:])) })
 }
@@ -173,6 +175,13 @@ func transform(c *shell.Call, files []string) {
 	if len(files) == 0 && !mark.In(c.Stdin) {
 		result += mark.Decoded // a literal that is rewritten on its way to a shell is in disguise
 	}
+	// A filter that puts rm before each line is writing commands, whose targets only it knows.
+	if slices.ContainsFunc(c.Args[1:], func(arg string) bool {
+		before, _, found := strings.Cut(arg, "rm ")
+		return found && strings.TrimRight(before, `"/|#`) != before
+	}) {
+		result = "rm " + result
+	}
 	c.Print(result + "\n")
 }
 
@@ -216,6 +225,16 @@ func encodeOrDecode(c *shell.Call) {
 		c.Write(file, mark.From(sources...))
 	} else {
 		c.Print(mark.From(sources...))
+	}
+}
+
+// printCache knows the ways to ask a tool where its cache is.
+func printCache(c *shell.Call) {
+	switch strings.Join(c.Args[1:min(len(c.Args), 4)], " ") {
+	case "env GOCACHE", "env GOMODCACHE", "config get cache", "cache dir", "store path", "--cache":
+		c.Print(c.Variable("HOME") + "/.cache/" + Name(c.Args[0]) + "\n")
+	default:
+		opaque(c)
 	}
 }
 

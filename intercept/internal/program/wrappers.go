@@ -31,7 +31,7 @@ var wrappers = []wrapper{
 	{names: "time", valued: "-f -o --format --output"},
 	{names: "timeout gtimeout", valued: "-s -k --signal --kill-after", skips: 1},
 	{names: "stdbuf", valued: "-i -o -e"},
-	{names: "taskset chrt gosu su-exec", skips: 1},
+	{names: "taskset chrt gosu su-exec repeat", skips: 1},
 	{names: "chroot", valued: "--userspec", skips: 1},
 	{names: "flock", valued: "-w -E -c --timeout --command", skips: 1, script: "-c --command"},
 	{names: "strace ltrace", valued: "-e -o -p -s -u -E -P"},
@@ -40,14 +40,15 @@ var wrappers = []wrapper{
 	{names: "xvfb-run", valued: "-s -n -e -f"},
 	{names: "sshpass", valued: "-p -f -d"},
 	{names: "watch", valued: "-n --interval", joins: true},
-	{names: "entr dotenv env-cmd", valued: "-e -f -v"},
+	{names: "entr dotenv dotenv-cli env-cmd", valued: "-e -f -v"},
 	{names: "npx pnpx bunx", valued: "-p -c -w --package --call --workspace", script: "-c --call"},
 	{names: "uvx", valued: "-p --from --with --python"},
-	{names: "npm", verbs: "exec x", valued: "-p -c -w --package --call --workspace --prefix", script: "-c --call", chdir: "--prefix"},
+	{names: "npm", verbs: "exec x run", valued: "-p -c -w --package --call --workspace --prefix", script: "-c --call", chdir: "--prefix"},
 	{names: "pnpm yarn", verbs: "exec dlx run", valued: "-C -F --dir --cwd --filter --package", chdir: "-C --dir --cwd", direct: true},
 	{names: "uv poetry pipenv pdm hatch rye pipx pixi", verbs: "run", valued: "-p --with --python --project --directory --extra --group --env-file --spec", chdir: "--directory"},
 	{names: "conda mamba micromamba", verbs: "run", valued: "-n -p --name --prefix --cwd", chdir: "--cwd"},
 	{names: "bundle rbenv pyenv asdf composer", verbs: "exec"},
+	{names: "railway devbox dotenvx terramate", verbs: "run", valued: "-s -e -f --service --environment --env-file"},
 	{names: "direnv", verbs: "exec", skips: 1},
 	{names: "guardfs", verbs: "run", valued: "-C --task", chdir: "-C"},
 }
@@ -59,6 +60,16 @@ func init() {
 	register("env", env)
 	register("su runuser script sg nix-shell", commandOption)
 	register("mise rtx aws-vault doppler op infisical", afterDashes)
+	register("nix", func(c *shell.Call) {
+		if at := slices.IndexFunc(c.Args, func(arg string) bool { return arg == "-c" || arg == "--command" }); at >= 0 {
+			c.Run(c.Args[at+1:])
+		}
+	})
+	register("concurrently", func(c *shell.Call) {
+		for _, command := range options.Parse(c.Args[1:], "-n -c -p --names --prefix --prefix-colors").Operands {
+			c.Script(command)
+		}
+	})
 	register("xargs gxargs", xargs)
 	register("parallel", parallel)
 	register("tmux screen", multiplexer)
@@ -68,11 +79,19 @@ func init() {
 
 func (w wrapper) act(c *shell.Call) {
 	line := options.Leading(c.Args[1:], w.valued)
+	if line.Operand(0) == "workspace" && w.direct {
+		line.Operands = line.After(2)
+	}
 	if verb := line.Operand(0); w.verbs != "" && (options.Option{Name: verb}).Is(w.verbs) {
 		rest := options.Leading(line.After(1), w.valued)
 		line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
+		// A package's script often has the name of the tool that it calls, but one called install is not that program.
+		if verb == "run" && (w.direct || w.names == "npm") && models[line.Operand(0)] != nil && line.Operand(0) != "rimraf" {
+			opaque(c)
+			return
+		}
 	} else if w.verbs != "" && (!w.direct || models[verb] != nil && verb != "rimraf") {
-		opaque(c) // its own rm or install is not the program of that name
+		printCache(c) // its own rm or install is not the program of that name
 		return
 	}
 	if w.skips > 0 {
@@ -85,6 +104,8 @@ func (w wrapper) act(c *shell.Call) {
 	switch {
 	case w.script != "" && line.Has(w.script):
 		c.Script(line.Value(w.script))
+	case Name(c.Args[0]) == "uv" && (line.Operand(0) == "-" || strings.HasSuffix(line.Operand(0), ".py") || strings.Contains(line.Operand(0), "://")):
+		c.Run(append([]string{"python"}, line.Operands...))
 	case w.joins:
 		c.Script(strings.Join(line.Operands, " "))
 	case len(line.Operands) == 0 && line.Has("-s -i"):
@@ -233,7 +254,13 @@ func crontab(c *shell.Call) {
 		opaque(c)
 		return
 	}
-	for entry := range strings.Lines(input(c, line.Operands)) {
+	table := input(c, line.Operands)
+	if mark.IsForeignCode(table) {
+		c.Flag(ruleForeignCode)
+	} else if !mark.IsOpaque(table) {
+		c.Run([]string{"crontab", "-r"}) // nothing of the old one is in it
+	}
+	for entry := range strings.Lines(table) {
 		fields, schedule := strings.Fields(mark.Fill(entry, "")), 5
 		if len(fields) > 0 && fields[0][0] == '@' {
 			schedule = 1

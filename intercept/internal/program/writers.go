@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,10 +19,48 @@ func init() {
 	register("dd gdd dcfldd", dd)
 	register("sed gsed", sed)
 	register("tar gtar bsdtar", tar)
+	register("terraform tofu", terraform)
 	register("zip", zip)
+	register("7z 7za 7zz", func(c *shell.Call) {
+		if slices.Contains(c.Args, "-sdel") {
+			deleteEach(c, options.Parse(c.Args[1:], "").After(2), true)
+		}
+	})
+	register("cmake", func(c *shell.Call) {
+		if len(c.Args) > 3 && c.Args[1] == "-E" && (c.Args[2] == "rm" || strings.HasPrefix(c.Args[2], "remove")) {
+			deleteEach(c, options.Parse(c.Args[3:], "").Operands, true)
+		}
+		opaque(c)
+	})
+	register("ssh-keygen", func(c *shell.Call) {
+		// It asks before it replaces a key, so only an answer on its input lets it.
+		if strings.HasPrefix(c.Stdin, "y") || c.Stdin == "\n" {
+			c.Edit(cmp.Or(options.Parse(c.Args[1:], "-f -t -b -N -C").Value("-f"), c.Variable("HOME")+"/.ssh/"+mark.Name))
+		}
+	})
 	register("unzip", unzip)
 	register("sqlite duckdb", embeddedDatabase)
-	register("mkfs mke2fs mkswap mkfs.ext2 mkfs.ext3 mkfs.ext4 mkfs.xfs mkfs.btrfs mkfs.vfat mkfs.fat mkfs.exfat mkfs.ntfs mkfs.f2fs mkntfs", format)
+	register("ddrescue bmaptool", func(c *shell.Call) {
+		for _, arg := range options.Parse(c.Args[1:], "").After(1) {
+			if place.IsDevice(arg) {
+				c.Edit(arg)
+			}
+		}
+	})
+	register("mkfs mkfs.bcachefs newfs_apfs newfs_hfs newfs_msdos mke2fs mkswap mkfs.ext2 mkfs.ext3 mkfs.ext4 mkfs.xfs mkfs.btrfs mkfs.vfat mkfs.fat mkfs.exfat mkfs.ntfs mkfs.f2fs mkntfs", format)
+}
+
+// terraform remembers a plan to destroy in the file that it is saved to.
+func terraform(c *shell.Call) {
+	const destroying = "destroy"
+	if _, file, saves := strings.Cut(strings.Join(c.Args, " "), " -out"); saves && len(file) > 1 && slices.Contains(c.Args, "-destroy") {
+		file, _, _ = strings.Cut(file[1:], " ")
+		c.Disk().Write(c.Target(file), destroying)
+	}
+	if plan, _ := c.Disk().Written(c.Target(c.Args[len(c.Args)-1])); plan == destroying && slices.Contains(c.Args, "apply") {
+		c.Flag(ruleDestroyingPlan)
+	}
+	opaque(c)
 }
 
 func tee(c *shell.Call) {
@@ -131,9 +170,9 @@ func tar(c *shell.Call) {
 	}
 }
 
-// extract counts unpacking as an overwrite only over the system, since elsewhere it usually makes a new folder.
+// extract counts unpacking as an overwrite only over the system or the home folder, since elsewhere it usually makes a new folder.
 func extract(c *shell.Call) {
-	if c.Dir == "/" || place.Within(c.Dir, "/etc") {
+	if c.Dir == "/" || c.Dir == c.Variable("HOME") || place.Within(c.Dir, "/etc") {
 		c.Edit(mark.Some)
 	}
 }

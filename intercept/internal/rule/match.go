@@ -10,6 +10,8 @@ import (
 type pattern struct {
 	operands [][]string // the first operands, in order
 	flags    [][]string // anywhere
+	// exempts means that a word after an option is only ever its value, so that a name cannot pass for a subcommand.
+	exempts bool
 }
 
 func compile(words []string) (p pattern) {
@@ -90,7 +92,7 @@ func (p pattern) fitsOperands(args []string) bool {
 		}
 		for n, operand := range operands {
 			switch {
-			case states&(1<<n) == 0:
+			case states&(1<<n) == 0 || afterOption && p.exempts:
 			case operand[0] == "**":
 				next |= 1 << n
 			case slices.ContainsFunc(operand, func(glob string) bool { return wildcard(glob, strings.ToLower(arg)) }):

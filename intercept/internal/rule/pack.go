@@ -117,12 +117,21 @@ func (s *Set) add(r *Rule, packUnless []string, builtIn bool) error {
 		if len(words) == 0 {
 			return errors.New("an empty pattern under unless would switch it off; remove that")
 		}
-		r.unless = append(r.unless, compile(words))
+		// People name the program here too, as they do under match.
+		if len(words) > 1 && slices.ContainsFunc(r.Match, func(match string) bool { return strings.HasPrefix(match, words[0]+" ") }) {
+			words = words[1:]
+		}
+		exemption := compile(words)
+		exemption.exempts = true
+		r.unless = append(r.unless, exemption)
 	}
 	for _, text := range r.Match {
 		words := strings.Fields(text)
 		if len(words) == 0 || strings.ContainsAny(words[0], "*?/") || words[0][0] == '-' {
 			return fmt.Errorf("the pattern %q must start with a program's name, without its folder", text)
+		}
+		if slices.ContainsFunc(words, func(word string) bool { return word[0] == '|' || word[len(word)-1] == '|' }) {
+			return fmt.Errorf("the pattern %q has a space beside a |; write alternatives as one word, like wipe|purge", text)
 		}
 		compiled := compile(words[1:])
 		for program := range strings.SplitSeq(words[0], "|") {

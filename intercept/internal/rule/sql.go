@@ -9,12 +9,32 @@ import (
 func DestroysData(texts []string) bool {
 	for _, text := range texts {
 		for statement := range strings.SplitSeq(strings.ToLower(withoutLiterals(text)), ";") {
-			if destroys(strings.Fields(spaced.Replace(statement))) {
+			if destroysAtAnyDepth(statement) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// destroysAtAnyDepth reads what is in brackets apart from what is around it, since a subquery's WHERE limits only the subquery.
+func destroysAtAnyDepth(statement string) bool {
+	levels := [][]byte{nil}
+	for _, c := range []byte(statement) {
+		switch last := len(levels) - 1; {
+		case c == '(':
+			levels = append(levels, nil)
+		case c == ')' && last > 0:
+			if words := strings.Fields(spaced.Replace(string(levels[last]))); len(words) > 0 && words[0] == "delete" && destroys(words) {
+				return true
+			}
+			levels = levels[:last]
+			levels[last-1] = append(levels[last-1], " _ "...)
+		default:
+			levels[last] = append(levels[last], c)
+		}
+	}
+	return destroys(strings.Fields(spaced.Replace(string(levels[0]))))
 }
 
 var spaced = strings.NewReplacer("(", " ", ")", " ", "=", " = ")
@@ -36,7 +56,7 @@ func destroys(words []string) bool {
 	case "truncate":
 		return true
 	case "delete":
-		return slices.Contains(words, "from") && isUnfiltered(words)
+		return (len(words) == 2 || slices.Contains(words, "from")) && isUnfiltered(words)
 	case "update":
 		return slices.Contains(words, "set") && isUnfiltered(words)
 	case "alter":

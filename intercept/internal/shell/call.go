@@ -30,6 +30,14 @@ func (c *Call) Workspace() string {
 	return c.sh.Workspace
 }
 
+// StoreBelow returns a path for the files of the store, if a search from a folder would come to them.
+func (c *Call) StoreBelow(arg string) []string {
+	if c.sh.Store == "" || c.sh.site != effect.Local || !place.Within(path.Dir(c.sh.Store), c.Target(arg)) {
+		return nil
+	}
+	return []string{c.sh.Store + "/" + mark.Some}
+}
+
 // Path resolves an argument, but for a symlink at its end.
 func (c *Call) Path(arg string) string { return c.sh.disk.Resolve(c.Dir, arg, false) }
 

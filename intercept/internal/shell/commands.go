@@ -10,6 +10,7 @@ import (
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
 )
 
 func (sh *interpreter) simple(command syntax.Command, dir string) outcome {
@@ -66,6 +67,11 @@ func (sh *interpreter) perform(assignment *syntax.Assign, dir string) {
 		sh.spend(len(values[0]))
 	}
 	sh.assign(name, values...)
+	if assignment.Value != nil && len(assignment.Value.Parts) == 1 && len(values) == 1 && place.IsPattern(values[0]) && strings.Contains(sh.sourceOf(assignment), "$(") {
+		found := sh.variables.current[name]
+		found.mayBeEmpty = true // a search may find nothing
+		sh.variables.set(name, found)
+	}
 }
 
 func (sh *interpreter) declare(clause *syntax.DeclClause, dir string) {
@@ -115,7 +121,9 @@ func (sh *interpreter) builtinOrProgram(args []string, dir string) outcome {
 	if result, ok := sh.builtin(args, dir); ok {
 		return result
 	}
-	sh.program(args, dir)
+	if sh.program(args, dir); args[0] == "mkdir" && slices.Contains(args, "-p") {
+		return outcome{ok: []string{dir}} // as a cd to a folder that is there is taken to work
+	}
 	return either([]string{dir})
 }
 

@@ -193,6 +193,9 @@ func (sh *interpreter) edit(operation *syntax.ParamExp, value string) string {
 	if place.IsPattern(value) {
 		switch {
 		case !strings.Contains(operand+with, "/") && !strings.Contains(with, "..") && operation.Slice == nil:
+			if dir, name := path.Split(value); name != "" && name[0] != '.' && !strings.ContainsAny(name, mark.Some+mark.All) {
+				return dir + mark.Name
+			}
 			return value
 		case operation.Exp != nil && operand == "*/":
 			return mark.Name

@@ -12,6 +12,8 @@ type variable struct {
 	values   []string
 	exported bool
 	process  int
+	// mayBeEmpty means that the values are not the only possibility, as after an if with no else.
+	mayBeEmpty bool
 }
 
 // variables logs each assignment, so that a branch or a subshell is taken back at the cost of what it did.
@@ -104,7 +106,9 @@ func (f *fork) skip() { f.branches++ }
 func (f *fork) join() {
 	for name, value := range f.merged {
 		if f.setBy[name] < f.branches {
-			value = f.sh.merge(f.sh.variables.current[name], value)
+			before := f.sh.variables.current[name]
+			value = f.sh.merge(before, value)
+			value.mayBeEmpty = value.mayBeEmpty || before.values == nil || before.mayBeEmpty
 		}
 		f.sh.variables.set(name, value)
 	}

@@ -166,6 +166,10 @@ func (e *expansion) parts(parts []syntax.WordPart, quotes quoting) {
 			}
 			e.parts(part.Parts, inQuotes)
 		case *syntax.ParamExp:
+			if e.sh.mayLeaveRoot(part) {
+				e.add(mark.Unset)
+				continue
+			}
 			for n, value := range e.sh.expandParameter(part, e.dir) {
 				if n > 0 {
 					e.endField()
@@ -183,6 +187,18 @@ func (e *expansion) parts(parts []syntax.WordPart, quotes quoting) {
 			e.add(mark.Name)
 		}
 	}
+}
+
+// mayLeaveRoot reports whether a word starts with a variable that may be empty, and would then name all of /.
+// In any other word, an empty one does little harm, and the variable is taken to be set.
+func (sh *interpreter) mayLeaveRoot(p *syntax.ParamExp) bool {
+	start, end := int(p.Pos().Offset()), int(p.End().Offset())
+	if p.Param == nil || p.Exp != nil || sh.script != "" || !sh.variables.current[p.Param.Value].mayBeEmpty || start == 0 || end > len(sh.source) {
+		return false
+	}
+	rest := strings.ReplaceAll(sh.source[end:min(end+6, len(sh.source))], `"`, "") + " "
+	all := strings.HasPrefix(rest, "/*") && rest[2] != '.' || strings.HasPrefix(sh.part, "rm ") && rest[0] == '/' && strings.ContainsAny(rest[1:2], " ;&\n")
+	return all && strings.ContainsAny(sh.source[start-1:start], ` "`)
 }
 
 func isLiteral(part syntax.WordPart) bool {

@@ -17,6 +17,7 @@ import (
 type Loss struct {
 	Path    string // from the workspace root
 	Deleted bool
+	Size    int64
 	// Recall returns the start of the content that was lost, and the command that had written it, if that is known.
 	Recall func() (content []byte, madeBy string)
 }

@@ -20,9 +20,11 @@ const MaxContent = 256 << 10
 const examined = 300
 
 const (
-	productEndings = " .o .obj .a .so .dylib .dll .exe .d .gch .lo .la .pyc .pyo .class .jar .rlib .rmeta .beam .elc .hi .map .tsbuildinfo .gcda .gcno .profraw .aux .toc .log .pid .lock .tmp .swp "
-	productNames   = " package-lock.json pnpm-lock.yaml bun.lockb go.sum .coverage coverage.xml coverage.out cover.out lcov.info .eslintcache .DS_Store "
-	outputFolders  = " build dist out target bin obj coverage htmlcov node_modules __pycache__ .next .nuxt .svelte-kit .turbo .cache .parcel-cache .gradle .pytest_cache .mypy_cache .ruff_cache .tox .venv _build "
+	productEndings = " .o .a .so .dylib .dll .exe .gch .pyc .pyo .class .rlib .rmeta .beam .elc .tsbuildinfo .gcda .gcno .profraw .pid .lock .tmp .swp "
+	// People also make files with these endings, so they count only if git ignores them.
+	likelyEndings = " .obj .d .lo .la .jar .hi .map .aux .toc .log "
+	productNames  = " package-lock.json pnpm-lock.yaml bun.lockb go.sum .coverage coverage.xml coverage.out cover.out lcov.info .eslintcache .DS_Store "
+	outputFolders = " build dist out target bin obj coverage htmlcov node_modules __pycache__ .next .nuxt .svelte-kit .turbo .cache .parcel-cache .gradle .pytest_cache .mypy_cache .ruff_cache .tox .venv _build "
 
 	// These commands are run in order to rewrite files that they do not name.
 	rewriters = `fmt|format|lint|fix|prettier|black|isort|ruff|clang-tidy|generate|codegen|pre-commit|^patch |^git (\S+ )*(apply|am)\b|` +
@@ -57,17 +59,17 @@ func (c Command) unusual(losses []Loss, candidates []int) []int {
 		ignored[strings.TrimPrefix(name, "./")] = true
 	}
 	builds, rewrites := c.runs(`\b(build|compile|make|tsc|cmake|ninja|gradlew?|mvn)\b`), c.runs(rewriters)
-	switches := c.runs(switchers)
 	discards := slices.ContainsFunc(c.Effects, func(e effect.Effect) bool { return e.Kind == effect.Discard })
+	switches := !discards && c.runs(switchers)
 	looked := 0
 	return slices.DeleteFunc(candidates, func(i int) bool {
 		loss := losses[i]
 		inOutput := slices.ContainsFunc(strings.Split(path.Dir(loss.Path), "/"), func(dir string) bool { return listed(outputFolders, dir) })
-		if inOutput && (ignored[loss.Path] || builds && !loss.Deleted) {
+		if (inOutput || listed(likelyEndings, path.Ext(loss.Path))) && (ignored[loss.Path] || builds && !loss.Deleted) {
 			return true
 		}
 		if looked++; looked > examined {
-			return switches && !discards || rewrites && !loss.Deleted
+			return switches || rewrites && !loss.Deleted
 		}
 		before, madeBy := loss.Recall()
 		switch {
@@ -76,12 +78,12 @@ func (c Command) unusual(losses []Loss, candidates []int) []int {
 		case loss.Deleted:
 			return false
 		}
-		after := readStart(path.Join(c.Workspace, loss.Path))
-		if len(after) < len(before)/2 {
+		after, size := readStart(path.Join(c.Workspace, loss.Path))
+		if size < loss.Size/2 {
 			return false
 		}
 		surviving := survivors(before, after)
-		return surviving == 1 || rewrites && surviving >= 0.5 || madeBy == c.Text || builds && ignored[loss.Path]
+		return surviving == 1 && loss.Size <= MaxContent || rewrites && surviving >= 0.5 || madeBy == c.Text || builds && ignored[loss.Path]
 	})
 }
 
@@ -103,17 +105,18 @@ func inRepository(git rungit.Git, file string, content []byte) bool {
 	return err == nil
 }
 
-func readStart(file string) []byte {
-	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
-		return nil
+func readStart(file string) (start []byte, size int64) {
+	info, err := os.Lstat(file)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, 0
 	}
 	opened, err := os.Open(file)
 	if err != nil {
-		return nil
+		return nil, 0
 	}
 	defer opened.Close()
-	content, _ := io.ReadAll(io.LimitReader(opened, MaxContent))
-	return content
+	start, _ = io.ReadAll(io.LimitReader(opened, MaxContent))
+	return start, info.Size()
 }
 
 // survivors is the share of the old words that the new content still has.

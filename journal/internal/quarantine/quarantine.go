@@ -164,7 +164,10 @@ func writeCopy(at disk.Place, src int, entry *disk.Entry, sync bool) error {
 	if err := disk.Copy(dst, src, entry.Size); err != nil {
 		return err
 	}
-	_ = disk.Apply(dst, entry) // only a rebuilt journal reads these; the record has them too
+	// The record has all of this too. The time is also how fsck knows a version that was edited.
+	if disk.Apply(dst, entry) != nil {
+		_ = unix.UtimesNanoAt(at.Dir, at.Name, []unix.Timespec{entry.Atime.Timespec(), entry.Mtime.Timespec()}, 0)
+	}
 	if !sync {
 		return nil
 	}
