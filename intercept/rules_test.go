@@ -10,8 +10,8 @@ import (
 func TestEveryRuleHoldsToItsExamples(t *testing.T) {
 	checker := testChecker(t, testEnvironment())
 	for _, r := range checker.Rules() {
-		// These two have tests of their own, since no short command raises them.
-		if len(r.Stops) == 0 && r.ID != "limits.size" && r.ID != "limits.internal" || len(r.Passes) == 0 || !strings.Contains(r.Instead, "`") {
+		// These have tests of their own, since no short command raises them under a mount.
+		if len(r.Stops) == 0 && r.ID != "limits.size" && r.ID != "limits.internal" && r.ID != "files.store-searched" || len(r.Passes) == 0 || !strings.Contains(r.Instead, "`") {
 			t.Errorf("%s needs commands that it stops, commands that it passes, and one to suggest", r.ID)
 		}
 		for _, failure := range checker.Failures(r, testWorkspace) {
