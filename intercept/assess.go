@@ -66,6 +66,7 @@ func (c *Checker) Assess(request Request) *Assessment {
 			}
 			report(e)
 		}
+		c.containEdits(request, j.Disk, j.Weigh)
 	})
 	a.Verdict, a.weight = c.verdict(worst), worst.Weight
 	return a

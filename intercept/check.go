@@ -12,6 +12,7 @@ import (
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/shell"
+	"guardfs/intercept/internal/task"
 	"guardfs/policy"
 )
 
@@ -51,6 +52,8 @@ type Checker struct {
 	scene  judge.Scene
 	files  place.Files
 	getenv func(string) string
+	// task is nil if there is no task policy.
+	task *task.Allowances
 }
 
 // New returns a checker. It fails if one of the policy's packs is malformed.
@@ -96,7 +99,7 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 			scene.Configuration = append(scene.Configuration, disk.Resolve("/", file, true))
 		}
 	}
-	return &Checker{scene: scene, files: files, getenv: env.Getenv}, nil
+	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)
 }
 
 // Check classifies a command that would start in dir, which is absolute.
@@ -119,19 +122,32 @@ func (c *Checker) weigh(command string, report func(*judge.Judge)) (worst judge.
 }
 
 func (c *Checker) follow(command, dir string, disk *place.Disk, report func(effect.Effect)) {
-	// A shell drops NUL, and a file that Windows saved may start with a byte-order mark.
+	if c.task == nil {
+		shell.Follow(asShellReads(command), c.setting(dir, disk, report))
+		return
+	}
+	watch := c.newWatch()
+	shell.Follow(asShellReads(command), watched(c.setting(dir, disk, report), watch))
+	refuse(watch, report)
+}
+
+// asShellReads drops NUL, as a shell does, and the byte-order mark of a file that Windows saved.
+func asShellReads(command string) string {
 	if command = strings.TrimPrefix(command, "\uFEFF"); len(command) <= MaxCommand {
 		command = strings.ReplaceAll(command, "\x00", "")
 	}
+	return command
+}
+
+func (c *Checker) setting(dir string, disk *place.Disk, report func(effect.Effect)) shell.Setting {
 	store := ""
 	if c.scene.Workspace != "" && !c.scene.Mounted {
 		store = path.Join(c.scene.Workspace, policy.StoreName)
 	}
-	shell.Follow(command, shell.Setting{
-		Store: store,
-		Dir:   disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace,
+	return shell.Setting{
+		Dir: disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace, Store: store,
 		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
-	})
+	}
 }
 
 func (c *Checker) verdict(worst judge.Finding) Verdict {

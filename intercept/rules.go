@@ -46,7 +46,7 @@ func loadRules(settings policy.Rules) (rules *rule.Set, disabled map[string]bool
 		prefix, starred := strings.CutSuffix(id, "*")
 		found := false
 		for _, r := range rules.All {
-			if (r.ID == id || starred && strings.HasPrefix(r.ID, prefix)) && !strings.HasPrefix(r.ID, "limits.") {
+			if (r.ID == id || starred && strings.HasPrefix(r.ID, prefix)) && !isFixed(r) {
 				disabled[r.ID], found = true, true
 			}
 		}
@@ -56,6 +56,11 @@ func loadRules(settings policy.Rules) (rules *rule.Set, disabled map[string]bool
 	}
 	return rules, disabled, nil
 }
+
+const taskPack = "built-in task.toml"
+
+// isFixed reports whether a rule holds whatever the configuration says.
+func isFixed(r *rule.Rule) bool { return strings.HasPrefix(r.ID, "limits.") || r.Pack == taskPack }
 
 // A Rule is one reason to stop a command.
 type Rule struct {
@@ -84,6 +89,15 @@ func (c *Checker) Rules() (rules []Rule) {
 
 // Failures tries a rule's examples, and the commands that it suggests, from dir. It describes each that goes the wrong way.
 func (c *Checker) Failures(r Rule, dir string) (failures []string) {
+	// No example is written for the task policy of the moment.
+	var task *policy.Task
+	if r.Pack == taskPack {
+		task = &policy.Task{AllowTools: []string{"npm"}, AllowCommands: []string{"cargo test"}}
+	}
+	c, err := c.under(task)
+	if err != nil {
+		return []string{err.Error()}
+	}
 	for _, command := range r.Stops {
 		if v := c.Check(command, dir); v.Rule != r.ID {
 			failures = append(failures, fmt.Sprintf("%q should be stopped by it, and gets %s %s", command, v.Code, v.Rule))

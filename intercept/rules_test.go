@@ -32,9 +32,9 @@ func TestEveryRuleCanBeSwitchedOff(t *testing.T) {
 		env := testEnvironment()
 		env.Policy.Rules.Disable = []string{r.ID}
 		checker, err := newChecker(env, testFiles())
-		if isLimit := strings.HasPrefix(r.ID, "limits.") && r.ID != "files.store-searched"; (err != nil) != isLimit {
+		if fixed := strings.HasPrefix(r.ID, "limits.") || r.Pack == taskPack; (err != nil) != fixed {
 			t.Fatalf("switching %s off: %v", r.ID, err)
-		} else if isLimit {
+		} else if fixed {
 			continue
 		}
 		for _, command := range r.Stops {

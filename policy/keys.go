@@ -74,6 +74,9 @@ func editsOf(dir string, setting tomlfile.Setting) ([]edit, *problem) {
 				return nil, problemAt(value, "%s must be a table, not %s; write [%s] on a line of its own, with its keys below",
 					name, value.Kind, name)
 			}
+			if name == taskTable {
+				return []edit{taskTableEdit(value)}, nil
+			}
 			return nil, nil
 		}
 	}

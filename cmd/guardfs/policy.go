@@ -16,7 +16,7 @@ func policyVerb() *cli.Command {
 	return &cli.Command{
 		Name: "policy", Usage: "print the policy of this session, or outside one, that of the next",
 		Description: "Example: guardfs policy --json",
-		Flags:       []cli.Flag{jsonFlag()},
+		Flags:       []cli.Flag{taskFlag(), jsonFlag()},
 		Action:      action(0, showPolicy),
 	}
 }
@@ -40,13 +40,16 @@ func showPolicy(in *invocation) error {
 	if frozen != nil && describeRules(frozen) != describeRules(effective) {
 		notify("the mount keeps the policy that it started with; unmount and mount again to apply this one everywhere")
 	}
+	if err := in.applyTask(effective); err != nil {
+		return err
+	}
 	if _, err := intercept.New(intercept.Environment{Policy: effective}); err != nil {
 		return err
 	}
 	if in.wantsJSON() {
 		return in.printJSON(effective)
 	}
-	fmt.Fprint(in.out, describeRules(effective))
+	fmt.Fprint(in.out, describeRules(effective), describeTask(effective.Task))
 	for _, source := range effective.Sources {
 		note := ""
 		if !source.Trusted && source.Scope == "workspace" {

@@ -52,6 +52,9 @@ func Name(command string) string {
 	return name
 }
 
+// Knows reports whether there is a model of the program with this name.
+func Knows(name string) bool { return models[name] != nil }
+
 // Act tells the shell what a program does.
 func Act(c *shell.Call) {
 	name := Name(c.Args[0])

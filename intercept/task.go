@@ -1,0 +1,118 @@
+package intercept
+
+import (
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/shell"
+	"guardfs/intercept/internal/task"
+	"guardfs/policy"
+)
+
+// under returns the checker with another task policy, or with nil none.
+func (c *Checker) under(t *policy.Task) (_ *Checker, err error) {
+	other := *c
+	if other.task = nil; t != nil {
+		other.task, err = task.Compile(t)
+	}
+	return &other, err
+}
+
+func (c *Checker) newWatch() *task.Watch {
+	return &task.Watch{Allowances: c.task, Workspace: c.scene.Workspace}
+}
+
+// watched returns a setting in which the watch also hears of all that happens.
+func watched(setting shell.Setting, watch *task.Watch) shell.Setting {
+	report := setting.Report
+	setting.Program, setting.Report = watch.Act, func(e effect.Effect) {
+		watch.Observe(e)
+		report(e)
+	}
+	return setting
+}
+
+// refuse reports what the task policy has against a call. It comes after the call's own effects, so a
+// block of the classifier keeps its code.
+func refuse(watch *task.Watch, report func(effect.Effect)) {
+	if f, found := watch.Worst(); found {
+		report(effect.Effect{Kind: effect.Hazard, Rule: f.Rule, Path: f.Path, Part: f.Part, Script: f.Script})
+	}
+}
+
+// containEdits holds a write or patch tool to the task policy, if there is one.
+func (c *Checker) containEdits(request Request, disk *place.Disk, report func(effect.Effect)) {
+	if c.task != nil {
+		watch := c.newWatch()
+		c.watchEdits(watch, request, disk)
+		refuse(watch, report)
+	}
+}
+
+func (c *Checker) watchEdits(watch *task.Watch, request Request, disk *place.Disk) {
+	for _, edit := range request.Edits {
+		watch.Observe(edit.effect(disk, request.Dir, c.scene.Home))
+	}
+}
+
+// The kinds of stray.
+const (
+	StrayWriteOutside = "write-outside"
+	// StrayBlocked is anything else that the task policy refuses.
+	StrayBlocked = "blocked"
+	// StrayUnrecognised is a program that was allowed only because nothing knows it, or a command that could not be read.
+	StrayUnrecognised = "unrecognised"
+)
+
+// allowUnrecognised is the code of a stray that no rule is about.
+const allowUnrecognised policy.Code = "ALLOW_UNRECOGNISED"
+
+// A Stray is a part of a call that went, or would have gone, beyond its task.
+type Stray struct {
+	Kind string      `json:"kind"`
+	Code policy.Code `json:"code"`
+	// Part is the piece of the command, and Script the file that holds it, if one does. An edit has neither.
+	Part   string `json:"part,omitempty"`
+	Script string `json:"script,omitempty"`
+	// Path is where it reaches, with * or ... for what is not known.
+	Path    string `json:"path,omitempty"`
+	Program string `json:"program,omitempty"`
+}
+
+// Strays replays a call against the task policy, or with none against the empty one. It resolves
+// paths among the files as they are now.
+func (c *Checker) Strays(request Request) (strays []Stray) {
+	watch, disk := c.newWatch(), place.NewDisk(c.files)
+	if c.task == nil {
+		watch.Allowances = &task.Allowances{}
+	}
+	unread := func(rule string) {
+		strays = append(strays, Stray{Kind: StrayUnrecognised, Code: policy.Code(c.scene.Rules.Find(rule).Code), Part: excerpt(request.Command)})
+	}
+	defer func() {
+		if recover() != nil {
+			unread("limits.internal")
+		}
+	}()
+	shell.Follow(asShellReads(request.Command), watched(c.setting(request.Dir, disk, func(e effect.Effect) {
+		if e.Kind == effect.Hazard && strings.HasPrefix(e.Rule, "limits.") {
+			unread(e.Rule)
+		}
+	}), watch))
+	c.watchEdits(watch, request, disk)
+	for _, f := range watch.Findings {
+		stray := Stray{Kind: StrayUnrecognised, Code: allowUnrecognised, Part: excerpt(f.Part), Script: f.Script, Path: excerpt(f.Path), Program: mark.Show(f.Program)}
+		if f.Rule != "" {
+			stray.Kind, stray.Code = StrayBlocked, policy.Code(c.scene.Rules.Find(f.Rule).Code)
+		} else if c.scene.Rules.Knows(f.Program) {
+			continue
+		}
+		if f.Writes() {
+			stray.Kind = StrayWriteOutside
+		}
+		strays = append(strays, stray)
+	}
+	return strays
+}
