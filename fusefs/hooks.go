@@ -63,6 +63,11 @@ func (c *Client) Record(ruling journal.Ruling) (uint64, error) {
 // Ruling implements [journal.Journal].
 func (c *Client) Ruling(id uint64) (journal.Ruling, error) { return callRuling.Call(c.conn, id) }
 
+// Rulings implements [journal.Journal].
+func (c *Client) Rulings(before uint64, limit int) ([]journal.Ruling, error) {
+	return callRulings.Call(c.conn, pageRequest{Before: before, Limit: limit})
+}
+
 // Grant implements [journal.Journal].
 func (c *Client) Grant(id uint64) error { return discard(callGrant.Call(c.conn, id)) }
 

@@ -106,6 +106,7 @@ const (
 	callForgetFired control.Method[string, none]                              = "forget fired"
 	callRecord      control.Method[journal.Ruling, uint64]                    = "record"
 	callRuling      control.Method[uint64, journal.Ruling]                    = "ruling"
+	callRulings     control.Method[pageRequest, []journal.Ruling]             = "rulings"
 	callGrant       control.Method[uint64, none]                              = "grant"
 	callTakeGrant   control.Method[string, uint64]                            = "take grant"
 	callSurvey      control.Method[journal.SurveyRequest, []journal.Surveyed] = "survey"

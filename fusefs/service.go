@@ -160,6 +160,7 @@ func (d *daemon) serveHooks() {
 	serveAnyone(d, callForgetFired, func(agent string) (none, error) { return none{}, store.ForgetFired(agent) })
 	serveAnyone(d, callRecord, store.Record)
 	serveAnyone(d, callRuling, store.Ruling)
+	serveAnyone(d, callRulings, func(r pageRequest) ([]journal.Ruling, error) { return store.Rulings(r.Before, r.Limit) })
 	serveAnyone(d, callTakeGrant, store.TakeGrant)
 	serve(d, callGrant, func(who *caller.Process, id uint64) (none, error) {
 		ruling, err := store.Ruling(id)

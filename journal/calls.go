@@ -12,6 +12,12 @@ import (
 	"guardfs/policy"
 )
 
+// The callers that are no agent's hook.
+const (
+	ByShell = "shell"
+	ByCheck = "check"
+)
+
 // A Call is a tool call of an agent, or a line of a shell, as its hook reports it.
 type Call struct {
 	// Agent is the hook's name, and Conversation the agent's own id for its session.
@@ -21,6 +27,8 @@ type Call struct {
 	// Command is the command as typed, or an edit tool's name and paths.
 	Command string `cbor:"4,keyasint,omitempty"`
 	Session string `cbor:"5,keyasint,omitempty"`
+	// Ruling is the one that let the call through, once it is on record.
+	Ruling uint64 `cbor:"6,keyasint,omitempty"`
 }
 
 // Key ties the hook after a call to the one before it. Some agents give their calls no id.
@@ -32,7 +40,9 @@ func (s *Store) StartCall(call Call) (StepID, error) {
 	if err != nil {
 		return 0, err
 	}
-	return id, s.update(id, func(step *Step) { step.Agent, step.Conversation = call.Agent, call.Conversation })
+	return id, s.update(id, func(step *Step) {
+		step.Agent, step.Conversation, step.Ruling = call.Agent, call.Conversation, call.Ruling
+	})
 }
 
 // A Greeting says that an agent's hook has fired.
@@ -46,6 +56,7 @@ type conversation struct {
 	FirstStep StepID    `cbor:"1,keyasint"`
 	Session   string    `cbor:"2,keyasint,omitempty"` // none under `guardfs run`, which has its own
 	Seen      disk.Time `cbor:"3,keyasint"`
+	Latest    string    `cbor:"4,keyasint,omitempty"` // the session that it was last in, of either kind
 }
 
 func conversationKey(id string) []byte { return append(key(conversationTag), id...) }
@@ -72,7 +83,7 @@ func (s *Store) GreetWithin(greeting Greeting, run *Session) (session Session, e
 	} else {
 		known.Session = session.ID
 	}
-	known.Seen = disk.TimeOf(time.Now())
+	known.Seen, known.Latest = disk.TimeOf(time.Now()), session.ID
 	return session, s.note(put(conversationKey(greeting.Conversation), known), put(append(key(firedTag), greeting.Agent...), known.Seen))
 }
 

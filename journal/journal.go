@@ -52,6 +52,8 @@ type Journal interface {
 	// Record stores a ruling, and returns its number.
 	Record(Ruling) (uint64, error)
 	Ruling(id uint64) (Ruling, error)
+	// Rulings returns up to limit rulings numbered below before, newest first.
+	Rulings(before uint64, limit int) ([]Ruling, error)
 	// Grant lets the call that a ruling refused pass once, within [GrantLife].
 	Grant(id uint64) error
 	// TakeGrant uses up the grant for a digest. It returns the ruling's number, or 0 if there is none.

@@ -42,6 +42,13 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	if err != nil {
 		return result, err
 	}
+	if !request.DryRun {
+		// The paths are left out: a name can be what is to be forgotten.
+		call := Call{Agent: "person", Command: map[bool]string{true: "guardfs purge --all", false: "guardfs purge ..."}[request.All]}
+		if _, err := s.Record(Ruling{Call: call, Decision: policy.Allow, Code: policy.PurgedByPerson}); err != nil {
+			return result, err
+		}
+	}
 	if !request.All {
 		err := s.purgePaths(request, steps, &result)
 		return result, err

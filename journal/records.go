@@ -149,6 +149,8 @@ type Step struct {
 	// Agent names the hook that announced the step, and Conversation is that agent's id for its session.
 	Agent        string `cbor:"16,keyasint,omitempty"`
 	Conversation string `cbor:"17,keyasint,omitempty"`
+	// Ruling is the one that let its command through, unless that came after the step's holds.
+	Ruling uint64 `cbor:"18,keyasint,omitempty"`
 
 	// These two follow from other steps. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"iter"
+	"math"
 	"time"
 
 	"guardfs/journal/disk"
@@ -34,6 +36,27 @@ type Ruling struct {
 	// Granted is when the person let the refused call pass, and Overrides the refusal that this one passed by.
 	Granted   *disk.Time `cbor:"11,keyasint,omitempty"`
 	Overrides uint64     `cbor:"12,keyasint,omitempty"`
+
+	// Step has the call's holds, Edits are the paths of an edit tool, and Gates the checks that came first.
+	Step  StepID       `cbor:"13,keyasint,omitempty"`
+	Edits []string     `cbor:"14,keyasint,omitempty"`
+	Gates []GateRecord `cbor:"15,keyasint,omitempty"`
+}
+
+// Replayable reports whether the ruling still has all of its command.
+func (r Ruling) Replayable() bool {
+	return r.Call.Command != "" && r.Call.Command != purgedCommand && len(r.Call.Command) <= maxCommand
+}
+
+// A GateRecord is what is stored of a check: counts and flags, never a finding, which may be a secret.
+type GateRecord struct {
+	Checker    string `cbor:"1,keyasint"`
+	Findings   int    `cbor:"2,keyasint,omitempty"`
+	Failed     bool   `cbor:"3,keyasint,omitempty"`
+	TimedOut   bool   `cbor:"4,keyasint,omitempty"`
+	Overflowed bool   `cbor:"5,keyasint,omitempty"`
+	Exit       int    `cbor:"6,keyasint,omitempty"` // -1 if it has none
+	Millis     int64  `cbor:"7,keyasint,omitempty"`
 }
 
 func digest(text string) string {
@@ -49,7 +72,10 @@ func grantKey(digest string) []byte { return append(key(grantTag), digest...) }
 // Record implements [Journal].
 func (s *Store) Record(ruling Ruling) (uint64, error) {
 	s.greeting.Lock()
-	ruling.ID, ruling.Time, ruling.Call.Command = 1, disk.TimeOf(time.Now()), clip(ruling.Call.Command)
+	ruling.ID, ruling.Time, ruling.Call.Command = 1, disk.TimeOf(time.Now()), storable(ruling.Call.Command)
+	if !ruling.Decision.Stops() {
+		ruling.Digest = "" // only a grant needs it, and a short password could be guessed from it
+	}
 	err := s.db.Scan(kv.Range{Prefix: key(rulingTag), Reverse: true}, func(key, _ []byte) error {
 		ruling.ID = binary.BigEndian.Uint64(key[1:]) + 1
 		return kv.ErrStop
@@ -58,8 +84,8 @@ func (s *Store) Record(ruling Ruling) (uint64, error) {
 		err = s.note(put(key(rulingTag, ruling.ID), ruling))
 	}
 	s.greeting.Unlock()
-	// What a person approves cannot be undone.
-	if err == nil && (ruling.Overrides != 0 || ruling.Decision == policy.Ask) {
+	// What a person approves cannot be undone, and nor can what a gate lets out.
+	if err == nil && (ruling.Overrides != 0 || ruling.Decision == policy.Ask || len(ruling.Gates) > 0) {
 		err = s.db.Sync()
 	}
 	return ruling.ID, err
@@ -67,6 +93,22 @@ func (s *Store) Record(ruling Ruling) (uint64, error) {
 
 // Ruling implements [Journal].
 func (s *Store) Ruling(id uint64) (Ruling, error) { return get[Ruling](s.db, key(rulingTag, id)) }
+
+// Rulings implements [Journal].
+func (s *Store) Rulings(before uint64, limit int) (rulings []Ruling, err error) {
+	err = scan(s.db, kv.Range{Prefix: key(rulingTag), From: key(rulingTag, max(before, 1)-1), Reverse: true}, func(ruling Ruling) error {
+		if rulings = append(rulings, ruling); len(rulings) >= limit {
+			return kv.ErrStop
+		}
+		return nil
+	})
+	return rulings, err
+}
+
+// AllRulings yields the rulings, newest first, a page at a time.
+func AllRulings(j Journal) iter.Seq2[Ruling, error] {
+	return pages(256, math.MaxUint64, func(ruling Ruling) uint64 { return ruling.ID }, j.Rulings)
+}
 
 // Grant implements [Journal].
 func (s *Store) Grant(id uint64) error {
@@ -96,8 +138,10 @@ func (s *Store) TakeGrant(digest string) (uint64, error) {
 	return ruling.ID, err
 }
 
-// forgetCalls removes the rulings and the conversations that are past an age.
+// forgetCalls removes the rulings and the conversations that are past an age. No gc takes them
+// sooner than it does the steps' tombstones, so that the trail outlasts what it tells of.
 func (s *Store) forgetCalls(age time.Duration) error {
+	age = max(age, tombstoneLife)
 	var erasures []kv.Write
 	err := scan(s.db, kv.Range{Prefix: key(rulingTag)}, func(ruling Ruling) error {
 		// The newest stays, since the next takes its number from it.
@@ -109,7 +153,7 @@ func (s *Store) forgetCalls(age time.Duration) error {
 	})
 	return errors.Join(err, s.db.Scan(kv.Range{Prefix: key(conversationTag)}, func(key, value []byte) error {
 		known, err := decode[conversation](value)
-		if err == nil && time.Since(known.Seen.Time()) > max(age, tombstoneLife) {
+		if err == nil && time.Since(known.Seen.Time()) > age {
 			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
 		}
 		return err
@@ -120,8 +164,8 @@ func (s *Store) forgetCalls(age time.Duration) error {
 func (s *Store) purgeRulings(selects func(command string) bool) error {
 	var writes []kv.Write
 	err := scan(s.db, kv.Range{Prefix: key(rulingTag)}, func(ruling Ruling) error {
-		if selects(ruling.Call.Command) {
-			ruling.Call.Command, ruling.Digest = purgedCommand, ""
+		if ruling.Code != policy.PurgedByPerson && selects(ruling.Call.Command) {
+			ruling.Call.Command, ruling.Digest, ruling.Edits = purgedCommand, "", nil
 			writes = append(writes, put(key(rulingTag, ruling.ID), ruling))
 		}
 		return nil

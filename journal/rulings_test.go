@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"guardfs/journal/disk"
+	"guardfs/policy"
 )
 
 // age moves a ruling, and its grant if it has one, into the past.
@@ -21,7 +22,7 @@ func (f *fixture) age(id uint64, by time.Duration) {
 func TestGrantLapses(t *testing.T) {
 	f := newFixture(t)
 	for age, holds := range map[time.Duration]bool{GrantLife - time.Minute: true, GrantLife + time.Minute: false} {
-		id, err := f.Record(Ruling{Digest: "call"})
+		id, err := f.Record(Ruling{Digest: "call", Decision: policy.Block})
 		f.check(errors.Join(err, f.Grant(id)))
 		f.age(id, age)
 		if taken, err := f.TakeGrant("call"); err != nil || (taken == id) != holds {
@@ -35,7 +36,7 @@ func TestOldRulingsExpireButTheirNumbersAreNotReused(t *testing.T) {
 	for range 2 {
 		id, err := f.Record(Ruling{})
 		f.check(err)
-		f.age(id, 31*day)
+		f.age(id, 91*day)
 	}
 	_, err := f.Expire(ExpireRequest{MaxAge: 30 * day})
 	f.check(err)

@@ -28,7 +28,7 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 		return Session{}, err
 	}
 	session := Session{
-		ID: "s" + strconv.FormatUint(number, 10), Command: clip(command),
+		ID: "s" + strconv.FormatUint(number, 10), Command: storable(command),
 		Start: disk.TimeOf(time.Now()), FirstStep: s.nextStep, Policy: frozen,
 	}
 	s.syncSoon()
@@ -38,7 +38,8 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 // Session implements [Journal].
 func (s *Store) Session(id string) (Session, error) {
 	if known, err := get[conversation](s.db, conversationKey(id)); err == nil && id != "" && id != "last" && !s.has(sessionKey(id)) {
-		return Session{ID: id, FirstStep: known.FirstStep}, nil
+		own, _ := get[Session](s.db, sessionKey(known.Latest))
+		return Session{ID: id, FirstStep: known.FirstStep, Policy: own.Policy}, nil
 	}
 	if id != "last" {
 		return get[Session](s.db, sessionKey(id))

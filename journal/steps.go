@@ -9,13 +9,17 @@ import (
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
+	"guardfs/policy"
 )
 
 // maxCommand bounds a stored command line. A script passed to `sh -c` can be of any size.
 const maxCommand = 16 << 10
 
-func clip(command string) string {
-	if len(command) > maxCommand {
+// storable is the one way that a command line gets into a record.
+func storable(command string) string {
+	// A secret that the cut would halve is still whole in the margin.
+	const margin = 4096
+	if command = policy.Redact(command[:min(len(command), maxCommand+margin)]); len(command) > maxCommand {
 		return command[:maxCommand] + "..."
 	}
 	return command
@@ -23,6 +27,7 @@ func clip(command string) string {
 
 // StartStep opens a new step.
 func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
+	command = storable(command)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -32,7 +37,7 @@ func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
 		s.nextStep++
 	}
 	now := disk.TimeOf(time.Now())
-	step := &Step{ID: s.nextStep, Kind: kind, Session: session, Command: clip(command), Start: now, End: now, Unfinished: kind.Recovers()}
+	step := &Step{ID: s.nextStep, Kind: kind, Session: session, Command: command, Start: now, End: now, Unfinished: kind.Recovers()}
 	if err := s.write(put(stepKey(step.ID), step)); err != nil {
 		return 0, &KeepError{err}
 	}
@@ -55,7 +60,8 @@ func (s *Store) update(id StepID, edit func(*Step)) error {
 
 // Relabel sets a step's command line, when a better one becomes known.
 func (s *Store) Relabel(id StepID, command string) error {
-	return s.update(id, func(step *Step) { step.Command = clip(command) })
+	command = storable(command)
+	return s.update(id, func(step *Step) { step.Command = command })
 }
 
 // Summarize implements [Journal].

@@ -32,6 +32,10 @@ const (
 	AllowScratch Code = "ALLOW_SCRATCH"
 	// AllowOverride means that the person let a refused call pass.
 	AllowOverride Code = "ALLOW_OVERRIDE"
+	// AllowGateClean, BlockGateFindings and BlockGateFailed are what a gate's checker came to.
+	AllowGateClean    Code = "ALLOW_GATE_CLEAN"
+	BlockGateFindings Code = "BLOCK_GATE_FINDINGS"
+	BlockGateFailed   Code = "BLOCK_GATE_FAILED"
 	// BlockOutOfWorkspace means that the target lies where nothing is kept.
 	BlockOutOfWorkspace Code = "BLOCK_OUT_OF_WORKSPACE"
 	// BlockInternalError means that guardfs failed, and so cannot vouch for the call.

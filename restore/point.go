@@ -18,7 +18,7 @@ func resolvePoint(j journal.Journal, point string) (journal.StepID, error) {
 		_, err := journal.FindStep(j, journal.StepID(number))
 		return journal.StepID(number), StepError(journal.StepID(number), err)
 	}
-	if moment, ok := parseMoment(point); ok {
+	if moment, ok := ParseMoment(point); ok {
 		first := journal.Newest
 		for step, err := range journal.AllSteps(j) {
 			if err != nil || step.Start.Time().Before(moment) {
@@ -42,7 +42,7 @@ func resolvePoint(j journal.Journal, point string) (journal.StepID, error) {
 
 // straddling returns the steps that began before a point in time and went on after it.
 func straddling(j journal.Journal, point string) (steps []journal.Step, err error) {
-	moment, isTime := parseMoment(point)
+	moment, isTime := ParseMoment(point)
 	if _, err := strconv.ParseUint(point, 10, 63); err == nil || !isTime {
 		return nil, nil
 	}
@@ -67,7 +67,8 @@ func ParseAge(text string) (time.Duration, bool) {
 	return age, err == nil && age >= 0
 }
 
-func parseMoment(text string) (time.Time, bool) {
+// ParseMoment reads an age such as "10m", or a local date and time.
+func ParseMoment(text string) (time.Time, bool) {
 	if age, ok := ParseAge(text); ok {
 		return time.Now().Add(-age), true
 	}
@@ -84,7 +85,7 @@ func CheckCheckpointName(name string) error {
 	if !regexp.MustCompile(`^[\pL\pN_][\pL\pN\pM_.@+ -]{0,63}$`).MatchString(name) {
 		return fmt.Errorf("%q cannot name a checkpoint: use up to 64 letters, digits, spaces and _ . @ + -, starting with a letter or digit", name)
 	}
-	if _, isTime := parseMoment(name); isTime || strings.Trim(name, "0123456789") == "" {
+	if _, isTime := ParseMoment(name); isTime || strings.Trim(name, "0123456789") == "" {
 		return fmt.Errorf("%q would be read as a step or a time; pick a name such as before-refactor", name)
 	}
 	return nil

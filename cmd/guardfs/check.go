@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/journal"
 	"guardfs/policy"
 )
 
@@ -25,7 +27,7 @@ func checkVerb() *cli.Command {
 			"Example: guardfs check -- 'git reset --hard'",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "batch", Usage: `read {"command", "cwd"} lines, and print a verdict for each`},
-			&cli.BoolFlag{Name: "enforce", Usage: "record the verdict, and where there is no mount, keep what the command would destroy"},
+			&cli.BoolFlag{Name: "enforce", Usage: "for a command that is about to run: where there is no mount, keep what it would destroy"},
 			taskFlag(), jsonFlag(),
 		},
 		Action: placed(-1, check),
@@ -47,7 +49,11 @@ func check(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	verdict, err := in.rule(command)
+	e := enforcer{
+		invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, call: journal.Call{Agent: journal.ByCheck},
+		settles: isMarked(in.workspace), onlyAsks: !in.Bool("enforce"),
+	}
+	verdict, err := e.enforce()
 	if err != nil {
 		return err
 	}
@@ -60,18 +66,6 @@ func check(in *invocation) error {
 		return exit{code, err}
 	}
 	return err
-}
-
-func (in *invocation) rule(command string) (ruling, error) {
-	if in.Bool("enforce") {
-		e := enforcer{invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, settles: isMarked(in.workspace)}
-		return e.enforce()
-	}
-	checker, err := in.checker(in.workspace)
-	if err != nil {
-		return ruling{}, err
-	}
-	return ruling{Verdict: checker.Check(command, in.dir)}, nil
 }
 
 func (in *invocation) describeRecord(r ruling) string {
@@ -124,7 +118,7 @@ func describeVerdict(v intercept.Verdict) string {
 // checkBatch answers every line, so that the output lines up with the input whatever is wrong with one.
 func (in *invocation) checkBatch(input *bufio.Reader) error {
 	checkers, workspaces := map[string]*intercept.Checker{}, map[string]string{}
-	malformed := 0
+	malformed, run := 0, once()
 	for number := 1; ; number++ {
 		line, err := readLine(input)
 		if len(line) == 0 && errors.Is(err, io.EOF) && malformed > 0 {
@@ -150,7 +144,10 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 					return err
 				}
 			}
-			verdict = checkers[workspace].Check(command, dir)
+			assessment := checkers[workspace].Assess(intercept.Request{Dir: dir, Command: command})
+			if verdict = assessment.Verdict; verdict.Decision != policy.Block {
+				verdict, _ = passGates(verdict, assessment.Gates(), cmp.Or(workspace, dir), run)
+			}
 		}
 		if err := in.printJSON(verdict); err != nil {
 			return err

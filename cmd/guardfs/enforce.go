@@ -10,6 +10,7 @@ import (
 
 	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/intercept/gate"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -26,6 +27,8 @@ type enforcer struct {
 	greets, restarts bool
 	// canAsk means that an `ask` may go ahead without coming back, and person that the call was typed by one.
 	canAsk, person bool
+	// onlyAsks is set for a plain check, which keeps nothing, and is recorded only where there is a store already.
+	onlyAsks bool
 	// approved is the ruling that the person has just said yes to.
 	approved uint64
 
@@ -69,7 +72,11 @@ func openRecords(workspace string, own, create bool) (j journal.Journal, elsewhe
 
 func (e *enforcer) open(own bool) {
 	e.close()
-	e.journal, e.elsewhere, e.fault = openRecords(e.workspace, own, true)
+	if e.onlyAsks && e.workspace == "" {
+		e.fault = journal.ErrNoStore
+		return
+	}
+	e.journal, e.elsewhere, e.fault = openRecords(e.workspace, own || e.onlyAsks, !e.onlyAsks)
 }
 
 func (e *enforcer) close() {
@@ -84,9 +91,11 @@ func (e *enforcer) environment() (env intercept.Environment, err error) {
 	client, mounted := e.journal.(*fusefs.Client)
 	if mounted {
 		env, err = mountedEnvironment(e.workspace, client)
-		env.Mounted = e.beneath != e.workspace && !client.HostBypasses()
-	} else if e.journal == nil && e.person {
-		env, err = environmentOf(e.workspace)
+		// An agent's own tools work where it stands, wherever it starts its hooks.
+		env.Mounted = e.beneath != e.workspace && (!e.greets || !client.HostBypasses() || fusefs.Asker() == "")
+		e.call.Session = client.Status.Session
+	} else if e.journal == nil && e.fault != nil && fusefs.MountAbove(e.workspace) != "" {
+		return env, e.fault
 	} else {
 		env.Workspace = e.workspace
 		env.Policy, err = policy.Load(e.workspace)
@@ -138,6 +147,22 @@ func (e *enforcer) assess() (*intercept.Assessment, intercept.Environment, error
 	return checker.Assess(e.request), env, nil
 }
 
+// stakes are what a call puts at risk that no mount would keep.
+type stakes struct {
+	targets    []journal.Target
+	unknowable error
+}
+
+func (s stakes) any() bool { return len(s.targets) > 0 || s.unknowable != nil }
+
+func (e *enforcer) stakesOf(assessment *intercept.Assessment) (s stakes) {
+	// A new file is not worth a store of its own.
+	if !e.onlyAsks && (!e.elsewhere || assessment.Code != policy.AllowNoop) {
+		s.targets, s.unknowable = assessment.Targets()
+	}
+	return s
+}
+
 // enforce decides on the call. If the decision does not stop it, it may run.
 func (e *enforcer) enforce() (r ruling, err error) {
 	defer e.close()
@@ -149,43 +174,65 @@ func (e *enforcer) enforce() (r ruling, err error) {
 	if err != nil {
 		return r, err
 	}
-	targets, unknowable := assessment.Targets()
-	if e.elsewhere && assessment.Code == policy.AllowNoop {
-		targets = nil // a new file is not worth a store
+	r.Verdict, e.call.Command = assessment.Verdict, cmp.Or(e.call.Command, e.request.Command)
+	at, gates := e.stakesOf(assessment), assessment.Gates()
+	if e.person && e.journal == nil && !at.any() && len(gates) == 0 && !r.Decision.Stops() {
+		return r, nil
 	}
-	keeps := len(targets) > 0 && assessment.Decision != policy.Block
-	if e.person && e.journal == nil && len(targets) == 0 && unknowable == nil && !assessment.Decision.Stops() {
-		return ruling{Verdict: assessment.Verdict}, nil
-	}
-	if e.journal == nil && e.fault == nil || e.elsewhere && keeps {
-		if e.open(e.settles || keeps); e.journal != nil {
-			if _, err := e.environment(); err != nil {
-				return r, err
-			}
-			targets, unknowable = assessment.Targets() // a store that is new may be among them
+	if keeps := len(at.targets) > 0 && r.Decision != policy.Block; e.journal == nil && e.fault == nil || e.elsewhere && keeps {
+		e.open(e.settles || keeps)
+		if _, err := e.environment(); err != nil {
+			return r, err
 		}
+		at = e.stakesOf(assessment) // a store that is new may be among them
 	}
-	r.Verdict = assessment.Verdict
-	e.call.Command = cmp.Or(e.call.Command, e.request.Command)
-	record := journal.Ruling{Dir: e.request.Dir, Digest: journal.DigestOf(e.request.Dir, fmt.Sprintf("%q%+v", e.request.Command, e.request.Edits))}
+
+	record := e.newRecord()
 	var overridden journal.Ruling
-	if e.journal != nil && (r.Decision.Stops() || len(targets) > 0 || unknowable != nil) {
+	if e.journal != nil && (r.Decision.Stops() || at.any() || len(gates) > 0) {
 		if overridden, err = e.leave(record.Digest); err != nil {
 			return r, err
 		}
 	}
 	if record.Overrides = overridden.ID; overridden.ID != 0 {
 		r.Verdict = intercept.Verdict{Decision: policy.Allow, Code: policy.AllowOverride, Reason: "the person let it pass once"}
-		for i := range targets {
-			targets[i].Sure = false
+		for i := range at.targets {
+			at.targets[i].Sure = false
 		}
 	}
-	if e.mayRun(r) && (len(targets) > 0 || unknowable != nil) {
-		if r.Step, err = e.hold(targets, unknowable, env.Policy); err != nil && overridden.Code != policy.CompensationFailed {
+	// A person's leave covers the objections up to the one that they saw, and no later one.
+	waivesHold := overridden.Code == policy.CompensationFailed
+	waivesGates := waivesHold || overridden.Code == policy.BlockGateFindings || overridden.Code == policy.BlockGateFailed
+	if len(gates) > 0 && r.Decision != policy.Block && !waivesGates {
+		e.without(func() { r.Verdict, record.Gates = passGates(r.Verdict, gates, e.whereRecorded(), gate.Run) })
+	}
+	if e.mayRun(r) && at.any() {
+		if r.Step, err = e.hold(at, env.Policy); err != nil && !waivesHold {
 			r.Verdict = unkept(assessment.Verdict, err)
 		}
 	}
 	return e.record(r, record, assessment.Edited)
+}
+
+// without lets other commands have the store while something slow goes on.
+func (e *enforcer) without(slow func()) {
+	_, unmounted := e.journal.(*journal.Store)
+	if unmounted {
+		e.close()
+		defer e.open(!e.elsewhere)
+	}
+	slow()
+}
+
+func (e *enforcer) newRecord() journal.Ruling {
+	// A question must not use up the leave that was given for the deed.
+	request := fmt.Sprintf("%t%q%+v", e.onlyAsks, e.request.Command, e.request.Edits)
+	const most = 256
+	edits := e.request.Edits[:min(len(e.request.Edits), most)]
+	return journal.Ruling{
+		Dir: e.request.Dir, Digest: journal.DigestOf(e.request.Dir, request),
+		Edits: convert(edits, func(edit intercept.Edit) string { return edit.Path[:min(len(edit.Path), 4096)] }),
+	}
 }
 
 func (e *enforcer) mayRun(r ruling) bool {
@@ -204,9 +251,9 @@ func (e *enforcer) leave(digest string) (journal.Ruling, error) {
 	return e.journal.Ruling(id)
 }
 
-func (e *enforcer) hold(targets []journal.Target, unknowable error, effective *policy.Policy) (journal.StepID, error) {
-	if unknowable != nil {
-		return 0, unknowable
+func (e *enforcer) hold(at stakes, effective *policy.Policy) (journal.StepID, error) {
+	if at.unknowable != nil {
+		return 0, at.unknowable
 	}
 	if e.elsewhere && e.journal != nil {
 		// Only now is it known that the call goes ahead. Its ruling stays beside the refusal that it overrides.
@@ -214,16 +261,16 @@ func (e *enforcer) hold(targets []journal.Target, unknowable error, effective *p
 		own.journal, own.call.Session = nil, ""
 		defer own.close()
 		own.open(true)
-		return own.hold(targets, nil, effective)
+		return own.hold(at, effective)
 	}
 	if e.journal == nil {
 		return 0, e.fault
 	}
-	if e.call.Agent == "" {
+	if e.call.Agent == journal.ByCheck {
 		_ = e.journal.SettleHolds() // no hook comes after this caller's commands
 	}
 	step, err := e.journal.Hold(journal.HoldRequest{
-		Call: e.call, Targets: targets, Policy: effective,
+		Call: e.call, Targets: at.targets, Policy: effective,
 		Lingers: intercept.MayLinger(e.request.Command), Creates: len(e.request.Edits) > 0,
 	})
 	const often = 32
@@ -257,16 +304,19 @@ func unkept(v intercept.Verdict, cause error) intercept.Verdict {
 // record puts a ruling on record. Without that, only a call that destroys nothing goes ahead.
 func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ ruling, err error) {
 	record.Call, record.Decision, record.Code, record.Rule, record.Reason = e.call, r.Decision, r.Code, r.Rule, r.Reason
+	record.Step = r.Step
 	if r.Decision.Stops() && !e.person {
 		record.Asker = fusefs.Asker()
 	}
-	if err = e.fault; e.journal != nil && (!e.person || r.Code != policy.AllowNoop) {
+	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
+	if err = e.fault; e.journal != nil && (!e.person || !harmless) {
 		r.ID, err = e.journal.Record(record)
+		e.call.Ruling = r.ID
 	}
-	if client, mounted := e.journal.(*fusefs.Client); mounted && e.mayRun(r) && e.call.Agent != "" && err == nil {
+	if client, mounted := e.journal.(*fusefs.Client); mounted && e.mayRun(r) && err == nil {
 		err = client.Announce(e.call, edited, r.Step)
 	}
-	if err != nil && e.mayRun(r) && r.Code != policy.AllowNoop {
+	if err != nil && e.mayRun(r) && !harmless && !e.onlyAsks {
 		return r, fmt.Errorf("the decision cannot be recorded: %w", err)
 	}
 	if err != nil {

@@ -30,7 +30,7 @@ func hookVerb() *cli.Command {
 
 func hook(c *cli.Context) error {
 	name := c.Args().First()
-	if name == shellHook {
+	if name == journal.ByShell {
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {

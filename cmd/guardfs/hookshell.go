@@ -12,15 +12,12 @@ import (
 	"guardfs/policy"
 )
 
-// shellHook is the name under which the scripts of shell-init call `guardfs hook`.
-const shellHook = "shell"
-
 // hookShell checks a typed line before it runs, or concludes it. Its arguments are pre or post, and the shell's pid.
 func hookShell(in *invocation) error {
 	in.workspace = findAnyWorkspace(in.dir)
 	e := &enforcer{
 		invocation: in, person: true, request: intercept.Request{Dir: in.dir},
-		call: journal.Call{Agent: shellHook, ID: in.Args().Get(2)},
+		call: journal.Call{Agent: journal.ByShell, ID: in.Args().Get(2)},
 	}
 	switch in.Args().Get(1) {
 	case "pre":

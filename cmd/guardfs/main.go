@@ -70,7 +70,7 @@ func newApp(out *bufio.Writer) *cli.App {
 		Commands: []*cli.Command{
 			runVerb(), mountVerb(), unmountVerb(), statusVerb(),
 			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
-			checkVerb(), rulesVerb(), evalVerb(),
+			checkVerb(), rulesVerb(), evalVerb(), auditVerb(), explainVerb(),
 			hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
 			gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
 		},

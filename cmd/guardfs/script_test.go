@@ -62,14 +62,15 @@ type snapshotsKey struct{}
 func setUpScript(env *testscript.Env) error {
 	home := filepath.Join(env.WorkDir, "home")
 	env.Cd = filepath.Join(env.WorkDir, "ws")
-	env.Vars = append(env.Vars, testEnvironment(home)...)
+	repository, err := filepath.Abs("../..")
+	env.Vars = append(append(env.Vars, testEnvironment(home)...), "REPOSITORY="+repository)
 	env.Values[snapshotsKey{}] = map[string]snapshot{}
 	watchdog := time.AfterFunc(commandTimeout, func() { abortMountsBelow(env.WorkDir) })
 	env.Defer(func() {
 		removeScratch(env.WorkDir)
 		watchdog.Stop()
 	})
-	return errors.Join(os.MkdirAll(home, 0o755), os.MkdirAll(env.Cd, 0o755))
+	return errors.Join(err, os.MkdirAll(home, 0o755), os.MkdirAll(env.Cd, 0o755))
 }
 
 // abortMountsBelow frees whatever hangs on a script's mounts.

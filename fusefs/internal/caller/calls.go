@@ -29,6 +29,7 @@ type call struct {
 	by *job
 	// The call's processes start after the first of these hooks, and before the second.
 	opened, closed proc.Identity
+	at             time.Time
 	// recognized means that a process has shown the call's text, so that no other need be taken for it.
 	recognized bool
 	background bool
@@ -53,7 +54,7 @@ func startedAfter(a, b proc.Identity) bool {
 func (t *Tracker) Announce(p *Process, announced journal.Call, paths []string, held journal.StepID) {
 	c := &call{
 		Call: announced, key: announced.Key(), skeleton: skeleton(announced.Command[:min(len(announced.Command), 512)]), paths: paths,
-		host: p.Host, by: p.job, opened: p.Identity,
+		host: p.Host, by: p.job, opened: p.Identity, at: time.Now(),
 	}
 	c.command = &command{session: p.Session, host: p.Host, call: c, seen: time.Now(), last: time.Now(), step: held}
 	t.mu.Lock()
@@ -63,7 +64,7 @@ func (t *Tracker) Announce(p *Process, announced journal.Call, paths []string, h
 			earlier.closed = p.Identity // a shell runs one line at a time
 		}
 	}
-	if p.job.command.call == nil {
+	if p.job.command.call == nil && !c.byTextAlone() {
 		p.job.command.step = 0 // what a script does after its hook's call is another step
 	}
 	t.calls = append(t.calls[max(len(t.calls)-maxCalls+1, 0):], c)
@@ -95,11 +96,12 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 	bestFit := 0
 	for _, c := range slices.Backward(t.calls) {
 		open := c.closed.PID == 0 || !startedAfter(j.Identity, c.closed)
-		if !startedAfter(j.Identity, c.opened) || !open && !c.startsLate() {
+		if c.byTextAlone() && time.Since(c.at) > time.Minute || !startedAfter(j.Identity, c.opened) || !open && !c.startsLate() {
 			continue
 		}
 		if !slices.Contains(hosts, c.host) {
-			if c.Conversation != "" && open && j.label == c.Command {
+			if c.Agent != journal.ByShell && open && !c.recognized && j.label == c.Command {
+				c.recognized = true
 				return c
 			}
 			continue
@@ -108,7 +110,9 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 			texts = append(texts, skeleton(strings.Join(m.args, " ")))
 		}
 		fit := 0
-		switch isCommand := c.paths == nil && c.Conversation != "" && !j.Forked && len(hosts) == 1; {
+		switch isCommand := c.paths == nil && c.Agent != journal.ByShell && !j.Forked && len(hosts) == 1; {
+		case c.byTextAlone():
+			fit = map[bool]int{true: whole}[!j.Forked && skeleton(j.label) == c.skeleton]
 		case isCommand && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, c.skeleton) }):
 			fit = whole
 		case isCommand && strings.Contains(c.skeleton, texts[len(texts)-1]):
@@ -122,20 +126,25 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 		}
 	}
 	if bestFit == whole {
-		best.recognized = true
+		if best.recognized = true; best.byTextAlone() {
+			best.closed = j.Identity
+		}
 	}
 	return best
 }
 
+// byTextAlone reports whether the call came from `guardfs check`, after which anything may run, and no hook says when it is over.
+func (c *call) byTextAlone() bool { return c.Agent == journal.ByCheck }
+
 // startsLate reports whether the call may be a background command that its agent reported on before it had started.
 func (c *call) startsLate() bool {
-	return c.background && !c.recognized && len(c.steps) == 0 && time.Since(c.command.seen) < time.Minute
+	return c.background && !c.recognized && len(c.steps) == 0 && time.Since(c.at) < time.Minute
 }
 
 // callOfEdit finds the open call for which a long-lived job makes a change by itself. The caller holds mu.
 func (t *Tracker) callOfEdit(j *job, path string) (likely *call) {
 	for _, c := range slices.Backward(t.calls) {
-		if c.closed.PID != 0 || c.host != j.Identity && c.by != j {
+		if c.closed.PID != 0 || c.byTextAlone() || c.host != j.Identity && c.by != j {
 			continue
 		}
 		// An edit may first make folders above its file, or a temporary file beside it.

@@ -25,6 +25,12 @@ func compile(words []string) (p pattern) {
 	return p
 }
 
+// Fits reports whether a program and its arguments fit a pattern like those under a rule's match.
+func Fits(text, program string, args []string) bool {
+	words := strings.Fields(text)
+	return len(words) > 0 && slices.Contains(strings.Split(words[0], "|"), program) && compile(words[1:]).fits(args)
+}
+
 // Matches yields the rules that a program's arguments and input fit.
 func (s *Set) Matches(program string, args []string, input func() []string) iter.Seq[*Rule] {
 	return func(yield func(*Rule) bool) {

@@ -1,0 +1,183 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
+)
+
+// The kinds of entry in the audit trail.
+const (
+	kindVerdict  = "verdict"
+	kindGate     = "gate"
+	kindOverride = "override"
+	kindRefusal  = "refusal" // by the mount
+	kindRestore  = "restore"
+	kindExpiry   = "expiry"
+)
+
+// stepPrefix starts the id of an entry that comes from a step. The others have their ruling's number.
+const stepPrefix = "step-"
+
+// An entry is one line of the audit trail. It is flat, and no field changes its type, for the sake of log shippers.
+type entry struct {
+	ID           string          `json:"id"`
+	Kind         string          `json:"kind"`
+	Time         time.Time       `json:"time"`
+	Session      string          `json:"session"`
+	AgentSession string          `json:"agent_session,omitempty"`
+	Caller       string          `json:"caller"`
+	Decision     policy.Decision `json:"decision"`
+	Code         policy.Code     `json:"code"`
+	Rule         string          `json:"rule"`
+	Reason       string          `json:"reason,omitempty"`
+	Command      string          `json:"command"`
+	Cwd          string          `json:"cwd,omitempty"`
+	Steps        []uint64        `json:"steps,omitempty"`
+	Overrides    string          `json:"overrides,omitempty"`
+	*gateJSON
+}
+
+type gateJSON struct {
+	Checker    string `json:"checker"`
+	Findings   int    `json:"findings"`
+	Failed     bool   `json:"failed"`
+	TimedOut   bool   `json:"timed_out"`
+	Overflowed bool   `json:"overflowed"`
+	Exit       int    `json:"exit"`
+	Millis     int64  `json:"duration_ms"`
+}
+
+// A trail is what a journal has on record, oldest first.
+type trail struct {
+	rulings []journal.Ruling
+	steps   []journal.Step
+	// refused holds the changes that the mount refused to each step.
+	refused map[journal.StepID][]restore.Item
+}
+
+// readTrail reads the records from a time on.
+func readTrail(j journal.Journal, since time.Time) (t trail, err error) {
+	for ruling, err := range journal.AllRulings(j) {
+		if err != nil {
+			return t, err
+		}
+		if ruling.Time.Time().Before(since.Add(-refusalLife)) { // until then it can still be overridden
+			break
+		}
+		t.rulings = append(t.rulings, ruling)
+	}
+	t.refused = map[journal.StepID][]restore.Item{}
+	for step, err := range journal.AllSteps(j) {
+		if err != nil {
+			return t, err
+		}
+		if step.Kind == journal.KindHousekeeping || step.Expiry == nil && step.End.Time().Before(since) {
+			continue
+		}
+		summary, err := restore.SummaryOf(j, step)
+		if _, some := summary.Tallies[journal.Refused]; some && err == nil {
+			var net []restore.Item
+			net, err = restore.Net(j, step)
+			t.refused[step.ID] = slices.DeleteFunc(net, func(item restore.Item) bool { return item.Effect != journal.Refused })
+		}
+		if err != nil {
+			return t, err
+		}
+		if step.Summary = &summary; restore.Listed(step, summary) || step.Expiry != nil {
+			t.steps = append(t.steps, step)
+		}
+	}
+	slices.Reverse(t.rulings)
+	slices.Reverse(t.steps)
+	return t, nil
+}
+
+// followers returns the steps that each ruling led to.
+func (t trail) followers() map[uint64][]uint64 {
+	listed, steps := map[journal.StepID]bool{}, map[uint64][]uint64{}
+	for _, step := range t.steps {
+		listed[step.ID], steps[step.Ruling] = true, append(steps[step.Ruling], uint64(step.ID))
+	}
+	for _, ruling := range t.rulings {
+		if listed[ruling.Step] {
+			steps[ruling.ID] = slices.Insert(steps[ruling.ID], 0, uint64(ruling.Step))
+		}
+	}
+	return steps
+}
+
+func (t trail) entries() (entries []entry) {
+	followers := t.followers()
+	for _, ruling := range t.rulings {
+		entries = append(entries, entriesOfRuling(ruling, followers[ruling.ID])...)
+	}
+	for _, step := range t.steps {
+		entries = append(entries, t.entriesOfStep(step)...)
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return a.Time.Compare(b.Time) })
+	return entries
+}
+
+func entriesOfRuling(r journal.Ruling, steps []uint64) (entries []entry) {
+	base := entry{
+		ID: strconv.FormatUint(r.ID, 10), Time: r.Time.Time(), Session: r.Call.Session, AgentSession: r.Call.Conversation,
+		Caller: r.Call.Agent, Command: r.Call.Command, Cwd: r.Dir,
+	}
+	for _, g := range r.Gates {
+		checked := base
+		checked.Kind, checked.Rule, checked.Decision, checked.Code = kindGate, "gate", policy.Allow, policy.AllowGateClean
+		if checked.gateJSON = new(gateJSON(g)); g.Failed || g.Findings > 0 {
+			checked.Decision, checked.Code = policy.Block, r.Code
+		}
+		entries = append(entries, checked)
+	}
+	verdict := base
+	verdict.Kind, verdict.Decision, verdict.Code, verdict.Rule, verdict.Reason, verdict.Steps = kindVerdict, r.Decision, r.Code, r.Rule, r.Reason, steps
+	if r.Code == policy.PurgedByPerson {
+		verdict.Kind = kindExpiry
+	}
+	if r.Overrides != 0 {
+		verdict.Overrides = strconv.FormatUint(r.Overrides, 10)
+	}
+	if entries = append(entries, verdict); r.Granted != nil {
+		granted := base
+		granted.Kind, granted.Time, granted.Caller, granted.Rule = kindOverride, r.Granted.Time(), "person", r.Rule
+		granted.Decision, granted.Code = policy.Allow, policy.AllowOverride
+		entries = append(entries, granted)
+	}
+	return entries
+}
+
+func (t trail) entriesOfStep(step journal.Step) (entries []entry) {
+	base := entry{
+		ID: fmt.Sprint(stepPrefix, step.ID), Time: step.Start.Time(), Session: step.Session, AgentSession: step.Conversation,
+		Command: step.Command, Steps: []uint64{uint64(step.ID)}, Decision: policy.Allow,
+	}
+	const most = 100
+	for _, item := range t.refused[step.ID][:min(len(t.refused[step.ID]), most)] {
+		refusal := base
+		refusal.Kind, refusal.Caller, refusal.Decision, refusal.Code, refusal.Reason = kindRefusal, "mount", policy.Block, item.Code, "a change to "+quote(item.Path)
+		entries = append(entries, refusal)
+	}
+	if step.Kind.Recovers() {
+		recovery := base
+		recovery.Kind, recovery.Caller, recovery.Code = kindRestore, cmp.Or(step.Agent, string(step.Kind)), policy.AllowRecoverable
+		entries = append(entries, recovery)
+	}
+	if step.Expiry != nil {
+		expiry := base
+		expiry.Kind, expiry.Time, expiry.Caller, expiry.Code = kindExpiry, step.Expiry.Time.Time(), "retention", step.Expiry.Code
+		if expiry.Code == policy.PurgedByPerson {
+			expiry.Caller = "person"
+		}
+		entries = append(entries, expiry)
+	}
+	return entries
+}

@@ -1,0 +1,34 @@
+package intercept
+
+import (
+	"slices"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/program"
+	"guardfs/intercept/internal/rule"
+	"guardfs/policy"
+)
+
+// publishing is what a gate guards unless it names commands of its own.
+var publishing = []string{
+	"git|hub push", "npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|deno|jsr|vsce publish", "yarn npm publish", "gem push", "twine upload",
+	"gh pr|release|gist create", "gh release upload", "gh repo create --push", "glab mr|release create", "docker|podman push", "docker|podman image push",
+	"docker ** build --push", "dotnet nuget push", "helm push",
+}
+
+// Gates returns the gates that the request must pass. A block needs none.
+func (a *Assessment) Gates() (gates []policy.Gate) {
+	for _, gate := range a.checker.scene.Policy.Gates {
+		patterns := gate.Commands
+		if len(patterns) == 0 {
+			patterns = publishing
+		}
+		if slices.ContainsFunc(a.effects, func(e effect.Effect) bool {
+			return e.Kind == effect.Run && !slices.Contains(e.Args, "--help") && !slices.Contains(e.Args, "--dry-run") &&
+				slices.ContainsFunc(patterns, func(pattern string) bool { return rule.Fits(pattern, program.Name(e.Args[0]), e.Args[1:]) })
+		}) {
+			gates = append(gates, gate)
+		}
+	}
+	return gates
+}
