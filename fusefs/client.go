@@ -23,6 +23,14 @@ type Client struct {
 	workspace string
 	conn      control.Conn
 	locked    bool
+	confined  confinement
+}
+
+// A confinement is what [Client.Confine] has prepared for [Client.Run]. The zero value is none.
+type confinement struct {
+	thread func(func())
+	env    map[string]string
+	temp   string
 }
 
 // Close disconnects.

@@ -45,6 +45,14 @@ func (*Client) Run([]string, string, *policy.Policy) (Outcome, error) {
 	return Outcome{Status: 1}, errNeedsLinux
 }
 
+var errNeedsLandlock = errors.New("--confine needs Linux, for Landlock and the mount; on macOS, use the agent's own sandbox and `guardfs install AGENT`")
+
+// CheckConfinable says why no command can be confined, and what to do instead.
+func CheckConfinable() error { return errNeedsLandlock }
+
+// Confine fails as [CheckConfinable] does.
+func (*Client) Confine([]string, *policy.Policy, Notify) error { return errNeedsLandlock }
+
 // OpenVersion implements [journal.Journal].
 func (*Client) OpenVersion(journal.StepID, uint64) (int, error) { return -1, ErrNotMounted }
 

@@ -4,6 +4,7 @@ package fusefs
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"time"
@@ -18,6 +19,7 @@ import (
 // terminal and signals. It leaves the process in the root folder, and must not
 // run beside anything else that waits for child processes.
 func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outcome, error) {
+	defer c.dropPrivateTemp()
 	session, err := callJoin.Call(c.conn, joinRequest{Args: args, Policy: effective})
 	if err != nil {
 		return Outcome{Status: 1}, fmt.Errorf("cannot record the session: %w; the command was not run", err)
@@ -35,9 +37,10 @@ func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outco
 			}
 		}
 	}()
+	env := map[string]string{SessionVariable: session.ID, "PWD": logicalDir(dir)}
+	maps.Copy(env, c.confined.env)
 	status, err := supervise.Run(supervise.Command{
-		Args: args, Dir: dir, Abort: died,
-		Env:     map[string]string{SessionVariable: session.ID, "PWD": logicalDir(dir)},
+		Args: args, Dir: dir, Env: env, Abort: died, Thread: c.confined.thread,
 		Started: func(pid int) { _, _ = callStarted.Call(c.conn, pid) }, // it only improves a label
 	})
 	survivors := c.survivors()

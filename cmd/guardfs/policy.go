@@ -50,6 +50,8 @@ func showPolicy(in *invocation) error {
 		return in.printJSON(effective)
 	}
 	fmt.Fprint(in.out, describeRules(effective), describeTask(effective.Task))
+	fmt.Fprint(in.out, describeRules(effective))
+	fmt.Fprint(in.out, describeConfinement(effective.Confine))
 	for _, source := range effective.Sources {
 		note := ""
 		if !source.Trusted && source.Scope == "workspace" {

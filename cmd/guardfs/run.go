@@ -18,7 +18,7 @@ func runVerb() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a command with the workspace guarded, and say what it changed", ArgsUsage: "-- COMMAND...",
 		Description: "Example: guardfs run -- claude",
-		Flags:       []cli.Flag{forceFlag("run although a process has a file inside locked or mapped"), taskFlag()},
+		Flags:       []cli.Flag{confineFlag(), forceFlag("run although a process has a file inside locked or mapped"), taskFlag()},
 		Action:      action(-1, run),
 	}
 }
@@ -27,6 +27,9 @@ func run(in *invocation) error {
 	if !in.Args().Present() {
 		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"), true)
 	}
+	if err := in.checkConfinable(); err != nil {
+		return fmt.Errorf("%w; the command was not run", err)
+	}
 	client, err := in.connectOrMount(fusefs.MountOptions{Temporary: true})
 	if err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
@@ -34,6 +37,9 @@ func run(in *invocation) error {
 	effective, err := policy.Load(in.workspace)
 	if err == nil {
 		err = in.applyTask(effective)
+	}
+	if err == nil {
+		err = in.applyConfinement(client, effective)
 	}
 	if err != nil {
 		client.Close()

@@ -27,6 +27,8 @@ type Command struct {
 	Dir     string
 	Env     map[string]string // added to this process's own
 	Started func(pid int)
+	// Thread, if set, runs a function on the thread whose restrictions the command is to inherit.
+	Thread func(func())
 	// Abort, once closed, has the command and all that it started stopped.
 	Abort <-chan struct{}
 }
@@ -98,7 +100,12 @@ func start(command Command) (*os.Process, error) {
 	for name, value := range command.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	err := cmd.Start()
+	var err error
+	if command.Thread != nil {
+		command.Thread(func() { err = cmd.Start() })
+	} else {
+		err = cmd.Start()
+	}
 	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, which a shell runs itself
 		command.Args = append([]string{"/bin/sh", cmd.Path}, command.Args[1:]...)
 		return start(command)

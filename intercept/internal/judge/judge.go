@@ -170,7 +170,7 @@ func (j *Judge) unresolved(e effect.Effect) Finding {
 	doubted := e.Script == "" || e.Kind == effect.Delete && e.Recursive && strings.Contains(e.Path, mark.Unset)
 	if mark.StartsOpaque(e.Path) {
 		if doubted {
-			return j.raise(ruleUnknownTarget)
+			return j.unknownTarget(e)
 		}
 		return Finding{}
 	}
@@ -178,7 +178,19 @@ func (j *Judge) unresolved(e effect.Effect) Finding {
 	named.Path, empty.Path = mark.Fill(e.Path, mark.Name), j.Disk.Resolve("/", mark.Fill(e.Path, ""), false)
 	finding := j.resolved(named)
 	if other := j.resolved(empty); doubted && other.Weight >= Asks && other.Rule != finding.Rule && e.Kind != effect.Overwrite {
-		return j.raise(ruleUnknownTarget)
+		return j.unknownTarget(e)
 	}
 	return finding
+}
+
+// unknownTarget only asks about a delete that the kernel holds inside the workspace, where the mount keeps
+// what it takes. Another machine or a container is beyond the kernel's hold.
+func (j *Judge) unknownTarget(e effect.Effect) Finding {
+	finding := j.raise(ruleUnknownTarget)
+	if finding.Weight != Blocks || e.Kind != effect.Delete || e.Site != effect.Local || !j.Policy.Confine.Active {
+		return finding
+	}
+	eased := *finding.Rule
+	eased.Decision, eased.Code = string(policy.Ask), string(policy.AskUndeterminableEffect)
+	return Finding{Weight: Asks, Rule: &eased}
 }

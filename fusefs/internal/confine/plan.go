@@ -1,0 +1,190 @@
+//go:build linux
+
+package confine
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/landlock-lsm/go-landlock/landlock"
+	"golang.org/x/sys/unix"
+
+	"guardfs/policy"
+)
+
+// A Plan is what one command may change.
+type Plan struct {
+	// Granted lists the places outside the workspace, but for devices.
+	Granted []string
+	// Temp is the folder that was made to be the command's TMPDIR, if the usual one cannot be granted.
+	Temp string
+	// Env leads the command to the places that were made for it.
+	Env map[string]string
+	// Notes are for the person, one line each.
+	Notes []string
+
+	workspace string
+	// precious holds the folders that no built-in place may contain.
+	precious []string
+	grants   []grant
+}
+
+type grant struct {
+	path   string
+	rights landlock.AccessFSSet
+}
+
+// Writing to these destroys nothing.
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"}
+
+// Survey plans for a command. It makes the places that are missing, since a right can only be given
+// on what exists, and the command could not make them itself.
+func Survey(workspace string, args []string, configured policy.Confinement) (*Plan, error) {
+	p := &Plan{Env: map[string]string{}, workspace: workspace, precious: []string{workspace}, grants: []grant{{workspace, everything}}}
+	for _, folder := range []string{locate("$HOME"), locate("$XDG_CONFIG_HOME/guardfs", "$HOME/.config/guardfs"), policy.StateFolder()} {
+		if folder != "" {
+			p.precious = append(p.precious, resolve(folder))
+		}
+	}
+	for _, device := range append(devices, streams()...) {
+		if _, err := os.Stat(device); err == nil {
+			p.grants = append(p.grants, grant{device, rewrite})
+		}
+	}
+	for _, path := range configured.Writable {
+		if err := p.grant(resolve(path), everything); err != nil {
+			p.note("confine.writable: %v; it stays read-only until you create it and start again", err)
+		}
+	}
+	if err := p.grantTemp(); err != nil {
+		return nil, err
+	}
+	p.grantCaches()
+	p.grantAgents(args, configured.Agents)
+	p.noteOutsideRepository()
+	return p, nil
+}
+
+func (p *Plan) note(format string, args ...any) {
+	p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+}
+
+// grant takes a path that is free of symlinks.
+func (p *Plan) grant(path string, rights landlock.AccessFSSet) error {
+	if p.covers(path) || rights == 0 {
+		return nil
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		rights &= rewrite
+	}
+	if rights != 0 {
+		p.grants = append(p.grants, grant{path, rights})
+	}
+	if rights&rewrite != 0 {
+		p.Granted = append(p.Granted, path)
+	}
+	return nil
+}
+
+// covers reports whether anything may already be done at a path.
+func (p *Plan) covers(path string) bool {
+	return slices.ContainsFunc(p.grants, func(g grant) bool { return g.rights == everything && within(path, g.path) })
+}
+
+// tooBroad reports whether granting a folder would give away the home folder, guardfs's own files or
+// the projects beside the workspace.
+func (p *Plan) tooBroad(folder string) bool {
+	return !p.covers(folder) && slices.ContainsFunc(p.precious, func(precious string) bool { return within(precious, folder) })
+}
+
+// offer grants a built-in place, unless a variable or a symlink has made it too broad.
+func (p *Plan) offer(path string, rights landlock.AccessFSSet, create func(string) error) {
+	if path == "" {
+		return
+	}
+	if path = resolve(path); p.tooBroad(path) {
+		p.note("%q stays read-only, since it holds the home folder, the workspace or guardfs's own files; give that cache or state a folder of its own", path)
+		return
+	}
+	// What cannot be made or reached, the command could not have used without confinement either.
+	if create != nil && !p.covers(path) {
+		_ = create(path)
+	}
+	_ = p.grant(path, rights)
+}
+
+func makeFolder(path string) error { return os.MkdirAll(path, 0o700) }
+
+// makeFile returns a maker of a file that leaves an existing one alone.
+func makeFile(content string) func(string) error {
+	return func(path string) error {
+		if err := makeFolder(filepath.Dir(path)); err != nil {
+			return err
+		}
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		_, err = file.WriteString(content)
+		return err
+	}
+}
+
+func (p *Plan) grantTemp() error {
+	usual := resolve(locate("$TMPDIR", "/tmp"))
+	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm", usual} {
+		if folder = resolve(folder); !p.tooBroad(folder) {
+			_ = p.grant(folder, everything) // not every system has each
+		}
+	}
+	if !p.tooBroad(usual) {
+		return nil
+	}
+	private, err := os.MkdirTemp(usual, "guardfs-")
+	if err != nil {
+		return fmt.Errorf("cannot make a private temp folder: %w; set TMPDIR to a folder that you can write in", err)
+	}
+	p.Temp, p.Env["TMPDIR"] = private, private
+	return p.grant(private, everything)
+}
+
+// Committing in a linked worktree or a submodule writes to a repository that the mount does not keep.
+// Whether to risk that is the person's choice.
+func (p *Plan) noteOutsideRepository() {
+	link := readRegular(filepath.Join(p.workspace, ".git"))
+	repository, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
+	if !linked {
+		return
+	}
+	if !filepath.IsAbs(repository) {
+		repository = filepath.Join(p.workspace, repository)
+	}
+	if parent := filepath.Dir(repository); filepath.Base(parent) == "worktrees" {
+		repository = filepath.Dir(parent)
+	}
+	if repository = resolve(repository); !p.covers(repository) {
+		p.note("git cannot commit here, since its repository is outside the workspace; to allow that, add %q to writable under [confine]", repository)
+	}
+}
+
+// streams returns the files and terminals that the standard streams already write to, so that
+// opening /dev/stderr works wherever it leads. Pipes and sockets need no right.
+func streams() (paths []string) {
+	for fd := range 3 {
+		link := "/proc/self/fd/" + strconv.Itoa(fd)
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+		if target, _ := os.Readlink(link); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && filepath.IsAbs(target) {
+			paths = append(paths, target)
+		}
+	}
+	return paths
+}
