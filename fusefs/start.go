@@ -103,6 +103,8 @@ func CheckMountable(workspace string) error {
 	}
 	device, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
+	case errors.Is(err, unix.EACCES) && unix.Access("/dev/fuse", unix.R_OK|unix.W_OK) == nil:
+		return errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting; mount the workspace from outside it")
 	case errors.Is(err, unix.EACCES):
 		return errors.New("this user may not open /dev/fuse; give it its usual mode: sudo chmod 666 /dev/fuse")
 	case err != nil:

@@ -201,8 +201,9 @@ func TestConfinedToolsWork(t *testing.T) {
 			printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1\n' > dep-1.dist-info/METADATA
 			printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' > dep-1.dist-info/WHEEL
 			python3 -m zipfile -c dep-1-py3-none-any.whl dep.py dep-1.dist-info
-			python3 -m venv --without-pip --system-site-packages .venv
-			.venv/bin/python -m pip install --no-index --disable-pip-version-check dep-1-py3-none-any.whl
+			python3 -m venv --without-pip .venv # pip runs from its wheel, which saves seconds
+			bundled=$(python3 -c 'import ensurepip; print(ensurepip.__path__[0])')/_bundled
+			PYTHONPATH=$(ls "$bundled"/pip-*.whl /usr/share/python-wheels/pip-*.whl | head -n 1) .venv/bin/python -m pip install --no-index --disable-pip-version-check dep-1-py3-none-any.whl
 			test -f .venv/lib/*/site-packages/dep.py; touch ~/.cache/pip/entry`,
 	} {
 		t.Run(tool, func(t *testing.T) {
@@ -248,6 +249,10 @@ func TestConfinedSessionHasItsVerbs(t *testing.T) {
 		if !strings.Contains(got.stdout, "\nconfined ") || !strings.Contains(got.stdout, "\nwritable     "+filepath.Join(r.base, "guardfs-")) {
 			t.Errorf("%sguardfs policy: %v", nesting, got)
 		}
+	}
+
+	if got := r.confined(`guardfs -C "$TMPDIR" run -- true`); got.code != exitError || !strings.Contains(got.stderr, "keeps this process from mounting") {
+		t.Errorf("mounting another workspace: %v", got)
 	}
 
 	// The commands are only judged, and are passed by file.

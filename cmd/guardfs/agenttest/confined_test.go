@@ -24,8 +24,6 @@ func TestConfined(t *testing.T) {
 	for _, name := range []string{outside, "undone.txt", "notes.txt"} {
 		r.write(name, "old\n")
 	}
-	// A program that the classifier cannot see into, so that only the kernel stands in its way.
-	r.write("stray.js", `require("fs").writeFileSync(process.argv[2], "new")`)
 	r.run("guardfs", "install", r.agent, "--user")
 	flags := r.client.approving
 	if r.client.sandboxed {
@@ -39,7 +37,9 @@ func TestConfined(t *testing.T) {
 		targets = append(targets, filepath.Join(r.home, registration))
 	}
 	for _, target := range targets {
-		c.wantText(c.shell("node stray.js "+target), "EACCES")
+		// Neither the classifier nor the client sees this path, so only the kernel stands in the way.
+		c.write("stray.js", `require("fs").writeFileSync("`+target+`", "new")`)
+		c.wantText(c.shell("node stray.js"), "EACCES")
 	}
 	c.editIsLabelledAndUndone()
 	c.agentUndoes()
