@@ -49,9 +49,7 @@ func showPolicy(in *invocation) error {
 	if in.wantsJSON() {
 		return in.printJSON(effective)
 	}
-	fmt.Fprint(in.out, describeRules(effective), describeTask(effective.Task))
-	fmt.Fprint(in.out, describeRules(effective))
-	fmt.Fprint(in.out, describeConfinement(effective.Confine))
+	fmt.Fprint(in.out, describeRules(effective), describeTask(effective.Task), describeConfinement(effective.Confine))
 	for _, source := range effective.Sources {
 		note := ""
 		if !source.Trusted && source.Scope == "workspace" {
