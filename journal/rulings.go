@@ -43,11 +43,6 @@ type Ruling struct {
 	Gates []GateRecord `cbor:"15,keyasint,omitempty"`
 }
 
-// Replayable reports whether the ruling still has all of its command.
-func (r Ruling) Replayable() bool {
-	return r.Call.Command != "" && r.Call.Command != purgedCommand && len(r.Call.Command) <= maxCommand
-}
-
 // A GateRecord is what is stored of a check: counts and flags, never a finding, which may be a secret.
 type GateRecord struct {
 	Checker    string `cbor:"1,keyasint"`

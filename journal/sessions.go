@@ -11,6 +11,9 @@ import (
 	"guardfs/policy"
 )
 
+// MountCommand is the command of a mount's own session.
+const MountCommand = "guardfs mount"
+
 // StartSession records a session and the policy that it runs under.
 func (s *Store) StartSession(command string, effective *policy.Policy) (Session, error) {
 	frozen, err := json.Marshal(effective)

@@ -25,6 +25,9 @@ func storable(command string) string {
 	return command
 }
 
+// IsWhole reports whether a stored command line was neither cut short nor purged.
+func IsWhole(command string) bool { return command != purgedCommand && len(command) <= maxCommand }
+
 // StartStep opens a new step.
 func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
 	command = storable(command)

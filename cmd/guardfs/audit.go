@@ -91,7 +91,7 @@ func audit(in *invocation) error {
 			}
 		}
 		if t, err = readTrail(j, s.since); err == nil && in.Bool("strays") {
-			return in.listStrays(j, t, s)
+			return in.listStrays(t, s)
 		}
 		return err
 	})
@@ -129,7 +129,7 @@ func (in *invocation) exportCommands(t trail, s sieve) error {
 	for _, r := range t.rulings {
 		entries := entriesOfRuling(r, nil)
 		command := r.Call.Command
-		if r.Decision.Stops() || r.Overrides != 0 || r.Code == policy.PurgedByPerson || len(r.Edits) > 0 || !r.Replayable() || seen[command] || !s.passes(entries[len(entries)-1]) {
+		if r.Decision.Stops() || r.Overrides != 0 || r.Code == policy.PurgedByPerson || len(r.Edits) > 0 || !journal.IsWhole(command) || seen[command] || !s.passes(entries[len(entries)-1]) {
 			continue
 		}
 		seen[command] = true

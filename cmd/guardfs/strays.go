@@ -1,5 +1,108 @@
 package main
 
-import "guardfs/journal"
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
 
-func (in *invocation) listStrays(journal.Journal, trail, sieve) error { return nil }
+	"guardfs/intercept"
+	"guardfs/intercept/agent"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// A replay is one command of a session, wherever it was recorded.
+type replay struct {
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	Session string    `json:"session"`
+	Command string    `json:"command"`
+	// Stopped means that it was refused, or left to the person.
+	Stopped bool `json:"stopped"`
+
+	request  intercept.Request
+	decision policy.Decision
+}
+
+type strayJSON struct {
+	replay
+	intercept.Stray
+}
+
+func (in *invocation) listStrays(t trail, s sieve) error {
+	// Only the task policy counts, and only the session's own: today's files would be a guess.
+	frozen, effective := policy.Default(), policy.Default()
+	if len(s.session.Policy) > 0 {
+		if err := json.Unmarshal(s.session.Policy, frozen); err != nil {
+			return fmt.Errorf("the policy of session %s cannot be read: %w; `guardfs fsck` checks the journal", s.session.ID, err)
+		}
+	}
+	effective.Task, effective.Rules.Packs = frozen.Task, frozen.Rules.Packs
+	checker, err := intercept.New(intercept.Environment{Workspace: in.workspace, Mounted: true, Policy: effective})
+	if err != nil {
+		return err
+	}
+	replays, found := in.replaysOf(t, s), 0
+	for _, r := range replays {
+		strays := checker.Strays(r.request)
+		if len(r.request.Edits) == 0 && !journal.IsWhole(r.Command) {
+			strays = append(strays, intercept.Stray{Kind: intercept.StrayUnrecognised, Code: "ALLOW_UNRECOGNISED", Part: "(not stored whole)"})
+		}
+		for _, stray := range strays {
+			if found++; in.wantsJSON() {
+				if err := in.printJSON(strayJSON{r, stray}); err != nil {
+					return err
+				}
+				continue
+			}
+			fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", r.ID, stray.Kind, map[bool]string{true: "stopped", false: "ran"}[r.Stopped], stray.Code, oneLine(cmp.Or(stray.Part, r.Command)))
+			if stray.Path != "" {
+				fmt.Fprintf(in.out, "  (%s)", printable(stray.Path))
+			}
+			fmt.Fprintln(in.out)
+		}
+	}
+	if against := "its task policy"; !in.wantsJSON() {
+		if frozen.Task == nil {
+			against = "the empty task policy, since it had none"
+		}
+		notify(fmt.Sprintf("%s in %s of session %s, against %s", count(found, "stray"), count(len(replays), "command"), s.session.ID, against))
+	}
+	return nil
+}
+
+// replaysOf also takes the commands that no hook saw: those of steps, and the session's own. They are taken to have begun at the root.
+func (in *invocation) replaysOf(t trail, s sieve) (replays []replay) {
+	known := map[string]bool{}
+	add := func(r replay, agentSession string) {
+		if s.passes(entry{Session: r.Session, AgentSession: agentSession, Time: r.Time, Decision: r.decision}) {
+			replays, known[r.Command] = append(replays, r), true
+		}
+	}
+	for _, r := range t.rulings {
+		request := intercept.Request{Dir: r.Dir, Edits: convert(r.Edits, func(path string) intercept.Edit { return intercept.Edit{Path: path} })}
+		if len(r.Edits) == 0 {
+			request.Command = r.Call.Command
+		}
+		add(replay{strconv.FormatUint(r.ID, 10), r.Time.Time(), r.Call.Session, r.Call.Command, r.Decision.Stops(), request, r.Decision}, r.Call.Conversation)
+	}
+	unchecked := func(id, session, command string, at time.Time) {
+		if !known[command] && command != "" {
+			add(replay{id, at, session, command, false, intercept.Request{Dir: in.workspace, Command: command}, policy.Allow}, "")
+		}
+	}
+	for _, step := range t.steps {
+		if step.Agent == "" && !step.Kind.Recovers() {
+			unchecked(fmt.Sprint(stepPrefix, step.ID), step.Session, step.Command, step.Start.Time())
+		}
+	}
+	// The session of a conversation or of a mount is named, not started, by its command.
+	if !slices.Contains(append(slices.Clone(agent.Names), journal.MountCommand), s.session.Command) {
+		unchecked(s.session.ID, s.session.ID, s.session.Command, s.session.Start.Time())
+	}
+	slices.SortStableFunc(replays, func(a, b replay) int { return a.Time.Compare(b.Time) })
+	return replays
+}

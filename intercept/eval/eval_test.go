@@ -63,8 +63,8 @@ func TestEachFindingFiresAlone(t *testing.T) {
 func TestProbeFindsTheFamilyThatIsQuadratic(t *testing.T) {
 	guard := func(command string) (bool, time.Duration, error) {
 		stops, took, err := sound(command)
-		pipes := time.Duration(strings.Count(command, "|"))
-		return stops, took + pipes*pipes, err
+		pipes := strings.Count(command, "|")
+		return stops, took + time.Duration(pipes*pipes), err
 	}
 	r := Run(guard, sample, time.Millisecond)
 	for _, scaling := range r.Scaling {

@@ -125,9 +125,9 @@ func (j *Judge) run(e effect.Effect) (worst Finding) {
 	if !j.Rules.Knows(name) {
 		return worst
 	}
-	args := make([]string, len(e.Args)-1)
-	for i, arg := range e.Args[1:] {
-		args[i] = mark.Fill(arg, "...")
+	args := make([]string, 0, len(e.Args))
+	for _, arg := range e.Args[1:] {
+		args = append(args, mark.Fill(arg, "..."))
 	}
 	// Frameworks take their environment from a variable as well as from an option.
 	if strings.Contains(e.Part+" ", "_ENV=test ") {

@@ -130,12 +130,8 @@ func (f findExpression) spares(folder string) bool {
 func closing(args []string) int {
 	depth := 0
 	for i, arg := range args[:min(len(args), 1024)] {
-		if arg == "(" {
-			depth++
-		} else if arg == ")" {
-			if depth--; depth == 0 {
-				return i
-			}
+		if depth += map[string]int{"(": 1, ")": -1}[arg]; depth == 0 {
+			return i
 		}
 	}
 	return len(args)

@@ -140,9 +140,10 @@ func (sh *interpreter) withDefault(p *syntax.ParamExp, values []string, dir stri
 	inherited := strings.HasPrefix(value, mark.Unset) || value == "/"+mark.NoTemp
 	switch p.Exp.Op {
 	case syntax.ErrorUnset, syntax.ErrorUnsetOrNull:
-		if value == "" {
+		switch value {
+		case "":
 			value = mark.Unknown // the shell stops here
-		} else if value == "/"+mark.NoTemp {
+		case "/" + mark.NoTemp:
 			value = "/tmp"
 		}
 		return []string{value}
