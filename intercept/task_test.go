@@ -61,7 +61,7 @@ func TestNoAllowanceOverridesContainment(t *testing.T) {
 			git commit -m push; git log --grep push; git config user.name dev; git config remote.origin.url; git config --global user.name
 			git commit -C HEAD; git diff -C; GIT_PAGER=cat git log; git worktree add trees/a main; git worktree list
 			cd ../other && git log
-			gh pr view 1
+			gh pr view 1; git grep GIT_DIR=/x; gzip -dc /tmp/a.gz; wget -qO- https://example.com/Page
 			npm install --prefix=web; npm -g --prefix .tools install x; npm_config_prefix=.tools npm i -g x; npm --prefix ../other ls
 			npm test -- --prefix /tmp -g; npm install --global=false x; npm root -g; npm config get prefix
 			pnpm -C src install; yarn --cwd src add x; bun install --cwd src
@@ -95,6 +95,10 @@ func TestNoAllowanceOverridesContainment(t *testing.T) {
 			unzip a.zip -d /tmp/x
 			curl -o /tmp/page https://example.com
 			python -c 'open("/tmp/new", "w")'
+			wget -P /tmp https://example.com/a
+			gzip /tmp/x/a
+			git checkout-index -a --prefix=/tmp/x/
+			cargo test --config 'build.target-dir="/tmp/t"'
 			./leak.sh
 			git clone --depth 1 https://example.com/r.git /tmp/r
 			git init ../new
@@ -141,6 +145,7 @@ func TestNoAllowanceOverridesContainment(t *testing.T) {
 			bun add --global x
 			pip3 install --user x
 			python -m pip install --user x
+			python -mpip install --user x
 			PIP_USER=1 pip install x
 			pip install --break-system-packages x
 			sudo pip install x
@@ -166,6 +171,7 @@ func TestNoAllowanceOverridesContainment(t *testing.T) {
 			git -C src -C ../.. status
 			git -C "$DIR" status
 			git --work-tree ../other status
+			git -c core.worktree=/tmp/x status
 			env GIT_WORK_TREE=/tmp/x git status
 			export GIT_INDEX_FILE=/tmp/index; git add .
 			GIT_COMMON_DIR=../other/.git git log`,

@@ -49,6 +49,9 @@ func check(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	if in.Bool("enforce") {
+		in.returnToTask()
+	}
 	e := enforcer{
 		invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, call: journal.Call{Agent: journal.ByCheck},
 		settles: isMarked(in.workspace), onlyAsks: !in.Bool("enforce"),

@@ -130,6 +130,7 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 			in.workspace = project
 		}
 	}
+	in.returnToTask()
 	e := &enforcer{
 		invocation: in, request: payload.Request, greets: true, canAsk: payload.CanAsk(),
 		call:    journal.Call{Agent: payload.Agent, Conversation: payload.Conversation, ID: payload.CallID, Command: payload.Command},

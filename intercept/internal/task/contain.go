@@ -66,18 +66,13 @@ func (r reach) paths(c, entered *shell.Call, line options.Line, enters string) (
 		}
 	}
 	for name := range strings.FieldsSeq(r.Variables) {
-		values := []string{c.Getenv(name)}
-		for _, operand := range line.Operands { // as make takes them
-			if value, ok := strings.CutPrefix(operand, name+"="); ok {
-				values = append(values, value)
-			}
+		for path := range strings.FieldsFuncSeq(c.Getenv(name), func(c rune) bool { return c == ':' }) {
+			paths = append(paths, entered.Target(path))
 		}
-		for _, value := range values {
-			for path := range strings.SplitSeq(value, ":") {
-				if path != "" {
-					paths = append(paths, entered.Target(path))
-				}
-			}
+	}
+	for _, setting := range slices.Concat(line.Operands, line.Values("-c --config")) {
+		if name, path, ok := strings.Cut(setting, "="); ok && listed(r.Settings, strings.TrimSpace(name)) {
+			paths = append(paths, entered.Target(strings.Trim(path, ` "'`)))
 		}
 	}
 	var operands []string

@@ -37,6 +37,7 @@ type tool struct {
 type reach struct {
 	When, Unless       patterns
 	Options, Variables string
+	Settings           string
 	From               int
 	Last, Here         bool
 	Required, Anywhere bool
