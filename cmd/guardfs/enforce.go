@@ -137,6 +137,9 @@ func (e *enforcer) assess() (*intercept.Assessment, intercept.Environment, error
 	if err := e.applyTask(env.Policy); err != nil {
 		return nil, env, err
 	}
+	if e.person && e.call.Session == "" {
+		env.Policy.Task = nil // it is for a job, not for the person who set it
+	}
 	if e.person {
 		env.Policy.Rules.Disable = append(env.Policy.Rules.Disable, "guard.verbs", "guard.configuration")
 	}
