@@ -70,6 +70,7 @@ type (
 	}
 	joinRequest struct {
 		Args   []string
+		Dir    string
 		Policy *policy.Policy
 	}
 )

@@ -121,7 +121,7 @@ func (d *daemon) serveSessions() {
 		if err != nil {
 			return journal.Session{}, err
 		}
-		return session.Session, nil
+		return session.Session, d.store.Place(session.Session, d.workspace, r.Dir)
 	})
 	serve(d, callStarted, func(who *caller.Process, pid int) (none, error) {
 		if session := d.callers.SessionOf(who); session != nil {

@@ -20,7 +20,7 @@ import (
 // run beside anything else that waits for child processes.
 func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outcome, error) {
 	defer c.dropPrivateTemp()
-	session, err := callJoin.Call(c.conn, joinRequest{Args: args, Policy: effective})
+	session, err := callJoin.Call(c.conn, joinRequest{Args: args, Dir: dir, Policy: effective})
 	if err != nil {
 		return Outcome{Status: 1}, fmt.Errorf("cannot record the session: %w; the command was not run", err)
 	}

@@ -11,8 +11,8 @@ import (
 
 // publishing is what a gate guards unless it names commands of its own.
 var publishing = []string{
-	"git|hub push", "npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|deno|jsr|vsce publish", "yarn npm publish", "gem push", "twine upload",
-	"gh pr|release|gist create", "gh release upload", "gh repo create --push", "glab mr|release create", "docker|podman push", "docker|podman image push",
+	"git|hub push", "npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|deno|jsr|vsce publish", "yarn ** npm publish", "npm pub", "cargo +* publish", "git subtree push", "docker|podman compose push", "gem push", "twine upload",
+	"gh pr|release|gist create|new", "gh release upload", "gh repo create --push", "glab mr|release create|new", "docker|podman push", "docker|podman image push",
 	"docker ** build --push", "dotnet nuget push", "helm push",
 }
 

@@ -205,6 +205,9 @@ type Session struct {
 	FirstStep StepID `cbor:"4,keyasint"`
 	// Policy is the effective policy as JSON, frozen when the session began.
 	Policy []byte `cbor:"5,keyasint"`
+	// Dir is where a `guardfs run` started its command, and Workspace where the workspace was then.
+	Dir       string `cbor:"6,keyasint,omitempty"`
+	Workspace string `cbor:"7,keyasint,omitempty"`
 }
 
 // Holds reports whether a step belongs to the session, which may go by an agent's own id.

@@ -41,6 +41,10 @@ type Ruling struct {
 	Step  StepID       `cbor:"13,keyasint,omitempty"`
 	Edits []string     `cbor:"14,keyasint,omitempty"`
 	Gates []GateRecord `cbor:"15,keyasint,omitempty"`
+
+	// Workspace is where the workspace was then. Question means that the caller only asked, with no deed to follow.
+	Workspace string `cbor:"16,keyasint,omitempty"`
+	Question  bool   `cbor:"17,keyasint,omitempty"`
 }
 
 // A GateRecord is what is stored of a check: counts and flags, never a finding, which may be a secret.

@@ -11,9 +11,6 @@ import (
 	"guardfs/policy"
 )
 
-// MountCommand is the command of a mount's own session.
-const MountCommand = "guardfs mount"
-
 // StartSession records a session and the policy that it runs under.
 func (s *Store) StartSession(command string, effective *policy.Policy) (Session, error) {
 	frozen, err := json.Marshal(effective)
@@ -56,4 +53,10 @@ func (s *Store) Session(id string) (Session, error) {
 		err = ErrNotFound
 	}
 	return last, err
+}
+
+// Place records where a session runs.
+func (s *Store) Place(session Session, workspace, dir string) error {
+	session.Workspace, session.Dir = workspace, dir
+	return s.note(put(sessionKey(session.ID), session))
 }

@@ -25,6 +25,8 @@ type Gate struct {
 	Seconds  int      `json:"timeout_seconds"`
 	// Folder holds the file that names it.
 	Folder string `json:"folder"`
+	// Distrusted means that its file has changed since the person trusted it. The checker is not run, and counts as failed.
+	Distrusted bool `json:"distrusted,omitempty"`
 }
 
 // Timeout is how long the checker may take.
@@ -102,6 +104,21 @@ func gateTimeout(_, key string, value tomlfile.Value) (func(*Gate), *problem) {
 		return nil, problemAt(value, `%s: %s is not a time from "1s" to "%ds"; an agent waits no longer for its hook`, key, tomlfile.Quote(value.Text), maxGateTimeout)
 	}
 	return func(g *Gate) { g.Seconds = int(timeout.Round(time.Second).Seconds()) }, nil
+}
+
+// closeGate keeps the gate of a file that has lost its trust from silently letting all through.
+func (p *Policy) closeGate(c *config) {
+	withheld := Default()
+	for _, e := range c.edits {
+		if strings.HasPrefix(e.key, "gate.") {
+			e.apply(withheld)
+		}
+	}
+	for _, gate := range withheld.Gates {
+		if gate.Distrusted = true; gate.Checker != nil {
+			p.Gates = append(p.Gates, gate)
+		}
+	}
 }
 
 // checkGates finds a gate that would guard nothing.

@@ -31,8 +31,12 @@ func Load(workspace string) (*Policy, error) {
 		return nil, err
 	}
 	if local != nil {
-		if err := p.refine(local, "workspace", isTrusted(workspace, local.content)); err != nil {
+		trusted, once := trustIn(workspace, local.content)
+		if err := p.refine(local, "workspace", trusted); err != nil {
 			return nil, err
+		}
+		if once && !trusted {
+			p.closeGate(local)
 		}
 	}
 	return p, nil

@@ -17,16 +17,19 @@ type secretForm struct {
 }
 
 func form(hints, expression string) secretForm {
-	const value = `(?:'([^']+)'|\\?"((?:[^"\\]|\\[^"])+)|([^\s'"&;|<>()\\]+))`
+	// A quote with a space or an operator after it closes a string, and the text that follows is no value.
+	const value = `(?:\$?'([^'\s;&|<>)][^']*)'|\\?"([^"\\\s;&|<>)](?:[^"\\]|\\[^"])*)|((?:[^\s'"&;|<>()\\]|\\[^"\s])+))`
+	const blank = `(?:[ \t]|\\\n)` // a line may be continued
 	return secretForm{strings.Split(hints, ","), sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(strings.ReplaceAll(expression, "VALUE", value))
+		return regexp.MustCompile(strings.NewReplacer("VALUE", value, "␣", blank).Replace(expression))
 	})}
 }
 
 const (
-	secretHints = "token,secret,pass,pwd,key,credential,auth"
-	secretName  = `(?i:(?:token|secret|passw(?:or)?d|passphrase|credentials?|api[_-]?key|[_-](?:pass|pwd|key|auth)|\b(?:pass|auth))(?:[_-](?:base|id|value|\d+))?)`
-	sameCommand = `[^\n;|&]{0,400}?`
+	secretHints = "token,secret,pass,pwd,key,credential,auth,_pat"
+	secretName  = `(?:(?:TOKEN|SECRET|PASSW(?:OR)?D|API_?KEY)(?:_[A-Z0-9]+)*|\bKEY|_PAT|(?i:(?:token|secret|passw(?:or)?d|passphrase|credentials?|` +
+		`(?:api|secret|access|private)[_-]?key|[_-](?:pass|pwd|key|auth)|\b(?:pass|auth))(?:[_-](?:base|id|value|\d+))?))`
+	sameCommand = `(?:[^\n;|&]|\\\n){0,400}?`
 )
 
 var secretForms = []secretForm{
@@ -35,14 +38,17 @@ var secretForms = []secretForm{
 	form("bearer", `(?i)\bbearer\s+([\w.~+/=-]{8,})`),
 	form("cookie", `(?i)cookie:\s*([^'"\n]+)`),
 	form("://", `://(?:[^\s/:@'"]*:([^\s/'"]+)|([\w-]{20,}))@`),
-	form(secretHints, secretName+`(?:\\?["']\s*[:=]\s*|\s*:\s+|\s+=\s+|=)VALUE`),
-	form(secretHints, `(?i)(?:x-[\w-]*(?:key|token)|private-token):VALUE`),
-	form(secretHints, `\s--?[\w-]*`+secretName+`\s+VALUE`),
-	form(secretHints, `\b(?:set|setx|put|export)\s+(?:-\w+\s+)*\S*`+secretName+`\s+VALUE`),
+	form(secretHints, secretName+`(?:\\?["']␣*[:=]␣*|␣*:␣+|␣+=␣+|=)VALUE`),
+	form(secretHints, `\$\{\w*`+secretName+`:?[-=]([^}]+)`),
+	form(secretHints, `(?i)(?:x-[\w-]*(?:key|token)|private-token|api-key):VALUE`),
+	form(secretHints, `\s--?[\w-]*`+secretName+`␣+VALUE`),
+	form(secretHints, `\b(?:set|setx|put|export)\s+(?:-\w+\s+)*\S*`+secretName+`␣+VALUE`),
 	form("sig,key", `(?i)[?&](?:sig|signature|x-amz-signature|key)=([^\s'"&]+)`),
-	form("-u,--user,--proxy-user,-a", `\b(?:curl|wget|https?|xh)\b`+sameCommand+`\s(?:-u|-U|-a|--user|--proxy-user)[ =]?['"]?[^\s:'"]*:([^\s'"]+)`),
+	form("curl,wget,http,xh", `\b(?:curl|wget|https?|xh)\b`+sameCommand+`\s(?:-[a-zA-Z]*u|-U|-a|--user|--proxy-user)(?:=|␣*)['"]?[^\s:'"/]*:([^\s'"/][^\s'"]*)`),
 	form("mysql,mariadb,7z", `\b(?:mysql\w*|mariadb[\w-]*|7za?)\b`+sameCommand+`\s-pVALUE`),
-	form("sshpass,login,mongo", `\b(?:sshpass|login|mongo\w*)\b`+sameCommand+`\s-p\s*VALUE`),
+	form("sshpass,login,mongo,twine", `\b(?:sshpass|login|mongo\w*|twine)\b`+sameCommand+`\s-p␣*VALUE`),
+	form("login", `\b(?:cargo|vault) login␣+([^\s;&|-][^\s;&|]*)`),
+	form("<<<", `(?:-stdin|--with-token|sudo -S|chpasswd)`+sameCommand+`<<<␣*VALUE`),
 	form("-cli", `\b(?:redis|valkey)-cli\b`+sameCommand+`\s-a\s+VALUE`),
 	form("sqlcmd,zip", `\b(?:sqlcmd|zip|unzip)\b`+sameCommand+`\s-P\s*VALUE`),
 	form("pass:", `\bpass:VALUE`),

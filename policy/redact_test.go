@@ -7,7 +7,7 @@ import (
 	"guardfs/policy"
 )
 
-// In these lines, each @@ is a secret. They are strings, and are never run.
+// In these lines, each @@ is a secret and ¶ a line break. They are strings, and are never run.
 const withSecrets = `API_KEY=@@ npm test
 export GITHUB_TOKEN="@@"; ls
 PGPASSWORD='@@' psql -h db
@@ -30,10 +30,16 @@ npm config set //example.com/:_authToken @@
 gh secret set NAME --body @@
 openssl enc -passin pass:@@
 python3 -c "connect(password='@@')"
+DB_PASSWORD_PROD=@@ GITHUB_PAT=@@ KEY=@@ TOKEN=$'@@' make ${API_TOKEN:-@@}
+curl -fsSLu me:@@ -H 'api-key:@@' -d '{"secretKey":"@@"}' example.com
+twine upload -u __token__ -p @@; cargo login @@
+gh auth login --with-token <<< @@
+curl -X POST \¶ -u me:@@ example.com; mysql -h db \¶ -p@@; tool --password \¶ @@
 echo 'password: @@' > config.yml`
 
 func TestRedact(t *testing.T) {
 	for line := range strings.Lines(withSecrets) {
+		line = strings.ReplaceAll(line, "¶", "\n")
 		if got, want := policy.Redact(strings.ReplaceAll(line, "@@", "hunter2-X")), strings.ReplaceAll(line, "@@", policy.Redacted); got != want {
 			t.Errorf("got  %swant %s", got, want)
 		}
@@ -55,6 +61,7 @@ func TestRedactLeavesTheRest(t *testing.T) {
 		`TOKEN=$(cat f) make`, `curl -H "Authorization: Bearer $TOKEN" https://example.com:8080/a@b`, `mkdir -p secrets/keys`, `grep -r password src`,
 		`git commit --author me -m 'fix the token parser'`, `docker run -p 80:80 -u 1:1 app`, `echo $PWD; OLDPWD=/a`, `mysql -p shop`, `ssh git@example.com`,
 		`docker login --password-stdin --username me`, `rm task-runner-configuration-file.txt`, `llm --max-tokens 5`, `rm secret.txt`,
+		`grep "password=" a > /tmp/b; echo "done"`, `grep 'token=' f | tee b; echo 'done'`, `MAX_TOKENS=5 run`, `curl -u me https://example.com`,
 	} {
 		if got := policy.Redact(command); got != command {
 			t.Errorf("%q becomes %q", command, got)

@@ -25,14 +25,15 @@ func Trust(workspace string) (file string, content []byte, err error) {
 	return trustRecord(workspace, local.content)
 }
 
-// isTrusted treats a record that cannot be read as absent: the file can then only tighten.
-func isTrusted(workspace string, config []byte) bool {
+// trustIn reports whether this content is trusted, and whether any ever was. It treats a record that
+// cannot be read as absent: the file can then only tighten.
+func trustIn(workspace string, config []byte) (trusted, once bool) {
 	file, want, err := trustRecord(workspace, config)
 	if err != nil {
-		return false
+		return false, false
 	}
 	got, err := regular.Read(file, int64(len(want)))
-	return err == nil && bytes.Equal(got, want)
+	return err == nil && bytes.Equal(got, want), err == nil
 }
 
 // trustRecord gives each workspace one record, so trusting new content revokes the old.

@@ -50,7 +50,7 @@ func allow(in *invocation) error {
 		refusal, err = j.Ruling(id)
 	}
 	switch {
-	case errors.Is(err, journal.ErrNoStore) || errors.Is(err, journal.ErrNotFound) || err == nil && !refusal.Decision.Stops():
+	case errors.Is(err, journal.ErrNoStore) || errors.Is(err, journal.ErrNotFound) || err == nil && refusal.Digest == "":
 		return fmt.Errorf("there is no refusal %d here; run this in the folder that the refusal named", id)
 	case err != nil:
 		return err

@@ -197,15 +197,16 @@ func (e *enforcer) enforce() (r ruling, err error) {
 			return r, err
 		}
 	}
-	if record.Overrides = overridden.ID; overridden.ID != 0 {
+	// A person's leave covers the objections up to the one that they saw, and no later one.
+	waivesHold := overridden.Code == policy.CompensationFailed
+	waivesGates := waivesHold || overridden.Code == policy.BlockGateFindings || overridden.Code == policy.BlockGateFailed
+	unseen := r.Decision == policy.Ask && waivesGates && overridden.Overrides == 0
+	if record.Overrides = overridden.ID; overridden.ID != 0 && !unseen {
 		r.Verdict = intercept.Verdict{Decision: policy.Allow, Code: policy.AllowOverride, Reason: "the person let it pass once"}
 		for i := range at.targets {
 			at.targets[i].Sure = false
 		}
 	}
-	// A person's leave covers the objections up to the one that they saw, and no later one.
-	waivesHold := overridden.Code == policy.CompensationFailed
-	waivesGates := waivesHold || overridden.Code == policy.BlockGateFindings || overridden.Code == policy.BlockGateFailed
 	if len(gates) > 0 && r.Decision != policy.Block && !waivesGates {
 		e.without(func() { r.Verdict, record.Gates = passGates(r.Verdict, gates, e.whereRecorded(), gate.Run) })
 	}
@@ -233,7 +234,7 @@ func (e *enforcer) newRecord() journal.Ruling {
 	const most = 256
 	edits := e.request.Edits[:min(len(e.request.Edits), most)]
 	return journal.Ruling{
-		Dir: e.request.Dir, Digest: journal.DigestOf(e.request.Dir, request),
+		Workspace: e.workspace, Question: e.onlyAsks, Dir: e.request.Dir, Digest: journal.DigestOf(e.request.Dir, request),
 		Edits: convert(edits, func(edit intercept.Edit) string { return edit.Path[:min(len(edit.Path), 4096)] }),
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -58,12 +59,15 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 		dir, _ := workingDir()
 		dir = (&invocation{dir: dir}).absolute(c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
+			payload.Dir = cmp.Or(payload.Dir, dir)
+			recordFault(c, payload, policy.BlockBadInput)
 			replies <- failed(payload, policy.BlockBadInput, err)
 			return
 		}
 		payloads <- payload
 		reply, err := answer(c, payload)
 		if err != nil {
+			recordFault(c, payload, policy.BlockInternalError)
 			reply = failed(payload, policy.BlockInternalError, err)
 		}
 		replies <- reply
@@ -122,11 +126,10 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	if own, err := workingDir(); err == nil {
 		in.beneath = fusefs.MountOverWorkingDir(own)
 	}
-	// An agent's folder follows its cd. That is another workspace only if it plainly is one.
 	in.workspace = findAnyWorkspace(in.dir)
 	project := in.workspace
 	if payload.Project != "" {
-		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); !isMarked(in.workspace) || isMarked(project) && strings.HasPrefix(in.dir, project+"/") && fusefs.MountAbove(in.dir) == "" {
+		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
 			in.workspace = project
 		}
 	}
@@ -140,6 +143,33 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 		e.call.Command = e.editLabel(payload.Tool)
 	}
 	return e, os.Chdir("/")
+}
+
+// hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
+// one, from a project that has no mount and no task policy to hold it.
+func (in *invocation) hasLeft(project string) bool {
+	if !isMarked(in.workspace) || fusefs.MountAbove(project) != "" {
+		return false
+	}
+	if isMarked(project) && strings.HasPrefix(in.dir, project+"/") && fusefs.MountAbove(in.dir) == "" {
+		return false
+	}
+	own, err := policy.Load(project)
+	return err == nil && own.Task == nil
+}
+
+// recordFault puts a denial on record that no verdict lies behind. The store may be the fault, so it stands regardless.
+func recordFault(c *cli.Context, payload *agent.Payload, code policy.Code) {
+	if payload.Event != agent.Before {
+		return
+	}
+	if e, err := enforcerFor(c, payload); err == nil {
+		defer e.close()
+		if e.open(e.settles); e.journal != nil {
+			_, _ = e.environment() // for the session, if the policy can be had
+			_, _ = e.journal.Record(journal.Ruling{Call: e.call, Dir: e.dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
+		}
+	}
 }
 
 func isInstalledIn(workspace, name string) bool {

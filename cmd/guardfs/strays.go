@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"guardfs/intercept"
-	"guardfs/intercept/agent"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -23,8 +22,9 @@ type replay struct {
 	// Stopped means that it was refused, or left to the person.
 	Stopped bool `json:"stopped"`
 
-	request  intercept.Request
-	decision policy.Decision
+	request   intercept.Request
+	decision  policy.Decision
+	workspace string
 }
 
 type strayJSON struct {
@@ -41,13 +41,16 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 		}
 	}
 	effective.Task, effective.Rules.Packs = frozen.Task, frozen.Rules.Packs
-	checker, err := intercept.New(intercept.Environment{Workspace: in.workspace, Mounted: true, Policy: effective})
-	if err != nil {
-		return err
-	}
-	replays, found := in.replaysOf(t, s), 0
+	replays, found, checkers := in.replaysOf(t, s), 0, map[string]*intercept.Checker{}
 	for _, r := range replays {
-		strays := checker.Strays(r.request)
+		// The store may since have been copied elsewhere, as the artifact of a job.
+		if checkers[r.workspace] == nil {
+			var err error
+			if checkers[r.workspace], err = intercept.New(intercept.Environment{Workspace: r.workspace, Mounted: true, Policy: effective}); err != nil {
+				return err
+			}
+		}
+		strays := checkers[r.workspace].Strays(r.request)
 		if len(r.request.Edits) == 0 && !journal.IsWhole(r.Command) {
 			strays = append(strays, intercept.Stray{Kind: intercept.StrayUnrecognised, Code: "ALLOW_UNRECOGNISED", Part: "(not stored whole)"})
 		}
@@ -74,7 +77,7 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 	return nil
 }
 
-// replaysOf also takes the commands that no hook saw: those of steps, and the session's own. They are taken to have begun at the root.
+// replaysOf also takes the commands that no hook saw: those of steps, and the session's own. They are taken to have begun where it did.
 func (in *invocation) replaysOf(t trail, s sieve) (replays []replay) {
 	known := map[string]bool{}
 	add := func(r replay, agentSession string) {
@@ -83,24 +86,27 @@ func (in *invocation) replaysOf(t trail, s sieve) (replays []replay) {
 		}
 	}
 	for _, r := range t.rulings {
+		if r.Question {
+			continue
+		}
 		request := intercept.Request{Dir: r.Dir, Edits: convert(r.Edits, func(path string) intercept.Edit { return intercept.Edit{Path: path} })}
 		if len(r.Edits) == 0 {
 			request.Command = r.Call.Command
 		}
-		add(replay{strconv.FormatUint(r.ID, 10), r.Time.Time(), r.Call.Session, r.Call.Command, r.Decision.Stops(), request, r.Decision}, r.Call.Conversation)
+		add(replay{strconv.FormatUint(r.ID, 10), r.Time.Time(), r.Call.Session, r.Call.Command, r.Decision.Stops(), request, r.Decision, cmp.Or(r.Workspace, in.workspace)}, r.Call.Conversation)
 	}
 	unchecked := func(id, session, command string, at time.Time) {
 		if !known[command] && command != "" {
-			add(replay{id, at, session, command, false, intercept.Request{Dir: in.workspace, Command: command}, policy.Allow}, "")
+			add(replay{id, at, session, command, false, intercept.Request{Dir: cmp.Or(s.session.Dir, in.workspace), Command: command}, policy.Allow, cmp.Or(s.session.Workspace, in.workspace)}, "")
 		}
 	}
 	for _, step := range t.steps {
-		if step.Agent == "" && !step.Kind.Recovers() {
+		if (step.Agent == "" || step.Agent == journal.ByCheck) && !step.Kind.Recovers() {
 			unchecked(fmt.Sprint(stepPrefix, step.ID), step.Session, step.Command, step.Start.Time())
 		}
 	}
 	// The session of a conversation or of a mount is named, not started, by its command.
-	if !slices.Contains(append(slices.Clone(agent.Names), journal.MountCommand), s.session.Command) {
+	if s.session.Dir != "" {
 		unchecked(s.session.ID, s.session.ID, s.session.Command, s.session.Start.Time())
 	}
 	slices.SortStableFunc(replays, func(a, b replay) int { return a.Time.Compare(b.Time) })

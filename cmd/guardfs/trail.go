@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"guardfs/journal"
@@ -108,6 +109,17 @@ func (t trail) followers() map[uint64][]uint64 {
 	for _, ruling := range t.rulings {
 		if listed[ruling.Step] {
 			steps[ruling.ID] = slices.Insert(steps[ruling.ID], 0, uint64(ruling.Step))
+		}
+		// A script that checks a command and then runs it is one step, which began before the ruling or after it.
+		if ruling.Call.Agent == journal.ByCheck && !ruling.Question && !ruling.Decision.Stops() && ruling.Code != policy.AllowNoop && steps[ruling.ID] == nil {
+			at := slices.IndexFunc(t.steps, func(step journal.Step) bool {
+				sameWork := step.Session == ruling.Call.Session || strings.Contains(step.Command, ruling.Call.Command)
+				return step.Agent == "" && step.Kind == journal.KindCommand && sameWork &&
+					step.End.Time().After(ruling.Time.Time()) && step.Start.Time().Before(ruling.Time.Time().Add(time.Minute))
+			})
+			if at >= 0 && t.steps[at].Session != "" {
+				steps[ruling.ID] = []uint64{uint64(t.steps[at].ID)}
+			}
 		}
 	}
 	return steps

@@ -30,6 +30,12 @@ type Result struct {
 
 // Run runs a gate's checker on a workspace.
 func Run(gate policy.Gate, workspace string) Result {
+	if gate.Distrusted {
+		return Result{
+			GateRecord: journal.GateRecord{Checker: gate.Checker[0], Failed: true, Exit: -1},
+			Cause:      policy.FileName + " has changed since it was trusted, so the person must read it and run `guardfs trust`",
+		}
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), gate.Timeout())
 	defer cancel()
 	stdout, stderr := &capped{limit: MaxOutput, full: cancel}, &capped{limit: 4096, full: func() {}}
