@@ -3,8 +3,6 @@ package intercept
 import (
 	"embed"
 	"fmt"
-	"io/fs"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -16,37 +14,34 @@ import (
 //go:embed packs/*.toml
 var packs embed.FS
 
-func readBuiltInRules() *rule.Set {
-	rules := &rule.Set{}
-	files, _ := fs.Glob(packs, "packs/*.toml")
+var builtInRules = sync.OnceValue(func() (rules rule.Shelf) {
+	files, _ := packs.ReadDir("packs")
 	for _, file := range files {
-		content, _ := packs.ReadFile(file)
-		if err := rules.Add("built-in "+path.Base(file), content, true); err != nil {
-			panic(err) // the tests read them all
-		}
+		content, _ := packs.ReadFile("packs/" + file.Name())
+		rules = rules.BuiltIn("built-in "+file.Name(), string(content))
 	}
 	return rules
-}
+})
 
-var builtInRules = sync.OnceValue(readBuiltInRules)
-
-func loadRules(settings policy.Rules) (rules *rule.Set, disabled map[string]bool, err error) {
-	if len(settings.Packs) == 0 {
-		rules = builtInRules()
-	} else {
-		rules = readBuiltInRules()
-	}
-	for _, pack := range settings.Packs {
-		if err := rules.Add(pack.Path, []byte(pack.Text), false); err != nil {
-			return nil, nil, err
+func loadRules(settings policy.Rules) (rules rule.Shelf, disabled map[string]bool, err error) {
+	if rules = builtInRules(); len(settings.Packs) > 0 {
+		own := &rule.Set{Beside: rules}
+		for _, pack := range settings.Packs {
+			if err := own.Add(pack.Path, []byte(pack.Text), false); err != nil {
+				return nil, nil, err
+			}
 		}
+		rules = rules.With(own)
 	}
 	disabled = map[string]bool{}
 	for _, id := range settings.Disable {
 		prefix, starred := strings.CutSuffix(id, "*")
-		found := false
-		for _, r := range rules.All {
-			if (r.ID == id || starred && strings.HasPrefix(r.ID, prefix)) && !isFixed(r) {
+		found, candidates := false, []*rule.Rule{rules.Find(id)}
+		if starred {
+			candidates = rules.All()
+		}
+		for _, r := range candidates {
+			if r != nil && (r.ID == id || starred && strings.HasPrefix(r.ID, prefix)) && !isFixed(r) {
 				disabled[r.ID], found = true, true
 			}
 		}
@@ -78,7 +73,7 @@ type Rule struct {
 
 // Rules returns every rule, the built-in ones first.
 func (c *Checker) Rules() (rules []Rule) {
-	for _, r := range c.scene.Rules.All {
+	for _, r := range c.scene.Rules.All() {
 		rules = append(rules, Rule{
 			ID: r.ID, Decision: policy.Decision(r.Decision), Code: policy.Code(r.Code), Reason: r.Reason, Instead: r.Instead, Pack: r.Pack,
 			Disabled: c.scene.Disabled[r.ID], Stops: append([]string{}, r.Stops...), Passes: append([]string{}, r.Passes...),

@@ -69,3 +69,24 @@ func TestMalformedPacks(t *testing.T) {
 		}
 	}
 }
+
+// The built-in packs are found by a skim of their text, which must miss nothing that the parser sees.
+func TestSkimmingFindsEveryRule(t *testing.T) {
+	rules := builtInRules()
+	for _, r := range rules.All() {
+		own := rules
+		for len(own) > 1 && own[:1].Find(r.ID) != r {
+			own = own[1:]
+		}
+		if own = own[:1]; own.Find(r.ID) != r {
+			t.Errorf("%s is not found by its id", r.ID)
+		}
+		for _, pattern := range r.Match {
+			for program := range strings.SplitSeq(strings.Fields(pattern)[0], "|") {
+				if !own.Knows(program) {
+					t.Errorf("%s is not found by the program %s", r.ID, program)
+				}
+			}
+		}
+	}
+}

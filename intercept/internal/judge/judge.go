@@ -65,7 +65,7 @@ type Scene struct {
 	Policy          *policy.Policy
 	// Configuration holds guardfs's own files and folders.
 	Configuration []string
-	Rules         *rule.Set
+	Rules         rule.Shelf
 	Disabled      map[string]bool
 	// Regenerable says whether a path from the workspace root is in a regenerable tree.
 	Regenerable func(path string) bool

@@ -32,9 +32,9 @@ func Fits(text, program string, args []string) bool {
 }
 
 // Matches yields the rules that a program's arguments and input fit.
-func (s *Set) Matches(program string, args []string, input func() []string) iter.Seq[*Rule] {
+func (s Shelf) Matches(program string, args []string, input func() []string) iter.Seq[*Rule] {
 	return func(yield func(*Rule) bool) {
-		for _, c := range s.byProgram[program] {
+		for _, c := range s.candidates(program) {
 			if c.pattern.fits(args) && c.rule.applies(args, input) && !yield(c.rule) {
 				return
 			}

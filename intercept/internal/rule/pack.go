@@ -47,7 +47,10 @@ type pack struct {
 
 // A Set is the rules of some packs.
 type Set struct {
-	All       []*Rule
+	// Beside are the rules whose ids its own may not repeat.
+	Beside Shelf
+
+	all       []*Rule
 	byID      map[string]*Rule
 	byProgram map[string][]candidate
 }
@@ -56,12 +59,6 @@ type candidate struct {
 	rule    *Rule
 	pattern pattern
 }
-
-// Find returns the rule with this id, or nil.
-func (s *Set) Find(id string) *Rule { return s.byID[id] }
-
-// Knows reports whether any rule is about this program.
-func (s *Set) Knows(program string) bool { return len(s.byProgram[program]) > 0 }
 
 // Add reads one pack. Only a built-in one may have rules that match nothing.
 func (s *Set) Add(file string, content []byte, builtIn bool) error {
@@ -89,11 +86,11 @@ func (s *Set) add(r *Rule, packUnless []string, builtIn bool) error {
 	if r.Code == "" {
 		r.Code = strings.ToUpper(r.Decision) + "_RULE"
 	}
-	switch {
+	switch twin := s.Beside.With(s).Find(r.ID); {
 	case r.ID == "" || strings.Trim(r.ID, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "":
 		return errors.New(`it needs an id of small letters, digits, dots and dashes, like id = "acme.wipe"`)
-	case s.byID[r.ID] != nil:
-		return fmt.Errorf("%s has that id already; choose another", s.byID[r.ID].Pack)
+	case twin != nil:
+		return fmt.Errorf("%s has that id already; choose another", twin.Pack)
 	case r.Decision != "ask" && r.Decision != "block":
 		return errors.New(`it needs decision = "ask" or "block"; to let something through, switch its rule off with rules.disable`)
 	case !strings.HasPrefix(r.Code, strings.ToUpper(r.Decision)+"_") || strings.Trim(r.Code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":
@@ -138,7 +135,7 @@ func (s *Set) add(r *Rule, packUnless []string, builtIn bool) error {
 			s.byProgram[program] = append(s.byProgram[program], candidate{r, compiled})
 		}
 	}
-	s.All, s.byID[r.ID] = append(s.All, r), r
+	s.all, s.byID[r.ID] = append(s.all, r), r
 	return nil
 }
 

@@ -1,0 +1,93 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// A Shelf is sets of rules, in order. A built-in pack is parsed only once a command needs it, since a hook
+// has little more time than it takes to parse them all.
+type Shelf []*shelved
+
+type shelved struct {
+	// ids and programs hold what the pack defines and matches, each between separators. With neither, it may have any.
+	ids, programs string
+	set           func() *Set
+}
+
+// BuiltIn adds a pack that is known to be well formed, and laid out as [skim] expects.
+func (s Shelf) BuiltIn(file, content string) Shelf {
+	pack := &shelved{set: sync.OnceValue(func() *Set {
+		set := &Set{}
+		if err := set.Add(file, []byte(content), true); err != nil {
+			panic(err) // the tests read them all
+		}
+		return set
+	})}
+	pack.ids, pack.programs = skim(content)
+	return append(s, pack)
+}
+
+// With adds a set that is parsed already.
+func (s Shelf) With(set *Set) Shelf {
+	return append(slices.Clip(s), &shelved{set: func() *Set { return set }})
+}
+
+// skim finds a pack's ids, and the first word of each pattern under match, without parsing it.
+func skim(content string) (ids, programs string) {
+	var found [2]strings.Builder
+	found[0].WriteByte('|')
+	found[1].WriteByte('|')
+	inMatch := false
+	for line := range strings.Lines(content) {
+		if id, ok := strings.CutPrefix(line, `id = "`); ok {
+			found[0].WriteString(strings.TrimRight(id, "\"\n") + "|")
+		}
+		if inMatch = strings.HasPrefix(line, "match = ") || inMatch && strings.HasPrefix(line, " "); !inMatch {
+			continue
+		}
+		for _, rest, more := strings.Cut(line, `"`); more; _, rest, more = strings.Cut(rest, `"`) {
+			var pattern string
+			pattern, rest, _ = strings.Cut(rest, `"`)
+			names, _, _ := strings.Cut(pattern, " ")
+			found[1].WriteString(names)
+			found[1].WriteByte('|')
+		}
+	}
+	return found[0].String(), found[1].String()
+}
+
+// Find returns the rule with this id, or nil.
+func (s Shelf) Find(id string) *Rule {
+	for _, pack := range s {
+		if pack.ids == "" || strings.Contains(pack.ids, "|"+id+"|") {
+			if r := pack.set().byID[id]; r != nil {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// candidates returns the patterns that are about a program.
+func (s Shelf) candidates(program string) (all []candidate) {
+	word := "|" + program + "|"
+	for _, pack := range s {
+		if pack.programs == "" || strings.Contains(pack.programs, word) {
+			all = append(all, pack.set().byProgram[program]...)
+		}
+	}
+	return all
+}
+
+// Knows reports whether any rule is about this program.
+func (s Shelf) Knows(program string) bool { return len(s.candidates(program)) > 0 }
+
+// All returns every rule.
+func (s Shelf) All() (rules []*Rule) {
+	for _, pack := range s {
+		rules = append(rules, pack.set().all...)
+	}
+	return rules
+}
