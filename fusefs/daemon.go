@@ -115,6 +115,7 @@ func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
 		Name: "guardfs", FsName: "guardfs",
 		Options:           append(inheritedFlags(d.store.Root()), "default_permissions"),
 		AllowOther:        d.options.AllowOther,
+		Debug:             os.Getenv("GUARDFS_TRACE") == "1",
 		DirectMountStrict: os.Geteuid() == 0,
 		MaxWrite:          1 << 20, MaxBackground: 32,
 		EnableSymlinkCaching: true, EnableAcl: true,
