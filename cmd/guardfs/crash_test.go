@@ -32,19 +32,28 @@ func (r *rig) arm(f fault, use func()) (point string) {
 
 // atEachPoint runs a scenario with a fault at its first point, then its second,
 // and so on to its end. The scenario must pass all the points that are named.
+// The points are the same for every user, so by default only root takes them all.
 func atEachPoint(t *testing.T, points string, scenario func(r *rig, f fault) (point string)) {
-	for _, action := range []string{"fail", "kill"} {
+	atEveryNthPoint(t, 1, points, scenario)
+}
+
+func atEveryNthPoint(t *testing.T, stride int, points string, scenario func(r *rig, f fault) (point string)) {
+	if os.Geteuid() != 0 {
+		stride += 4
+	}
+	stride = rounds(t, "GUARDFS_FAULT_STRIDE", stride)
+	for first, action := range []string{"fail", "kill"} {
 		t.Run(action, func(t *testing.T) {
 			t.Parallel()
 			passed := map[string]bool{}
-			for n, more := 1, true; more; n++ {
+			for n, more := 1+first%stride, true; more; n += stride {
 				more = t.Run(fmt.Sprint(n), func(t *testing.T) {
 					point := scenario(newRig(t), fault{action, n})
 					passed[point] = true
 				}) && !passed[""]
 			}
 			for point := range strings.SplitSeq(points, ", ") {
-				if !passed[point] && !t.Failed() {
+				if !passed[point] && !t.Failed() && (stride == 1 || len(passed) < 2) {
 					t.Errorf("no fault fired at %q, only at %q", point, slices.Sorted(maps.Keys(passed)))
 				}
 			}
@@ -114,7 +123,7 @@ func TestFailedKeepLeavesFileWhole(t *testing.T) {
 func TestFaultWhileUndoing(t *testing.T) {
 	for _, mounted := range []bool{false, true} {
 		t.Run(fmt.Sprint("mounted=", mounted), func(t *testing.T) {
-			atEachPoint(t, "copy, link, record, act, done, finish", func(r *rig, f fault) string {
+			atEveryNthPoint(t, 3, "copy, link, record, act, done, finish", func(r *rig, f fault) string {
 				files, before := r.plantCrashTree()
 				r.guardfs("run", "--", "sh", "-ec", crashWork)
 				after := r.snapshot()

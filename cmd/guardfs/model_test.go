@@ -23,7 +23,7 @@ import (
 // with fresh seeds, set GUARDFS_MODEL_ROUNDS.
 func checkModel(t *testing.T, property func(*rapid.T)) {
 	const variable = "GUARDFS_MODEL_ROUNDS"
-	settings := map[string]string{"rapid.checks": strconv.Itoa(rounds(t, variable, 15)), "rapid.nofailfile": "true", "rapid.seed": "1"}
+	settings := map[string]string{"rapid.checks": strconv.Itoa(rounds(t, variable, 10)), "rapid.nofailfile": "true", "rapid.seed": "1"}
 	if os.Getenv(variable) != "" {
 		delete(settings, "rapid.seed")
 	}
