@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"errors"
+	"os"
 	"time"
 
 	"guardfs/journal/disk"
@@ -17,6 +18,9 @@ const RetentionFloor = 24 * time.Hour
 
 // An expired step stays in the log, as PURGED, for this long.
 const tombstoneLife = 90 * 24 * time.Hour
+
+// Looking for what has outlived that reads every step, so it is not done at each expiry.
+const sweepInterval = 12 * time.Hour
 
 // An ExpireRequest gives the limits to expire by.
 type ExpireRequest struct {
@@ -49,7 +53,10 @@ type Reclaimed struct {
 func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
-	usage, err := s.Usage()
+	if err := s.flush(); err != nil {
+		return Reclaimed{}, err
+	}
+	sum, err := s.totals()
 	if err != nil {
 		return Reclaimed{}, err
 	}
@@ -64,14 +71,10 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 		}
 	}
 
-	result := Reclaimed{Held: usage.Bytes}
+	result := Reclaimed{Held: sum.Bytes}
 	due := map[StepID]policy.Code{}
-	var forgotten []kv.Write
-	err = scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+	err = scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
 		if step.Expiry != nil {
-			if time.Since(step.Expiry.Time.Time()) > tombstoneLife {
-				forgotten = append(forgotten, kv.Write{Key: stepKey(step.ID)})
-			}
 			return nil
 		}
 		age, code := time.Since(step.End.Time()), policy.ExpiredAge
@@ -96,7 +99,15 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	return result, errors.Join(s.expire(due), s.forget(forgotten), s.forgetCalls(request.MaxAge))
+	err = s.expire(due)
+	swept := false
+	if time.Now().Unix() >= sum.NextSweep {
+		sweepErr := s.forget()
+		if swept = sweepErr == nil; !errors.Is(sweepErr, os.ErrClosed) {
+			err = errors.Join(err, sweepErr)
+		}
+	}
+	return result, errors.Join(err, s.noteExpiry(swept), s.forgetCalls(request.MaxAge))
 }
 
 func (r *Reclaimed) count(step Step) {
@@ -189,19 +200,24 @@ func (s *Store) destroy(id StepID) error {
 }
 
 // forget removes old tombstones, and the old sessions that no step belongs to any more.
-func (s *Store) forget(tombstones []kv.Write) error {
-	if err := s.write(tombstones...); err != nil {
-		return err
-	}
+// It gives way to Close, with [os.ErrClosed].
+func (s *Store) forget() error {
+	var erasures []kv.Write
 	inUse := map[string]bool{}
 	err := scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
-		inUse[step.Session] = true
+		switch {
+		case s.closing.Load():
+			return os.ErrClosed
+		case step.Expiry != nil && time.Since(step.Expiry.Time.Time()) > tombstoneLife:
+			erasures = append(erasures, kv.Write{Key: stepKey(step.ID)})
+		default:
+			inUse[step.Session] = true
+		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	var erasures []kv.Write
 	newest := true // it stays, since the next session takes its number from it
 	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, value []byte) error {
 		session, err := decode[Session](value)

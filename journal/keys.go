@@ -23,6 +23,7 @@ const (
 	pinnedPathTag = 'q' // path -> nothing: nor is whatever has this path
 	loanTag       = 'l' // -> loan
 	markTag       = 'm' // -> mark
+	totalsTag     = 't' // -> totals
 
 	rulingTag       = 'v' // number -> Ruling
 	grantTag        = 'g' // a ruling's digest -> its number

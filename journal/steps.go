@@ -176,23 +176,3 @@ func (s *Store) Finish(id StepID, takenBack []StepID) error {
 	}
 	return errors.Join(s.update(id, func(step *Step) { step.Unfinished = false }), s.Sync())
 }
-
-// Usage implements [Journal].
-func (s *Store) Usage() (Usage, error) {
-	usage := Usage{Free: s.space.Available()}
-	if err := s.flush(); err != nil {
-		return usage, err
-	}
-	err := scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
-		if step.Expiry == nil {
-			usage.Bytes += step.Bytes
-			if step.Kind != KindHousekeeping {
-				usage.Steps++
-			}
-		} else if step.Kind != KindHousekeeping {
-			usage.Purged++
-		}
-		return nil
-	})
-	return usage, err
-}

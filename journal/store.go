@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,6 +46,10 @@ type Store struct {
 	greeting sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.
 	syncing, flushing sync.Mutex
+	// counting keeps the totals in line with the steps' records. It comes after mu.
+	counting sync.Mutex
+	// closing asks upkeep that can wait to stop.
+	closing atomic.Bool
 
 	mu       sync.Mutex
 	mark     mark // as last written
@@ -172,6 +178,10 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 	}
 	s.nextStep, s.nextSeq = s.mark.NextStep, s.mark.NextSeq
 	if crashed {
+		// A power cut may have spared the totals and not all that they count.
+		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
+			return err
+		}
 		return s.recoverFromCrash()
 	}
 	return nil
@@ -227,6 +237,7 @@ func (s *Store) OpenLog() (*os.File, error) {
 
 // Close syncs the journal and lets the next process have the store.
 func (s *Store) Close() error {
+	s.closing.Store(true)
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	err := s.Sync()
@@ -270,6 +281,11 @@ func (s *Store) release() {
 
 // write is the only way into badger: one that needs more of the disk could be fatal without headroom.
 func (s *Store) write(writes ...kv.Write) error {
+	if slices.ContainsFunc(writes, writesStep) {
+		s.counting.Lock()
+		defer s.counting.Unlock()
+		writes = s.withTotals(writes)
+	}
 	if !s.db.Fit(writes) {
 		if err := s.space.Secure(); err != nil {
 			return err

@@ -1,0 +1,120 @@
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"guardfs/journal/internal/kv"
+)
+
+// totals sum up the steps' records, so that neither a status nor the expiry at
+// each mount reads them all. They are only a cache: if absent, they are counted anew.
+type totals struct {
+	Steps  int   `cbor:"1,keyasint,omitempty"`
+	Purged int   `cbor:"2,keyasint,omitempty"`
+	Bytes  int64 `cbor:"3,keyasint,omitempty"`
+	// Every step below Unexpired has expired.
+	Unexpired StepID `cbor:"4,keyasint,omitempty"`
+	// NextSweep is when to look for old tombstones and sessions, in Unix seconds.
+	NextSweep int64 `cbor:"5,keyasint,omitempty"`
+}
+
+// add counts a step's record in, or with the sign -1 out. An empty one is no step.
+func (t *totals) add(record []byte, sign int) error {
+	if len(record) == 0 {
+		return nil
+	}
+	step, err := decode[struct {
+		ID     StepID  `cbor:"1,keyasint"`
+		Kind   Kind    `cbor:"2,keyasint"`
+		Bytes  int64   `cbor:"8,keyasint"`
+		Expiry *Expiry `cbor:"15,keyasint"`
+	}](record)
+	count := &t.Purged
+	if step.Expiry == nil {
+		count, t.Unexpired = &t.Steps, min(t.Unexpired, step.ID)
+		t.Bytes += int64(sign) * step.Bytes
+	} else if sign > 0 {
+		t.NextSweep = min(t.NextSweep, step.Expiry.Time.Time().Add(tombstoneLife+sweepInterval).Unix())
+	}
+	if step.Kind != KindHousekeeping {
+		*count += sign
+	}
+	return err
+}
+
+func writesStep(write kv.Write) bool { return write.Key[0] == stepTag }
+
+// withTotals adds to writes what keeps the totals true. The caller holds counting until they are applied.
+func (s *Store) withTotals(writes []kv.Write) []kv.Write {
+	sum, err := get[totals](s.db, key(totalsTag))
+	if errors.Is(err, ErrNotFound) {
+		return writes
+	}
+	for _, write := range writes {
+		if writesStep(write) {
+			old, getErr := s.db.Get(write.Key)
+			err = errors.Join(err, getErr, sum.add(old, -1), sum.add(write.Value, 1))
+		}
+	}
+	// Many writes are not atomic, so there are no totals until the last is made.
+	writes = slices.Concat([]kv.Write{{Key: key(totalsTag)}}, writes)
+	if err != nil {
+		return writes
+	}
+	return append(writes, put(key(totalsTag), sum))
+}
+
+// totals returns the totals of the records as they are written.
+func (s *Store) totals() (totals, error) {
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	sum, err := get[totals](s.db, key(totalsTag))
+	if err == nil {
+		return sum, nil
+	}
+	sum = totals{}
+	err = s.db.Scan(kv.Range{Prefix: key(stepTag)}, func(_, record []byte) error { return sum.add(record, 1) })
+	if err == nil {
+		_ = s.write(put(key(totalsTag), sum)) // on a full disk they are counted again
+	}
+	return sum, err
+}
+
+// noteExpiry moves the totals' bound past the steps that have expired, and after a sweep, sets the next.
+func (s *Store) noteExpiry(swept bool) error {
+	s.counting.Lock()
+	defer s.counting.Unlock()
+	old, err := get[totals](s.db, key(totalsTag))
+	if err != nil {
+		return nil // there are none to bring up to date
+	}
+	sum := old
+	if swept {
+		sum.NextSweep = time.Now().Add(sweepInterval).Unix()
+	}
+	err = s.db.Scan(kv.Range{Prefix: key(stepTag), From: stepKey(sum.Unexpired)}, func(key, record []byte) error {
+		if step, err := decode[Step](record); err != nil || step.Expiry == nil {
+			return kv.ErrStop
+		}
+		sum.Unexpired = StepID(binary.BigEndian.Uint64(key[1:])) + 1
+		return nil
+	})
+	if err != nil || sum == old {
+		return err
+	}
+	return s.write(put(key(totalsTag), sum))
+}
+
+// Usage implements [Journal].
+func (s *Store) Usage() (Usage, error) {
+	usage := Usage{Free: s.space.Available()}
+	if err := s.flush(); err != nil {
+		return usage, err
+	}
+	sum, err := s.totals()
+	usage.Steps, usage.Purged, usage.Bytes = sum.Steps, sum.Purged, sum.Bytes
+	return usage, err
+}

@@ -1,0 +1,31 @@
+package journal
+
+import (
+	"testing"
+
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+func TestTotalsFollowTheRecords(t *testing.T) {
+	f := newFixture(t)
+	expect := func(steps, purged int) {
+		t.Helper()
+		kept, err := f.Usage()
+		f.check(err)
+		f.check(f.write(kv.Write{Key: key(totalsTag)}))
+		counted, err := f.Usage()
+		f.check(err)
+		if kept.Free = counted.Free; kept != counted || kept.Steps != steps || kept.Purged != purged {
+			t.Fatalf("the totals say %+v and a count says %+v; want %d steps and %d purged", kept, counted, steps, purged)
+		}
+	}
+	expect(0, 0)
+	f.deletedAgo(9*day, 5*day, 0)
+	expect(3, 0)
+	for _, days := range []int{7, 2} {
+		_, err := f.Expire(ExpireBy(policy.Retention{Days: days, MaxBytes: 1 << 30}))
+		f.check(err)
+	}
+	expect(1, 2)
+}
