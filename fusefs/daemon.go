@@ -47,6 +47,7 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 		return err
 	}
 	unix.Umask(0)
+	boundGarbage()
 	effective, err := policy.Load(workspace)
 	if err != nil {
 		return err

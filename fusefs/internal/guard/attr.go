@@ -23,6 +23,7 @@ func (fs *FS) inodeNumber(device, inode uint64) uint64 {
 }
 
 func (fs *FS) fillAttr(n *node, stat *disk.Stat, out *fuse.AttrOut) {
+	fs.checkPages(n, stat)
 	out.Attr = fuse.Attr{
 		Ino: fs.inodeNumber(n.key.device, n.key.id.Inode), Mode: stat.Mode, Nlink: stat.Links,
 		Size: uint64(stat.Size), Blocks: uint64(stat.Blocks), Blksize: stat.BlockSize, Rdev: uint32(stat.Rdev),

@@ -101,7 +101,7 @@ func (t *table) evict(n *node) {
 }
 
 // countOpen pins or unpins n's descriptor for a handle of the kernel's.
-func (t *table) countOpen(n *node, delta int) {
+func (t *table) countOpen(n *node, delta int32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	n.opens += delta

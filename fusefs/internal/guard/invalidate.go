@@ -3,6 +3,8 @@
 package guard
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/beneath"
@@ -85,5 +87,37 @@ func (fs *FS) relinkAll(dir *node) {
 		if !fs.isStore(dir, name) {
 			fs.relink(dir, name)
 		}
+	}
+}
+
+// moved takes back the long cache of a name that went to a folder which nothing
+// watches. The kernel would go on trusting what it was told in the old one.
+func (fs *FS) moved(n, from *node, to edge) {
+	if n == nil || fs.nodes.cacheTime(from) <= fs.nodes.cacheTime(to.dir) {
+		return
+	}
+	go func() { // the kernel holds the folder until the rename is answered
+		fs.server.EntryNotify(to.dir.id, to.name)
+		fs.server.InodeNotify(n.id, -1, 0)
+	}()
+}
+
+// checkPages drops the pages of a file that nothing watches, if only its change time has
+// moved. The kernel goes by size and modification time, which `cp -p` can leave as they were.
+func (fs *FS) checkPages(n *node, stat *disk.Stat) {
+	digest := func(t disk.Time) uint32 { return uint32(t.Sec)*1e9 + t.Nsec }
+	looks := digest(stat.Mtime) + uint32(stat.Size)
+	now := uint64(looks)<<32 | uint64(digest(stat.Ctime))
+	if before := n.told.Swap(now); before == now || uint32(before>>32) != looks || !n.paged.Load() || fs.nodes.cacheTime(n) == longCache {
+		return
+	}
+	dropped := make(chan struct{})
+	go func() {
+		fs.server.InodeNotify(n.id, 0, 0)
+		close(dropped)
+	}()
+	select {
+	case <-dropped:
+	case <-time.After(shortCache): // a page may be held by a request that waits for this one
 	}
 }

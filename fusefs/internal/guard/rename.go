@@ -160,6 +160,7 @@ func (m *move) perform() error {
 	if m.exchanges() {
 		m.nodes.rebind(m.from.edge(), m.target.node)
 		m.arrived(m.target.node, m.from, t)
+		m.moved(m.target.node, m.to.dir, m.from.edge())
 	} else {
 		if m.nodes.rebind(m.from.edge(), nil); m.target.fd >= 0 {
 			m.evicted(&m.target, m.to, quarantined)
@@ -167,6 +168,7 @@ func (m *move) perform() error {
 	}
 	m.nodes.rebind(m.to.edge(), m.source.node)
 	m.arrived(m.source.node, m.to, t)
+	m.moved(m.source.node, m.from.dir, m.to.edge())
 	return nil
 }
 

@@ -16,34 +16,42 @@ import (
 	"guardfs/journal/disk"
 )
 
-// A node is a file that the kernel knows, under however many names.
+// A node is a file that the kernel knows, under however many names. There
+// is one for every file that was visited, so its size bounds the daemon's.
 type node struct {
-	id       uint64
-	key      inodeKey
-	fileType uint32
-	hidden   *hiddenEntry // set for what is under .guardfs
+	id          uint64
+	key         inodeKey
+	hidden      *hiddenEntry // set for what is under .guardfs
+	*folderNode              // nil unless it is a folder
+	fileType    uint32
 
 	// The table's lock guards these.
+	opens    int32 // with ServeOpen
 	lookups  uint64
 	names    []edge
-	children map[string]*node
-	watch    beneath.Folder
 	file     *descriptor
 	idle     *list.Element // its place in the cache, while nothing pins the descriptor
-	opens    int           // with ServeOpen
 	lastPath string        // set once the node has no name left; it pins the descriptor
-	folder   folderClass
-	pinned   pinState
 	born     birth
+	pinned   pinState
 
 	// paged means that the kernel may hold pages of the file.
 	paged atomic.Bool
+	// told sums up the size and times that the kernel was last given.
+	told atomic.Uint64
 
 	// mu orders changes to the file, and for a folder, to its entries.
 	mu          sync.Mutex
 	unlinked    bool // its last link is gone
 	quarantined bool // and the file itself is a version, which must not change
 	writing     *run
+}
+
+// A folderNode is what only a folder needs. The table's lock guards it.
+type folderNode struct {
+	children map[string]*node
+	watch    beneath.Folder
+	folder   folderClass
 }
 
 func (n *node) isDir() bool { return n.fileType == unix.S_IFDIR }
@@ -87,6 +95,9 @@ func newTable(rootFD int, stat *disk.Stat, maxIdle int) *table {
 
 func (t *table) add(key inodeKey, fileType uint32) *node {
 	n := &node{id: t.nextID, key: key, fileType: fileType}
+	if n.isDir() {
+		n.folderNode = &folderNode{}
+	}
 	t.nextID++
 	t.byID[n.id], t.byInode[key] = n, n
 	return n
@@ -223,11 +234,8 @@ func (t *table) forget(id, lookups uint64) {
 		for len(n.names) > 0 {
 			t.detach(n.names[0])
 		}
-		for name := range n.children {
-			t.detach(edge{n, name})
-		}
-		if t.byWatch[n.watch] = slices.DeleteFunc(t.byWatch[n.watch], func(other *node) bool { return other == n }); len(t.byWatch[n.watch]) == 0 {
-			delete(t.byWatch, n.watch)
+		if n.isDir() {
+			t.forgetFolder(n)
 		}
 		delete(t.byID, id)
 		t.dropInode(n)
@@ -236,6 +244,15 @@ func (t *table) forget(id, lookups uint64) {
 	}
 	t.mu.Unlock()
 	file.release()
+}
+
+func (t *table) forgetFolder(dir *node) {
+	for name := range dir.children {
+		t.detach(edge{dir, name})
+	}
+	if t.byWatch[dir.watch] = slices.DeleteFunc(t.byWatch[dir.watch], func(other *node) bool { return other == dir }); len(t.byWatch[dir.watch]) == 0 {
+		delete(t.byWatch, dir.watch)
+	}
 }
 
 // namesOf returns a copy of the node's names.
