@@ -72,6 +72,11 @@ func (c *Client) FindAlike(files []disk.Stat) ([]journal.Found, error) {
 	return callFindAlike.Call(c.conn, files)
 }
 
+// Readable implements [journal.Journal].
+func (c *Client) Readable(versions []journal.Version) ([]bool, error) {
+	return callReadable.Call(c.conn, versions)
+}
+
 // Session implements [journal.Journal].
 func (c *Client) Session(id string) (journal.Session, error) { return callSession.Call(c.conn, id) }
 

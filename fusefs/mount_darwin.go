@@ -56,6 +56,9 @@ func (*Client) Confine([]string, *policy.Policy, Notify) error { return errNeeds
 // OpenVersion implements [journal.Journal].
 func (*Client) OpenVersion(journal.StepID, uint64) (int, error) { return -1, ErrNotMounted }
 
+// Fill implements [journal.Journal].
+func (*Client) Fill(int, journal.StepID, uint64) error { return ErrNotMounted }
+
 // HostBypasses finds no mount to bypass.
 func (*Client) HostBypasses() bool { return false }
 

@@ -106,3 +106,8 @@ func connect(workspace string) (*Client, error) {
 func (c *Client) OpenVersion(step journal.StepID, seq uint64) (int, error) {
 	return unix.Openat(c.conn.FD, guard.VersionPath(step, seq), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 }
+
+// Fill implements [journal.Journal].
+func (c *Client) Fill(fd int, step journal.StepID, seq uint64) error {
+	return guard.Fill(fd, step, seq)
+}

@@ -89,6 +89,7 @@ const (
 	callHistory   control.Method[journal.HistoryQuery, []journal.Change] = "history"
 	callSimilar   control.Method[string, []string]                       = "similar"
 	callFindAlike control.Method[[]disk.Stat, []journal.Found]           = "find alike"
+	callReadable  control.Method[[]journal.Version, []bool]              = "readable"
 	callSession   control.Method[string, journal.Session]                = "session"
 	callSummarize control.Method[summarizeRequest, none]                 = "summarize"
 	callUsage     control.Method[none, journal.Usage]                    = "usage"

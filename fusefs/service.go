@@ -29,6 +29,7 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callHistory, store.History)
 	serveAnyone(d, callSimilar, store.Similar)
 	serveAnyone(d, callFindAlike, store.FindAlike)
+	serveAnyone(d, callReadable, store.Readable)
 	serveAnyone(d, callSession, store.Session)
 	serveAnyone(d, callSummarize, func(r summarizeRequest) (none, error) { return none{}, store.Summarize(r.Step, r.Revision, r.Summary) })
 	serveAnyone(d, callUsage, func(none) (journal.Usage, error) { return store.Usage() })

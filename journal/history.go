@@ -221,6 +221,10 @@ func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
 	if err != nil {
 		return -1, err
 	}
+	return s.openVersion(change)
+}
+
+func (s *Store) openVersion(change *Change) (int, error) {
 	if change.Content != Kept {
 		return -1, ErrNotFound
 	}
@@ -230,7 +234,7 @@ func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
 	}
 	defer unix.Close(handle)
 	if stat, err := disk.StatFD(handle); err != nil || !stat.IsRegular() {
-		return -1, fmt.Errorf("version %d is not a regular file: %w", seq, unix.EINVAL)
+		return -1, fmt.Errorf("version %d is not a regular file: %w", change.Seq, unix.EINVAL)
 	}
 	return s.openToCopy(handle, "")
 }

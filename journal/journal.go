@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"math"
@@ -29,6 +30,10 @@ type Journal interface {
 	Summarize(step StepID, revision uint64, summary Summary) error
 	// OpenVersion opens for reading the regular file that a change kept. The caller closes it.
 	OpenVersion(step StepID, seq uint64) (fd int, err error)
+	// Readable says of each version whether it can be opened, and is long enough.
+	Readable([]Version) ([]bool, error)
+	// Fill gives an empty, nameless file of the workspace the bytes and the attributes that a change kept.
+	Fill(fd int, step StepID, seq uint64) error
 	// Usage says what the store holds.
 	Usage() (Usage, error)
 
@@ -149,23 +154,24 @@ func FindStep(j Journal, id StepID) (Step, error) {
 
 // AllSteps yields the steps, newest first, a page at a time.
 func AllSteps(j Journal) iter.Seq2[Step, error] {
-	return pages(64, uint64(Newest), func(step Step) uint64 { return uint64(step.ID) },
+	return pages(64, 64, uint64(Newest), func(step Step) uint64 { return uint64(step.ID) },
 		func(before uint64, limit int) ([]Step, error) { return j.Steps(StepID(before), limit) })
 }
 
 // AllChanges yields a step's changes, newest first, a page at a time.
 func AllChanges(j Journal, step StepID) iter.Seq2[Change, error] {
-	return pages(1024, math.MaxUint64, seqOf,
+	return pages(1024, 1024, math.MaxUint64, seqOf,
 		func(before uint64, limit int) ([]Change, error) { return j.Changes(step, before, limit) })
 }
 
 // AllHistory yields all that the query selects, newest first, a page at a time.
+// Its Limit, if set, is how many the caller expects to want.
 func AllHistory(j Journal, query HistoryQuery) iter.Seq2[Change, error] {
-	size := 64
+	size, most := 64, 1024
 	if query.Below {
-		size = 8192 // each page scans the folder's whole index
+		size, most = 8192, 1<<16 // each page scans the folder's whole index
 	}
-	return pages(size, query.Before, seqOf, func(before uint64, limit int) ([]Change, error) {
+	return pages(min(cmp.Or(query.Limit, size), size), most, query.Before, seqOf, func(before uint64, limit int) ([]Change, error) {
 		query.Before, query.Limit = before, limit
 		return j.History(query)
 	})
@@ -173,9 +179,10 @@ func AllHistory(j Journal, query HistoryQuery) iter.Seq2[Change, error] {
 
 func seqOf(change Change) uint64 { return change.Seq }
 
-func pages[T any](size int, start uint64, number func(T) uint64, fetch func(before uint64, limit int) ([]T, error)) iter.Seq2[T, error] {
+// pages fetches a page of the first size, and then ever larger ones, up to most.
+func pages[T any](first, most int, start uint64, number func(T) uint64, fetch func(before uint64, limit int) ([]T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		for before := start; ; {
+		for before, size := start, first; ; size = min(8*size, most) {
 			page, err := fetch(before, size)
 			if err != nil {
 				var none T

@@ -106,7 +106,7 @@ func (s *Store) Rulings(before uint64, limit int) (rulings []Ruling, err error) 
 
 // AllRulings yields the rulings, newest first, a page at a time.
 func AllRulings(j Journal) iter.Seq2[Ruling, error] {
-	return pages(256, math.MaxUint64, func(ruling Ruling) uint64 { return ruling.ID }, j.Rulings)
+	return pages(256, 256, math.MaxUint64, func(ruling Ruling) uint64 { return ruling.ID }, j.Rulings)
 }
 
 // Grant implements [Journal].

@@ -2,12 +2,14 @@ package restore
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/policy"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
@@ -38,11 +40,10 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 	}
 	var ids []journal.StepID
 	for _, l := range losses {
-		if !slices.Contains(ids, l.step) {
-			ids = append(ids, l.step)
-		}
+		ids = append(ids, l.step)
 	}
 	slices.Sort(ids)
+	ids = slices.Compact(ids)
 	slices.Reverse(ids)
 	if p.Steps, err = findSteps(j, ids); err != nil {
 		return nil, err
@@ -98,13 +99,17 @@ func lossTree(losses []loss, request Request) *rewind.Tree {
 
 // whollyRestored returns the steps whose losses are all back now.
 func whollyRestored(j journal.Journal, steps []journal.Step, restored int) (ids []journal.StepID, err error) {
+	// Restoring one file of a huge step should not cost a look at all the others.
+	dwarfs := func(count int) bool { return count > 1000 && count > 100*restored }
 	for _, step := range steps {
+		if step.Summary == nil && dwarfs(int(step.Revision)) && endsInLoss(j, step) {
+			continue
+		}
 		summary, err := SummaryOf(j, step)
 		if err != nil {
 			return nil, err
 		}
-		// Restoring one file of a huge step should not cost a look at all the others.
-		if lost := summary.Tallies[journal.Deleted].Files + summary.Tallies[journal.Overwritten].Files; lost > 1000 && lost > 100*restored {
+		if dwarfs(summary.Tallies[journal.Deleted].Files + summary.Tallies[journal.Overwritten].Files) {
 			continue
 		}
 		losses, err := stepLosses(j, step)
@@ -120,4 +125,16 @@ func whollyRestored(j journal.Journal, steps []journal.Step, restored int) (ids 
 		}
 	}
 	return ids, nil
+}
+
+// endsInLoss reports whether one of a step's last changes took a file that is older than the step, and is not back.
+func endsInLoss(j journal.Journal, step journal.Step) bool {
+	changes, _ := j.Changes(step.ID, math.MaxUint64, 64) // the longer way reports a failure
+	return slices.ContainsFunc(changes, func(change journal.Change) bool {
+		if !change.Replaces() || change.Before.IsDir() || policy.IsGitLock(change.Path) || !change.Before.Ctime.Time().Before(step.Start.Time()) {
+			return false
+		}
+		now, err := disk.StatPath(j.Root(), change.Path)
+		return disk.Absent(err) || err == nil && !now.SameContent(&change.Before.Stat)
+	})
 }

@@ -3,8 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
+	"os/signal"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
 	"guardfs/restore"
@@ -27,6 +30,8 @@ func showLog(in *invocation) error {
 	if err := nonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
+	// To die of `log | head` would leave the store open, and the next command a recovery to run.
+	signal.Ignore(unix.SIGPIPE)
 	err := in.withJournal(journal.Options{}, func(j journal.Journal) (err error) {
 		l := lister{invocation: in, journal: j}
 		if in.IsSet("session") {
@@ -50,6 +55,9 @@ func showLog(in *invocation) error {
 		notify(err.Error())
 		return nil
 	}
+	if errors.Is(in.out.Flush(), unix.EPIPE) {
+		return exit{code: 128 + int(unix.SIGPIPE)}
+	}
 	return err
 }
 
@@ -64,7 +72,11 @@ func (l *lister) wants(step journal.Step) bool {
 	return step.Kind != journal.KindHousekeeping && (l.session.ID == "" || l.session.Holds(step))
 }
 
-func (l *lister) full() bool { return l.IsSet("limit") && l.listed >= l.Uint("limit") }
+// full reports whether the limit is reached, or the reader has gone.
+func (l *lister) full() bool {
+	_, err := l.out.Write(nil)
+	return err != nil || l.IsSet("limit") && l.listed >= l.Uint("limit")
+}
 
 func (l *lister) steps() error {
 	for step, err := range journal.AllSteps(l.journal) {
@@ -99,7 +111,11 @@ type versionJSON struct {
 
 func (l *lister) versions(path string) error {
 	var step journal.Step
-	for change, err := range journal.AllHistory(l.journal, journal.HistoryQuery{Path: path, Below: true, Only: journal.AttrsLoss}) {
+	query := journal.HistoryQuery{Path: path, Below: true, Only: journal.AttrsLoss}
+	if l.IsSet("limit") {
+		query.Limit = int(min(l.Uint("limit"), math.MaxInt32-1)) + 1 // the one more ends the loop
+	}
+	for change, err := range journal.AllHistory(l.journal, query) {
 		if err != nil || l.full() {
 			return err
 		}

@@ -88,6 +88,9 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 		return err
 	}
 	summary := restore.Summarize(net)
+	if len(steps) == 1 && steps[0].State != journal.StatePurged {
+		_ = j.Summarize(steps[0].ID, steps[0].Revision, restore.Summarize(net)) // it spares the next log the same work
+	}
 	delete(summary.Tallies, journal.Temporary)
 	in.printSummary(os.Stderr, "guardfs: ", summary)
 	delete(summary.Tallies, journal.Discarded)

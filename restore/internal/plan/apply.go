@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +19,11 @@ type applier struct {
 	top        *spot
 	spots      map[*rewind.Name]*spot
 	names      map[*spot]*rewind.Name
-	warnings   []Conflict
+	// batches are the files that place leaves for later, by folder.
+	batches [][]*rewind.Name
+
+	mu       sync.Mutex // guards warnings
+	warnings []Conflict
 	// held are the workspace files that are sources, opened before anything moves.
 	held map[*rewind.File]int
 }
@@ -57,6 +62,9 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 	if err := a.place(p.tree.Root); err != nil {
 		return a.warnings, err
 	}
+	if err := a.recreateBatches(); err != nil {
+		return a.warnings, err
+	}
 	for _, n := range p.removals {
 		if err := a.remove(n); err != nil {
 			return a.warnings, err
@@ -69,7 +77,12 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 // place gives each entry of a folder, which is in place itself, its old name.
 func (a *applier) place(dir *rewind.Name) error {
 	folder := a.spots[dir]
+	var batch []*rewind.Name
 	for _, n := range dir.Entries() {
+		if folder.children[n.Base] == nil && standsAlone(n) {
+			batch = append(batch, n)
+			continue
+		}
 		if current := a.spots[n]; current == nil || current != folder.children[n.Base] {
 			if err := a.put(n, folder); err != nil {
 				return err
@@ -78,6 +91,9 @@ func (a *applier) place(dir *rewind.Name) error {
 		if err := a.place(n); err != nil {
 			return err
 		}
+	}
+	if len(batch) > 0 {
+		a.batches = append(a.batches, batch)
 	}
 	return nil
 }
@@ -148,6 +164,8 @@ func (a *applier) remove(n *rewind.Name) error {
 }
 
 func (a *applier) warn(path, reason string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.warnings = append(a.warnings, Conflict{Path: path, Reason: reason})
 }
 

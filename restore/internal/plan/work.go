@@ -8,6 +8,7 @@ import (
 
 // findWork lists what is left to do, now that the tree says exactly what is wanted.
 func (p *Plan) findWork() error {
+	p.findSourcesAtOnce()
 	for _, n := range p.live() {
 		if file := n.File; liveName(file) == n && !file.Made {
 			if err := p.findWorkInPlace(n); err != nil {

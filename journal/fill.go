@@ -1,0 +1,56 @@
+package journal
+
+import (
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+)
+
+// A Version names the content that a change kept.
+type Version struct {
+	_    struct{} `cbor:",toarray"`
+	Step StepID
+	Seq  uint64
+	// Size is how much of it is wanted.
+	Size int64
+}
+
+// Readable implements [Journal].
+func (s *Store) Readable(versions []Version) ([]bool, error) {
+	readable := make([]bool, len(versions))
+	for i, version := range versions {
+		if fd, err := s.OpenVersion(version.Step, version.Seq); err == nil {
+			stat, err := disk.StatFD(fd)
+			readable[i] = err == nil && stat.Size >= version.Size
+			unix.Close(fd)
+		}
+	}
+	return readable, nil
+}
+
+// Fill implements [Journal].
+func (s *Store) Fill(fd int, step StepID, seq uint64) error {
+	// Nothing is kept here, so there must be nothing to lose.
+	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Links > 0 || stat.Size > 0 {
+		return unix.EINVAL
+	}
+	change, err := s.change(step, seq)
+	if err != nil {
+		return err
+	}
+	if change.Before == nil {
+		return ErrNotFound
+	}
+	if err := s.space.Spend(change.heldBytes()); err != nil {
+		return err
+	}
+	src, err := s.openVersion(change)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(src)
+	if err := disk.Copy(fd, src, change.Before.Size); err != nil {
+		return err
+	}
+	return disk.Apply(fd, change.Before)
+}

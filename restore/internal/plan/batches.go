@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+// workers is how many folders are filled at once. Through a mount, each spends most of its time waiting for an answer.
+const workers = 4
+
+// Up to this size, the requests for a file cost more than its bytes.
+const smallFile = 1 << 20
+
+// isSmallVersion reports whether the file comes back just as one change kept it, and is small.
+func isSmallVersion(file *rewind.File) bool {
+	change := file.Source
+	return change != nil && change.Content == journal.Kept && file.Was == change.Before && file.Was.IsRegular() && file.Was.Size <= smallFile
+}
+
+// findSourcesAtOnce does findSource's work for many files with one question to
+// the journal. It leaves every file with a problem for findSource to explain.
+func (p *Plan) findSourcesAtOnce() {
+	var files []*rewind.File
+	var collect func(dir *rewind.Name)
+	collect = func(dir *rewind.Name) {
+		for _, n := range dir.Children {
+			if n == nil {
+				continue
+			}
+			if collect(n); standsAlone(n) && isSmallVersion(n.File) && n.File.Was.Size > 0 {
+				files = append(files, n.File)
+			}
+		}
+	}
+	collect(p.tree.Root)
+	slices.SortFunc(files, func(a, b *rewind.File) int { return cmp.Compare(a.Source.Seq, b.Source.Seq) }) // as the journal has them
+	for page := range slices.Chunk(files, 4096) {
+		versions := make([]journal.Version, len(page))
+		for i, file := range page {
+			versions[i] = journal.Version{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
+		}
+		readable, _ := p.Journal.Readable(versions)
+		for i, ok := range readable {
+			if ok {
+				p.sources[page[i]] = source{version: page[i].Source}
+			}
+		}
+	}
+}
+
+// standsAlone reports whether n is a file to be made again that no other work depends on.
+func standsAlone(n *rewind.Name) bool {
+	return n.Gone && n.File.Type == unix.S_IFREG && len(n.File.Names) == 1
+}
+
+// recreateBatches makes the files that stand alone. Those of one folder are made
+// one after another, since each one's record holds the time that the folder had before it.
+func (a *applier) recreateBatches() error {
+	var (
+		group   sync.WaitGroup
+		failure atomic.Pointer[error]
+		opening sync.Mutex // it may lift the mode of a folder above
+		next    atomic.Int64
+	)
+	fill := func(batch []*rewind.Name) error {
+		folder := a.spots[batch[0].Parent]
+		opening.Lock()
+		fd, err := a.openFolder(folder, toChange)
+		if opening.Unlock(); err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		dir := folder.path()
+		for _, n := range batch {
+			at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
+			if err := a.recreateAlone(n, at); err != nil || failure.Load() != nil {
+				return pathError(at.Path, err)
+			}
+		}
+		return nil
+	}
+	for range min(workers, len(a.batches)) {
+		group.Go(func() {
+			for i := int(next.Add(1)) - 1; i < len(a.batches) && failure.Load() == nil; i = int(next.Add(1)) - 1 {
+				if err := fill(a.batches[i]); err != nil {
+					failure.CompareAndSwap(nil, &err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	slices.SortStableFunc(a.warnings, func(a, b Conflict) int { return disk.ComparePaths(a.Path, b.Path) })
+	if err := failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// recreateAlone has the journal fill a small file. If anything is amiss, the general way deals with it.
+func (a *applier) recreateAlone(n *rewind.Name, at disk.Place) error {
+	if a.Outside || !isSmallVersion(n.File) {
+		return a.recreate(n, at)
+	}
+	fd, err := createNameless(at.Dir)
+	if err != nil {
+		return a.recreate(n, at)
+	}
+	if a.Journal.Fill(fd, n.File.Source.Step, n.File.Source.Seq) != nil {
+		unix.Close(fd)
+		return a.recreate(n, at)
+	}
+	defer unix.Close(fd)
+	return a.editor.Create(at, unix.S_IFREG, func() error { return disk.Link(fd, at) })
+}
