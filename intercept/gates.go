@@ -11,7 +11,7 @@ import (
 
 // publishing is what a gate guards unless it names commands of its own.
 var publishing = []string{
-	"git|hub push", "npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|deno|jsr|vsce publish", "yarn ** npm publish", "npm pub", "cargo +* publish", "git subtree push", "docker|podman compose push", "gem push", "twine upload",
+	"git|hub push", "npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|deno|jsr|vsce publish", "yarn ** npm publish", "npm pub", "git subtree push", "docker|podman compose push", "gem push", "twine upload",
 	"gh pr|release|gist create|new", "gh release upload", "gh repo create --push", "glab mr|release create|new", "docker|podman push", "docker|podman image push",
 	"docker ** build --push", "dotnet nuget push", "helm push",
 }

@@ -88,6 +88,9 @@ func (i interpreter) act(c *shell.Call) {
 	}
 	line := options.Leading(args, i.code+" "+i.valued)
 	script := line.Operand(0)
+	if name == "php" && line.Dashes == 0 {
+		script = "" // what follows is for the code on its input
+	}
 	switch {
 	case line.Has("-m --version --help") || line.Has("-c --check") && !line.Has(i.code):
 	case line.Has(i.code):

@@ -88,8 +88,9 @@ func (p pattern) fitsOperands(args []string) bool {
 		if states&done != 0 || states == 0 {
 			break
 		}
-		if len(arg) > 1 && arg[0] == '-' {
-			afterOption = arg != "--" && !strings.Contains(arg, "=")
+		// Cargo takes a toolchain as +NAME.
+		if len(arg) > 1 && (arg[0] == '-' || arg[0] == '+') {
+			afterOption = arg[0] == '-' && arg != "--" && !strings.Contains(arg, "=")
 			continue
 		}
 		var next uint64
