@@ -59,6 +59,9 @@ func (*Client) OpenVersion(journal.StepID, uint64) (int, error) { return -1, Err
 // Fill implements [journal.Journal].
 func (*Client) Fill(int, journal.StepID, uint64) error { return ErrNotMounted }
 
+// OpenPooled implements [journal.Journal].
+func (*Client) OpenPooled(journal.StepID, uint64) (int, int, error) { return -1, -1, ErrNotMounted }
+
 // HostBypasses finds no mount to bypass.
 func (*Client) HostBypasses() bool { return false }
 

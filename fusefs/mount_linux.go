@@ -111,3 +111,16 @@ func (c *Client) OpenVersion(step journal.StepID, seq uint64) (int, error) {
 func (c *Client) Fill(fd int, step journal.StepID, seq uint64) error {
 	return guard.Fill(fd, step, seq)
 }
+
+// OpenPooled implements [journal.Journal].
+func (c *Client) OpenPooled(step journal.StepID, seq uint64) (index, blocks int, err error) {
+	path := guard.VersionPath(step, seq)
+	if index, err = unix.Openat(c.conn.FD, path+guard.IndexEnding, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		return -1, -1, err
+	}
+	if blocks, err = unix.Openat(c.conn.FD, path+guard.PoolEnding, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		unix.Close(index)
+		return -1, -1, err
+	}
+	return index, blocks, nil
+}

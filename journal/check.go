@@ -68,6 +68,9 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 			return a.report, err
 		}
 	}
+	if repair {
+		s.trySweep()
+	}
 	return a.report, s.Sync()
 }
 
@@ -165,6 +168,8 @@ func (a *audit) change(change *Change, kind Kind, present bool) error {
 			change.Content = Lost
 			return rewrite()
 		})
+	case change.Pooled != nil:
+		return a.pooled(change, rewrite)
 	}
 	a.report.Versions++
 	version, err := a.describeVersion(change.version())
@@ -219,6 +224,9 @@ func (a *audit) adoptStep(id StepID) (Step, error) {
 
 // adopt makes a record for a version from its place and its own attributes.
 func (a *audit) adopt(key quarantine.Key, kind Kind) error {
+	if key.Cause == quarantine.Pooled {
+		return a.adoptPooled(key, kind)
+	}
 	version, err := a.describeVersion(key)
 	if err != nil {
 		return err

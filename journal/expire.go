@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"sync"
 	"time"
 
 	"guardfs/journal/disk"
@@ -71,8 +72,13 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 		}
 	}
 
-	result := Reclaimed{Held: sum.Bytes}
+	pools, err := s.pools().Bytes()
+	if err != nil {
+		return Reclaimed{}, err
+	}
+	result := Reclaimed{Held: sum.Bytes + pools}
 	due := map[StepID]policy.Code{}
+	pooled := sync.OnceValue(s.pooledBytes)
 	err = scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
 		if step.Expiry != nil {
 			return nil
@@ -93,13 +99,16 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 			return kv.ErrStop
 		}
 		due[step.ID] = code
+		step.Bytes += pooled()[step.ID]
 		result.count(step)
 		return nil
 	})
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	err = s.expire(due)
+	if err = s.expire(due); err == nil && len(due) > 0 {
+		err = s.sweep()
+	}
 	swept := false
 	if time.Now().Unix() >= sum.NextSweep {
 		sweepErr := s.forget()
@@ -185,6 +194,9 @@ func (s *Store) destroy(id StepID) error {
 	err := s.eachChange(id, func(change *Change) error {
 		if change.Before != nil && (change.Op == OpDelete || change.Op == OpRename) && (change.Before.Links == 1 || change.Before.IsDir()) {
 			erasures = append(erasures, kv.Write{Key: pinKey(change.Before.ID)})
+		}
+		if change.Pooled != nil && change.Before != nil && s.isNewest(change) {
+			erasures = append(erasures, kv.Write{Key: newestKey(change.Before.ID)})
 		}
 		if erasures = append(erasures, change.erasures()...); len(erasures) < 1000 {
 			return nil

@@ -228,6 +228,9 @@ func (s *Store) openVersion(change *Change) (int, error) {
 	if change.Content != Kept {
 		return -1, ErrNotFound
 	}
+	if change.Pooled != nil {
+		return -1, errPooled
+	}
 	handle, err := s.versions.Find(change.version())
 	if err != nil {
 		return -1, err

@@ -28,8 +28,10 @@ type Journal interface {
 	Session(id string) (Session, error)
 	// Summarize stores a step's summary, unless the step has moved past this revision.
 	Summarize(step StepID, revision uint64, summary Summary) error
-	// OpenVersion opens for reading the regular file that a change kept. The caller closes it.
+	// OpenVersion opens for reading the regular file that a change kept whole, and OpenPooled the index
+	// and the pool of one that is pooled. The caller closes them. [ReadVersion] reads either kind.
 	OpenVersion(step StepID, seq uint64) (fd int, err error)
+	OpenPooled(step StepID, seq uint64) (index, blocks int, err error)
 	// Readable says of each version whether it can be opened, and is long enough.
 	Readable([]Version) ([]bool, error)
 	// Fill gives an empty, nameless file of the workspace the bytes and the attributes that a change kept.

@@ -21,6 +21,7 @@ const (
 	checkpointTag = 'n' // name -> Checkpoint
 	pinTag        = 'k' // disk.ID -> nothing: this file is never regenerable
 	pinnedPathTag = 'q' // path -> nothing: nor is whatever has this path
+	newestTag     = 'b' // disk.ID -> versionRef
 	loanTag       = 'l' // -> loan
 	markTag       = 'm' // -> mark
 	totalsTag     = 't' // -> totals
@@ -63,6 +64,10 @@ func pathKey(path string, seq uint64) []byte {
 
 func pinKey(id disk.ID) []byte {
 	return key(pinTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
+}
+
+func newestKey(id disk.ID) []byte {
+	return key(newestTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
 }
 
 func pinnedPathKey(path string) []byte { return append(key(pinnedPathTag), path...) }

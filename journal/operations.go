@@ -204,8 +204,14 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
 		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
+		if r.Store.wantsPool(change) {
+			e.keep = func() error { return r.Store.poolVersion(change, file.FD) }
+		}
 	}
 	err = r.Store.perform(change, e)
+	if retracted := ref == (Ref{}); retracted && change.Pooled != nil && change.Pooled.Bytes > 0 {
+		r.Store.trySweep()
+	}
 	return ref, err
 }
 

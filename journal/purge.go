@@ -13,6 +13,7 @@ import (
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/quarantine"
 	"guardfs/policy"
 )
 
@@ -58,7 +59,7 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 		due[step.ID] = policy.PurgedByPerson
 		result.count(step)
 	}
-	if request.DryRun {
+	if result.Bytes, result.Held = usage.Bytes, 0; request.DryRun {
 		return result, nil
 	}
 	var sessions []string
@@ -66,7 +67,7 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 		sessions = append(sessions, session.ID)
 		return nil
 	})
-	if err := errors.Join(err, s.expire(due)); err != nil {
+	if err := errors.Join(err, s.expire(due), s.sweep()); err != nil {
 		return result, err
 	}
 	return result, s.purgeCommands(all, sessions, func(string) bool { return true })
@@ -78,12 +79,15 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 		return err
 	}
 	var writers []Step
+	var removals []func() error
+	pooled := map[quarantine.Key]bool{}
 	for _, step := range steps {
 		var doomed []*Change
 		didMore, wrote := false, false
 		err := s.eachChange(step.ID, func(change *Change) error {
 			wrote = wrote || change.writesContent() && wanted.concerns(change)
-			if change.Content == Kept && wanted.covers(change) {
+			// A pooled version that counts as lost may have left some of its blocks.
+			if (change.Content == Kept || change.Content == Lost && change.Pooled != nil) && wanted.covers(change) {
 				doomed = append(doomed, change)
 			} else if !wanted.concerns(change) {
 				didMore = true
@@ -101,35 +105,45 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 		}
 		result.Steps++
 		for _, change := range doomed {
-			result.Versions++
+			if result.Versions++; change.Pooled != nil {
+				pooled[change.version()] = true
+			}
 			result.Bytes += change.heldBytes()
 			result.Held -= change.heldBytes()
 			if len(result.Paths) < 10 && !slices.Contains(result.Paths, change.Path) {
 				result.Paths = append(result.Paths, change.Path)
 			}
 		}
-		switch {
-		case request.DryRun:
-		case didMore:
-			err = s.purgeVersions(step, doomed)
-		default:
-			err = s.expire(map[StepID]policy.Code{step.ID: policy.PurgedByPerson})
-		}
-		if err != nil {
+		removals = append(removals, func() error {
+			if didMore {
+				return s.purgeVersions(step, doomed)
+			}
+			return s.expire(map[StepID]policy.Code{step.ID: policy.PurgedByPerson})
+		})
+	}
+	blocks := s.pooledBytesOf(pooled)
+	result.Bytes, result.Held = result.Bytes+blocks, result.Held-blocks
+	if result.Commands = len(writers); request.DryRun {
+		return nil
+	}
+	for _, remove := range removals {
+		if err := remove(); err != nil {
 			return err
 		}
 	}
-	if result.Commands = len(writers); request.DryRun || result.Versions+result.Commands == 0 {
-		return nil
+	// Even with no version left to purge, an earlier purge may have failed here.
+	swept := s.sweep()
+	if result.Versions+result.Commands == 0 {
+		return swept
 	}
-	return s.purgeCommands(writers, nil, func(command string) bool {
+	return errors.Join(swept, s.purgeCommands(writers, nil, func(command string) bool {
 		// A command that only made the file has no step where there is no mount.
 		return slices.ContainsFunc(writers, func(step Step) bool { return step.Command == command }) ||
 			slices.ContainsFunc(request.Paths, func(path string) bool {
 				_, name := disk.Split(path)
 				return strings.Contains(command, name)
 			})
-	})
+	}))
 }
 
 func (c *Change) writesContent() bool {

@@ -66,6 +66,15 @@ type Change struct {
 	SetsXattrs bool `cbor:"15,keyasint,omitempty"`
 	// Held means that the change began as an OpHold. The next number is kept for a file that takes its place.
 	Held bool `cbor:"16,keyasint,omitempty"`
+	// Pooled is set if the version shares its blocks with others of the same file.
+	Pooled *Pooled `cbor:"17,keyasint,omitempty"`
+}
+
+// Pooled describes a version that is an index to blocks in a pool.
+type Pooled struct {
+	Pool  uint64 `cbor:"1,keyasint"`
+	Sum   uint32 `cbor:"2,keyasint"` // of its blocks
+	Bytes int64  `cbor:"3,keyasint"` // that the index takes
 }
 
 // An Outcome is how a change left a file. Undo compares it with the file today.
@@ -87,14 +96,19 @@ func (c *Change) version() quarantine.Key {
 	cause := quarantine.Overwritten
 	if c.Op == OpDelete && !c.Held {
 		cause = quarantine.Deleted
+	} else if c.Pooled != nil {
+		cause = quarantine.Pooled
 	}
 	return quarantine.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
 }
 
-// heldBytes is the disk space that the change's version takes.
+// heldBytes is the disk space that the change's version takes. Pools are no one step's, and are counted apart.
 func (c *Change) heldBytes() int64 {
 	if c.Content != Kept {
 		return 0
+	}
+	if c.Pooled != nil {
+		return c.Pooled.Bytes
 	}
 	return c.Before.Blocks * 512
 }

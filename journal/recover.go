@@ -26,6 +26,7 @@ func (s *Store) recoverFromCrash() error {
 	if err != nil {
 		return err
 	}
+	s.trySweep()
 	return s.Sync()
 }
 

@@ -42,6 +42,10 @@ type Store struct {
 	shifts map[disk.ID]ctimeShift
 	// upkeep lets one expiry, purge or check run at a time.
 	upkeep sync.Mutex
+	// pooling is held for reading while blocks have no index yet, and for writing by a sweep.
+	pooling      sync.RWMutex
+	reflinkProbe sync.Once
+	hasReflinks  bool
 	// greeting orders the updates of conversations, rulings and grants. It comes before mu.
 	greeting sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.

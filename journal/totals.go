@@ -115,6 +115,7 @@ func (s *Store) Usage() (Usage, error) {
 		return usage, err
 	}
 	sum, err := s.totals()
-	usage.Steps, usage.Purged, usage.Bytes = sum.Steps, sum.Purged, sum.Bytes
-	return usage, err
+	pools, poolsErr := s.pools().Bytes()
+	usage.Steps, usage.Purged, usage.Bytes = sum.Steps, sum.Purged, sum.Bytes+pools
+	return usage, errors.Join(err, poolsErr)
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -108,13 +106,14 @@ func recall(j journal.Journal, path string, steps []journal.StepID) (content []b
 	if first == nil {
 		return nil, madeBy
 	}
-	fd, err := j.OpenVersion(first.Step, first.Seq)
+	version, err := journal.ReadVersion(j, first)
 	if err != nil {
 		return nil, madeBy
 	}
-	version := os.NewFile(uintptr(fd), path)
 	defer version.Close()
-	content, _ = io.ReadAll(io.LimitReader(version, intercept.RecallSize))
+	if content = make([]byte, min(first.Before.Size, intercept.RecallSize)); version.Fill(content, 0) != nil {
+		return nil, madeBy
+	}
 	return content, madeBy
 }
 

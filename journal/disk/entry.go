@@ -90,7 +90,7 @@ func Apply(fd int, entry *Entry) error {
 	}
 	if now.Mtime != entry.Mtime {
 		times := []unix.Timespec{entry.Atime.Timespec(), entry.Mtime.Timespec()}
-		if err := setTimes(fd, times); err != nil {
+		if err := SetTimes(fd, times); err != nil {
 			return err
 		}
 	}

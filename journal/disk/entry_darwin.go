@@ -32,8 +32,8 @@ func Chmod(fd int, mode uint32) error { return unix.Fchmod(fd, mode) }
 
 func chown(fd, uid, gid int) error { return unix.Fchown(fd, uid, gid) }
 
-// setTimes goes by path, since futimes would drop the nanoseconds.
-func setTimes(fd int, times []unix.Timespec) error {
+// SetTimes goes by path, since futimes would drop the nanoseconds.
+func SetTimes(fd int, times []unix.Timespec) error {
 	path, err := PathOf(fd)
 	if err != nil {
 		return err

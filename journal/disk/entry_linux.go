@@ -23,7 +23,8 @@ func Chmod(fd int, mode uint32) error { return unix.Chmod(FDPath(fd), mode) }
 
 func chown(fd, uid, gid int) error { return unix.Fchownat(fd, "", uid, gid, unix.AT_EMPTY_PATH) }
 
-func setTimes(fd int, times []unix.Timespec) error {
+// SetTimes sets the access and modification times of the file behind fd.
+func SetTimes(fd int, times []unix.Timespec) error {
 	return unix.UtimesNanoAt(unix.AT_FDCWD, FDPath(fd), times, 0)
 }
 

@@ -5,6 +5,7 @@ package guard
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -23,11 +24,18 @@ func VersionPath(step journal.StepID, seq uint64) string {
 	return fmt.Sprintf("%s/%s/%d-%d", policy.StoreName, versionsFolder, step, seq)
 }
 
+// A pooled version is two files, named like any other but for these endings.
+const (
+	IndexEnding = "-index"
+	PoolEnding  = "-pool"
+)
+
 // A hiddenEntry is one of the two folders, or with a step, a version.
 type hiddenEntry struct {
 	holdsVersions bool
 	step          journal.StepID
 	seq           uint64
+	ending        string
 }
 
 // hiddenDevice sets the inode numbers of hidden entries apart from real ones.
@@ -44,6 +52,11 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 	default:
 		if _, err := fmt.Sscanf(name, "%d-%d", &entry.step, &entry.seq); err != nil || entry.step == 0 {
 			return unix.ENOENT
+		}
+		for _, ending := range []string{IndexEnding, PoolEnding} {
+			if strings.HasSuffix(name, ending) {
+				entry.ending = ending
+			}
 		}
 	}
 	stat, fd, err := fs.statHidden(entry)
@@ -69,17 +82,35 @@ func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error)
 			stat.ID.Inode = 2
 		}
 	} else {
-		if fd, err = fs.Store.OpenVersion(entry.step, entry.seq); errors.Is(err, journal.ErrNotFound) {
+		if fd, err = fs.openVersion(entry); errors.Is(err, journal.ErrNotFound) {
 			err = unix.ENOENT
 		}
 		if err != nil {
 			return stat, -1, err
 		}
 		stat, err = disk.StatFD(fd)
-		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 2 + entry.seq}
+		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + 2*entry.seq}
+		if entry.ending == PoolEnding {
+			stat.ID.Inode++
+		}
 	}
 	stat.Device, stat.UID, stat.GID = hiddenDevice, fs.owner.Uid, fs.owner.Gid
 	return stat, fd, err
+}
+
+func (fs *FS) openVersion(entry *hiddenEntry) (int, error) {
+	if entry.ending == "" {
+		return fs.Store.OpenVersion(entry.step, entry.seq)
+	}
+	wanted, other, err := fs.Store.OpenPooled(entry.step, entry.seq)
+	if err != nil {
+		return -1, err
+	}
+	if entry.ending == PoolEnding {
+		wanted, other = other, wanted
+	}
+	unix.Close(other)
+	return wanted, nil
 }
 
 func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {

@@ -113,6 +113,21 @@ func (q *Quarantine) Copy(key Key, src int, entry *disk.Entry) error {
 	return q.publish(name, key, true)
 }
 
+// Write makes a version that holds data. It is on disk when Write returns.
+func (q *Quarantine) Write(key Key, data []byte) error {
+	name := strconv.FormatUint(key.Seq, 10)
+	fd, err := unix.Openat(q.partial, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err := errors.Join(fault.At("write index"), disk.WriteAt(fd, data, 0), syncInOrder(fd)); err != nil {
+		q.Unstage(name)
+		return err
+	}
+	return q.publish(name, key, true)
+}
+
 // Stage makes a copy that is no version yet. Unless it syncs, [Quarantine.SyncAll] must come before Publish.
 func (q *Quarantine) Stage(name string, src int, entry *disk.Entry, sync bool) error {
 	err := writeCopy(disk.Place{Dir: q.partial, Name: name}, src, entry, sync)

@@ -95,8 +95,8 @@ func (a *applier) copyContent(dst int, file *rewind.File) error {
 	if err != nil {
 		return err
 	}
-	defer unix.Close(src)
-	return disk.Copy(dst, src, file.Was.Size)
+	defer src.Close()
+	return src.CopyTo(dst, file.Was.Size)
 }
 
 // rewrite puts old bytes back into the file that is there, so that its other
@@ -143,7 +143,7 @@ func (a *applier) holdSources() error {
 		if from.path == "" || from.path == rewrittenAt[file] {
 			continue
 		}
-		fd, err := a.open(from)
+		fd, err := openRegular(a.Journal.Root(), from.path)
 		if err != nil {
 			return pathError(from.path, err)
 		}

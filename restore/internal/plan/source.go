@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -18,11 +19,15 @@ type source struct {
 	path    string
 }
 
-func (p *Plan) open(from source) (int, error) {
+func (p *Plan) open(from source) (*journal.Content, error) {
 	if from.version != nil {
-		return p.Journal.OpenVersion(from.version.Step, from.version.Seq)
+		return journal.ReadVersion(p.Journal, from.version)
 	}
-	return openRegular(p.Journal.Root(), from.path)
+	fd, err := openRegular(p.Journal.Root(), from.path)
+	if err != nil {
+		return nil, err
+	}
+	return journal.FileContent(fd), nil
 }
 
 func openRegular(root int, path string) (int, error) {
@@ -55,16 +60,18 @@ func (p *Plan) findSource(file *rewind.File, path string) bool {
 }
 
 func (p *Plan) probe(from source, size int64) (problem string) {
-	fd, err := p.open(from)
-	if errors.Is(err, unix.EACCES) {
+	content, err := p.open(from)
+	if err == nil {
+		defer content.Close()
+		err = content.Check(size)
+	}
+	switch {
+	case errors.Is(err, unix.EACCES):
 		return fmt.Sprintf("its version belongs to another user; root can take it from the quarantine, as version %d", from.version.Seq)
-	}
-	if err != nil {
-		return fmt.Sprintf("its version cannot be read (%v); run `guardfs fsck`", err)
-	}
-	defer unix.Close(fd)
-	if stat, err := disk.StatFD(fd); err != nil || stat.Size < size {
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return "its version was cut short; run `guardfs fsck`"
+	case err != nil:
+		return fmt.Sprintf("its version cannot be read (%v); run `guardfs fsck`", err)
 	}
 	return ""
 }

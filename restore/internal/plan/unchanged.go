@@ -202,17 +202,15 @@ func (p *Plan) hasBytes(path string, from source, size int64) bool {
 	}
 	live := os.NewFile(uintptr(liveFD), path)
 	defer live.Close()
-	keptFD, err := p.open(from)
+	kept, err := p.open(from)
 	if err != nil {
 		return false
 	}
-	kept := os.NewFile(uintptr(keptFD), path)
 	defer kept.Close()
 	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
-	for ; size > 0; size -= int64(len(a)) {
-		a, b = a[:min(size, int64(len(a)))], b[:min(size, int64(len(b)))]
-		_, errA := io.ReadFull(live, a)
-		if _, errB := io.ReadFull(kept, b); errA != nil || errB != nil || !bytes.Equal(a, b) {
+	for offset := int64(0); offset < size; offset += int64(len(a)) {
+		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
+		if _, err := io.ReadFull(live, a); err != nil || kept.Fill(b, offset) != nil || !bytes.Equal(a, b) {
 			return false
 		}
 	}

@@ -1,0 +1,19 @@
+package journal
+
+import (
+	"os"
+	"strconv"
+	"testing"
+)
+
+// pooledSize is the disk space from which the versions of a file that changes in place share their
+// blocks. A test that sets it wants pools on every file system.
+var pooledSize, alwaysPool = threshold("GUARDFS_POOLED_SIZE", 4<<20)
+
+// threshold lets a test binary, and no other, treat small files as big.
+func threshold(variable string, usual int64) (size int64, set bool) {
+	if size, err := strconv.ParseInt(os.Getenv(variable), 10, 64); err == nil && testing.Testing() {
+		return size, true
+	}
+	return usual, false
+}

@@ -1,0 +1,83 @@
+package journal
+
+import (
+	"io"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/pool"
+)
+
+// A Content is the bytes of a regular file, open for reading, however they are stored.
+type Content struct {
+	fd    int
+	index *pool.Index // set if fd is a pool
+}
+
+// FileContent takes over the descriptor of a regular file.
+func FileContent(fd int) *Content { return &Content{fd: fd} }
+
+// ReadVersion opens the regular file that a change kept. The caller closes it.
+func ReadVersion(j Journal, change *Change) (*Content, error) {
+	if change.Pooled == nil {
+		fd, err := j.OpenVersion(change.Step, change.Seq)
+		if err != nil {
+			return nil, err
+		}
+		return FileContent(fd), nil
+	}
+	indexFD, fd, err := j.OpenPooled(change.Step, change.Seq)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(indexFD)
+	index, err := pool.ReadIndex(indexFD)
+	if err == nil {
+		// The record's sum is the index's, unless the person has accepted damage with `fsck --repair`.
+		index.Sum = change.Pooled.Sum
+		return &Content{fd: fd, index: index}, nil
+	}
+	unix.Close(fd)
+	return nil, err
+}
+
+// Close releases the descriptor.
+func (c *Content) Close() { unix.Close(c.fd) }
+
+func (c *Content) pooled() pool.Reader { return pool.Reader{Index: c.index, FD: c.fd} }
+
+// Check fails with [io.ErrUnexpectedEOF] if there are fewer than size bytes, and with another error if they are known to be damaged.
+func (c *Content) Check(size int64) error {
+	if c.index == nil {
+		stat, err := disk.StatFD(c.fd)
+		if err == nil && stat.Size < size {
+			err = io.ErrUnexpectedEOF
+		}
+		return err
+	}
+	if c.index.Entry.Size < size {
+		return io.ErrUnexpectedEOF
+	}
+	sum, err := c.pooled().PresentSum()
+	if err == nil && sum != c.index.Sum {
+		err = pool.ErrDamaged
+	}
+	return err
+}
+
+// Fill fills buffer with the bytes from offset on, or fails.
+func (c *Content) Fill(buffer []byte, offset int64) error {
+	if c.index == nil {
+		return disk.ReadAt(c.fd, buffer, offset)
+	}
+	return c.pooled().ReadAt(buffer, offset)
+}
+
+// CopyTo fills the empty file dst with the first size bytes.
+func (c *Content) CopyTo(dst int, size int64) error {
+	if c.index == nil {
+		return disk.Copy(dst, c.fd, size)
+	}
+	return c.pooled().CopyTo(dst, size)
+}

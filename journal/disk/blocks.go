@@ -1,0 +1,46 @@
+package disk
+
+import (
+	"errors"
+	"io"
+
+	"golang.org/x/sys/unix"
+)
+
+// ReadAt fills buffer from the file behind fd, or fails.
+func ReadAt(fd int, buffer []byte, offset int64) error {
+	return transfer(unix.Pread, fd, buffer, offset)
+}
+
+// WriteAt writes all of data to the file behind fd, or fails.
+func WriteAt(fd int, data []byte, offset int64) error { return transfer(unix.Pwrite, fd, data, offset) }
+
+func transfer(call func(int, []byte, int64) (int, error), fd int, buffer []byte, offset int64) error {
+	for len(buffer) > 0 {
+		count, err := call(fd, buffer, offset)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return err
+		case count == 0:
+			return io.ErrUnexpectedEOF
+		default:
+			buffer, offset = buffer[count:], offset+int64(count)
+		}
+	}
+	return nil
+}
+
+// Erase makes a range of a file zeros, and frees its blocks where the system can.
+func Erase(fd int, offset, length int64) error {
+	if err := punchHole(fd, offset, length); !errors.Is(err, unix.ENOTSUP) {
+		return err
+	}
+	zeros := make([]byte, min(length, 1<<20))
+	for end := offset + length; offset < end; offset += int64(len(zeros)) {
+		if err := WriteAt(fd, zeros[:min(end-offset, int64(len(zeros)))], offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
