@@ -116,7 +116,13 @@ func (c *Client) LockRecovery() (err error) {
 // Begin implements [journal.Journal].
 func (c *Client) Begin(intent journal.Intent) (journal.StepID, journal.Editor, error) {
 	step, err := callBegin.Call(c.conn, intent)
-	return step, journal.Plain{}, err // the mount does the keeping
+	return step, mountEditor{root: c.conn.FD}, err
+}
+
+// A mountEditor leaves the keeping to the mount.
+type mountEditor struct {
+	journal.Plain
+	root int
 }
 
 // Finish implements [journal.Journal].

@@ -124,3 +124,8 @@ func (c *Client) OpenPooled(step journal.StepID, seq uint64) (index, blocks int,
 	}
 	return index, blocks, nil
 }
+
+// Return asks by a link, so that the kernel checks the caller's rights and tells watchers, as for any new name.
+func (e mountEditor) Return(deleted *journal.Change, at disk.Place) error {
+	return unix.Linkat(e.root, guard.VersionPath(deleted.Step, deleted.Seq), at.Dir, at.Name, 0)
+}

@@ -10,6 +10,10 @@ import (
 // blocks. A test that sets it wants pools on every file system.
 var pooledSize, alwaysPool = threshold("GUARDFS_POOLED_SIZE", 4<<20)
 
+// returnedSize is the disk space from which a deleted file is moved back and not copied. A copy
+// is safer, since the version then outlasts whatever is done to the file without the mount.
+var returnedSize, _ = threshold("GUARDFS_RETURNED_SIZE", 256<<20)
+
 // threshold lets a test binary, and no other, treat small files as big.
 func threshold(variable string, usual int64) (size int64, set bool) {
 	if size, err := strconv.ParseInt(os.Getenv(variable), 10, 64); err == nil && testing.Testing() {

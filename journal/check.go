@@ -168,6 +168,11 @@ func (a *audit) change(change *Change, kind Kind, present bool) error {
 			change.Content = Lost
 			return rewrite()
 		})
+	case change.Content == Returned:
+		return a.found(ProblemOrphan, change.Step, change.Path, func() error { // the move never came
+			change.Content, change.Return = Kept, nil
+			return rewrite()
+		})
 	case change.Pooled != nil:
 		return a.pooled(change, rewrite)
 	}
@@ -204,13 +209,13 @@ func (a *audit) keptInVain(change *Change, version *disk.Entry) bool {
 	return change.Op != OpOverwrite && live.ID == change.Before.ID && live.Ctime == change.Before.Ctime && live.SameContent(&change.Before.Stat)
 }
 
-func (a *audit) describeVersion(key quarantine.Key) (*disk.Entry, error) {
-	fd, err := a.versions.Find(key)
+func (s *Store) describeVersion(key quarantine.Key) (*disk.Entry, error) {
+	fd, err := s.versions.Find(key)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	return a.describe(fd, "")
+	return s.describe(fd, "")
 }
 
 // adoptStep makes a record for a step that is known by its folder alone.

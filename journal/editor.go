@@ -32,6 +32,10 @@ func (e storeEditor) Link(from, at disk.Place) error {
 	return withEntry(from, func(fd int) error { return e.recorder.Link(fd, from.Path, at) })
 }
 
+func (e storeEditor) Return(deleted *Change, at disk.Place) error {
+	return e.recorder.Return(deleted.Step, deleted.Seq, at)
+}
+
 func (e storeEditor) Remove(at disk.Place, _ bool) error {
 	return withEntry(at, func(fd int) error {
 		_, err := e.recorder.Remove(at, fd)
@@ -82,6 +86,9 @@ func (Plain) Overwrite(_ disk.Place, write func() error) error { return write() 
 
 // SetAttrs implements [Editor].
 func (Plain) SetAttrs(_ disk.Place, _ bool, set func() error) error { return set() }
+
+// Return implements [Editor]. No version leaves the quarantine for where nothing would keep it again.
+func (Plain) Return(*Change, disk.Place) error { return errStays }
 
 // Remove implements [Editor].
 func (Plain) Remove(at disk.Place, isDir bool) error { return disk.Remove(at, isDir) }

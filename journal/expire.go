@@ -192,7 +192,8 @@ func (s *Store) destroy(id StepID) error {
 	}
 	var erasures []kv.Write
 	err := s.eachChange(id, func(change *Change) error {
-		if change.Before != nil && (change.Op == OpDelete || change.Op == OpRename) && (change.Before.Links == 1 || change.Before.IsDir()) {
+		gone := change.Before != nil && (change.Op == OpDelete || change.Op == OpRename) && change.Content != Returned
+		if gone && (change.Before.Links == 1 || change.Before.IsDir()) {
 			erasures = append(erasures, kv.Write{Key: pinKey(change.Before.ID)})
 		}
 		if change.Pooled != nil && change.Before != nil && s.isNewest(change) {

@@ -74,6 +74,9 @@ func (c *Change) wellFormed() bool {
 			return false
 		}
 	}
+	if to := c.Return; c.Content == Returned && (to == nil || to.Seq <= c.Seq || !disk.IsLocal(to.Path) || disk.Within(to.Path, policy.StoreName)) {
+		return false
+	}
 	switch c.Op {
 	case OpDelete, OpOverwrite, OpAppend:
 		return c.Before != nil && c.Path != ""

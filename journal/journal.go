@@ -92,6 +92,8 @@ type Journal interface {
 type Editor interface {
 	Create(at disk.Place, fileType uint32, create func() error) error
 	Link(from, at disk.Place) error
+	// Return moves the version of a [Change.Returnable] change to a free place. If it fails, a copy may not.
+	Return(deleted *Change, at disk.Place) error
 	Remove(at disk.Place, isDir bool) error
 	Rename(from, to disk.Place, flags uint) error
 	Overwrite(at disk.Place, write func() error) error

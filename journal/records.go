@@ -35,10 +35,11 @@ type Keeping uint8
 
 // The fates of content.
 const (
-	NotKept Keeping = 0 // there was nothing to keep beyond the record, or it was scratch
-	Kept    Keeping = 1 // it is a version in the quarantine
-	Purged  Keeping = 2 // the person had the version destroyed
-	Lost    Keeping = 3 // the version went missing, or was damaged
+	NotKept  Keeping = 0 // there was nothing to keep beyond the record, or it was scratch
+	Kept     Keeping = 1 // it is a version in the quarantine
+	Purged   Keeping = 2 // the person had the version destroyed
+	Lost     Keeping = 3 // the version went missing, or was damaged
+	Returned Keeping = 4 // the version was moved back into the workspace
 )
 
 // A Change is one operation on one path, with what it takes to reverse it.
@@ -68,6 +69,15 @@ type Change struct {
 	Held bool `cbor:"16,keyasint,omitempty"`
 	// Pooled is set if the version shares its blocks with others of the same file.
 	Pooled *Pooled `cbor:"17,keyasint,omitempty"`
+	// Return is set if the version is Returned.
+	Return *Return `cbor:"18,keyasint,omitempty"`
+}
+
+// A Return says where a version went, by which later change, and how it looked then.
+type Return struct {
+	Path string    `cbor:"1,keyasint"`
+	Seq  uint64    `cbor:"2,keyasint"`
+	Stat disk.Stat `cbor:"3,keyasint"`
 }
 
 // Pooled describes a version that is an index to blocks in a pool.

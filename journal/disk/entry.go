@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"maps"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,11 @@ type Entry struct {
 	Stat
 	Target string            `cbor:"20,keyasint,omitempty"` // of a symlink
 	Xattrs map[string]string `cbor:"21,keyasint,omitempty"`
+}
+
+// SameAs reports whether type, size, modification time, mode, owner and attributes agree.
+func (e *Entry) SameAs(other *Entry) bool {
+	return e.SameContent(&other.Stat) && e.Mode == other.Mode && e.UID == other.UID && e.GID == other.GID && maps.Equal(e.Xattrs, other.Xattrs)
 }
 
 // Describe reads the entry behind fd.

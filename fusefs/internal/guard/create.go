@@ -197,6 +197,9 @@ func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.En
 		if n == nil {
 			return unix.ESTALE
 		}
+		if n.hidden != nil {
+			return r.returnVersion(n, s, out)
+		}
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		source, err := r.siteOf(n) // a protected file gets no name that is not protected

@@ -124,6 +124,24 @@ func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
 	return fs.nodes.install(n, fd, read), nil
 }
 
+// returnVersion answers a recovery's link to a version by moving the version to the
+// site. The kernel is told of a node of its own there, which is guarded like any other.
+func (r request) returnVersion(version *node, s site, out *fuse.EntryOut) error {
+	t, err := r.treat(s, nil, nil)
+	if err != nil {
+		return err
+	}
+	if !t.recovering || version.isDir() || version.hidden.ending != "" {
+		return unix.EPERM
+	}
+	if err := t.Return(version.hidden.step, version.hidden.seq, s.Place); err != nil {
+		return err
+	}
+	r.nodes.evict(version)
+	r.arrived(nil, s, t)
+	return r.lookup(s.dir, s.Dir, s.Name, out)
+}
+
 // DropVersions lets go of all that is cached of versions, after some were destroyed.
 func (fs *FS) DropVersions() {
 	for _, n := range fs.nodes.all() {

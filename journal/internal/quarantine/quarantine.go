@@ -93,6 +93,13 @@ func (q *Quarantine) Move(key Key, from disk.Place) error {
 	})
 }
 
+// MoveOut is the inverse of Move. It replaces nothing.
+func (q *Quarantine) MoveOut(key Key, to disk.Place) error {
+	return q.at(key, false, func(dir int, name string) error {
+		return disk.Rename(disk.Place{Dir: dir, Name: name}, to, disk.NoReplace)
+	})
+}
+
 // Link makes a file a version and leaves it in place, for a rename to replace.
 func (q *Quarantine) Link(key Key, from disk.Place) error {
 	return q.at(key, true, func(dir int, name string) error {

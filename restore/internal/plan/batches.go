@@ -22,7 +22,8 @@ const smallFile = 1 << 20
 // isSmallVersion reports whether the file comes back just as one change kept it, and is small.
 func isSmallVersion(file *rewind.File) bool {
 	change := file.Source
-	return change != nil && change.Content == journal.Kept && file.Was == change.Before && file.Was.IsRegular() && file.Was.Size <= smallFile
+	return change != nil && change.Content == journal.Kept && file.Was == change.Before && file.Was.IsRegular() &&
+		file.Was.Size <= smallFile && !change.Returnable()
 }
 
 // findSourcesAtOnce does findSource's work for many files with one question to

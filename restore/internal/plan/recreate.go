@@ -32,6 +32,9 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 	}
 	if file.Was.IsRegular() {
+		if a.mayReturn(n) && a.editor.Return(a.sources[file].version, at) == nil {
+			return nil
+		}
 		return a.recreateRegular(file, at)
 	}
 	return a.editor.Create(at, file.Type, func() (err error) {
@@ -45,6 +48,24 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 		return withFile(at, file.Type, func(fd int, _ *disk.Stat) error { return a.setAttrs(fd, at.Path, file.Was) })
 	})
+}
+
+// mayReturn reports whether a name can have its version itself, and not a copy.
+func (a *applier) mayReturn(n *rewind.Name) bool {
+	file, version := n.File, a.sources[n.File].version
+	if version == nil || !version.Returnable() || !version.Before.SameAs(file.Was) || len(file.Names) > 1 {
+		return false
+	}
+	// What is restored to another place is there to be looked at, and may well be thrown away.
+	if undone := file.Last != nil; !undone && n.Path() != file.Source.Path {
+		return false
+	}
+	for other, from := range a.sources {
+		if other != file && from.version != nil && from.version.Seq == version.Seq {
+			return false
+		}
+	}
+	return true
 }
 
 // recreateRegular gives the file its name only when it is whole, so that no

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -87,6 +86,8 @@ func (p *Plan) locate(file *rewind.File) (from source, problem string) {
 		return from, "" // the record is all of it
 	case change.Content == journal.Kept:
 		return source{version: change}, ""
+	case change.Content == journal.Returned:
+		return p.followReturn(change.Return)
 	case change.Content == journal.Lost:
 		return from, "its version is missing from the quarantine"
 	case change.Op == journal.OpAppend:
@@ -99,12 +100,11 @@ func (p *Plan) locate(file *rewind.File) (from source, problem string) {
 // start of its next version, or of the file itself if nothing has replaced them.
 func (p *Plan) followAppend(appended *journal.Change, file *rewind.File) (source, string) {
 	const broken = "an append keeps no copy, and the file was since changed outside guardfs or through a new link"
-	path, left := appended.Path, appended.After
-	unbroken := func(found *disk.Stat) bool {
-		if left != nil && left.SameContent(found) {
+	unbroken := func(t trail, found *disk.Stat) bool {
+		if t.leadsTo(found) {
 			return true
 		}
-		return (left == nil && file.Unsure == nil || file.MayHaveLeft(found)) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
+		return (t.left == nil && file.Unsure == nil || file.MayHaveLeft(found)) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
 	}
 	// Whatever its names have been, the changes themselves may have left the file in a known place.
 	if n := liveName(file); n != nil && file.Left != nil && !p.Outside {
@@ -112,47 +112,5 @@ func (p *Plan) followAppend(appended *journal.Change, file *rewind.File) (source
 			return source{path: n.Now}, ""
 		}
 	}
-	for seq := appended.Seq; ; {
-		next, err := p.nextChange(path, seq)
-		if err != nil {
-			return source{}, err.Error()
-		}
-		if next == nil {
-			if stat, err := disk.StatPath(p.Journal.Root(), path); err != nil || !unbroken(&stat) {
-				return source{}, broken
-			}
-			return source{path: path}, ""
-		}
-		seq = next.Seq
-		moves := next.Op == journal.OpRename || next.Op == journal.OpExchange
-		switch {
-		case moves && disk.Within(path, next.From):
-			path = next.Path + strings.TrimPrefix(path, next.From)
-		case next.Op == journal.OpExchange:
-			path = next.From + strings.TrimPrefix(path, next.Path)
-		case next.Path != path || next.Before == nil:
-		case !unbroken(&next.Before.Stat):
-			return source{}, broken
-		case next.Content == journal.Kept:
-			return source{version: next}, ""
-		case next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs:
-			left = next.After
-		default:
-			return source{}, "its later version, which held these bytes too, is gone"
-		}
-	}
-}
-
-// nextChange returns the first change after seq to path or to a folder above it.
-func (p *Plan) nextChange(path string, seq uint64) (next *journal.Change, err error) {
-	for ; path != ""; path, _ = disk.Split(path) {
-		changes, err := p.Journal.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
-		if err != nil {
-			return nil, err
-		}
-		if len(changes) > 0 && (next == nil || changes[0].Seq < next.Seq) {
-			next = &changes[0]
-		}
-	}
-	return next, nil
+	return p.follow(trail{appended.Path, appended.Seq, appended.After}, unbroken, broken, func(trail) {})
 }

@@ -196,6 +196,9 @@ func (p *Plan) hasAttrs(path string, want *disk.Entry) bool {
 // hasBytes compares the start of a file with a source's. A file that may not be
 // read is taken at its size and time.
 func (p *Plan) hasBytes(path string, from source, size int64) bool {
+	if from.path == path && !p.Outside {
+		return true
+	}
 	liveFD, err := openRegular(p.Root, path)
 	if err != nil {
 		return true

@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"strings"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// A trail is a file in the workspace whose start is the bytes of an earlier version, as one change left it.
+type trail struct {
+	path string
+	seq  uint64
+	left *journal.Outcome // nil if a crash took it
+}
+
+func trailOf(to *journal.Return) trail {
+	return trail{to.Path, to.Seq, &journal.Outcome{Stat: to.Stat}}
+}
+
+func (t trail) leadsTo(found *disk.Stat) bool { return t.left != nil && t.left.SameContent(found) }
+
+// follow goes through the later changes to the file's next version, or to the file itself if nothing has
+// replaced its bytes. It reports broken if the file is at some point not as it was left, by unbroken's
+// judgement. It passes on each new link, through which the file may have changed.
+func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken string, linked func(trail)) (source, string) {
+	for {
+		next, err := p.nextChange(t.path, t.seq)
+		if err != nil {
+			return source{}, err.Error()
+		}
+		if next == nil {
+			if stat, err := disk.StatPath(p.Journal.Root(), t.path); err != nil || !unbroken(t, &stat) {
+				return source{}, broken
+			}
+			return source{path: t.path}, ""
+		}
+		t.seq = next.Seq
+		moves := next.Op == journal.OpRename || next.Op == journal.OpExchange
+		switch {
+		case moves && disk.Within(t.path, next.From):
+			t.path = next.Path + strings.TrimPrefix(t.path, next.From)
+		case next.Op == journal.OpExchange:
+			t.path = next.From + strings.TrimPrefix(t.path, next.Path)
+		case next.Op == journal.OpLink && next.From == t.path:
+			linked(trail{next.Path, t.seq, t.left})
+		case next.Path != t.path || next.Before == nil:
+		case !unbroken(t, &next.Before.Stat):
+			return source{}, broken
+		case next.Content == journal.Kept:
+			return source{version: next}, ""
+		case next.Content == journal.Returned:
+			t = trailOf(next.Return)
+		case next.Op == journal.OpHold:
+		case next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs:
+			t.left = next.After
+		default:
+			return source{}, "its later version, which held these bytes too, is gone"
+		}
+	}
+}
+
+// followReturn finds the bytes of a version that was moved back into the workspace.
+func (p *Plan) followReturn(to *journal.Return) (from source, problem string) {
+	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
+	for trails := []trail{trailOf(to)}; len(trails) > 0; trails = trails[1:] {
+		if from, problem = p.follow(trails[0], trail.leadsTo, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
+			break
+		}
+	}
+	return from, problem
+}
+
+// nextChange returns the first change after seq to path or to a folder above it.
+func (p *Plan) nextChange(path string, seq uint64) (next *journal.Change, err error) {
+	for ; path != ""; path, _ = disk.Split(path) {
+		changes, err := p.Journal.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		if len(changes) > 0 && (next == nil || changes[0].Seq < next.Seq) {
+			next = &changes[0]
+		}
+	}
+	return next, nil
+}
