@@ -159,7 +159,7 @@ func (s *Store) takeLock() (err error) {
 }
 
 func (s *Store) openJournal(crashed, verify bool) (err error) {
-	if s.db, err = kv.Open(s.path(journalFolder)); err != nil {
+	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure); err != nil {
 		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, os.ErrPermission) {
 			return err
 		}
@@ -215,7 +215,7 @@ func (s *Store) rebuild() error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if s.db, err = kv.Open(s.path(journalFolder)); err != nil {
+	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure); err != nil {
 		return err
 	}
 	if err := s.startJournal(); err != nil {
@@ -283,17 +283,11 @@ func (s *Store) release() {
 	}
 }
 
-// write is the only way into badger: one that needs more of the disk could be fatal without headroom.
 func (s *Store) write(writes ...kv.Write) error {
 	if slices.ContainsFunc(writes, writesStep) {
 		s.counting.Lock()
 		defer s.counting.Unlock()
 		writes = s.withTotals(writes)
-	}
-	if !s.db.Fit(writes) {
-		if err := s.space.Secure(); err != nil {
-			return err
-		}
 	}
 	return s.db.Apply(writes...)
 }

@@ -49,7 +49,7 @@ func (s *Store) perform(change *Change, e effect) error {
 		err = fault.At("record")
 	}
 	if err == nil {
-		err = s.write(append(change.writes(kind), e.pins...)...)
+		err = s.db.Add(append(change.writes(kind), e.pins...)...)
 		recorded = err == nil
 	}
 	if err == nil {

@@ -38,6 +38,8 @@ const (
 type DB struct {
 	badger *badger.DB
 	dir    string
+	secure func() error
+	queue  queue
 
 	// scrubbing is held for writing while badger would refuse other writes.
 	scrubbing sync.RWMutex
@@ -50,18 +52,19 @@ type DB struct {
 }
 
 // Open opens the database in dir, or starts one. The caller holds the store's lock.
-func Open(dir string) (*DB, error) {
-	db, err := open(dir, false)
+// secure is called ahead of a write that may need more of the disk, which could be fatal without room.
+func Open(dir string, secure func() error) (*DB, error) {
+	db, err := open(dir, secure, false)
 	if err != nil || db.badger.Levels()[0].NumTables < tablesBeforeMerge {
 		return db, err
 	}
 	if err := db.Close(); err != nil {
 		return nil, err
 	}
-	return open(dir, true)
+	return open(dir, secure, true)
 }
 
-func open(dir string, mergeOnClose bool) (db *DB, err error) {
+func open(dir string, secure func() error, mergeOnClose bool) (db *DB, err error) {
 	defer catch(&err)
 	if err := prepare(dir); err != nil {
 		return nil, err
@@ -82,8 +85,11 @@ func open(dir string, mergeOnClose bool) (db *DB, err error) {
 	if err != nil {
 		return nil, err
 	}
-	db = &DB{badger: opened, dir: dir}
-	if err := db.AllocateLog(); err != nil {
+	db = &DB{badger: opened, dir: dir, secure: secure}
+	if err = db.AllocateLog(); err == nil {
+		err = db.replayQueue()
+	}
+	if err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
 	return db, nil
@@ -139,9 +145,9 @@ func (db *DB) logs() []string {
 	return names
 }
 
-// Fit counts writes that are about to be applied, and reports whether they are
+// fit counts writes that are about to be applied, and reports whether they are
 // sure to fit the blocks that the log already has.
-func (db *DB) Fit(writes []Write) bool {
+func (db *DB) fit(writes []Write) bool {
 	const overhead = 160 // a skiplist node, a header, a checksum, and a share of the transaction's end
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -157,7 +163,7 @@ func (db *DB) Fit(writes []Write) bool {
 // was deleted or the disk fails, so this gives up, and leaves the log to be replayed.
 func (db *DB) Close() error {
 	closed := make(chan error, 1)
-	go func() { closed <- db.badger.Close() }()
+	go func() { closed <- errors.Join(db.removeQueue(), db.badger.Close()) }()
 	const patience = 2 * time.Minute
 	for began := time.Now(); time.Since(began) < patience; {
 		select {
@@ -181,6 +187,9 @@ func (db *DB) AtRest() bool {
 
 // Sync makes all writes so far survive a power cut.
 func (db *DB) Sync() error {
+	if err := db.Apply(); err != nil {
+		return err
+	}
 	db.scrubbing.RLock()
 	defer db.scrubbing.RUnlock()
 	if err := db.badger.Sync(); err != nil || runtime.GOOS != "darwin" {
@@ -199,7 +208,7 @@ func (db *DB) Sync() error {
 // would otherwise linger until it chose to merge them.
 func (db *DB) Scrub() error {
 	marker := []byte{0}
-	if err := db.Apply(Write{Key: marker, Value: marker}); err != nil {
+	if err := errors.Join(db.removeQueue(), db.Apply(Write{Key: marker, Value: marker})); err != nil {
 		return err
 	}
 	db.scrubbing.Lock()
@@ -232,6 +241,17 @@ type Write struct {
 // Apply makes the writes in order. Those that fit one transaction, some
 // hundreds, are atomic. They outlive the process, but not the machine until Sync.
 func (db *DB) Apply(writes ...Write) error {
+	db.queue.Lock()
+	defer db.queue.Unlock()
+	return db.drain(false, writes)
+}
+
+func (db *DB) commit(writes []Write) error {
+	if !db.fit(writes) {
+		if err := db.secure(); err != nil {
+			return err
+		}
+	}
 	db.scrubbing.RLock()
 	defer db.scrubbing.RUnlock()
 	txn := db.badger.NewTransaction(true)
@@ -260,6 +280,9 @@ func (w Write) to(txn *badger.Txn) error {
 
 // Get returns the value of key, or nil if there is none.
 func (db *DB) Get(key []byte) (value []byte, err error) {
+	if value := db.queued(key); value != nil {
+		return value, nil
+	}
 	err = db.badger.View(func(txn *badger.Txn) error {
 		item, err := txn.Get(key)
 		if errors.Is(err, badger.ErrKeyNotFound) {
@@ -285,6 +308,9 @@ var ErrStop = errors.New("stop")
 
 // Scan visits the range in key order. Key and value are valid during the call only.
 func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
+	if err := db.Apply(); err != nil {
+		return err
+	}
 	from := r.From
 	if from == nil && r.Reverse {
 		from = append(bytes.Clone(r.Prefix), bytes.Repeat([]byte{0xff}, 17)...)

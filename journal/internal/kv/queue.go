@@ -1,0 +1,184 @@
+package kv
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	queueName = "QUEUE"
+	// queueSize bounds the file, and so the pause while it is drained.
+	queueSize = 48 << 10
+	// An entry starts with the length and the checksum of the rest.
+	entryHeader = 8
+)
+
+// saltKey holds what the checksums of the queue's entries start from. Draining
+// ends by changing it, which voids them all without a write to their file. So
+// not even a power cut can bring back an entry whose keys were removed since.
+var saltKey = []byte{1}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// A queue holds writes that badger has yet to get. A transaction passes through
+// four of badger's goroutines, which costs more than the rest of a request; an
+// entry here is one system call.
+type queue struct {
+	sync.Mutex
+	file   *os.File
+	salt   []byte
+	size   int
+	writes []Write
+	entry  []byte // reused
+}
+
+// Add is [DB.Apply] for keys that have no other value before or after, unless
+// Apply gives them one. The writes are atomic, and it is much the cheaper.
+func (db *DB) Add(writes ...Write) error {
+	q := &db.queue
+	q.Lock()
+	defer q.Unlock()
+	if q.salt != nil && q.append(db.dir, writes) {
+		return nil
+	}
+	return db.drain(true, writes)
+}
+
+// append reports whether there was room, in the queue and on the disk.
+func (q *queue) append(dir string, writes []Write) bool {
+	entry := append(q.entry[:0], make([]byte, entryHeader)...)
+	for _, write := range writes {
+		for _, part := range [][]byte{write.Key, write.Value} {
+			entry = append(binary.AppendUvarint(entry, uint64(len(part))), part...)
+		}
+	}
+	if q.size+len(entry) > queueSize {
+		return false
+	}
+	q.entry = entry
+	binary.BigEndian.PutUint32(entry, uint32(len(entry)-entryHeader))
+	binary.BigEndian.PutUint32(entry[4:], q.checksum(entry[entryHeader:]))
+	if q.file == nil {
+		var err error
+		if q.file, err = os.OpenFile(filepath.Join(dir, queueName), os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW, 0o600); err != nil {
+			return false
+		}
+	}
+	if _, err := q.file.WriteAt(entry, int64(q.size)); err != nil {
+		return false
+	}
+	q.size += len(entry)
+	q.writes = append(q.writes, writes...)
+	return true
+}
+
+func (q *queue) checksum(body []byte) uint32 {
+	return crc32.Update(crc32.Checksum(q.salt, castagnoli), castagnoli, body)
+}
+
+// drain gives badger the queued writes and then these. With resalt, the queue
+// gets a salt even if it was empty. The caller holds the queue's lock.
+func (db *DB) drain(resalt bool, writes []Write) error {
+	q := &db.queue
+	if len(q.writes) > 0 || resalt {
+		salt := make([]byte, 8)
+		_, _ = rand.Read(salt) // it never fails
+		if err := db.commit(append(q.writes, Write{saltKey, salt})); err != nil {
+			return err
+		}
+		clear(q.writes)
+		q.salt, q.size, q.writes = salt, 0, q.writes[:0]
+	}
+	if len(writes) == 0 {
+		return nil
+	}
+	return db.commit(writes)
+}
+
+// queued returns the value that waits for key, or nil.
+func (db *DB) queued(key []byte) []byte {
+	db.queue.Lock()
+	defer db.queue.Unlock()
+	for _, write := range slices.Backward(db.queue.writes) {
+		if bytes.Equal(write.Key, key) {
+			return bytes.Clone(write.Value)
+		}
+	}
+	return nil
+}
+
+// replayQueue takes in what a process left there when it died.
+func (db *DB) replayQueue() error {
+	file, err := os.Open(filepath.Join(db.dir, queueName))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	rest, err := io.ReadAll(io.LimitReader(file, queueSize))
+	if err != nil {
+		return err
+	}
+	q := &db.queue
+	if q.salt, err = db.Get(saltKey); err != nil {
+		return err
+	}
+	for q.salt != nil && len(rest) > entryHeader {
+		size, sum := binary.BigEndian.Uint32(rest), binary.BigEndian.Uint32(rest[4:])
+		if rest = rest[entryHeader:]; uint64(size) > uint64(len(rest)) || q.checksum(rest[:size]) != sum {
+			break
+		}
+		q.writes, rest = append(q.writes, parseEntry(rest[:size])...), rest[size:]
+	}
+	// A new salt, since entries of this one may lie beyond a part that a power cut took.
+	if err := db.drain(true, nil); err != nil {
+		return err
+	}
+	return db.removeQueue()
+}
+
+// parseEntry returns nothing if the entry is malformed.
+func parseEntry(body []byte) (writes []Write) {
+	for len(body) > 0 {
+		var parts [2][]byte
+		for i := range parts {
+			size, width := binary.Uvarint(body)
+			if width <= 0 || size > uint64(len(body)-width) {
+				return nil
+			}
+			parts[i], body = body[width:][:size], body[width:][size:]
+		}
+		writes = append(writes, Write{parts[0], parts[1]})
+	}
+	return writes
+}
+
+// removeQueue drains the queue and deletes its file.
+func (db *DB) removeQueue() error {
+	q := &db.queue
+	q.Lock()
+	defer q.Unlock()
+	if err := db.drain(false, nil); err != nil || q.salt == nil {
+		return err
+	}
+	if q.file != nil {
+		q.file.Close()
+	}
+	q.file, q.salt = nil, nil
+	if err := os.Remove(filepath.Join(db.dir, queueName)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}

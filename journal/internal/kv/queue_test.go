@@ -1,0 +1,84 @@
+package kv
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openIn(t *testing.T, dir string) *DB {
+	t.Helper()
+	db, err := Open(dir, func() error { return nil })
+	must(t, err)
+	t.Cleanup(func() { must(t, db.Close()) })
+	return db
+}
+
+// crashed returns a copy of the files, which is what the death of the process would leave.
+func crashed(t *testing.T, db *DB) string {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(db.dir)))
+	return dir
+}
+
+func numbered(i int) Write { return Write{fmt.Appendf(nil, "k%05d", i), make([]byte, 100)} }
+
+func fill(t *testing.T, count int) *DB {
+	t.Helper()
+	db := openIn(t, t.TempDir())
+	for i := range count {
+		must(t, db.Add(numbered(i)))
+	}
+	return db
+}
+
+func expectKeys(t *testing.T, db *DB, want int) {
+	t.Helper()
+	got := 0
+	must(t, db.Scan(Range{Prefix: []byte("k")}, func(_, _ []byte) error { got++; return nil }))
+	if got != want {
+		t.Errorf("%d keys, want %d", got, want)
+	}
+}
+
+func TestAddedWritesAreSeenAndOutliveTheProcess(t *testing.T) {
+	for _, count := range []int{1, 2, 1000} {
+		db := fill(t, count)
+		if value, err := db.Get(numbered(count - 1).Key); len(value) != 100 || err != nil {
+			t.Errorf("the last of %d: %d bytes, %v", count, len(value), err)
+		}
+		expectKeys(t, openIn(t, crashed(t, db)), count)
+		expectKeys(t, db, count)
+	}
+}
+
+func TestDrainedEntriesDoNotComeBack(t *testing.T) {
+	db := fill(t, 5)
+	must(t, db.Apply(Write{Key: numbered(3).Key}))
+	expectKeys(t, openIn(t, crashed(t, db)), 4)
+}
+
+func TestTornEntryEndsTheQueue(t *testing.T) {
+	db := fill(t, 5)
+	dir := crashed(t, db)
+	must(t, os.Truncate(filepath.Join(dir, queueName), int64(db.queue.size-1)))
+	expectKeys(t, openIn(t, dir), 4)
+}
+
+func TestScrubLeavesNoQueue(t *testing.T) {
+	db := fill(t, 5)
+	must(t, db.Scrub())
+	if _, err := os.Stat(filepath.Join(db.dir, queueName)); err == nil {
+		t.Error("the queue's file is still there")
+	}
+	expectKeys(t, db, 5)
+}
