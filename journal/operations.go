@@ -236,6 +236,9 @@ func (s *Store) Pinned(id disk.ID) bool { return s.has(pinKey(id)) }
 func (s *Store) PinnedPath(path string) bool { return s.has(pinnedPathKey(path)) }
 
 func (s *Store) has(key []byte) bool {
+	if !s.db.MayHold(key[0]) {
+		return false
+	}
 	value, err := s.db.Get(key)
 	return value != nil || err != nil
 }

@@ -40,6 +40,7 @@ type DB struct {
 	dir    string
 	secure func() error
 	queue  queue
+	kinds  [256]kind
 
 	// scrubbing is held for writing while badger would refuse other writes.
 	scrubbing sync.RWMutex
@@ -241,6 +242,7 @@ type Write struct {
 // Apply makes the writes in order. Those that fit one transaction, some
 // hundreds, are atomic. They outlive the process, but not the machine until Sync.
 func (db *DB) Apply(writes ...Write) error {
+	db.noteKinds(writes)
 	db.queue.Lock()
 	defer db.queue.Unlock()
 	return db.drain(false, writes)

@@ -45,6 +45,7 @@ type queue struct {
 // Add is [DB.Apply] for keys that have no other value before or after, unless
 // Apply gives them one. The writes are atomic, and it is much the cheaper.
 func (db *DB) Add(writes ...Write) error {
+	db.noteKinds(writes)
 	q := &db.queue
 	q.Lock()
 	defer q.Unlock()

@@ -82,3 +82,14 @@ func TestScrubLeavesNoQueue(t *testing.T) {
 	}
 	expectKeys(t, db, 5)
 }
+
+func TestMayHoldKnowsOldAndNewKeys(t *testing.T) {
+	db := openIn(t, crashed(t, fill(t, 2)))
+	if !db.MayHold('k') || db.MayHold('q') {
+		t.Errorf("k: %v, q: %v; want only k", db.MayHold('k'), db.MayHold('q'))
+	}
+	must(t, db.Add(Write{[]byte("q1"), []byte("v")}))
+	if !db.MayHold('q') {
+		t.Error("a new kind of key went unnoticed")
+	}
+}
