@@ -169,10 +169,15 @@ func (fs *FS) setAttr(fd int, before *disk.Stat, in *fuse.SetAttrIn) error {
 	if valid&(fuse.FATTR_ATIME|fuse.FATTR_MTIME) == 0 {
 		return nil
 	}
-	return unix.UtimesNanoAt(unix.AT_FDCWD, disk.FDPath(fd), []unix.Timespec{
+	times := []unix.Timespec{
 		timespec(valid&fuse.FATTR_ATIME != 0, valid&fuse.FATTR_ATIME_NOW != 0, in.Atime, in.Atimensec),
 		timespec(valid&fuse.FATTR_MTIME != 0, valid&fuse.FATTR_MTIME_NOW != 0, in.Mtime, in.Mtimensec),
-	}, 0)
+	}
+	// Before Linux 5.8 it takes the slower way through /proc.
+	if err := unix.UtimesNanoAt(fd, "", times, unix.AT_EMPTY_PATH); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return unix.UtimesNanoAt(unix.AT_FDCWD, disk.FDPath(fd), times, 0)
 }
 
 func timespec(set, now bool, sec uint64, nsec uint32) unix.Timespec {

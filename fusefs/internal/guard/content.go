@@ -15,8 +15,13 @@ import (
 	"guardfs/journal/disk"
 )
 
-// pinningHandle marks a handle that holds its node's descriptor open.
-const pinningHandle = 1
+// The bits of a handle.
+const (
+	// pinningHandle holds its node's descriptor open.
+	pinningHandle = 1 << iota
+	// directHandle writes past the kernel's pages. See FS.writesDirectly.
+	directHandle
+)
 
 // Open asks the kernel never to ask again, unless opens are served.
 func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
@@ -46,7 +51,7 @@ func (fs *FS) opened(n *node, out *fuse.OpenOut) {
 
 // Release ends a handle.
 func (fs *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	if n := fs.nodes.get(in.NodeId); n != nil && in.Fh == pinningHandle {
+	if n := fs.nodes.get(in.NodeId); n != nil && in.Fh&pinningHandle != 0 {
 		fs.nodes.countOpen(n, -1)
 	}
 }
@@ -81,7 +86,9 @@ func (fs *FS) markPaged(id uint64) {
 
 // Write keeps the file, if this is the first write of a run, and writes.
 func (fs *FS) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	fs.markPaged(in.NodeId)
+	if in.Fh&directHandle == 0 {
+		fs.markPaged(in.NodeId)
+	}
 	if in.WriteFlags&fuse.WRITE_CACHE != 0 {
 		return fs.writeMapped(in, data)
 	}

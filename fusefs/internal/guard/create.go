@@ -116,7 +116,12 @@ func (fs *FS) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fus
 			fd, err = unix.Openat(at.Dir, at.Name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, mode&^unix.S_IFMT)
 			return err
 		},
-		made: func(n *node) { fs.handOut(n, fd, &out.OpenOut) },
+		made: func(n *node) {
+			fs.handOut(n, fd, &out.OpenOut)
+			if in.Flags&unix.O_ACCMODE == unix.O_WRONLY && fs.writesDirectly {
+				out.Fh, out.OpenFlags = out.Fh|directHandle, out.OpenFlags|fuse.FOPEN_DIRECT_IO
+			}
+		},
 	}, &out.EntryOut)
 	if !result.Ok() && fd >= 0 {
 		unix.Close(fd)

@@ -61,6 +61,11 @@ type FS struct {
 	owner   fuse.Owner
 	device  uint64
 	began   disk.Time
+	// writesDirectly has a file that is created for writing alone, and so cannot be
+	// mapped, pass the kernel's pages by. The kernel would drop them at the next read,
+	// for the new modification time; and it asks for security.capability ahead of
+	// each write to them, and splits one that ends inside a page.
+	writesDirectly bool
 
 	// moves is held for writing while a folder moves, so that a path cannot
 	// change between being worked out and being journaled.
@@ -106,6 +111,9 @@ func (fs *FS) String() string { return "guardfs" }
 // Init is called once the kernel has answered.
 func (fs *FS) Init(server *fuse.Server) {
 	fs.server = server
+	// Older kernels can keep a page that was read during such a write. And it is left to
+	// the real write to drop set-id bits, which root's would not.
+	fs.writesDirectly = server.KernelSettings().SupportsVersion(7, 45) && fs.owner.Uid != 0
 	go fs.watcher.Run(fs.changedBeneath)
 }
 
