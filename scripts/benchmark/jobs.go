@@ -28,7 +28,7 @@ const (
 	treeFiles  = `tar -tf "$SCRATCH/tree.tar" | grep -vc '/$'`
 	repository = tarball + untar + `; git init -q; git add -A; git commit -qm tree
 	`
-	goModule = `echo 'module app' >go.mod; cp -r "$(go env GOROOT)/src/text/template/parse" parse; chmod -R u+w parse
+	goModule = `go mod init app; cp -r "$(go env GOROOT)/src/text/template/parse" parse; chmod -R u+w parse
 	for i in $(seq $((2 * SCALE))); do
 		cp -r parse "parse$i"; mkdir "cmd$i"
 		printf 'package main\nimport parse "app/parse%s"\nfunc main() { println(parse.New("a"), parse.Edit) }\n' "$i" >"cmd$i/main.go"
