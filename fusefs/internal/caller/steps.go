@@ -96,6 +96,13 @@ func (t *Tracker) endHostBurst(c *command) {
 	}
 }
 
+// Waited notes that the mount has kept p waiting until now, as for a large copy. That is no pause of its own.
+func (t *Tracker) Waited(p *Process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p.job.command.last = time.Now()
+}
+
 // Looked notes that p is a guardfs command. A program that pauses its own edits to run one has finished a burst.
 func (t *Tracker) Looked(p *Process) {
 	t.mu.Lock()

@@ -5,6 +5,7 @@ package guard
 import (
 	"errors"
 	"log"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -18,15 +19,16 @@ import (
 // A request is a change that one process asks for.
 type request struct {
 	*FS
-	in  *fuse.InHeader
-	who *caller.Process
+	in    *fuse.InHeader
+	who   *caller.Process
+	began time.Time
 	// isPlaceholder, if it is set, says whether the change at a site is only a sandbox's housekeeping.
 	isPlaceholder func(disk.Place) bool
 }
 
 // begin identifies the caller, which must happen before any lock is taken.
 func (fs *FS) begin(in *fuse.InHeader) request {
-	return request{FS: fs, in: in, who: fs.Callers.Identify(in.Pid)}
+	return request{FS: fs, in: in, who: fs.Callers.Identify(in.Pid), began: time.Now()}
 }
 
 // A site is a name that is about to change, with what the policy says of it.
@@ -131,6 +133,9 @@ func (r request) outright(t treatment, destroys bool, tree string, act func() er
 
 // finish turns the result of a change into the kernel's, and reports a failure to keep.
 func (r request) finish(path string, err error) fuse.Status {
+	if !r.began.IsZero() && time.Since(r.began) > 100*time.Millisecond {
+		r.Callers.Waited(r.who)
+	}
 	if unkept := (*journal.KeepError)(nil); errors.As(err, &unkept) {
 		log.Printf("refused a change to %q: %v", path, err)
 		r.refuse(path, policy.CompensationFailed)
