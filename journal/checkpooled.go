@@ -52,7 +52,7 @@ func (a *audit) presentSum(index *pool.Index) (uint32, error) {
 	if a.crashed {
 		return index.Sum, nil
 	}
-	return pool.Reader{Index: index, FD: fd}.PresentSum()
+	return pool.Reader{Index: index, FD: fd}.PresentSum(a.repair)
 }
 
 // noteDamagedIndex leaves it to the person: the blocks that it named may be a file's only copy.

@@ -59,7 +59,7 @@ func (c *Content) Check(size int64) error {
 	if c.index.Entry.Size < size {
 		return io.ErrUnexpectedEOF
 	}
-	sum, err := c.pooled().PresentSum()
+	sum, err := c.pooled().PresentSum(true) // before anything is written from it
 	if err == nil && sum != c.index.Sum {
 		err = pool.ErrDamaged
 	}

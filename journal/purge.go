@@ -43,7 +43,7 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	if err != nil {
 		return result, err
 	}
-	if !request.DryRun {
+	if !request.DryRun && (request.All || len(request.Paths) > 0) {
 		// The paths are left out: a name can be what is to be forgotten.
 		call := Call{Agent: "person", Command: map[bool]string{true: "guardfs purge --all", false: "guardfs purge ..."}[request.All]}
 		if _, err := s.Record(Ruling{Call: call, Decision: policy.Allow, Code: policy.PurgedByPerson}); err != nil {

@@ -14,7 +14,7 @@ var errStays = unix.EXDEV
 
 // Returnable reports whether the change deleted a file so large that bringing it back should not copy it.
 func (c *Change) Returnable() bool {
-	return c.Op == OpDelete && c.Content == Kept && c.Before.IsRegular() && c.Before.Links == 1 &&
+	return c.Op == OpDelete && c.Content == Kept && c.Before.IsRegular() && c.Before.Links == 1 && c.Before.Perm()&0o400 != 0 &&
 		min(c.Before.Size, c.Before.Blocks*512) >= returnedSize
 }
 

@@ -47,6 +47,12 @@ func purge(in *invocation) error {
 				return err
 			}
 			if found.Versions+found.Commands == 0 {
+				// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
+				if !in.Bool("dry-run") {
+					if _, err := j.Purge(journal.PurgeRequest{}); err != nil {
+						return err
+					}
+				}
 				return in.explainNothingKept(restore.NothingKept(j, path))
 			}
 		}

@@ -145,3 +145,18 @@ func TestBigFileComesBackOnAFullDisk(t *testing.T) {
 		}
 	})
 }
+
+// The crash comes before the append's outcome is on record.
+func TestMovedBackVersionOutlivesAnAppendAndACrash(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	files, _, _ := deletedBigFile(r)
+	r.guardfs("undo")
+	daemon := r.mount()
+	r.sh("echo more >> data/big")
+	r.kill(daemon)
+	r.guardfs("restore", "--step", "1", "--to", r.path("copy"))
+	if !bytes.Equal(r.read("copy/data/big"), files["data/big"]) {
+		t.Fatal("the version from before the delete differs")
+	}
+}

@@ -47,15 +47,15 @@ func (r Reader) CopyTo(dst int, size int64) error {
 	return unix.Ftruncate(dst, size)
 }
 
-// PresentSum returns the sum that the version has now. It reads the blocks only if the pool has lost its seal.
-func (r Reader) PresentSum() (uint32, error) {
+// PresentSum returns the sum that the version has now. Unless it is thorough, it reads the blocks only if the pool has lost its seal.
+func (r Reader) PresentSum(thorough bool) (uint32, error) {
 	stat, err := disk.StatFD(r.FD)
 	switch {
 	case err != nil:
 		return 0, err
 	case !r.fitsIn(stat.Size):
 		return 0, ErrDamaged
-	case stat.Mtime == sealTime:
+	case stat.Mtime == sealTime && !thorough:
 		return r.Sum, nil
 	}
 	return r.scan(func([]byte, int64) error { return nil })

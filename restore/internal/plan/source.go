@@ -112,5 +112,5 @@ func (p *Plan) followAppend(appended *journal.Change, file *rewind.File) (source
 			return source{path: n.Now}, ""
 		}
 	}
-	return p.follow(trail{appended.Path, appended.Seq, appended.After}, unbroken, broken, func(trail) {})
+	return p.follow(trail{path: appended.Path, seq: appended.Seq, left: appended.After}, unbroken, broken, func(trail) {})
 }

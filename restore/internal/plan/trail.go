@@ -12,10 +12,12 @@ type trail struct {
 	path string
 	seq  uint64
 	left *journal.Outcome // nil if a crash took it
+	// appended is the append that left it so, if one did.
+	appended *journal.Change
 }
 
 func trailOf(to *journal.Return) trail {
-	return trail{to.Path, to.Seq, &journal.Outcome{Stat: to.Stat}}
+	return trail{path: to.Path, seq: to.Seq, left: &journal.Outcome{Stat: to.Stat}}
 }
 
 func (t trail) leadsTo(found *disk.Stat) bool { return t.left != nil && t.left.SameContent(found) }
@@ -43,7 +45,7 @@ func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken str
 		case next.Op == journal.OpExchange:
 			t.path = next.From + strings.TrimPrefix(t.path, next.Path)
 		case next.Op == journal.OpLink && next.From == t.path:
-			linked(trail{next.Path, t.seq, t.left})
+			linked(trail{next.Path, t.seq, t.left, t.appended})
 		case next.Path != t.path || next.Before == nil:
 		case !unbroken(t, &next.Before.Stat):
 			return source{}, broken
@@ -53,7 +55,9 @@ func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken str
 			t = trailOf(next.Return)
 		case next.Op == journal.OpHold:
 		case next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs:
-			t.left = next.After
+			if t.left, t.appended = next.After, nil; next.Op == journal.OpAppend {
+				t.appended = next
+			}
 		default:
 			return source{}, "its later version, which held these bytes too, is gone"
 		}
@@ -64,11 +68,24 @@ func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken str
 func (p *Plan) followReturn(to *journal.Return) (from source, problem string) {
 	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
 	for trails := []trail{trailOf(to)}; len(trails) > 0; trails = trails[1:] {
-		if from, problem = p.follow(trails[0], trail.leadsTo, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
+		if from, problem = p.follow(trails[0], p.mayLeadTo, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
 			break
 		}
 	}
 	return from, problem
+}
+
+// mayLeadTo also allows for an append whose outcome lags behind its file: it is still going on, or a crash cut it short.
+func (p *Plan) mayLeadTo(t trail, found *disk.Stat) bool {
+	if t.leadsTo(found) || t.appended == nil {
+		return t.leadsTo(found)
+	}
+	step, err := journal.FindStep(p.Journal, t.appended.Step)
+	until := step.End
+	if step.Interrupted != nil {
+		until = *step.Interrupted
+	}
+	return err == nil && !found.Mtime.Time().After(until.Time().Add(clockSlack)) && found.ID.Is(t.appended.Before.ID) && found.Size > t.appended.Before.Size
 }
 
 // nextChange returns the first change after seq to path or to a folder above it.
