@@ -103,9 +103,9 @@ func (c *command) title() string {
 }
 
 // rename gives a job its own name, once it has one. The caller holds mu.
-func (t *Tracker) rename(j *job, label string) {
-	if j.provisional {
-		j.label, j.provisional = label, false
+func (t *Tracker) rename(j *job, label string, final bool) {
+	if j.provisional && (final || label != j.label) {
+		j.label, j.provisional = label, !final
 		t.retitle(j.command)
 	}
 }
@@ -126,13 +126,15 @@ func (t *Tracker) awaitExec(j *job) {
 			return
 		}
 		if !stat.Forked {
-			// Until exec is done, and once the process is, there is only its name.
-			if args := stat.Args(); len(args) > 1 || args[0] != stat.Name || stat.State != 'R' || time.Since(began) > eager {
-				t.mu.Lock()
-				defer t.mu.Unlock()
-				t.rename(j, Label(args))
+			// Until exec is done, and once the process is, there is only its name. That serves until there is more.
+			args := stat.Args()
+			whole := len(args) > 1 || args[0] != stat.Name
+			t.mu.Lock()
+			if t.rename(j, Label(args), whole); whole || stat.State == 'Z' {
+				t.mu.Unlock()
 				return
 			}
+			t.mu.Unlock()
 		}
 		if time.Since(began) > eager {
 			time.Sleep(2 * time.Millisecond)

@@ -125,7 +125,7 @@ func (t *Tracker) resolve(pid int) *Process {
 			go t.awaitExec(j)
 		}
 	} else if !root.Forked {
-		t.rename(j, label)
+		t.rename(j, label, true)
 	}
 	j.seen, process.job = time.Now(), j
 	return process
