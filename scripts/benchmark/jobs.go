@@ -58,7 +58,7 @@ var jobs = []job{
 		fixture: tarball, before: untar + `; sync -f "$SCRATCH"`, run: `rm -rf tree`, files: treeFiles,
 	},
 	{
-		name: "checkout", about: "git checkout of 390 files, and back", target: 2.5,
+		name: "checkout", about: "git checkout of a seventh of the Go files, and back", target: 2.5,
 		fixture: repository + `git checkout -qb other
 		git ls-files '*.go' | awk 'NR % 7 == 0' | head -n $((390 * SCALE)) | while read -r file; do echo '// other' >>"$file"; done
 		git commit -qam other; git checkout -q main`,
