@@ -120,6 +120,27 @@ func TestFailedKeepLeavesFileWhole(t *testing.T) {
 	}
 }
 
+// undoThroughFault runs an undo into the fault and then finishes it. The files
+// must survive in between, and the tree must end as it was before.
+func (r *rig) undoThroughFault(f fault, mounted bool, files precious, before snapshot) (point, when string) {
+	r.t.Helper()
+	point = r.arm(f, func() {
+		if mounted {
+			r.mount()
+		}
+		if r.try("guardfs", "undo"); mounted {
+			r.try("guardfs", "unmount")
+		}
+	})
+	when = fmt.Sprintf("after %s at %q", f.action, point)
+	r.expectSurvival(files, when)
+	if steps := r.steps(); steps[len(steps)-1].State != "RESTORED" || steps[0].Unfinished {
+		r.guardfs("undo")
+	}
+	r.expectTree(before, when+" and finishing the undo")
+	return point, when
+}
+
 func TestFaultWhileUndoing(t *testing.T) {
 	for _, mounted := range []bool{false, true} {
 		t.Run(fmt.Sprint("mounted=", mounted), func(t *testing.T) {
@@ -127,20 +148,7 @@ func TestFaultWhileUndoing(t *testing.T) {
 				files, before := r.plantCrashTree()
 				r.guardfs("run", "--", "sh", "-ec", crashWork)
 				after := r.snapshot()
-				point := r.arm(f, func() {
-					if mounted {
-						r.mount()
-					}
-					if r.try("guardfs", "undo"); mounted {
-						r.try("guardfs", "unmount")
-					}
-				})
-				when := fmt.Sprintf("after %s at %q", f.action, point)
-				r.expectSurvival(files, when)
-				if steps := r.steps(); steps[len(steps)-1].State != "RESTORED" || steps[0].Unfinished {
-					r.guardfs("undo")
-				}
-				r.expectTree(before, when+" and finishing the undo")
+				point, when := r.undoThroughFault(f, mounted, files, before)
 				r.guardfs("redo")
 				r.expectTree(after, when+", finishing the undo and a redo")
 				return point

@@ -109,20 +109,7 @@ func TestFaultWhileMovingBack(t *testing.T) {
 			r.sh("head -c 300K /dev/urandom > big")
 			files, before := precious{"big": r.read("big")}, r.snapshot()
 			r.guardfs("rm", "big")
-			point := r.arm(f, func() {
-				if mounted {
-					r.mount()
-				}
-				if r.try("guardfs", "undo"); mounted {
-					r.try("guardfs", "unmount")
-				}
-			})
-			when := fmt.Sprintf("after %s at %q", f.action, point)
-			r.expectSurvival(files, when)
-			if steps := r.steps(); steps[len(steps)-1].State != "RESTORED" || steps[0].Unfinished {
-				r.guardfs("undo")
-			}
-			r.expectTree(before, when+" and finishing the undo")
+			point, _ := r.undoThroughFault(f, mounted, files, before)
 			return point
 		})
 	})
