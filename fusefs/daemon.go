@@ -17,6 +17,7 @@ import (
 
 	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/control"
+	"guardfs/fusefs/internal/device"
 	"guardfs/fusefs/internal/guard"
 	"guardfs/fusefs/internal/supervise"
 	"guardfs/journal"
@@ -92,7 +93,7 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	return d.run(stop, unmounted, effective)
 }
 
-func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
+func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
 	var err error
 	if d.callers, err = caller.New(d.store, d.workspace, effective); err != nil {
 		return nil, err
@@ -112,7 +113,7 @@ func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
 	d.serveUpkeep()
 	d.serveSessions()
 	d.serveHooks()
-	server, err := fuse.NewServer(d.fs, d.workspace, &fuse.MountOptions{
+	server, err := device.Mount(d.fs, d.workspace, &fuse.MountOptions{
 		Name: "guardfs", FsName: "guardfs",
 		Options:           append(inheritedFlags(d.store.Root()), "default_permissions"),
 		AllowOther:        d.options.AllowOther,
@@ -120,7 +121,6 @@ func (d *daemon) mount(effective *policy.Policy) (*fuse.Server, error) {
 		DirectMountStrict: os.Geteuid() == 0,
 		MaxWrite:          1 << 20, MaxBackground: 32,
 		EnableSymlinkCaching: true, EnableAcl: true,
-		DisableSplice:        true, // reads are answered from memory, which it would only try in vain
 		ExtraCapabilities:    fuse.CAP_DONT_MASK,
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH, // the daemon would see no writes
 	})
@@ -170,6 +170,7 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 		select {
 		case <-ticker.C:
 		case <-unmounted:
+			d.fs.Freeze()
 			return nil
 		case <-detached:
 			// Any mount namespace made since we started has a copy of the mount, which

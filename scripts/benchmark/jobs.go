@@ -86,7 +86,9 @@ var jobs = []job{
 	},
 	{
 		name: "stream", about: "write and read 256 MiB", target: 2,
-		before: `rm -f big; sync -f "$SCRATCH"`,
+		// In a virtual machine, memory that was just freed can be ten times as fast as the rest. Deleting
+		// the last round's file frees some for the plain folder alone, since guardfs keeps that file.
+		before: `rm -f big; sync -f "$SCRATCH"; dd if=/dev/zero of="$SCRATCH/freed" bs=1M count=$((768 * SCALE)); rm "$SCRATCH/freed"`,
 		run:    `dd if=/dev/zero of=big bs=1M count=$((256 * SCALE)); dd if=big of=/dev/null bs=1M`, files: `echo 1`,
 	},
 	{

@@ -10,6 +10,7 @@ package beneath
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"time"
 
@@ -39,17 +40,17 @@ const (
 
 // A Watcher watches folders. A nil Watcher watches none.
 type Watcher struct {
-	fd   int
-	file *os.File
+	// Go's poller does not get this: it would wake a thread for each of the daemon's own operations.
+	fd int
 }
 
 // New returns nil if the kernel does not offer fanotify to this user.
 func New() *Watcher {
-	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_REPORT_DFID_NAME|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY)
+	fd, err := unix.FanotifyInit(unix.FAN_CLASS_NOTIF|unix.FAN_REPORT_DFID_NAME|unix.FAN_CLOEXEC, unix.O_RDONLY)
 	if err != nil {
 		return nil
 	}
-	return &Watcher{fd: fd, file: os.NewFile(uintptr(fd), "fanotify")}
+	return &Watcher{fd: fd}
 }
 
 // Watch starts to watch the folder behind fd. It returns "" if it cannot: the
@@ -72,14 +73,17 @@ func (w *Watcher) Watch(fd int) Folder {
 	return Folder(handle.Bytes())
 }
 
-// Run reports events until Close.
+// Run reports events for as long as the process lives.
 func (w *Watcher) Run(report func(Event)) {
 	if w == nil {
 		return
 	}
 	buffer, self := make([]byte, 256<<10), uint32(os.Getpid())
 	for {
-		size, err := w.file.Read(buffer)
+		size, err := unix.Read(w.fd, buffer)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
 		if err != nil {
 			return
 		}
@@ -114,11 +118,4 @@ func parse(info []byte, mask uint64) Event {
 		event.Name = string(name)
 	}
 	return event
-}
-
-// Close ends Run.
-func (w *Watcher) Close() {
-	if w != nil {
-		w.file.Close()
-	}
 }

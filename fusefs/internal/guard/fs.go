@@ -117,9 +117,6 @@ func (fs *FS) Init(server *fuse.Server) {
 	go fs.watcher.Run(fs.changedBeneath)
 }
 
-// OnUnmount is called after the last request.
-func (fs *FS) OnUnmount() { fs.watcher.Close() }
-
 // Ioctl carries the control channel. History is its owner's alone, as the store is on disk.
 func (fs *FS) Ioctl(cancel <-chan struct{}, in *fuse.IoctlIn, input []byte, _ *fuse.IoctlOut, output []byte) fuse.Status {
 	if in.Cmd == fillCommand {
