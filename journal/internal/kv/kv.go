@@ -29,6 +29,10 @@ const (
 	largeValue = 64 << 10
 	// Every process that writes leaves a small table, and exits before badger would merge them.
 	tablesBeforeMerge = 8
+	// Each open maps every table and reads its index: a line for each block, and a filter. So tables
+	// are compressed, to be few without a merge needing more room, and their indexes are coarse.
+	blockSize, falsePositives = 32 << 10, 0.1
+	blockCacheSize            = 4 << 20
 
 	// MaxKey is the longest key that badger takes.
 	MaxKey = 65000
@@ -36,11 +40,12 @@ const (
 
 // DB is an open database.
 type DB struct {
-	badger *badger.DB
-	dir    string
-	secure func() error
-	queue  queue
-	kinds  [256]kind
+	badger  *badger.DB
+	dir     string
+	secure  func() error
+	indexes []Index
+	queue   queue
+	kinds   [256]kind
 
 	// scrubbing is held for writing while badger would refuse other writes.
 	scrubbing sync.RWMutex
@@ -52,20 +57,24 @@ type DB struct {
 	logged, recent int
 }
 
+// An Index returns the further writes that a batch calls for. They are made ahead of it, so
+// no crash leaves the batch without them. Scan finds them at once, but Get and MayHold may not.
+type Index func(batch []Write) []Write
+
 // Open opens the database in dir, or starts one. The caller holds the store's lock.
 // secure is called ahead of a write that may need more of the disk, which could be fatal without room.
-func Open(dir string, secure func() error) (*DB, error) {
-	db, err := open(dir, secure, false)
+func Open(dir string, secure func() error, indexes ...Index) (*DB, error) {
+	db, err := open(dir, secure, indexes, false)
 	if err != nil || db.badger.Levels()[0].NumTables < tablesBeforeMerge {
 		return db, err
 	}
 	if err := db.Close(); err != nil {
 		return nil, err
 	}
-	return open(dir, secure, true)
+	return open(dir, secure, indexes, true)
 }
 
-func open(dir string, secure func() error, mergeOnClose bool) (db *DB, err error) {
+func open(dir string, secure func() error, indexes []Index, mergeOnClose bool) (db *DB, err error) {
 	defer catch(&err)
 	if err := prepare(dir); err != nil {
 		return nil, err
@@ -74,10 +83,11 @@ func open(dir string, secure func() error, mergeOnClose bool) (db *DB, err error
 		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithBypassLockGuard(true).
 		WithMemTableSize(memtableSize).WithNumMemtables(2).
-		WithBaseTableSize(1 << 20).WithBaseLevelSize(4 << 20).
+		WithBaseTableSize(1 << 20).WithBaseLevelSize(1 << 20).
 		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).WithCompactL0OnClose(mergeOnClose).
 		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).
-		WithCompression(options.None).WithBlockCacheSize(0).
+		WithCompression(options.Snappy).WithBlockSize(blockSize).WithBlockCacheSize(blockCacheSize).
+		WithBloomFalsePositive(falsePositives).
 		WithChecksumVerificationMode(options.OnBlockRead)
 	if err := checkTables(settings); err != nil {
 		return nil, err
@@ -86,7 +96,7 @@ func open(dir string, secure func() error, mergeOnClose bool) (db *DB, err error
 	if err != nil {
 		return nil, err
 	}
-	db = &DB{badger: opened, dir: dir, secure: secure}
+	db = &DB{badger: opened, dir: dir, secure: secure, indexes: indexes}
 	if err = db.AllocateLog(); err == nil {
 		err = db.replayQueue()
 	}
@@ -249,6 +259,11 @@ func (db *DB) Apply(writes ...Write) error {
 }
 
 func (db *DB) commit(writes []Write) error {
+	for _, index := range db.indexes {
+		if entries := index(writes); len(entries) > 0 {
+			writes = append(entries, writes...)
+		}
+	}
 	if !db.fit(writes) {
 		if err := db.secure(); err != nil {
 			return err
