@@ -1,6 +1,9 @@
 package journal
 
 import (
+	"cmp"
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
@@ -18,13 +21,22 @@ type Version struct {
 // Readable implements [Journal].
 func (s *Store) Readable(versions []Version) ([]bool, error) {
 	readable := make([]bool, len(versions))
-	for i, version := range versions {
-		if fd, err := s.OpenVersion(version.Step, version.Seq); err == nil {
+	entries, order := make([]indexEntry, len(versions)), make([]int, len(versions))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(versions[b].Seq, versions[a].Seq) })
+	for i, asked := range order {
+		entries[i] = indexEntry{step: versions[asked].Step, seq: versions[asked].Seq}
+	}
+	// What a failure leaves unread counts as unreadable, and opening it says why.
+	_ = s.readChanges(entries, func(i int, change *Change) {
+		if fd, err := s.openVersion(change); err == nil {
 			stat, err := disk.StatFD(fd)
-			readable[i] = err == nil && stat.Size >= version.Size
+			readable[order[i]] = err == nil && stat.Size >= versions[order[i]].Size
 			unix.Close(fd)
 		}
-	}
+	})
 	return readable, nil
 }
 
@@ -34,7 +46,7 @@ func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Links > 0 || stat.Size > 0 {
 		return unix.EINVAL
 	}
-	change, err := s.change(step, seq)
+	change, err := s.record(step, seq)
 	if err != nil {
 		return err
 	}

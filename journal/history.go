@@ -90,13 +90,19 @@ func (c *Change) wellFormed() bool {
 	return c.Content == NotKept && (c.Path != "" || c.Op == OpRefuse)
 }
 
+// record is [Store.change] without the outcome.
+func (s *Store) record(step StepID, seq uint64) (*Change, error) {
+	record, err := s.db.Get(changeKey(step, seq))
+	if err != nil || record == nil {
+		return nil, cmp.Or(err, ErrNotFound)
+	}
+	return decodeChange(record, nil)
+}
+
 func (s *Store) change(step StepID, seq uint64) (*Change, error) {
 	record, err := s.db.Get(changeKey(step, seq))
-	if err != nil {
-		return nil, err
-	}
-	if record == nil {
-		return nil, ErrNotFound
+	if err != nil || record == nil {
+		return nil, cmp.Or(err, ErrNotFound)
 	}
 	settled, err := s.db.Get(outcomeKey(step, seq))
 	if err != nil {
@@ -105,16 +111,50 @@ func (s *Store) change(step StepID, seq uint64) (*Change, error) {
 	return decodeChange(record, settled)
 }
 
+// readChanges visits the changes that entries lead to, by their place among them. The entries
+// are newest first. A change that was retracted or has expired since the search is passed over.
+func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) error {
+	// Up to this far, reading on is cheaper than looking a change up.
+	const reach = 4
+	for next := 0; next < len(entries); {
+		first, end := entries[next], next+1
+		for end < len(entries) && entries[end].step == first.step && entries[end-1].seq-entries[end].seq <= reach {
+			end++
+		}
+		err := s.scanChanges(first.step, first.seq+1, func(change *Change) error {
+			for ; next < end && entries[next].seq >= change.Seq; next++ {
+				if entries[next].seq == change.Seq {
+					visit(next, change)
+				}
+			}
+			if next == end {
+				return kv.ErrStop
+			}
+			return nil
+		})
+		if next = end; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // History implements [Journal].
-func (s *Store) History(query HistoryQuery) ([]Change, error) {
+func (s *Store) History(query HistoryQuery) (changes []Change, err error) {
 	if err := s.flush(); err != nil {
 		return nil, err
+	}
+	if query.Below && query.Only > NoLoss && s.hasFolderIndex() {
+		if changes, err = s.lossesBelow(query); err != nil {
+			return nil, err
+		}
+		query.Below = false
 	}
 	entries, err := s.searchIndex(query)
 	if err != nil {
 		return nil, err
 	}
-	changes := make([]Change, 0, len(entries))
+	below := len(changes)
 	for _, entry := range entries {
 		change, err := s.change(entry.step, entry.seq)
 		if errors.Is(err, ErrNotFound) {
@@ -125,20 +165,32 @@ func (s *Store) History(query HistoryQuery) ([]Change, error) {
 		}
 		changes = append(changes, *change)
 	}
+	if below > 0 && len(changes) > below {
+		slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(b.Seq, a.Seq) })
+		changes = changes[:min(len(changes), query.Limit)]
+	}
 	return changes, nil
+}
+
+func (query *HistoryQuery) selects(entry indexEntry) bool {
+	return entry.seq < cmp.Or(query.Before, math.MaxUint64) && entry.loss >= query.Only && entry.step < cmp.Or(query.BeforeStep, Newest)
+}
+
+// newestEntries returns those of up to limit changes, newest first.
+func newestEntries(entries []indexEntry, limit int) []indexEntry {
+	slices.SortFunc(entries, func(a, b indexEntry) int { return cmp.Or(cmp.Compare(b.seq, a.seq), cmp.Compare(b.step, a.step)) })
+	entries = slices.CompactFunc(entries, func(a, b indexEntry) bool { return a.seq == b.seq && a.step == b.step })
+	return entries[:min(len(entries), limit)]
 }
 
 func (s *Store) searchIndex(query HistoryQuery) (found []indexEntry, err error) {
 	before := cmp.Or(query.Before, math.MaxUint64)
-	wanted := func(entry indexEntry) bool {
-		return entry.seq < before && entry.loss >= query.Only && entry.step < cmp.Or(query.BeforeStep, Newest)
-	}
 	own := kv.Range{Prefix: append(pathPrefix(query.Path), 0), From: pathKey(query.Path, before-1), Reverse: true}
 	if query.After != 0 {
 		own.From, own.Reverse = pathKey(query.Path, query.After+1), false
 	}
 	err = s.db.Scan(own, func(key, value []byte) error {
-		if entry := parseIndexEntry(key, value); wanted(entry) {
+		if entry := parseIndexEntry(key, value); query.selects(entry) {
 			if found = append(found, entry); len(found) >= query.Limit {
 				return kv.ErrStop
 			}
@@ -148,26 +200,20 @@ func (s *Store) searchIndex(query HistoryQuery) (found []indexEntry, err error) 
 	if err != nil || !query.Below {
 		return found, err
 	}
-	// The index is in path order, so the newest are sifted out as the scan goes.
-	sift := func() {
-		slices.SortFunc(found, func(a, b indexEntry) int { return cmp.Compare(b.seq, a.seq) })
-		found = slices.CompactFunc(found, func(a, b indexEntry) bool { return a.seq == b.seq })
-		found = found[:min(len(found), query.Limit)]
-	}
 	inside := pathPrefix(query.Path)
 	if query.Path != "" {
 		inside = append(inside, '/')
 	}
+	// The index is in path order, so the newest are sifted out as the scan goes.
 	err = s.db.Scan(kv.Range{Prefix: inside}, func(key, value []byte) error {
-		if entry := parseIndexEntry(key, value); wanted(entry) {
+		if entry := parseIndexEntry(key, value); query.selects(entry) {
 			if found = append(found, entry); len(found) > 2*query.Limit+1024 {
-				sift()
+				found = newestEntries(found, query.Limit)
 			}
 		}
 		return nil
 	})
-	sift()
-	return found, err
+	return newestEntries(found, query.Limit), err
 }
 
 // Similar implements [Journal].
@@ -220,7 +266,7 @@ func resemblance(asked, kept string) (distance int, near bool) {
 
 // OpenVersion implements [Journal].
 func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
-	change, err := s.change(step, seq)
+	change, err := s.record(step, seq)
 	if err != nil {
 		return -1, err
 	}

@@ -159,7 +159,7 @@ func (s *Store) takeLock() (err error) {
 }
 
 func (s *Store) openJournal(crashed, verify bool) (err error) {
-	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure); err != nil {
+	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure, indexFolders); err != nil {
 		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, os.ErrPermission) {
 			return err
 		}
@@ -195,7 +195,7 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 func (s *Store) startJournal() error {
 	s.nextStep, s.nextSeq = 1, 1
 	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1}
-	if err := s.write(put(key(markTag), s.mark)); err != nil {
+	if err := s.write(put(key(folderTag), 1), put(key(markTag), s.mark)); err != nil {
 		return err
 	}
 	return errors.Join(s.db.Sync(), s.versions.Commit())
@@ -215,7 +215,7 @@ func (s *Store) rebuild() error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure); err != nil {
+	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure, indexFolders); err != nil {
 		return err
 	}
 	if err := s.startJournal(); err != nil {

@@ -85,13 +85,20 @@ func (s *Store) totals() (totals, error) {
 
 // noteExpiry moves the totals' bound past the steps that have expired, and after a sweep, sets the next.
 func (s *Store) noteExpiry(swept bool) error {
+	old, sum, err := s.advanceTotals(swept)
+	if err != nil || sum == old || sum.Unexpired <= 1 {
+		return err
+	}
+	return s.trimFolderIndex(sum.Unexpired)
+}
+
+func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
 	s.counting.Lock()
 	defer s.counting.Unlock()
-	old, err := get[totals](s.db, key(totalsTag))
-	if err != nil {
-		return nil // there are none to bring up to date
+	if old, err = get[totals](s.db, key(totalsTag)); err != nil {
+		return old, old, nil // there are none to bring up to date
 	}
-	sum := old
+	sum = old
 	if swept {
 		sum.NextSweep = time.Now().Add(sweepInterval).Unix()
 	}
@@ -103,9 +110,9 @@ func (s *Store) noteExpiry(swept bool) error {
 		return nil
 	})
 	if err != nil || sum == old {
-		return err
+		return old, sum, err
 	}
-	return s.write(put(key(totalsTag), sum))
+	return old, sum, s.write(put(key(totalsTag), sum))
 }
 
 // Usage implements [Journal].

@@ -1,0 +1,137 @@
+package journal
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"hash/fnv"
+	"math"
+	"math/bits"
+	"slices"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/kv"
+)
+
+// The folder index lists, in the order of their numbers, the changes that cost
+// a path below a folder something. It may list too much, but never too little:
+// two folders can share a hash, and an entry stays until its step has expired.
+
+// spanLength is how many consecutive change numbers one entry stands for.
+const spanLength = 64
+
+// A span is the changes of one step and rank, below one folder, whose numbers are close.
+type span struct {
+	folder uint64
+	first  uint64 // a multiple of spanLength
+	step   StepID
+	loss   Loss
+}
+
+// spanKey has the members, one bit each, in the key, so that no entry replaces another.
+func spanKey(s span, members uint64) []byte {
+	return key(folderTag, s.folder, s.first, uint64(s.step), uint64(s.loss), members)
+}
+
+func parseSpanKey(key []byte) (s span, members uint64) {
+	if len(key) != 1+5*8 {
+		return span{}, 0
+	}
+	number := func(i int) uint64 { return binary.BigEndian.Uint64(key[1+8*i:]) }
+	return span{number(0), number(1), StepID(number(2)), Loss(number(3))}, number(4)
+}
+
+func folderHash(path string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(path))
+	return hash.Sum64()
+}
+
+// indexFolders is the [kv.Index] that follows the path index. A batch of changes
+// mostly shares its folders, so it takes few entries, and no request waits for them.
+func indexFolders(writes []kv.Write) (entries []kv.Write) {
+	spans := map[span]uint64{}
+	for _, write := range writes {
+		if write.Key[0] != pathTag {
+			continue
+		}
+		entry := parseIndexEntry(write.Key, write.Value)
+		for path := string(entry.path); path != "" && entry.loss != NoLoss; {
+			path, _ = disk.Split(path)
+			spans[span{folderHash(path), entry.seq - entry.seq%spanLength, entry.step, entry.loss}] |= 1 << (entry.seq % spanLength)
+		}
+	}
+	for s, members := range spans {
+		entries = append(entries, kv.Write{Key: spanKey(s, members), Value: []byte{}})
+	}
+	return entries
+}
+
+// hasFolderIndex reports whether the journal has had that index from its start.
+func (s *Store) hasFolderIndex() bool {
+	value, _ := s.db.Get(key(folderTag))
+	return value != nil
+}
+
+// lossesBelow returns the changes that the query selects inside its folder, newest first.
+func (s *Store) lossesBelow(query HistoryQuery) (found []Change, err error) {
+	for len(found) < query.Limit {
+		entries, err := s.searchFolderIndex(query, query.Limit-len(found))
+		if err != nil || len(entries) == 0 {
+			return found, err
+		}
+		found, query.Before = slices.Grow(found, len(entries)), entries[len(entries)-1].seq
+		err = s.readChanges(entries, func(_ int, change *Change) {
+			if change.Path != query.Path && disk.Within(change.Path, query.Path) && change.loss() >= query.Only {
+				found = append(found, *change)
+			}
+		})
+		if err != nil || query.Before == 0 {
+			return found, err
+		}
+	}
+	return found, nil
+}
+
+func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexEntry, err error) {
+	folder, before, reached := folderHash(query.Path), cmp.Or(query.Before, math.MaxUint64), uint64(0)
+	r := kv.Range{Prefix: key(folderTag, folder), From: key(folderTag, folder, before), Reverse: true}
+	err = s.db.Scan(r, func(key, _ []byte) error {
+		span, members := parseSpanKey(key)
+		// The entries for the same numbers are in no useful order, so all of them are read.
+		if span.first != reached {
+			if len(found) >= limit {
+				return kv.ErrStop
+			}
+			reached = span.first
+		}
+		for ; members != 0; members &= members - 1 {
+			entry := indexEntry{seq: span.first + uint64(bits.TrailingZeros64(members)), step: span.step, loss: span.loss}
+			if query.selects(entry) {
+				found = append(found, entry)
+			}
+		}
+		return nil
+	})
+	return newestEntries(found, limit), err
+}
+
+// trimFolderIndex erases the entries of the steps below unexpired. It gives way to Close.
+func (s *Store) trimFolderIndex(unexpired StepID) error {
+	var erasures []kv.Write
+	err := s.db.Scan(kv.Range{Prefix: key(folderTag)}, func(key, _ []byte) (err error) {
+		if s.closing.Load() {
+			return kv.ErrStop
+		}
+		if span, members := parseSpanKey(key); members != 0 && span.step < unexpired {
+			if erasures = append(erasures, kv.Write{Key: bytes.Clone(key)}); len(erasures) == 1000 {
+				err, erasures = s.write(erasures...), nil
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return s.write(erasures...)
+}
