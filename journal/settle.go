@@ -3,7 +3,6 @@ package journal
 import (
 	"bytes"
 	"errors"
-	"io"
 	"os"
 	"slices"
 	"time"
@@ -238,7 +237,7 @@ func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
 	if err != nil {
 		return false
 	}
-	version := os.NewFile(uintptr(kept), hold.Path)
+	version := FileContent(kept)
 	defer version.Close()
 	if !untouched {
 		digest := IndexDigest(fd)
@@ -248,17 +247,17 @@ func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
 	if err != nil {
 		return false
 	}
-	live := os.NewFile(uintptr(readable), hold.Path)
+	live := FileContent(readable)
 	defer live.Close()
-	return sameBytes(version, live, now.Size)
+	return version.SameStart(live, now.Size)
 }
 
-func sameBytes(a, b io.Reader, size int64) bool {
-	x, y := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
-	for ; size > 0; size -= int64(len(x)) {
-		x, y = x[:min(size, int64(len(x)))], y[:min(size, int64(len(y)))]
-		_, errA := io.ReadFull(a, x)
-		if _, errB := io.ReadFull(b, y); errA != nil || errB != nil || !bytes.Equal(x, y) {
+// SameStart reports whether both begin with the same size bytes. What cannot be read differs.
+func (c *Content) SameStart(other *Content, size int64) bool {
+	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
+	for offset := int64(0); offset < size; offset += int64(len(a)) {
+		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
+		if c.Fill(a, offset) != nil || other.Fill(b, offset) != nil || !bytes.Equal(a, b) {
 			return false
 		}
 	}

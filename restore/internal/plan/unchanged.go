@@ -1,10 +1,7 @@
 package plan
 
 import (
-	"bytes"
-	"io"
 	"maps"
-	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -203,19 +200,12 @@ func (p *Plan) hasBytes(path string, from source, size int64) bool {
 	if err != nil {
 		return true
 	}
-	live := os.NewFile(uintptr(liveFD), path)
+	live := journal.FileContent(liveFD)
 	defer live.Close()
 	kept, err := p.open(from)
 	if err != nil {
 		return false
 	}
 	defer kept.Close()
-	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
-	for offset := int64(0); offset < size; offset += int64(len(a)) {
-		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
-		if _, err := io.ReadFull(live, a); err != nil || kept.Fill(b, offset) != nil || !bytes.Equal(a, b) {
-			return false
-		}
-	}
-	return true
+	return live.SameStart(kept, size)
 }
