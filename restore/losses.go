@@ -36,7 +36,7 @@ type loss struct {
 
 func (l loss) attrsOnly() bool { return l.file.Source == nil }
 
-func findLosses(j journal.Journal, request Request) ([]loss, error) {
+func findLosses(j *replayer, request Request) ([]loss, error) {
 	if request.Step != 0 {
 		return findLossesOfStep(j, request)
 	}
@@ -81,7 +81,7 @@ func lossByOtherName(j journal.Journal, path string) ([]loss, error) {
 	return versionLoss(j, newest)
 }
 
-func findLossesOfStep(j journal.Journal, request Request) ([]loss, error) {
+func findLossesOfStep(j *replayer, request Request) ([]loss, error) {
 	step, err := journal.FindStep(j, request.Step)
 	if err != nil {
 		return nil, StepError(request.Step, err)
@@ -105,12 +105,12 @@ func findLossesOfStep(j journal.Journal, request Request) ([]loss, error) {
 }
 
 // stepLosses returns all that a step took, as it was before the step.
-func stepLosses(j journal.Journal, step journal.Step) (losses []loss, err error) {
-	tree, err := rewind.Steps(j, []journal.Step{step})
+func stepLosses(j *replayer, step journal.Step) (losses []loss, err error) {
+	replayed, err := j.replay(step)
 	if err != nil {
 		return nil, err
 	}
-	for _, d := range tree.Net() {
+	for _, d := range replayed.net {
 		switch d.Effect {
 		case journal.Deleted, journal.Overwritten, journal.Appended, journal.Altered:
 			if d.Name != nil {
@@ -124,7 +124,7 @@ func stepLosses(j journal.Journal, step journal.Step) (losses []loss, err error)
 
 // newestLosses returns a file's newest version, or what the newest destructive
 // step took from a folder. Attributes count only where no content was lost.
-func newestLosses(j journal.Journal, path string, version uint64) ([]loss, error) {
+func newestLosses(j *replayer, path string, version uint64) ([]loss, error) {
 	if version != 0 {
 		changes, err := j.History(journal.HistoryQuery{Path: path, Before: version + 1, Limit: 1})
 		if err == nil && (len(changes) == 0 || changes[0].Seq != version || changes[0].Path != path || !changes[0].Replaces()) {
@@ -155,7 +155,7 @@ func newestLosses(j journal.Journal, path string, version uint64) ([]loss, error
 			losses, err := stepLosses(j, step)
 			losses = slices.DeleteFunc(losses, func(l loss) bool { return !disk.Within(l.path, path) })
 			if err == nil && newest.Path == path && newest.Op == journal.OpDelete {
-				return withAllDeleted(j, losses, newest)
+				return withAllDeleted(losses, j.last.tree.Deletes, newest), nil
 			}
 			if err != nil || slices.ContainsFunc(losses, func(l loss) bool { return rank == journal.AttrsLoss || l.destroys(path) }) {
 				return losses, err
@@ -168,16 +168,13 @@ func newestLosses(j journal.Journal, path string, version uint64) ([]loss, error
 
 // withAllDeleted adds what else was in a folder when it was deleted: what the
 // same step had first made there or moved there, which its net changes leave out.
-func withAllDeleted(j journal.Journal, losses []loss, folder *journal.Change) ([]loss, error) {
+func withAllDeleted(losses []loss, deletes []*journal.Change, folder *journal.Change) []loss {
 	isDir, files := map[string]bool{}, map[disk.ID]*rewind.File{}
 	for _, l := range losses {
 		isDir[l.path] = l.file.Type == unix.S_IFDIR
 	}
-	for change, err := range journal.AllChanges(j, folder.Step) {
-		if err != nil {
-			return nil, err
-		}
-		if change.Op != journal.OpDelete || change.Scratch() || change.Seq > folder.Seq || !disk.Within(change.Path, folder.Path) {
+	for _, change := range deletes {
+		if change.Scratch() || change.Seq > folder.Seq || !disk.Within(change.Path, folder.Path) {
 			continue
 		}
 		parent, _ := disk.Split(change.Path)
@@ -187,12 +184,12 @@ func withAllDeleted(j journal.Journal, losses []loss, folder *journal.Change) ([
 		}
 		before := change.Before
 		if files[before.ID] == nil {
-			files[before.ID] = &rewind.File{Type: before.Type(), Was: before, Source: &change}
+			files[before.ID] = &rewind.File{Type: before.Type(), Was: before, Source: change}
 		}
 		isDir[change.Path] = before.IsDir()
 		losses = append(losses, loss{path: change.Path, file: files[before.ID], step: change.Step})
 	}
-	return losses, nil
+	return losses
 }
 
 // destroys reports whether a person who names the folder could mean this loss.

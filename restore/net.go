@@ -44,18 +44,7 @@ func Net(j journal.Journal, steps ...journal.Step) ([]Item, error) {
 
 // SummaryOf returns a step's summary, and has the journal remember it.
 func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
-	if step.Summary != nil {
-		return *step.Summary, nil
-	}
-	net, err := Net(j, step)
-	if err != nil {
-		return journal.Summary{}, err
-	}
-	summary := Summarize(net)
-	if step.State != journal.StatePurged {
-		_ = j.Summarize(step.ID, step.Revision, summary) // it is only a cache
-	}
-	return summary, nil
+	return (&replayer{Journal: j}).summary(step)
 }
 
 // Summarize counts sorted items by effect, and names the topmost few.

@@ -51,7 +51,7 @@ type Plan struct {
 
 	work      *plan.Plan
 	intent    journal.Intent
-	takenBack func() ([]journal.StepID, error)
+	takenBack func(Result) ([]journal.StepID, error)
 }
 
 func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
@@ -121,7 +121,7 @@ func (p *Plan) Apply() (result Result, err error) {
 	if result = (Result{Step: step, Warnings: conflicts(warnings)}); err != nil {
 		return result, err
 	}
-	takenBack, err := p.takenBack()
+	takenBack, err := p.takenBack(result)
 	if err != nil {
 		return result, err
 	}

@@ -30,7 +30,8 @@ type Request struct {
 
 // PlanRestore plans to bring versions back. The caller holds the journal's recovery lock.
 func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, error) {
-	losses, err := findLosses(j, request)
+	r := &replayer{Journal: j}
+	losses, err := findLosses(r, request)
 	if err != nil {
 		return nil, err
 	}
@@ -48,11 +49,16 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 	if p.Steps, err = findSteps(j, ids); err != nil {
 		return nil, err
 	}
-	p.takenBack = func() ([]journal.StepID, error) {
+	p.takenBack = func(result Result) ([]journal.StepID, error) {
 		if request.Into != "" {
 			return nil, nil
 		}
-		return whollyRestored(j, p.Steps, len(losses))
+		steps, err := findSteps(j, ids) // they may have gone on meanwhile
+		if err != nil {
+			return nil, err
+		}
+		exact := len(p.Conflicts)+len(result.Warnings) == 0 && len(steps) == 1
+		return whollyRestored(r, steps, losses, exact)
 	}
 	return p, nil
 }
@@ -69,9 +75,9 @@ func planLosses(j journal.Journal, losses []loss, request Request, options Optio
 	return p, err
 }
 
-// lossTree builds the tree in which the losses are back and nothing else differs.
+// lossTree builds the tree in which the losses are back and nothing else differs. It sorts them.
 func lossTree(losses []loss, request Request) *rewind.Tree {
-	slices.SortStableFunc(losses, func(a, b loss) int { return disk.ComparePaths(a.path, b.path) })
+	slices.SortStableFunc(losses, byPath)
 	losses = slices.CompactFunc(slices.Clone(losses), func(a, b loss) bool { return a.path == b.path })
 	inPlace := request.Into == "" && request.Outside == nil
 	tree, fresh := rewind.New(), map[*rewind.File]*rewind.File{}
@@ -97,15 +103,15 @@ func lossTree(losses []loss, request Request) *rewind.Tree {
 	return tree
 }
 
-// whollyRestored returns the steps whose losses are all back now.
-func whollyRestored(j journal.Journal, steps []journal.Step, restored int) (ids []journal.StepID, err error) {
+// whollyRestored returns the steps whose losses are all back now. With exact, the restored ones are known to be.
+func whollyRestored(j *replayer, steps []journal.Step, restored []loss, exact bool) (ids []journal.StepID, err error) {
 	// Restoring one file of a huge step should not cost a look at all the others.
-	dwarfs := func(count int) bool { return count > 1000 && count > 100*restored }
+	dwarfs := func(count int) bool { return count > 1000 && count > 100*len(restored) }
 	for _, step := range steps {
 		if step.Summary == nil && dwarfs(int(step.Revision)) && endsInLoss(j, step) {
 			continue
 		}
-		summary, err := SummaryOf(j, step)
+		summary, err := j.summary(step)
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +122,11 @@ func whollyRestored(j journal.Journal, steps []journal.Step, restored int) (ids 
 		if err != nil {
 			return nil, err
 		}
-		rest, err := plan.New(lossTree(losses, Request{}), plan.Options{Journal: j, Root: j.Root()})
+		if exact && len(losses) > 0 && includes(restored, losses) {
+			ids = append(ids, step.ID)
+			continue
+		}
+		rest, err := plan.New(lossTree(losses, Request{}), plan.Options{Journal: j.Journal, Root: j.Root()})
 		if err != nil && !errors.Is(err, unix.EACCES) {
 			return nil, err
 		}
@@ -126,6 +136,16 @@ func whollyRestored(j journal.Journal, steps []journal.Step, restored int) (ids 
 	}
 	return ids, nil
 }
+
+// includes reports whether some are among all, which are sorted. Of those with one path, the first counts.
+func includes(all, some []loss) bool {
+	return !slices.ContainsFunc(some, func(l loss) bool {
+		i, found := slices.BinarySearchFunc(all, l, byPath)
+		return !found || all[i].file != l.file
+	})
+}
+
+func byPath(a, b loss) int { return disk.ComparePaths(a.path, b.path) }
 
 // endsInLoss reports whether one of a step's last changes took a file that is older than the step, and is not back.
 func endsInLoss(j journal.Journal, step journal.Step) bool {

@@ -8,7 +8,6 @@ import (
 
 	"guardfs/journal"
 	"guardfs/restore/internal/plan"
-	"guardfs/restore/internal/rewind"
 )
 
 // ErrNothing means that no step is left to undo or redo.
@@ -27,7 +26,8 @@ func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, e
 	if err != nil {
 		return nil, err
 	}
-	steps, err := selectSteps(j, selection)
+	r := &replayer{Journal: j}
+	steps, err := selectSteps(r, selection)
 	if errors.Is(err, ErrNothing) && len(straddlers) > 0 {
 		err = fmt.Errorf("step %d began before that time and went on after it, and a step is undone whole: `guardfs undo %[1]d`", straddlers[0].ID)
 	}
@@ -38,7 +38,7 @@ func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, e
 	if len(steps) == 1 && steps[0].Kind == journal.KindUndo && selection.Step != 0 {
 		kind = journal.KindRedo
 	}
-	p, err := planReversal(j, kind, steps, options)
+	p, err := planReversal(r, kind, steps, options)
 	if err == nil {
 		p.Straddling = straddlers
 	}
@@ -52,7 +52,7 @@ func PlanRedo(j journal.Journal, options Options) (*Plan, error) {
 			return nil, err
 		}
 		if step.Kind == journal.KindUndo && !step.Undone {
-			return planReversal(j, journal.KindRedo, []journal.Step{step}, options)
+			return planReversal(&replayer{Journal: j}, journal.KindRedo, []journal.Step{step}, options)
 		}
 	}
 	return nil, fmt.Errorf("%w: no undo is left to redo", ErrNothing)
@@ -66,7 +66,7 @@ func StepError(id journal.StepID, err error) error {
 	return err
 }
 
-func selectSteps(j journal.Journal, selection Selection) ([]journal.Step, error) {
+func selectSteps(j *replayer, selection Selection) ([]journal.Step, error) {
 	switch {
 	case selection.Step != 0:
 		step, err := journal.FindStep(j, selection.Step)
@@ -133,7 +133,7 @@ func orNothing(steps []journal.Step, err error, why string) ([]journal.Step, err
 	return steps, err
 }
 
-func newestUndoable(j journal.Journal) ([]journal.Step, error) {
+func newestUndoable(j *replayer) ([]journal.Step, error) {
 	for step, err := range journal.AllSteps(j) {
 		if err != nil {
 			return nil, err
@@ -144,7 +144,7 @@ func newestUndoable(j journal.Journal) ([]journal.Step, error) {
 		if step.Kind == journal.KindUndo {
 			return findSteps(j, step.Reverses)
 		}
-		summary, err := SummaryOf(j, step)
+		summary, err := j.summary(step)
 		if err != nil {
 			return nil, err
 		}
@@ -190,7 +190,7 @@ func findSteps(j journal.Journal, ids []journal.StepID) ([]journal.Step, error) 
 	return steps, nil
 }
 
-func planReversal(j journal.Journal, kind journal.Kind, steps []journal.Step, options Options) (*Plan, error) {
+func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options Options) (*Plan, error) {
 	intent := journal.Intent{Kind: kind, Command: options.Command}
 	for _, step := range steps {
 		if step.State == journal.StatePurged {
@@ -207,22 +207,17 @@ func planReversal(j journal.Journal, kind journal.Kind, steps []journal.Step, op
 	if unfinished != nil {
 		intent.Resume, replayed = unfinished.ID, append(slices.Clone(steps), *unfinished)
 	}
-	tree, err := rewind.Steps(j, replayed)
+	tree, err := j.takeTree(replayed)
 	if err != nil {
 		return nil, err
 	}
-	var regenerable []string
-	for _, difference := range tree.Net() {
-		if difference.Effect == journal.Discarded {
-			regenerable = append(regenerable, difference.Path)
-		}
-	}
-	p, err := newPlan(tree, plan.Options{Journal: j, Root: j.Root(), Until: lastEnd(replayed)}, options)
+	regenerable := tree.Discarded()
+	p, err := newPlan(tree, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed)}, options)
 	if err != nil {
 		return nil, err
 	}
 	p.Steps, p.Regenerable, p.intent = steps, regenerable, intent
-	p.takenBack = func() ([]journal.StepID, error) { return intent.Reverses, nil }
+	p.takenBack = func(Result) ([]journal.StepID, error) { return intent.Reverses, nil }
 	return p, nil
 }
 

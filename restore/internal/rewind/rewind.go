@@ -6,7 +6,6 @@
 package rewind
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -90,12 +89,16 @@ func (n *Name) Path() string {
 
 // Entries returns the children, sorted.
 func (n *Name) Entries() []*Name {
+	if len(n.Children) == 0 {
+		return nil
+	}
 	entries := make([]*Name, 0, len(n.Children))
-	for _, base := range slices.Sorted(maps.Keys(n.Children)) {
-		if child := n.Children[base]; child != nil {
+	for _, child := range n.Children {
+		if child != nil {
 			entries = append(entries, child)
 		}
 	}
+	slices.SortFunc(entries, func(a, b *Name) int { return strings.Compare(a.Base, b.Base) })
 	return entries
 }
 
@@ -124,6 +127,8 @@ type Tree struct {
 	// Temporary are the kept versions of files that the changes both made and deleted.
 	Temporary []*journal.Change
 	Refusals  []*journal.Change
+	// Deletes are all the unlinks and rmdirs, newest first.
+	Deletes []*journal.Change
 	// Holds are the copies that were made ahead of a command, of paths that are unchanged so far.
 	Holds []*journal.Change
 
@@ -240,6 +245,7 @@ func (t *Tree) Reverse(change *journal.Change, interrupted *disk.Time) {
 	case journal.OpCreate, journal.OpLink:
 		r.create()
 	case journal.OpDelete:
+		t.Deletes = append(t.Deletes, change)
 		r.bringBack()
 	case journal.OpOverwrite, journal.OpAppend, journal.OpSetAttrs:
 		r.modify()
