@@ -31,9 +31,8 @@ func (s *Store) Readable(versions []Version) ([]bool, error) {
 	}
 	// What a failure leaves unread counts as unreadable, and opening it says why.
 	_ = s.readChanges(entries, func(i int, change *Change) {
-		if fd, err := s.openVersion(change); err == nil {
-			stat, err := disk.StatFD(fd)
-			readable[order[i]] = err == nil && stat.Size >= versions[order[i]].Size
+		if fd, size, err := s.openVersion(change); err == nil {
+			readable[order[i]] = size >= versions[order[i]].Size
 			unix.Close(fd)
 		}
 	})
@@ -43,7 +42,8 @@ func (s *Store) Readable(versions []Version) ([]bool, error) {
 // Fill implements [Journal].
 func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	// Nothing is kept here, so there must be nothing to lose.
-	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Links > 0 || stat.Size > 0 {
+	made, err := disk.StatFD(fd)
+	if err != nil || !made.IsRegular() || made.Links > 0 || made.Size > 0 {
 		return unix.EINVAL
 	}
 	change, err := s.record(step, seq)
@@ -56,7 +56,7 @@ func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	if err := s.space.Spend(change.heldBytes()); err != nil {
 		return err
 	}
-	src, err := s.openVersion(change)
+	src, _, err := s.openVersion(change)
 	if err != nil {
 		return err
 	}
@@ -64,5 +64,5 @@ func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	if err := disk.Copy(fd, src, change.Before.Size); err != nil {
 		return err
 	}
-	return disk.Apply(fd, change.Before)
+	return dress(fd, &made, change.Before)
 }

@@ -270,23 +270,29 @@ func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	return s.openVersion(change)
+	fd, _, err := s.openVersion(change)
+	return fd, err
 }
 
-func (s *Store) openVersion(change *Change) (int, error) {
+func (s *Store) openVersion(change *Change) (fd int, size int64, err error) {
 	if change.Content != Kept {
-		return -1, ErrNotFound
+		return -1, 0, ErrNotFound
 	}
 	if change.Pooled != nil {
-		return -1, errPooled
+		return -1, 0, errPooled
+	}
+	if fd, stat, err := s.versions.Read(change.version()); err == nil {
+		return fd, stat.Size, nil
 	}
 	handle, err := s.versions.Find(change.version())
 	if err != nil {
-		return -1, err
+		return -1, 0, err
 	}
 	defer unix.Close(handle)
-	if stat, err := disk.StatFD(handle); err != nil || !stat.IsRegular() {
-		return -1, fmt.Errorf("version %d is not a regular file: %w", change.Seq, unix.EINVAL)
+	stat, err := disk.StatFD(handle)
+	if err != nil || !stat.IsRegular() {
+		return -1, 0, fmt.Errorf("version %d is not a regular file: %w", change.Seq, unix.EINVAL)
 	}
-	return s.openToCopy(handle, "")
+	fd, err = s.openToCopy(handle, "")
+	return fd, stat.Size, err
 }

@@ -1,0 +1,5 @@
+package journal
+
+import "guardfs/journal/disk"
+
+func dress(fd int, _ *disk.Stat, entry *disk.Entry) error { return disk.Apply(fd, entry) }
