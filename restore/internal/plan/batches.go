@@ -43,18 +43,36 @@ func (p *Plan) findSourcesAtOnce() {
 	}
 	collect(p.tree.Root)
 	slices.SortFunc(files, func(a, b *rewind.File) int { return cmp.Compare(a.Source.Seq, b.Source.Seq) }) // as the journal has them
-	for page := range slices.Chunk(files, 4096) {
-		versions := make([]journal.Version, len(page))
-		for i, file := range page {
+	pages := slices.Collect(slices.Chunk(files, 1024))
+	answers := make([][]bool, len(pages))
+	inParallel(len(pages), func(page int) {
+		versions := make([]journal.Version, len(pages[page]))
+		for i, file := range pages[page] {
 			versions[i] = journal.Version{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
 		}
-		readable, _ := p.Journal.Readable(versions)
+		answers[page], _ = p.Journal.Readable(versions)
+	})
+	for page, readable := range answers {
 		for i, ok := range readable {
-			if ok {
-				p.sources[page[i]] = source{version: page[i].Source}
+			if file := pages[page][i]; ok {
+				p.sources[file] = source{version: file.Source}
 			}
 		}
 	}
+}
+
+// inParallel has the workers call do with each number below count, and waits for them.
+func inParallel(count int, do func(int)) {
+	var group sync.WaitGroup
+	var next atomic.Int64
+	for range min(workers, count) {
+		group.Go(func() {
+			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
+				do(i)
+			}
+		})
+	}
+	group.Wait()
 }
 
 // standsAlone reports whether n is a file to be made again that no other work depends on.
@@ -66,10 +84,8 @@ func standsAlone(n *rewind.Name) bool {
 // one after another, since each one's record holds the time that the folder had before it.
 func (a *applier) recreateBatches() error {
 	var (
-		group   sync.WaitGroup
 		failure atomic.Pointer[error]
 		opening sync.Mutex // it may lift the mode of a folder above
-		next    atomic.Int64
 	)
 	fill := func(batch []*rewind.Name) error {
 		folder := a.spots[batch[0].Parent]
@@ -88,16 +104,13 @@ func (a *applier) recreateBatches() error {
 		}
 		return nil
 	}
-	for range min(workers, len(a.batches)) {
-		group.Go(func() {
-			for i := int(next.Add(1)) - 1; i < len(a.batches) && failure.Load() == nil; i = int(next.Add(1)) - 1 {
-				if err := fill(a.batches[i]); err != nil {
-					failure.CompareAndSwap(nil, &err)
-				}
+	inParallel(len(a.batches), func(i int) {
+		if failure.Load() == nil {
+			if err := fill(a.batches[i]); err != nil {
+				failure.CompareAndSwap(nil, &err)
 			}
-		})
-	}
-	group.Wait()
+		}
+	})
 	slices.SortStableFunc(a.warnings, func(a, b Conflict) int { return disk.ComparePaths(a.Path, b.Path) })
 	if err := failure.Load(); err != nil {
 		return *err

@@ -3,6 +3,7 @@ package rewind
 import (
 	"container/heap"
 	"math"
+	"sync"
 
 	"guardfs/journal"
 )
@@ -10,8 +11,10 @@ import (
 // Steps reverses all the changes of some steps, which may have run at the same time.
 func Steps(j journal.Journal, steps []journal.Step) (*Tree, error) {
 	var open cursors
+	var fetching sync.WaitGroup
+	defer fetching.Wait() // the caller may close the journal next
 	for _, step := range steps {
-		c := &cursor{step: step, pageSize: 4}
+		c := &cursor{step: step, pageSize: 4, fetching: &fetching}
 		if err := c.fetch(j, math.MaxUint64); err != nil {
 			return nil, err
 		}
@@ -39,17 +42,32 @@ func Steps(j journal.Journal, steps []journal.Step) (*Tree, error) {
 	return tree, nil
 }
 
+const largestPage = 1024
+
 // A cursor reads one step's changes. Its pages start small, since thousands may be open.
 type cursor struct {
 	step     journal.Step
 	page     []journal.Change
 	pageSize int
 	last     bool
+	// ahead returns the next page of a long step, which is read while this one is replayed.
+	ahead    func() ([]journal.Change, error)
+	fetching *sync.WaitGroup
 }
 
 func (c *cursor) fetch(j journal.Journal, before uint64) (err error) {
-	c.page, err = j.Changes(c.step.ID, before, c.pageSize)
-	c.last, c.pageSize = len(c.page) < c.pageSize, min(c.pageSize*16, 1024)
+	if c.ahead != nil {
+		c.page, err = c.ahead()
+	} else {
+		c.page, err = j.Changes(c.step.ID, before, c.pageSize)
+	}
+	c.last, c.pageSize = len(c.page) < c.pageSize, min(c.pageSize*16, largestPage)
+	if err == nil && len(c.page) == largestPage {
+		oldest := c.page[largestPage-1].Seq
+		ahead := sync.OnceValues(func() ([]journal.Change, error) { return j.Changes(c.step.ID, oldest, largestPage) })
+		c.ahead = ahead
+		c.fetching.Go(func() { _, _ = ahead() })
+	}
 	return err
 }
 
