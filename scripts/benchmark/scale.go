@@ -203,7 +203,7 @@ func measureHistory(r *rig) {
 		for _, system := range []string{"plain", "guardfs"} {
 			small, large := r.mount(system, shape.small, false), r.mount(system, shape.large, false)
 			state := map[string]string{"plain": "unmounted", "guardfs": "mounted"}[system]
-			for _, command := range []string{"log | head -n 40", "log -n 20", "log PATH", "restore PATH"} {
+			for _, command := range []string{"log | head -n 40", "log -n 20", "log PATH", "log -n 20 tree", "restore PATH"} {
 				once := func(dir string) func() time.Duration {
 					return func() time.Duration { return r.timeOnLostFile(dir, command) }
 				}
