@@ -1,6 +1,9 @@
 package journal
 
 import (
+	"cmp"
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
@@ -18,23 +21,32 @@ type Version struct {
 // Readable implements [Journal].
 func (s *Store) Readable(versions []Version) ([]bool, error) {
 	readable := make([]bool, len(versions))
-	for i, version := range versions {
-		if fd, err := s.OpenVersion(version.Step, version.Seq); err == nil {
-			stat, err := disk.StatFD(fd)
-			readable[i] = err == nil && stat.Size >= version.Size
+	entries, order := make([]indexEntry, len(versions)), make([]int, len(versions))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(versions[b].Seq, versions[a].Seq) })
+	for i, asked := range order {
+		entries[i] = indexEntry{step: versions[asked].Step, seq: versions[asked].Seq}
+	}
+	// What a failure leaves unread counts as unreadable, and opening it says why.
+	_ = s.readChanges(entries, func(i int, change *Change) {
+		if fd, size, err := s.openVersion(change); err == nil {
+			readable[order[i]] = size >= versions[order[i]].Size
 			unix.Close(fd)
 		}
-	}
+	})
 	return readable, nil
 }
 
 // Fill implements [Journal].
 func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	// Nothing is kept here, so there must be nothing to lose.
-	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Links > 0 || stat.Size > 0 {
+	made, err := disk.StatFD(fd)
+	if err != nil || !made.IsRegular() || made.Links > 0 || made.Size > 0 {
 		return unix.EINVAL
 	}
-	change, err := s.change(step, seq)
+	change, err := s.record(step, seq)
 	if err != nil {
 		return err
 	}
@@ -44,7 +56,7 @@ func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	if err := s.space.Spend(change.heldBytes()); err != nil {
 		return err
 	}
-	src, err := s.openVersion(change)
+	src, _, err := s.openVersion(change)
 	if err != nil {
 		return err
 	}
@@ -52,5 +64,5 @@ func (s *Store) Fill(fd int, step StepID, seq uint64) error {
 	if err := disk.Copy(fd, src, change.Before.Size); err != nil {
 		return err
 	}
-	return disk.Apply(fd, change.Before)
+	return dress(fd, &made, change.Before)
 }
