@@ -25,7 +25,7 @@ import (
 )
 
 // expiryInterval is how often a mount applies the retention limits, besides when it starts.
-const expiryInterval = 10 * time.Minute
+const expiryInterval = time.Hour
 
 type daemon struct {
 	workspace string

@@ -179,11 +179,16 @@ func measureFootprint(r *rig) {
 	tree := r.largeTree()
 	withStore := r.mount("guardfs", r.history(1_000_000, 100_000), false)
 	m := r.mount("guardfs", tree, false)
-	time.Sleep(3 * time.Second)
-	before := m.cpuTime()
-	time.Sleep(window)
-	r.report("idle daemon", "%.0f MB, %.2f%% of a core", m.memory("VmRSS"), 100*(m.cpuTime()-before).Seconds()/window.Seconds())
-	r.report("idle daemon, with a million changes on record", "%.0f MB", withStore.memory("VmRSS"))
+	for _, idle := range []struct {
+		when string
+		wait time.Duration
+	}{{"in its first minute", 3 * time.Second}, {"after that", time.Minute}} {
+		time.Sleep(idle.wait)
+		before := m.cpuTime()
+		time.Sleep(window)
+		r.report("idle daemon, "+idle.when, "%.0f MB, %.2f%% of a core", m.memory("VmRSS"), 100*(m.cpuTime()-before).Seconds()/window.Seconds())
+		r.report("  with a million changes on record", "%.0f MB", withStore.memory("VmRSS"))
+	}
 	r.sh(m.dir, "du -s tree")
 	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", m.daemon.Process.Pid))
 	r.check(err)

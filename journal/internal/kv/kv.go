@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -40,7 +39,7 @@ const (
 
 // DB is an open database.
 type DB struct {
-	badger  *badger.DB
+	engine  engine
 	dir     string
 	secure  func() error
 	indexes []Index
@@ -64,17 +63,24 @@ type Index func(batch []Write) []Write
 // Open opens the database in dir, or starts one. The caller holds the store's lock.
 // secure is called ahead of a write that may need more of the disk, which could be fatal without room.
 func Open(dir string, secure func() error, indexes ...Index) (*DB, error) {
-	db, err := open(dir, secure, indexes, false)
-	if err != nil || db.badger.Levels()[0].NumTables < tablesBeforeMerge {
-		return db, err
+	db := &DB{dir: dir, secure: secure, indexes: indexes}
+	db.engine.restAfter = restAfter
+	err := db.start(false)
+	if err == nil && db.engine.badger.Levels()[0].NumTables >= tablesBeforeMerge {
+		if err = db.stop(); err == nil {
+			err = db.start(true)
+		}
 	}
-	if err := db.Close(); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return open(dir, secure, indexes, true)
+	if err := db.replayQueue(); err != nil {
+		return nil, errors.Join(err, db.shutDown())
+	}
+	return db, nil
 }
 
-func open(dir string, secure func() error, indexes []Index, mergeOnClose bool) (db *DB, err error) {
+func openBadger(dir string, mergeOnClose bool) (_ *badger.DB, err error) {
 	defer catch(&err)
 	if err := prepare(dir); err != nil {
 		return nil, err
@@ -92,18 +98,7 @@ func open(dir string, secure func() error, indexes []Index, mergeOnClose bool) (
 	if err := checkTables(settings); err != nil {
 		return nil, err
 	}
-	opened, err := badger.Open(settings)
-	if err != nil {
-		return nil, err
-	}
-	db = &DB{badger: opened, dir: dir, secure: secure, indexes: indexes}
-	if err = db.AllocateLog(); err == nil {
-		err = db.replayQueue()
-	}
-	if err != nil {
-		return nil, errors.Join(err, opened.Close())
-	}
-	return db, nil
+	return badger.Open(settings)
 }
 
 // prepare refuses links: a store can arrive with a clone, and badger would write
@@ -170,30 +165,21 @@ func (db *DB) fit(writes []Write) bool {
 	return small && db.log != "" && db.logged < memtableSize*3/4
 }
 
-// Close writes out what is in memory. Badger tries that for ever if its folder
-// was deleted or the disk fails, so this gives up, and leaves the log to be replayed.
-func (db *DB) Close() error {
-	closed := make(chan error, 1)
-	go func() { closed <- errors.Join(db.removeQueue(), db.badger.Close()) }()
-	const patience = 2 * time.Minute
-	for began := time.Now(); time.Since(began) < patience; {
-		select {
-		case err := <-closed:
-			return err
-		case <-time.After(100 * time.Millisecond):
-			if _, err := os.Stat(filepath.Join(db.dir, badger.ManifestFilename)); err != nil {
-				return fmt.Errorf("the journal was deleted while in use: %w", err)
-			}
-		}
-	}
-	return errors.New("the journal could not be written out")
-}
+// Close writes out what is in memory.
+func (db *DB) Close() error { return errors.Join(db.removeQueue(), db.shutDown()) }
 
 // AtRest reports whether badger will write nothing more by itself: no log waits
 // to become a table, and no level to be merged.
-func (db *DB) AtRest() bool {
-	logs := db.logs()
-	return len(logs) == 1 && !slices.ContainsFunc(db.badger.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
+func (db *DB) AtRest() (settled bool) {
+	_ = db.use(func(open *badger.DB) error { // in doubt, it may
+		settled = db.settled(open)
+		return nil
+	})
+	return settled
+}
+
+func (db *DB) settled(open *badger.DB) bool {
+	return len(db.logs()) == 1 && !slices.ContainsFunc(open.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
 }
 
 // Sync makes all writes so far survive a power cut.
@@ -203,7 +189,7 @@ func (db *DB) Sync() error {
 	}
 	db.scrubbing.RLock()
 	defer db.scrubbing.RUnlock()
-	if err := db.badger.Sync(); err != nil || runtime.GOOS != "darwin" {
+	if err := db.use((*badger.DB).Sync); err != nil || runtime.GOOS != "darwin" {
 		return err
 	}
 	// There, badger's msync stops at the drive's cache. Go's Sync of any file empties that.
@@ -224,17 +210,19 @@ func (db *DB) Scrub() error {
 	}
 	db.scrubbing.Lock()
 	defer db.scrubbing.Unlock()
-	// Dropping a prefix is badger's one way to have its log written out and deleted.
-	if err := db.badger.DropPrefix(marker); err != nil {
-		return err
-	}
-	return errors.Join(db.badger.Flatten(1), db.AllocateLog())
+	return db.use(func(open *badger.DB) error {
+		// Dropping a prefix is badger's one way to have its log written out and deleted.
+		if err := open.DropPrefix(marker); err != nil {
+			return err
+		}
+		return errors.Join(open.Flatten(1), db.AllocateLog())
+	})
 }
 
 // Verify reads every table against its checksums.
 func (db *DB) Verify() (err error) {
 	defer catch(&err)
-	return db.badger.VerifyChecksum()
+	return db.use((*badger.DB).VerifyChecksum)
 }
 
 // catch turns badger's panic over damaged data into an error.
@@ -264,6 +252,10 @@ func (db *DB) commit(writes []Write) error {
 			writes = append(entries, writes...)
 		}
 	}
+	return db.use(func(open *badger.DB) error { return db.transact(open, writes) })
+}
+
+func (db *DB) transact(open *badger.DB, writes []Write) error {
 	if !db.fit(writes) {
 		if err := db.secure(); err != nil {
 			return err
@@ -271,13 +263,13 @@ func (db *DB) commit(writes []Write) error {
 	}
 	db.scrubbing.RLock()
 	defer db.scrubbing.RUnlock()
-	txn := db.badger.NewTransaction(true)
+	txn := open.NewTransaction(true)
 	defer func() { txn.Discard() }()
 	for _, write := range writes {
 		err := write.to(txn)
 		if errors.Is(err, badger.ErrTxnTooBig) {
 			if err = txn.Commit(); err == nil {
-				txn = db.badger.NewTransaction(true)
+				txn = open.NewTransaction(true)
 				err = write.to(txn)
 			}
 		}
@@ -300,7 +292,7 @@ func (db *DB) Get(key []byte) (value []byte, err error) {
 	if value := db.queued(key); value != nil {
 		return value, nil
 	}
-	err = db.badger.View(func(txn *badger.Txn) error {
+	err = db.view(func(txn *badger.Txn) error {
 		item, err := txn.Get(key)
 		if errors.Is(err, badger.ErrKeyNotFound) {
 			return nil
@@ -311,6 +303,10 @@ func (db *DB) Get(key []byte) (value []byte, err error) {
 		return err
 	})
 	return value, err
+}
+
+func (db *DB) view(read func(*badger.Txn) error) error {
+	return db.use(func(open *badger.DB) error { return open.View(read) })
 }
 
 // A Range selects the keys that start with Prefix.
@@ -332,7 +328,7 @@ func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
 	if from == nil && r.Reverse {
 		from = append(bytes.Clone(r.Prefix), bytes.Repeat([]byte{0xff}, 17)...)
 	}
-	err := db.badger.View(func(txn *badger.Txn) error {
+	err := db.view(func(txn *badger.Txn) error {
 		keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
 		defer keys.Close()
 		for keys.Seek(from); keys.Valid(); keys.Next() {

@@ -1,0 +1,134 @@
+package kv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// restAfter is the quiet after which badger is closed until it is needed again. While
+// open, it looks for tables to merge 40 times a second, and that cannot be turned off.
+const restAfter = time.Minute
+
+// An engine is badger, open or resting.
+type engine struct {
+	sync.Mutex
+	badger    *badger.DB // nil while it rests
+	users     int
+	lastUse   time.Time
+	restAfter time.Duration
+	alarm     *time.Timer // set while a rest is due
+	// final is why badger will not be opened again.
+	final error
+}
+
+// use runs work with badger open. Calls may nest.
+func (db *DB) use(work func(*badger.DB) error) error {
+	e := &db.engine
+	e.Lock()
+	err := e.final
+	if err == nil && e.badger == nil {
+		// Badger would start an empty journal in the place of one that was deleted.
+		if err = errors.Join(db.checkPresent(), db.secure()); err == nil {
+			err = db.start(false)
+		}
+	}
+	open := e.badger
+	e.users++
+	e.Unlock()
+	defer func() {
+		e.Lock()
+		defer e.Unlock()
+		e.users--
+		if e.lastUse = time.Now(); e.alarm == nil && e.badger != nil {
+			e.alarm = time.AfterFunc(e.restAfter, db.rest)
+		}
+	}()
+	if err != nil {
+		return err
+	}
+	return work(open)
+}
+
+func (db *DB) rest() {
+	e := &db.engine
+	e.Lock()
+	defer e.Unlock()
+	switch quiet := time.Since(e.lastUse); {
+	case e.badger == nil:
+	case quiet < e.restAfter:
+		e.alarm.Reset(e.restAfter - quiet)
+		return
+	case e.users > 0 || !db.settled(e.badger) || db.secure() != nil:
+		e.alarm.Reset(e.restAfter)
+		return
+	default:
+		_ = db.stop() // what it could not write out is replayed from the log, or the next use says why not
+	}
+	e.alarm = nil
+}
+
+// start opens badger. The caller holds the engine's lock, or has the only reference.
+func (db *DB) start(mergeOnClose bool) error {
+	opened, err := openBadger(db.dir, mergeOnClose)
+	if err != nil {
+		return err
+	}
+	db.mu.Lock()
+	db.log, db.recent = "", 0 // the new log may have the old one's name
+	db.mu.Unlock()
+	if err := db.AllocateLog(); err != nil {
+		return errors.Join(err, opened.Close())
+	}
+	db.engine.badger = opened
+	return nil
+}
+
+// stop closes badger. That tries for ever if its folder was deleted or the disk fails,
+// so this gives up, and leaves the log to be replayed by the next process.
+func (db *DB) stop() error {
+	e := &db.engine
+	closed, open := make(chan error, 1), e.badger
+	go func() { closed <- open.Close() }()
+	e.badger = nil
+	const patience = 2 * time.Minute
+	for began := time.Now(); time.Since(began) < patience; {
+		select {
+		case err := <-closed:
+			return err
+		case <-time.After(100 * time.Millisecond):
+			if e.final = db.checkPresent(); e.final != nil {
+				return e.final
+			}
+		}
+	}
+	e.final = errors.New("the journal could not be written out")
+	return e.final
+}
+
+func (db *DB) checkPresent() error {
+	if _, err := os.Stat(filepath.Join(db.dir, badger.ManifestFilename)); err != nil {
+		return fmt.Errorf("the journal was deleted while in use: %w", err)
+	}
+	return nil
+}
+
+// shutDown closes badger for good.
+func (db *DB) shutDown() error {
+	e := &db.engine
+	e.Lock()
+	defer e.Unlock()
+	err := e.final
+	if e.badger != nil {
+		err = db.stop()
+	}
+	if e.final = os.ErrClosed; e.alarm != nil {
+		e.alarm.Stop()
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+package kv
+
+import (
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+func restless(t *testing.T, dir string) *DB {
+	t.Helper()
+	db, err := Open(dir, func() error { return nil })
+	must(t, err)
+	db.engine.Lock()
+	defer db.engine.Unlock()
+	db.engine.restAfter = time.Millisecond
+	if db.engine.alarm != nil {
+		db.engine.alarm.Reset(time.Millisecond)
+	}
+	return db
+}
+
+func awaitRest(t *testing.T, db *DB) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		db.engine.Lock()
+		rests := db.engine.badger == nil
+		db.engine.Unlock()
+		if rests {
+			return
+		}
+	}
+	t.Fatal("badger was not closed")
+}
+
+func TestRestLosesNothing(t *testing.T) {
+	db := restless(t, t.TempDir())
+	defer func() { must(t, db.Close()) }()
+	const rounds, writers = 3, 4
+	for round := range rounds {
+		var group sync.WaitGroup
+		for writer := range writers {
+			write := [...]func(...Write) error{db.Add, db.Apply}[writer%2]
+			group.Go(func() {
+				if err := write(numbered(round*writers + writer)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		group.Wait()
+		awaitRest(t, db)
+	}
+	for name, reader := range map[string]*DB{"after a crash at rest": openIn(t, crashed(t, db)), "woken": db} {
+		found := 0
+		must(t, reader.Scan(Range{Prefix: []byte("k")}, func(_, _ []byte) error {
+			found++
+			return nil
+		}))
+		if found != rounds*writers {
+			t.Errorf("%s: %d of %d keys", name, found, rounds*writers)
+		}
+	}
+}
+
+func TestJournalDeletedDuringRestIsNotStartedAfresh(t *testing.T) {
+	dir := t.TempDir()
+	db := restless(t, dir)
+	defer db.Close()
+	must(t, db.Apply(numbered(1)))
+	awaitRest(t, db)
+	must(t, os.RemoveAll(dir))
+	if err := db.Apply(numbered(2)); err == nil || !strings.Contains(err.Error(), "deleted while in use") {
+		t.Errorf("the write gave %v", err)
+	}
+}
