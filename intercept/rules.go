@@ -18,7 +18,7 @@ var builtInRules = sync.OnceValue(func() (rules rule.Shelf) {
 	files, _ := packs.ReadDir("packs")
 	for _, file := range files {
 		content, _ := packs.ReadFile("packs/" + file.Name())
-		rules = rules.BuiltIn("built-in "+file.Name(), string(content))
+		rules = rules.BuiltIn("built-in "+file.Name(), content)
 	}
 	return rules
 })

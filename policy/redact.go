@@ -32,37 +32,39 @@ const (
 	sameCommand = `(?:[^\n;|&]|\\\n){0,400}?`
 )
 
-var secretForms = []secretForm{
-	form("private key", `-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END|\z)`),
-	form("authorization", `(?i)authorization\\?["']?\s*[:=]\s*\\?["']?(?:(?:bearer|basic|token|digest|apikey|bot)\s+)?([^\s'"\\]+)`),
-	form("bearer", `(?i)\bbearer\s+([\w.~+/=-]{8,})`),
-	form("cookie", `(?i)cookie:\s*([^'"\n]+)`),
-	form("://", `://(?:[^\s/:@'"]*:([^\s/'"]+)|([\w-]{20,}))@`),
-	form(secretHints, secretName+`(?:\\?["']␣*[:=]␣*|␣*:␣+|␣+=␣+|=)VALUE`),
-	form(secretHints, `\$\{\w*`+secretName+`:?[-=]([^}]+)`),
-	form(secretHints, `(?i)(?:x-[\w-]*(?:key|token)|private-token|api-key):VALUE`),
-	form(secretHints, `\s--?[\w-]*`+secretName+`␣+VALUE`),
-	form(secretHints, `\b(?:set|setx|put|export)\s+(?:-\w+\s+)*\S*`+secretName+`␣+VALUE`),
-	form("sig,key", `(?i)[?&](?:sig|signature|x-amz-signature|key)=([^\s'"&]+)`),
-	form("curl,wget,http,xh", `\b(?:curl|wget|https?|xh)\b`+sameCommand+`\s(?:-[a-zA-Z]*u|-U|-a|--user|--proxy-user)(?:=|␣*)['"]?[^\s:'"/]*:([^\s'"/][^\s'"]*)`),
-	form("mysql,mariadb,7z", `\b(?:mysql\w*|mariadb[\w-]*|7za?)\b`+sameCommand+`\s-pVALUE`),
-	form("sshpass,login,mongo,twine", `\b(?:sshpass|login|mongo\w*|twine)\b`+sameCommand+`\s-p␣*VALUE`),
-	form("login", `\b(?:cargo|vault) login␣+([^\s;&|-][^\s;&|]*)`),
-	form("<<<", `(?:-stdin|--with-token|sudo -S|chpasswd)`+sameCommand+`<<<␣*VALUE`),
-	form("-cli", `\b(?:redis|valkey)-cli\b`+sameCommand+`\s-a\s+VALUE`),
-	form("sqlcmd,zip", `\b(?:sqlcmd|zip|unzip)\b`+sameCommand+`\s-P\s*VALUE`),
-	form("pass:", `\bpass:VALUE`),
-	form("secret set", `\bsecret set\b`+sameCommand+`\s(?:-b|--body)[ =]VALUE`),
-	form("password,identified", `(?i)\b(?:password|identified by)\s+'([^']+)'`),
-	form("stdin,with-token,sudo -s,chpasswd", `\b(?:echo|printf)\s+(?:-n\s+|'?%s'?\s+)?VALUE['"]?\s*\|[^|\n]*(?:-stdin|--with-token|sudo -S|chpasswd)`),
-	form("gh,glpat,sk-,sk_,rk_,xox,akia,asia,aiza,ya29,npm_,hf_,pypi-,eyj,dop_,sg.,hvs.,hooks.slack", `\b((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abeprs]-|AIza|ya29\.|npm_|hf_|pypi-|dop_v1_|hvs\.)`+
-		`[\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}|(?:eyJ[\w-]{8,}|SG)\.[\w-]{8,}\.[\w-]{8,})|hooks\.slack\.com/services/([\w/]+)`),
-}
+var secretForms = sync.OnceValue(func() []secretForm {
+	return []secretForm{
+		form("private key", `-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?s:.*?))(?:-----END|\z)`),
+		form("authorization", `(?i)authorization\\?["']?\s*[:=]\s*\\?["']?(?:(?:bearer|basic|token|digest|apikey|bot)\s+)?([^\s'"\\]+)`),
+		form("bearer", `(?i)\bbearer\s+([\w.~+/=-]{8,})`),
+		form("cookie", `(?i)cookie:\s*([^'"\n]+)`),
+		form("://", `://(?:[^\s/:@'"]*:([^\s/'"]+)|([\w-]{20,}))@`),
+		form(secretHints, secretName+`(?:\\?["']␣*[:=]␣*|␣*:␣+|␣+=␣+|=)VALUE`),
+		form(secretHints, `\$\{\w*`+secretName+`:?[-=]([^}]+)`),
+		form(secretHints, `(?i)(?:x-[\w-]*(?:key|token)|private-token|api-key):VALUE`),
+		form(secretHints, `\s--?[\w-]*`+secretName+`␣+VALUE`),
+		form(secretHints, `\b(?:set|setx|put|export)\s+(?:-\w+\s+)*\S*`+secretName+`␣+VALUE`),
+		form("sig,key", `(?i)[?&](?:sig|signature|x-amz-signature|key)=([^\s'"&]+)`),
+		form("curl,wget,http,xh", `\b(?:curl|wget|https?|xh)\b`+sameCommand+`\s(?:-[a-zA-Z]*u|-U|-a|--user|--proxy-user)(?:=|␣*)['"]?[^\s:'"/]*:([^\s'"/][^\s'"]*)`),
+		form("mysql,mariadb,7z", `\b(?:mysql\w*|mariadb[\w-]*|7za?)\b`+sameCommand+`\s-pVALUE`),
+		form("sshpass,login,mongo,twine", `\b(?:sshpass|login|mongo\w*|twine)\b`+sameCommand+`\s-p␣*VALUE`),
+		form("login", `\b(?:cargo|vault) login␣+([^\s;&|-][^\s;&|]*)`),
+		form("<<<", `(?:-stdin|--with-token|sudo -S|chpasswd)`+sameCommand+`<<<␣*VALUE`),
+		form("-cli", `\b(?:redis|valkey)-cli\b`+sameCommand+`\s-a\s+VALUE`),
+		form("sqlcmd,zip", `\b(?:sqlcmd|zip|unzip)\b`+sameCommand+`\s-P\s*VALUE`),
+		form("pass:", `\bpass:VALUE`),
+		form("secret set", `\bsecret set\b`+sameCommand+`\s(?:-b|--body)[ =]VALUE`),
+		form("password,identified", `(?i)\b(?:password|identified by)\s+'([^']+)'`),
+		form("stdin,with-token,sudo -s,chpasswd", `\b(?:echo|printf)\s+(?:-n\s+|'?%s'?\s+)?VALUE['"]?\s*\|[^|\n]*(?:-stdin|--with-token|sudo -S|chpasswd)`),
+		form("gh,glpat,sk-,sk_,rk_,xox,akia,asia,aiza,ya29,npm_,hf_,pypi-,eyj,dop_,sg.,hvs.,hooks.slack", `\b((?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[abeprs]-|AIza|ya29\.|npm_|hf_|pypi-|dop_v1_|hvs\.)`+
+			`[\w-]{16,}|(?:AKIA|ASIA)[A-Z0-9]{16}|(?:eyJ[\w-]{8,}|SG)\.[\w-]{8,}\.[\w-]{8,})|hooks\.slack\.com/services/([\w/]+)`),
+	}
+})
 
 // Redact replaces the tokens and passwords in a command line, as far as their form or their name gives them away.
 func Redact(command string) string {
 	lower := strings.ToLower(command)
-	for _, f := range secretForms {
+	for _, f := range secretForms() {
 		for _, hint := range f.hints {
 			if strings.Contains(lower, hint) {
 				command = f.redact(command)

@@ -83,18 +83,15 @@ func parseDays(text string) (int, error) {
 	return int(days), nil
 }
 
-var (
-	sizeSyntax = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)$`)
-	sizeUnits  = map[string]float64{
-		"b":  1,
-		"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
-		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-	}
-)
+var sizeUnits = map[string]float64{
+	"b":  1,
+	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+}
 
 // parseSize insists on a unit, since a bare "5" meant as gigabytes would expire nearly everything.
 func parseSize(text string) (int64, error) {
-	parts := sizeSyntax.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	parts := regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)$`).FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if parts == nil || sizeUnits[parts[2]] == 0 {
 		return 0, errors.New(`is not a size; write a number and a unit (B, KB, MB, GB, TB, KiB, MiB, GiB, TiB), like "5GiB"`)
 	}

@@ -79,7 +79,7 @@ func (i interpreter) act(c *shell.Call) {
 		args = append([]string{"-m", args[0][2:]}, args[1:]...)
 	}
 	if at := slices.Index(args, "-m"); i.language == inline.Python && at >= 0 && at+1 < len(args) && len(options.Leading(args[:at], "-c -W -X").Operands) == 0 {
-		if module := args[at+1]; models[module] == nil || module == "pip" {
+		if module := args[at+1]; models()[module] == nil || module == "pip" {
 			c.Run(args[at+1:])
 		} else if module == "base64" {
 			encodeOrDecode(c.With(args[at+1:]))

@@ -7,6 +7,7 @@ package program
 import (
 	"path"
 	"strings"
+	"sync"
 
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
@@ -29,14 +30,26 @@ const (
 
 type model func(*shell.Call)
 
-// models is filled by each file's init, since models start other programs and so refer to it.
-var models = map[string]model{}
+// registered is filled by each file's init, since models start other programs and so refer to it.
+var registered []registration
 
-func register(names string, m model) {
-	for name := range strings.FieldsSeq(names) {
-		models[name] = m
-	}
+type registration struct {
+	names string
+	act   model
 }
+
+func register(names string, m model) { registered = append(registered, registration{names, m}) }
+
+// models is indexed at its first use, since every start of guardfs would otherwise wait for that.
+var models = sync.OnceValue(func() map[string]model {
+	byName := make(map[string]model, 3*len(registered))
+	for _, r := range registered {
+		for name := range strings.FieldsSeq(r.names) {
+			byName[name] = r.act
+		}
+	}
+	return byName
+})
 
 // Name returns the name that a program goes by in models and rules: its file's, less any version.
 func Name(command string) string {
@@ -53,7 +66,7 @@ func Name(command string) string {
 }
 
 // Knows reports whether there is a model of the program with this name.
-func Knows(name string) bool { return models[name] != nil }
+func Knows(name string) bool { return models()[name] != nil }
 
 // Act tells the shell what a program does.
 func Act(c *shell.Call) {
@@ -61,7 +74,7 @@ func Act(c *shell.Call) {
 	if content, written := c.Disk().Written(c.Target(c.Args[0])); written && mark.IsForeignCode(content) && strings.Contains(c.Args[0], "/") {
 		c.Flag(ruleForeignCode)
 	}
-	switch act := models[name]; {
+	switch act := models()[name]; {
 	case act != nil:
 		act(c)
 	case place.IsPattern(name):
@@ -86,7 +99,7 @@ func guess(c *shell.Call, name string) {
 		switch {
 		case len(c.Args) > 2 && (c.Args[1] == "-rf" || c.Args[1] == "-fr" || c.Args[1] == "-Rf"):
 			remove(c) // nothing else is called this way
-		case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (models[Name(c.Args[1])] != nil || !mark.In(c.Args[1])):
+		case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (models()[Name(c.Args[1])] != nil || !mark.In(c.Args[1])):
 			c.Run(c.Args[1:]) // it may be empty, or a wrapper, as $SUDO is
 		}
 		opaque(c)
@@ -115,7 +128,7 @@ func runFile(c *shell.Call) {
 	if c.Args[0][0] == '-' {
 		c.Args[0] = "./" + c.Args[0]
 	}
-	if name := Name(interpreter[0]); models[name] != nil && interpreter[0] != c.Args[0] {
+	if name := Name(interpreter[0]); models()[name] != nil && interpreter[0] != c.Args[0] {
 		c.Run(append(interpreter, c.Args...))
 	} else {
 		opaque(c)

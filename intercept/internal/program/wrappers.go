@@ -86,11 +86,11 @@ func (w wrapper) act(c *shell.Call) {
 		rest := options.Leading(line.After(1), w.valued)
 		line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
 		// A package's script often has the name of the tool that it calls, but one called install is not that program.
-		if verb == "run" && (w.direct || w.names == "npm") && models[line.Operand(0)] != nil && line.Operand(0) != "rimraf" {
+		if verb == "run" && (w.direct || w.names == "npm") && models()[line.Operand(0)] != nil && line.Operand(0) != "rimraf" {
 			opaque(c)
 			return
 		}
-	} else if w.verbs != "" && (!w.direct || models[verb] != nil && verb != "rimraf") {
+	} else if w.verbs != "" && (!w.direct || models()[verb] != nil && verb != "rimraf") {
 		printCache(c) // its own rm or install is not the program of that name
 		return
 	}

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"sync"
@@ -17,10 +18,10 @@ type shelved struct {
 }
 
 // BuiltIn adds a pack that is known to be well formed, and laid out as [skim] expects.
-func (s Shelf) BuiltIn(file, content string) Shelf {
+func (s Shelf) BuiltIn(file string, content []byte) Shelf {
 	pack := &shelved{set: sync.OnceValue(func() *Set {
 		set := &Set{}
-		if err := set.Add(file, []byte(content), true); err != nil {
+		if err := set.Add(file, content, true); err != nil {
 			panic(err) // the tests read them all
 		}
 		return set
@@ -35,27 +36,24 @@ func (s Shelf) With(set *Set) Shelf {
 }
 
 // skim finds a pack's ids, and the first word of each pattern under match, without parsing it.
-func skim(content string) (ids, programs string) {
-	var found [2]strings.Builder
-	found[0].WriteByte('|')
-	found[1].WriteByte('|')
+func skim(content []byte) (ids, programs string) {
+	quote, foundIDs, foundPrograms := []byte(`"`), []byte("|"), []byte("|")
 	inMatch := false
-	for line := range strings.Lines(content) {
-		if id, ok := strings.CutPrefix(line, `id = "`); ok {
-			found[0].WriteString(strings.TrimRight(id, "\"\n") + "|")
+	for line := range bytes.Lines(content) {
+		if id, ok := bytes.CutPrefix(line, []byte(`id = "`)); ok {
+			foundIDs = append(append(foundIDs, bytes.TrimRight(id, "\"\n")...), '|')
 		}
-		if inMatch = strings.HasPrefix(line, "match = ") || inMatch && strings.HasPrefix(line, " "); !inMatch {
+		if inMatch = bytes.HasPrefix(line, []byte("match = ")) || inMatch && line[0] == ' '; !inMatch {
 			continue
 		}
-		for _, rest, more := strings.Cut(line, `"`); more; _, rest, more = strings.Cut(rest, `"`) {
-			var pattern string
-			pattern, rest, _ = strings.Cut(rest, `"`)
-			names, _, _ := strings.Cut(pattern, " ")
-			found[1].WriteString(names)
-			found[1].WriteByte('|')
+		for _, rest, more := bytes.Cut(line, quote); more; _, rest, more = bytes.Cut(rest, quote) {
+			var pattern []byte
+			pattern, rest, _ = bytes.Cut(rest, quote)
+			names, _, _ := bytes.Cut(pattern, []byte(" "))
+			foundPrograms = append(append(foundPrograms, names...), '|')
 		}
 	}
-	return found[0].String(), found[1].String()
+	return string(foundIDs), string(foundPrograms)
 }
 
 // Find returns the rule with this id, or nil.
