@@ -66,8 +66,7 @@ const (
 	StrayUnrecognised = "unrecognised"
 )
 
-// allowUnrecognised is the code of a stray that no rule is about.
-const allowUnrecognised policy.Code = "ALLOW_UNRECOGNISED"
+const allowUnrecognised = policy.AllowUnrecognised
 
 // A Stray is a part of a call that went, or would have gone, beyond its task.
 type Stray struct {

@@ -32,6 +32,8 @@ const (
 	AllowScratch Code = "ALLOW_SCRATCH"
 	// AllowOverride means that the person let a refused call pass.
 	AllowOverride Code = "ALLOW_OVERRIDE"
+	// AllowUnrecognised is the code of a stray that no rule is about.
+	AllowUnrecognised Code = "ALLOW_UNRECOGNISED"
 	// AllowGateClean, BlockGateFindings and BlockGateFailed are what a gate's checker came to.
 	AllowGateClean    Code = "ALLOW_GATE_CLEAN"
 	BlockGateFindings Code = "BLOCK_GATE_FINDINGS"

@@ -52,7 +52,7 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 		}
 		strays := checkers[r.workspace].Strays(r.request)
 		if len(r.request.Edits) == 0 && !journal.IsWhole(r.Command) {
-			strays = append(strays, intercept.Stray{Kind: intercept.StrayUnrecognised, Code: "ALLOW_UNRECOGNISED", Part: "(not stored whole)"})
+			strays = append(strays, intercept.Stray{Kind: intercept.StrayUnrecognised, Code: policy.AllowUnrecognised, Part: "(not stored whole)"})
 		}
 		for _, stray := range strays {
 			if found++; in.wantsJSON() {

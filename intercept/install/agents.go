@@ -1,7 +1,9 @@
 package install
 
+import adapter "guardfs/intercept/agent"
+
 // Agents are the names of the agents that guardfs can be installed in.
-var Agents = []string{"claude", "codex", "gemini", "copilot", "cursor", "opencode", "dsh"}
+var Agents = adapter.Names
 
 // UserOnly reports whether an agent has no settings in a project.
 func UserOnly(name string) bool {

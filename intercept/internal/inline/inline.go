@@ -5,8 +5,10 @@ package inline
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 )
 
@@ -46,7 +48,7 @@ type Action struct {
 }
 
 // calls maps the last part of a function's name to what it does. A name with a dot must match in full.
-var calls = func() map[string]Kind {
+var calls = sync.OnceValue(func() map[string]Kind {
 	kinds := map[string]Kind{}
 	for kind, names := range map[Kind]string{
 		Delete: `os.remove unlink unlinkSync File.delete FileUtils.rm FileUtils.rm_f FileUtils.remove`,
@@ -62,10 +64,10 @@ var calls = func() map[string]Kind {
 		}
 	}
 	return kinds
-}()
+})
 
 // traits maps a name to something that the program is capable of, which matters only beside another.
-var traits = func() map[string]trait {
+var traits = sync.OnceValue(func() map[string]trait {
 	all := map[string]trait{}
 	for t, names := range map[trait]string{
 		evaluates:  `exec eval Function runInThisContext instance_eval`,
@@ -83,7 +85,7 @@ var traits = func() map[string]trait {
 		}
 	}
 	return all
-}()
+})
 
 type trait uint16
 
@@ -162,17 +164,13 @@ func (s *scanner) literal(index int) {
 		s.traits |= decodes
 	case strings.HasPrefix(text, "/bin/sh") || strings.HasPrefix(text, "/bin/bash") || text == "sh" || text == "bash" || strings.HasPrefix(text, "sh -i"):
 		s.traits |= startsShell
-	case s.at(index-1).is("(") && listed("execute executescript query exec_sql raw", lastName(s.at(index-2).text)):
+	case s.at(index-1).is("(") && options.Listed("execute executescript query exec_sql raw", lastName(s.at(index-2).text)):
 		s.statements = append(s.statements, text)
-	case listed("pg mysql mysql2 mysql2/promise postgres", text):
+	case options.Listed("pg mysql mysql2 mysql2/promise postgres", text):
 		s.traits |= usesServer
 	case strings.Contains(text, "/.") && place.HoldsSecrets(text):
 		s.traits |= namesSecret
 	}
-}
-
-func listed(list, word string) bool {
-	return word != "" && strings.Contains(" "+list+" ", " "+word+" ")
 }
 
 func lookUp[T any](table map[string]T, dotted string) (T, bool) {
@@ -194,7 +192,7 @@ func (s *scanner) name(index int) {
 	if before := s.at(index - 1); before.kind == name && (before.text == "def" || before.text == "function" || before.text == "sub") {
 		return
 	}
-	if t, _ := lookUp(traits, text); t != evaluates || !strings.Contains(text, ".") && !s.at(index-1).is(".") {
+	if t, _ := lookUp(traits(), text); t != evaluates || !strings.Contains(text, ".") && !s.at(index-1).is(".") {
 		s.traits |= t
 	}
 	if text == "process.env" && s.at(index-2).text == "JSON.stringify" {
@@ -223,12 +221,12 @@ func (s *scanner) name(index int) {
 		s.fileObject(index)
 		return
 	}
-	kind, ok := lookUp(calls, text)
+	kind, ok := lookUp(calls(), text)
 	if !ok || kind == Shell && s.language == Python && text == "exec" {
 		return
 	}
 	r := s.readerAt(index + 1)
-	if r.take("("); len(r.tokens) > 2 && r.tokens[1].is("=") && listed("path args", r.tokens[0].text) {
+	if r.take("("); len(r.tokens) > 2 && r.tokens[1].is("=") && options.Listed("path args", r.tokens[0].text) {
 		r.tokens = r.tokens[2:]
 	}
 	args, isList := r.arguments()

@@ -39,10 +39,10 @@ func parse(args []string, valued string, leading bool) Line {
 				return line
 			}
 			line.Operands = append(line.Operands, arg)
-		case arg[1] == '-' || len(arg) > 2 && listed(valued, arg):
+		case arg[1] == '-' || len(arg) > 2 && Listed(valued, arg):
 			name, value, attached := strings.Cut(arg, "=")
 			line.Options = append(line.Options, Option{name, value})
-			wantsNext = !attached && listed(valued, name)
+			wantsNext = !attached && Listed(valued, name)
 		default:
 			wantsNext = line.addCluster(arg[1:], valued)
 		}
@@ -57,7 +57,7 @@ func parse(args []string, valued string, leading bool) Line {
 func (l *Line) addCluster(letters, valued string) (wantsNext bool) {
 	for i := range len(letters) {
 		name := "-" + letters[i:i+1]
-		if required := listed(valued, name); required || listed(valued, name+"?") {
+		if required := Listed(valued, name); required || Listed(valued, name+"?") {
 			l.Options = append(l.Options, Option{name, letters[i+1:]})
 			return required && i+1 == len(letters)
 		}
@@ -66,9 +66,10 @@ func (l *Line) addCluster(letters, valued string) (wantsNext bool) {
 	return false
 }
 
-func listed(list, name string) bool {
+// Listed reports whether name is one of the words of list, which has spaces between them.
+func Listed(list, name string) bool {
 	for entry := range strings.SplitSeq(list, " ") {
-		if entry == name {
+		if entry == name && name != "" {
 			return true
 		}
 	}
@@ -76,7 +77,7 @@ func listed(list, name string) bool {
 }
 
 // Is reports whether the option is one of names, which are listed between spaces.
-func (o Option) Is(names string) bool { return listed(names, o.Name) }
+func (o Option) Is(names string) bool { return Listed(names, o.Name) }
 
 // Has reports whether one of the options in names is there, spelled in full.
 func (l Line) Has(names string) bool {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/rungit"
 )
 
@@ -20,11 +21,11 @@ const MaxContent = 256 << 10
 const examined = 300
 
 const (
-	productEndings = " .o .a .so .dylib .dll .exe .gch .pyc .pyo .class .rlib .rmeta .beam .elc .tsbuildinfo .gcda .gcno .profraw .pid .lock .tmp .swp "
+	productEndings = ".o .a .so .dylib .dll .exe .gch .pyc .pyo .class .rlib .rmeta .beam .elc .tsbuildinfo .gcda .gcno .profraw .pid .lock .tmp .swp"
 	// People also make files with these endings, so they count only if git ignores them.
-	likelyEndings = " .obj .d .lo .la .jar .hi .map .aux .toc .log "
-	productNames  = " package-lock.json pnpm-lock.yaml bun.lockb go.sum .coverage coverage.xml coverage.out cover.out lcov.info .eslintcache .DS_Store "
-	outputFolders = " build dist out target bin obj coverage htmlcov node_modules __pycache__ .next .nuxt .svelte-kit .turbo .cache .parcel-cache .gradle .pytest_cache .mypy_cache .ruff_cache .tox .venv _build "
+	likelyEndings = ".obj .d .lo .la .jar .hi .map .aux .toc .log"
+	productNames  = "package-lock.json pnpm-lock.yaml bun.lockb go.sum .coverage coverage.xml coverage.out cover.out lcov.info .eslintcache .DS_Store"
+	outputFolders = "build dist out target bin obj coverage htmlcov node_modules __pycache__ .next .nuxt .svelte-kit .turbo .cache .parcel-cache .gradle .pytest_cache .mypy_cache .ruff_cache .tox .venv _build"
 
 	// These commands are run in order to rewrite files that they do not name.
 	rewriters = `fmt|format|lint|fix|prettier|black|isort|ruff|clang-tidy|generate|codegen|pre-commit|^patch |^git (\S+ )*(apply|am)\b|` +
@@ -33,14 +34,12 @@ const (
 	switchers = `^git (\S+ )*(checkout|switch|pull|merge|rebase|stash|cherry-pick|revert|bisect|rm|mv|reset|restore|sparse-checkout)\b`
 )
 
-func listed(list, word string) bool { return word != "" && strings.Contains(list, " "+word+" ") }
-
 // isProduct goes by the name alone. Of what happens inside a repository's own folder, only its end is news.
 func isProduct(loss Loss) bool {
 	if inside := "/" + loss.Path; strings.Contains(inside, "/.git/") {
 		return !loss.Deleted || !strings.HasSuffix(inside, "/.git/HEAD")
 	}
-	return listed(productEndings, path.Ext(loss.Path)) || listed(productNames, path.Base(loss.Path))
+	return options.Listed(productEndings, path.Ext(loss.Path)) || options.Listed(productNames, path.Base(loss.Path))
 }
 
 // unusual drops from the candidates what a build, a formatter or git does every day.
@@ -64,8 +63,8 @@ func (c Command) unusual(losses []Loss, candidates []int) []int {
 	looked := 0
 	return slices.DeleteFunc(candidates, func(i int) bool {
 		loss := losses[i]
-		inOutput := slices.ContainsFunc(strings.Split(path.Dir(loss.Path), "/"), func(dir string) bool { return listed(outputFolders, dir) })
-		if (inOutput || listed(likelyEndings, path.Ext(loss.Path))) && (ignored[loss.Path] || builds && !loss.Deleted) {
+		inOutput := slices.ContainsFunc(strings.Split(path.Dir(loss.Path), "/"), func(dir string) bool { return options.Listed(outputFolders, dir) })
+		if (inOutput || options.Listed(likelyEndings, path.Ext(loss.Path))) && (ignored[loss.Path] || builds && !loss.Deleted) {
 			return true
 		}
 		if looked++; looked > examined {

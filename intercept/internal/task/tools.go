@@ -64,7 +64,7 @@ var tools = sync.OnceValue(func() *table {
 	return t
 })
 
-func listed(list, name string) bool { return name != "" && options.Option{Name: name}.Is(list) }
+var listed = options.Listed
 
 // parse sorts a tool's arguments.
 func (t *tool) parse(args []string) options.Line {
