@@ -29,6 +29,9 @@ func Unmount(string) error { return nil }
 // UnmountIfIdle has nothing to do.
 func UnmountIfIdle(string) error { return nil }
 
+// RememberMounts has none to remember.
+func RememberMounts() (forget func()) { return func() {} }
+
 // MountAbove finds no mount.
 func MountAbove(string) string { return "" }
 

@@ -15,15 +15,6 @@ import (
 
 const fsType = "fuse.guardfs"
 
-// mounts returns the guardfs mounts that this process sees whole. Reading the
-// table touches none of them, so it works when one is stale.
-func mounts() []*mountinfo.Info {
-	found, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-		return m.FSType != fsType || m.Root != "/", false
-	})
-	return found
-}
-
 func mountAt(workspace string) *mountinfo.Info {
 	for _, m := range mounts() {
 		if m.Mountpoint == workspace {

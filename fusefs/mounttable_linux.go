@@ -1,0 +1,97 @@
+package fusefs
+
+import (
+	"bytes"
+	"slices"
+	"sync"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// A mountTable is an open /proc/PID/mountinfo, and the guardfs mounts that it last listed.
+type mountTable struct {
+	fd     int
+	mounts []*mountinfo.Info
+}
+
+// remembered has a table between [RememberMounts] and its end.
+var remembered struct {
+	sync.Mutex
+	table *mountTable
+}
+
+// RememberMounts has the mount table read again only when the kernel reports a change, until forget is
+// called. It is for short work, since the kernel does not report that a folder above a mount was renamed.
+func RememberMounts() (forget func()) {
+	table := openMountTable()
+	replace := func(table *mountTable) {
+		remembered.Lock()
+		defer remembered.Unlock()
+		remembered.table.close()
+		remembered.table = table
+	}
+	replace(table)
+	return func() { replace(nil) }
+}
+
+// mounts returns the guardfs mounts that this process sees whole. Reading the
+// table touches none of them, so it works when one is stale.
+func mounts() []*mountinfo.Info {
+	remembered.Lock()
+	defer remembered.Unlock()
+	table := remembered.table
+	if table == nil {
+		if table = openMountTable(); table == nil {
+			return nil
+		}
+		defer table.close()
+	} else if table.changed() {
+		table.read()
+	}
+	return table.mounts
+}
+
+// openMountTable returns nil if there is no /proc. An os.File would have Go's poller take the reports of changes.
+func openMountTable() *mountTable {
+	fd, err := unix.Open("/proc/thread-self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	table := &mountTable{fd: fd}
+	table.read()
+	return table
+}
+
+func (t *mountTable) close() {
+	if t != nil {
+		unix.Close(t.fd)
+	}
+}
+
+// changed reports whether anything was mounted or unmounted since it was last asked, or the table opened.
+func (t *mountTable) changed() bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(t.fd), Events: unix.POLLPRI}}, 0)
+	return ready != 0 || err != nil
+}
+
+func (t *mountTable) read() {
+	var text, ours []byte
+	for {
+		text = slices.Grow(text, 2048)
+		size, _ := unix.Pread(t.fd, text[len(text):cap(text)], int64(len(text)))
+		if size <= 0 {
+			break
+		}
+		text = text[:len(text)+size]
+	}
+	// A machine with containers has hundreds of mounts, which are not worth parsing.
+	for line := range bytes.Lines(text) {
+		if bytes.Contains(line, []byte(fsType)) {
+			ours = append(ours, line...)
+		}
+	}
+	t.mounts, _ = mountinfo.GetMountsFromReader(bytes.NewReader(ours), func(m *mountinfo.Info) (skip, stop bool) {
+		return m.FSType != fsType || m.Root != "/", false
+	})
+}
