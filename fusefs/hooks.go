@@ -9,6 +9,7 @@ import (
 	"guardfs/fusefs/internal/proc"
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/policy"
 )
 
 // This file has the client's end of the calls that hooks make.
@@ -30,10 +31,22 @@ func descends(pid int, asker string) bool {
 	return asker != "" && slices.ContainsFunc(proc.Ancestors(pid), func(above proc.Stat) bool { return nameOf(above.Identity) == asker })
 }
 
+// Rehearse prepares for the calls of a hook, and makes none.
+func Rehearse() {
+	callStatus.Rehearse(none{}, Status{Policy: policy.Default()})
+	callGreet.Rehearse(journal.Greeting{}, journal.Session{})
+	callAdmit.Rehearse(admission{}, 0)
+}
+
 // Announce labels the step that follows with a call. paths are those of an edit tool, and held
 // is the step with the call's holds, if it has one.
 func (c *Client) Announce(call journal.Call, paths []string, held journal.StepID) error {
 	return discard(callAnnounce.Call(c.conn, announcement{call, paths, held}))
+}
+
+// Admit is [Client.Record] and then [Client.Announce] for a call that may run, in one round trip.
+func (c *Client) Admit(ruling journal.Ruling, paths []string) (uint64, error) {
+	return callAdmit.Call(c.conn, admission{ruling, paths})
 }
 
 // SettleHolds implements [journal.Journal].

@@ -64,6 +64,10 @@ type (
 		Paths []string
 		Step  journal.StepID
 	}
+	admission struct {
+		Ruling journal.Ruling
+		Paths  []string
+	}
 	conclusion struct {
 		Call  string
 		Ended bool
@@ -115,6 +119,7 @@ const (
 	callHold        control.Method[journal.HoldRequest, journal.StepID]       = "hold"
 	callSettle      control.Method[none, none]                                = "settle"
 	callAnnounce    control.Method[announcement, none]                        = "announce"
+	callAdmit       control.Method[admission, uint64]                         = "admit"
 	callConclude    control.Method[conclusion, []journal.StepID]              = "conclude"
 
 	callExpire control.Method[journal.ExpireRequest, journal.Reclaimed] = "expire"

@@ -181,8 +181,17 @@ func (d *daemon) serveHooks() {
 		d.callers.Announce(who, r.Call, r.Paths, r.Step)
 		return none{}, nil
 	})
-	serve(d, callConclude, func(who *caller.Process, r conclusion) ([]journal.StepID, error) {
-		held, err := store.Conclude(r.Call, r.Ended)
+	serve(d, callAdmit, func(who *caller.Process, r admission) (_ uint64, err error) {
+		call := r.Ruling.Call
+		if call.Ruling, err = store.Record(r.Ruling); err == nil {
+			d.callers.Announce(who, call, r.Paths, r.Ruling.Step)
+		}
+		return call.Ruling, err
+	})
+	serve(d, callConclude, func(who *caller.Process, r conclusion) (held []journal.StepID, err error) {
+		if store.MayHold() {
+			held, err = store.Conclude(r.Call, r.Ended)
+		}
 		return append(held, d.callers.Conclude(who, r.Call, r.Ended)...), err
 	})
 }

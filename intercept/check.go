@@ -102,6 +102,14 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)
 }
 
+// Rehearse loads what a command will need of the rules and models. It reads no file, and decides nothing.
+func Rehearse(command string) {
+	const longest = 4096 // beyond this, the work would be the command's own, and done twice
+	if c, err := newChecker(Environment{}, nil); err == nil {
+		c.Check(command[:min(len(command), longest)], "/")
+	}
+}
+
 // Check classifies a command that would start in dir, which is absolute.
 func (c *Checker) Check(command, dir string) Verdict {
 	return c.verdict(c.weigh(command, func(j *judge.Judge) { c.follow(command, dir, j.Disk, j.Weigh) }))

@@ -37,20 +37,22 @@ func environmentOf(workspace string) (env intercept.Environment, err error) {
 		return env, err
 	}
 	defer client.Close()
-	return mountedEnvironment(workspace, client)
+	env.Mounted, env.DaemonPID = true, client.Status.PID
+	env.Policy, err = mountedPolicy(workspace, client)
+	return env, err
 }
 
-func mountedEnvironment(workspace string, client *fusefs.Client) (intercept.Environment, error) {
-	env := intercept.Environment{Workspace: workspace, Mounted: true, DaemonPID: client.Status.PID, Policy: client.Status.Policy}
+func mountedPolicy(workspace string, client *fusefs.Client) (*policy.Policy, error) {
+	effective := client.Status.Policy
 	if client.Status.Session == "" {
 		// Outside a session the rules are not frozen, though the mount's path classes are.
 		current, err := policy.Load(workspace)
 		if err != nil {
-			return env, err
+			return effective, err
 		}
-		env.Policy.Rules, env.Policy.Task, env.Policy.Gates = current.Rules, current.Task, current.Gates
+		effective.Rules, effective.Task, effective.Gates = current.Rules, current.Task, current.Gates
 	}
-	return env, nil
+	return effective, nil
 }
 
 // checker returns the classifier for commands that start in a workspace.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"guardfs/fusefs"
 	"guardfs/intercept"
@@ -88,45 +89,45 @@ func (e *enforcer) close() {
 
 // environment also places the call in its session.
 func (e *enforcer) environment() (env intercept.Environment, err error) {
-	client, mounted := e.journal.(*fusefs.Client)
-	if mounted {
-		env, err = mountedEnvironment(e.workspace, client)
+	env.Workspace = e.workspace
+	current := func() (*policy.Policy, error) { return policy.Load(e.workspace) }
+	if client, mounted := e.journal.(*fusefs.Client); mounted {
+		current = func() (*policy.Policy, error) { return mountedPolicy(e.workspace, client) }
 		// An agent's own tools work where it stands, wherever it starts its hooks.
 		env.Mounted = e.beneath != e.workspace && (!e.greets || !client.HostBypasses() || fusefs.Asker() == "")
-		e.call.Session = client.Status.Session
+		env.DaemonPID, e.call.Session = client.Status.PID, client.Status.Session
 	} else if e.journal == nil && e.fault != nil && fusefs.MountAbove(e.workspace) != "" {
-		return env, e.fault
-	} else {
-		env.Workspace = e.workspace
-		env.Policy, err = policy.Load(e.workspace)
+		return intercept.Environment{}, e.fault
 	}
 	if e.greets && e.journal != nil {
-		return e.greet(env, err)
+		env.Policy, err = e.greet(sync.OnceValues(current))
+	} else {
+		env.Policy, err = current()
 	}
 	return env, err
 }
 
-// greet replaces the current policy, which may have failed to load, with the one that the conversation began with.
-func (e *enforcer) greet(env intercept.Environment, loadErr error) (intercept.Environment, error) {
+// greet returns the policy that the conversation began with. Only a new one needs the current policy, which may fail to load.
+func (e *enforcer) greet(current func() (*policy.Policy, error)) (*policy.Policy, error) {
 	greeting := journal.Greeting{Agent: e.call.Agent, Conversation: e.call.Conversation}
 	session, err := journal.Session{}, journal.ErrNotFound
 	if !e.restarts && !e.elsewhere {
 		session, err = e.journal.Greet(greeting)
 	}
 	if errors.Is(err, journal.ErrNotFound) {
-		if loadErr != nil {
-			return env, loadErr
+		if greeting.Policy, err = current(); err != nil {
+			return greeting.Policy, err
 		}
-		greeting.Policy = env.Policy
 		session, err = e.journal.Greet(greeting)
 	}
 	if err != nil {
 		e.close()
 		e.fault = err
-		return env, loadErr
+		return current()
 	}
-	e.call.Session, env.Policy = session.ID, policy.Default()
-	return env, json.Unmarshal(session.Policy, env.Policy)
+	e.call.Session = session.ID
+	frozen := policy.Default()
+	return frozen, json.Unmarshal(session.Policy, frozen)
 }
 
 func (e *enforcer) assess() (*intercept.Assessment, intercept.Environment, error) {
@@ -313,12 +314,18 @@ func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ r
 		record.Asker = fusefs.Asker()
 	}
 	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
-	if err = e.fault; e.journal != nil && (!e.person || !harmless) {
+	client, mounted := e.journal.(*fusefs.Client)
+	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r)
+	switch err = e.fault; {
+	case records && announces:
+		r.ID, err = client.Admit(record, edited)
+	case records:
 		r.ID, err = e.journal.Record(record)
-		e.call.Ruling = r.ID
-	}
-	if client, mounted := e.journal.(*fusefs.Client); mounted && e.mayRun(r) && err == nil {
+	case announces:
 		err = client.Announce(e.call, edited, r.Step)
+	}
+	if records {
+		e.call.Ruling = r.ID
 	}
 	if err != nil && e.mayRun(r) && !harmless && !e.onlyAsks {
 		return r, fmt.Errorf("the decision cannot be recorded: %w", err)

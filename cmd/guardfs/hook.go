@@ -97,6 +97,10 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 	if payload.Event == agent.Other || payload.Event != agent.Start && payload.Tool == "" {
 		return payload.Neutral(), nil
 	}
+	if payload.Event == agent.Before {
+		rehearse(payload.Command)
+	}
+	defer fusefs.RememberMounts()()
 	e, err := enforcerFor(c, payload)
 	if err != nil {
 		return agent.Reply{}, err

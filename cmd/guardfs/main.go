@@ -37,7 +37,7 @@ func (e exit) Unwrap() error { return e.err }
 
 func main() {
 	out := bufio.NewWriter(os.Stdout)
-	app := newApp(out)
+	app := newApp(out, verbsFor(os.Args))
 	err := app.Run(flagsFirst(app, os.Args))
 	if flushErr := out.Flush(); err == nil {
 		err = flushErr
@@ -62,18 +62,26 @@ func exitCode(err error) int {
 	return exitError
 }
 
-func newApp(out *bufio.Writer) *cli.App {
+// verbsFor leaves out the other verbs for a hook, which runs twice for each of an agent's calls.
+func verbsFor(args []string) []*cli.Command {
+	if len(args) > 1 && args[1] == "hook" {
+		return []*cli.Command{hookVerb()}
+	}
+	return []*cli.Command{
+		runVerb(), mountVerb(), unmountVerb(), statusVerb(),
+		logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
+		checkVerb(), rulesVerb(), evalVerb(), auditVerb(), explainVerb(),
+		hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
+		gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
+	}
+}
+
+func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
 	app := &cli.App{
-		Name:  "guardfs",
-		Usage: "undo for anything that a coding agent, or any tool, does to a folder",
-		Flags: []cli.Flag{&cli.StringFlag{Name: "C", Usage: "act as if started in `DIR`"}},
-		Commands: []*cli.Command{
-			runVerb(), mountVerb(), unmountVerb(), statusVerb(),
-			logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
-			checkVerb(), rulesVerb(), evalVerb(), auditVerb(), explainVerb(),
-			hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
-			gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
-		},
+		Name:           "guardfs",
+		Usage:          "undo for anything that a coding agent, or any tool, does to a folder",
+		Flags:          []cli.Flag{&cli.StringFlag{Name: "C", Usage: "act as if started in `DIR`"}},
+		Commands:       verbs,
 		Writer:         out,
 		ExitErrHandler: func(*cli.Context, error) {}, // main decides the code
 		OnUsageError:   usageError,

@@ -113,6 +113,16 @@ func (m Method[In, Out]) Call(conn Conn, in In) (out Out, err error) {
 	return out, decoder.Unmarshal(answer.Output, &out)
 }
 
+// Rehearse has the codec study the types of a call, which on first use takes longer than a round trip.
+func (m Method[In, Out]) Rehearse(in In, out Out) {
+	input, _ := encoder.Marshal(in)
+	_, _ = encoder.Marshal(request{Input: input})
+	output, _ := encoder.Marshal(out)
+	message, _ := encoder.Marshal(reply{Output: output})
+	_ = decoder.Unmarshal(message, new(reply))
+	_ = decoder.Unmarshal(output, new(Out))
+}
+
 func (c Conn) exchange(message []byte) (answer []byte, err error) {
 	buffer, token := make(page, pageSize), rand.Uint64()
 	for {
