@@ -114,3 +114,21 @@ func (p *Plan) followAppend(appended *journal.Change, file *rewind.File) (source
 	}
 	return p.follow(trail{path: appended.Path, seq: appended.Seq, left: appended.After}, unbroken, broken, func(trail) {})
 }
+
+// A Source is where bytes are now: at the start of a version, or else of the file at Path. With neither, there are none.
+type Source struct {
+	Version *journal.Change
+	Path    string
+}
+
+// Earlier finds the bytes that a file had before the changes, or says why they cannot be had.
+func Earlier(j journal.Journal, file *rewind.File) (found Source, problem string) {
+	p := &Plan{Options: Options{Journal: j, Root: j.Root()}}
+	from, problem := p.locate(file)
+	return Source{from.version, from.path}, problem
+}
+
+// Open opens a source that has bytes. The caller closes the result.
+func (s Source) Open(j journal.Journal) (*journal.Content, error) {
+	return (&Plan{Options: Options{Journal: j}}).open(source{s.Version, s.Path})
+}
