@@ -67,6 +67,9 @@ func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
 // Similar implements [journal.Journal].
 func (c *Client) Similar(path string) ([]string, error) { return callSimilar.Call(c.conn, path) }
 
+// Kept implements [journal.Journal].
+func (c *Client) Kept(query journal.KeptQuery) ([]string, error) { return callKept.Call(c.conn, query) }
+
 // FindAlike implements [journal.Journal].
 func (c *Client) FindAlike(files []disk.Stat) ([]journal.Found, error) {
 	return callFindAlike.Call(c.conn, files)

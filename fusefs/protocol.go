@@ -92,6 +92,7 @@ const (
 	callChanges   control.Method[pageRequest, []journal.Change]          = "changes"
 	callHistory   control.Method[journal.HistoryQuery, []journal.Change] = "history"
 	callSimilar   control.Method[string, []string]                       = "similar"
+	callKept      control.Method[journal.KeptQuery, []string]            = "kept"
 	callFindAlike control.Method[[]disk.Stat, []journal.Found]           = "find alike"
 	callReadable  control.Method[[]journal.Version, []bool]              = "readable"
 	callSession   control.Method[string, journal.Session]                = "session"

@@ -28,6 +28,7 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callChanges, func(r pageRequest) ([]journal.Change, error) { return store.Changes(r.Step, r.Before, r.Limit) })
 	serveAnyone(d, callHistory, store.History)
 	serveAnyone(d, callSimilar, store.Similar)
+	serveAnyone(d, callKept, store.Kept)
 	serveAnyone(d, callFindAlike, store.FindAlike)
 	serveAnyone(d, callReadable, store.Readable)
 	serveAnyone(d, callSession, store.Session)
