@@ -24,16 +24,21 @@ func (in *invocation) hooks() []hookJSON {
 	in.withRecords(func(j journal.Journal) { fired, _ = j.Fired() })
 	hooks := []hookJSON{}
 	for _, name := range install.Agents {
-		hook := hookJSON{Agent: name, Files: append([]string{}, install.Registered(name, in.workspace, os.Getenv)...)}
-		if last, ok := fired[name]; ok {
-			hook.LastFired = new(last.Time())
-		}
-		hook.Installed = len(hook.Files) > 0
-		if hook.Active = hook.Installed && hook.LastFired != nil; hook.Installed || hook.LastFired != nil {
+		if hook := hookState(name, in.workspace, fired); hook.Installed || hook.LastFired != nil {
 			hooks = append(hooks, hook)
 		}
 	}
 	return hooks
+}
+
+func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
+	hook := hookJSON{Agent: agent, Files: append([]string{}, install.Registered(agent, workspace, os.Getenv)...)}
+	if last, ok := fired[agent]; ok {
+		hook.LastFired = new(last.Time())
+	}
+	hook.Installed = len(hook.Files) > 0
+	hook.Active = hook.Installed && hook.LastFired != nil
+	return hook
 }
 
 // withRecords does nothing if there are none yet, or they cannot be opened. Then no hook has been heard from.

@@ -73,6 +73,7 @@ func verbsFor(args []string) []*cli.Command {
 		checkVerb(), rulesVerb(), evalVerb(), auditVerb(), explainVerb(),
 		hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
 		gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
+		doctorVerb(), completionVerb(), manualVerb(),
 	}
 }
 
@@ -80,8 +81,9 @@ func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
 	app := &cli.App{
 		Name:           "guardfs",
 		Usage:          "undo for anything that a coding agent, or any tool, does to a folder",
-		Flags:          []cli.Flag{&cli.StringFlag{Name: "C", Usage: "act as if started in `DIR`"}},
+		Flags:          []cli.Flag{&cli.StringFlag{Name: "C", Usage: "act as if started in `DIR`"}, versionFlag()},
 		Commands:       verbs,
+		Compiled:       unknownBuildTime,
 		Writer:         out,
 		ExitErrHandler: func(*cli.Context, error) {}, // main decides the code
 		OnUsageError:   usageError,

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+)
+
+//go:embed completions
+var completionScripts embed.FS
+
+func completionVerb() *cli.Command {
+	return &cli.Command{
+		Name: "completion", Usage: "print a script that has Tab complete verbs, flags, steps and the paths that can be restored", ArgsUsage: "bash|zsh|fish",
+		Description: "In ~/.bashrc:                   eval \"$(guardfs completion bash)\"\n" +
+			"In ~/.zshrc, after compinit:    eval \"$(guardfs completion zsh)\"\n" +
+			"In ~/.config/fish/config.fish:  guardfs completion fish | source\n\n" +
+			"Example: guardfs completion fish > ~/.config/fish/completions/guardfs.fish",
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "answer", Hidden: true}},
+		Action: completion,
+	}
+}
+
+func completion(c *cli.Context) error {
+	if c.Bool("answer") {
+		return answerTab(c)
+	}
+	if err := atMost(c, 1); err != nil {
+		return err
+	}
+	script, err := completionScripts.ReadFile("completions/guardfs." + c.Args().First())
+	if err != nil {
+		return usageError(c, errors.New("name the shell: bash, zsh or fish"), true)
+	}
+	_, err = c.App.Writer.Write(script)
+	return err
+}
+
+// tabPatience is how long a frozen mount may keep a shell waiting.
+const tabPatience = 3 * time.Second
+
+// answerTab is what the scripts call. It prints the kind of the offer and then its words, each ended by a NUL.
+func answerTab(c *cli.Context) error {
+	time.AfterFunc(tabPatience, func() { os.Exit(exitError) })
+	var answer []string
+	switch shell, args := c.Args().First(), c.Args().Tail(); {
+	case shell == "bash" && len(args) == 3:
+		line := splitTyped(args[0])
+		answer = offerFor(c, line.words).forBash(line, args[1], args[2])
+	case shell == "zsh" && len(args) == 1:
+		line := splitTyped(args[0])
+		answer = offerFor(c, line.words).quotableIf(line.quote != 0).forZsh()
+	case shell == "fish" && len(args) > 2: // the word at the cursor as typed, and then all words unquoted
+		answer = offerFor(c, args[1:]).quotableIf(strings.ContainsAny(args[0], `'"`)).forFish()
+	default:
+		return usageError(c, errors.New("--answer is for the completion scripts"), true)
+	}
+	_, err := io.WriteString(c.App.Writer, strings.Join(answer, "\x00")+"\x00")
+	return err
+}
+
+// quotableIf leaves out, for a word in quotes, the names that are not printable.
+// zsh and fish escape those only outside quotes, and inside garble them or send them to the terminal.
+func (o offer) quotableIf(quoted bool) offer {
+	o.choices = slices.DeleteFunc(o.choices, func(c tabChoice) bool { return quoted && printable(c.name) != c.name })
+	return o
+}
+
+// forZsh gives the names without the stem, which the script sets aside, and for words in the form of _describe.
+func (o offer) forZsh() []string {
+	escape := strings.NewReplacer(`\`, `\\`, `:`, `\:`)
+	return append([]string{string(o.kind)}, convert(o.choices, func(c tabChoice) string {
+		switch {
+		case o.kind == offersKept:
+			return c.name
+		case c.about == "":
+			return escape.Replace(c.name)
+		}
+		return escape.Replace(c.name) + ":" + escape.Replace(c.about)
+	})...)
+}
+
+// forFish leaves out a name with a tab, which fish would cut short there, and so perhaps name another file.
+func (o offer) forFish() []string {
+	answer := []string{string(o.kind)}
+	for _, c := range o.choices {
+		if !strings.Contains(o.stem+c.name, "\t") {
+			answer = append(answer, fmt.Sprintf("%s%s\t%s", o.stem, c.name, c.about))
+		}
+	}
+	return answer
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"guardfs/fusefs"
+	"guardfs/journal"
+)
+
+const (
+	mostPathsOffered = 1000
+	mostStepsOffered = 30
+	// stepsSearched bounds the search for steps whose numbers start as typed.
+	stepsSearched = 2000
+)
+
+// withHistory does nothing if there is no history, or it cannot be had at once. Tab is no time for a complaint.
+func (r *tabRequest) withHistory(use func(*invocation, journal.Journal)) {
+	dir, err := workingDir()
+	if err != nil {
+		return
+	}
+	in := &invocation{dir: dir}
+	in.dir = realPath(in.absolute(expandHome(r.dir)))
+	if in.workspace, err = fusefs.Find(in.dir); err != nil {
+		return
+	}
+	if j, err := fusefs.TryOpen(in.workspace); err == nil {
+		defer j.Close()
+		_ = j.SettleHolds() // they stay as they are
+		use(in, j)
+	}
+}
+
+// expandHome does what the shell will do when the line is run.
+func expandHome(word string) string {
+	if word == "~" || strings.HasPrefix(word, "~/") {
+		return os.Getenv("HOME") + word[1:]
+	}
+	return word
+}
+
+// keptPaths offers the entries of the folder that word leads into.
+func (r *tabRequest) keptPaths(word string) offer {
+	stem, start := filepath.Split(word)
+	o := offer{kind: offersKept, stem: stem}
+	r.withHistory(func(in *invocation, j journal.Journal) {
+		// As written comes first, since a symlink may have taken a folder's place.
+		written := in.absolute(expandHome(stem))
+		for _, folder := range slices.Compact([]string{written, realPath(written)}) {
+			folder, inside := in.inWorkspace(folder)
+			if !inside || len(o.choices) > 0 {
+				continue
+			}
+			if folder != "" {
+				folder += "/"
+			}
+			paths, _ := j.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
+			o.choices = convert(paths, func(path string) tabChoice {
+				name := strings.TrimPrefix(path, folder)
+				if word == "" && strings.IndexAny(name, "-~") == 0 {
+					name = "./" + name // or it would be taken for a flag, or a home folder
+				}
+				return tabChoice{name: name}
+			})
+		}
+	})
+	return o
+}
+
+func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (choices []tabChoice) {
+	r.withHistory(func(_ *invocation, j journal.Journal) {
+		for _, source := range sources {
+			choices = append(choices, source(j)...)
+		}
+	})
+	return choices
+}
+
+func checkpointChoices(j journal.Journal) []tabChoice {
+	checkpoints, _ := j.Checkpoints()
+	return convert(checkpoints, func(c journal.Checkpoint) tabChoice { return tabChoice{c.Name, "checkpoint of " + when(c.Time.Time())} })
+}
+
+func stepsFrom(start string) func(journal.Journal) []tabChoice {
+	return func(j journal.Journal) []tabChoice {
+		if strings.Trim(start, "0123456789") != "" {
+			return nil
+		}
+		return newestChoices(j, func(step journal.Step) (name string) {
+			if name = fmt.Sprint(step.ID); !strings.HasPrefix(name, start) {
+				return ""
+			}
+			return name
+		})
+	}
+}
+
+func sessionChoices(j journal.Journal) []tabChoice {
+	return newestChoices(j, func(step journal.Step) string { return step.Session })
+}
+
+// newestChoices offers the names that the newest steps have, each with its step's command.
+func newestChoices(j journal.Journal, nameOf func(journal.Step) string) (choices []tabChoice) {
+	searched := 0
+	for step, err := range journal.AllSteps(j) {
+		if searched++; err != nil || searched > stepsSearched || len(choices) == mostStepsOffered {
+			break
+		}
+		name := nameOf(step)
+		offered := slices.ContainsFunc(choices, func(c tabChoice) bool { return c.name == name })
+		if name != "" && !offered && step.Kind != journal.KindHousekeeping && step.State != journal.StatePurged {
+			choices = append(choices, tabChoice{name, oneLine(step.Command)})
+		}
+	}
+	return choices
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs"
+)
+
+func blockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }
+
+func examineMachine() []diagnosis {
+	return []diagnosis{examineDevice(), examineHelper(), readAppArmor().examine(os.Geteuid() == 0), examineAllowOther(), examineLandlock()}
+}
+
+func examineDevice() diagnosis {
+	d := diagnosis{Check: "fuse"}
+	if err := fusefs.CheckDevice(); err != nil {
+		return d.because(unhealthy, err)
+	}
+	return d.is(healthy, "/dev/fuse can be opened")
+}
+
+func examineHelper() diagnosis {
+	d := diagnosis{Check: "fusermount3"}
+	path, err := fusefs.CheckHelper()
+	switch {
+	case err == nil:
+		return d.is(healthy, "%s can mount for any user", quote(path))
+	case os.Geteuid() == 0:
+		d = d.because(optional, err)
+		return d.is(optional, "%s (you are root)", d.Detail)
+	}
+	return d.because(unhealthy, err)
+}
+
+func examineAllowOther() diagnosis {
+	d := diagnosis{Check: "allow-other"}
+	if os.Geteuid() == 0 {
+		return d.is(healthy, "root may use `mount --allow-other` without user_allow_other")
+	}
+	settings, err := os.ReadFile("/etc/fuse.conf")
+	if os.IsPermission(err) {
+		return d.is(skipped, "/etc/fuse.conf cannot be read; `mount --allow-other` needs the line user_allow_other there")
+	}
+	for line := range strings.Lines(string(settings)) {
+		// fusermount3 passes over a last line that has no newline.
+		if setting, _, _ := strings.Cut(line, "#"); strings.TrimSpace(setting) == "user_allow_other" && strings.HasSuffix(line, "\n") {
+			return d.is(healthy, "/etc/fuse.conf has user_allow_other")
+		}
+	}
+	return d.is(optional, "/etc/fuse.conf lacks user_allow_other; only `mount --allow-other` needs it, to let in sudo, Docker or other users").
+		fixedBy(`printf '\nuser_allow_other\n' | sudo tee -a /etc/fuse.conf`)
+}
+
+func examineLandlock() diagnosis {
+	d := diagnosis{Check: "landlock"}
+	if err := fusefs.CheckConfinable(); err != nil {
+		return d.because(optional, err)
+	}
+	return d.is(healthy, "the kernel can hold a command inside the workspace, for `run --confine`")
+}
+
+// appArmor is what an ordinary user can see of it. The list of loaded profiles is root's alone.
+type appArmor struct {
+	enabled bool
+	label   string // of this process, such as "docker-default (enforce)"
+	// helperProfile is the text of the profile for fusermount3, with its local additions, unless that is disabled.
+	helperProfile string
+}
+
+const helperProfile = "/etc/apparmor.d/fusermount3"
+
+func readAppArmor() appArmor {
+	read := func(path string) string {
+		text, _ := os.ReadFile(path)
+		return strings.Trim(string(text), "\n\x00")
+	}
+	state := appArmor{enabled: read("/sys/module/apparmor/parameters/enabled") == "Y", label: read("/proc/self/attr/apparmor/current")}
+	if _, err := os.Lstat("/etc/apparmor.d/disable/fusermount3"); err != nil {
+		state.helperProfile = read(helperProfile) + "\n" + read("/etc/apparmor.d/local/fusermount3")
+	}
+	return state
+}
+
+// examine can only warn: whether a profile really refuses a mount, the trial shows.
+func (a appArmor) examine(root bool) diagnosis {
+	d := diagnosis{Check: "apparmor"}
+	profile, confined := strings.CutSuffix(a.label, " (enforce)")
+	switch places := a.mountPlaces(); {
+	case !a.enabled:
+		return d.is(healthy, "AppArmor is not in use")
+	case confined:
+		return d.is(doubtful, "the AppArmor profile %s confines this process, and may forbid mounts", quote(profile)).
+			fixedBy("if the trial fails, start the container with --security-opt apparmor=unconfined, or use a terminal outside the snap or sandbox")
+	case len(places) > 0 && !root:
+		return d.is(optional, "AppArmor lets fusermount3 mount only on %s", strings.Join(places, ", ")).
+			fixedBy("for a workspace elsewhere, put `mount fstype=fuse.guardfs -> /ITS/PATH/,` and `umount /ITS/PATH/,` in /etc/apparmor.d/local/fusermount3, then: sudo apparmor_parser -r %s", helperProfile)
+	}
+	return d.is(healthy, "AppArmor is on, and no profile is in the way")
+}
+
+// mountPlaces returns the targets of the profile's rules of the form `mount ... -> PLACE,`.
+func (a appArmor) mountPlaces() (places []string) {
+	for line := range strings.Lines(a.helperProfile) {
+		rule, _, _ := strings.Cut(line, "#")
+		_, place, hasTarget := strings.Cut(rule, "->")
+		place = strings.Trim(place, " \t\n,")
+		if hasTarget && strings.HasPrefix(strings.TrimSpace(rule), "mount ") && !slices.Contains(places, place) {
+			places = append(places, place)
+		}
+	}
+	return places
+}

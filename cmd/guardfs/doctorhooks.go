@@ -1,0 +1,80 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/shell"
+
+	"guardfs/intercept/install"
+	"guardfs/journal/disk"
+)
+
+// examineHooks takes a nil fired to mean that it is not known which hooks have fired.
+func examineHooks(workspace string, fired map[string]disk.Time) []diagnosis {
+	return convert(install.Agents, func(agent string) diagnosis {
+		return examineHook(hookState(agent, workspace, fired), workspace, fired != nil)
+	})
+}
+
+func examineHook(hook hookJSON, workspace string, firingKnown bool) diagnosis {
+	d, agent := diagnosis{Check: "hook", Subject: hook.Agent}, hook.Agent
+	for _, file := range hook.Files {
+		for _, program := range programsCalledBy(file, agent) {
+			if _, err := exec.LookPath(program); err != nil {
+				inProject := workspace != "" && !slices.Contains(install.Registered(agent, "", os.Getenv), file)
+				return d.is(unhealthy, "%s: %s calls %s, which cannot be run, so the agent may refuse every call", agent, quote(file), quote(program)).
+					fixedBy("%s", installCommand(agent, inProject))
+			}
+		}
+	}
+	files := strings.Join(convert(hook.Files, quote), " and ")
+	switch _, absent := exec.LookPath(agent); {
+	case hook.Active, !hook.Installed && hook.LastFired != nil:
+		return d.is(healthy, "%s: %s", agent, hook.describe())
+	case hook.Installed && firingKnown:
+		return d.is(doubtful, "%s: installed in %s, but has not fired here yet", agent, files).
+			fixedBy("restart %s in this folder, and see that it trusts the hook and has hooks switched on", agent)
+	case hook.Installed:
+		return d.is(healthy, "%s: installed in %s; in a workspace, `guardfs status` says whether it fires", agent, files)
+	case absent == nil:
+		return d.is(optional, "%s: no hook, so nothing stops a command that cannot be undone", agent).fixedBy("%s", installCommand(agent, workspace != ""))
+	}
+	return d.is(skipped, "%s: no hook, and no such program on PATH", agent)
+}
+
+func installCommand(agent string, inProject bool) string {
+	if inProject || install.UserOnly(agent) {
+		return "guardfs install " + agent
+	}
+	return "guardfs install " + agent + " --user"
+}
+
+// programsCalledBy finds the paths of guardfs in the file that registers a hook. Settings hold a command
+// line, and a plugin holds the path alone, but both as JSON strings. A patch list has its plugin beside it.
+func programsCalledBy(file, agent string) (programs []string) {
+	settings, _ := os.ReadFile(file)
+	plugin, _ := os.ReadFile(filepath.Join(filepath.Dir(file), "guardfs-"+agent+".mjs"))
+	calls := regexp.MustCompile(`(const BINARY =|"command"\s*:|"bash"\s*:)\s*("(?:[^"\\]|\\.)*")`)
+	for _, call := range calls.FindAllSubmatch(append(settings, plugin...), -1) {
+		var text string
+		if json.Unmarshal(call[2], &text) != nil {
+			continue
+		}
+		if call[1][0] != '"' {
+			programs = append(programs, text)
+			continue
+		}
+		// A variable gets its value from the agent, so where that leads cannot be told here.
+		words, _ := shell.Fields(text, nil)
+		if len(words) >= 3 && words[1] == "hook" && strings.HasPrefix(filepath.Base(words[0]), "guardfs") && !strings.Contains(text, "$") {
+			programs = append(programs, words[0])
+		}
+	}
+	return programs
+}

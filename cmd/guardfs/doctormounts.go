@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs"
+)
+
+// examineMounts asks all mounts at once, so that frozen ones cost their time only once. Trouble is a failure
+// in own, the mount that the doctor was called in, and a warning in another. reachable is about own.
+func (e *examination) examineMounts(own string) (_ []diagnosis, reachable bool, _ error) {
+	workspaces := fusefs.Mounted()
+	if len(workspaces) == 0 {
+		return []diagnosis{
+			diagnosis{Check: "mount"}.is(healthy, "nothing is mounted, so no mount is stale"),
+			diagnosis{Check: "bypass"}.is(skipped, "there is no mount to bypass"),
+		}, true, nil
+	}
+	found, errs := make([][]diagnosis, len(workspaces)), make([]error, len(workspaces))
+	var asking sync.WaitGroup
+	for i, workspace := range workspaces {
+		asking.Go(func() { found[i], errs[i] = e.examineOneMount(workspace) })
+	}
+	asking.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return nil, false, err
+	}
+	reachable = true
+	for i, workspace := range workspaces {
+		switch state := &found[i][0]; {
+		case workspace != own && state.Status == unhealthy:
+			state.Status = doubtful
+		case workspace == own && state.Status != healthy:
+			reachable = false
+		}
+	}
+	return slices.Concat(found...), reachable, nil
+}
+
+// examineOneMount returns the state of the mount, and then what else is known of it.
+func (e *examination) examineOneMount(workspace string) ([]diagnosis, error) {
+	state, err := e.await(mountPart, workspace)
+	if errors.Is(err, errHung) {
+		return []diagnosis{describeFrozen(workspace)}, nil
+	}
+	if err != nil || state[0].Status != healthy {
+		return state, err
+	}
+	bypassers, err := e.delegate(bypassPart, workspace)
+	return append(state, bypassers...), err
+}
+
+func describeFrozen(workspace string) diagnosis {
+	d := diagnosis{Check: "mount", Subject: workspace}.is(unhealthy, "%s is frozen: its daemon gave no answer within %s", quote(workspace), mountPart.patience)
+	switch pid, stopped := fusefs.DaemonOf(workspace); {
+	case stopped:
+		return d.fixedBy("the daemon was stopped; let it go on: kill -CONT %d", pid)
+	case pid != 0:
+		return d.fixedBy("if the disk is only busy, wait; else this loses nothing that is kept: kill -KILL %d; guardfs unmount %s", pid, quote(workspace))
+	}
+	return d.fixedBy("if the disk is only busy, wait; else detach it: fusermount3 -uz %s", quote(workspace))
+}
+
+func examineMount(workspace string) diagnosis {
+	d := diagnosis{Check: "mount", Subject: workspace}
+	client, err := fusefs.Reach(workspace)
+	switch {
+	case errors.Is(err, fusefs.ErrStale):
+		return d.is(unhealthy, "%s is a stale mount: its daemon has died; what it kept is safe", quote(workspace)).
+			fixedBy("guardfs unmount %s; a shell that is inside then needs `cd \"$PWD\"`", quote(workspace))
+	case errors.Is(err, fusefs.ErrNotMounted):
+		return d.is(skipped, "%s was unmounted just now", quote(workspace))
+	case errors.Is(err, unix.EACCES):
+		return d.is(skipped, "%s is another user's mount", quote(workspace))
+	case err != nil:
+		return d.is(unhealthy, "%v", err).fixedBy("guardfs unmount %s, and mount it again", quote(workspace))
+	}
+	defer client.Close()
+	return d.is(healthy, "%s answers (daemon pid %d)", quote(workspace), client.Status.PID)
+}
+
+func examineBypassers(workspace string) []diagnosis {
+	client, err := fusefs.Reach(workspace)
+	if err != nil {
+		return nil // the mount has gone since it answered
+	}
+	client.Close()
+	mount := client.Status
+	bypassers := slices.DeleteFunc(fusefs.Bypassers(workspace), func(p fusefs.Process) bool {
+		waits := p.Own && mount.Session != "" || slices.ContainsFunc(mount.Sessions, func(s fusefs.LiveSession) bool { return s.Awaits(p.PID) })
+		return waits && p.Shares == ""
+	})
+	d := diagnosis{Check: "bypass", Subject: workspace}
+	if len(bypassers) == 0 {
+		return []diagnosis{d.is(healthy, "no process works beneath the mount of %s", quote(workspace))}
+	}
+	var found []diagnosis
+	var others []fusefs.Process
+	for _, p := range bypassers {
+		if p.Shares == "" {
+			others = append(others, p)
+			continue
+		}
+		found = append(found, d.is(doubtful, "%s has %s locked or mapped beneath the mount, so a second writer could corrupt it", describeProcesses([]fusefs.Process{p}), quote(p.Shares)).
+			fixedBy("restart that program before anything else opens the file"))
+	}
+	if len(others) > 0 {
+		found = append(found, d.is(doubtful, "in %s from before the mount, and so not guarded: %s", quote(workspace), describeProcesses(others)).
+			fixedBy("in a shell, type `cd .`; restart any other program"))
+	}
+	return found
+}
