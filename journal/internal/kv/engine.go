@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dgraph-io/badger/v4"
+	"golang.org/x/sys/unix"
 )
 
 // restAfter is the quiet after which badger is closed until it is needed again. While
@@ -64,13 +65,20 @@ func (db *DB) rest() {
 	case quiet < e.restAfter:
 		e.alarm.Reset(e.restAfter - quiet)
 		return
-	case e.users > 0 || !db.settled(e.badger) || db.secure() != nil:
+	case e.users > 0 || !db.settled(e.badger) || !db.hasRoomToSpare():
 		e.alarm.Reset(e.restAfter)
 		return
 	default:
 		_ = db.stop() // what it could not write out is replayed from the log, or the next use says why not
 	}
 	e.alarm = nil
+}
+
+// hasRoomToSpare reports whether badger's log may give up its blocks. Whatever is filling a disk would take them.
+func (db *DB) hasRoomToSpare() bool {
+	const plenty = 64 << 20
+	var volume unix.Statfs_t
+	return unix.Statfs(db.dir, &volume) == nil && volume.Bavail*uint64(volume.Bsize) >= plenty
 }
 
 // start opens badger. The caller holds the engine's lock, or has the only reference.
