@@ -99,8 +99,12 @@ func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
 		return nil, err
 	}
 	_ = d.store.SettleHolds() // they stay as they are
+	var past Past
+	if d.options.Past != nil {
+		past = d.options.Past.PastOf(d.store)
+	}
 	d.fs, err = guard.New(guard.Config{
-		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control,
+		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: past,
 		ServeOpen:   os.Getenv("GUARDFS_SERVE_OPEN") == "1",
 		NoWatch:     os.Getenv("GUARDFS_NO_WATCH") == "1",
 		Descriptors: cachedDescriptors(),

@@ -5,6 +5,7 @@ import (
 
 	"guardfs/fusefs/internal/caller"
 	"guardfs/journal"
+	"guardfs/journal/disk"
 )
 
 // These are what callers need to speak of a mount, also on a system that has none.
@@ -16,6 +17,27 @@ type MountOptions struct {
 	Temporary bool
 	// Background means that the process was started by [Start], and reports to it.
 	Background bool
+	// Past, unless it is nil, supplies what .guardfs/at shows.
+	Past PastSource
+}
+
+// A PastSource opens the past of a store.
+type PastSource interface {
+	PastOf(*journal.Store) Past
+}
+
+// Past is the workspace as it was at any point. Errors that are errnos reach the tool that asked.
+type Past interface {
+	// Points are the names that are listed. Moment pins one down, listed or not.
+	Points() ([]string, error)
+	Moment(point string) (string, error)
+	Stat(moment, path string) (disk.Entry, error)
+	// List returns the entries of a folder, each with its file type.
+	List(moment, path string) (map[string]uint32, error)
+	// ReadAt falls short only at the end of the file.
+	ReadAt(moment, path string, buffer []byte, offset int64) (int, error)
+	// Forget is called when versions have been destroyed.
+	Forget()
 }
 
 // A BusyError means that processes still use the mount.

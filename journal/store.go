@@ -55,16 +55,17 @@ type Store struct {
 	// closing asks upkeep that can wait to stop.
 	closing atomic.Bool
 
-	mu       sync.Mutex
-	mark     mark // as last written
-	nextStep StepID
-	nextSeq  uint64
-	inFlight map[uint64]StepID // changes whose record and effect may still disagree
-	active   map[StepID]bool   // steps that changed since the last sync began
-	steps    map[StepID]*Step  // newer than their records
-	outcomes map[uint64]outcome
-	timer    *time.Timer // set while a sync is due
-	closed   bool
+	mu        sync.Mutex
+	mark      mark // as last written
+	nextStep  StepID
+	nextSeq   uint64
+	inFlight  map[uint64]StepID // changes whose record and effect may still disagree
+	active    map[StepID]bool   // steps that changed since the last sync began
+	steps     map[StepID]*Step  // newer than their records
+	outcomes  map[uint64]outcome
+	observers map[*func(*Change)]bool
+	timer     *time.Timer // set while a sync is due
+	closed    bool
 }
 
 // Options says how to open a store.

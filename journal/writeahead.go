@@ -97,6 +97,9 @@ func (s *Store) admit(change *Change) (Kind, error) {
 	}
 	s.nextSeq = change.nextSeq()
 	s.inFlight[change.Seq] = change.Step
+	for seen := range s.observers {
+		(*seen)(change)
+	}
 	return step.Kind, nil
 }
 

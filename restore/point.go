@@ -8,36 +8,37 @@ import (
 	"time"
 
 	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/past"
 )
 
-// resolvePoint returns the first step after a point. A point is a checkpoint's
-// name, a step's number for the moment just before it, an age such as "10m" or
-// "2d", or a local date and time.
-func resolvePoint(j journal.Journal, point string) (journal.StepID, error) {
+// resolvePoint places a point in the history. A point is a checkpoint's name, a step's
+// number for the moment just before it, an age such as "10m" or "2d", or a local date and time.
+func resolvePoint(j journal.Journal, point string) (past.Moment, error) {
 	if number, err := strconv.ParseUint(point, 10, 63); err == nil {
-		_, err := journal.FindStep(j, journal.StepID(number))
-		return journal.StepID(number), StepError(journal.StepID(number), err)
+		step, err := journal.FindStep(j, journal.StepID(number))
+		return past.Moment{Time: step.Start, Next: step.ID}, StepError(journal.StepID(number), err)
 	}
-	if moment, ok := ParseMoment(point); ok {
-		first := journal.Newest
+	if when, ok := ParseMoment(point); ok {
+		moment := past.Moment{Time: disk.TimeOf(when), Next: journal.Newest}
 		for step, err := range journal.AllSteps(j) {
-			if err != nil || step.Start.Time().Before(moment) {
-				return first, err
+			if err != nil || step.Start.Time().Before(when) {
+				return moment, err
 			}
-			first = step.ID
+			moment.Next = step.ID
 		}
-		return first, nil
+		return moment, nil
 	}
 	checkpoints, err := j.Checkpoints()
 	for _, checkpoint := range checkpoints {
 		if checkpoint.Name == point {
-			return checkpoint.NextStep, nil
+			return past.Moment{Time: checkpoint.Time, Next: checkpoint.NextStep}, nil
 		}
 	}
-	if err != nil {
-		return 0, err
+	if err == nil {
+		err = fmt.Errorf("%q is not a checkpoint, a step or a time such as 10m; `guardfs checkpoint` lists the checkpoints", point)
 	}
-	return 0, fmt.Errorf("%q is not a checkpoint, a step or a time such as 10m; `guardfs checkpoint` lists the checkpoints", point)
+	return past.Moment{}, err
 }
 
 // straddling returns the steps that began before a point in time and went on after it.

@@ -75,12 +75,12 @@ func selectSteps(j *replayer, selection Selection) ([]journal.Step, error) {
 		}
 		return []journal.Step{step}, StepError(selection.Step, err)
 	case selection.Since != "":
-		first, err := resolvePoint(j, selection.Since)
+		moment, err := resolvePoint(j, selection.Since)
 		if err != nil {
 			return nil, err
 		}
 		// Undos are among them: replaying all that happened is what leads back to the point.
-		steps, err := stepsFrom(j, first)
+		steps, err := stepsFrom(j, moment.Next)
 		return orNothing(steps, err, "nothing has changed since that point")
 	case selection.Session != "":
 		session, err := FindSession(j, selection.Session)

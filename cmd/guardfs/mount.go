@@ -8,6 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/fusefs"
+	"guardfs/journal"
+	"guardfs/restore"
 )
 
 func mountVerb() *cli.Command {
@@ -40,7 +42,7 @@ func mount(in *invocation) error {
 	if err := in.nameWorkspace(); err != nil {
 		return err
 	}
-	options := fusefs.MountOptions{AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon")}
+	options := fusefs.MountOptions{AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon"), Past: pastSource{}}
 	if options.Background {
 		return fusefs.Serve(in.workspace, options, notify)
 	}
@@ -73,6 +75,11 @@ func mount(in *invocation) error {
 	fmt.Fprintf(in.out, "guarding %s\n", quote(in.workspace))
 	return nil
 }
+
+// pastSource joins two packages that do not know each other.
+type pastSource struct{}
+
+func (pastSource) PastOf(store *journal.Store) fusefs.Past { return restore.NewPast(store) }
 
 type mountJSON struct {
 	Workspace string `json:"workspace"`

@@ -23,7 +23,7 @@ import (
 type snapshot map[string]string
 
 type snapshotOptions struct {
-	noTimes, noFolderTimes bool
+	noTimes, noFolderTimes, noLinks bool
 }
 
 // takeSnapshot records types, modes, owners, sizes, bytes, link targets, hard
@@ -54,7 +54,7 @@ func takeSnapshot(root string, options snapshotOptions) (snapshot, error) {
 		if !options.noTimes && (!info.IsDir() || !options.noFolderTimes && name != ".") {
 			line += fmt.Sprintf(" mtime=%d.%09d", stat.Mtim.Sec, stat.Mtim.Nsec)
 		}
-		if !info.IsDir() && stat.Nlink > 1 {
+		if !info.IsDir() && stat.Nlink > 1 && !options.noLinks {
 			if firstLink[stat.Ino] == "" {
 				firstLink[stat.Ino] = name
 			}

@@ -69,6 +69,9 @@ func (fs *FS) describe(id uint64, out *fuse.AttrOut) (birth disk.Time, err error
 	if n == nil {
 		return birth, unix.ESTALE
 	}
+	if n.hidden != nil && n.hidden.past != nil {
+		return birth, fs.describePast(n, out)
+	}
 	if n.hidden != nil {
 		stat, fd, err := fs.statHidden(n.hidden)
 		unix.Close(fd)

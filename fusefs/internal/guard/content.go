@@ -33,7 +33,9 @@ func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.S
 		return fuse.Status(unix.ESTALE)
 	}
 	need := [...]access{read, write, read | write, nameOnly}[in.Flags&unix.O_ACCMODE]
-	fs.opened(n, out)
+	if fs.opened(n, out); need == read && fs.pastOf(n.id) != nil {
+		return fuse.OK
+	}
 	err := fs.with(in.NodeId, need, func(int) error { return nil })
 	if err != nil {
 		fs.nodes.countOpen(n, -1)
@@ -61,8 +63,12 @@ func (fs *FS) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.EN
 
 // Read reads from the real file.
 func (fs *FS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
-	fs.markPaged(in.NodeId)
 	buffer = buffer[:min(len(buffer), int(in.Size))]
+	if n := fs.pastOf(in.NodeId); n != nil {
+		size, err := fs.Past.ReadAt(n.hidden.past.moment, n.hidden.past.path, buffer, int64(in.Offset))
+		return fuse.ReadResultData(buffer[:size]), status(err)
+	}
+	fs.markPaged(in.NodeId)
 	size := 0
 	err := fs.with(in.NodeId, read, func(fd int) error {
 		// The kernel takes a short answer for the end of the file.
@@ -168,6 +174,9 @@ func (fs *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 
 // CopyFileRange copies between two real files, so their file system can share the blocks.
 func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32, fuse.Status) {
+	if fs.pastOf(in.NodeId) != nil {
+		return 0, fuse.EXDEV // the kernel then reads and writes
+	}
 	r := fs.begin(&in.InHeader)
 	copied, result := 0, fuse.OK
 	err := fs.with(in.NodeId, read, func(src int) error {
@@ -193,6 +202,9 @@ func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32
 
 // Lseek finds data and holes.
 func (fs *FS) Lseek(_ <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {
+	if n := fs.pastOf(in.NodeId); n != nil {
+		return status(fs.seekPast(n.hidden.past, in, out))
+	}
 	return status(fs.with(in.NodeId, read, func(fd int) error {
 		offset, err := unix.Seek(fd, int64(in.Offset), int(in.Whence))
 		out.Offset = uint64(offset)
@@ -202,6 +214,9 @@ func (fs *FS) Lseek(_ <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fus
 
 // Fsync syncs the real file. Its versions are durable already, or will be with it.
 func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	if fs.isHidden(in.NodeId) {
+		return fuse.OK
+	}
 	sync := unix.Fsync
 	if in.FsyncFlags&1 != 0 {
 		sync = unix.Fdatasync

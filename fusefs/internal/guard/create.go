@@ -136,7 +136,7 @@ func (fs *FS) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fus
 func (fs *FS) Tmpfile(_ <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut) fuse.Status {
 	return status(fs.inFolder(in.NodeId, nameOnly, func(dir *node, dirFD int) error {
 		if dir.hidden != nil {
-			return unix.EPERM
+			return dir.hidden.refusal()
 		}
 		var fd int
 		err := fs.onBehalfOf(in.Owner, func() (err error) {

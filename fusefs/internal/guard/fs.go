@@ -41,6 +41,8 @@ type Config struct {
 	Store     *journal.Store
 	Callers   *caller.Tracker
 	Control   *control.Server
+	// Past, unless it is nil, is shown under .guardfs/at.
+	Past Past
 	// ServeOpen has the kernel send OPEN and RELEASE, and holds a descriptor between them.
 	ServeOpen bool
 	// Descriptors is how many idle descriptors are cached.

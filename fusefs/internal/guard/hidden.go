@@ -30,12 +30,21 @@ const (
 	PoolEnding  = "-pool"
 )
 
-// A hiddenEntry is one of the two folders, or with a step, a version.
+// A hiddenEntry is one of the two folders, or with a step, a version, or else of the past.
 type hiddenEntry struct {
+	past          *pastEntry
 	holdsVersions bool
 	step          journal.StepID
 	seq           uint64
 	ending        string
+}
+
+// refusal is the error for any change.
+func (e *hiddenEntry) refusal() error {
+	if e.past != nil {
+		return unix.EROFS
+	}
+	return unix.EPERM
 }
 
 // hiddenDevice sets the inode numbers of hidden entries apart from real ones.
@@ -47,6 +56,8 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 	case dir.hidden == nil:
 	case !dir.hidden.holdsVersions && name == versionsFolder:
 		entry.holdsVersions = true
+	case !dir.hidden.holdsVersions && name == pointsFolder && fs.Past != nil:
+		return fs.lookupPast(dir, name, out)
 	case !dir.hidden.holdsVersions:
 		return unix.ENOENT
 	default:
@@ -77,7 +88,7 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 // statHidden describes an entry, and opens it if it is a version.
 func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error) {
 	if entry.step == 0 {
-		stat = disk.Stat{Mode: unix.S_IFDIR | 0o500, Links: 2, ID: disk.ID{Inode: 1}, Mtime: fs.began, Atime: fs.began, Ctime: fs.began}
+		stat = fs.standInFolder()
 		if fd = -1; entry.holdsVersions {
 			stat.ID.Inode = 2
 		}
@@ -98,6 +109,13 @@ func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error)
 	return stat, fd, err
 }
 
+func (fs *FS) standInFolder() disk.Stat {
+	return disk.Stat{
+		Mode: unix.S_IFDIR | 0o500, Links: 2, UID: fs.owner.Uid, GID: fs.owner.Gid, ID: disk.ID{Inode: 1},
+		Mtime: fs.began, Atime: fs.began, Ctime: fs.began,
+	}
+}
+
 func (fs *FS) openVersion(entry *hiddenEntry) (int, error) {
 	if entry.ending == "" {
 		return fs.Store.OpenVersion(entry.step, entry.seq)
@@ -114,8 +132,8 @@ func (fs *FS) openVersion(entry *hiddenEntry) (int, error) {
 }
 
 func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
-	if need&write != 0 || n.isDir() {
-		return nil, unix.EPERM
+	if need&write != 0 || n.isDir() || n.hidden.past != nil {
+		return nil, n.hidden.refusal()
 	}
 	_, fd, err := fs.statHidden(n.hidden)
 	if err != nil {
@@ -127,6 +145,9 @@ func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
 // returnVersion answers a recovery's link to a version by moving the version to the
 // site. The kernel is told of a node of its own there, which is guarded like any other.
 func (r request) returnVersion(version *node, s site, out *fuse.EntryOut) error {
+	if version.hidden.past != nil {
+		return unix.EXDEV // so that a tool copies it
+	}
 	t, err := r.treat(s, nil, nil)
 	if err != nil {
 		return err
@@ -144,8 +165,11 @@ func (r request) returnVersion(version *node, s site, out *fuse.EntryOut) error 
 
 // DropVersions lets go of all that is cached of versions, after some were destroyed.
 func (fs *FS) DropVersions() {
+	if fs.Past != nil {
+		fs.Past.Forget()
+	}
 	for _, n := range fs.nodes.all() {
-		if n.hidden != nil && !n.isDir() {
+		if n.hidden != nil && (!n.isDir() || n.hidden.past != nil) {
 			fs.nodes.evict(n)
 			fs.server.InodeNotify(n.id, 0, 0)
 		}

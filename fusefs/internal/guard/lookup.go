@@ -36,6 +36,9 @@ func (fs *FS) isStore(dir *node, name string) bool {
 
 // Lookup finds a name. That it is absent is cached like any other answer.
 func (fs *FS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+	if dir := fs.pastOf(in.NodeId); dir != nil {
+		return status(fs.lookupPast(dir, name, out))
+	}
 	return status(fs.inFolder(in.NodeId, nameOnly, func(dir *node, fd int) error {
 		if dir.hidden != nil || fs.isStore(dir, name) {
 			return fs.lookupHidden(dir, name, out)
@@ -89,6 +92,10 @@ func (fs *FS) Forget(id, lookups uint64) { fs.nodes.forget(id, lookups) }
 
 // Readlink returns a symlink's target.
 func (fs *FS) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status) {
+	if n := fs.pastOf(in.NodeId); n != nil {
+		entry, err := fs.statPast(n.hidden.past)
+		return []byte(entry.Target), status(err)
+	}
 	var target string
 	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
 		target, err = disk.Readlink(fd)
@@ -115,7 +122,11 @@ func (fs *FS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList
 func (fs *FS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	return fs.list(in, func(dir *node, fd int, entry fuse.DirEntry) bool {
 		found := out.AddDirLookupEntry(entry)
-		if found != nil && entry.Name != "." && entry.Name != ".." && fs.lookup(dir, fd, entry.Name, found) == nil {
+		switch {
+		case found == nil || entry.Name == "." || entry.Name == "..":
+		case dir.hidden != nil:
+			_ = fs.lookupPast(dir, entry.Name, found) // the kernel asks again
+		case fs.lookup(dir, fd, entry.Name, found) == nil:
 			out.FixMode(found.Mode)
 		}
 		return found != nil
@@ -125,6 +136,9 @@ func (fs *FS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntry
 // list passes on the real folder's own offsets. They stay valid while entries
 // come and go, so a listing needs no state here.
 func (fs *FS) list(in *fuse.ReadIn, add func(dir *node, fd int, entry fuse.DirEntry) bool) fuse.Status {
+	if dir := fs.pastOf(in.NodeId); dir != nil {
+		return status(fs.listPast(dir, in.Offset, func(entry fuse.DirEntry) bool { return add(dir, -1, entry) }))
+	}
 	return status(fs.inFolder(in.NodeId, read, func(dir *node, fd int) error {
 		if dir.hidden != nil {
 			return nil

@@ -60,7 +60,7 @@ func (r request) modify(id uint64, need access, plan func(fd int, stat *disk.Sta
 		return fuse.Status(unix.ESTALE)
 	}
 	if n.hidden != nil {
-		return fuse.EPERM
+		return status(n.hidden.refusal())
 	}
 	unlock := r.lock(n)
 	path, _ := r.nodes.pathOf(n)
@@ -201,7 +201,7 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 // If it has none that we know, the site has no folder.
 func (r request) siteOf(n *node) (found site, err error) {
 	if n.hidden != nil {
-		return found, unix.EPERM
+		return found, n.hidden.refusal()
 	}
 	for _, e := range r.nodes.namesOf(n) {
 		s, err := r.locate(e.dir, -1, e.name)

@@ -18,8 +18,8 @@ func (fs *FS) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newName stri
 	if oldDir == nil || newDir == nil {
 		return fuse.Status(unix.ESTALE)
 	}
-	if oldDir.hidden != nil || newDir.hidden != nil {
-		return fuse.EPERM
+	if hidden := cmp.Or(oldDir.hidden, newDir.hidden); hidden != nil {
+		return status(hidden.refusal())
 	}
 	if in.Flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0 {
 		return fuse.EINVAL

@@ -45,7 +45,7 @@ func (s site) edge() edge { return edge{s.dir, s.Name} }
 // locate places a name in an open folder, and refuses it if it is protected.
 func (r request) locate(dir *node, fd int, name string) (site, error) {
 	if dir.hidden != nil {
-		return site{}, unix.EPERM
+		return site{}, dir.hidden.refusal()
 	}
 	levels, ok := r.nodes.descent(dir)
 	if !ok {

@@ -5,6 +5,7 @@ package guard
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -18,10 +19,26 @@ func (fs *FS) isHidden(id uint64) bool {
 	return n != nil && n.hidden != nil
 }
 
+// hiddenXattrs returns the attributes of what is under .guardfs, where only the past has any.
+func (fs *FS) hiddenXattrs(id uint64) (xattrs map[string]string, hidden bool) {
+	if n := fs.pastOf(id); n != nil {
+		entry, _ := fs.statPast(n.hidden.past)
+		xattrs = entry.Xattrs
+	}
+	return xattrs, fs.isHidden(id)
+}
+
 // GetXAttr reads an extended attribute, or with no room for it, its size.
 func (fs *FS) GetXAttr(_ <-chan struct{}, in *fuse.InHeader, name string, into []byte) (uint32, fuse.Status) {
-	if fs.isHidden(in.NodeId) {
-		return 0, fuse.ENODATA
+	if xattrs, hidden := fs.hiddenXattrs(in.NodeId); hidden {
+		switch value, has := xattrs[name]; {
+		case !has:
+			return 0, fuse.ENODATA
+		case copy(into, value) < len(value):
+			return uint32(len(value)), fuse.ERANGE
+		default:
+			return uint32(len(value)), fuse.OK
+		}
 	}
 	size := 0
 	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
@@ -35,14 +52,18 @@ func (fs *FS) GetXAttr(_ <-chan struct{}, in *fuse.InHeader, name string, into [
 
 // ListXAttr lists the extended attributes that the caller may know of.
 func (fs *FS) ListXAttr(_ <-chan struct{}, in *fuse.InHeader, into []byte) (uint32, fuse.Status) {
-	if fs.isHidden(in.NodeId) {
-		return 0, fuse.OK
-	}
 	var list []byte
-	err := fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
-		list, err = disk.XattrNames(fd)
-		return err
-	})
+	var err error
+	if xattrs, hidden := fs.hiddenXattrs(in.NodeId); hidden {
+		for _, name := range slices.Sorted(maps.Keys(xattrs)) {
+			list = append(append(list, name...), 0)
+		}
+	} else {
+		err = fs.with(in.NodeId, nameOnly, func(fd int) (err error) {
+			list, err = disk.XattrNames(fd)
+			return err
+		})
+	}
 	if in.Uid != 0 {
 		names := bytes.SplitAfter(list, []byte{0})
 		list = bytes.Join(slices.DeleteFunc(names, func(name []byte) bool { return bytes.HasPrefix(name, []byte("trusted.")) }), nil)

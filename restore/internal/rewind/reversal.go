@@ -48,6 +48,7 @@ func (r reversal) meetFile(file *File, after *journal.Outcome) {
 		return
 	}
 	if next := file.state; next != nil && r.interrupted == nil && (!next.SameContent(&after.Stat) || next.Perm() != after.Perm()) {
+		file.Tangled = true
 		r.tangle(r.change.Path)
 	}
 	file.state = &after.Stat

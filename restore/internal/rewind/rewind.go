@@ -66,6 +66,8 @@ type File struct {
 	Elsewhere bool
 	// Made means that the changes brought it into being.
 	Made bool
+	// Tangled means that something else changed it between two of the changes.
+	Tangled bool
 
 	shared bool       // it was seen with several links
 	state  *disk.Stat // at the point that the replay has reached
@@ -75,6 +77,9 @@ type File struct {
 func (f *File) MayHaveLeft(stat *disk.Stat) bool {
 	return f.Unsure != nil && !stat.Mtime.Time().After(f.Unsure.Time()) || f.Unsure == nil && f.Left == nil
 }
+
+// First returns the file as the oldest change found it, or nil if that is not known. A folder has none.
+func (f *File) First() *disk.Stat { return f.state }
 
 // IsDir reports whether the name is a folder's.
 func (n *Name) IsDir() bool { return n.File.Type == unix.S_IFDIR }
@@ -141,6 +146,9 @@ func New() *Tree {
 	t.Root = t.AddLive("", unix.S_IFDIR)
 	return t
 }
+
+// FileWith returns the file of that identity, if the changes met it and did not make it.
+func (t *Tree) FileWith(id disk.ID) *File { return t.files[id] }
 
 // AddLive notes a name that exists now. It has no earlier place yet.
 func (t *Tree) AddLive(path string, fileType uint32) *Name {

@@ -1,0 +1,85 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// Every checkpoint goes on showing its tree, whatever happens after it and between two looks.
+func TestModelPast(t *testing.T) {
+	checkModel(t, func(t *rapid.T) {
+		m := newModel(t)
+		look := func(dir string) snapshot {
+			taken, err := takeSnapshot(dir, snapshotOptions{noLinks: true})
+			m.check(err)
+			return taken
+		}
+		var points []snapshot
+		mark := func() {
+			m.sh("chmod -R u+rX . ../plain")
+			m.guardfs("checkpoint", fmt.Sprint("p", len(points)))
+			points = append(points, look(m.dir))
+		}
+		visit := func(point int) {
+			m.sh("chmod -R u+rX . ../plain")
+			if diff := points[point].diff(look(m.path(fmt.Sprint(".guardfs/at/p", point)))); diff != "" {
+				t.Fatalf("point %d differs:\n%s", point, diff)
+			}
+		}
+		mark()
+		for _, action := range rapid.SliceOfN(rapid.IntRange(0, 7), 8, 20).Draw(t, "actions") {
+			switch action {
+			case 5:
+				mark()
+			case 6, 7:
+				visit(rapid.IntRange(0, len(points)-1).Draw(t, "point"))
+			default:
+				m.perform(map[int][]call{action % 3: calls("").Draw(t, "calls")})
+			}
+		}
+		m.stopWorkers()
+		if rapid.Bool().Draw(t, "undone") {
+			m.try("guardfs", "undo", "--since", "p0")
+		}
+		m.guardfs("unmount")
+		m.mount()
+		for point := range points {
+			visit(point)
+		}
+	})
+}
+
+func TestPastOfFilesThatChangeWhileTheyAreRead(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]string{
+		"overwritten": "dd if=/dev/zero of=dir/file bs=1M count=8 conv=notrunc",
+		"emptied":     ": > dir/file",
+		"appended":    "echo more >> dir/file",
+		"replaced":    "mv dir old; mkdir dir; cp /bin/sh dir/file; rm -r old",
+		"copied back": "cp .guardfs/at/start/dir/file dir/file",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.sh("mkdir dir; head -c 8M /dev/urandom > dir/file")
+			want, err := os.ReadFile(r.path("dir/file"))
+			r.check(err)
+			r.mount()
+			r.guardfs("checkpoint", "start")
+			// The first bytes are read before the change, and the rest through the same descriptor after it.
+			r.sh("exec 3< .guardfs/at/start/dir/file; { head -c 100 <&3; (" + change + ") >/dev/null; cat <&3; } > ../got")
+			if got, _ := os.ReadFile(r.path("../got")); !bytes.Equal(got, want) {
+				t.Errorf("read %d bytes that are not the %d of the past", len(got), len(want))
+			}
+			if now, _ := os.ReadFile(r.path("dir/file")); name == "copied back" && !bytes.Equal(now, want) {
+				t.Error("the copy onto itself is not whole")
+			}
+		})
+	}
+}

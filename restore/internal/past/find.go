@@ -1,0 +1,263 @@
+package past
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/rewind"
+)
+
+// errOutdated means that an answer rests on something that has changed since the snapshot.
+var errOutdated = errors.New("the workspace has changed meanwhile")
+
+// A spot is where a path of the past leads.
+type spot struct {
+	name *rewind.Name // nil if no change has touched it
+	now  string       // its path today, unless it is gone
+}
+
+func (s spot) gone() bool { return s.name != nil && s.name.Gone }
+
+// A found is a file as it was, and where its bytes are.
+type found struct {
+	spot
+	entry  disk.Entry
+	source plan.Source
+}
+
+// A finder answers from one snapshot. What cannot be shown as it was is ENOENT.
+type finder struct {
+	*snapshot
+	store  *journal.Store
+	moment Moment
+	// fresh means that the snapshot was taken for this very question.
+	fresh bool
+}
+
+// clockSlack is how far the times of files may lag behind the clock.
+const clockSlack = 20 * time.Millisecond
+
+func (f finder) walk(path string) (at spot, exists bool) {
+	at.name = f.Root
+	if path == "" {
+		return at, true
+	}
+	for base := range strings.SplitSeq(path, "/") {
+		child, known := (*rewind.Name)(nil), false
+		if at.name != nil {
+			child, known = at.name.Children[base]
+		}
+		switch {
+		case child != nil:
+			at = spot{child, child.Now}
+		case known || at.gone():
+			return at, false
+		default:
+			at = spot{now: disk.Join(at.now, base)}
+		}
+	}
+	return at, !disk.Within(at.now, policy.StoreName)
+}
+
+func (f finder) find(path string) (result found, err error) {
+	at, exists := f.walk(path)
+	if !exists {
+		return result, unix.ENOENT
+	}
+	if at.gone() {
+		return f.fromRecords(at, at.name.File, nil)
+	}
+	live, err := f.describe(at.now)
+	if err == nil {
+		result, err = f.fromLive(at, &live)
+	}
+	// A change is noted before it touches the disk, so what was seen holds if there is still no note.
+	if (err != nil || result.source.Version == nil) && f.outdated(at.now, live.ID) {
+		err = errOutdated
+	}
+	return result, err
+}
+
+func (f finder) describe(path string) (entry disk.Entry, err error) {
+	fd, err := disk.OpenPath(f.store.Root(), path)
+	if err != nil {
+		if disk.Absent(err) {
+			err = unix.ENOENT
+		}
+		return entry, err
+	}
+	defer unix.Close(fd)
+	if entry.Stat, err = f.store.Stat(fd, ""); err == nil && entry.Type() == unix.S_IFLNK {
+		entry.Target, err = disk.Readlink(fd)
+	}
+	entry.Xattrs, _ = disk.Xattrs(fd) // of a file that cannot be read, nobody could ask for them
+	return entry, err
+}
+
+// fromLive goes by the file that is in the workspace, unless the changes have a record of it.
+func (f finder) fromLive(at spot, live *disk.Entry) (found, error) {
+	file := f.FileWith(live.ID) // through another of its links
+	if at.name != nil && (file == nil || at.name.File.Last != nil) {
+		file = at.name.File
+	}
+	switch {
+	case file != nil && file.Last != nil && file.Type != unix.S_IFDIR:
+		return f.fromRecords(at, file, live)
+	case live.IsDir():
+		return f.liveFolder(at, file, live)
+	case f.moment.precedes(live.Ctime) || file != nil && file.Type == unix.S_IFDIR:
+		return found{}, unix.ENOENT
+	}
+	return found{at, *live, plan.Source{Path: at.now}}, nil
+}
+
+// liveFolder cannot go by the change time, which moves with every entry.
+func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found, error) {
+	result, recorded := found{spot: at, entry: *live}, file != nil && file.Last != nil
+	if file != nil && file.Was != nil {
+		result.entry = *file.Was
+	}
+	if file != nil && file.Mtime != nil {
+		result.entry.Mtime = *file.Mtime
+	}
+	if at.now != "" && (f.moment.precedes(result.entry.ID.Birth) || !recorded && f.movedUnseen(at.now, live)) {
+		// It is another folder. The files that were kept from this one still need a place.
+		if !holdsKept(at.name) {
+			return found{}, unix.ENOENT
+		}
+	}
+	return result, nil
+}
+
+// movedUnseen reports whether a folder may have come to its path by an unguarded
+// rename, which moves its own change time alone, and its parent's modification time.
+func (f finder) movedUnseen(path string, folder *disk.Entry) bool {
+	if !f.moment.precedes(folder.Ctime) || folder.Ctime == folder.Mtime {
+		return false
+	}
+	dir, _ := disk.Split(path)
+	parent, err := disk.StatPath(f.store.Root(), dir)
+	return err != nil || !parent.Mtime.Time().Before(folder.Ctime.Time())
+}
+
+// holdsKept reports whether the records know of something that was in a folder.
+func holdsKept(folder *rewind.Name) bool {
+	if folder == nil {
+		return false
+	}
+	for _, child := range folder.Children {
+		if child != nil && (child.File.Was != nil || holdsKept(child)) {
+			return true
+		}
+	}
+	return false
+}
+
+// fromRecords finds a file that the changes have touched. live is nil if its name is gone.
+func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found, error) {
+	if file.Type == unix.S_IFDIR {
+		return f.goneFolder(at, file)
+	}
+	first := file.First()
+	if first == nil || f.moment.precedes(first.Ctime) {
+		return found{}, unix.ENOENT // something that no record tells of came between the moment and the first change
+	}
+	if file.Source == nil { // it was only moved, linked or given other attributes
+		if live == nil || !live.ID.Is(first.ID) || live.Size != first.Size || file.Tangled {
+			return found{}, unix.ENOENT
+		}
+		if (file.Left == nil || !live.SameContent(&file.Left.Stat)) && !live.SameContent(first) {
+			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-clockSlack)) {
+				return found{}, errOutdated // its last change may have gone on since
+			}
+			return found{}, unix.ENOENT
+		}
+		entry := *cmp.Or(file.Was, live)
+		entry.Stat = *first
+		return found{at, entry, plan.Source{Path: at.now}}, nil
+	}
+	if file.Tangled && first != &file.Source.Before.Stat {
+		return found{}, unix.ENOENT // the bytes would come from after that
+	}
+	source, problem := plan.Earlier(f.store, file)
+	if problem != "" && f.stillGrows(file, live) {
+		source, problem = plan.Source{Path: at.now}, ""
+	}
+	if problem != "" {
+		if f.outdated(file.Source.Path, first.ID) {
+			return found{}, errOutdated
+		}
+		return found{}, unix.ENOENT
+	}
+	entry := *file.Was
+	entry.Stat = *first
+	return found{at, entry, source}, nil
+}
+
+// stillGrows reports whether a file differs from its records only by an append that is going on.
+func (f finder) stillGrows(file *rewind.File, live *disk.Entry) bool {
+	if live == nil || !file.OnlyGrew || file.Tangled || file.Last.Op != journal.OpAppend || !live.ID.Is(file.Was.ID) || live.Size < file.Was.Size {
+		return false
+	}
+	// A step's end moves up just after each of its writes.
+	for _, wait := range []time.Duration{0, 10 * time.Millisecond} {
+		time.Sleep(wait)
+		if step, err := journal.FindStep(f.store, file.Last.Step); err == nil && !live.Mtime.Time().After(step.End.Time()) {
+			return true
+		}
+	}
+	return false
+}
+
+func (f finder) goneFolder(at spot, file *rewind.File) (found, error) {
+	result := found{spot: at, entry: disk.Entry{Stat: disk.Stat{Mode: unix.S_IFDIR | 0o755, UID: uint32(unix.Geteuid()), GID: uint32(unix.Getegid())}}}
+	if file.Was != nil {
+		result.entry = *file.Was
+	}
+	if file.Mtime != nil {
+		result.entry.Mtime = *file.Mtime
+	}
+	if (file.Was == nil || at.name.Regenerable || f.moment.precedes(file.Was.ID.Birth)) && !holdsKept(at.name) {
+		return found{}, unix.ENOENT
+	}
+	return result, nil
+}
+
+// candidates returns every name that a folder may have had.
+func (f finder) candidates(path string) (names []string, err error) {
+	at, exists := f.walk(path)
+	if !exists {
+		return nil, unix.ENOENT
+	}
+	if at.name != nil {
+		for _, child := range at.name.Entries() {
+			names = append(names, child.Base)
+		}
+	}
+	if at.gone() {
+		return names, nil
+	}
+	fd, err := disk.OpenFolder(f.store.Root(), at.now)
+	if err == nil {
+		defer unix.Close(fd)
+		var live []string
+		live, err = disk.List(fd)
+		names = append(names, live...)
+	}
+	names = append(names, f.touchedIn(at.now)...)
+	if f.outdated(at.now, disk.ID{}) {
+		return nil, errOutdated
+	}
+	if disk.Absent(err) {
+		err = nil
+	}
+	return names, err
+}

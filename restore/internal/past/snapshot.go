@@ -1,0 +1,124 @@
+// Package past shows the workspace as it was at a moment, without copying anything.
+//
+// The changes since then, played backwards, say where each path's file is now:
+// in the quarantine, or still in the workspace. Whatever no record accounts for
+// shows in a change time later than the moment, and is absent.
+package past
+
+import (
+	"sync"
+	"time"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+// A Moment is a point in the history.
+type Moment struct {
+	Time disk.Time
+	// Next is the first step that began after it.
+	Next journal.StepID
+}
+
+// A snapshot is the changes up to some number, played backwards, and a note of what later ones have touched.
+type snapshot struct {
+	*rewind.Tree
+	taken time.Time
+	stop  func()
+
+	mu sync.Mutex
+	// names are the entries that were touched, by folder. It is nil once there were too many.
+	names map[string]map[string]bool
+	files map[disk.ID]bool
+	count int
+}
+
+func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
+	s := &snapshot{taken: time.Now(), names: map[string]map[string]bool{}, files: map[disk.ID]bool{}}
+	span := span{Journal: store, moment: moment}
+	span.end, s.stop = store.Observe(s.note)
+	steps, err := span.steps()
+	if err == nil {
+		s.Tree, err = rewind.Steps(span, steps)
+	}
+	if err != nil {
+		s.stop()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *snapshot) note(change *journal.Change) {
+	const most = 50_000
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.count++; s.count > most {
+		s.names, s.files = nil, nil
+		return
+	}
+	for _, path := range []string{change.Path, change.From} {
+		if dir, name := disk.Split(path); name != "" {
+			if s.names[dir] == nil {
+				s.names[dir] = map[string]bool{}
+			}
+			s.names[dir][name] = true
+		}
+	}
+	if change.Before != nil && change.Before.Links > 1 {
+		s.files[change.Before.ID] = true
+	}
+}
+
+// outdated reports whether a later change has touched a path, a folder above it, or its file through another link.
+func (s *snapshot) outdated(path string, id disk.ID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for path != "" {
+		var name string
+		if path, name = disk.Split(path); s.names[path][name] {
+			return true
+		}
+	}
+	return s.names == nil || s.files[id]
+}
+
+// touchedIn returns the entries of a folder that later changes have touched.
+func (s *snapshot) touchedIn(dir string) (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name := range s.names[dir] {
+		names = append(names, name)
+	}
+	return names
+}
+
+// A span is a journal that has only the changes after a moment and numbered below end.
+type span struct {
+	journal.Journal
+	moment Moment
+	end    uint64
+}
+
+func (s span) steps() (steps []journal.Step, err error) {
+	for step, err := range journal.AllSteps(s.Journal) {
+		if err != nil {
+			return nil, err
+		}
+		if step.ID >= s.moment.Next || s.moment.precedes(step.End) {
+			steps = append(steps, step)
+		}
+	}
+	return steps, nil
+}
+
+// Changes cuts off what a step that was already running did before the moment.
+func (s span) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
+	changes, err := s.Journal.Changes(step, min(before, s.end), limit)
+	for step < s.moment.Next && len(changes) > 0 && !s.moment.precedes(changes[len(changes)-1].Time) {
+		changes = changes[:len(changes)-1]
+	}
+	return changes, err
+}
+
+func (m Moment) precedes(t disk.Time) bool { return t.Time().After(m.Time.Time()) }
