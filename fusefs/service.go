@@ -36,9 +36,13 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callCheck, store.Check)
 
 	serveAnyone(d, callCheckpoints, func(none) ([]journal.Checkpoint, error) { return store.Checkpoints() })
-	serveAnyone(d, callDeleteCheckpoint, func(name string) (none, error) { return none{}, store.DeleteCheckpoint(name) })
+	serveAnyone(d, callDeleteCheckpoint, func(name string) (none, error) {
+		defer d.fs.ForgetPoint(name)
+		return none{}, store.DeleteCheckpoint(name)
+	})
 	serveAnyone(d, callSetCheckpoint, func(name string) (journal.Checkpoint, error) {
 		defer d.callers.EndSteps() // no step may have changes on both sides of the point
+		defer d.fs.ForgetPoint(name)
 		return store.SetCheckpoint(name)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -21,24 +22,27 @@ func TestModelPast(t *testing.T) {
 			return taken
 		}
 		var points []snapshot
+		var times []time.Time
 		mark := func() {
 			m.sh("chmod -R u+rX . ../plain")
 			m.guardfs("checkpoint", fmt.Sprint("p", len(points)))
-			points = append(points, look(m.dir))
+			points, times = append(points, look(m.dir)), append(times, time.Now())
 		}
-		visit := func(point int) {
+		visit := func(point int, name string) {
 			m.sh("chmod -R u+rX . ../plain")
-			if diff := points[point].diff(look(m.path(fmt.Sprint(".guardfs/at/p", point)))); diff != "" {
+			if diff := points[point].diff(look(m.path(".guardfs/at/" + name))); diff != "" {
 				t.Fatalf("point %d differs:\n%s", point, diff)
 			}
 		}
 		mark()
-		for _, action := range rapid.SliceOfN(rapid.IntRange(0, 7), 8, 20).Draw(t, "actions") {
+		for turn, action := range rapid.SliceOfN(rapid.IntRange(0, 8), 8, 20).Draw(t, "actions") {
 			switch action {
 			case 5:
 				mark()
-			case 6, 7:
-				visit(rapid.IntRange(0, len(points)-1).Draw(t, "point"))
+			case 6, 7, 8:
+				// A new name for the same moment, so that the kernel's caches cannot answer.
+				point := rapid.IntRange(0, len(points)-1).Draw(t, "point")
+				visit(point, times[point].In(time.FixedZone("", 60*turn)).Format(time.RFC3339Nano))
 			default:
 				m.perform(map[int][]call{action % 3: calls("").Draw(t, "calls")})
 			}
@@ -50,7 +54,7 @@ func TestModelPast(t *testing.T) {
 		m.guardfs("unmount")
 		m.mount()
 		for point := range points {
-			visit(point)
+			visit(point, fmt.Sprint("p", point))
 		}
 	})
 }

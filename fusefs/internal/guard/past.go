@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/policy"
 )
 
 // .guardfs/at/POINT is the workspace as it was then. Its nodes stand for paths, and
@@ -90,11 +91,18 @@ func (fs *FS) lookupPast(dir *node, name string, out *fuse.EntryOut) (err error)
 	n, _ := fs.nodes.lookedUp(dir, name, &found.Stat, &hiddenEntry{past: entry})
 	out.NodeId = n.id
 	fs.fillEntryAttr(n, &found.Stat, out)
-	if entry.path != "" { // a checkpoint can be moved
-		out.SetEntryTimeout(pastCache)
-		out.SetAttrTimeout(pastCache)
-	}
+	out.SetEntryTimeout(pastCache)
+	out.SetAttrTimeout(pastCache)
 	return nil
+}
+
+// ForgetPoint has the kernel ask anew what a checkpoint's name leads to.
+func (fs *FS) ForgetPoint(name string) {
+	if store := fs.nodes.child(fs.nodes.root, policy.StoreName); store != nil {
+		if points := fs.nodes.child(store, pointsFolder); points != nil {
+			fs.server.EntryNotify(points.id, name)
+		}
+	}
 }
 
 func (fs *FS) describePast(n *node, out *fuse.AttrOut) error {
@@ -102,14 +110,8 @@ func (fs *FS) describePast(n *node, out *fuse.AttrOut) error {
 	if err != nil {
 		return err
 	}
-	// The kernel would keep a listing for as long as the folder's time stays the same.
-	if n.isDir() && n.paged.Swap(false) {
-		fs.server.InodeNotify(n.id, 0, 0)
-	}
 	fs.fillAttr(n, &entry.Stat, out)
-	if out.SetTimeout(pastCache); n.hidden.past.point == "" {
-		out.SetTimeout(0)
-	}
+	out.SetTimeout(pastCache)
 	return nil
 }
 
@@ -124,7 +126,7 @@ func (fs *FS) listPast(n *node, offset uint64, add func(fuse.DirEntry) bool) (er
 	}
 	if offset >= uint64(len(e.listing)) {
 		e.listing = nil
-		n.paged.Store(true)
+		fs.server.InodeNotify(n.id, 0, 0) // the kernel would keep the listing for as long as the folder's time stays
 		return nil
 	}
 	for _, entry := range e.listing[offset:] {

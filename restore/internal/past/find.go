@@ -75,6 +75,9 @@ func (f finder) find(path string) (result found, err error) {
 	if at.gone() {
 		return f.fromRecords(at, at.name.File, nil)
 	}
+	if later := f.firstLater(at.now); later != nil {
+		return f.fromLater(at, later)
+	}
 	live, err := f.describe(at.now)
 	if err == nil {
 		result, err = f.fromLive(at, &live)
@@ -82,6 +85,34 @@ func (f finder) find(path string) (result found, err error) {
 	// A change is noted before it touches the disk, so what was seen holds if there is still no note.
 	if (err != nil || result.source.Version == nil) && f.outdated(at.now, live.ID) {
 		err = errOutdated
+	}
+	return result, err
+}
+
+// firstLater returns the first change to a path since the snapshot, if that alone says what was there.
+// It spares a new snapshot for each file when the past is copied over the present.
+func (f finder) firstLater(path string) *journal.Change {
+	first, alone := f.firstTouch(path)
+	if !alone {
+		return nil
+	}
+	changes, _ := f.store.Changes(first.step, first.seq+1, 1) // a new snapshot reports the failure
+	if len(changes) == 0 || changes[0].Seq != first.seq || changes[0].Path != path || changes[0].Op >= journal.OpExchange {
+		return nil
+	}
+	if before := changes[0].Before; before != nil && !before.IsDir() && (f.changedByLink(before.ID) || before.Size > 0 && changes[0].Content != journal.Kept) {
+		return nil
+	}
+	return &changes[0]
+}
+
+func (f finder) fromLater(at spot, later *journal.Change) (found, error) {
+	if later.Before == nil {
+		return found{}, unix.ENOENT
+	}
+	result, err := f.fromLive(at, later.Before)
+	if result.source.Path == at.now {
+		result.source = plan.Source{Version: later}
 	}
 	return result, err
 }
@@ -127,6 +158,8 @@ func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found,
 	}
 	if file != nil && file.Mtime != nil {
 		result.entry.Mtime = *file.Mtime
+	} else if mtime := f.folderTime(at.now); mtime != nil && !recorded {
+		result.entry.Mtime = *mtime
 	}
 	if at.now != "" && (f.moment.precedes(result.entry.ID.Birth) || !recorded && f.movedUnseen(at.now, live)) {
 		// It is another folder. The files that were kept from this one still need a place.
@@ -253,7 +286,7 @@ func (f finder) candidates(path string) (names []string, err error) {
 		names = append(names, live...)
 	}
 	names = append(names, f.touchedIn(at.now)...)
-	if f.outdated(at.now, disk.ID{}) {
+	if f.displaced(at.now) {
 		return nil, errOutdated
 	}
 	if disk.Absent(err) {

@@ -6,7 +6,6 @@
 package past
 
 import (
-	"sync"
 	"time"
 
 	"guardfs/journal"
@@ -21,21 +20,16 @@ type Moment struct {
 	Next journal.StepID
 }
 
-// A snapshot is the changes up to some number, played backwards, and a note of what later ones have touched.
+// A snapshot is the changes up to some number, played backwards, and a lookout for the later ones.
 type snapshot struct {
 	*rewind.Tree
+	*lookout
 	taken time.Time
 	stop  func()
-
-	mu sync.Mutex
-	// names are the entries that were touched, by folder. It is nil once there were too many.
-	names map[string]map[string]bool
-	files map[disk.ID]bool
-	count int
 }
 
 func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
-	s := &snapshot{taken: time.Now(), names: map[string]map[string]bool{}, files: map[disk.ID]bool{}}
+	s := &snapshot{lookout: newLookout(), taken: time.Now()}
 	span := span{Journal: store, moment: moment}
 	span.end, s.stop = store.Observe(s.note)
 	steps, err := span.steps()
@@ -47,50 +41,6 @@ func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
 		return nil, err
 	}
 	return s, nil
-}
-
-func (s *snapshot) note(change *journal.Change) {
-	const most = 50_000
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.count++; s.count > most {
-		s.names, s.files = nil, nil
-		return
-	}
-	for _, path := range []string{change.Path, change.From} {
-		if dir, name := disk.Split(path); name != "" {
-			if s.names[dir] == nil {
-				s.names[dir] = map[string]bool{}
-			}
-			s.names[dir][name] = true
-		}
-	}
-	if change.Before != nil && change.Before.Links > 1 {
-		s.files[change.Before.ID] = true
-	}
-}
-
-// outdated reports whether a later change has touched a path, a folder above it, or its file through another link.
-func (s *snapshot) outdated(path string, id disk.ID) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for path != "" {
-		var name string
-		if path, name = disk.Split(path); s.names[path][name] {
-			return true
-		}
-	}
-	return s.names == nil || s.files[id]
-}
-
-// touchedIn returns the entries of a folder that later changes have touched.
-func (s *snapshot) touchedIn(dir string) (names []string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for name := range s.names[dir] {
-		names = append(names, name)
-	}
-	return names
 }
 
 // A span is a journal that has only the changes after a moment and numbered below end.
