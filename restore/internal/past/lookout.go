@@ -126,7 +126,8 @@ func (l *lookout) touchedIn(dir string) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if folder := l.folders[dir]; folder != nil {
-		return slices.Collect(maps.Keys(folder.entries))
+		isRoot := func(name string) bool { return name == "" } // which is filed as its own entry
+		return slices.DeleteFunc(slices.Collect(maps.Keys(folder.entries)), isRoot)
 	}
 	return nil
 }
