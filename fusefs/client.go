@@ -116,13 +116,13 @@ func (c *Client) LockRecovery() (err error) {
 // Begin implements [journal.Journal].
 func (c *Client) Begin(intent journal.Intent) (journal.StepID, journal.Editor, error) {
 	step, err := callBegin.Call(c.conn, intent)
-	return step, mountEditor{root: c.conn.FD}, err
+	return step, mountEditor{conn: c.conn}, err
 }
 
 // A mountEditor leaves the keeping to the mount.
 type mountEditor struct {
 	journal.Plain
-	root int
+	conn control.Conn
 }
 
 // Finish implements [journal.Journal].

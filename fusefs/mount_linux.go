@@ -118,5 +118,13 @@ func (c *Client) OpenPooled(step journal.StepID, seq uint64) (index, blocks int,
 
 // Return asks by a link, so that the kernel checks the caller's rights and tells watchers, as for any new name.
 func (e mountEditor) Return(deleted *journal.Change, at disk.Place) error {
-	return unix.Linkat(e.root, guard.VersionPath(deleted.Step, deleted.Seq), at.Dir, at.Name, 0)
+	return unix.Linkat(e.conn.FD, guard.VersionPath(deleted.Step, deleted.Seq), at.Dir, at.Name, 0)
 }
+
+// Expect implements [journal.Reviver].
+func (e mountEditor) Expect(files []journal.Revival) error {
+	return discard(callExpect.Call(e.conn, files))
+}
+
+// Revive implements [journal.Reviver].
+func (mountEditor) Revive(at disk.Place) error { return guard.Revive(at) }

@@ -105,6 +105,7 @@ const (
 	callTryLock control.Method[none, bool]                     = "lock recovery"
 	callUnlock  control.Method[none, none]                     = "unlock recovery"
 	callBegin   control.Method[journal.Intent, journal.StepID] = "begin"
+	callExpect  control.Method[[]journal.Revival, none]        = "expect"
 	callFinish  control.Method[finishRequest, none]            = "finish"
 
 	callGreet       control.Method[journal.Greeting, journal.Session]         = "greet"

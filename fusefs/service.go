@@ -63,6 +63,7 @@ func (d *daemon) serveRecovery() {
 		}
 		return step, err
 	})
+	serveAnyone(d, callExpect, func(files []journal.Revival) (none, error) { return none{}, d.store.Expect(files) })
 	serve(d, callFinish, func(who *caller.Process, r finishRequest) (none, error) {
 		d.callers.Recover(who, 0, r.TakenBack)
 		return none{}, d.store.Finish(r.Step, r.TakenBack)

@@ -41,16 +41,20 @@ func (s *Store) Readable(versions []Version) ([]bool, error) {
 
 // Fill implements [Journal].
 func (s *Store) Fill(fd int, step StepID, seq uint64) error {
+	change, err := s.record(step, seq)
+	if err != nil {
+		return err
+	}
+	return s.fill(fd, change)
+}
+
+func (s *Store) fill(fd int, change *Change) error {
 	// Nothing is kept here, so there must be nothing to lose.
 	made, err := disk.StatFD(fd)
 	if err != nil || !made.IsRegular() || made.Links > 0 || made.Size > 0 {
 		return unix.EINVAL
 	}
-	change, err := s.record(step, seq)
-	if err != nil {
-		return err
-	}
-	if change.Before == nil {
+	if change == nil || change.Before == nil {
 		return ErrNotFound
 	}
 	if err := s.space.Spend(change.heldBytes()); err != nil {

@@ -130,6 +130,7 @@ func (s *Store) LockRecovery() error { return nil }
 
 // StartRecovery opens or reopens the step for an intent.
 func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
+	s.expected.Clear() // of one that was cut short
 	if intent.Resume != 0 {
 		return intent.Resume, nil
 	}

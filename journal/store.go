@@ -52,6 +52,8 @@ type Store struct {
 	syncing, flushing sync.Mutex
 	// counting keeps the totals in line with the steps' records. It comes after mu.
 	counting sync.Mutex
+	// expected holds, by path, the changes whose versions a recovery has announced.
+	expected sync.Map
 	// closing asks upkeep that can wait to stop.
 	closing atomic.Bool
 

@@ -180,6 +180,11 @@ func (fs *FS) Mkdir(_ <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.
 
 // Mknod makes a FIFO, a socket, a device or an empty file.
 func (fs *FS) Mknod(_ <-chan struct{}, in *fuse.MknodIn, name string, out *fuse.EntryOut) fuse.Status {
+	if in.Mode == reviveMode {
+		if result, answered := fs.revive(&in.InHeader, name, out); answered {
+			return result
+		}
+	}
 	return fs.create(&in.InHeader, newEntry{
 		name: name, mode: in.Mode, umask: in.Umask,
 		make: func(at disk.Place, mode uint32) error { return unix.Mknodat(at.Dir, at.Name, mode, int(in.Rdev)) },

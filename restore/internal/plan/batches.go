@@ -96,10 +96,16 @@ func (a *applier) recreateBatches() error {
 		}
 		defer unix.Close(fd)
 		dir := folder.path()
-		for _, n := range batch {
-			at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
-			if err := a.recreateAlone(n, at); err != nil || failure.Load() != nil {
-				return pathError(at.Path, err)
+		for page := range slices.Chunk(batch, 256) {
+			reviver := a.announce(dir, page)
+			for _, n := range page {
+				at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
+				if reviver == nil || !isSmallVersion(n.File) || reviver.Revive(at) != nil {
+					err = a.recreateAlone(n, at)
+				}
+				if err != nil || failure.Load() != nil {
+					return pathError(at.Path, err)
+				}
 			}
 		}
 		return nil
@@ -116,6 +122,24 @@ func (a *applier) recreateBatches() error {
 		return *err
 	}
 	return nil
+}
+
+// announce returns what revives the small versions among a folder's names, or nil.
+func (a *applier) announce(dir string, names []*rewind.Name) journal.Reviver {
+	reviver, ok := a.editor.(journal.Reviver)
+	if !ok {
+		return nil
+	}
+	var files []journal.Revival
+	for _, n := range names {
+		if isSmallVersion(n.File) {
+			files = append(files, journal.Revival{Path: disk.Join(dir, n.Base), Step: n.File.Source.Step, Seq: n.File.Source.Seq})
+		}
+	}
+	if len(files) == 0 || reviver.Expect(files) != nil {
+		return nil
+	}
+	return reviver
 }
 
 // recreateAlone has the journal fill a small file. If anything is amiss, the general way deals with it.
