@@ -12,16 +12,21 @@ func init() {
 
 // measureRoundTrip uses statfs, since the kernel never caches its answer.
 func measureRoundTrip(r *rig) {
-	const requests = 2000
+	// A real caller works between two requests, which is time for the daemon's core to fall asleep.
+	const requests, ownWork = 2000, 50 * time.Microsecond
 	var contenders []func() time.Duration
 	for _, system := range r.systems {
 		dir := r.mount(system, r.folder(), false).dir
-		contenders = append(contenders, func() time.Duration {
-			began := time.Now()
+		contenders = append(contenders, func() (waited time.Duration) {
 			for range requests {
+				began := time.Now()
 				r.check(unix.Statfs(dir, &unix.Statfs_t{}))
+				waited += time.Since(began)
+				for began = time.Now(); time.Since(began) < ownWork; {
+					continue
+				}
 			}
-			return time.Since(began) / requests
+			return waited / requests
 		})
 	}
 	for i, took := range r.inTurns(contenders...) {
