@@ -37,9 +37,13 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callCheck, store.Check)
 
 	serveAnyone(d, callCheckpoints, func(none) ([]journal.Checkpoint, error) { return store.Checkpoints() })
-	serveAnyone(d, callDeleteCheckpoint, func(name string) (none, error) { return none{}, store.DeleteCheckpoint(name) })
+	serveAnyone(d, callDeleteCheckpoint, func(name string) (none, error) {
+		defer d.fs.ForgetPoint(name)
+		return none{}, store.DeleteCheckpoint(name)
+	})
 	serveAnyone(d, callSetCheckpoint, func(name string) (journal.Checkpoint, error) {
 		defer d.callers.EndSteps() // no step may have changes on both sides of the point
+		defer d.fs.ForgetPoint(name)
 		return store.SetCheckpoint(name)
 	})
 }
@@ -60,6 +64,7 @@ func (d *daemon) serveRecovery() {
 		}
 		return step, err
 	})
+	serveAnyone(d, callExpect, func(files []journal.Revival) (none, error) { return none{}, d.store.Expect(files) })
 	serve(d, callFinish, func(who *caller.Process, r finishRequest) (none, error) {
 		d.callers.Recover(who, 0, r.TakenBack)
 		return none{}, d.store.Finish(r.Step, r.TakenBack)
