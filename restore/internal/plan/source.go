@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -131,4 +132,33 @@ func Earlier(j journal.Journal, file *rewind.File) (found Source, problem string
 // Open opens a source that has bytes. The caller closes the result.
 func (s Source) Open(j journal.Journal) (*journal.Content, error) {
 	return (&Plan{Options: Options{Journal: j}}).open(source{s.Version, s.Path})
+}
+
+// A Mark is a file as the change numbered Seq left it, at the path that it had then.
+type Mark struct {
+	Path string
+	Seq  uint64
+	Left disk.Stat
+	// Until is a time after which only a later change can have touched the file.
+	Until time.Time
+}
+
+// Later finds the bytes that a file had at a mark, or says why they cannot be had. They are the start
+// of its next version, or of the file itself if nothing has replaced them.
+func Later(j journal.Journal, mark Mark) (found Source, problem string) {
+	const broken = "it was since changed or deleted outside guardfs, or through another link"
+	p := &Plan{Options: Options{Journal: j, Root: j.Root()}}
+	unbroken := func(t trail, found *disk.Stat) bool {
+		return p.mayLeadTo(t, found) && (t.seq != mark.Seq || !mark.forgedBy(found))
+	}
+	from, problem := p.followLinks(trail{path: mark.Path, seq: mark.Seq, left: &journal.Outcome{Stat: mark.Left}}, unbroken, broken)
+	return Source{from.version, from.path}, problem
+}
+
+// forgedBy reports whether a file with the mark's size and time, and no later change on record, has
+// had its change time moved by what can only have been a write. A lent permission moves it harmlessly.
+func (m Mark) forgedBy(found *disk.Stat) bool {
+	left := m.Left
+	explained := left.Mode != found.Mode || left.UID != found.UID || left.GID != found.GID || left.Links+found.Links != 2 || found.Perm()&0o600 != 0o600
+	return !explained && left.ID.Is(found.ID) && left.Ctime != found.Ctime && found.Ctime.Time().After(m.Until.Add(clockSlack))
 }

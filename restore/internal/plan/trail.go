@@ -67,8 +67,13 @@ func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken str
 // followReturn finds the bytes of a version that was moved back into the workspace.
 func (p *Plan) followReturn(to *journal.Return) (from source, problem string) {
 	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
-	for trails := []trail{trailOf(to)}; len(trails) > 0; trails = trails[1:] {
-		if from, problem = p.follow(trails[0], p.mayLeadTo, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
+	return p.followLinks(trailOf(to), p.mayLeadTo, broken)
+}
+
+// followLinks is follow, which tries each new link in turn if the first trail breaks.
+func (p *Plan) followLinks(first trail, unbroken func(trail, *disk.Stat) bool, broken string) (from source, problem string) {
+	for trails := []trail{first}; len(trails) > 0; trails = trails[1:] {
+		if from, problem = p.follow(trails[0], unbroken, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
 			break
 		}
 	}

@@ -1,0 +1,147 @@
+package restore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/compare"
+	"guardfs/restore/internal/rewind"
+)
+
+type (
+	// A Pair is one file before and after some steps.
+	Pair = compare.Pair
+	// A Side is one of the two. It can be read through any later opening of the journal.
+	Side = compare.Side
+)
+
+// A Diff is what some steps did to files, all told.
+type Diff struct {
+	// Steps are those that it covers, newest first.
+	Steps []journal.Step
+	// Straddling are the steps that it leaves out, because they began before the time that it goes back to.
+	Straddling []journal.Step
+	// Pairs are sorted by path. The sides of one may turn out to be the same once they are read.
+	Pairs []Pair
+	// InGit counts the pairs that are left out for being inside a .git folder that no path names.
+	InGit int
+}
+
+// Compare returns what steps did to paths, or with none to everything. With nothing
+// selected, it takes the newest step that is listed and did something to them.
+func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, error) {
+	if selection == (Selection{}) && len(paths) > 0 {
+		return compareNewestAt(j, paths)
+	}
+	steps, err := stepsToCompare(j, selection)
+	if err != nil {
+		return nil, err
+	}
+	diff, err := compareSteps(j, steps, paths)
+	if err == nil {
+		diff.Straddling, err = straddling(j, selection.Since)
+	}
+	return diff, err
+}
+
+// stepsToCompare differs from an undo's choice in that it takes steps that are undone.
+func stepsToCompare(j journal.Journal, selection Selection) ([]journal.Step, error) {
+	switch {
+	case selection.Step != 0:
+		step, err := journal.FindStep(j, selection.Step)
+		return []journal.Step{step}, StepError(selection.Step, err)
+	case selection.Since != "":
+		first, err := resolvePoint(j, selection.Since)
+		if err != nil {
+			return nil, err
+		}
+		return stepsFrom(j, first)
+	case selection.Session != "":
+		session, err := FindSession(j, selection.Session)
+		if err != nil {
+			return nil, err
+		}
+		return SessionSteps(j, session)
+	}
+	for step, err := range journal.AllSteps(j) {
+		if err != nil {
+			return nil, err
+		}
+		if summary, err := SummaryOf(j, step); err != nil || Listed(step, summary) {
+			return []journal.Step{step}, err
+		}
+	}
+	return nil, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+}
+
+func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Diff, error) {
+	tree, err := rewind.Steps(j, steps)
+	if err != nil {
+		return nil, err
+	}
+	pairs, err := compare.Pairs(j, tree, lastEnd(steps))
+	diff := &Diff{Steps: steps}
+	gitPaths := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return gitFolder(path+"/") == "" })
+	diff.Pairs = slices.DeleteFunc(pairs, func(pair Pair) bool {
+		either := func(is func(path string) bool) bool {
+			return pair.Old != nil && is(pair.Old.Path) || pair.New != nil && is(pair.New.Path)
+		}
+		if len(paths) > 0 && !either(func(path string) bool { return withinAny(path, paths) || pair.Unknown != "" && holdsAny(path, paths) }) {
+			return true
+		}
+		if either(func(path string) bool { return gitFolder(path+"/") == "" || withinAny(path, gitPaths) }) {
+			return false
+		}
+		diff.InGit++
+		return true
+	})
+	return diff, err
+}
+
+func holdsAny(folder string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return disk.Within(path, folder) })
+}
+
+func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {
+	for before := journal.Newest; ; {
+		id, err := newestStepAt(j, paths, before)
+		if err != nil {
+			return nil, err
+		}
+		if id == 0 {
+			return nil, fmt.Errorf("no step on record changed %q; `guardfs log` shows what was changed under the guard", paths[0])
+		}
+		step, err := journal.FindStep(j, id)
+		if err != nil {
+			return nil, err
+		}
+		if before = id; step.Kind == journal.KindHousekeeping {
+			continue
+		}
+		if diff, err := compareSteps(j, []journal.Step{step}, paths); err != nil || len(diff.Pairs) > 0 {
+			return diff, err
+		}
+	}
+}
+
+// newestStepAt returns the newest step below before with a change to a path, in it or to a folder above it, or 0.
+func newestStepAt(j journal.Journal, paths []string, before journal.StepID) (newest journal.StepID, err error) {
+	for _, path := range paths {
+		for at := path; at == path || at != ""; at, _ = disk.Split(at) {
+			changes, err := j.History(journal.HistoryQuery{Path: at, Below: at == path, BeforeStep: before, Limit: 1})
+			if err != nil {
+				return 0, err
+			}
+			if len(changes) > 0 {
+				newest = max(newest, changes[0].Step)
+			}
+			if at == "" {
+				break
+			}
+		}
+	}
+	return newest, nil
+}

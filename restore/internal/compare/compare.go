@@ -1,0 +1,204 @@
+// Package compare sets the files of a rewound tree beside the same files as the changes left them.
+//
+// It reads no content. Each side knows how to find its own, in a version or in the workspace.
+package compare
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/rewind"
+)
+
+// A Pair is one file before and after the changes. A side is nil where there was no file. Both are of one
+// type: a change of type is a deletion and a creation. A folder has a pair only if no file speaks for it.
+type Pair struct {
+	Old, New *Side
+	// SameBytes means that the sides are known to have the same content, without reading it.
+	SameBytes bool
+	// Mixed means that something else changed the file between two of the changes.
+	Mixed bool
+	// Unknown says why the records cannot tell what happened here, if they cannot.
+	Unknown string
+}
+
+// Either returns the new side, or the old one if there is none.
+func (p Pair) Either() *Side { return cmp.Or(p.New, p.Old) }
+
+// Renamed reports whether the sides have different paths.
+func (p Pair) Renamed() bool { return p.Old != nil && p.New != nil && p.Old.Path != p.New.Path }
+
+// A survey gathers the sides.
+type survey struct {
+	journal journal.Journal
+	tree    *rewind.Tree
+	until   time.Time
+
+	old, new state
+	// became leads from an old side to the same file afterwards, and intact says that its bytes stayed.
+	became  map[*Side]*Side
+	intact  map[*Side]bool
+	left    map[*rewind.Name]*Side
+	unknown []Pair
+}
+
+// A state is the touched part of the workspace at one time, by path.
+type state struct{ files, folders map[string]*Side }
+
+func newState() state { return state{map[string]*Side{}, map[string]*Side{}} }
+
+func (s state) add(side *Side) *Side {
+	if side.Type() == unix.S_IFDIR {
+		s.folders[side.Path] = side
+	} else {
+		s.files[side.Path] = side
+	}
+	return side
+}
+
+// Pairs returns what differs, or may, sorted by path. The tree's changes were done by until.
+func Pairs(j journal.Journal, tree *rewind.Tree, until time.Time) ([]Pair, error) {
+	s := &survey{
+		journal: j, tree: tree, until: until, old: newState(), new: newState(),
+		became: map[*Side]*Side{}, intact: map[*Side]bool{}, left: map[*rewind.Name]*Side{},
+	}
+	for _, n := range tree.Live {
+		s.addLive(n)
+	}
+	if err := s.addEarlier(tree.Root, ""); err != nil {
+		return nil, err
+	}
+	for _, file := range tree.Unnamed {
+		if len(file.Names) == 0 && file.Rewritten {
+			s.giveUp(file.Last.Path, file.Type, "it was written to after it lost this name, and lives on under another")
+		}
+	}
+	pairs := slices.Concat(s.pairFiles(), s.pairFolders(), s.unknown)
+	tangled := map[string]bool{}
+	for _, path := range tree.Tangled {
+		tangled[path] = true
+	}
+	for i, pair := range pairs {
+		pairs[i].Mixed = tangled[pair.Either().Path] || pair.Old != nil && tangled[pair.Old.Path]
+	}
+	slices.SortStableFunc(pairs, func(a, b Pair) int { return disk.ComparePaths(a.Either().Path, b.Either().Path) })
+	return pairs, nil
+}
+
+const regenerable = "it is regenerable, so what changed in it was not kept; run the tool that made it"
+
+func (s *survey) giveUp(path string, fileType uint32, why string) {
+	side := &Side{Path: path, Mode: fileType}
+	s.unknown = append(s.unknown, Pair{Old: side, New: side, Unknown: why})
+}
+
+// settled returns the number of a change from which on a live name has had its present path.
+func (s *survey) settled(n *rewind.Name) (seq uint64) {
+	for path := n.Now; path != ""; path, _ = disk.Split(path) {
+		if above := s.tree.Live[path]; above != nil && above.File.Last != nil {
+			seq = max(seq, above.File.Last.Seq)
+		}
+	}
+	return seq
+}
+
+func (s *survey) addLive(n *rewind.Name) {
+	file := n.File
+	if n.Regenerable {
+		s.giveUp(n.Now, unix.S_IFDIR, regenerable)
+		return
+	}
+	side := &Side{Path: n.Now, Mode: file.Type, crashed: file.Unsure != nil && !n.IsDir()}
+	if left := file.Left; left != nil {
+		side.Mode, side.Size = left.Mode, left.Size
+		// The file's own last change is the surest start, since other steps may have come before this one's end.
+		if last := file.Last; len(file.Names) == 1 && last.After == left && !last.Nameless && last.Op != journal.OpLink {
+			side.marks = append(side.marks, plan.Mark{Path: last.Path, Seq: last.Seq, Left: left.Stat, Until: s.until})
+		} else {
+			side.marks = append(side.marks, plan.Mark{Path: n.Now, Seq: s.settled(n), Left: left.Stat, Until: s.until})
+			for _, other := range file.Names {
+				if other != n && !other.Gone {
+					side.marks = append(side.marks, plan.Mark{Path: other.Now, Seq: s.settled(other), Left: left.Stat, Until: s.until})
+				}
+			}
+		}
+	}
+	if file.Last != nil || n.IsDir() {
+		s.left[n] = s.new.add(side)
+	}
+}
+
+func (s *survey) addEarlier(n *rewind.Name, path string) error {
+	file, left := n.File, s.left[n]
+	var old *Side
+	switch {
+	case n.Regenerable && n.Gone:
+		s.giveUp(path, unix.S_IFDIR, regenerable)
+	case n.Regenerable:
+	case file.Source != nil:
+		old = &Side{Path: path, Mode: file.Was.Mode, Size: file.Was.Size, earlier: file}
+	case left != nil:
+		if old = left.at(path); file.Was != nil {
+			old.Mode = file.Was.Mode
+		}
+	}
+	if old != nil {
+		s.old.add(old)
+		s.became[old], s.intact[old] = cmp.Or(left, s.newLink(file)), !file.Rewritten
+	}
+	if left != nil && n.IsDir() && n.Now != path {
+		if err := s.addCarried(path, n.Now, s.settled(n), n.Children); err != nil {
+			return err
+		}
+	}
+	for _, child := range n.Entries() {
+		if err := s.addEarlier(child, disk.Join(path, child.Base)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newLink returns a name that the changes gave a file, since a link and an unlink are a move too.
+func (s *survey) newLink(file *rewind.File) *Side {
+	for _, n := range file.Names {
+		if n.Made && !n.Gone {
+			return s.left[n]
+		}
+	}
+	return nil
+}
+
+// addCarried adds what moved with a folder, and so is in no change of its own.
+func (s *survey) addCarried(from, to string, seq uint64, touched map[string]*rewind.Name) error {
+	inventory, err := plan.TakeInventory(s.journal, to, seq, s.until)
+	if err != nil {
+		return err
+	}
+	if inventory.Doubt != "" {
+		s.unknown = append(s.unknown, Pair{
+			Old: &Side{Path: from, Mode: unix.S_IFDIR}, New: &Side{Path: to, Mode: unix.S_IFDIR},
+			Unknown: "not all that moved with it is known: " + inventory.Doubt,
+		})
+	}
+	for base, stat := range inventory.Entries {
+		if _, known := touched[base]; known {
+			continue
+		}
+		path := disk.Join(to, base)
+		left := s.new.add(&Side{Path: path, Mode: stat.Mode, Size: stat.Size, marks: []plan.Mark{{Path: path, Seq: seq, Left: stat, Until: s.until}}})
+		old := s.old.add(left.at(disk.Join(from, base)))
+		if s.became[old], s.intact[old] = left, true; stat.IsDir() {
+			if err := s.addCarried(old.Path, path, seq, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package compare
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/rewind"
+)
+
+// A Side is a file before the changes, or after them. It holds nothing open, so it outlives the journal that it came from.
+type Side struct {
+	Path string
+	Mode uint32 // its type and permission bits
+	Size int64
+
+	// Its bytes are those that earlier had before the changes, or else those at the first mark that leads anywhere.
+	earlier *rewind.File
+	marks   []plan.Mark
+	// crashed means that the marks may lag behind what the changes did.
+	crashed bool
+}
+
+// Type returns the S_IFMT bits.
+func (s *Side) Type() uint32 { return s.Mode & unix.S_IFMT }
+
+// Perm returns the permission, set-id and sticky bits.
+func (s *Side) Perm() uint32 { return s.Mode &^ unix.S_IFMT }
+
+func (s *Side) at(path string) *Side {
+	moved := *s
+	moved.Path = path
+	return &moved
+}
+
+// Read returns the bytes of a regular file or the target of a symlink. Its error says why they cannot be had.
+func (s *Side) Read(j journal.Journal) ([]byte, error) {
+	if s.earlier != nil && s.Type() == unix.S_IFLNK && s.earlier.Source.Content != journal.Purged {
+		return []byte(s.earlier.Was.Target), nil
+	}
+	if s.Size == 0 && !s.crashed && (s.earlier != nil || len(s.marks) > 0) {
+		return nil, nil
+	}
+	// A file in the workspace may be written to between finding it and reading it. It has a version by then.
+	for range 3 {
+		began := time.Now()
+		source, err := s.locate(j)
+		if err != nil {
+			return nil, err
+		}
+		content, err := s.read(j, source)
+		if source.Version != nil {
+			return content, err
+		}
+		if stat, statErr := disk.StatPath(j.Root(), source.Path); statErr == nil && stat.Ctime.Time().Before(began.Add(-time.Second)) {
+			return content, err
+		}
+		if again, againErr := s.locate(j); againErr == nil && again == source {
+			return content, err
+		}
+	}
+	return nil, errors.New("it keeps changing; try again when it is at rest")
+}
+
+func (s *Side) locate(j journal.Journal) (source plan.Source, err error) {
+	problem := "how it was left is not on record"
+	if s.earlier != nil {
+		source, problem = plan.Earlier(j, s.earlier)
+	}
+	for _, mark := range s.marks {
+		if source, problem = plan.Later(j, mark); problem == "" {
+			break
+		}
+	}
+	switch {
+	case problem == "":
+		return source, nil
+	case s.crashed:
+		problem = "a crash kept how it was left off the record"
+	}
+	return source, errors.New(problem)
+}
+
+func (s *Side) read(j journal.Journal, source plan.Source) ([]byte, error) {
+	if s.Type() == unix.S_IFLNK {
+		target, err := readTarget(j, source)
+		return []byte(target), err
+	}
+	content, err := source.Open(j)
+	bytes := make([]byte, s.Size)
+	if err == nil {
+		defer content.Close()
+		if err = content.Check(s.Size); err == nil {
+			err = content.Fill(bytes, 0)
+		}
+	}
+	switch {
+	case err == nil:
+		return bytes, nil
+	case errors.Is(err, unix.EACCES):
+		return nil, errors.New("you may not read it; its owner or root can")
+	case source.Version != nil:
+		return nil, fmt.Errorf("its version cannot be read (%w); run `guardfs fsck`", err)
+	}
+	return nil, fmt.Errorf("it cannot be read (%w)", err)
+}
+
+func readTarget(j journal.Journal, source plan.Source) (string, error) {
+	if source.Version != nil {
+		return source.Version.Before.Target, nil
+	}
+	fd, err := disk.OpenPath(j.Root(), source.Path)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(fd)
+	return disk.Readlink(fd)
+}

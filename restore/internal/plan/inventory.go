@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// An Inventory is what a folder held at some point.
+type Inventory struct {
+	Entries map[string]disk.Stat
+	// Doubt says why some entries may be missing, if they may.
+	Doubt string
+}
+
+// A stocktaking works an inventory out. The first later change to a name tells whether it was there.
+type stocktaking struct {
+	*Plan
+	Inventory
+	mentioned map[string]bool
+}
+
+// TakeInventory lists the folder that had path after the change numbered seq, which was done by until.
+func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) (Inventory, error) {
+	s := &stocktaking{&Plan{Options: Options{Journal: j, Root: j.Root(), Until: until}}, Inventory{Entries: map[string]disk.Stat{}}, map[string]bool{}}
+	for arrived := seq; ; {
+		next, err := s.nextChange(path, seq)
+		if err != nil {
+			return Inventory{}, err
+		}
+		if next == nil {
+			if err := s.readChanges(path, arrived, math.MaxUint64); err != nil {
+				return Inventory{}, err
+			}
+			s.readDisk(path)
+			return s.Inventory, nil
+		}
+		seq = next.Seq
+		onward, ends := path, false
+		switch moves := next.Op == journal.OpRename || next.Op == journal.OpExchange; {
+		case moves && disk.Within(path, next.From):
+			onward = next.Path + strings.TrimPrefix(path, next.From)
+		case next.Op == journal.OpExchange:
+			onward = next.From + strings.TrimPrefix(path, next.Path)
+		case next.Op == journal.OpDiscard:
+			s.Doubt = "it is in a regenerable tree, from which files were since deleted"
+			continue
+		case next.Path == path && next.Replaces():
+			ends = true
+		default:
+			continue
+		}
+		if err := s.readChanges(path, arrived, seq); err != nil || ends {
+			return s.Inventory, err
+		}
+		path, arrived = onward, seq
+	}
+}
+
+// readChanges takes in the changes between two numbers, during which the folder had this path.
+func (s *stocktaking) readChanges(folder string, after, before uint64) error {
+	first := map[string]*disk.Stat{} // nil for a name that was free
+	for change, err := range journal.AllHistory(s.Journal, journal.HistoryQuery{Path: folder, Below: true, Before: before, Limit: 16}) {
+		if err != nil {
+			return err
+		}
+		if change.Seq <= after {
+			break
+		}
+		if change.Op >= journal.OpRebuild || change.Nameless {
+			continue
+		}
+		if dir, base := disk.Split(change.Path); dir == folder {
+			if first[base] = nil; change.Before != nil {
+				first[base] = &change.Before.Stat
+			}
+		}
+		if dir, base := disk.Split(change.From); dir == folder && change.After != nil {
+			first[base] = &change.After.Stat
+		}
+	}
+	for base, stat := range first {
+		if !s.mentioned[base] && stat != nil {
+			s.add(base, stat)
+		}
+		s.mentioned[base] = true
+	}
+	return nil
+}
+
+const changedUnguarded = "it was since changed outside guardfs"
+
+// readDisk takes in the entries that no change mentions.
+func (s *stocktaking) readDisk(folder string) {
+	fd, err := disk.OpenFolder(s.Root, folder)
+	var names []string
+	if err == nil {
+		defer unix.Close(fd)
+		names, err = disk.List(fd)
+	}
+	if disk.Absent(err) {
+		s.Doubt = changedUnguarded
+	} else if err != nil {
+		s.Doubt = fmt.Sprintf("it cannot be read (%v)", err)
+	} else if stat, err := disk.StatFD(fd); err == nil && len(s.mentioned) == 0 && s.isNewer(&stat) {
+		s.Doubt = changedUnguarded
+	}
+	for _, base := range names {
+		if s.mentioned[base] {
+			continue
+		}
+		if stat, err := disk.StatAt(fd, base); err != nil {
+			s.Doubt = fmt.Sprintf("it cannot be read (%v)", err)
+		} else {
+			s.add(base, &stat)
+		}
+	}
+}
+
+// add leaves out a file that was written later with no record, since it may have been made then.
+func (s *stocktaking) add(base string, stat *disk.Stat) {
+	if !stat.IsDir() && s.isNewer(stat) {
+		s.Doubt = changedUnguarded
+		return
+	}
+	s.Entries[base] = *stat
+}
+
+func (s *stocktaking) isNewer(stat *disk.Stat) bool {
+	return stat.Mtime.Time().After(s.Until) && stat.Ctime.Time().After(s.Until)
+}
