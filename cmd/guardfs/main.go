@@ -69,7 +69,7 @@ func verbsFor(args []string) []*cli.Command {
 	}
 	return []*cli.Command{
 		runVerb(), mountVerb(), unmountVerb(), statusVerb(),
-		logVerb(), showVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
+		logVerb(), showVerb(), diffVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
 		checkVerb(), rulesVerb(), evalVerb(), auditVerb(), explainVerb(),
 		hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
 		gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),

@@ -1,0 +1,195 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+func diffVerb() *cli.Command {
+	return &cli.Command{
+		Name: "diff", Usage: "show what a step did to files, line by line; by default, the newest step", ArgsUsage: "[STEP] [PATH...]",
+		Description: "Example: guardfs diff --since 10m src\n\n" +
+			"With paths and no step, it shows the newest step that changed them.\n" +
+			"In a pipe it prints a patch, which `git apply` takes at the workspace root.",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "since", Usage: "every step after `POINT`: a checkpoint, a step (itself included) or a time such as 10m"},
+			&cli.StringFlag{Name: "session", Usage: "every step of the session `ID`, or last"},
+			&cli.BoolFlag{Name: "stat", Usage: "only count each file's changed lines"},
+			&cli.BoolFlag{Name: "no-pager", Usage: "print straight to the terminal"},
+			jsonFlag(),
+		},
+		Action: action(-1, showDiff),
+	}
+}
+
+func diffSelection(in *invocation) (selection restore.Selection, err error) {
+	if err := nonEmpty(in.Context, "since", "session"); err != nil {
+		return selection, err
+	}
+	selection = restore.Selection{Since: in.String("since"), Session: in.String("session")}
+	first := in.Args().First()
+	namesStep := first != "" && strings.Trim(first, "0123456789") == ""
+	if in.IsSet("since") && in.IsSet("session") || namesStep && selection != (restore.Selection{}) {
+		return selection, usageError(in.Context, errors.New("give one of STEP, --since and --session, and write a file named 12 as ./12"), true)
+	}
+	if namesStep {
+		selection.Step, err = parseStep(first)
+	}
+	return selection, err
+}
+
+func showDiff(in *invocation) error {
+	selection, err := diffSelection(in)
+	if err != nil {
+		return err
+	}
+	var diff *restore.Diff
+	err = in.withJournal(journal.Options{}, func(j journal.Journal) error {
+		paths, err := in.paths(j)
+		if err != nil {
+			return err
+		}
+		if selection.Step != 0 {
+			paths = paths[1:]
+		}
+		diff, err = restore.Compare(j, selection, paths)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	printer := &diffPrinter{invocation: in, forPerson: isTerminal(os.Stdout) && !in.wantsJSON(), painter: painterFor(os.Stdout)}
+	if printer.forPerson {
+		return in.page(func() error { return printer.print(diff) })
+	}
+	signal.Ignore(unix.SIGPIPE)
+	if err = printer.print(diff); errors.Is(in.out.Flush(), unix.EPIPE) {
+		return exit{code: 128 + int(unix.SIGPIPE)}
+	}
+	return err
+}
+
+// A diffPrinter prints for a person at a terminal, or else for git or a script.
+type diffPrinter struct {
+	*invocation
+	painter
+	forPerson bool
+	stat      []statRow
+	// differing counts the files that differ or may, and remarked those about which standard error was to be told.
+	differing, remarked int
+}
+
+// mostRemarks is how many files standard error hears about.
+const mostRemarks = 20
+
+func (p *diffPrinter) print(diff *restore.Diff) error {
+	if p.forPerson && len(diff.Steps) > 0 {
+		fmt.Fprintln(p.out, p.paint(yellow, describeSteps(diff.Steps)))
+	}
+	for _, remark := range p.remarksOnDiff(diff) {
+		p.remark(remark)
+	}
+	for rest := diff.Pairs; len(rest) > 0; {
+		batch, err := p.readBatch(rest, p.sizeLimit())
+		if err != nil {
+			return err
+		}
+		for _, file := range batch {
+			if err := p.printFile(file.compare()); err != nil {
+				return err
+			}
+		}
+		if err := p.out.Flush(); err != nil {
+			return err
+		}
+		rest = rest[len(batch):]
+	}
+	if len(p.stat) > 0 {
+		p.printStat()
+	}
+	if p.remarked > mostRemarks {
+		p.remark(fmt.Sprintf("and %d more; --json lists them all", p.remarked-mostRemarks))
+	}
+	if len(diff.Steps) == 0 {
+		p.remark("no step is on record there; `guardfs log` lists the steps")
+	} else if p.differing == 0 {
+		p.remark(fmt.Sprintf("no file's content, name or mode differs; `%s` lists all that a step did", p.again("show %d", diff.Steps[0].ID)))
+	}
+	return nil
+}
+
+func (p *diffPrinter) sizeLimit() int64 {
+	if p.forPerson || p.Bool("stat") {
+		return maxShown
+	}
+	return maxPatched
+}
+
+// remarksOnDiff says what a diff leaves out as a whole.
+func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
+	var expired []journal.Step
+	for _, step := range diff.Steps {
+		if step.Expiry != nil {
+			expired = append(expired, step)
+		}
+	}
+	if len(expired) > 0 {
+		remarks = append(remarks, "PURGED, so what changed there cannot be shown: "+describeSteps(expired))
+	}
+	for _, step := range diff.Straddling {
+		remarks = append(remarks, fmt.Sprintf("step %d is left out, since it began before that time; `%s` shows it", step.ID, in.again("diff %d", step.ID)))
+	}
+	if diff.InGit > 0 {
+		remarks = append(remarks, "left out: "+count(diff.InGit, "change")+" inside .git; name that folder as a path to see them")
+	}
+	return remarks
+}
+
+// remark keeps what is no part of a patch out of a pipe.
+func (p *diffPrinter) remark(text string) {
+	if p.forPerson {
+		fmt.Fprintln(p.out, p.paint(yellow, printable(text)))
+		return
+	}
+	_ = p.out.Flush() // so that the two streams stay in order; the next write reports a failure
+	notify(text)
+}
+
+func (p *diffPrinter) printFile(file fileDiff) error {
+	if file.unchanged() {
+		return nil
+	}
+	p.differing++
+	switch {
+	case p.wantsJSON():
+		return p.printJSON(fileDiffToJSON(file, !p.Bool("stat")))
+	case p.Bool("stat"):
+		p.stat = append(p.stat, p.statRowOf(file))
+	case p.forPerson:
+		for line := range p.linesForPerson(file) {
+			if _, err := fmt.Fprintln(p.out, p.paint(lineColours[line.Kind], line.Text)); err != nil {
+				return err
+			}
+		}
+		return nil
+	case file.inPatch():
+		if _, err := p.out.Write(file.patch.Bytes()); err != nil {
+			return err
+		}
+	}
+	if notes := file.notes(); len(notes) > 0 && (!p.Bool("stat") || file.missing != "" || file.Mixed) {
+		if p.remarked++; p.remarked <= mostRemarks {
+			p.remark(p.showPair(file.Pair) + ": " + strings.Join(notes, "; "))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,206 @@
+// Package patch writes the difference between two files in git's format.
+package patch
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff/lcs"
+)
+
+// The modes that git knows.
+const (
+	Regular    = 0o100644
+	Executable = 0o100755
+	Symlink    = 0o120000
+)
+
+// MaxText is the size up to which a file is compared line by line. A larger one counts as binary.
+const MaxText = 8 << 20
+
+// A File is one side of a patch. The zero File is one that does not exist.
+type File struct {
+	Path    string
+	Mode    uint32
+	Content []byte
+}
+
+func (f File) exists() bool { return f.Mode != 0 }
+
+func (f File) isBinary() bool {
+	const gitLooksAt = 8000
+	return len(f.Content) > MaxText || bytes.IndexByte(f.Content[:min(len(f.Content), gitLooksAt)], 0) >= 0
+}
+
+// A Patch leads from one file to another.
+type Patch struct {
+	Old, New File
+	// Binary means that the content differs, and has no lines.
+	Binary         bool
+	Added, Removed int
+
+	oldLines, newLines []string
+	edits              []lcs.Diff
+}
+
+// New compares two files.
+func New(old, new File) *Patch {
+	p := &Patch{Old: old, New: new}
+	if bytes.Equal(old.Content, new.Content) {
+		return p
+	}
+	if p.Binary = old.isBinary() || new.isBinary(); p.Binary {
+		return p
+	}
+	p.oldLines, p.newLines = splitLines(old.Content), splitLines(new.Content)
+	p.edits = edits(p.oldLines, p.newLines)
+	for _, edit := range p.edits {
+		p.Removed += edit.End - edit.Start
+		p.Added += edit.ReplEnd - edit.ReplStart
+	}
+	return p
+}
+
+// ChangesContent reports whether the bytes differ.
+func (p *Patch) ChangesContent() bool { return p.Binary || len(p.edits) > 0 }
+
+// Empty reports whether git would see no difference.
+func (p *Patch) Empty() bool {
+	return p.Old.Path == p.New.Path && p.Old.Mode == p.New.Mode && !p.ChangesContent()
+}
+
+// A Kind says what part of a patch a line is.
+type Kind uint8
+
+// The kinds of line.
+const (
+	Header Kind = iota
+	Range
+	Context
+	Added
+	Removed
+	Remark
+)
+
+// A Line is one line of a patch, without its newline.
+type Line struct {
+	Kind Kind
+	Text string
+}
+
+// Bytes returns the patch as `git apply` takes it, in either direction.
+func (p *Patch) Bytes() []byte {
+	var out bytes.Buffer
+	for _, line := range p.header(true) {
+		out.WriteString(line + "\n")
+	}
+	if p.Binary {
+		writeBinary(&out, p.Old.Content, p.New.Content)
+	}
+	for line := range p.Hunks() {
+		out.WriteString(line.Text)
+		out.WriteByte('\n')
+	}
+	return out.Bytes()
+}
+
+// Header returns the lines that name the files, for a person: with no hashes, and with letters of any script as they are.
+func (p *Patch) Header() []string { return p.header(false) }
+
+func (p *Patch) header(forGit bool) []string {
+	old, new := p.Old, p.New
+	if !old.exists() {
+		old.Path = new.Path
+	} else if !new.exists() {
+		new.Path = old.Path
+	}
+	oldName, newName := quote("a/"+old.Path, forGit), quote("b/"+new.Path, forGit)
+	lines, sharedMode := []string{"diff --git " + oldName + " " + newName}, ""
+	switch {
+	case !old.exists():
+		lines, oldName = append(lines, fmt.Sprintf("new file mode %o", new.Mode)), "/dev/null"
+	case !new.exists():
+		lines, newName = append(lines, fmt.Sprintf("deleted file mode %o", old.Mode)), "/dev/null"
+	case old.Mode != new.Mode:
+		lines = append(lines, fmt.Sprintf("old mode %o", old.Mode), fmt.Sprintf("new mode %o", new.Mode))
+	default:
+		sharedMode = fmt.Sprintf(" %o", old.Mode)
+	}
+	if old.Path != new.Path {
+		if !p.ChangesContent() {
+			lines = append(lines, "similarity index 100%")
+		}
+		lines = append(lines, "rename from "+quote(old.Path, forGit), "rename to "+quote(new.Path, forGit))
+	}
+	if forGit && (p.ChangesContent() || old.exists() != new.exists()) {
+		lines = append(lines, "index "+objectName(old)+".."+objectName(new)+sharedMode)
+	}
+	if len(p.edits) > 0 {
+		lines = append(lines, "--- "+terminated(oldName, forGit), "+++ "+terminated(newName, forGit))
+	}
+	return lines
+}
+
+// terminated ends a name that has a space with a tab, without which what follows the space could be a date.
+func terminated(name string, forGit bool) string {
+	if forGit && strings.Contains(name, " ") {
+		return name + "\t"
+	}
+	return name
+}
+
+// Hunks yields the changed lines and their context. Their text is the file's own, and may act on a terminal.
+func (p *Patch) Hunks() iter.Seq[Line] {
+	return func(yield func(Line) bool) {
+		for rest := p.edits; len(rest) > 0; {
+			count := 1
+			for count < len(rest) && rest[count].Start-rest[count-1].End <= 2*contextLines {
+				count++
+			}
+			if !p.hunk(rest[:count], yield) {
+				return
+			}
+			rest = rest[count:]
+		}
+	}
+}
+
+func (p *Patch) hunk(edits []lcs.Diff, yield func(Line) bool) bool {
+	emit := func(kind Kind, sign string, lines []string) bool {
+		for _, line := range lines {
+			text, ended := strings.CutSuffix(line, "\n")
+			if !yield(Line{kind, sign + text}) || !ended && !yield(Line{Remark, `\ No newline at end of file`}) {
+				return false
+			}
+		}
+		return true
+	}
+	first, last := edits[0], edits[len(edits)-1]
+	lead, trail := min(contextLines, first.Start), min(contextLines, len(p.oldLines)-last.End)
+	if !yield(Line{Range, "@@ -" + span(first.Start-lead, last.End+trail) + " +" + span(first.ReplStart-lead, last.ReplEnd+trail) + " @@"}) {
+		return false
+	}
+	at := first.Start - lead
+	for _, edit := range edits {
+		if !emit(Context, " ", p.oldLines[at:edit.Start]) || !emit(Removed, "-", p.oldLines[edit.Start:edit.End]) ||
+			!emit(Added, "+", p.newLines[edit.ReplStart:edit.ReplEnd]) {
+			return false
+		}
+		at = edit.End
+	}
+	return emit(Context, " ", p.oldLines[at:at+trail])
+}
+
+// span counts lines from 1. An empty one goes by the line before it.
+func span(start, end int) string {
+	switch end - start {
+	case 0:
+		return strconv.Itoa(start) + ",0"
+	case 1:
+		return strconv.Itoa(end)
+	}
+	return strconv.Itoa(start+1) + "," + strconv.Itoa(end-start)
+}
