@@ -95,7 +95,8 @@ func (p *diffPrinter) print(diff *restore.Diff) error {
 	if p.forPerson && len(diff.Steps) > 0 {
 		fmt.Fprintln(p.out, p.paint(yellow, describeSteps(diff.Steps)))
 	}
-	for _, remark := range p.remarksOnDiff(diff) {
+	remarks := p.remarksOnDiff(diff)
+	for _, remark := range remarks {
 		p.remark(remark)
 	}
 	for rest := diff.Pairs; len(rest) > 0; {
@@ -121,10 +122,14 @@ func (p *diffPrinter) print(diff *restore.Diff) error {
 	}
 	if len(diff.Steps) == 0 {
 		p.remark("no step is on record there; `guardfs log` lists the steps")
-	} else if p.differing == 0 {
-		p.remark(fmt.Sprintf("no file's content, name or mode differs; `%s` lists all that a step did", p.again("show %d", diff.Steps[0].ID)))
+	} else if p.differing == 0 && len(remarks) == 0 {
+		p.remark(p.noDifference(diff.Steps[0].ID))
 	}
 	return nil
+}
+
+func (in *invocation) noDifference(step journal.StepID) string {
+	return fmt.Sprintf("no file's content, name or mode differs; `%s` lists all that a step did", in.again("show %d", step))
 }
 
 func (p *diffPrinter) sizeLimit() int64 {
@@ -149,7 +154,7 @@ func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
 		remarks = append(remarks, fmt.Sprintf("step %d is left out, since it began before that time; `%s` shows it", step.ID, in.again("diff %d", step.ID)))
 	}
 	if diff.InGit > 0 {
-		remarks = append(remarks, "left out: "+count(diff.InGit, "change")+" inside .git; name that folder as a path to see them")
+		remarks = append(remarks, "left out: "+count(diff.InGit, "change")+" inside .git; `guardfs diff` shows them if a path names that folder")
 	}
 	return remarks
 }

@@ -122,6 +122,8 @@ func effectOfPair(pair restore.Pair) journal.Effect {
 		return journal.Discarded
 	case pair.SameBytes:
 		return journal.Altered
+	case pair.Appended:
+		return journal.Appended
 	}
 	return journal.Overwritten
 }

@@ -15,6 +15,8 @@ import (
 	"guardfs/restore"
 )
 
+const stillAdrift = "your shell is still in the folder that was deleted; `cd \"$PWD\"` enters the one that is back"
+
 // A recovery is what undo, redo and restore differ in.
 type recovery struct {
 	plan func(journal.Journal, restore.Options) (*restore.Plan, error)
@@ -25,19 +27,10 @@ type recovery struct {
 // recover plans, applies unless told or obliged not to, and reports.
 func (in *invocation) recover(r recovery) error {
 	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		effective, err := in.policyOf(j)
-		if err != nil {
-			// The file may be the very thing that needs to be brought back.
-			notify(err.Error() + "; going on with the default policy")
-			effective = policy.Default()
-		}
-		if err := j.LockRecovery(); err != nil {
-			return err
-		}
 		command := fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...))
-		plan, err := r.plan(j, restore.Options{Force: in.Bool("force"), Command: command, Policy: effective})
+		plan, err := in.planRecovery(j, r, restore.Options{Force: in.Bool("force"), Command: command}, notify)
 		if err != nil {
-			return in.explainNothingKept(err)
+			return err
 		}
 		var result restore.Result
 		applies := !in.Bool("dry-run") && !plan.Refuses()
@@ -59,6 +52,20 @@ func (in *invocation) recover(r recovery) error {
 		}
 		return in.explainConflicts(plan)
 	})
+}
+
+// planRecovery plans under the policy that holds, and shuts other recoveries out until the journal is closed.
+func (in *invocation) planRecovery(j journal.Journal, r recovery, options restore.Options, warn func(string)) (plan *restore.Plan, err error) {
+	if options.Policy, err = in.policyOf(j); err != nil {
+		// The file may be the very thing that needs to be brought back.
+		warn(err.Error() + "; going on with the default policy")
+		options.Policy = policy.Default()
+	}
+	if err := j.LockRecovery(); err != nil {
+		return nil, err
+	}
+	plan, err = r.plan(j, options)
+	return plan, in.explainNothingKept(err)
 }
 
 func explainFailure(result restore.Result, err error) error {
@@ -93,7 +100,7 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 	}
 	in.listConflicts("note", result.Warnings)
 	if in.adrift && statError(in.dir) == nil {
-		notify("your shell is still in the folder that was deleted; `cd \"$PWD\"` enters the one that is back")
+		notify(stillAdrift)
 	}
 }
 

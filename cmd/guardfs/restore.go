@@ -16,8 +16,9 @@ import (
 
 func restoreVerb() *cli.Command {
 	return &cli.Command{
-		Name: "restore", Usage: "bring back a file's newest version, or what was last taken from a folder", ArgsUsage: "PATH...",
-		Description: "Example: guardfs restore src README.md",
+		Name: "restore", Usage: "bring back a file's newest version, or what was last taken from a folder", ArgsUsage: "[PATH...]",
+		Description: "Example: guardfs restore src README.md\n\n" +
+			"With no path, on a terminal, it opens a timeline in which to find what was lost.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "step", Usage: "as it was before `STEP`; with no path, all that the step took"},
 			&cli.Uint64Flag{Name: "version", Usage: "the version `NUMBER` that `guardfs log PATH` shows", DefaultText: "the newest"},
@@ -40,6 +41,8 @@ func restorePaths(in *invocation) (err error) {
 		if request.Step, err = parseStep(in.String("step")); err != nil {
 			return err
 		}
+	case !in.Args().Present() && in.NumFlags() == 0 && isTerminal(os.Stdin) && isCapableTerminal(os.Stdout):
+		return in.openTimeline()
 	case !in.Args().Present():
 		return usageError(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"), true)
 	}

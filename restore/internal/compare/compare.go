@@ -22,6 +22,8 @@ type Pair struct {
 	Old, New *Side
 	// SameBytes means that the sides are known to have the same content, without reading it.
 	SameBytes bool
+	// Appended means that the file only grew.
+	Appended bool
 	// Mixed means that something else changed the file between two of the changes.
 	Mixed bool
 	// Unknown says why the records cannot tell what happened here, if they cannot.

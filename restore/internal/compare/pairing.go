@@ -21,7 +21,10 @@ func (s *survey) pairFiles() (pairs []Pair) {
 			continue
 		}
 		paired[successor] = true
-		pair := Pair{Old: old, New: successor, SameBytes: s.became[old] == successor && s.intact[old]}
+		pair := Pair{Old: old, New: successor}
+		if s.became[old] == successor {
+			pair.SameBytes, pair.Appended = s.intact[old], old.earlier != nil && old.earlier.OnlyGrew
+		}
 		if !pair.SameBytes || pair.Renamed() || old.Mode != successor.Mode {
 			pairs = append(pairs, pair)
 		}

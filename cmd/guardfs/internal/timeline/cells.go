@@ -1,0 +1,110 @@
+package timeline
+
+import (
+	"strings"
+
+	"github.com/rivo/uniseg"
+)
+
+// A style is a colour, or none, with any of the attributes.
+type style uint8
+
+const (
+	plain style = iota
+	red
+	green
+	yellow
+	cyan
+
+	colours style = 7
+	bold    style = 8
+	faint   style = 16
+	reverse style = 32
+)
+
+type span struct {
+	text  string
+	style style
+}
+
+// A row is a line of the screen, or a part of one.
+type row []span
+
+func text(s style, content string) row { return row{{content, s}} }
+
+func (r row) width() (cells int) {
+	for _, s := range r {
+		cells += uniseg.StringWidth(s.text)
+	}
+	return cells
+}
+
+// fit cuts or pads the row to a width.
+func (r row) fit(width int) (fitted row) {
+	if width <= 0 {
+		return nil
+	}
+	if spare := width - r.width(); spare >= 0 {
+		return append(r[:len(r):len(r)], span{text: strings.Repeat(" ", spare)})
+	}
+	room := width - 1
+	for _, s := range r {
+		head, cells := cut(s.text, room)
+		fitted, room = append(fitted, span{head, s.style}), room-cells
+		if head != s.text {
+			break
+		}
+	}
+	return append(fitted, span{"…" + strings.Repeat(" ", room), faint})
+}
+
+// restyled returns the row in one style.
+func (r row) restyled(s style) (changed row) {
+	for _, old := range r {
+		changed = append(changed, span{old.text, s})
+	}
+	return changed
+}
+
+// cut returns as much of the start of text as fits, and its width.
+func cut(text string, width int) (head string, cells int) {
+	rest, state := text, -1
+	for rest != "" {
+		_, next, size, nextState := uniseg.FirstGraphemeClusterInString(rest, state)
+		if cells+size > width {
+			break
+		}
+		rest, state, cells = next, nextState, cells+size
+	}
+	return text[:len(text)-len(rest)], cells
+}
+
+// keepEnd shortens a path from its start, since its end is what tells it from others.
+func keepEnd(path string, width int) string {
+	excess := uniseg.StringWidth(path) - width
+	if excess <= 0 {
+		return path
+	}
+	head, cells := cut(path, excess+1)
+	if cells <= excess { // a wide character is in the way
+		head, _ = cut(path, excess+2)
+	}
+	return "…" + path[len(head):]
+}
+
+// wrap expands tabs and cuts text into lines. Prose is cut between words.
+func wrap(text string, width int, prose bool) (lines []string) {
+	for rest := strings.ReplaceAll(text, "\t", "    "); ; {
+		head := rest
+		if len(rest) > width { // else it fits, since no character is wider than it has bytes
+			head, _ = cut(rest, width)
+		}
+		if head == rest || head == "" {
+			return append(lines, rest)
+		}
+		if space := strings.LastIndexByte(head, ' '); prose && space > 0 {
+			head = head[:space+1]
+		}
+		lines, rest = append(lines, head), rest[len(head):]
+	}
+}

@@ -1,0 +1,206 @@
+package timeline
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gdamore/tcell/v2"
+	"golang.org/x/sys/unix"
+)
+
+// A terminal joins the model to the screen, the keyboard and the signals.
+type terminal struct {
+	*model
+	screen   tcell.Screen
+	coloured bool
+
+	// finished is where the job that is under way will answer, or nil if there is none.
+	finished chan func()
+	// pasted is set in the midst of a paste.
+	pasted *strings.Builder
+	// stopping means that the process is to stop once no job has the journal.
+	stopping bool
+}
+
+// Run shows the timeline until the person quits, or a signal ends it, which it then
+// returns. By then the terminal is as it was, and no call of the history is under way.
+func Run(history History, coloured bool) (syscall.Signal, error) {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT, unix.SIGABRT, unix.SIGTSTP)
+	defer signal.Stop(signals)
+	screen, err := openScreen()
+	if err != nil {
+		return 0, fmt.Errorf("cannot use this terminal: %w; `guardfs log` lists the steps, and `guardfs restore PATH` brings a path back", err)
+	}
+	t := &terminal{model: newModel(history), screen: screen, coloured: coloured}
+	ended := t.loop(signals)
+	if t.finished != nil {
+		signal.Stop(signals) // so that a second one ends a wait for the journal
+		(<-t.finished)()
+	}
+	return ended, nil
+}
+
+func openScreen() (tcell.Screen, error) {
+	tcell.SetEncodingFallback(tcell.EncodingFallbackASCII)
+	info, err := tcell.LookupTerminfo(os.Getenv("TERM"))
+	if err != nil { // a new terminal's name is often unknown at the far end of ssh
+		if info, err = tcell.LookupTerminfo("xterm"); err != nil {
+			return nil, err
+		}
+	}
+	screen, err := tcell.NewTerminfoScreenFromTtyTerminfo(nil, info)
+	if err == nil {
+		err = screen.Init()
+	}
+	return screen, err
+}
+
+func (t *terminal) loop(signals <-chan os.Signal) syscall.Signal {
+	defer t.screen.Fini()
+	t.screen.EnablePaste()
+	events := make(chan tcell.Event, 64)
+	go t.screen.ChannelEvents(events, nil)
+	for !t.done {
+		if t.width, t.height = t.screen.Size(); t.finished == nil {
+			if t.stopping && t.suspend() != nil {
+				return unix.SIGHUP
+			}
+			t.start(t.nextJob())
+		}
+		if len(events) == 0 {
+			t.draw()
+		}
+		select {
+		case finish := <-t.finished:
+			t.finished = nil
+			finish()
+		case event := <-events:
+			if _, lost := event.(*tcell.EventError); lost || event == nil {
+				return unix.SIGHUP
+			}
+			t.handle(event)
+		case received := <-signals:
+			if received != unix.SIGTSTP {
+				return received.(syscall.Signal)
+			}
+			t.stopping = true
+		}
+	}
+	return 0
+}
+
+func (t *terminal) start(next job) {
+	if next == nil {
+		return
+	}
+	finished := make(chan func(), 1)
+	t.finished = finished
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil { // only a panic of the loop gives the terminal back
+				stack := debug.Stack()
+				finished <- func() { panic(fmt.Sprintf("%v\n\n%s", cause, stack)) }
+			}
+		}()
+		finished <- next()
+	}()
+}
+
+// suspend gives the terminal back until the shell continues the process.
+func (t *terminal) suspend() error {
+	t.stopping = false
+	if session, err := unix.Getsid(0); err != nil || session == unix.Getpgrp() {
+		return nil // there is no shell to continue it
+	}
+	continued := make(chan os.Signal, 1)
+	signal.Notify(continued, unix.SIGCONT)
+	defer signal.Stop(continued)
+	if err := t.screen.Suspend(); err != nil {
+		return err
+	}
+	if unix.Kill(0, unix.SIGSTOP) == nil {
+		<-continued
+	}
+	return t.screen.Resume()
+}
+
+func (t *terminal) handle(event tcell.Event) {
+	switch event := event.(type) {
+	case *tcell.EventResize:
+		t.screen.Sync()
+	case *tcell.EventPaste:
+		if t.pasted != nil {
+			t.paste(t.pasted.String())
+		}
+		if t.pasted = nil; event.Start() {
+			t.pasted = &strings.Builder{}
+		}
+	case *tcell.EventKey:
+		switch k := keyOf(event); {
+		case t.pasted != nil && k != keyInterrupt:
+			t.pasted.WriteRune(rune(max(k, 0)))
+		case k == keySuspend:
+			t.stopping = true
+		default:
+			if t.press(k); k == keyRefresh {
+				t.screen.Sync()
+			}
+		}
+	}
+}
+
+var namedKeys = [...]struct {
+	theirs tcell.Key
+	ours   key
+}{
+	{tcell.KeyUp, keyUp}, {tcell.KeyDown, keyDown}, {tcell.KeyLeft, keyLeft}, {tcell.KeyRight, keyRight},
+	{tcell.KeyPgUp, keyPageUp}, {tcell.KeyPgDn, keyPageDown}, {tcell.KeyHome, keyHome}, {tcell.KeyEnd, keyEnd},
+	{tcell.KeyTab, keyTab}, {tcell.KeyBacktab, keyBackTab}, {tcell.KeyEnter, keyEnter}, {tcell.KeyEscape, keyEscape},
+	{tcell.KeyBackspace, keyBackspace}, {tcell.KeyBackspace2, keyBackspace},
+	{tcell.KeyCtrlC, keyInterrupt}, {tcell.KeyCtrlL, keyRefresh}, {tcell.KeyCtrlU, keyClear}, {tcell.KeyCtrlZ, keySuspend},
+}
+
+// keyOf returns 0 for a key that means nothing here.
+func keyOf(event *tcell.EventKey) key {
+	if event.Key() == tcell.KeyRune {
+		return key(event.Rune())
+	}
+	for _, named := range namedKeys {
+		if named.theirs == event.Key() {
+			return named.ours
+		}
+	}
+	return 0
+}
+
+func (t *terminal) draw() {
+	for y, line := range t.frame(time.Now()) {
+		x := 0
+		for _, s := range line {
+			for rest, look := s.text, t.look(s.style); rest != "" && x < t.width; {
+				var cells int
+				rest, cells = t.screen.Put(x, y, rest, look)
+				x += max(cells, 1)
+			}
+		}
+	}
+	t.screen.Show()
+}
+
+var palette = [...]tcell.Color{
+	plain: tcell.ColorDefault, red: tcell.ColorMaroon, green: tcell.ColorGreen, yellow: tcell.ColorOlive, cyan: tcell.ColorTeal,
+}
+
+func (t *terminal) look(s style) tcell.Style {
+	look := tcell.StyleDefault.Bold(s&bold != 0).Dim(s&faint != 0).Reverse(s&reverse != 0)
+	if t.coloured {
+		return look.Foreground(palette[s&colours])
+	}
+	return look
+}

@@ -1,0 +1,294 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"guardfs/cmd/guardfs/internal/patch"
+	"guardfs/journal"
+)
+
+// Below these widths, the screen has one pane at a time, and a diff that has the keys takes all of it.
+const (
+	sideBySide = 64
+	roomy      = 120
+)
+
+var lineStyles = [...]style{
+	patch.Header: bold, patch.Range: cyan, patch.Context: plain, patch.Added: green, patch.Removed: red, patch.Remark: yellow,
+}
+
+func (m *model) tooSmall() bool { return m.width < 20 || m.height < 5 }
+
+// frame returns the whole screen.
+func (m *model) frame(now time.Time) []row {
+	if m.tooSmall() {
+		return block([]row{text(plain, "Too small; q quits")}, m.width, m.height)
+	}
+	rows := []row{m.title()}
+	if m.status != "" {
+		rows = nil
+		for _, line := range wrap(m.status, m.width, true) {
+			rows = append(rows, text(bold|yellow, line))
+		}
+		rows = rows[:min(len(rows), m.height/5)]
+	}
+	height := m.height - len(rows) - 1
+	rows = append(rows, block(m.body(now, height), m.width, height)...)
+	return block(append(rows, m.hints()), m.width, m.height)
+}
+
+// block fits rows to a rectangle.
+func block(rows []row, width, height int) []row {
+	fitted := make([]row, max(height, 0))
+	for i := range fitted {
+		if i < len(rows) {
+			fitted[i] = rows[i]
+		}
+		fitted[i] = fitted[i].fit(width)
+	}
+	return fitted
+}
+
+func (m *model) title() row {
+	if !m.typing && m.query == "" {
+		return row{{"guardfs", bold}, {"  Pick the step that lost your work. The newest is first.", plain}}
+	}
+	title := row{{"Search: ", bold}, {keepEnd(m.query, m.width-10), plain}}
+	if m.typing {
+		title = append(title, span{" ", reverse})
+	}
+	if m.searching() {
+		title = append(title, span{fmt.Sprintf("  searching, %d steps so far", m.indexed), faint})
+	}
+	return title
+}
+
+func (m *model) body(now time.Time, height int) []row {
+	switch {
+	case m.dialog != nil:
+		return m.dialogRows(height)
+	case m.focus == diffPane && m.width < roomy:
+		return m.diffRows(m.width, height)
+	case m.width < sideBySide && m.focus == stepsPane:
+		return m.stepRows(now, m.width, height)
+	case m.width < sideBySide:
+		return m.detailRows(m.width, height)
+	}
+	leftWidth := min(m.width*42/100, 64)
+	rows := block(m.stepRows(now, leftWidth, height), leftWidth, height)
+	for i, right := range block(m.detailRows(m.width-leftWidth-1, height), m.width-leftWidth-1, height) {
+		rows[i] = slices.Concat(rows[i], text(faint, "│"), right)
+	}
+	return rows
+}
+
+func heading(title string, focused bool, width int) row {
+	heading := row{{"─ ", faint}, {title + " ", plain}}
+	if focused {
+		heading[1].style = bold | cyan
+	}
+	return append(heading, span{strings.Repeat("─", max(width-heading.width(), 0)), faint})
+}
+
+// item marks the selected row in a way that needs no colour.
+func item(r row, selected, focused bool, width int) row {
+	switch {
+	case !selected:
+		return slices.Concat(text(plain, "  "), r)
+	case focused:
+		return slices.Concat(text(plain, "> "), r).fit(width).restyled(reverse)
+	}
+	return slices.Concat(text(plain, "> "), r).restyled(bold)
+}
+
+func (m *model) stepRows(now time.Time, width, height int) []row {
+	l, focused := &m.stepList, m.focus == stepsPane
+	title := fmt.Sprintf("Steps %d/%d", min(l.cursor+1, len(l.items)), len(l.items))
+	if m.older != 0 {
+		title += "+"
+	}
+	rows := []row{heading(title, focused, width)}
+	switch {
+	case len(l.items) > 0:
+	case m.older != 0 || m.searching():
+		return append(rows, text(faint, "  reading…"))
+	case m.query != "":
+		return append(rows, text(plain, "  No step matches."), text(plain, "  Esc shows them all."))
+	}
+	for i, at := range l.window((height - 1) / 2) {
+		step, selected := &m.steps[at], l.top+i == l.cursor
+		summary := row{{"  " + age(now.Sub(step.Time)) + " ", faint}}
+		if step.State != journal.StateRestorable {
+			summary = append(summary, span{string(step.State) + " ", cyan})
+		}
+		if summary = append(summary, span{step.Summary, faint}); step.Destructive && step.State == journal.StateRestorable {
+			summary[len(summary)-1].style = red
+		}
+		command := row{{fmt.Sprint(step.ID, " "), yellow}, {step.Command, plain}}
+		rows = append(rows, item(command, selected, focused, width), item(summary, false, false, width))
+	}
+	return rows
+}
+
+func age(elapsed time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case elapsed < time.Minute:
+		return "now"
+	case elapsed < time.Hour:
+		return fmt.Sprintf("%dm ago", elapsed/time.Minute)
+	case elapsed < 2*day:
+		return fmt.Sprintf("%dh ago", elapsed/time.Hour)
+	}
+	return fmt.Sprintf("%dd ago", elapsed/day)
+}
+
+func (m *model) detailRows(width, height int) []row {
+	step, d := m.step(), m.shown()
+	if step == nil {
+		return []row{heading("Files", m.focus == filesPane, width)}
+	}
+	var rows []row
+	if height >= 12 {
+		rows = append(rows, heading(fmt.Sprintf("Step %d, %s", step.ID, step.Time.Format(time.DateTime)), false, width))
+		lines := wrap(step.Command, width-1, true)
+		if most := height / 8; len(lines) > most {
+			lines = append(lines[:most-1], strings.Join(lines[most-1:], ""))
+		}
+		for _, line := range lines {
+			rows = append(rows, text(plain, " "+line))
+		}
+	}
+	if d == nil {
+		return append(rows, heading("Files", m.focus == filesPane, width), text(faint, "  reading…"))
+	}
+	rows = append(rows, d.fileRows(m.focus == filesPane, width, max(height/3, 2))...)
+	for _, remark := range d.remarks {
+		for _, line := range wrap(remark, width-2, true) {
+			rows = append(rows, text(yellow, "  "+line))
+		}
+	}
+	if m.file() == nil {
+		return rows
+	}
+	return append(rows, m.diffRows(width, height-len(rows))...)
+}
+
+func (d *detail) fileRows(focused bool, width, most int) []row {
+	l := &d.list
+	title := fmt.Sprintf("Files %d/%d", min(l.cursor+1, len(l.items)), len(l.items))
+	if len(l.items) < len(d.files) {
+		title += fmt.Sprintf(" that match, of %d", len(d.files))
+	}
+	rows := []row{heading(title, focused, width)}
+	for i, at := range l.window(most) {
+		file := &d.files[at]
+		effect := span{fmt.Sprintf("%-11s ", file.Effect), effectStyle(file.Effect)}
+		rows = append(rows, item(row{effect, {keepEnd(file.Name, width-2-len(effect.text)), plain}}, l.top+i == l.cursor, focused, width))
+	}
+	return rows
+}
+
+func effectStyle(effect journal.Effect) style {
+	switch effect {
+	case journal.Deleted, journal.Discarded:
+		return red
+	case journal.Created:
+		return green
+	case journal.Overwritten:
+		return yellow
+	default:
+		return cyan
+	}
+}
+
+func (m *model) diffRows(width, height int) []row {
+	file, focused := m.file(), m.focus == diffPane
+	if file == nil || m.detail.diffOf != file {
+		return []row{heading("Diff", focused, width)}
+	}
+	return m.detail.diff.framed("Diff of "+keepEnd(file.Name, width-20), focused, width, height)
+}
+
+// framed returns the page below a heading that says how much of it has been in view.
+func (p *page) framed(title string, focused bool, width, height int) []row {
+	lines := p.window(width, height-1)
+	if len(lines) < len(p.wrapped) {
+		title += fmt.Sprintf(", %d%%", 100*(p.top+len(lines))/len(p.wrapped))
+	}
+	rows := []row{heading(title, focused, width)}
+	for _, line := range lines {
+		rows = append(rows, text(lineStyles[line.Kind], line.Text))
+	}
+	return rows
+}
+
+func (m *model) dialogRows(height int) []row {
+	switch d := m.dialog; {
+	case d.request == nil:
+		return d.framed("Keys", true, m.width, height)
+	case d.preview == nil:
+		return []row{heading("Preview", true, m.width), text(faint, "planning…")}
+	case d.applying:
+		return d.framed("Working…", true, m.width, height)
+	default:
+		return d.framed("Preview", true, m.width, height)
+	}
+}
+
+// A hint names a key. Where not all fit, those of the highest rank go first.
+type hint struct {
+	key, does string
+	rank      int
+}
+
+func (m *model) hints() row {
+	hints := m.usableKeys()
+	for rank := 9; ; rank-- {
+		var line row
+		for _, h := range hints {
+			if h.rank <= rank {
+				line = append(line, span{h.key, bold | cyan}, span{" " + h.does + "  ", plain})
+			}
+		}
+		if line.width()-2 <= m.width || rank == 0 {
+			if last := len(line) - 1; last >= 0 {
+				line[last].text = strings.TrimRight(line[last].text, " ")
+			}
+			return line
+		}
+	}
+}
+
+func (m *model) usableKeys() []hint {
+	switch d := m.dialog; {
+	case m.typing:
+		return []hint{{"type", "a command or a file name", 3}, {"↑↓", "move", 2}, {"Enter", "done", 0}, {"Esc", "cancel", 1}}
+	case d != nil && d.applying:
+		return nil
+	case d != nil:
+		var hints []hint
+		if d.preview != nil && d.preview.Apply != nil {
+			hints = append(hints, hint{"y", "do it", 0})
+		}
+		if d.preview != nil && d.preview.Forceable {
+			hints = append(hints, hint{"f", "preview with --force", 1})
+		}
+		return append(hints, hint{"Esc", "back", 0}, hint{"↑↓", "scroll", 2})
+	}
+	restores, onward := "restore all", hint{"Enter", "files", 3}
+	if m.restoresOneFile() {
+		restores = "restore file"
+	}
+	switch m.focus {
+	case filesPane:
+		onward = hint{"←→", "panes", 3}
+	case diffPane:
+		onward = hint{"Esc", "back", 3}
+	case stepsPane:
+	}
+	return []hint{{"↑↓", "move", 5}, onward, {"/", "search", 4}, {"r", restores, 1}, {"u", "undo step", 2}, {"?", "keys", 0}, {"q", "quit", 0}}
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"guardfs/cmd/guardfs/internal/patch"
+	"guardfs/cmd/guardfs/internal/timeline"
+	"guardfs/fusefs"
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+// plan makes the plan of the command line that does the same, and labels its step with that.
+func (b *browser) plan(j journal.Journal, request timeline.Request) (*restore.Plan, error) {
+	step := strconv.FormatUint(uint64(request.Step), 10)
+	command, wanted := []string{"guardfs", "restore", "--step", step}, restore.Request{Step: request.Step}
+	r := recovery{plan: func(j journal.Journal, options restore.Options) (*restore.Plan, error) {
+		if request.Undo {
+			return restore.PlanUndo(j, restore.Selection{Step: request.Step}, options)
+		}
+		return restore.PlanRestore(j, wanted, options)
+	}}
+	if request.Undo {
+		command = []string{"guardfs", "undo", step}
+	} else if file := request.File; file != nil {
+		if file.Effect == journal.Created || file.Effect == journal.Moved {
+			return nil, fmt.Errorf("step %s %s %s, and a restore only brings back what was lost; go back and press u to undo the step", step, file.Effect, file.Name)
+		}
+		command, wanted.Paths = append(command, file.Path), []string{file.Path}
+	}
+	if request.Force {
+		command = append(command, "--force")
+	}
+	return b.planRecovery(j, r, restore.Options{Force: request.Force, Command: fusefs.CommandLine(command)}, b.warn)
+}
+
+func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, err error) {
+	err = b.visit(func(j journal.Journal) error {
+		plan, err := b.plan(j, request)
+		if err == nil {
+			preview = b.preview(request, plan)
+		}
+		return err
+	})
+	return preview, err
+}
+
+func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timeline.Preview {
+	preview := &timeline.Preview{
+		Forceable: !request.Force && (plan.Refuses() || slices.ContainsFunc(plan.Conflicts, func(c restore.Conflict) bool { return !c.Lasting })),
+	}
+	add := func(kind patch.Kind, format string, args ...any) {
+		preview.Lines = append(preview.Lines, patch.Line{Kind: kind, Text: fmt.Sprintf(format, args...)})
+	}
+	switch {
+	case request.Undo:
+		add(patch.Header, "Undo %s", describeSteps(plan.Steps))
+	case request.File != nil:
+		add(patch.Header, "Restore %s as it was before %s", request.File.Name, describeSteps(plan.Steps))
+	default:
+		add(patch.Header, "Restore all that was lost in %s", describeSteps(plan.Steps))
+	}
+	switch conflicts := count(len(plan.Conflicts), "conflict"); {
+	case plan.Refuses():
+		add(patch.Remark, "%s, so this cannot be done as it is. Undo the later steps first, or press f to force it, which keeps what it replaces.", conflicts)
+	case len(plan.Actions) == 0 && len(plan.Conflicts) > 0:
+		add(patch.Remark, "%s, and nothing else to do.", conflicts)
+	case len(plan.Actions) == 0:
+		add(patch.Remark, "There is nothing to do: all that is kept is as it was before the step.")
+	default:
+		add(patch.Remark, "Press y to change %s. What that replaces is kept, so it can be undone.", count(len(plan.Actions), "path"))
+		preview.Apply = func() (string, *timeline.Preview, error) { return b.apply(request, plan) }
+	}
+	add(patch.Context, "")
+	for _, conflict := range plan.Conflicts {
+		label := "conflict"
+		if request.Force && !conflict.Lasting {
+			label = "forced"
+		}
+		add(patch.Removed, "  %-11s  %s: %s", label, b.show(conflict.Path), printable(conflict.Reason))
+	}
+	for _, tree := range plan.Regenerable {
+		add(patch.Remark, "  %-11s  %s  (regenerable: run the tool that made it)", "not kept", b.show(tree+"/"))
+	}
+	if plan.Refuses() {
+		return preview
+	}
+	for _, action := range plan.Actions {
+		name := b.show(action.Path)
+		if action.IsDir() {
+			name = b.show(action.Path + "/")
+		}
+		if action.To != "" {
+			name += " -> " + b.show(action.To)
+		}
+		add(patch.Context, "  %-11s  %s", action.Effect, name)
+	}
+	return preview
+}
+
+// apply plans afresh, since the journal was closed while the person read, and goes ahead only with what they saw.
+func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did string, instead *timeline.Preview, err error) {
+	err = b.visit(func(j journal.Journal) error {
+		plan, err := b.plan(j, request)
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(plan.Actions, seen.Actions) || !slices.Equal(plan.Conflicts, seen.Conflicts) {
+			instead = b.preview(request, plan)
+			return nil
+		}
+		result, err := plan.Apply()
+		if err != nil {
+			err = explainFailure(result, err)
+			b.report = append(b.report, printable(err.Error()))
+			return err
+		}
+		did = b.describeRecovery(request, plan, result)
+		b.report = append(b.report, did)
+		for _, warning := range result.Warnings {
+			b.warn("note: " + b.show(warning.Path) + ": " + warning.Reason)
+		}
+		return nil
+	})
+	return did, instead, err
+}
+
+func (b *browser) describeRecovery(request timeline.Request, plan *restore.Plan, result restore.Result) string {
+	var parts []string
+	switch {
+	case request.Undo:
+		parts = append(parts, fmt.Sprintf("undid step %d", request.Step))
+	case request.File != nil:
+		parts = append(parts, fmt.Sprintf("restored %s from step %d", request.File.Name, request.Step))
+	default:
+		parts = append(parts, fmt.Sprintf("restored %s from step %d", count(len(plan.Actions), "path"), request.Step))
+	}
+	if left := len(plan.Unresolved()); left > 0 {
+		parts = append(parts, count(left, "path")+" could not be brought back")
+	}
+	return strings.Join(append(parts, fmt.Sprintf("`%s` takes that back", b.again("undo %d", result.Step))), "; ")
+}
