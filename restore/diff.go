@@ -16,7 +16,12 @@ type (
 	Pair = compare.Pair
 	// A Side is one of the two. It can be read through any later opening of the journal.
 	Side = compare.Side
+	// A SideReader reads their content.
+	SideReader = compare.Reader
 )
+
+// NewSideReader returns a reader that serves until the journal is closed.
+func NewSideReader(j journal.Journal) SideReader { return compare.NewReader(j) }
 
 // A Diff is what some steps did to files, all told.
 type Diff struct {

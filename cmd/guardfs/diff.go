@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
@@ -88,6 +89,9 @@ type diffPrinter struct {
 	differing, remarked int
 }
 
+// breather is how long the journal stays closed between batches. Whoever waits for it looks more often than this.
+const breather = 25 * time.Millisecond
+
 // mostRemarks is how many files standard error hears about.
 const mostRemarks = 20
 
@@ -104,6 +108,7 @@ func (p *diffPrinter) print(diff *restore.Diff) error {
 		if err != nil {
 			return err
 		}
+		closed := time.Now()
 		for _, file := range batch {
 			if err := p.printFile(file.compare()); err != nil {
 				return err
@@ -112,7 +117,9 @@ func (p *diffPrinter) print(diff *restore.Diff) error {
 		if err := p.out.Flush(); err != nil {
 			return err
 		}
-		rest = rest[len(batch):]
+		if rest = rest[len(batch):]; len(rest) > 0 {
+			time.Sleep(breather - time.Since(closed))
+		}
 	}
 	if len(p.stat) > 0 {
 		p.printStat()

@@ -33,9 +33,9 @@ type fileDiff struct {
 func (in *invocation) readBatch(pairs []restore.Pair, limit int64) (batch []fileDiff, err error) {
 	const mostBytes, longest = 32 << 20, 250 * time.Millisecond
 	err = in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		began, bytes := time.Now(), 0
+		reader, began, bytes := restore.NewSideReader(j), time.Now(), 0
 		for _, pair := range pairs {
-			file := readPair(j, pair, limit)
+			file := readPair(reader, pair, limit)
 			batch = append(batch, file)
 			if bytes += len(file.old) + len(file.new); bytes > mostBytes || time.Since(began) > longest {
 				break
@@ -46,7 +46,7 @@ func (in *invocation) readBatch(pairs []restore.Pair, limit int64) (batch []file
 	return batch, err
 }
 
-func readPair(j journal.Journal, pair restore.Pair, limit int64) fileDiff {
+func readPair(reader restore.SideReader, pair restore.Pair, limit int64) fileDiff {
 	file := fileDiff{Pair: pair, missing: pair.Unknown}
 	if file.missing != "" || pair.SameBytes || gitMode(pair.Either()) == 0 {
 		return file
@@ -57,13 +57,13 @@ func readPair(j journal.Journal, pair restore.Pair, limit int64) fileDiff {
 	}
 	var err error
 	if pair.Old != nil {
-		if file.old, err = pair.Old.Read(j); err != nil {
+		if file.old, err = reader.Read(pair.Old); err != nil {
 			file.missing = "what it held before is not known: " + err.Error()
 			return file
 		}
 	}
 	if pair.New != nil {
-		if file.new, err = pair.New.Read(j); err != nil {
+		if file.new, err = reader.Read(pair.New); err != nil {
 			file.missing = "what it held afterwards is not known: " + err.Error()
 		}
 	}

@@ -184,7 +184,11 @@ func (b *browser) Files(step journal.StepID) (files []timeline.File, remarks []s
 func (b *browser) diffLines(step journal.StepID, pair restore.Pair) (lines []patch.Line, err error) {
 	const mostBytes = 1 << 20
 	var file fileDiff
-	if err := b.visit(func(j journal.Journal) error { file = readPair(j, pair, maxShown); return nil }); err != nil {
+	err = b.visit(func(j journal.Journal) error {
+		file = readPair(restore.NewSideReader(j), pair, maxShown)
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	remark := func(text string) { lines = append(lines, patch.Line{Kind: patch.Remark, Text: text}) }

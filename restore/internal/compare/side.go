@@ -38,8 +38,14 @@ func (s *Side) at(path string) *Side {
 	return &moved
 }
 
+// A Reader reads sides through one opening of the journal.
+type Reader struct{ memo *memo }
+
+// NewReader returns a reader that serves until the journal is closed.
+func NewReader(j journal.Journal) Reader { return Reader{&memo{j, map[string][]answer{}}} }
+
 // Read returns the bytes of a regular file or the target of a symlink. Its error says why they cannot be had.
-func (s *Side) Read(j journal.Journal) ([]byte, error) {
+func (r Reader) Read(s *Side) ([]byte, error) {
 	if s.earlier != nil && s.Type() == unix.S_IFLNK && s.earlier.Source.Content != journal.Purged {
 		return []byte(s.earlier.Was.Target), nil
 	}
@@ -47,9 +53,13 @@ func (s *Side) Read(j journal.Journal) ([]byte, error) {
 		return nil, nil
 	}
 	// A file in the workspace may be written to between finding it and reading it. It has a version by then.
+	j := r.memo.Journal
 	for range 3 {
 		began := time.Now()
-		source, err := s.locate(j)
+		source, err := s.locate(r.memo)
+		if err != nil { // what the memo says may be out of date
+			source, err = s.locate(j)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -63,6 +73,7 @@ func (s *Side) Read(j journal.Journal) ([]byte, error) {
 		if again, againErr := s.locate(j); againErr == nil && again == source {
 			return content, err
 		}
+		clear(r.memo.answers)
 	}
 	return nil, errors.New("it keeps changing; try again when it is at rest")
 }
