@@ -27,7 +27,7 @@ var diffScripts = []string{
 	`echo new > new; : > void; printf '\0new' > newblob; ln -s nowhere dangling; head -c 5000 /dev/urandom >> blob; echo again >> log`,
 	`chmod +x script; echo >> bare; : > empty; ln -sfn other link; mv new renamed; mv void abyss; mv dangling loose`,
 	`mv dir folder`,
-	`mv text prose; echo end >> prose; chmod +x prose; mv blob lump; printf '\0' >> lump`,
+	`touch folder/sub/deep; mv text prose; echo end >> prose; chmod +x prose; mv blob lump; printf '\0' >> lump`,
 	`mv prose t; mv other prose; mv t other`,
 	`mv folder t; mv twin folder; mv t twin`,
 	`echo edit >> twin/sub/b; mv twin/sub sub; rm sub/deep/c; echo n > sub/deep/n; mv sub/b sub/bb; mv twin sub/twin`,

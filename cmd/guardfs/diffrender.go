@@ -6,8 +6,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/rivo/uniseg"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
@@ -113,7 +113,7 @@ func (p *diffPrinter) printStat() {
 	}
 	var nameWidth, most, added, removed int
 	for _, row := range p.stat {
-		nameWidth, most = max(nameWidth, utf8.RuneCountInString(row.name)), max(most, row.added+row.removed)
+		nameWidth, most = max(nameWidth, uniseg.StringWidth(row.name)), max(most, row.added+row.removed)
 		added, removed = added+row.added, removed+row.removed
 	}
 	nameWidth = min(nameWidth, columns*5/8) // a longer name is whole, and out of line
@@ -129,7 +129,8 @@ func (p *diffPrinter) printStat() {
 		if row.word == "" {
 			row.word = fmt.Sprintf("%*d %s%s", countWidth, row.added+row.removed, p.paint(green, bar("+", row.added)), p.paint(red, bar("-", row.removed)))
 		}
-		fmt.Fprintf(p.out, " %-*s | %s\n", nameWidth, row.name, row.word)
+		padding := strings.Repeat(" ", max(nameWidth-uniseg.StringWidth(row.name), 0))
+		fmt.Fprintf(p.out, " %s%s | %s\n", row.name, padding, row.word)
 	}
 	fmt.Fprintf(p.out, " %s changed, %s(+), %s(-)\n", count(len(p.stat), "file"), count(added, "insertion"), count(removed, "deletion"))
 }

@@ -24,11 +24,16 @@ type stocktaking struct {
 	*Plan
 	Inventory
 	mentioned map[string]bool
+	// retimed means that a change on record may have set the folder's own time.
+	retimed bool
 }
 
 // TakeInventory lists the folder that had path after the change numbered seq, which was done by until.
 func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) (Inventory, error) {
-	s := &stocktaking{&Plan{Options: Options{Journal: j, Root: j.Root(), Until: until}}, Inventory{Entries: map[string]disk.Stat{}}, map[string]bool{}}
+	s := &stocktaking{
+		Plan:      &Plan{Options: Options{Journal: j, Root: j.Root(), Until: until}},
+		Inventory: Inventory{Entries: map[string]disk.Stat{}}, mentioned: map[string]bool{},
+	}
 	for arrived := seq; ; {
 		next, err := s.nextChange(path, seq)
 		if err != nil {
@@ -54,6 +59,7 @@ func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) 
 		case next.Path == path && next.Replaces():
 			ends = true
 		default:
+			s.retimed = s.retimed || next.Path == path && next.Op == journal.OpSetAttrs
 			continue
 		}
 		if err := s.readChanges(path, arrived, seq); err != nil || ends {
@@ -108,7 +114,7 @@ func (s *stocktaking) readDisk(folder string) {
 		s.Doubt = changedUnguarded
 	} else if err != nil {
 		s.Doubt = fmt.Sprintf("it cannot be read (%v)", err)
-	} else if stat, err := disk.StatFD(fd); err == nil && len(s.mentioned) == 0 && s.isNewer(&stat) {
+	} else if stat, err := disk.StatFD(fd); err == nil && len(s.mentioned) == 0 && !s.retimed && s.isNewer(&stat) {
 		s.Doubt = changedUnguarded
 	}
 	for _, base := range names {
