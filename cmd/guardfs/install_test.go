@@ -4,16 +4,13 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 )
 
 // TestInstalledPlugins has the OpenCode and DSH plugins, under Node and a mocked agent, call the real hook.
 func TestInstalledPlugins(t *testing.T) {
-	if _, err := exec.LookPath("node"); err != nil {
-		t.Skip("Node.js is not installed")
-	}
+	needProgram(t, "node")
 	t.Parallel()
 	r := newRig(t)
 	for _, agent := range []string{"opencode", "dsh"} {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -75,9 +74,7 @@ type hookedShell struct {
 
 func newShellRig(t *testing.T, d dialect) *rig {
 	t.Helper()
-	if _, err := exec.LookPath(d.name); err != nil {
-		t.Skipf("%s is not installed", d.name)
-	}
+	needProgram(t, d.name)
 	r := newRig(t, "TERM=xterm")
 	r.env = append(r.env, "PATH="+filepath.Join(r.base, "home/bin")+":"+os.Getenv("PATH"))
 	r.writeInHome(".config/guardfs/config.toml", "[rules]\npacks = [\"test.toml\"]\n")

@@ -4,7 +4,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -19,9 +18,7 @@ type window struct{ *rig }
 
 // newWindow starts in a workspace with three steps, the last of which overwrote what the first wrote.
 func newWindow(t *testing.T, mounted bool) window {
-	if _, err := exec.LookPath("tmux"); err != nil {
-		t.Skip("tmux is not installed")
-	}
+	needProgram(t, "tmux")
 	w := window{newRig(t, "PS1="+shellPrompt, "SHELL=/bin/sh")}
 	w.sh(`echo first > notes; mkdir -p src/deep; echo other > src/other; printf 'precious\033]0;title\007\n' > src/deep/Needle.go`)
 	w.mount()
