@@ -59,11 +59,11 @@ func stepsToCompare(j journal.Journal, selection Selection) ([]journal.Step, err
 		step, err := journal.FindStep(j, selection.Step)
 		return []journal.Step{step}, StepError(selection.Step, err)
 	case selection.Since != "":
-		first, err := resolvePoint(j, selection.Since)
+		moment, err := resolvePoint(j, selection.Since)
 		if err != nil {
 			return nil, err
 		}
-		return stepsFrom(j, first)
+		return stepsFrom(j, moment.Next)
 	case selection.Session != "":
 		session, err := FindSession(j, selection.Session)
 		if err != nil {
