@@ -141,7 +141,7 @@ func TestDocsSettings(t *testing.T) {
 	})
 }
 
-var mention = regexp.MustCompile("(?m)(?:^|`|\\$ |\\$\\()guardfs ([a-z][a-z-]*)([^`\n#]*)")
+var mention = regexp.MustCompile("(?m)(?:^|`|\\$ |\\$\\()guardfs ([a-z][a-z-]*)([^`\n#|]*)")
 
 // The commands that cannot be run here, such as those that start an agent, at least name real verbs and flags.
 func TestDocsNameRealFlags(t *testing.T) {
