@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )
@@ -21,6 +22,9 @@ import (
 func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change, err error) {
 	if err := s.flush(); err != nil {
 		return nil, err
+	}
+	if before != math.MaxUint64 {
+		fault.Linger("next page")
 	}
 	err = s.scanChanges(step, before, func(change *Change) error {
 		if changes = append(changes, *change); len(changes) >= limit {
@@ -33,6 +37,13 @@ func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change
 
 // scanChanges visits a step's changes numbered below before, newest first.
 func (s *Store) scanChanges(step StepID, before uint64, visit func(*Change) error) error {
+	return s.scanChangesBy(decodeChange, step, before, visit)
+}
+
+// A changeDecoder reads a change's record and that of its outcome.
+type changeDecoder func(record, settled []byte) (*Change, error)
+
+func (s *Store) scanChangesBy(decode changeDecoder, step StepID, before uint64, visit func(*Change) error) error {
 	var settledKey, settled []byte // going backwards, an outcome comes just before its change
 	r := kv.Range{Prefix: key(changeTag, uint64(step)), From: outcomeKey(step, max(before, 1)-1), Reverse: true}
 	return s.db.Scan(r, func(key, value []byte) error {
@@ -43,7 +54,7 @@ func (s *Store) scanChanges(step StepID, before uint64, visit func(*Change) erro
 		if !bytes.HasPrefix(settledKey, key) {
 			settled = settled[:0]
 		}
-		change, err := decodeChange(value, settled)
+		change, err := decode(value, settled)
 		if err != nil {
 			return err
 		}
@@ -114,6 +125,10 @@ func (s *Store) change(step StepID, seq uint64) (*Change, error) {
 // readChanges visits the changes that entries lead to, by their place among them. The entries
 // are newest first. A change that was retracted or has expired since the search is passed over.
 func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) error {
+	return s.readChangesBy(decodeChange, entries, visit)
+}
+
+func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit func(int, *Change)) error {
 	// Up to this far, reading on is cheaper than looking a change up.
 	const reach = 4
 	for next := 0; next < len(entries); {
@@ -121,7 +136,7 @@ func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) erro
 		for end < len(entries) && entries[end].step == first.step && entries[end-1].seq-entries[end].seq <= reach {
 			end++
 		}
-		err := s.scanChanges(first.step, first.seq+1, func(change *Change) error {
+		err := s.scanChangesBy(decode, first.step, first.seq+1, func(change *Change) error {
 			for ; next < end && entries[next].seq >= change.Seq; next++ {
 				if entries[next].seq == change.Seq {
 					visit(next, change)
@@ -143,6 +158,12 @@ func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) erro
 func (s *Store) History(query HistoryQuery) (changes []Change, err error) {
 	if err := s.flush(); err != nil {
 		return nil, err
+	}
+	switch {
+	case query.Pattern != "":
+		return s.matching(query)
+	case query.Deleted:
+		return s.deletions(query)
 	}
 	if query.Below && query.Only > NoLoss && s.hasFolderIndex() {
 		if changes, err = s.lossesBelow(query); err != nil {

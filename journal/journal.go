@@ -121,6 +121,13 @@ type HistoryQuery struct {
 	BeforeStep StepID // only steps numbered below this; 0 for no bound
 	Only       Loss   // only changes that cost at least this
 	Limit      int
+
+	// Pattern keeps to the paths inside Path that a glob matches, or that lie in a folder that it matches: at any
+	// depth, unless it starts with a slash. Case counts if it has capitals, and .git is entered if it names that.
+	// If some paths have it as it is written, it matches those alone.
+	Pattern string
+	// Deleted keeps to the deletes of anything but folders. Neither goes with After.
+	Deleted bool
 }
 
 // A Loss ranks what a change cost its path.
@@ -175,7 +182,7 @@ func AllChanges(j Journal, step StepID) iter.Seq2[Change, error] {
 // Its Limit, if set, is how many the caller expects to want.
 func AllHistory(j Journal, query HistoryQuery) iter.Seq2[Change, error] {
 	size, most := 64, 1024
-	if query.Below {
+	if query.Below || query.Pattern != "" {
 		size, most = 8192, 1<<16 // each page scans the folder's whole index
 	}
 	return pages(min(cmp.Or(query.Limit, size), size), most, query.Before, seqOf, func(before uint64, limit int) ([]Change, error) {

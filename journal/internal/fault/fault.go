@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Variable holds "fail:N" or "kill:N": what happens at the Nth point that the
@@ -17,7 +18,11 @@ const Variable = "GUARDFS_FAULT"
 // Report names a file that receives the name of the point that fired.
 const Report = "GUARDFS_FAULT_REPORT"
 
+// Gate names a file. While that holds the name of a point, the process waits there.
+const Gate = "GUARDFS_FAULT_GATE"
+
 var (
+	gate      string
 	action    string
 	countdown atomic.Int64
 )
@@ -26,14 +31,25 @@ func init() {
 	if !testing.Testing() {
 		return
 	}
+	gate = os.Getenv(Gate)
 	var count string
 	action, count, _ = strings.Cut(os.Getenv(Variable), ":")
 	n, _ := strconv.ParseInt(count, 10, 64)
 	countdown.Store(n)
 }
 
+// Linger marks a point where a test can make work take as long as it likes. Each point of [At] is one too.
+func Linger(point string) {
+	for ; gate != ""; time.Sleep(5 * time.Millisecond) {
+		if closedAt, _ := os.ReadFile(gate); string(closedAt) != point {
+			return
+		}
+	}
+}
+
 // At marks a point between two effects. Its error stands for the failure of the second.
 func At(point string) error {
+	Linger(point)
 	if action == "" || countdown.Add(-1) != 0 {
 		return nil
 	}
