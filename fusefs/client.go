@@ -147,3 +147,6 @@ func (c *Client) Purge(request journal.PurgeRequest) (journal.Reclaimed, error) 
 func (c *Client) Check(repair bool) (journal.CheckReport, error) {
 	return callCheck.Call(c.conn, repair)
 }
+
+// Progress is [journal.Store.Progress]. It may be called while another call waits.
+func (c *Client) Progress() (journal.Progress, error) { return callProgress.Call(c.conn, none{}) }

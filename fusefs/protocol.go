@@ -127,4 +127,6 @@ const (
 	callExpire control.Method[journal.ExpireRequest, journal.Reclaimed] = "expire"
 	callPurge  control.Method[journal.PurgeRequest, journal.Reclaimed]  = "purge"
 	callCheck  control.Method[bool, journal.CheckReport]                = "check"
+
+	callProgress control.Method[none, journal.Progress] = "progress"
 )

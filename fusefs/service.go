@@ -72,6 +72,7 @@ func (d *daemon) serveRecovery() {
 }
 
 func (d *daemon) serveUpkeep() {
+	serveAnyone(d, callProgress, func(none) (journal.Progress, error) { return d.store.Progress() })
 	serve(d, callExpire, func(who *caller.Process, r journal.ExpireRequest) (journal.Reclaimed, error) {
 		// A guarded process may only bring forward what the mount would do by itself.
 		if own := journal.ExpireBy(d.callers.Mount().Policy.Retention); d.callers.Guarded(who) && !r.DryRun {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/quarantine"
 )
 
@@ -45,6 +46,8 @@ type CheckReport struct {
 func (s *Store) Check(repair bool) (CheckReport, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	defer s.meter.end()
+	s.meter.begin("verifying the journal", 0)
 	if err := s.db.Verify(); err != nil {
 		return CheckReport{}, fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
 	}
@@ -63,10 +66,13 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 		return a.report, err
 	}
 	a.noteStrangers(strangers)
+	s.meter.begin("checking versions", len(steps))
 	for _, id := range steps {
+		s.meter.nextStep()
 		if err := a.step(id); err != nil {
 			return a.report, err
 		}
+		fault.Linger("step checked")
 	}
 	if repair {
 		s.trySweep()
@@ -122,6 +128,7 @@ func (a *audit) step(id StepID) error {
 
 	findings := len(a.report.Findings)
 	err = a.eachChange(id, func(change *Change) error {
+		a.meter.nextChange()
 		version, present := versions[change.Seq]
 		if present = present && version == change.version(); present {
 			delete(versions, change.Seq)

@@ -54,6 +54,7 @@ type Reclaimed struct {
 func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	defer s.meter.end()
 	if err := s.flush(); err != nil {
 		return Reclaimed{}, err
 	}
@@ -168,7 +169,9 @@ func (s *Store) expire(due map[StepID]policy.Code) error {
 		return err
 	}
 	// Versions go first: on a full disk, erasing the records needs the room.
+	s.meter.begin("removing versions", len(due))
 	for id := range due {
+		s.meter.nextStep()
 		if err := s.versions.RemoveStep(uint64(id)); err != nil {
 			return err
 		}
@@ -176,7 +179,9 @@ func (s *Store) expire(due map[StepID]policy.Code) error {
 	if err := s.versions.Commit(); err != nil {
 		return err
 	}
+	s.meter.begin("erasing records", len(due))
 	for id := range due {
+		s.meter.nextStep()
 		if err := s.destroy(id); err != nil {
 			return err
 		}
@@ -192,6 +197,7 @@ func (s *Store) destroy(id StepID) error {
 	}
 	var erasures []kv.Write
 	err := s.eachChange(id, func(change *Change) error {
+		s.meter.nextChange()
 		gone := change.Before != nil && (change.Op == OpDelete || change.Op == OpRename) && change.Content != Returned
 		if gone && (change.Before.Links == 1 || change.Before.IsDir()) {
 			erasures = append(erasures, kv.Write{Key: pinKey(change.Before.ID)})

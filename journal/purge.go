@@ -28,6 +28,7 @@ type PurgeRequest struct {
 func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	defer s.meter.end()
 	usage, err := s.Usage()
 	if err != nil {
 		return Reclaimed{}, err
@@ -81,10 +82,13 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 	var writers []Step
 	var removals []func() error
 	pooled := map[quarantine.Key]bool{}
+	s.meter.begin("finding versions", len(steps))
 	for _, step := range steps {
+		s.meter.nextStep()
 		var doomed []*Change
 		didMore, wrote := false, false
 		err := s.eachChange(step.ID, func(change *Change) error {
+			s.meter.nextChange()
 			wrote = wrote || change.writesContent() && wanted.concerns(change)
 			// A pooled version that counts as lost may have left some of its blocks.
 			if (change.Content == Kept || change.Content == Lost && change.Pooled != nil) && wanted.covers(change) {
@@ -156,6 +160,7 @@ const purgedCommand = "(command line purged)"
 // SECRET > file` holds a version too, and leaves no trace of the old records.
 // Their sessions' commands go too, for they may have handed the secret down.
 func (s *Store) purgeCommands(writers []Step, sessions []string, rulings func(command string) bool) error {
+	s.meter.begin("scrubbing the journal", 0)
 	if err := s.purgeRulings(rulings); err != nil {
 		return err
 	}
@@ -188,6 +193,7 @@ func (s *Store) purgeVersions(step Step, doomed []*Change) error {
 	if err != nil {
 		return err
 	}
+	s.meter.begin("removing versions", 0)
 	var freed int64
 	for _, change := range doomed {
 		freed += change.heldBytes()
@@ -202,6 +208,7 @@ func (s *Store) purgeVersions(step Step, doomed []*Change) error {
 		return err
 	}
 	for _, change := range doomed {
+		s.meter.nextChange()
 		if err := s.versions.Remove(change.version()); err != nil {
 			return err
 		}
@@ -241,8 +248,11 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 		found.paths[path] = math.MaxUint64
 	}
 	eachChange := func(visit func(*Change)) (err error) {
+		s.meter.begin("following renames", len(steps))
 		for _, step := range steps {
+			s.meter.nextStep()
 			err = errors.Join(err, s.eachChange(step.ID, func(change *Change) error {
+				s.meter.nextChange()
 				visit(change)
 				return nil
 			}))

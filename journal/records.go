@@ -218,6 +218,8 @@ type Tally struct {
 	// Samples are the first few topmost paths, folders with a final slash. More counts the rest.
 	Samples []string `cbor:"4,keyasint,omitempty"`
 	More    int      `cbor:"5,keyasint,omitempty"`
+	// Partial are the samples that stand for some of what a folder holds, and not for the folder.
+	Partial []string `cbor:"6,keyasint,omitempty"`
 }
 
 // A Session is one `guardfs run`, one conversation of an agent, or what happened under a mount outside either.

@@ -42,6 +42,7 @@ type Store struct {
 	shifts map[disk.ID]ctimeShift
 	// upkeep lets one expiry, purge or check run at a time.
 	upkeep sync.Mutex
+	meter  meter
 	// pooling is held for reading while blocks have no index yet, and for writing by a sweep.
 	pooling      sync.RWMutex
 	reflinkProbe sync.Once

@@ -33,6 +33,8 @@ type Options struct {
 	// Command is the label of the recovery's own step.
 	Command string
 	Policy  *policy.Policy
+	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
+	Progress func(done, total int)
 }
 
 // ErrProtected means that a recovery would change a path that the policy protects.
@@ -55,7 +57,7 @@ type Plan struct {
 }
 
 func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
-	where.Force = options.Force
+	where.Force, where.Progress = options.Force, options.Progress
 	work, err := plan.New(tree, where)
 	if err != nil {
 		return nil, err

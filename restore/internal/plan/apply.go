@@ -22,8 +22,9 @@ type applier struct {
 	// batches are the files that place leaves for later, by folder.
 	batches [][]*rewind.Name
 
-	mu       sync.Mutex // guards warnings
+	mu       sync.Mutex // guards warnings and done
 	warnings []Conflict
+	done     int
 	// held are the workspace files that are sources, opened before anything moves.
 	held map[*rewind.File]int
 }
@@ -43,6 +44,7 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 		}
 		a.spots[n], a.names[s] = s, n
 	}
+	a.advance(0)
 	defer a.releaseSources()
 	if err := a.holdSources(); err != nil {
 		return nil, err
@@ -51,12 +53,14 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 		if err := a.rewrite(n); err != nil {
 			return a.warnings, err
 		}
+		a.advance(1)
 	}
 	for n, want := range p.resets {
 		if !n.IsDir() {
 			if err := a.reset(a.spots[n], want); err != nil {
 				return a.warnings, err
 			}
+			a.advance(1)
 		}
 	}
 	if err := a.place(p.tree.Root); err != nil {
@@ -69,9 +73,24 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 		if err := a.remove(n); err != nil {
 			return a.warnings, err
 		}
+		if !p.displaced[n] { // else it shares an action with what took its place
+			a.advance(1)
+		}
 	}
-	err = a.finishFolder(a.top)
+	if err = a.finishFolder(a.top); err == nil && a.done < len(p.Actions) {
+		a.advance(len(p.Actions) - a.done) // the attributes of folders
+	}
 	return a.warnings, err
+}
+
+func (a *applier) advance(actions int) {
+	if a.Progress == nil {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.done = min(a.done+actions, len(a.Actions))
+	a.Progress(a.done, len(a.Actions))
 }
 
 // place gives each entry of a folder, which is in place itself, its old name.
@@ -87,6 +106,7 @@ func (a *applier) place(dir *rewind.Name) error {
 			if err := a.put(n, folder); err != nil {
 				return err
 			}
+			a.advance(1)
 		}
 		if err := a.place(n); err != nil {
 			return err

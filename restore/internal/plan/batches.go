@@ -106,6 +106,7 @@ func (a *applier) recreateBatches() error {
 				if err != nil || failure.Load() != nil {
 					return pathError(at.Path, err)
 				}
+				a.advance(1)
 			}
 		}
 		return nil

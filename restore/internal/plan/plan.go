@@ -40,6 +40,8 @@ type Options struct {
 	Force bool
 	// Until is when the changes ended. A folder that has changed since keeps its time.
 	Until time.Time
+	// Progress, if set, hears from Apply how many of the actions are done.
+	Progress func(done, total int)
 }
 
 // A Plan is the work of making the workspace like a tree.
