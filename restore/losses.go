@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
@@ -20,6 +21,8 @@ type NothingKeptError struct {
 	// Regenerable is the tree that it lay in, if that is why.
 	Regenerable string
 	Similar     []string
+	// Matches are the newest few paths with versions that Path matches as a pattern.
+	Matches []string
 	// MayHaveExpired means that some steps are PURGED, and what they took is no longer known.
 	MayHaveExpired bool
 }
@@ -245,10 +248,34 @@ func nothingKept(j journal.Journal, path string, step journal.StepID) error {
 		return err
 	}
 	e.MayHaveExpired = usage.Purged > 0
+	if e.Matches, err = matchesOf(j, path); err != nil {
+		return err
+	}
+	if len(e.Matches) > 0 {
+		return e
+	}
 	similar, err := j.Similar(path)
 	e.Similar = slices.DeleteFunc(similar, func(other string) bool { return other == path })
 	if err != nil {
 		return err
 	}
 	return e
+}
+
+func matchesOf(j journal.Journal, path string) (paths []string, err error) {
+	const most = 3
+	if !journal.IsPattern(path) {
+		return nil, nil
+	}
+	query := journal.HistoryQuery{Only: journal.ContentLoss, Limit: 64}
+	if query.Path, query.Pattern = doublestar.SplitPattern(path); query.Path == "." {
+		query.Path = ""
+	}
+	changes, err := j.History(query)
+	for _, change := range changes {
+		if len(paths) < most && !slices.Contains(paths, change.Path) {
+			paths = append(paths, change.Path)
+		}
+	}
+	return paths, err
 }

@@ -47,36 +47,29 @@ func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
 	return (&replayer{Journal: j}).summary(step)
 }
 
-// Summarize counts sorted items by effect, and names the topmost few.
+// Summarize counts sorted items by effect, and names the few files or folders that they come down to.
 func Summarize(sorted []Item) journal.Summary {
 	const most = 4
-	tallies, topmost := map[journal.Effect]journal.Tally{}, map[journal.Effect][]string{}
-	for _, item := range sorted {
-		tally, sample := tallies[item.Effect], item.Path
-		if item.IsDir() {
-			tally.Folders++
-			sample += "/"
-		} else {
-			tally.Files++
-			tally.Bytes += item.Size
+	tallies := map[journal.Effect]journal.Tally{}
+	for effect, folding := range Fold(sorted, most) {
+		tally, sum := journal.Tally{More: folding.More}, folding.Rest
+		for _, group := range folding.Groups {
+			sum.add(group)
+			if tally.Samples = append(tally.Samples, group.Path); group.Item == nil {
+				tally.Partial = append(tally.Partial, group.Path)
+			}
 		}
-		tallies[item.Effect] = tally
-		if repository := gitFolder(item.Path); repository != "" {
-			sample = repository + "/" // what git does inside is its own business
-		}
-		samples := topmost[item.Effect]
-		if last := len(samples) - 1; last < 0 || !strings.HasSuffix(samples[last], "/") || !strings.HasPrefix(sample, samples[last]) {
-			topmost[item.Effect] = append(samples, sample)
-		}
-	}
-	for effect, samples := range topmost {
-		inGit := func(sample string) bool { return gitFolder(sample) != "" }
-		samples = append(slices.DeleteFunc(slices.Clone(samples), inGit), slices.DeleteFunc(samples, func(s string) bool { return !inGit(s) })...)
-		tally := tallies[effect]
-		tally.Samples, tally.More = slices.Clone(samples[:min(len(samples), most)]), max(len(samples)-most, 0)
+		tally.Files, tally.Folders, tally.Bytes = sum.Files, sum.Folders, sum.Bytes
 		tallies[effect] = tally
 	}
 	return journal.Summary{Tallies: tallies}
+}
+
+// Destructive reports whether a summary has a delete or an overwrite in it.
+// Git's rewriting of its own files, which every commit does, is none.
+func Destructive(summary journal.Summary) bool {
+	_, deletes := summary.Tallies[journal.Deleted]
+	return deletes || slices.ContainsFunc(summary.Tallies[journal.Overwritten].Samples, func(path string) bool { return gitFolder(path) == "" })
 }
 
 // gitFolder returns the .git folder that holds path, or "".

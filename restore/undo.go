@@ -55,7 +55,7 @@ func PlanRedo(j journal.Journal, options Options) (*Plan, error) {
 			return planReversal(&replayer{Journal: j}, journal.KindRedo, []journal.Step{step}, options)
 		}
 	}
-	return nil, fmt.Errorf("%w: no undo is left to redo", ErrNothing)
+	return nil, fmt.Errorf("%w: no undo is left to redo; `guardfs log` lists the steps, and `guardfs undo STEP` reverses one", ErrNothing)
 }
 
 // StepError explains that a step does not exist.
@@ -71,7 +71,7 @@ func selectSteps(j *replayer, selection Selection) ([]journal.Step, error) {
 	case selection.Step != 0:
 		step, err := journal.FindStep(j, selection.Step)
 		if err == nil && step.Undone {
-			err = fmt.Errorf("%w: step %d is undone already", ErrNothing, step.ID)
+			err = fmt.Errorf("%w: step %d is undone already; `guardfs redo` reverses the newest undo", ErrNothing, step.ID)
 		}
 		return []journal.Step{step}, StepError(selection.Step, err)
 	case selection.Since != "":
@@ -128,7 +128,7 @@ func stepsFrom(j journal.Journal, first journal.StepID) (steps []journal.Step, e
 
 func orNothing(steps []journal.Step, err error, why string) ([]journal.Step, error) {
 	if err == nil && len(steps) == 0 {
-		err = fmt.Errorf("%w: %s", ErrNothing, why)
+		err = fmt.Errorf("%w: %s; `guardfs log` lists the steps", ErrNothing, why)
 	}
 	return steps, err
 }
@@ -156,7 +156,7 @@ func newestUndoable(j *replayer) ([]journal.Step, error) {
 			return []journal.Step{step}, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: no step is left to undo", ErrNothing)
+	return nil, fmt.Errorf("%w: no step is left to undo; `guardfs log --deleted` lists the deleted files that are kept", ErrNothing)
 }
 
 // isMoot reports whether a step is a redo of steps that have all been undone again by number.
