@@ -26,6 +26,9 @@ func forceFlag(usage string) cli.Flag { return &cli.BoolFlag{Name: "force", Usag
 func flagsFirst(app *cli.App, args []string) []string {
 	at := 1
 	for at < len(args) && strings.HasPrefix(args[at], "-") {
+		if isHelpFlag(args[at]) && at+1 < len(args) {
+			return slices.Concat(args[:at], []string{"help"}, args[at+1:])
+		}
 		if at++; takesValue(app.Flags, args[at-1]) {
 			at++
 		}
@@ -42,6 +45,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 		switch arg := rest[0]; {
 		case arg == "--":
 			return slices.Concat(flags, operands, rest[1:])
+		case isHelpFlag(arg):
+			return append(slices.Clone(args[:at+1]), arg) // the parser would take an argument for the topic
 		case arg != "-" && strings.HasPrefix(arg, "-"):
 			if flags = append(flags, arg); takesValue(verb.Flags, arg) {
 				if rest = rest[1:]; len(rest) == 0 {
@@ -57,6 +62,8 @@ func flagsFirst(app *cli.App, args []string) []string {
 	}
 	return append(flags, operands...)
 }
+
+func isHelpFlag(arg string) bool { return arg == "--help" || arg == "-h" || arg == "-help" }
 
 func takesValue(flags []cli.Flag, arg string) bool {
 	return slices.ContainsFunc(flags, func(flag cli.Flag) bool {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/fusefs"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -16,7 +17,9 @@ func checkpointVerb() *cli.Command {
 	return &cli.Command{
 		Name: "checkpoint", Usage: "name this moment, to undo back to it; with no name, list the checkpoints", ArgsUsage: "[NAME]",
 		Description: "No step after a checkpoint expires until it is deleted. Using a name again moves it.\n\n" +
-			"Example: guardfs checkpoint clean; ...; guardfs undo --since clean",
+			"Under a mount, .guardfs/at/NAME/ is the workspace as it was then, read-only.\n\n" +
+			"Example: guardfs checkpoint clean\n" +
+			"Example: guardfs undo --since clean",
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "delete", Usage: "delete the checkpoint"}, jsonFlag()},
 		Action: action(1, checkpoint),
 	}
@@ -31,6 +34,8 @@ type checkpointJSON struct {
 func checkpoint(in *invocation) error {
 	name := in.Args().First()
 	switch {
+	case in.Bool("delete") && name == "":
+		return errors.New("name the checkpoint to delete; `guardfs checkpoint` lists them")
 	case in.Bool("delete"):
 		return in.withJournal(journal.Options{}, func(j journal.Journal) error {
 			err := j.DeleteCheckpoint(name)
@@ -42,6 +47,9 @@ func checkpoint(in *invocation) error {
 	case !in.Args().Present():
 		return in.withJournal(journal.Options{}, func(j journal.Journal) error {
 			checkpoints, err := j.Checkpoints()
+			if err == nil && len(checkpoints) == 0 && !in.wantsJSON() {
+				notify("there are no checkpoints; `guardfs checkpoint NAME` sets one")
+			}
 			slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
 			for _, c := range checkpoints {
 				err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", when(c.Time.Time()), c.NextStep, quote(c.Name))))
@@ -57,7 +65,12 @@ func checkpoint(in *invocation) error {
 		if err != nil {
 			return err
 		}
-		return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s", quote(name), in.again("undo --since %s", quote(name))))
+		look := "to look at it, under a mount"
+		if _, mounted := j.(*fusefs.Client); mounted {
+			look = "to look at it"
+		}
+		return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\n%s: ls %s",
+			quote(name), in.again("undo --since %s", quote(name)), look, in.showPast(name)))
 	})
 }
 

@@ -40,7 +40,7 @@ type findingJSON struct {
 }
 
 func (in *invocation) fsck(j journal.Journal) error {
-	report, err := j.Check(in.Bool("repair"))
+	report, err := withUpkeepProgress(j, j.Check, in.Bool("repair"))
 	if _, mounted := j.(*fusefs.Client); mounted && errors.Is(err, journal.ErrDamaged) {
 		return fmt.Errorf("%w; `guardfs unmount` first", err)
 	}
@@ -69,7 +69,7 @@ func (in *invocation) fsck(j journal.Journal) error {
 	case err != nil || open == 0:
 		return err
 	case in.Bool("repair"):
-		return fmt.Errorf("%s left that only you can judge", count(open, "problem"))
+		return fmt.Errorf("%s left that only you can judge; do as its line says, and run this again", count(open, "problem"))
 	}
 	return fmt.Errorf("found %s; `%s` mends what can be mended", count(open, "problem"), in.again("fsck --repair"))
 }

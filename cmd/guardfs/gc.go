@@ -52,7 +52,7 @@ func gc(in *invocation) error {
 		if request.DryRun = in.Bool("dry-run"); in.IsSet("older-than") {
 			request.MaxAge = age
 		}
-		reclaimed, err := j.Expire(request)
+		reclaimed, err := withUpkeepProgress(j, j.Expire, request)
 		if err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ type invocation struct {
 	adrift bool
 	// beneath is the mounted workspace whose real folder the caller is still in, if any.
 	beneath string
+	stdout  screenTraits // see screen
 }
 
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
@@ -123,11 +124,16 @@ func (in *invocation) inWorkspace(path string) (string, bool) {
 	return strings.TrimSuffix(rest, "/"), ok
 }
 
-// paths resolves the verb's arguments. A path is taken as written if the
-// journal knows it so, since a symlink may have taken a folder's place since.
+// paths resolves the verb's arguments.
 func (in *invocation) paths(j journal.Journal) ([]string, error) {
+	return in.resolvePaths(j, in.Args().Slice())
+}
+
+// resolvePaths returns paths from the workspace root. A path is taken as written if the
+// journal knows it so, since a symlink may have taken a folder's place since.
+func (in *invocation) resolvePaths(j journal.Journal, args []string) ([]string, error) {
 	var paths []string
-	for _, arg := range in.Args().Slice() {
+	for _, arg := range args {
 		if arg == "" {
 			return nil, errors.New("an empty argument names no path; write . for the current folder")
 		}
@@ -152,7 +158,7 @@ func (in *invocation) paths(j journal.Journal) ([]string, error) {
 func (in *invocation) withJournal(options journal.Options, use func(journal.Journal) error) error {
 	j, err := fusefs.Open(in.workspace, options, notify)
 	if errors.Is(err, journal.ErrNoStore) {
-		return fmt.Errorf("%w (%s); it keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`", err, quote(in.workspace))
+		return fmt.Errorf("%w (%s); it keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, quote(in.workspace))
 	}
 	if err != nil {
 		return err

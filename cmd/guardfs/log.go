@@ -5,7 +5,12 @@ import (
 	"fmt"
 	"math"
 	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
 
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
@@ -15,14 +20,23 @@ import (
 
 func logVerb() *cli.Command {
 	return &cli.Command{
-		Name: "log", Usage: "list the steps, newest first; with a path, its versions", ArgsUsage: "[PATH]",
-		Description: "Example: guardfs log src/main.go",
+		Name: "log", Usage: "list the steps, newest first; with a path, its versions", ArgsUsage: "[PATH | 'PATTERN']",
+		Description: "A step that deleted or overwrote something is marked with a !.\n\n" +
+			"A pattern, in quotes, matches a name at any depth, and ignores case unless it has capitals.\n\n" +
+			"Example: guardfs log --deleted '*.sql'\n" +
+			"Example: guardfs log src/main.go",
 		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "deleted", Usage: "list the deleted files that can be brought back"},
 			&cli.StringFlag{Name: "session", Usage: "only the session `ID`, or last"},
 			&cli.UintFlag{Name: "limit", Aliases: []string{"n"}, Usage: "at most `COUNT` entries", DefaultText: "all"},
-			jsonFlag(),
+			unfoldFlag(), jsonFlag(),
 		},
-		Action: action(1, showLog),
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 1 {
+				return usageError(c, fmt.Errorf("unexpected argument %s: give one path, and put a pattern in quotes so that the shell leaves it alone", quote(c.Args().Get(1))), true)
+			}
+			return action(1, showLog)(c)
+		},
 	}
 }
 
@@ -33,23 +47,23 @@ func showLog(in *invocation) error {
 	// To die of `log | head` would leave the store open, and the next command a recovery to run.
 	signal.Ignore(unix.SIGPIPE)
 	err := in.withJournal(journal.Options{}, func(j journal.Journal) (err error) {
-		l := lister{invocation: in, journal: j}
+		l := &lister{invocation: in, journal: j}
+		defer l.endProgress()
 		if in.IsSet("session") {
 			if l.session, err = restore.FindSession(j, in.String("session")); err != nil {
 				return err
 			}
 		}
-		paths, err := in.paths(j)
-		if err != nil {
+		query, err := l.query()
+		switch {
+		case err != nil:
 			return err
+		case in.Bool("deleted"):
+			return l.deleted(query)
+		case in.Args().Present():
+			return l.versions(query)
 		}
-		if len(paths) > 0 {
-			return l.versions(paths[0])
-		}
-		if err = l.steps(); err == nil && l.listed == 0 && !l.full() && !in.wantsJSON() {
-			notify("no changes are on record")
-		}
-		return err
+		return l.steps()
 	})
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())
@@ -66,6 +80,39 @@ type lister struct {
 	journal journal.Journal
 	session journal.Session // the one to keep to, if it has an ID
 	listed  uint
+	folded  bool // some paths were only counted
+
+	found        atomic.Int64 // what a search has to show for itself
+	stopProgress func()
+}
+
+// query reads the argument as a path if the journal knows one like it, and otherwise as a pattern.
+func (l *lister) query() (journal.HistoryQuery, error) {
+	paths, err := l.paths(l.journal)
+	if err != nil || len(paths) == 0 {
+		return journal.HistoryQuery{}, err
+	}
+	arg, literal := l.Args().First(), journal.HistoryQuery{Path: paths[0]}
+	anchored := filepath.IsAbs(arg) || arg == "." || arg == ".." || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
+	probe := journal.HistoryQuery{Path: literal.Path, Below: true, Limit: 1}
+	if !journal.IsPattern(arg) {
+		// Who looks for a deleted file may well have its name, and not its folder.
+		if probe.Only = journal.AttrsLoss; anchored || !l.Bool("deleted") {
+			return literal, nil
+		}
+	}
+	if known, err := l.journal.History(probe); err != nil || len(known) > 0 {
+		return literal, err
+	}
+	if !anchored {
+		return journal.HistoryQuery{Pattern: arg}, nil
+	}
+	base, rest := doublestar.SplitPattern(arg)
+	folder, inside := l.inWorkspace(realPath(l.absolute(base)))
+	if !inside {
+		return literal, nil
+	}
+	return journal.HistoryQuery{Path: folder, Pattern: "/" + rest}, nil
 }
 
 func (l *lister) wants(step journal.Step) bool {
@@ -78,96 +125,85 @@ func (l *lister) full() bool {
 	return err != nil || l.IsSet("limit") && l.listed >= l.Uint("limit")
 }
 
+// expected is the Limit of a history query.
+func (l *lister) expected() int {
+	if !l.IsSet("limit") {
+		return 0
+	}
+	return int(min(l.Uint("limit"), math.MaxInt32-1)) + 1 // the one more ends the loop
+}
+
+// mayFold is false under a limit, where a count would pass for the whole.
+func (l *lister) mayFold() bool { return !l.Bool("all") && !l.IsSet("limit") && !l.wantsJSON() }
+
+// beginProgress shows progress, below all that has been listed, until endProgress.
+func (l *lister) beginProgress(describe func() string) {
+	if l.screen().terminal {
+		_ = l.out.Flush() // full reports a failure
+	}
+	l.stopProgress = showProgress(describe)
+}
+
+func (l *lister) endProgress() {
+	if l.stopProgress != nil {
+		l.stopProgress()
+		l.stopProgress = nil
+	}
+}
+
+// beginSearch is beginProgress for the time between two parts of a listing of versions.
+func (l *lister) beginSearch() {
+	l.beginProgress(func() string { return "searching, " + humanize.Comma(l.found.Load()) + " found" })
+}
+
+func (l *lister) summaryOf(step journal.Step) (journal.Summary, error) {
+	if step.Summary != nil {
+		return *step.Summary, nil
+	}
+	reader := &meteredJournal{Journal: l.journal, doing: fmt.Sprintf("summarising step %d", step.ID)}
+	l.beginProgress(reader.describe)
+	defer l.endProgress()
+	return restore.SummaryOf(reader, step)
+}
+
 func (l *lister) steps() error {
+	var toUndo journal.StepID
 	for step, err := range journal.AllSteps(l.journal) {
-		if err != nil || l.full() || step.ID < l.session.FirstStep {
+		if err != nil {
 			return err
+		}
+		if l.full() || step.ID < l.session.FirstStep {
+			break
 		}
 		if !l.wants(step) {
 			continue
 		}
-		summary, err := restore.SummaryOf(l.journal, step)
+		summary, err := l.summaryOf(step)
 		if err != nil {
 			return err
 		}
 		if !restore.Listed(step, summary) {
 			continue
 		}
-		if l.listed++; !l.wantsJSON() {
-			l.printStep(step, oneLine(step.Command))
-			l.printSummary(l.out, "       ", summary)
-		} else if err := l.printJSON(stepToJSON(step, summary)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-type versionJSON struct {
-	stepJSON
-	itemJSON
-	Version uint64 `json:"version,omitempty"`
-}
-
-func (l *lister) versions(path string) error {
-	var step journal.Step
-	query := journal.HistoryQuery{Path: path, Below: true, Only: journal.AttrsLoss}
-	if l.IsSet("limit") {
-		query.Limit = int(min(l.Uint("limit"), math.MaxInt32-1)) + 1 // the one more ends the loop
-	}
-	for change, err := range journal.AllHistory(l.journal, query) {
-		if err != nil || l.full() {
-			return err
-		}
-		if step.ID != change.Step {
-			if step, err = journal.FindStep(l.journal, change.Step); err != nil {
+		if l.listed++; l.wantsJSON() {
+			if err := l.printJSON(stepToJSON(step, summary)); err != nil {
 				return err
 			}
-		}
-		if !l.wants(step) {
 			continue
 		}
-		l.listed++
-		if err := l.printVersion(step, &change, path); err != nil {
-			return err
+		destructive := restore.Destructive(summary)
+		l.printStep(step, destructive)
+		l.printSummary(l.out, underStep, summary)
+		if toUndo == 0 && destructive && step.State == journal.StateRestorable && !step.Kind.Recovers() {
+			toUndo = step.ID
 		}
 	}
-	if l.listed > 0 || l.full() || l.session.ID != "" {
-		return nil
+	switch {
+	case l.listed == 0 && !l.full() && !l.wantsJSON():
+		notify("no changes are on record; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+	case toUndo != 0 && l.screen().terminal:
+		hint := fmt.Sprintf("! deleted or overwrote. Look: %s   Take back: %s", l.again("show %d", toUndo), l.again("undo %d", toUndo))
+		fmt.Fprintf(l.out, "\n%s\n", l.screen().paint(faint, hint))
 	}
-	return l.explainNothingKept(restore.NothingKept(l.journal, path))
-}
-
-var changeEffects = map[journal.Op]journal.Effect{
-	journal.OpDelete: journal.Deleted, journal.OpOverwrite: journal.Overwritten, journal.OpRename: journal.Overwritten,
-	journal.OpAppend: journal.Appended, journal.OpSetAttrs: journal.Altered,
-}
-
-func (l *lister) printVersion(step journal.Step, change *journal.Change, asked string) error {
-	item := restore.Item{Effect: changeEffects[change.Op], Path: change.Path, Type: change.Before.Type()}
-	if change.Before.IsRegular() {
-		item.Size = change.Before.Size
-	}
-	if change.Content == journal.Purged || change.Content == journal.Lost {
-		step.State = journal.StatePurged
-	}
-	var version uint64
-	if change.Replaces() && !item.IsDir() {
-		version = change.Seq
-	}
-	if l.wantsJSON() {
-		return l.printJSON(versionJSON{stepToJSON(step, journal.Summary{}), itemToJSON(item), version})
-	}
-	l.printStep(step, oneLine(step.Command))
-	fmt.Fprintf(l.out, "       %-11s", item.Effect)
-	if item.Path != asked {
-		fmt.Fprintf(l.out, "  %s", l.show(item.Path))
-	}
-	if version != 0 {
-		fmt.Fprintf(l.out, "  version %d: %s, last modified %s", version, size(item.Size), when(change.Before.Mtime.Time()))
-	} else {
-		fmt.Fprintf(l.out, "  had mode %04o", change.Before.Perm())
-	}
-	fmt.Fprintln(l.out)
 	return nil
 }

@@ -4,7 +4,6 @@ package main
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -87,19 +86,15 @@ func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
 		Writer:         out,
 		ExitErrHandler: func(*cli.Context, error) {}, // main decides the code
 		OnUsageError:   usageError,
-		Action: func(c *cli.Context) error {
-			if !c.Args().Present() {
-				return errors.Join(cli.ShowAppHelp(c), exit{code: exitError})
-			}
-			return fmt.Errorf("%s is not a verb; `guardfs help` lists them", quote(c.Args().First()))
-		},
+		Action:         withoutVerb,
 	}
 	for _, verb := range app.Commands {
 		verb.OnUsageError, verb.HideHelpCommand = usageError, true // a file may be called "help"
 	}
+	guide(app)
 	return app
 }
 
 func usageError(c *cli.Context, err error, _ bool) error {
-	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
+	return explainUsage(c, err)
 }

@@ -42,21 +42,21 @@ func purge(in *invocation) error {
 		}
 		// A mistyped name must not pass for purged, also beside a right one.
 		for _, path := range request.Paths {
-			found, err := j.Purge(journal.PurgeRequest{Paths: []string{path}, DryRun: true})
+			found, err := withUpkeepProgress(j, j.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
 			if err != nil {
 				return err
 			}
 			if found.Versions+found.Commands == 0 {
 				// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
 				if !in.Bool("dry-run") {
-					if _, err := j.Purge(journal.PurgeRequest{}); err != nil {
+					if _, err := withUpkeepProgress(j, j.Purge, journal.PurgeRequest{}); err != nil {
 						return err
 					}
 				}
 				return in.explainNothingKept(restore.NothingKept(j, path))
 			}
 		}
-		reclaimed, err = j.Purge(request)
+		reclaimed, err = withUpkeepProgress(j, j.Purge, request)
 		return err
 	}
 	// The store is not held while the person thinks.
@@ -104,7 +104,7 @@ func confirm(what string) error {
 	fmt.Fprintf(os.Stderr, "%s? [y/N] ", what)
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
 	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return exit{exitConflict, errors.New("nothing was purged")}
+		return exit{exitConflict, errors.New("nothing was purged; to go ahead, run it again and answer y")}
 	}
 	return nil
 }

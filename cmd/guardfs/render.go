@@ -3,13 +3,24 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
 
 	"guardfs/fusefs"
 	"guardfs/journal"
+	"guardfs/policy"
 	"guardfs/restore"
+)
+
+const (
+	effectColumns = len(journal.Overwritten)
+	notKept       = "  (regenerable, not kept)"
 )
 
 // effectOrder puts first what a person most needs to see.
@@ -33,76 +44,87 @@ func (in *invocation) show(path string) string {
 	return quote(relative)
 }
 
-func when(t time.Time) string { return t.Format(time.DateTime) }
-
-func (in *invocation) printStep(step journal.Step, command string) {
-	notes := ""
-	if step.Unfinished && !step.Undone {
-		notes = "  (unfinished: run it again)"
-	}
-	session := step.Session
-	if session == "" {
-		session = "-"
-	}
-	fmt.Fprintf(in.out, "%-4d %s  %-4s %-10s  %s%s\n", step.ID, when(step.Start.Time()), printable(session), step.State, command, notes)
+// showPast renders the folder in which a mount has the workspace as it was at a point.
+func (in *invocation) showPast(point string) string {
+	return in.show(policy.StoreName + "/at/" + point + "/")
 }
 
-// printSummary writes a line for each effect.
+func when(t time.Time) string { return t.Format(time.DateTime) }
+
+// ago says how long before now something happened, in at most 11 columns.
+func ago(t, now time.Time) string {
+	const day = 24 * time.Hour
+	switch age := now.Sub(t); {
+	case age < -time.Minute || age >= 100*day: // the clock may have been set back
+		return t.Format(time.DateOnly)
+	case age < 5*time.Second:
+		return "just now"
+	case age < time.Minute:
+		return fmt.Sprintf("%d s ago", age/time.Second)
+	case age < time.Hour:
+		return fmt.Sprintf("%d min ago", age/time.Minute)
+	case age < 2*day:
+		return fmt.Sprintf("%d h ago", age/time.Hour)
+	default:
+		return fmt.Sprintf("%d days ago", age/day)
+	}
+}
+
+// effect renders an effect as a column.
+func (p painter) effect(effect journal.Effect) string {
+	tone := plain
+	switch effect {
+	case journal.Deleted, journal.Overwritten, restore.Removed:
+		tone = red
+	case journal.Refused, journal.Discarded:
+		tone = yellow
+	case restore.Restored:
+		tone = green
+	default:
+	}
+	return p.paint(tone, string(effect)) + strings.Repeat(" ", max(effectColumns-len(effect), 0))
+}
+
+// printSummary writes a line for each effect, with as many names as fit.
 func (in *invocation) printSummary(out io.Writer, prefix string, summary journal.Summary) {
+	screen := in.screen()
+	if file, ok := out.(*os.File); ok {
+		screen = screenOf(file)
+	}
 	for _, effect := range effectOrder {
 		tally, ok := summary.Tallies[effect]
 		if !ok {
 			continue
 		}
-		names := strings.Join(convert(tally.Samples, in.show), ", ")
-		if tally.More > 0 {
-			names += fmt.Sprintf(" and %d more", tally.More)
+		text := in.describeTally(effect, tally, len(tally.Samples))
+		room := screen.columns - len(prefix) - effectColumns - 2
+		for named := len(tally.Samples) - 1; named > 0 && utf8.RuneCountInString(text) > room; named-- {
+			text = in.describeTally(effect, tally, named)
 		}
-		fmt.Fprintf(out, "%s%-11s  %s%s\n", prefix, effect, names, describeTally(effect, tally))
+		fmt.Fprintf(out, "%s%s  %s\n", prefix, screen.effect(effect), text)
 	}
 }
 
-func describeTally(effect journal.Effect, tally journal.Tally) string {
-	var parts []string
+// describeTally names so many of the samples, and counts what the names do not make plain.
+func (in *invocation) describeTally(effect journal.Effect, tally journal.Tally, named int) string {
+	names := strings.Join(convert(tally.Samples[:named], func(path string) string {
+		if slices.Contains(tally.Partial, path) {
+			return "in " + in.show(path)
+		}
+		return in.show(path)
+	}), ", ")
+	if more := tally.More + len(tally.Samples) - named; more > 0 {
+		names += " and " + humanize.Comma(int64(more)) + " more"
+	}
 	switch {
 	case effect == journal.Discarded:
-		return "  (regenerable, not kept)"
+		return names + notKept
 	case effect == journal.Refused:
-		return ""
-	case tally.Files+tally.Folders > len(tally.Samples) || len(tally.Samples) > 0 && tally.Files > 0 && strings.HasSuffix(tally.Samples[0], "/"):
-		if tally.Files > 0 {
-			parts = append(parts, count(tally.Files, "file"))
-		}
-		if tally.Folders > 0 {
-			parts = append(parts, count(tally.Folders, "folder"))
-		}
+		return names
+	case tally.Files+tally.Folders > named || len(tally.Partial) > 0 || named > 0 && tally.Files > 0 && strings.HasSuffix(tally.Samples[0], "/"):
+		return names + describeAmount(effect, tally.Files, tally.Folders, tally.Bytes)
 	}
-	if tally.Bytes > 0 && effect != journal.Moved && effect != journal.Altered && effect != journal.Appended {
-		parts = append(parts, size(tally.Bytes))
-	}
-	if len(parts) == 0 {
-		return ""
-	}
-	return "  (" + strings.Join(parts, ", ") + ")"
-}
-
-func (in *invocation) printItems(items []restore.Item) {
-	for _, item := range items {
-		path := item.Path
-		if item.IsDir() {
-			path += "/"
-		}
-		detail := ""
-		switch {
-		case item.To != "":
-			detail = " -> " + in.show(item.To)
-		case item.Code != "":
-			detail = "  (" + printable(string(item.Code)) + ")"
-		case item.Effect == journal.Discarded:
-			detail = "  (regenerable, not kept)"
-		}
-		fmt.Fprintf(in.out, "  %-11s  %s%s\n", item.Effect, in.show(path), detail)
-	}
+	return names + describeAmount(effect, 0, 0, tally.Bytes)
 }
 
 func describeProcesses(processes []fusefs.Process) string {

@@ -21,7 +21,7 @@ func rmVerb() *cli.Command {
 		Name: "rm", Usage: "delete files and folders so that undo brings them back, with a mount or without", ArgsUsage: "PATH...",
 		Description: "Example: guardfs rm --dry-run build notes.txt",
 		Flags: []cli.Flag{
-			dryRunFlag(), jsonFlag(),
+			dryRunFlag(), unfoldDryRunFlag(), jsonFlag(),
 			&cli.BoolFlag{Name: "force", Aliases: []string{"f", "rf", "fr"}, Usage: "pass over paths that do not exist"},
 			&cli.BoolFlag{Name: "recursive", Aliases: []string{"r", "R"}, Hidden: true}, // out of habit; a folder always goes whole
 		},
@@ -56,7 +56,7 @@ func remove(in *invocation) error {
 	}
 	switch {
 	case errors.Is(err, journal.ErrProtected):
-		return fmt.Errorf("%s: %w; nothing was removed", policy.BlockProtectedPath, err)
+		return fmt.Errorf("%s: %w; nothing was removed (`guardfs policy` shows what is protected)", policy.BlockProtectedPath, err)
 	case err != nil && step != 0:
 		return fmt.Errorf("%w; `%s` brings back what went before that", err, in.again("undo %d", step))
 	case err != nil:
@@ -95,7 +95,7 @@ func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Pol
 			verdict.Code, verdict.Reason = policy.BlockOutOfWorkspace, "it is not inside the workspace "+quote(in.workspace)
 		}
 		if verdict.Decision.Stops() || !inside || path == "" {
-			return nil, nil, exit{exitBlocked, fmt.Errorf("%s: cannot remove %s: %s; nothing was removed", verdict.Code, quote(arg), verdict.Reason)}
+			return nil, nil, exit{exitBlocked, fmt.Errorf("%s: cannot remove %s: %s; nothing was removed (name unprotected paths inside the workspace)", verdict.Code, quote(arg), verdict.Reason)}
 		}
 		if _, err := os.Lstat(file); err == nil {
 			targets = append(targets, journal.Target{Path: path, Tree: true, Sure: true})
@@ -124,10 +124,12 @@ func (in *invocation) printRemoval(entries []journal.Surveyed, step journal.Step
 		}
 		items = append(items, item)
 	}
+	if in.wantsJSON() {
+		return in.printJSON(removalJSON{step, !dry, convert(items, itemToJSON)})
+	}
+	sortByPath(items)
 	summary := restore.Summarize(items)
 	switch _, kept := summary.Tallies[journal.Deleted]; {
-	case in.wantsJSON():
-		return in.printJSON(removalJSON{step, !dry, convert(items, itemToJSON)})
 	case dry && len(items) > 0:
 		fmt.Fprintln(in.out, "would remove")
 		in.printItems(items)

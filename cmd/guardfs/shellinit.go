@@ -29,7 +29,8 @@ func shellInitVerb() *cli.Command {
 		ArgsUsage: "bash|zsh|fish",
 		Description: "In ~/.bashrc:                   eval \"$(guardfs shell-init bash)\"\n" +
 			"In ~/.zshrc:                    eval \"$(guardfs shell-init zsh)\"\n" +
-			"In ~/.config/fish/config.fish:  guardfs shell-init fish | source",
+			"In ~/.config/fish/config.fish:  guardfs shell-init fish | source\n\n" +
+			"Example: guardfs shell-init bash",
 		Action: printShellScript,
 	}
 }

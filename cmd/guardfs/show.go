@@ -3,57 +3,104 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/fusefs"
 	"guardfs/journal"
+	"guardfs/journal/disk"
 	"guardfs/restore"
 )
 
 func showVerb() *cli.Command {
 	return &cli.Command{
-		Name: "show", Usage: "list a step's net changes; by default, the newest step's", ArgsUsage: "[STEP]",
-		Description: "Example: guardfs show 12",
-		Flags:       []cli.Flag{jsonFlag()},
-		Action: action(1, func(in *invocation) error {
+		Name: "show", Usage: "list a step's net changes; by default, the newest step's", ArgsUsage: "[STEP] [PATH...]",
+		Description: "A long list is folded into folders. With a path, all that changed there is listed.\n\n" +
+			"Example: guardfs show 12\n" +
+			"Example: guardfs show 12 src",
+		Flags: []cli.Flag{unfoldFlag(), jsonFlag()},
+		Action: action(-1, func(in *invocation) error {
 			return in.withJournal(journal.Options{}, in.showStep)
 		}),
 	}
 }
 
 func (in *invocation) showStep(j journal.Journal) error {
-	step, err := in.stepToShow(j)
+	number, args := "", in.Args().Slice()
+	if len(args) > 0 && isNumber(args[0]) {
+		number, args = args[0], args[1:]
+	}
+	paths, err := in.resolvePaths(j, args)
 	if err != nil {
 		return err
 	}
-	net, err := restore.Net(j, step)
+	reader := meter(j, "summarising")
+	defer reader.stop()
+	step, err := in.stepToShow(reader, number, paths)
 	if err != nil {
 		return err
+	}
+	net, err := restore.Net(reader, step)
+	if err != nil {
+		return err
+	}
+	summary := restore.Summarize(net)
+	reader.stop()
+	if len(paths) > 0 {
+		net = slices.DeleteFunc(net, func(item restore.Item) bool {
+			return !slices.ContainsFunc(paths, func(path string) bool {
+				return disk.Within(item.Path, path) || item.To != "" && disk.Within(item.To, path)
+			})
+		})
 	}
 	if in.wantsJSON() {
 		return in.printJSON(struct {
 			stepJSON
 			Changes []itemJSON `json:"changes"`
-		}{stepToJSON(step, restore.Summarize(net)), convert(net, itemToJSON)})
+		}{stepToJSON(step, summary), convert(net, itemToJSON)})
 	}
-	in.printStep(step, printable(step.Command))
-	in.printItems(net)
-	if step.Expiry != nil {
-		fmt.Fprintf(in.out, "  what it kept was destroyed on %s (%s)\n", when(step.Expiry.Time.Time()), printable(string(step.Expiry.Code)))
-	} else if len(net) == 0 {
-		fmt.Fprintln(in.out, "  no net change")
+	in.printNet(step, restore.Destructive(summary), net, paths)
+	if restore.Destructive(summary) && step.State == journal.StateRestorable && len(paths) == 0 {
+		if _, mounted := j.(*fusefs.Client); mounted {
+			fmt.Fprintf(in.out, "to look at what was there before: ls %s\n", in.showPast(fmt.Sprint(step.ID)))
+		}
+		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", step.ID))
 	}
 	return nil
 }
 
-func (in *invocation) stepToShow(j journal.Journal) (journal.Step, error) {
-	if in.Args().Present() {
-		id, err := parseStep(in.Args().First())
+func (in *invocation) printNet(step journal.Step, destructive bool, net []restore.Item, paths []string) {
+	tone := toneOf(step, destructive)
+	fmt.Fprintf(in.out, "%s  %s%s\n", in.screen().paint(tone, stepHeading(step, destructive)), step.Start.Time().Format("2006-01-02 15:04:05 MST"), unfinishedNote(step))
+	fmt.Fprintf(in.out, "$ %s\n", in.screen().paint(tone, printable(step.Command)))
+	switch folded := in.printFolding(net, in.Bool("all") || len(paths) > 0); {
+	case step.Expiry != nil:
+		fmt.Fprintf(in.out, "  what it kept was destroyed on %s (%s)\n", when(step.Expiry.Time.Time()), printable(string(step.Expiry.Code)))
+	case len(net) == 0 && len(paths) > 0:
+		fmt.Fprintf(in.out, "  no net change there; `%s` lists the rest\n", in.again("show %d", step.ID))
+	case len(net) == 0:
+		fmt.Fprintln(in.out, "  no net change")
+	case folded:
+		fmt.Fprintf(in.out, "to list every path: %s, or name a folder\n", in.again("show %d --all", step.ID))
+	}
+}
+
+func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+// stepToShow returns the step with a number, or else the newest that changed one of the paths, or else the newest.
+func (in *invocation) stepToShow(j journal.Journal, number string, paths []string) (journal.Step, error) {
+	if number != "" {
+		id, err := parseStep(number)
 		if err != nil {
 			return journal.Step{}, err
 		}
 		step, err := journal.FindStep(j, id)
 		return step, restore.StepError(id, err)
+	}
+	if len(paths) > 0 {
+		return in.newestStepToChange(j, paths)
 	}
 	for step, err := range journal.AllSteps(j) {
 		if err != nil {
@@ -64,4 +111,21 @@ func (in *invocation) stepToShow(j journal.Journal) (journal.Step, error) {
 		}
 	}
 	return journal.Step{}, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+}
+
+func (in *invocation) newestStepToChange(j journal.Journal, paths []string) (journal.Step, error) {
+	var newest journal.StepID
+	for _, path := range paths {
+		changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1})
+		if err != nil {
+			return journal.Step{}, err
+		}
+		if len(changes) > 0 {
+			newest = max(newest, changes[0].Step)
+		}
+	}
+	if newest == 0 {
+		return journal.Step{}, fmt.Errorf("%s is not a step's number, and no step changed such a path; `%s` lists the steps", quote(in.Args().First()), in.again("log"))
+	}
+	return journal.FindStep(j, newest)
 }

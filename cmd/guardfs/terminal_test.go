@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -239,6 +240,69 @@ func TestTerminalPurgeAsks(t *testing.T) {
 		c.expectExit(reply.code)
 		if kept := decodeLines[statusJSON](r, r.guardfs("status", "--json"))[0].QuarantineBytes; (kept == 0) != (reply.code == 0) {
 			t.Errorf("after the reply %q the quarantine holds %d bytes", reply.keys, kept)
+		}
+	}
+}
+
+// capableConsole runs guardfs on a terminal that takes escape sequences.
+func (r *rig) capableConsole(env []string, args ...string) *console {
+	r.t.Helper()
+	return r.console(slices.Concat([]string{"env", "TERM=xterm"}, env, []string{"sh", "-c", `stty cols 80; guardfs "$@"; echo "status=$?"`, "sh"}, args)...)
+}
+
+func TestTerminalShowsProgressOfLongWork(t *testing.T) {
+	t.Parallel()
+	for _, work := range []struct{ command, point, progress, outcome string }{
+		{"undo 1", "finish", `putting back, 31 of 31 paths, 100%`, "undid step 1"},
+		{"restore data", "finish", `putting back, 31 of 31 paths, 100%`, "restored from step 1"},
+		{"undo 1 --dry-run", "next page", `planning, 4 changes read`, "would undo step 1"},
+		{"log -n 1", "next page", `summarising step 2, 4 changes read`, "2 .*rm -r other"},
+		{"show 1", "next page", `summarising, 4 changes read`, "1 .*RESTORABLE"},
+		{"fsck", "step checked", `checking versions, step 1 of 2, 31 changes`, "checked 2 steps"},
+		{"gc --older-than 0s", "remove versions", `removing versions, step 1 of 2`, "expired 2 steps"},
+		{"purge --yes data", "erase records", `erasing records, step 1 of 1, 31 changes`, "destroyed 30 versions"},
+	} {
+		for _, mounted := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s/mounted=%v", work.command, mounted), func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t)
+				gate := filepath.Join(r.base, "gate")
+				r.env = append(r.env, "GUARDFS_FAULT_GATE="+gate)
+				r.sh("mkdir data; for f in $(seq 30); do echo $f > data/$f; done; cp -r data other; guardfs rm -r data; guardfs rm -r other")
+				if mounted {
+					r.mount()
+				}
+				r.check(os.WriteFile(gate, []byte(work.point), 0o644))
+				c := r.capableConsole([]string{"NO_COLOR=1"}, strings.Fields(work.command)...)
+				c.expect(`\rguardfs: ` + work.progress + ` \(\d+ s\)\x1b\[K\r`)
+				r.check(os.Remove(gate))
+				c.expect("status=0")
+				// One line is rewritten, and is cleared before the outcome takes its place.
+				if !regexp.MustCompile(`\A(\rguardfs: [^\r\n]*\x1b\[K)+\r\x1b\[K` + work.outcome + `[^\x1b]*\z`).MatchString(c.text()) {
+					t.Errorf("the screen has %q", c.text())
+				}
+			})
+		}
+	}
+}
+
+func TestTerminalLogMarksLossesAndFitsItsWidth(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sh("echo a > a")
+	r.guardfs("run", "--", "touch", "made")
+	r.guardfs("run", "--", "sh", "-c", "rm a # "+strings.Repeat("long ", 30))
+	coloured := r.capableConsole(nil, "log").expect("status=0")
+	if !regexp.MustCompile(`(?s)\x1b\[1;31m2 +! .*\n1 +[^!\x1b]*touch made`).MatchString(coloured) {
+		t.Errorf("want step 2 alone in red: %q", coloured)
+	}
+	uncoloured := r.capableConsole([]string{"NO_COLOR=1"}, "log").expect("status=0")
+	if !regexp.MustCompile(`(?s)2 +! .*\n +rm a # long.*\.\.\.\r\n.*guardfs undo 2`).MatchString(uncoloured) || strings.Contains(uncoloured, "\x1b[0m") {
+		t.Errorf("with NO_COLOR: %q", uncoloured)
+	}
+	for line := range strings.SplitSeq(uncoloured, "\r") {
+		if len(strings.TrimPrefix(line, "\n")) > 80 {
+			t.Errorf("too long: %q", line)
 		}
 	}
 }

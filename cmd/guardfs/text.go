@@ -59,6 +59,15 @@ func oneLine(command string) string {
 	return printable(command)
 }
 
+// cutTo shortens printable text to so many characters, dots included.
+func cutTo(text string, most int) string {
+	const dots = "..."
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:max(most-len(dots), 0)]) + dots
+	}
+	return text
+}
+
 // notify writes one line to standard error.
 func notify(message string) { fmt.Fprintln(os.Stderr, "guardfs: "+printable(message)) }
 
@@ -67,6 +76,14 @@ func count(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
+}
+
+// bigCount is count for a number that may run to millions.
+func bigCount(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
 }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

@@ -2,6 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -14,11 +17,13 @@ const forceRecoveryUsage = "go ahead although paths have changed since; what is 
 func undoVerb() *cli.Command {
 	return &cli.Command{
 		Name: "undo", Usage: "reverse a step; by default, the newest that is not undone yet", ArgsUsage: "[STEP]",
-		Description: "Example: guardfs undo --since 10m",
+		Description: "Repeating it walks back, and `guardfs redo` reverses it. For one file or folder, use `guardfs restore PATH`.\n\n" +
+			"Example: guardfs undo --dry-run\n" +
+			"Example: guardfs undo --since 10m",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "since", Usage: "every step after `POINT`: a checkpoint, a step (itself included) or a time such as 10m"},
 			&cli.StringFlag{Name: "session", Usage: "every step of the session `ID`, or last"},
-			forceFlag(forceRecoveryUsage), dryRunFlag(), jsonFlag(),
+			forceFlag(forceRecoveryUsage), dryRunFlag(), unfoldDryRunFlag(), jsonFlag(),
 		},
 		Action: action(1, undo),
 	}
@@ -34,10 +39,33 @@ func undo(in *invocation) (err error) {
 	}
 	if in.Args().Present() {
 		if selection.Step, err = parseStep(in.Args().First()); err != nil {
-			return err
+			return in.explainNotAStep(in.Args().First(), err)
 		}
 	}
 	return in.recover(recovery{did: "undid", would: "would undo", plan: func(j journal.Journal, options restore.Options) (*restore.Plan, error) {
 		return restore.PlanUndo(j, selection, options)
 	}})
+}
+
+// explainNotAStep gives the command for what undo's argument looks like.
+func (in *invocation) explainNotAStep(arg string, err error) error {
+	if arg == "" || isNumber(arg) {
+		return err
+	}
+	_, isPoint := restore.ParseMoment(arg)
+	_ = in.withJournal(journal.Options{}, func(j journal.Journal) error { // with no history, it is no checkpoint
+		checkpoints, err := j.Checkpoints()
+		isPoint = isPoint || slices.ContainsFunc(checkpoints, func(c journal.Checkpoint) bool { return c.Name == arg })
+		return err
+	})
+	advice := fmt.Sprintf("`%s` brings back a path", in.again("restore %s", quote(arg)))
+	switch {
+	case isPoint:
+		advice = fmt.Sprintf("`%s` goes back to that point", in.again("undo --since %s", quote(arg)))
+	case arg == "last" || arg == "all":
+		advice = fmt.Sprintf("`%s` takes back the newest step, `%s` the newest session", in.again("undo"), in.again("undo --session last"))
+	case isNumber(strings.TrimPrefix(arg, "s")):
+		advice = fmt.Sprintf("`%s` takes back that session", in.again("undo --session %s", arg))
+	}
+	return fmt.Errorf("%s is not a step's number; %s, and `%s` lists the steps", quote(arg), advice, in.again("log"))
 }

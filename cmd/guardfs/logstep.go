@@ -1,0 +1,51 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"guardfs/journal"
+)
+
+// underStep is the indent of what belongs to a step's heading.
+const underStep = "       "
+
+// printStep writes a step's heading. On a terminal, a command that does not fit gets a line of its own.
+func (in *invocation) printStep(step journal.Step, destructive bool) {
+	screen := in.screen()
+	heading, command := stepHeading(step, destructive), oneLine(step.Command)
+	gap, note := "  ", unfinishedNote(step)
+	if screen.terminal && utf8.RuneCountInString(heading+gap+command+note) > screen.columns {
+		gap, command = "\n"+underStep, cutTo(command, screen.columns-len(underStep+note))
+	}
+	tone := toneOf(step, destructive)
+	fmt.Fprint(in.out, screen.paint(tone, heading), gap, screen.paint(tone, command), note, "\n")
+}
+
+func stepHeading(step journal.Step, destructive bool) string {
+	mark := " "
+	if destructive {
+		mark = "!"
+	}
+	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, ago(step.Start.Time(), time.Now()), printable(cmp.Or(step.Session, "-")), step.State)
+}
+
+// toneOf keeps red for a loss that has not been made good.
+func toneOf(step journal.Step, destructive bool) colour {
+	switch {
+	case step.State != journal.StateRestorable:
+		return faint
+	case destructive:
+		return bold + ";" + red
+	}
+	return plain
+}
+
+func unfinishedNote(step journal.Step) string {
+	if step.Unfinished && !step.Undone {
+		return "  (unfinished: run it again)"
+	}
+	return ""
+}

@@ -1,0 +1,151 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore"
+)
+
+type versionJSON struct {
+	stepJSON
+	itemJSON
+	Version uint64 `json:"version,omitempty"`
+}
+
+// A keptVersion is one line of `log PATH`.
+type keptVersion struct {
+	restore.Item
+	number   uint64 // 0 for a folder, or a change of attributes
+	mode     uint32
+	modified disk.Time
+}
+
+var changeEffects = map[journal.Op]journal.Effect{
+	journal.OpDelete: journal.Deleted, journal.OpOverwrite: journal.Overwritten, journal.OpRename: journal.Overwritten,
+	journal.OpAppend: journal.Appended, journal.OpSetAttrs: journal.Altered,
+}
+
+func versionOf(change *journal.Change) keptVersion {
+	before := change.Before
+	v := keptVersion{
+		Item: restore.Item{Effect: changeEffects[change.Op], Path: change.Path, Type: before.Type()},
+		mode: before.Perm(), modified: before.Mtime,
+	}
+	if before.IsRegular() {
+		v.Size = before.Size
+	}
+	if change.Replaces() && !v.IsDir() {
+		v.number = change.Seq
+	}
+	return v
+}
+
+func (l *lister) printVersionJSON(step journal.Step, v keptVersion) error {
+	l.endProgress()
+	return l.printJSON(versionJSON{stepToJSON(step, journal.Summary{}), itemToJSON(v.Item), v.number})
+}
+
+// A versionRun is versions of one step that follow each other in a listing, and so share a heading.
+type versionRun struct {
+	step     journal.Step
+	versions []keptVersion
+}
+
+func (r *versionRun) continuesWith(step journal.Step) bool {
+	return r.step.ID == step.ID && r.step.State == step.State
+}
+
+func (r *versionRun) summary() journal.Summary {
+	items := convert(r.versions, func(v keptVersion) restore.Item { return v.Item })
+	sortByPath(items)
+	return restore.Summarize(items)
+}
+
+// versions lists what a path, a folder or a pattern has lost.
+func (l *lister) versions(query journal.HistoryQuery) error {
+	var step journal.Step
+	var run versionRun
+	query.Below, query.Only, query.Limit = true, journal.AttrsLoss, l.expected()
+	folds := query.Pattern == "" && l.mayFold()
+	l.beginSearch()
+	for change, err := range journal.AllHistory(l.journal, query) {
+		if err != nil {
+			return err
+		}
+		if l.full() {
+			break
+		}
+		if step.ID != change.Step {
+			if step, err = journal.FindStep(l.journal, change.Step); err != nil {
+				return err
+			}
+		}
+		if !l.wants(step) {
+			continue
+		}
+		l.listed++
+		heading := step
+		if change.Content == journal.Purged || change.Content == journal.Lost {
+			heading.State = journal.StatePurged
+		}
+		if l.wantsJSON() {
+			if err := l.printVersionJSON(heading, versionOf(&change)); err != nil {
+				return err
+			}
+			continue
+		}
+		if !run.continuesWith(heading) {
+			l.printVersions(run, query, folds)
+			run = versionRun{step: heading}
+			l.beginSearch()
+		}
+		l.gather(&run, versionOf(&change))
+	}
+	l.printVersions(run, query, folds)
+	switch {
+	case l.folded:
+		fmt.Fprintln(l.out, "to list every version, add --all")
+	case l.listed > 0 || l.full() || l.session.ID != "":
+	case query.Pattern != "":
+		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", quote(l.Args().First()), l.again("log --deleted"))
+	default:
+		return l.explainNothingKept(restore.NothingKept(l.journal, query.Path))
+	}
+	return nil
+}
+
+func (l *lister) gather(run *versionRun, v keptVersion) {
+	run.versions = append(run.versions, v)
+	l.found.Add(1)
+}
+
+func (l *lister) printVersions(run versionRun, query journal.HistoryQuery, folds bool) {
+	if l.endProgress(); len(run.versions) == 0 {
+		return
+	}
+	summary := run.summary()
+	l.printStep(run.step, restore.Destructive(summary))
+	isOther := func(v keptVersion) bool { return v.Path != query.Path }
+	if folds && len(run.versions) > mostUnfolded && slices.ContainsFunc(run.versions, isOther) {
+		l.printSummary(l.out, underStep, summary)
+		l.folded = true
+		return
+	}
+	for _, v := range run.versions {
+		fmt.Fprint(l.out, underStep, l.screen().effect(v.Effect))
+		if isOther(v) {
+			fmt.Fprintf(l.out, "  %s", l.show(v.Path))
+		}
+		switch {
+		case v.number == 0:
+			fmt.Fprintf(l.out, "  had mode %04o\n", v.mode)
+		case isOther(v):
+			fmt.Fprintf(l.out, "  version %d: %s\n", v.number, size(v.Size))
+		default:
+			fmt.Fprintf(l.out, "  version %d: %s, last modified %s\n", v.number, size(v.Size), when(v.modified.Time()))
+		}
+	}
+}

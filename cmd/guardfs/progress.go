@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+)
+
+const (
+	// Work that ends before progressDelay shows nothing.
+	progressDelay    = 500 * time.Millisecond
+	progressInterval = 100 * time.Millisecond
+	eraseLine        = "\r\x1b[K"
+)
+
+// showProgress keeps one line of standard error, if that is a terminal, up to date with what
+// describe says. Nothing else may be written until stop, which clears the line, has been called.
+func showProgress(describe func() string) (stop func()) {
+	if !isCapableTerminal(os.Stderr) {
+		return func() {}
+	}
+	began, stopping := time.Now(), make(chan struct{})
+	var drawing sync.WaitGroup
+	drawing.Go(func() {
+		drawn := false
+		for wait := progressDelay; ; wait = progressInterval {
+			select {
+			case <-stopping:
+				if drawn {
+					fmt.Fprint(os.Stderr, eraseLine)
+				}
+				return
+			case <-time.After(wait):
+			}
+			if inForeground(os.Stderr) {
+				line := fmt.Sprintf("guardfs: %s (%d s)", printable(describe()), time.Since(began)/time.Second)
+				// A line that wrapped could not be rewritten.
+				fmt.Fprint(os.Stderr, "\r"+cutTo(line, columnsOf(os.Stderr)-1)+"\x1b[K")
+				drawn = true
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(stopping)
+		drawing.Wait()
+	})
+}
+
+// inForeground is false for a job that would draw over what the person is typing.
+func inForeground(terminal *os.File) bool {
+	group, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err != nil || group == unix.Getpgrp()
+}
+
+// An upkeeper says how far its expiry, purge or check has come. A store is one, and so is a mount's client.
+type upkeeper interface {
+	Progress() (journal.Progress, error)
+}
+
+// withUpkeepProgress runs an expiry, a purge or a check, and polls whoever does the work.
+func withUpkeepProgress[Request, Report any](j journal.Journal, work func(Request) (Report, error), request Request) (Report, error) {
+	defer showProgress(func() string {
+		var now journal.Progress
+		if source, ok := j.(upkeeper); ok {
+			now, _ = source.Progress() // an older daemon does not say
+		}
+		if now.Stage == "" {
+			return "working"
+		}
+		text := now.Stage
+		if now.Steps > 0 {
+			text += fmt.Sprintf(", step %s of %s", humanize.Comma(int64(now.Step)), humanize.Comma(int64(now.Steps)))
+		}
+		if now.Changes > 0 {
+			text += ", " + bigCount(now.Changes, "change")
+		}
+		return text
+	})()
+	return work(request)
+}
+
+// A meteredJournal shows how many changes have been read through it, and then how far a recovery has come.
+type meteredJournal struct {
+	journal.Journal
+	doing string
+	stop  func()
+
+	read, done, total atomic.Int64
+}
+
+// meter shows progress until the result's stop is called.
+func meter(j journal.Journal, doing string) *meteredJournal {
+	m := &meteredJournal{Journal: j, doing: doing}
+	m.stop = showProgress(m.describe)
+	return m
+}
+
+func (m *meteredJournal) describe() string {
+	if done, total := m.done.Load(), m.total.Load(); total > 0 {
+		return fmt.Sprintf("putting back, %s of %s, %d%%", humanize.Comma(done), bigCount(int(total), "path"), 100*done/total)
+	}
+	return m.doing + ", " + bigCount(int(m.read.Load()), "change") + " read"
+}
+
+func (m *meteredJournal) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
+	changes, err := m.Journal.Changes(step, before, limit)
+	m.read.Add(int64(len(changes)))
+	return changes, err
+}
+
+// applied is a recovery's Progress.
+func (m *meteredJournal) applied(done, total int) {
+	m.done.Store(int64(done))
+	m.total.Store(int64(total))
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/urfave/cli/v2"
+
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+// commandsFor returns what people mean by a word that other tools use.
+func commandsFor(word string) []string {
+	switch word {
+	case "undelete", "recover", "unrm", "rescue", "get", "checkout":
+		return []string{"log --deleted", "restore PATH"}
+	case "revert", "rollback", "reset", "rewind", "back":
+		return []string{"undo", "restore PATH"}
+	case "history", "hist", "steps", "reflog", "versions", "timeline":
+		return []string{"log"}
+	case "ls", "list":
+		return []string{"log", "log --deleted"}
+	case "find", "search", "deleted", "trash", "lost":
+		return []string{"log --deleted"}
+	case "start", "init", "watch", "guard", "protect", "enable", "exec":
+		return []string{"run -- COMMAND", "mount"}
+	case "stop", "disable", "umount":
+		return []string{"unmount"}
+	case "snapshot", "save", "tag", "commit", "backup":
+		return []string{"checkpoint NAME"}
+	case "delete", "remove", "del":
+		return []string{"rm PATH"}
+	case "clean", "cleanup", "prune", "expire":
+		return []string{"gc"}
+	case "verify", "repair":
+		return []string{"fsck"}
+	case "info", "st":
+		return []string{"status"}
+	case "config", "settings":
+		return []string{"policy"}
+	}
+	return nil
+}
+
+// flagsFor returns the flags that people may mean by a name that other tools use.
+func flagsFor(name string) []string {
+	switch name {
+	case "n", "dry", "simulate", "preview", "noop":
+		return []string{"dry-run"}
+	case "f", "y", "yes", "force", "overwrite":
+		return []string{"force", "yes"}
+	case "a", "v", "verbose", "full", "long":
+		return []string{"all"}
+	case "o", "out", "output", "into", "dest", "target":
+		return []string{"to"}
+	case "d", "removed", "lost":
+		return []string{"deleted", "delete"}
+	case "count", "max", "max-count", "last":
+		return []string{"limit"}
+	case "after", "from":
+		return []string{"since", "step"}
+	case "fix":
+		return []string{"repair"}
+	}
+	return nil
+}
+
+// nearestNames returns the names that a word begins, or else those that it is the fewest slips away from.
+func nearestNames(word string, names []string) (nearest []string) {
+	letters := func(text string) string { return string(slices.Sorted(slices.Values([]rune(text)))) }
+	least := min(len(word)/3, 2)
+	for _, name := range names {
+		distance := levenshtein.ComputeDistance(word, name)
+		switch {
+		case len(word) > 1 && strings.HasPrefix(name, word):
+			distance = 0
+		case distance == 2 && letters(word) == letters(name): // two letters swapped are one slip
+			distance = 1
+		}
+		if distance < least {
+			least, nearest = distance, nil
+		}
+		if distance == least {
+			nearest = append(nearest, name)
+		}
+	}
+	return nearest
+}
+
+// withoutVerb is the app's action.
+func withoutVerb(c *cli.Context) error {
+	if !c.Args().Present() {
+		return errors.Join(cli.ShowAppHelp(c), exit{code: exitError})
+	}
+	return notAVerb(c.App, c.Args().First())
+}
+
+func notAVerb(app *cli.App, word string) error {
+	meant := commandsFor(strings.ToLower(word))
+	if meant == nil {
+		meant = nearestNames(strings.ToLower(word), convert(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
+	}
+	if len(meant) == 0 {
+		return fmt.Errorf("%s is not a verb; `guardfs help` lists them, and `guardfs run -- COMMAND` guards a command", quote(word))
+	}
+	return fmt.Errorf("%s is not a verb; did you mean `guardfs %s`?", quote(word), strings.Join(meant, "` or `guardfs "))
+}
+
+// explainUsage adds a next step to a complaint about the command line, and puts the parser's own in plain words.
+func explainUsage(c *cli.Context, err error) error {
+	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+		err = notAFlag(c, name)
+	} else if name, bare := strings.CutPrefix(err.Error(), "flag needs an argument: -"); bare {
+		err = fmt.Errorf("%s needs a value", withDashes(name))
+	} else if rest, unparsed := strings.CutSuffix(err.Error(), ": parse error"); unparsed {
+		if complaint, name, found := strings.Cut(rest, " for flag -"); found {
+			err = fmt.Errorf("%s for %s", complaint, withDashes(name))
+		}
+	}
+	if strings.HasSuffix(err.Error(), "?") {
+		return err
+	}
+	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
+}
+
+func withDashes(flag string) string {
+	if len(flag) == 1 {
+		return quote("-" + flag)
+	}
+	return quote("--" + flag)
+}
+
+func namesOfFlags(flags []cli.Flag) (names []string) {
+	for _, flag := range flags {
+		names = append(names, flag.Names()...)
+	}
+	return names
+}
+
+func notAFlag(c *cli.Context, name string) error {
+	own := namesOfFlags(c.Command.VisibleFlags())
+	meant := slices.DeleteFunc(flagsFor(name), func(flag string) bool { return !slices.Contains(own, flag) })
+	if len(meant) == 0 {
+		meant = nearestNames(strings.ToLower(name), own)
+	}
+	var takers []string
+	for _, verb := range c.App.VisibleCommands() {
+		if slices.Contains(namesOfFlags(verb.VisibleFlags()), name) {
+			takers = append(takers, verb.Name)
+		}
+	}
+	unknown, hasVerb := withDashes(name)+" is not a flag of `"+c.Command.HelpName+"`", c.App.Command(c.Command.Name) != nil
+	switch {
+	case name == "C":
+		return errors.New("-C goes before the verb, as in `guardfs -C DIR " + c.Command.Name + "`")
+	case !hasVerb && len(takers) > 0:
+		return fmt.Errorf("%s goes after the verb", withDashes(name))
+	case len(meant) > 0:
+		return fmt.Errorf("%s; did you mean %s?", unknown, strings.Join(convert(meant, withDashes), " or "))
+	case len(takers) > 0 && len(takers) <= 3:
+		return fmt.Errorf("%s, but of `guardfs %s`", unknown, strings.Join(takers, "` and `guardfs "))
+	}
+	return errors.New(unknown)
+}
+
+// otherReading says what to do if a path that has no version looks like a pattern or a step. Otherwise it is "".
+func (in *invocation) otherReading(nothing *restore.NothingKeptError) string {
+	arg := in.show(nothing.Path)
+	switch {
+	case len(nothing.Matches) > 0:
+		return fmt.Sprintf("as a pattern it matches %s; `%s` lists all that do, and `guardfs %s` takes their paths",
+			strings.Join(convert(nothing.Matches, in.show), ", "), in.again("log %s", arg), in.Command.Name)
+	case journal.IsPattern(nothing.Path) && len(nothing.Similar) == 0:
+		return fmt.Sprintf("`%s` looks for it as a pattern, in every folder", in.again("log %s", arg))
+	case isNumber(arg) && in.Command.Name == "restore":
+		return fmt.Sprintf("for what step %s took, use `%s`", arg, in.again("restore --step %s", arg))
+	case isNumber(arg) && in.Command.Name == "log":
+		return fmt.Sprintf("for step %s, use `%s`; for that many steps, `%s`", arg, in.again("show %s", arg), in.again("log -n %s", arg))
+	}
+	return ""
+}
