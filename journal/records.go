@@ -208,6 +208,8 @@ const (
 // does not read their changes.
 type Summary struct {
 	Tallies map[Effect]Tally `cbor:"1,keyasint,omitempty"`
+	// Folded is unset in a summary whose samples are merely the first few paths.
+	Folded bool `cbor:"2,keyasint,omitempty"`
 }
 
 // A Tally counts the paths that share an effect.
@@ -215,7 +217,7 @@ type Tally struct {
 	Files   int   `cbor:"1,keyasint,omitempty"`
 	Folders int   `cbor:"2,keyasint,omitempty"`
 	Bytes   int64 `cbor:"3,keyasint,omitempty"`
-	// Samples are the first few topmost paths, folders with a final slash. More counts the rest.
+	// Samples are the few paths that they come down to, folders with a final slash. More counts the rest.
 	Samples []string `cbor:"4,keyasint,omitempty"`
 	More    int      `cbor:"5,keyasint,omitempty"`
 	// Partial are the samples that stand for some of what a folder holds, and not for the folder.

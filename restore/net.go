@@ -44,7 +44,23 @@ func Net(j journal.Journal, steps ...journal.Step) ([]Item, error) {
 
 // SummaryOf returns a step's summary, and has the journal remember it.
 func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
+	if !HasSummary(step) {
+		step.Summary = nil
+	}
 	return (&replayer{Journal: j}).summary(step)
+}
+
+// HasSummary reports whether [SummaryOf] can answer without reading the step's changes.
+func HasSummary(step journal.Step) bool {
+	if step.Summary == nil || step.Summary.Folded || step.State == journal.StatePurged {
+		return step.Summary != nil
+	}
+	for _, tally := range step.Summary.Tallies {
+		if tally.More > 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // Summarize counts sorted items by effect, and names the few files or folders that they come down to.
@@ -62,12 +78,15 @@ func Summarize(sorted []Item) journal.Summary {
 		tally.Files, tally.Folders, tally.Bytes = sum.Files, sum.Folders, sum.Bytes
 		tallies[effect] = tally
 	}
-	return journal.Summary{Tallies: tallies}
+	return journal.Summary{Tallies: tallies, Folded: true}
 }
 
-// Destructive reports whether a summary has a delete or an overwrite in it.
-// Git's rewriting of its own files, which every commit does, is none.
-func Destructive(summary journal.Summary) bool {
+// Destructive reports whether a step deleted or overwrote something. A recovery
+// does not count, and nor does git's rewriting of its own files at every commit.
+func Destructive(step journal.Step, summary journal.Summary) bool {
+	if step.Kind.Recovers() {
+		return false
+	}
 	_, deletes := summary.Tallies[journal.Deleted]
 	return deletes || slices.ContainsFunc(summary.Tallies[journal.Overwritten].Samples, func(path string) bool { return gitFolder(path) == "" })
 }

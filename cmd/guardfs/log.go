@@ -157,7 +157,7 @@ func (l *lister) beginSearch() {
 }
 
 func (l *lister) summaryOf(step journal.Step) (journal.Summary, error) {
-	if step.Summary != nil {
+	if restore.HasSummary(step) {
 		return *step.Summary, nil
 	}
 	reader := &meteredJournal{Journal: l.journal, doing: fmt.Sprintf("summarising step %d", step.ID)}
@@ -191,10 +191,10 @@ func (l *lister) steps() error {
 			}
 			continue
 		}
-		destructive := restore.Destructive(summary)
+		destructive := restore.Destructive(step, summary)
 		l.printStep(step, destructive)
 		l.printSummary(l.out, underStep, summary)
-		if toUndo == 0 && destructive && step.State == journal.StateRestorable && !step.Kind.Recovers() {
+		if toUndo == 0 && destructive && step.State == journal.StateRestorable {
 			toUndo = step.ID
 		}
 	}

@@ -127,7 +127,7 @@ func (l *lister) printVersions(run versionRun, query journal.HistoryQuery, folds
 		return
 	}
 	summary := run.summary()
-	l.printStep(run.step, restore.Destructive(summary))
+	l.printStep(run.step, restore.Destructive(run.step, summary))
 	isOther := func(v keptVersion) bool { return v.Path != query.Path }
 	if folds && len(run.versions) > mostUnfolded && slices.ContainsFunc(run.versions, isOther) {
 		l.printSummary(l.out, underStep, summary)

@@ -61,8 +61,9 @@ func (in *invocation) showStep(j journal.Journal) error {
 			Changes []itemJSON `json:"changes"`
 		}{stepToJSON(step, summary), convert(net, itemToJSON)})
 	}
-	in.printNet(step, restore.Destructive(summary), net, paths)
-	if restore.Destructive(summary) && step.State == journal.StateRestorable && len(paths) == 0 {
+	destructive := restore.Destructive(step, summary)
+	in.printNet(step, destructive, net, paths)
+	if destructive && step.State == journal.StateRestorable && len(paths) == 0 {
 		if _, mounted := j.(*fusefs.Client); mounted {
 			fmt.Fprintf(in.out, "to look at what was there before: ls %s\n", in.showPast(fmt.Sprint(step.ID)))
 		}
