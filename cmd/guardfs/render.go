@@ -105,8 +105,8 @@ func (in *invocation) printSummary(out io.Writer, prefix string, summary journal
 	}
 }
 
-// describeTally names so many of the samples, and counts what the names do not make plain.
-func (in *invocation) describeTally(effect journal.Effect, tally journal.Tally, named int) string {
+// nameSamples names so many of a tally's samples, and counts the others.
+func (in *invocation) nameSamples(tally journal.Tally, named int) string {
 	names := strings.Join(convert(tally.Samples[:named], func(path string) string {
 		if slices.Contains(tally.Partial, path) {
 			return "in " + in.show(path)
@@ -116,15 +116,21 @@ func (in *invocation) describeTally(effect journal.Effect, tally journal.Tally, 
 	if more := tally.More + len(tally.Samples) - named; more > 0 {
 		names += " and " + humanize.Comma(int64(more)) + " more"
 	}
-	switch {
+	return names
+}
+
+// describeTally adds to the names what they do not make plain.
+func (in *invocation) describeTally(effect journal.Effect, tally journal.Tally, named int) string {
+	switch names := in.nameSamples(tally, named); {
 	case effect == journal.Discarded:
 		return names + notKept
 	case effect == journal.Refused:
 		return names
 	case tally.Files+tally.Folders > named || len(tally.Partial) > 0 || named > 0 && tally.Files > 0 && strings.HasSuffix(tally.Samples[0], "/"):
 		return names + describeAmount(effect, tally.Files, tally.Folders, tally.Bytes)
+	default:
+		return names + describeAmount(effect, 0, 0, tally.Bytes)
 	}
-	return names + describeAmount(effect, 0, 0, tally.Bytes)
 }
 
 func describeProcesses(processes []fusefs.Process) string {

@@ -114,10 +114,7 @@ func (b *browser) describeStep(step journal.Step, summary journal.Summary) timel
 		if !found {
 			continue
 		}
-		part := string(effect) + " " + strings.Join(convert(tally.Samples, b.show), ", ")
-		if tally.More > 0 {
-			part += fmt.Sprintf(" and %d more", tally.More)
-		}
+		part := string(effect) + " " + b.nameSamples(tally, len(tally.Samples))
 		parts, paths = append(parts, part), append(paths, convert(tally.Samples, printable)...)
 		described.Destructive = described.Destructive || effect == journal.Deleted || effect == journal.Overwritten
 		described.Partial = described.Partial || effect == journal.Moved || tally.Files+tally.Folders > len(tally.Samples)
