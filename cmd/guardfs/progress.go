@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
+	"guardfs/restore"
 )
 
 const (
@@ -115,8 +116,15 @@ func (m *meteredJournal) Changes(step journal.StepID, before uint64, limit int) 
 	return changes, err
 }
 
-// applied is a recovery's Progress.
-func (m *meteredJournal) applied(done, total int) {
-	m.done.Store(int64(done))
-	m.total.Store(int64(total))
+// follow returns a recovery that is planned through m, and tells m how far it has been applied.
+func (m *meteredJournal) follow(r recovery) recovery {
+	plan := r.plan
+	r.plan = func(_ journal.Journal, options restore.Options) (*restore.Plan, error) {
+		options.Progress = func(done, total int) {
+			m.done.Store(int64(done))
+			m.total.Store(int64(total))
+		}
+		return plan(m, options)
+	}
+	return r
 }

@@ -28,7 +28,9 @@ type recovery struct {
 func (in *invocation) recover(r recovery) error {
 	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
 		command := fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...))
-		plan, err := in.planRecovery(j, r, restore.Options{Force: in.Bool("force"), Command: command}, notify)
+		progress := meter(j, "planning")
+		defer progress.stop()
+		plan, err := in.planRecovery(j, progress.follow(r), restore.Options{Force: in.Bool("force"), Command: command}, notify)
 		if err != nil {
 			return err
 		}
@@ -39,6 +41,7 @@ func (in *invocation) recover(r recovery) error {
 				return explainFailure(result, err)
 			}
 		}
+		progress.stop()
 		for _, step := range plan.Straddling {
 			notify(fmt.Sprintf("step %d is left as it is: it began before that time, and went on after it", step.ID))
 		}
@@ -162,8 +165,10 @@ func (in *invocation) explainNothingKept(err error) error {
 		message += fmt.Sprintf("; step %d moved %s to %s, which `%s` takes back", moved.Step, in.show(moved.From), in.show(moved.Path), in.again("undo %d", moved.Step))
 	case nothing.Regenerable != "":
 		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
+	case in.otherReading(nothing) != "":
+		message += "; " + in.otherReading(nothing)
 	case len(nothing.Similar) > 0:
-		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.show), ", ")
+		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.show), ", ") + "; name one of those, or see `guardfs log --deleted`"
 	default:
 		message += "; `guardfs log` shows what was changed under the guard"
 	}

@@ -23,7 +23,7 @@ func restoreVerb() *cli.Command {
 			&cli.StringFlag{Name: "step", Usage: "as it was before `STEP`; with no path, all that the step took"},
 			&cli.Uint64Flag{Name: "version", Usage: "the version `NUMBER` that `guardfs log PATH` shows", DefaultText: "the newest"},
 			&cli.StringFlag{Name: "to", Usage: "put it below `DIR`, and leave the original path alone"},
-			forceFlag("replace what is new at a deleted path; that is kept"), dryRunFlag(), jsonFlag(),
+			forceFlag("replace what is new at a deleted path; that is kept"), dryRunFlag(), unfoldDryRunFlag(), jsonFlag(),
 		},
 		Action: action(-1, restorePaths),
 	}
