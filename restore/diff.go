@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -71,15 +70,8 @@ func stepsToCompare(j journal.Journal, selection Selection) ([]journal.Step, err
 		}
 		return SessionSteps(j, session)
 	}
-	for step, err := range journal.AllSteps(j) {
-		if err != nil {
-			return nil, err
-		}
-		if summary, err := SummaryOf(j, step); err != nil || Listed(step, summary) {
-			return []journal.Step{step}, err
-		}
-	}
-	return nil, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+	step, err := NewestListed(j)
+	return []journal.Step{step}, err
 }
 
 func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Diff, error) {

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -103,6 +104,19 @@ func gitFolder(path string) string {
 func Listed(step journal.Step, summary journal.Summary) bool {
 	return step.Kind != journal.KindHousekeeping &&
 		(len(summary.Tallies) > 0 || step.Kind.Recovers() || step.State == journal.StatePurged && step.Summary == nil)
+}
+
+// NewestListed returns the step that the log begins with.
+func NewestListed(j journal.Journal) (journal.Step, error) {
+	for step, err := range journal.AllSteps(j) {
+		if err != nil {
+			return step, err
+		}
+		if summary, err := SummaryOf(j, step); err != nil || Listed(step, summary) {
+			return step, err
+		}
+	}
+	return journal.Step{}, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
 }
 
 // Reversible reports whether a summary has anything in it for an undo to answer for.

@@ -80,6 +80,8 @@ func atMost(c *cli.Context, count int) error {
 	return nil
 }
 
+func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
 func parseStep(text string) (journal.StepID, error) {
 	number, err := strconv.ParseUint(text, 10, 63)
 	if err != nil || number == 0 {

@@ -88,7 +88,7 @@ func checkpointChoices(j journal.Journal) []tabChoice {
 
 func stepsFrom(start string) func(journal.Journal) []tabChoice {
 	return func(j journal.Journal) []tabChoice {
-		if strings.Trim(start, "0123456789") != "" {
+		if start != "" && !isNumber(start) {
 			return nil
 		}
 		return newestChoices(j, func(step journal.Step) (name string) {

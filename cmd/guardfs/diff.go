@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
 	"guardfs/restore"
@@ -38,7 +36,7 @@ func diffSelection(in *invocation) (selection restore.Selection, err error) {
 	}
 	selection = restore.Selection{Since: in.String("since"), Session: in.String("session")}
 	first := in.Args().First()
-	namesStep := first != "" && strings.Trim(first, "0123456789") == ""
+	namesStep := isNumber(first)
 	if in.IsSet("since") && in.IsSet("session") || namesStep && selection != (restore.Selection{}) {
 		return selection, usageError(in.Context, errors.New("give one of STEP, --since and --session, and write a file named 12 as ./12"), true)
 	}
@@ -72,11 +70,7 @@ func showDiff(in *invocation) error {
 	if printer.forPerson {
 		return in.page(func() error { return printer.print(diff) })
 	}
-	signal.Ignore(unix.SIGPIPE)
-	if err = printer.print(diff); errors.Is(in.out.Flush(), unix.EPIPE) {
-		return exit{code: 128 + int(unix.SIGPIPE)}
-	}
-	return err
+	return in.forImpatientReader(func() error { return printer.print(diff) })
 }
 
 // A diffPrinter prints for a person at a terminal, or else for git or a script.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
 	"guardfs/restore"
@@ -44,35 +42,32 @@ func showLog(in *invocation) error {
 	if err := nonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
-	// To die of `log | head` would leave the store open, and the next command a recovery to run.
-	signal.Ignore(unix.SIGPIPE)
-	err := in.withJournal(journal.Options{}, func(j journal.Journal) (err error) {
-		l := &lister{invocation: in, journal: j}
-		defer l.endProgress()
-		if in.IsSet("session") {
-			if l.session, err = restore.FindSession(j, in.String("session")); err != nil {
-				return err
-			}
-		}
-		query, err := l.query()
-		switch {
-		case err != nil:
-			return err
-		case in.Bool("deleted"):
-			return l.deleted(query)
-		case in.Args().Present():
-			return l.versions(query)
-		}
-		return l.steps()
-	})
+	err := in.forImpatientReader(func() error { return in.withJournal(journal.Options{}, in.list) })
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())
 		return nil
 	}
-	if errors.Is(in.out.Flush(), unix.EPIPE) {
-		return exit{code: 128 + int(unix.SIGPIPE)}
-	}
 	return err
+}
+
+func (in *invocation) list(j journal.Journal) (err error) {
+	l := &lister{invocation: in, journal: j}
+	defer l.endProgress()
+	if in.IsSet("session") {
+		if l.session, err = restore.FindSession(j, in.String("session")); err != nil {
+			return err
+		}
+	}
+	query, err := l.query()
+	switch {
+	case err != nil:
+		return err
+	case in.Bool("deleted"):
+		return l.deleted(query)
+	case in.Args().Present():
+		return l.versions(query)
+	}
+	return l.steps()
 }
 
 type lister struct {

@@ -65,6 +65,17 @@ func (in *invocation) page(write func() error) error {
 	return err
 }
 
+// forImpatientReader runs write, and exits as if by SIGPIPE if its reader has gone. Really to
+// die of `log | head` would leave the store open, and the next command a recovery to run.
+func (in *invocation) forImpatientReader(write func() error) error {
+	signal.Ignore(unix.SIGPIPE)
+	err := write()
+	if errors.Is(in.out.Flush(), unix.EPIPE) {
+		return exit{code: 128 + int(unix.SIGPIPE)}
+	}
+	return err
+}
+
 func pagerFailure(command string, err error) error {
 	return fmt.Errorf("the pager %s failed: %w; name another in GUARDFS_PAGER, or pass --no-pager", quote(command), err)
 }

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -88,8 +86,6 @@ func (in *invocation) printNet(step journal.Step, destructive bool, net []restor
 	}
 }
 
-func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
-
 // stepToShow returns the step with a number, or else the newest that changed one of the paths, or else the newest.
 func (in *invocation) stepToShow(j journal.Journal, number string, paths []string) (journal.Step, error) {
 	if number != "" {
@@ -103,15 +99,7 @@ func (in *invocation) stepToShow(j journal.Journal, number string, paths []strin
 	if len(paths) > 0 {
 		return in.newestStepToChange(j, paths)
 	}
-	for step, err := range journal.AllSteps(j) {
-		if err != nil {
-			return step, err
-		}
-		if summary, err := restore.SummaryOf(j, step); err != nil || restore.Listed(step, summary) {
-			return step, err
-		}
-	}
-	return journal.Step{}, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+	return restore.NewestListed(j)
 }
 
 func (in *invocation) newestStepToChange(j journal.Journal, paths []string) (journal.Step, error) {

@@ -27,10 +27,7 @@ const browserTurn = 200 * time.Millisecond
 
 func (in *invocation) openTimeline() error {
 	err := in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		steps, err := j.Steps(journal.Newest, 1)
-		if err == nil && len(steps) == 0 {
-			err = errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
-		}
+		_, err := restore.NewestListed(j)
 		return err
 	})
 	if err != nil {
@@ -105,7 +102,7 @@ func (b *browser) Steps(before journal.StepID) (listed []timeline.Step, next jou
 func (b *browser) describeStep(step journal.Step, summary journal.Summary) timeline.Step {
 	const longestCommand = 2000
 	described := timeline.Step{
-		ID: step.ID, Time: step.Start.Time(), State: step.State,
+		ID: step.ID, Time: step.Start.Time(), State: step.State, Destructive: restore.Destructive(step, summary),
 		Command: printable(step.Command[:min(len(step.Command), longestCommand)]),
 	}
 	var parts, paths []string
@@ -116,7 +113,6 @@ func (b *browser) describeStep(step journal.Step, summary journal.Summary) timel
 		}
 		part := string(effect) + " " + b.nameSamples(tally, len(tally.Samples))
 		parts, paths = append(parts, part), append(paths, convert(tally.Samples, printable)...)
-		described.Destructive = described.Destructive || effect == journal.Deleted || effect == journal.Overwritten
 		described.Partial = described.Partial || effect == journal.Moved || tally.Files+tally.Folders > len(tally.Samples)
 	}
 	described.Summary, described.Paths = strings.Join(parts, "; "), strings.Join(paths, "\n")
