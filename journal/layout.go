@@ -34,7 +34,7 @@ const (
 const LogPath = policy.StoreName + "/" + storeFolder + "/" + logFile
 
 // ErrNoStore means that nothing was ever guarded in the workspace.
-var ErrNoStore = errors.New("guardfs has no history here")
+var ErrNoStore = errors.New("there is no history here")
 
 // openLayout returns the descriptor of the store's folder.
 func openLayout(root int, create bool) (int, error) {

@@ -11,6 +11,7 @@ import (
 )
 
 const firstAid = `Just lost something? These destroy nothing:
+  guardfs restore          browse and search what happened, and pick
   guardfs log              what happened, newest first
   guardfs undo             take back the newest step
   guardfs log --deleted    find a deleted file; add a pattern such as '*.sql'

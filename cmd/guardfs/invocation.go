@@ -158,7 +158,7 @@ func (in *invocation) resolvePaths(j journal.Journal, args []string) ([]string, 
 func (in *invocation) withJournal(options journal.Options, use func(journal.Journal) error) error {
 	j, err := fusefs.Open(in.workspace, options, notify)
 	if errors.Is(err, journal.ErrNoStore) {
-		return fmt.Errorf("%w (%s); it keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, quote(in.workspace))
+		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, quote(in.workspace))
 	}
 	if err != nil {
 		return err

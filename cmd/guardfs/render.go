@@ -85,17 +85,31 @@ func (p painter) effect(effect journal.Effect) string {
 	return p.paint(tone, string(effect)) + strings.Repeat(" ", max(effectColumns-len(effect), 0))
 }
 
+// notableEffects returns a summary's effects in order. What git adds to its own folder is named only if nothing else happened.
+func notableEffects(summary journal.Summary) []journal.Effect {
+	all := slices.DeleteFunc(slices.Clone(effectOrder), func(effect journal.Effect) bool {
+		_, happened := summary.Tallies[effect]
+		return !happened
+	})
+	notable := slices.DeleteFunc(slices.Clone(all), func(effect journal.Effect) bool {
+		tally := summary.Tallies[effect]
+		onlyInGit := len(tally.Samples) == 1 && tally.More == 0 && slices.Equal(tally.Partial, tally.Samples) && filepath.Base(tally.Samples[0]) == ".git"
+		return onlyInGit && !slices.Contains([]journal.Effect{journal.Refused, journal.Deleted, journal.Overwritten, restore.Restored}, effect)
+	})
+	if len(notable) == 0 {
+		return all
+	}
+	return notable
+}
+
 // printSummary writes a line for each effect, with as many names as fit.
 func (in *invocation) printSummary(out io.Writer, prefix string, summary journal.Summary) {
 	screen := in.screen()
 	if file, ok := out.(*os.File); ok {
 		screen = screenOf(file)
 	}
-	for _, effect := range effectOrder {
-		tally, ok := summary.Tallies[effect]
-		if !ok {
-			continue
-		}
+	for _, effect := range notableEffects(summary) {
+		tally := summary.Tallies[effect]
 		text := in.describeTally(effect, tally, len(tally.Samples))
 		room := screen.columns - len(prefix) - effectColumns - 2
 		for named := len(tally.Samples) - 1; named > 0 && utf8.RuneCountInString(text) > room; named-- {

@@ -10,6 +10,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
 	"guardfs/restore"
 )
 
@@ -94,7 +96,9 @@ func nearestNames(word string, names []string) (nearest []string) {
 // withoutVerb is the app's action.
 func withoutVerb(c *cli.Context) error {
 	if !c.Args().Present() {
-		return errors.Join(cli.ShowAppHelp(c), exit{code: exitError})
+		// The list of verbs would push this off a small screen.
+		fmt.Fprintf(c.App.Writer, "%s: %s\n\n%s\n`guardfs help` lists every verb.\n", c.App.Name, c.App.Usage, firstAid)
+		return exit{code: exitError}
 	}
 	return notAVerb(c.App, c.Args().First())
 }
@@ -171,6 +175,8 @@ func notAFlag(c *cli.Context, name string) error {
 func (in *invocation) otherReading(nothing *restore.NothingKeptError) string {
 	arg := in.show(nothing.Path)
 	switch {
+	case disk.Within(nothing.Path, policy.StoreName+"/at"):
+		return "that is the past itself, so copy from it with `cp -a`, or name the path as it is in the workspace"
 	case len(nothing.Matches) > 0:
 		return fmt.Sprintf("as a pattern it matches %s; `%s` lists all that do, and `guardfs %s` takes their paths",
 			strings.Join(convert(nothing.Matches, in.show), ", "), in.again("log %s", arg), in.Command.Name)

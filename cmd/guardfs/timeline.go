@@ -106,11 +106,8 @@ func (b *browser) describeStep(step journal.Step, summary journal.Summary) timel
 		Command: printable(step.Command[:min(len(step.Command), longestCommand)]),
 	}
 	var parts, paths []string
-	for _, effect := range effectOrder {
-		tally, found := summary.Tallies[effect]
-		if !found {
-			continue
-		}
+	for _, effect := range notableEffects(summary) {
+		tally := summary.Tallies[effect]
 		part := string(effect) + " " + b.nameSamples(tally, len(tally.Samples))
 		parts, paths = append(parts, part), append(paths, convert(tally.Samples, printable)...)
 		described.Partial = described.Partial || effect == journal.Moved || tally.Files+tally.Folders > len(tally.Samples)

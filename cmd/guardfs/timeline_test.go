@@ -105,7 +105,7 @@ func TestTimelineShowsConflictsBeforeAnUndo(t *testing.T) {
 	w.tmux("resize-window", "-x", "19", "-y", "3")
 	w.see("Too small")
 	w.tmux("resize-window", "-x", "150", "-y", "40")
-	w.see(`now RESTORED overwritten notes.*q quit *\n$`)
+	w.see(`now: RESTORED overwritten notes.*q quit *\n$`)
 }
 
 func TestTimelineGivesTheTerminalBack(t *testing.T) {

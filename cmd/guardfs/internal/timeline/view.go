@@ -120,7 +120,7 @@ func (m *model) stepRows(now time.Time, width, height int) []row {
 	}
 	for i, at := range l.window((height - 1) / 2) {
 		step, selected := &m.steps[at], l.top+i == l.cursor
-		summary := row{{"  " + age(now.Sub(step.Time)) + " ", faint}}
+		summary := row{{"  " + age(now.Sub(step.Time)) + ": ", faint}}
 		if step.State != journal.StateRestorable {
 			summary = append(summary, span{string(step.State) + " ", cyan})
 		}
