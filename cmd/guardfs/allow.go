@@ -41,7 +41,7 @@ func allow(in *invocation) error {
 	}
 	id, err := strconv.ParseUint(in.Args().First(), 10, 63)
 	if err != nil {
-		return usageError(in.Context, errors.New("give the number that the refusal named"), true)
+		return usageError(in.Context, errors.New("give the number that the refusal named"))
 	}
 	var refusal journal.Ruling
 	j, _, err := openRecords(in.workspace, false, false)

@@ -3,12 +3,9 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/urfave/cli/v2"
-
-	"guardfs/journal"
 )
 
 // Flags that several verbs share. Each verb needs an instance of its own.
@@ -75,19 +72,9 @@ func takesValue(flags []cli.Flag, arg string) bool {
 // atMost fails if a verb has more arguments than it takes.
 func atMost(c *cli.Context, count int) error {
 	if c.NArg() > count {
-		return usageError(c, fmt.Errorf("unexpected argument %s", quote(c.Args().Get(count))), true)
+		return usageError(c, fmt.Errorf("unexpected argument %s", quote(c.Args().Get(count))))
 	}
 	return nil
-}
-
-func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
-
-func parseStep(text string) (journal.StepID, error) {
-	number, err := strconv.ParseUint(text, 10, 63)
-	if err != nil || number == 0 {
-		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", quote(text))
-	}
-	return journal.StepID(number), nil
 }
 
 // nonEmpty fails if a flag was given as "", which an unset shell variable does.
@@ -95,8 +82,15 @@ func parseStep(text string) (journal.StepID, error) {
 func nonEmpty(c *cli.Context, names ...string) error {
 	for _, name := range names {
 		if c.IsSet(name) && c.String(name) == "" {
-			return usageError(c, fmt.Errorf("--%s needs a value", name), true)
+			return usageError(c, fmt.Errorf("--%s needs a value", name))
 		}
 	}
 	return nil
+}
+
+func dashed(name string) string {
+	if len(name) == 1 {
+		return "-" + name
+	}
+	return "--" + name
 }

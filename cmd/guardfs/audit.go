@@ -46,12 +46,12 @@ func (in *invocation) sieve() (s sieve, err error) {
 	for flag, moment := range map[string]*time.Time{"since": &s.since, "until": &s.until} {
 		var ok bool
 		if *moment, ok = restore.ParseMoment(in.String(flag)); !ok && in.IsSet(flag) {
-			return s, usageError(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag), true)
+			return s, usageError(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag))
 		}
 	}
 	for _, decision := range in.StringSlice("decision") {
 		if decision = strings.ToLower(decision); !slices.Contains([]policy.Decision{policy.Allow, policy.Preserve, policy.Ask, policy.Block}, policy.Decision(decision)) {
-			return s, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", quote(decision)), true)
+			return s, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", quote(decision)))
 		}
 		s.decisions = append(s.decisions, decision)
 	}
@@ -64,24 +64,13 @@ func (s sieve) passes(e entry) bool {
 		!e.Time.Before(s.since) && (s.until.IsZero() || e.Time.Before(s.until))
 }
 
-// withTrail opens the journal that has this folder's rulings.
-func (in *invocation) withTrail(use func(journal.Journal) error) error {
-	in.workspace = findAnyWorkspace(in.dir)
-	j, _, err := openRecords(in.workspace, isMarked(in.workspace), false)
-	if err != nil {
-		return err
-	}
-	_ = j.SettleHolds() // they stay as they are
-	return errors.Join(use(j), j.Close())
-}
-
 func audit(in *invocation) error {
 	s, err := in.sieve()
 	if err != nil {
 		return err
 	}
 	if in.Bool("strays") && in.Bool("commands") {
-		return usageError(in.Context, errors.New("give one of --strays and --commands"), true)
+		return usageError(in.Context, errors.New("give one of --strays and --commands"))
 	}
 	var t trail
 	err = in.withTrail(func(j journal.Journal) (err error) {
@@ -143,6 +132,6 @@ func (in *invocation) exportCommands(t trail, s sieve) error {
 		}
 		separator = ","
 	}
-	_, err := fmt.Fprintln(in.out, map[bool]string{true: "[]", false: "]"}[len(seen) == 0])
+	_, err := fmt.Fprintln(in.out, either(len(seen) == 0, "[]", "]"))
 	return err
 }

@@ -37,41 +37,46 @@ func checkpoint(in *invocation) error {
 	case in.Bool("delete") && name == "":
 		return errors.New("name the checkpoint to delete; `guardfs checkpoint` lists them")
 	case in.Bool("delete"):
-		return in.withJournal(journal.Options{}, func(j journal.Journal) error {
-			err := j.DeleteCheckpoint(name)
-			if errors.Is(err, journal.ErrNotFound) {
-				return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", quote(name))
-			}
-			return err
-		})
+		return in.withJournal(journal.Options{}, in.deleteCheckpoint)
 	case !in.Args().Present():
-		return in.withJournal(journal.Options{}, func(j journal.Journal) error {
-			checkpoints, err := j.Checkpoints()
-			if err == nil && len(checkpoints) == 0 && !in.wantsJSON() {
-				notify("there are no checkpoints; `guardfs checkpoint NAME` sets one")
-			}
-			slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
-			for _, c := range checkpoints {
-				err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", when(c.Time.Time()), c.NextStep, quote(c.Name))))
-			}
-			return err
-		})
+		return in.withJournal(journal.Options{}, in.listCheckpoints)
 	}
 	if err := restore.CheckCheckpointName(name); err != nil {
 		return err
 	}
-	return in.withJournal(journal.Options{Create: true}, func(j journal.Journal) error {
-		c, err := j.SetCheckpoint(name)
-		if err != nil {
-			return err
-		}
-		look := "to look at it, under a mount"
-		if _, mounted := j.(*fusefs.Client); mounted {
-			look = "to look at it"
-		}
-		return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\n%s: ls %s",
-			quote(name), in.again("undo --since %s", quote(name)), look, in.showPast(name)))
-	})
+	return in.withJournal(journal.Options{Create: true}, in.setCheckpoint)
+}
+
+func (in *invocation) deleteCheckpoint(j journal.Journal) error {
+	name := in.Args().First()
+	err := j.DeleteCheckpoint(name)
+	if errors.Is(err, journal.ErrNotFound) {
+		return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", quote(name))
+	}
+	return err
+}
+
+func (in *invocation) listCheckpoints(j journal.Journal) error {
+	checkpoints, err := j.Checkpoints()
+	if err == nil && len(checkpoints) == 0 && !in.wantsJSON() {
+		notify("there are no checkpoints; `guardfs checkpoint NAME` sets one")
+	}
+	slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
+	for _, c := range checkpoints {
+		err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", when(c.Time.Time()), c.NextStep, quote(c.Name))))
+	}
+	return err
+}
+
+func (in *invocation) setCheckpoint(j journal.Journal) error {
+	name := in.Args().First()
+	c, err := j.SetCheckpoint(name)
+	if err != nil {
+		return err
+	}
+	_, mounted := j.(*fusefs.Client)
+	return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
+		quote(name), in.again("undo --since %s", quote(name)), either(mounted, "", ", under a mount"), in.showPast(name)))
 }
 
 func (in *invocation) printCheckpoint(c journal.Checkpoint, text string) error {

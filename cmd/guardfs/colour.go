@@ -1,10 +1,6 @@
 package main
 
-import (
-	"os"
-
-	"golang.org/x/term"
-)
+import "os"
 
 // A colour is the parameters of a terminal's "select graphic rendition" sequence.
 type colour string
@@ -21,11 +17,6 @@ const (
 
 // A painter colours text, if it is true.
 type painter bool
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
-// isCapableTerminal reports whether file is a terminal that understands escape sequences.
-func isCapableTerminal(file *os.File) bool { return isTerminal(file) && os.Getenv("TERM") != "dumb" }
 
 func painterFor(file *os.File) painter {
 	return painter(os.Getenv("NO_COLOR") == "" && isCapableTerminal(file))

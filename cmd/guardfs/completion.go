@@ -37,7 +37,7 @@ func completion(c *cli.Context) error {
 	}
 	script, err := completionScripts.ReadFile("completions/guardfs." + c.Args().First())
 	if err != nil {
-		return usageError(c, errors.New("name the shell: bash, zsh or fish"), true)
+		return usageError(c, errors.New("name the shell: bash, zsh or fish"))
 	}
 	_, err = c.App.Writer.Write(script)
 	return err
@@ -60,7 +60,7 @@ func answerTab(c *cli.Context) error {
 	case shell == "fish" && len(args) > 2: // the word at the cursor as typed, and then all words unquoted
 		answer = offerFor(c, args[1:]).quotableIf(strings.ContainsAny(args[0], `'"`)).forFish()
 	default:
-		return usageError(c, errors.New("--answer is for the completion scripts"), true)
+		return usageError(c, errors.New("--answer is for the completion scripts"))
 	}
 	_, err := io.WriteString(c.App.Writer, strings.Join(answer, "\x00")+"\x00")
 	return err

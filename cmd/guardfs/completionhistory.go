@@ -24,15 +24,15 @@ func (r *tabRequest) withHistory(use func(*invocation, journal.Journal)) {
 	if err != nil {
 		return
 	}
-	in := &invocation{dir: dir}
-	in.dir = realPath(in.absolute(expandHome(r.dir)))
+	in := &invocation{dir: realPath(absoluteFrom(dir, expandHome(r.dir)))}
 	if in.workspace, err = fusefs.Find(in.dir); err != nil {
 		return
 	}
 	if j, err := fusefs.TryOpen(in.workspace); err == nil {
-		defer j.Close()
-		_ = j.SettleHolds() // they stay as they are
-		use(in, j)
+		_ = useSettled(j, func(j journal.Journal) error {
+			use(in, j)
+			return nil
+		})
 	}
 }
 

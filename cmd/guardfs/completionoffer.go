@@ -186,13 +186,6 @@ func wordsFrom(word string, choices []tabChoice) offer {
 	return offer{kind: offersWords, choices: slices.DeleteFunc(slices.Clone(choices), func(c tabChoice) bool { return !strings.HasPrefix(c.name, word) })}
 }
 
-func dashed(name string) string {
-	if len(name) == 1 {
-		return "-" + name
-	}
-	return "--" + name
-}
-
 // placeholderOf returns the word that a flag's help has in backquotes, short of any optional ending.
 func placeholderOf(flag cli.Flag) string {
 	_, rest, _ := strings.Cut(rawUsageOf(flag), "`")

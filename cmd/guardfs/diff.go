@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -20,8 +19,7 @@ func diffVerb() *cli.Command {
 			"With paths and no step, it shows the newest step that changed them.\n" +
 			"In a pipe it prints a patch, which `git apply` takes at the workspace root.",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "since", Usage: "every step after `POINT`: a checkpoint, a step (itself included) or a time such as 10m"},
-			&cli.StringFlag{Name: "session", Usage: "every step of the session `ID`, or last"},
+			sinceFlag(), sessionFlag(),
 			&cli.BoolFlag{Name: "stat", Usage: "only count each file's changed lines"},
 			&cli.BoolFlag{Name: "no-pager", Usage: "print straight to the terminal"},
 			jsonFlag(),
@@ -30,24 +28,12 @@ func diffVerb() *cli.Command {
 	}
 }
 
-func diffSelection(in *invocation) (selection restore.Selection, err error) {
-	if err := nonEmpty(in.Context, "since", "session"); err != nil {
-		return selection, err
-	}
-	selection = restore.Selection{Since: in.String("since"), Session: in.String("session")}
-	first := in.Args().First()
-	namesStep := isNumber(first)
-	if in.IsSet("since") && in.IsSet("session") || namesStep && selection != (restore.Selection{}) {
-		return selection, usageError(in.Context, errors.New("give one of STEP, --since and --session, and write a file named 12 as ./12"), true)
-	}
-	if namesStep {
-		selection.Step, err = parseStep(first)
-	}
-	return selection, err
-}
-
 func showDiff(in *invocation) error {
-	selection, err := diffSelection(in)
+	namesStep := isNumber(in.Args().First())
+	selection, err := in.selection(namesStep, ", and write a file named 12 as ./12")
+	if err == nil && namesStep {
+		selection.Step, err = parseStep(in.Args().First())
+	}
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func examinePart(c *cli.Context) error {
 		}()
 		found = []diagnosis{tryLive(wanted)}
 	default:
-		err = usageError(c, errors.New("--part is for the doctor's own use"), true)
+		err = usageError(c, errors.New("--part is for the doctor's own use"))
 	}
 	if err != nil {
 		return err
@@ -129,9 +129,9 @@ func (e *examination) await(p doctorPart, args ...string) (found []diagnosis, er
 
 // ownProgram prepares a guardfs in a process group of its own, which Ctrl-C does not reach.
 func ownProgram(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	program, err := os.Executable()
+	program, err := ownPath()
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
+		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Args[0], cmd.SysProcAttr = "guardfs", &syscall.SysProcAttr{Setpgid: true}

@@ -26,7 +26,7 @@ func evalVerb() *cli.Command {
 
 func evaluate(in *invocation) error {
 	if !in.Args().Present() || in.Duration("budget") < 0 {
-		return usageError(in.Context, errors.New("name the folder of fixtures, and no budget below 0"), true)
+		return usageError(in.Context, errors.New("name the folder of fixtures, and no budget below 0"))
 	}
 	dir, err := in.folder(in.Args().First())
 	if err != nil {
@@ -94,7 +94,7 @@ func (in *invocation) printReport(r eval.Report) {
 		if i == 0 {
 			fmt.Fprintln(in.out, "cost per byte, from 4 KiB to 64 KiB")
 		}
-		fmt.Fprintf(in.out, "  %-15s x%.2f  %s\n", s.Family, s.Growth, map[bool]string{true: "flat", false: "GROWS"}[s.Flat])
+		fmt.Fprintf(in.out, "  %-15s x%.2f  %s\n", s.Family, s.Growth, either(s.Flat, "flat", "GROWS"))
 	}
-	fmt.Fprintln(in.out, map[bool]string{true: "clean", false: "not clean"}[r.Clean])
+	fmt.Fprintln(in.out, either(r.Clean, "clean", "not clean"))
 }

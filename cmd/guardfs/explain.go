@@ -37,7 +37,7 @@ type story struct {
 func explain(in *invocation) error {
 	id := in.Args().First()
 	if _, err := strconv.ParseUint(strings.TrimPrefix(id, stepPrefix), 10, 63); err != nil {
-		return usageError(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"), true)
+		return usageError(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
 	}
 	var t trail
 	err := in.withTrail(func(j journal.Journal) (err error) {

@@ -29,7 +29,7 @@ func unfoldFlag() cli.Flag {
 func unfoldDryRunFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "all", Usage: "with --dry-run, list every path", Action: func(c *cli.Context, set bool) error {
 		if set && !c.Bool("dry-run") {
-			return usageError(c, errors.New("--all only makes --dry-run list every path, so nothing was done"), true)
+			return usageError(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
 		}
 		return nil
 	}}
@@ -102,10 +102,10 @@ func describeGroup(effect journal.Effect, group restore.Group) string {
 func describeAmount(effect journal.Effect, files, folders int, bytes int64) string {
 	var parts []string
 	if files > 0 {
-		parts = append(parts, bigCount(files, "file"))
+		parts = append(parts, count(files, "file"))
 	}
 	if folders > 0 {
-		parts = append(parts, bigCount(folders, "folder"))
+		parts = append(parts, count(folders, "folder"))
 	}
 	if bytes > 0 && effect != journal.Moved && effect != journal.Altered && effect != journal.Appended {
 		parts = append(parts, size(bytes))

@@ -34,15 +34,3 @@ func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(po
 	}
 	return v, records
 }
-
-// once runs each checker a single time, for a batch that changes nothing in between.
-func once() func(policy.Gate, string) gate.Result {
-	results := map[[2]string]gate.Result{}
-	return func(g policy.Gate, dir string) gate.Result {
-		key := [2]string{g.Folder, dir}
-		if _, known := results[key]; !known {
-			results[key] = gate.Run(g, dir)
-		}
-		return results[key]
-	}
-}

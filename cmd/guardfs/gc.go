@@ -36,7 +36,7 @@ func (in *invocation) printReclaimedJSON(r journal.Reclaimed) error {
 func gc(in *invocation) error {
 	age, valid := restore.ParseAge(in.String("older-than"))
 	if in.IsSet("older-than") && !valid {
-		return usageError(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", quote(in.String("older-than"))), true)
+		return usageError(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", quote(in.String("older-than"))))
 	}
 	if in.IsSet("older-than") && age < journal.RetentionFloor && !in.Bool("dry-run") {
 		if err := in.personOnly(); err != nil {

@@ -94,12 +94,18 @@ func printVerbHelp(out io.Writer, verb *cli.Command) {
 	printFlagHelp(out, "Flags", verb.VisibleFlags())
 }
 
+// helpOf takes the library's line for a flag apart, which has its names and its default.
+func helpOf(flag cli.Flag) (names, usage string) {
+	names, usage, _ = strings.Cut(flag.String(), "\t")
+	return names, strings.TrimSuffix(usage, " (default: false)")
+}
+
 func printFlagHelp(out io.Writer, title string, flags []cli.Flag) {
 	var names, usages []string
 	width := 0
 	for _, flag := range flags {
-		if name, usage, _ := strings.Cut(flag.String(), "\t"); flag != cli.HelpFlag {
-			names, usages = append(names, name), append(usages, strings.TrimSuffix(usage, " (default: false)"))
+		if name, usage := helpOf(flag); flag != cli.HelpFlag {
+			names, usages = append(names, name), append(usages, usage)
 			width = max(width, len(name))
 		}
 	}

@@ -35,7 +35,7 @@ func hook(c *cli.Context) error {
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {
-		return usageError(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", quote(name), strings.Join(agent.Names, ", ")), true)
+		return usageError(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", quote(name), strings.Join(agent.Names, ", ")))
 	}
 	reply := answerInTime(c, name)
 	fmt.Fprint(c.App.Writer, reply.Stdout)
@@ -57,7 +57,7 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 			}
 		}()
 		dir, _ := workingDir()
-		dir = (&invocation{dir: dir}).absolute(c.String("C"))
+		dir = absoluteFrom(dir, c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
 			payload.Dir = cmp.Or(payload.Dir, dir)
 			recordFault(c, payload, policy.BlockBadInput)
@@ -203,9 +203,19 @@ func (e *enforcer) explain(r ruling) string {
 	return strings.Join(convert(lines, printable), "\n")
 }
 
-func (e *enforcer) whereRecorded() string {
-	if e.workspace == "" {
-		return e.dir
+// editLabel names the step of an edit tool.
+func (e *enforcer) editLabel(tool string) string {
+	const most = 8
+	words := []string{tool}
+	for _, edit := range e.request.Edits[:min(len(e.request.Edits), most)] {
+		path := realPath(absoluteFrom(e.request.Dir, edit.Path))
+		if relative, inside := e.inWorkspace(path); inside && e.workspace != "" {
+			path = relative
+		}
+		words = append(words, quote(path))
 	}
-	return e.workspace
+	if len(e.request.Edits) > most {
+		words = append(words, "...")
+	}
+	return strings.Join(words, " ")
 }

@@ -31,7 +31,7 @@ func hookShell(in *invocation) error {
 		_, _ = e.conclude(true) // whatever is wrong, the next line's check says so
 		return nil
 	}
-	return usageError(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"), true)
+	return usageError(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"))
 }
 
 func (e *enforcer) checkLine() error {
@@ -72,8 +72,7 @@ func askOnTerminal(preamble string) bool {
 	var answer []byte
 	for key := make([]byte, 1); ; answer = append(answer, key[0]) {
 		if _, err := terminal.Read(key); err != nil || key[0] == '\n' || key[0] == '\r' {
-			word := strings.ToLower(strings.TrimSpace(string(answer)))
-			return err == nil && (word == "y" || word == "yes")
+			return err == nil && isYes(string(answer))
 		}
 	}
 }

@@ -41,14 +41,6 @@ func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
 	return hook
 }
 
-// withRecords does nothing if there are none yet, or they cannot be opened. Then no hook has been heard from.
-func (in *invocation) withRecords(use func(journal.Journal)) {
-	if j, _, err := openRecords(in.workspace, isMarked(in.workspace), false); err == nil {
-		defer j.Close()
-		use(j)
-	}
-}
-
 // forgetFiring makes a hook that was just changed prove itself again.
 func (in *invocation) forgetFiring(name string) {
 	in.withRecords(func(j journal.Journal) { _ = j.ForgetFired(name) })

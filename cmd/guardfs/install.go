@@ -3,8 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -32,7 +30,7 @@ func installAgent(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	binary, err := lastingPath()
+	binary, err := lastingPath("guardfs")
 	if err != nil {
 		return err
 	}
@@ -66,23 +64,6 @@ func (in *invocation) installTarget() (install.Target, error) {
 	}
 	target.Workspace = in.workspace
 	return target, nil
-}
-
-// lastingPath returns the path of this program. It prefers the one on PATH, which may be a symlink
-// that a package manager keeps pointing at the current release.
-func lastingPath() (string, error) {
-	running, err := os.Executable()
-	if err != nil {
-		return "", fmt.Errorf("cannot tell where this program is: %w", err)
-	}
-	if onPath, err := exec.LookPath("guardfs"); err == nil && filepath.IsAbs(onPath) {
-		a, errA := os.Stat(onPath)
-		b, errB := os.Stat(running)
-		if errA == nil && errB == nil && os.SameFile(a, b) {
-			return onPath, nil
-		}
-	}
-	return running, nil
 }
 
 func (in *invocation) installNotes(target install.Target, report install.Report, binary string) []string {

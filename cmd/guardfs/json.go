@@ -118,12 +118,3 @@ var typeNames = map[uint32]string{
 func itemToJSON(item restore.Item) itemJSON {
 	return itemJSON{item.Effect, pathToJSON(item.Path), item.To, exactBytes(item.To), typeNames[item.Type], item.Size, item.Code}
 }
-
-// convert maps a list, and gives [] and not null for an empty one.
-func convert[From, To any](list []From, each func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, element := range list {
-		converted[i] = each(element)
-	}
-	return converted
-}

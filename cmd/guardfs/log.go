@@ -31,7 +31,7 @@ func logVerb() *cli.Command {
 		},
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 1 {
-				return usageError(c, fmt.Errorf("unexpected argument %s: give one path, and put a pattern in quotes so that the shell leaves it alone", quote(c.Args().Get(1))), true)
+				return usageError(c, fmt.Errorf("unexpected argument %s: give one path, and put a pattern in quotes so that the shell leaves it alone", quote(c.Args().Get(1))))
 			}
 			return action(1, showLog)(c)
 		},

@@ -57,7 +57,7 @@ func (l *lister) deleted(query journal.HistoryQuery) error {
 	case l.listed == 0 || l.wantsJSON():
 		return nil
 	case cutShort:
-		fmt.Fprintf(l.out, "these are the newest %s; for the rest, add a 'PATTERN' or --all\n", bigCount(int(l.listed), "file"))
+		fmt.Fprintf(l.out, "these are the newest %s; for the rest, add a 'PATTERN' or --all\n", count(int(l.listed), "file"))
 	case l.folded:
 		fmt.Fprintln(l.out, "to list every file, add a 'PATTERN' or --all")
 	}

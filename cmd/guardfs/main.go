@@ -77,6 +77,7 @@ func verbsFor(args []string) []*cli.Command {
 }
 
 func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
+	onUsageError := func(c *cli.Context, err error, _ bool) error { return usageError(c, err) }
 	app := &cli.App{
 		Name:           "guardfs",
 		Usage:          "undo for anything that a coding agent, or any tool, does to a folder",
@@ -85,16 +86,12 @@ func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
 		Compiled:       unknownBuildTime,
 		Writer:         out,
 		ExitErrHandler: func(*cli.Context, error) {}, // main decides the code
-		OnUsageError:   usageError,
+		OnUsageError:   onUsageError,
 		Action:         withoutVerb,
 	}
 	for _, verb := range app.Commands {
-		verb.OnUsageError, verb.HideHelpCommand = usageError, true // a file may be called "help"
+		verb.OnUsageError, verb.HideHelpCommand = onUsageError, true // a file may be called "help"
 	}
 	guide(app)
 	return app
-}
-
-func usageError(c *cli.Context, err error, _ bool) error {
-	return explainUsage(c, err)
 }

@@ -73,11 +73,10 @@ func (m manPage) verb(verb *cli.Command) {
 	m.flags(slices.DeleteFunc(verb.VisibleFlags(), func(flag cli.Flag) bool { return flag == cli.HelpFlag }))
 }
 
-// flags takes each one's line of help apart, which has its names and its default.
 func (m manPage) flags(flags []cli.Flag) {
 	for _, flag := range flags {
-		names, usage, _ := strings.Cut(flag.String(), "\t")
-		m.item(roff(names), strings.TrimSuffix(usage, " (default: false)"))
+		names, usage := helpOf(flag)
+		m.item(roff(names), usage)
 	}
 }
 

@@ -80,7 +80,7 @@ func withUpkeepProgress[Request, Report any](j journal.Journal, work func(Reques
 			text += fmt.Sprintf(", step %s of %s", humanize.Comma(int64(now.Step)), humanize.Comma(int64(now.Steps)))
 		}
 		if now.Changes > 0 {
-			text += ", " + bigCount(now.Changes, "change")
+			text += ", " + count(now.Changes, "change")
 		}
 		return text
 	})()
@@ -105,9 +105,9 @@ func meter(j journal.Journal, doing string) *meteredJournal {
 
 func (m *meteredJournal) describe() string {
 	if done, total := m.done.Load(), m.total.Load(); total > 0 {
-		return fmt.Sprintf("putting back, %s of %s, %d%%", humanize.Comma(done), bigCount(int(total), "path"), 100*done/total)
+		return fmt.Sprintf("putting back, %s of %s, %d%%", humanize.Comma(done), count(int(total), "path"), 100*done/total)
 	}
-	return m.doing + ", " + bigCount(int(m.read.Load()), "change") + " read"
+	return m.doing + ", " + count(int(m.read.Load()), "change") + " read"
 }
 
 func (m *meteredJournal) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {

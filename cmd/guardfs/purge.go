@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/term"
 
 	"guardfs/journal"
 	"guardfs/restore"
@@ -29,7 +28,7 @@ func purgeVerb() *cli.Command {
 
 func purge(in *invocation) error {
 	if in.Bool("all") == in.Args().Present() {
-		return usageError(in.Context, errors.New("name the paths to purge, or pass --all"), true)
+		return usageError(in.Context, errors.New("name the paths to purge, or pass --all"))
 	}
 	if err := in.personOnly(); err != nil {
 		return err
@@ -75,11 +74,7 @@ func purge(in *invocation) error {
 	if in.wantsJSON() {
 		return in.printReclaimedJSON(reclaimed)
 	}
-	verb := "destroyed"
-	if request.DryRun {
-		verb = "would destroy"
-	}
-	_, err := fmt.Fprintln(in.out, verb, in.describePurge(reclaimed))
+	_, err := fmt.Fprintln(in.out, either(request.DryRun, "would destroy", "destroyed"), in.describePurge(reclaimed))
 	return err
 }
 
@@ -98,12 +93,11 @@ func (in *invocation) describePurge(r journal.Reclaimed) string {
 }
 
 func confirm(what string) error {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !isTerminal(os.Stdin) {
 		return exit{exitConflict, fmt.Errorf("this would %s; pass --yes to go ahead", what)}
 	}
 	fmt.Fprintf(os.Stderr, "%s? [y/N] ", what)
-	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	if answer, _ := bufio.NewReader(os.Stdin).ReadString('\n'); !isYes(answer) {
 		return exit{exitConflict, errors.New("nothing was purged; to go ahead, run it again and answer y")}
 	}
 	return nil

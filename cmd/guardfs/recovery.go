@@ -3,19 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
 )
-
-const stillAdrift = "your shell is still in the folder that was deleted; `cd \"$PWD\"` enters the one that is back"
 
 // A recovery is what undo, redo and restore differ in.
 type recovery struct {
@@ -27,10 +24,9 @@ type recovery struct {
 // recover plans, applies unless told or obliged not to, and reports.
 func (in *invocation) recover(r recovery) error {
 	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		command := fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...))
 		progress := meter(j, "planning")
 		defer progress.stop()
-		plan, err := in.planRecovery(j, progress.follow(r), restore.Options{Force: in.Bool("force"), Command: command}, notify)
+		plan, err := in.planRecovery(j, progress.follow(r), restore.Options{Force: in.Bool("force"), Command: ownCommandLine()}, notify)
 		if err != nil {
 			return err
 		}
@@ -99,11 +95,19 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		in.printSummary(in.out, "  ", restore.Summarize(plan.Actions))
 	}
 	for _, tree := range plan.Regenerable {
-		fmt.Fprintf(in.out, "  %-11s  %s  (regenerable: run the tool that made it)\n", "not kept", in.show(tree+"/"))
+		fmt.Fprintln(in.out, in.describeUnkept(tree))
 	}
 	in.listConflicts("note", result.Warnings)
+	in.remindIfAdrift()
+}
+
+func (in *invocation) describeUnkept(tree string) string {
+	return fmt.Sprintf("  %-*s  %s  (regenerable: run the tool that made it)", effectColumns, "not kept", in.show(tree+"/"))
+}
+
+func (in *invocation) remindIfAdrift() {
 	if in.adrift && statError(in.dir) == nil {
-		notify(stillAdrift)
+		notify("your shell is still in the folder that was deleted; `cd \"$PWD\"` enters the one that is back")
 	}
 }
 
@@ -131,10 +135,7 @@ func (in *invocation) listConflicts(label string, conflicts []restore.Conflict) 
 func (in *invocation) explainConflicts(plan *restore.Plan) error {
 	unresolved := plan.Unresolved()
 	in.listConflicts("conflict", unresolved)
-	forceHelps := false
-	for _, conflict := range unresolved {
-		forceHelps = forceHelps || !conflict.Lasting
-	}
+	forceHelps := yieldsToForce(unresolved)
 	message := count(len(unresolved), "path") + " could not be brought back"
 	switch {
 	case plan.Refuses() && forceHelps:
@@ -147,32 +148,8 @@ func (in *invocation) explainConflicts(plan *restore.Plan) error {
 	return exit{exitConflict, errors.New(message)}
 }
 
-// explainNothingKept turns that one error into advice, and passes others on.
-func (in *invocation) explainNothingKept(err error) error {
-	var nothing *restore.NothingKeptError
-	if !errors.As(err, &nothing) {
-		return err
-	}
-	message := "nothing is kept for " + in.show(nothing.Path)
-	if nothing.Step != 0 {
-		message += fmt.Sprintf(" in step %d", nothing.Step)
-	}
-	if nothing.MayHaveExpired {
-		message += " (it may have expired with the PURGED steps)"
-	}
-	switch moved := nothing.MovedBy; {
-	case moved != nil:
-		message += fmt.Sprintf("; step %d moved %s to %s, which `%s` takes back", moved.Step, in.show(moved.From), in.show(moved.Path), in.again("undo %d", moved.Step))
-	case nothing.Regenerable != "":
-		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
-	case in.otherReading(nothing) != "":
-		message += "; " + in.otherReading(nothing)
-	case len(nothing.Similar) > 0:
-		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.show), ", ") + "; name one of those, or see `guardfs log --deleted`"
-	default:
-		message += "; `guardfs log` shows what was changed under the guard"
-	}
-	return errors.New(message)
+func yieldsToForce(conflicts []restore.Conflict) bool {
+	return slices.ContainsFunc(conflicts, func(c restore.Conflict) bool { return !c.Lasting })
 }
 
 type recoveryJSON struct {

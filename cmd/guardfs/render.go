@@ -44,9 +44,11 @@ func (in *invocation) show(path string) string {
 	return quote(relative)
 }
 
-// showPast renders the folder in which a mount has the workspace as it was at a point.
+// pastFolder is where a mount has the workspace as it was at each point.
+const pastFolder = policy.StoreName + "/at"
+
 func (in *invocation) showPast(point string) string {
-	return in.show(policy.StoreName + "/at/" + point + "/")
+	return in.show(pastFolder + "/" + point + "/")
 }
 
 func when(t time.Time) string { return t.Format(time.DateTime) }

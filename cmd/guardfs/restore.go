@@ -36,7 +36,7 @@ func restorePaths(in *invocation) (err error) {
 	}
 	switch {
 	case in.IsSet("version") && (in.NArg() != 1 || in.IsSet("step") || request.Version == 0):
-		return usageError(in.Context, errors.New("--version takes a number from `guardfs log PATH`, one path, and no --step"), true)
+		return usageError(in.Context, errors.New("--version takes a number from `guardfs log PATH`, one path, and no --step"))
 	case in.IsSet("step"):
 		if request.Step, err = parseStep(in.String("step")); err != nil {
 			return err
@@ -44,7 +44,7 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present() && in.NumFlags() == 0 && isTerminal(os.Stdin) && isCapableTerminal(os.Stdout):
 		return in.openTimeline()
 	case !in.Args().Present():
-		return usageError(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"), true)
+		return usageError(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))
 	}
 	r := recovery{did: "restored from", would: "would restore from"}
 	r.plan = func(j journal.Journal, options restore.Options) (plan *restore.Plan, err error) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
 	"guardfs/journal"
 	"guardfs/policy"
@@ -48,7 +47,7 @@ func remove(in *invocation) error {
 		if entries, err = present(j.Survey(survey)); err != nil || dry {
 			return err
 		}
-		step, err = journal.Remove(j, fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...)), entries)
+		step, err = journal.Remove(j, ownCommandLine(), entries)
 		return err
 	})
 	if errors.Is(err, journal.ErrNoStore) {
@@ -72,7 +71,7 @@ func present(entries []journal.Surveyed, err error) ([]journal.Surveyed, error) 
 // targetsToRemove refuses what the classifier would refuse to rm, and all that is outside the workspace.
 func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Policy, err error) {
 	if !in.Args().Present() || slices.Contains(in.Args().Slice(), "") {
-		return nil, nil, usageError(in.Context, errors.New("name the paths to delete; none may be empty"), true)
+		return nil, nil, usageError(in.Context, errors.New("name the paths to delete; none may be empty"))
 	}
 	env, err := environmentOf(in.workspace)
 	if err != nil {
@@ -84,7 +83,7 @@ func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Pol
 	}
 	for _, arg := range in.Args().Slice() {
 		// The kernel takes .. after a symlink from where that leads.
-		dir, name := filepath.Split(map[bool]string{false: in.dir + "/"}[filepath.IsAbs(arg)] + trimSlashes(arg))
+		dir, name := filepath.Split(either(filepath.IsAbs(arg), "", in.dir+"/") + trimSlashes(arg))
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 			dir = resolved
 		}

@@ -25,7 +25,7 @@ func runVerb() *cli.Command {
 
 func run(in *invocation) error {
 	if !in.Args().Present() {
-		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"), true)
+		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"))
 	}
 	if err := in.checkConfinable(); err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
@@ -89,7 +89,7 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 	}
 	summary := restore.Summarize(net)
 	if len(steps) == 1 && steps[0].State != journal.StatePurged {
-		_ = j.Summarize(steps[0].ID, steps[0].Revision, restore.Summarize(net)) // it spares the next log the same work
+		_ = j.Summarize(steps[0].ID, steps[0].Revision, summary) // it spares the next log the same work
 	}
 	delete(summary.Tallies, journal.Temporary)
 	in.printSummary(os.Stderr, "guardfs: ", summary)

@@ -34,3 +34,8 @@ func columnsOf(file *os.File) int {
 	}
 	return usualColumns
 }
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// isCapableTerminal reports whether file is a terminal that understands escape sequences.
+func isCapableTerminal(file *os.File) bool { return isTerminal(file) && os.Getenv("TERM") != "dumb" }

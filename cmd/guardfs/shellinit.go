@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -42,33 +40,16 @@ func printShellScript(c *cli.Context) error {
 	shell := c.Args().First()
 	quoting, known := shellQuoting[shell]
 	if !known {
-		return usageError(c, errors.New("name the shell: bash, zsh or fish"), true)
+		return usageError(c, errors.New("name the shell: bash, zsh or fish"))
 	}
 	script, err := shellScripts.ReadFile("shellinit/init." + shell)
 	if err != nil {
 		return err
 	}
-	program, err := pathAsCalled()
+	program, err := lastingPath(os.Args[0])
 	if err != nil {
-		return fmt.Errorf("cannot tell where guardfs is installed: %w", err)
+		return err
 	}
 	_, err = fmt.Fprint(c.App.Writer, strings.Replace(string(script), "@PROGRAM@", quoting.Replace(program), 1))
 	return err
-}
-
-// pathAsCalled returns this program's absolute path. It prefers the symlink that it was
-// called by, since an upgrade keeps that and may remove the file behind it.
-func pathAsCalled() (string, error) {
-	executable, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	called, err := exec.LookPath(os.Args[0])
-	if err == nil {
-		called, err = filepath.Abs(called)
-	}
-	if err == nil && realPath(called) == realPath(executable) {
-		return called, nil
-	}
-	return executable, nil
 }

@@ -61,7 +61,7 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 				}
 				continue
 			}
-			fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", r.ID, stray.Kind, map[bool]string{true: "stopped", false: "ran"}[r.Stopped], stray.Code, oneLine(cmp.Or(stray.Part, r.Command)))
+			fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", r.ID, stray.Kind, either(r.Stopped, "stopped", "ran"), stray.Code, oneLine(cmp.Or(stray.Part, r.Command)))
 			if stray.Path != "" {
 				fmt.Fprintf(in.out, "  (%s)", printable(stray.Path))
 			}

@@ -8,11 +8,6 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/urfave/cli/v2"
-
-	"guardfs/journal"
-	"guardfs/journal/disk"
-	"guardfs/policy"
-	"guardfs/restore"
 )
 
 // commandsFor returns what people mean by a word that other tools use.
@@ -114,28 +109,21 @@ func notAVerb(app *cli.App, word string) error {
 	return fmt.Errorf("%s is not a verb; did you mean `guardfs %s`?", quote(word), strings.Join(meant, "` or `guardfs "))
 }
 
-// explainUsage adds a next step to a complaint about the command line, and puts the parser's own in plain words.
-func explainUsage(c *cli.Context, err error) error {
+// usageError adds a next step to a complaint about the command line, and puts the parser's own in plain words.
+func usageError(c *cli.Context, err error) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
 		err = notAFlag(c, name)
 	} else if name, bare := strings.CutPrefix(err.Error(), "flag needs an argument: -"); bare {
-		err = fmt.Errorf("%s needs a value", withDashes(name))
+		err = fmt.Errorf("%s needs a value", quote(dashed(name)))
 	} else if rest, unparsed := strings.CutSuffix(err.Error(), ": parse error"); unparsed {
 		if complaint, name, found := strings.Cut(rest, " for flag -"); found {
-			err = fmt.Errorf("%s for %s", complaint, withDashes(name))
+			err = fmt.Errorf("%s for %s", complaint, dashed(name))
 		}
 	}
 	if strings.HasSuffix(err.Error(), "?") {
 		return err
 	}
 	return fmt.Errorf("%w; see `%s --help`", err, c.Command.HelpName)
-}
-
-func withDashes(flag string) string {
-	if len(flag) == 1 {
-		return quote("-" + flag)
-	}
-	return quote("--" + flag)
 }
 
 func namesOfFlags(flags []cli.Flag) (names []string) {
@@ -157,35 +145,16 @@ func notAFlag(c *cli.Context, name string) error {
 			takers = append(takers, verb.Name)
 		}
 	}
-	unknown, hasVerb := withDashes(name)+" is not a flag of `"+c.Command.HelpName+"`", c.App.Command(c.Command.Name) != nil
+	unknown, hasVerb := quote(dashed(name))+" is not a flag of `"+c.Command.HelpName+"`", c.App.Command(c.Command.Name) != nil
 	switch {
 	case name == "C":
 		return errors.New("-C goes before the verb, as in `guardfs -C DIR " + c.Command.Name + "`")
 	case !hasVerb && len(takers) > 0:
-		return fmt.Errorf("%s goes after the verb", withDashes(name))
+		return fmt.Errorf("%s goes after the verb", dashed(name))
 	case len(meant) > 0:
-		return fmt.Errorf("%s; did you mean %s?", unknown, strings.Join(convert(meant, withDashes), " or "))
+		return fmt.Errorf("%s; did you mean %s?", unknown, strings.Join(convert(meant, dashed), " or "))
 	case len(takers) > 0 && len(takers) <= 3:
 		return fmt.Errorf("%s, but of `guardfs %s`", unknown, strings.Join(takers, "` and `guardfs "))
 	}
 	return errors.New(unknown)
-}
-
-// otherReading says what to do if a path that has no version looks like a pattern or a step. Otherwise it is "".
-func (in *invocation) otherReading(nothing *restore.NothingKeptError) string {
-	arg := in.show(nothing.Path)
-	switch {
-	case disk.Within(nothing.Path, policy.StoreName+"/at"):
-		return "that is the past itself, so copy from it with `cp -a`, or name the path as it is in the workspace"
-	case len(nothing.Matches) > 0:
-		return fmt.Sprintf("as a pattern it matches %s; `%s` lists all that do, and `guardfs %s` takes their paths",
-			strings.Join(convert(nothing.Matches, in.show), ", "), in.again("log %s", arg), in.Command.Name)
-	case journal.IsPattern(nothing.Path) && len(nothing.Similar) == 0:
-		return fmt.Sprintf("`%s` looks for it as a pattern, in every folder", in.again("log %s", arg))
-	case isNumber(arg) && in.Command.Name == "restore":
-		return fmt.Sprintf("for what step %s took, use `%s`", arg, in.again("restore --step %s", arg))
-	case isNumber(arg) && in.Command.Name == "log":
-		return fmt.Sprintf("for step %s, use `%s`; for that many steps, `%s`", arg, in.again("show %s", arg), in.again("log -n %s", arg))
-	}
-	return ""
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -51,13 +50,7 @@ func quote(name string) string {
 }
 
 // oneLine shortens a command line to fit a listing.
-func oneLine(command string) string {
-	const most = 200
-	if runes := []rune(printable(command)); len(runes) > most {
-		return string(runes[:most]) + "..."
-	}
-	return printable(command)
-}
+func oneLine(command string) string { return cutTo(printable(command), 200) }
 
 // cutTo shortens printable text to so many characters, dots included.
 func cutTo(text string, most int) string {
@@ -71,19 +64,21 @@ func cutTo(text string, most int) string {
 // notify writes one line to standard error.
 func notify(message string) { fmt.Fprintln(os.Stderr, "guardfs: "+printable(message)) }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
+func plural(n int, noun string) string { return either(n == 1, noun, noun+"s") }
 
-// bigCount is count for a number that may run to millions.
-func bigCount(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(int64(n)) + " " + noun
-}
+func count(n int, noun string) string { return humanize.Comma(int64(n)) + " " + plural(n, noun) }
 
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
+// either picks the word for a state.
+func either(state bool, yes, no string) string {
+	if state {
+		return yes
+	}
+	return no
+}
+
+func isYes(answer string) bool {
+	word := strings.ToLower(strings.TrimSpace(answer))
+	return word == "y" || word == "yes"
+}

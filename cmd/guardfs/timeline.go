@@ -44,9 +44,7 @@ func (in *invocation) openTimeline() error {
 	for _, line := range b.report {
 		fmt.Fprintln(in.out, line)
 	}
-	if in.adrift && statError(in.dir) == nil {
-		notify(stillAdrift)
-	}
+	in.remindIfAdrift()
 	if signal != 0 {
 		return exit{code: 128 + int(signal)}
 	}
@@ -63,8 +61,7 @@ func (b *browser) warn(message string) {
 func (b *browser) visit(use func(journal.Journal) error) error {
 	j, err := fusefs.Open(b.workspace, journal.Options{}, b.warn)
 	if err == nil {
-		_ = j.SettleHolds() // as for any other reader
-		err = errors.Join(use(j), j.Close())
+		err = useSettled(j, use)
 	}
 	if err != nil {
 		return errors.New(printable(err.Error()))

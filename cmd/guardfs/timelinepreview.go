@@ -50,7 +50,7 @@ func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, 
 
 func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timeline.Preview {
 	preview := &timeline.Preview{
-		Forceable: !request.Force && (plan.Refuses() || slices.ContainsFunc(plan.Conflicts, func(c restore.Conflict) bool { return !c.Lasting })),
+		Forceable: !request.Force && (plan.Refuses() || yieldsToForce(plan.Conflicts)),
 	}
 	add := func(kind patch.Kind, format string, args ...any) {
 		preview.Lines = append(preview.Lines, patch.Line{Kind: kind, Text: fmt.Sprintf(format, args...)})
@@ -83,20 +83,13 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 		add(patch.Removed, "  %-11s  %s: %s", label, b.show(conflict.Path), printable(conflict.Reason))
 	}
 	for _, tree := range plan.Regenerable {
-		add(patch.Remark, "  %-11s  %s  (regenerable: run the tool that made it)", "not kept", b.show(tree+"/"))
+		add(patch.Remark, "%s", b.describeUnkept(tree))
 	}
 	if plan.Refuses() {
 		return preview
 	}
 	for _, action := range plan.Actions {
-		name := b.show(action.Path)
-		if action.IsDir() {
-			name = b.show(action.Path + "/")
-		}
-		if action.To != "" {
-			name += " -> " + b.show(action.To)
-		}
-		add(patch.Context, "  %-11s  %s", action.Effect, name)
+		add(patch.Context, "  %-11s  %s", action.Effect, b.describeItem(action))
 	}
 	return preview
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,21 +20,16 @@ func undoVerb() *cli.Command {
 			"Example: guardfs undo --dry-run\n" +
 			"Example: guardfs undo --since 10m",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "since", Usage: "every step after `POINT`: a checkpoint, a step (itself included) or a time such as 10m"},
-			&cli.StringFlag{Name: "session", Usage: "every step of the session `ID`, or last"},
-			forceFlag(forceRecoveryUsage), dryRunFlag(), unfoldDryRunFlag(), jsonFlag(),
+			sinceFlag(), sessionFlag(), forceFlag(forceRecoveryUsage), dryRunFlag(), unfoldDryRunFlag(), jsonFlag(),
 		},
 		Action: action(1, undo),
 	}
 }
 
-func undo(in *invocation) (err error) {
-	if err := nonEmpty(in.Context, "since", "session"); err != nil {
+func undo(in *invocation) error {
+	selection, err := in.selection(in.Args().Present(), "")
+	if err != nil {
 		return err
-	}
-	selection := restore.Selection{Since: in.String("since"), Session: in.String("session")}
-	if in.IsSet("since") && in.IsSet("session") || in.Args().Present() && selection != (restore.Selection{}) {
-		return usageError(in.Context, errors.New("give one of STEP, --since and --session"), true)
 	}
 	if in.Args().Present() {
 		if selection.Step, err = parseStep(in.Args().First()); err != nil {

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"guardfs/fusefs"
+	"guardfs/intercept"
+	"guardfs/intercept/gate"
+	"guardfs/policy"
+)
+
+// checkBatch answers every line, so that the output lines up with the input whatever is wrong with one.
+func (in *invocation) checkBatch(input *bufio.Reader) error {
+	checkers, workspaces := map[string]*intercept.Checker{}, map[string]string{}
+	malformed, run := 0, once()
+	for number := 1; ; number++ {
+		line, err := readLine(input)
+		if len(line) == 0 && errors.Is(err, io.EOF) && malformed > 0 {
+			return fmt.Errorf("%s could not be read, and got BLOCK_BAD_INPUT; each must be JSON such as {\"command\": \"ls\"}", count(malformed, "line"))
+		} else if len(line) == 0 && errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if line = bytes.TrimPrefix(line, []byte("\uFEFF")); len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		command, dir, verdict := in.parseBatchLine(number, line)
+		if verdict.Decision != "" {
+			malformed++
+		} else {
+			if _, known := workspaces[dir]; !known {
+				workspaces[dir] = in.workspaceFor(dir)
+			}
+			workspace := workspaces[dir]
+			if checkers[workspace] == nil {
+				if checkers[workspace], err = in.checker(workspace); err != nil {
+					return err
+				}
+			}
+			assessment := checkers[workspace].Assess(intercept.Request{Dir: dir, Command: command})
+			if verdict = assessment.Verdict; verdict.Decision != policy.Block {
+				verdict, _ = passGates(verdict, assessment.Gates(), cmp.Or(workspace, dir), run)
+			}
+		}
+		if err := in.printJSON(verdict); err != nil {
+			return err
+		}
+		// A caller may wait for each answer before it sends the next line.
+		if input.Buffered() == 0 {
+			if err := in.out.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// workspaceFor is the workspace that dir plainly belongs to, or else the invocation's.
+func (in *invocation) workspaceFor(dir string) string {
+	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && fusefs.MountAbove(dir) == "" && isMarked(in.workspace) {
+		return in.workspace
+	}
+	if own := findAnyWorkspace(dir); isMarked(own) {
+		return own
+	}
+	return in.workspace
+}
+
+// maxLine has room for the largest command with every byte escaped.
+const maxLine = 7 * intercept.MaxCommand
+
+// readLine returns a line, or of one that is too long, just over maxLine bytes.
+func readLine(input *bufio.Reader) (line []byte, err error) {
+	for {
+		piece, err := input.ReadSlice('\n')
+		if len(line) <= maxLine {
+			line = append(line, piece...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return line, err
+		}
+	}
+}
+
+func (in *invocation) parseBatchLine(number int, line []byte) (command, dir string, refusal intercept.Verdict) {
+	if len(line) > maxLine {
+		return string(line), in.dir, refusal // the checker refuses it for its size
+	}
+	var request struct {
+		Command *string `json:"command"`
+		Cwd     string  `json:"cwd"`
+	}
+	if err := json.Unmarshal(line, &request); err != nil || request.Command == nil {
+		return "", "", intercept.Verdict{
+			Decision: policy.Block, Code: policy.BlockBadInput, Reason: fmt.Sprintf("line %d is not a JSON object with a command", number),
+			Instead: `Write each line like {"command": "ls", "cwd": "/path"}, in UTF-8.`,
+		}
+	}
+	if request.Cwd == "" {
+		return *request.Command, in.dir, refusal
+	}
+	return *request.Command, realPath(in.absolute(request.Cwd)), refusal
+}
+
+// once runs each checker a single time, for a batch that changes nothing in between.
+func once() func(policy.Gate, string) gate.Result {
+	results := map[[2]string]gate.Result{}
+	return func(g policy.Gate, dir string) gate.Result {
+		key := [2]string{g.Folder, dir}
+		if _, known := results[key]; !known {
+			results[key] = gate.Run(g, dir)
+		}
+		return results[key]
+	}
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+func ownPath() (string, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
+	}
+	return path, nil
+}
+
+// lastingPath returns this program's absolute path. It prefers the one that name leads to, which may be
+// a symlink: an upgrade keeps that, and may remove the file behind it.
+func lastingPath(name string) (string, error) {
+	running, err := ownPath()
+	if err != nil {
+		return "", err
+	}
+	named, err := exec.LookPath(name)
+	if err == nil {
+		named, err = filepath.Abs(named)
+	}
+	if err == nil && realPath(named) == realPath(running) {
+		return named, nil
+	}
+	return running, nil
+}
