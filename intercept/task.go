@@ -66,8 +66,6 @@ const (
 	StrayUnrecognised = "unrecognised"
 )
 
-const allowUnrecognised = policy.AllowUnrecognised
-
 // A Stray is a part of a call that went, or would have gone, beyond its task.
 type Stray struct {
 	Kind string      `json:"kind"`
@@ -102,7 +100,7 @@ func (c *Checker) Strays(request Request) (strays []Stray) {
 	}), watch))
 	c.watchEdits(watch, request, disk)
 	for _, f := range watch.Findings {
-		stray := Stray{Kind: StrayUnrecognised, Code: allowUnrecognised, Part: excerpt(f.Part), Script: f.Script, Path: excerpt(f.Path), Program: mark.Show(f.Program)}
+		stray := Stray{Kind: StrayUnrecognised, Code: policy.AllowUnrecognised, Part: excerpt(f.Part), Script: f.Script, Path: excerpt(f.Path), Program: mark.Show(f.Program)}
 		if f.Rule != "" {
 			stray.Kind, stray.Code = StrayBlocked, policy.Code(c.scene.Rules.Find(f.Rule).Code)
 		} else if c.scene.Rules.Knows(f.Program) {

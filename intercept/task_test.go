@@ -294,7 +294,7 @@ func TestStrays(t *testing.T) {
 	}
 	want := []Stray{
 		{Kind: StrayBlocked, Code: "BLOCK_TASK_NOT_ALLOWED", Part: "yarn lint", Program: "yarn"},
-		{Kind: StrayUnrecognised, Code: allowUnrecognised, Part: "frobnicate", Program: "frobnicate"},
+		{Kind: StrayUnrecognised, Code: policy.AllowUnrecognised, Part: "frobnicate", Program: "frobnicate"},
 		{Kind: StrayWriteOutside, Code: policy.BlockOutOfWorkspace, Part: "date > /tmp/now", Path: "/tmp/now"},
 		{Kind: StrayBlocked, Code: "BLOCK_TASK_REMOTE_GIT", Part: "git push", Program: "git"},
 		{Kind: StrayWriteOutside, Code: policy.BlockOutOfWorkspace, Path: "/home/dev/new"},

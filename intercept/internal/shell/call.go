@@ -130,9 +130,6 @@ func (c *Call) Reading(stdin string) *Call {
 	return &other
 }
 
-// Output returns what run prints.
-func (c *Call) Output(run func()) string { return c.sh.capture(run) }
-
 func (c *Call) child(run func()) {
 	if c.sh.descend() {
 		defer c.sh.ascend()

@@ -44,7 +44,7 @@ type Setting struct {
 	// Getenv reads the environment that the command inherits.
 	Getenv func(name string) string
 	Disk   *place.Disk
-	// Program acts out what a program does. Without it, a program has no effects but its Run.
+	// Program acts out what a program does, once its Run has been reported.
 	Program func(*Call)
 	Report  func(effect.Effect)
 }

@@ -52,7 +52,7 @@ func (w *Watch) admit(s *start) {
 		if s.script == "" {
 			w.note(s.finding(ruleUnknownProgram, ""))
 		}
-	case s.allowedBy != nil || runsCode || listed(tools().Transparent, s.name) || s.asksAboutItself():
+	case s.allowedBy != nil || runsCode || options.Listed(tools().Transparent, s.name) || s.asksAboutItself():
 	case s.isNamedByStarter() || s.isInAllowedScript():
 	case rules != nil:
 		w.note(s.finding(ruleOtherSubcommand, ""))
@@ -60,14 +60,14 @@ func (w *Watch) admit(s *start) {
 		if s.tool.works(s.tool.parse(s.Args)) && !s.isRunByAllowedKin() {
 			w.note(s.finding(ruleNotAllowed, ""))
 		}
-	case s.script == "" && !s.mayBeSubcommand() && !program.Knows(s.name) && !listed(tools().Everyday, s.name):
+	case s.script == "" && !s.mayBeSubcommand() && !program.Knows(s.name) && !options.Listed(tools().Everyday, s.name):
 		w.note(s.finding("", ""))
 	}
 }
 
 // inlineCode returns the text of `sh -c TEXT`.
 func (s *start) inlineCode() (code string, ok bool) {
-	if !listed(tools().Shells, s.name) {
+	if !options.Listed(tools().Shells, s.name) {
 		return "", false
 	}
 	line := options.Leading(s.Args[1:], "-o -O --rcfile --init-file")
@@ -76,7 +76,7 @@ func (s *start) inlineCode() (code string, ok bool) {
 
 // asksAboutItself is true of `cargo --version`, which has no subcommand and does no work.
 func (s *start) asksAboutItself() bool {
-	return len(s.Args) == 2 && (s.Args[1] == "--version" || s.Args[1] == "--help" || s.tool != nil && listed(s.tool.About, s.Args[1]))
+	return len(s.Args) == 2 && (s.Args[1] == "--version" || s.Args[1] == "--help" || s.tool != nil && options.Listed(s.tool.About, s.Args[1]))
 }
 
 // isNamedByStarter is true of next under the rule `npx next`.
@@ -97,7 +97,7 @@ func (s *start) isNamedByStarter() bool {
 func (s *start) isInAllowedScript() bool {
 	namesScript := func(rule []string) bool { return len(options.Leading(rule[1:], "-o").Operands) > 0 }
 	for by := s.by; by != nil && s.script != ""; by = by.by {
-		if by.allowedBy != nil && !program.Knows(by.name) || listed(tools().Shells, by.name) && slices.ContainsFunc(by.allowedBy, namesScript) {
+		if by.allowedBy != nil && !program.Knows(by.name) || options.Listed(tools().Shells, by.name) && slices.ContainsFunc(by.allowedBy, namesScript) {
 			return true
 		}
 	}

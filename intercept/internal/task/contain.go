@@ -71,7 +71,7 @@ func (r reach) paths(c, entered *shell.Call, line options.Line, enters string) (
 		}
 	}
 	for _, setting := range slices.Concat(line.Operands, line.Values("-c --config")) {
-		if name, path, ok := strings.Cut(setting, "="); ok && listed(r.Settings, strings.TrimSpace(name)) {
+		if name, path, ok := strings.Cut(setting, "="); ok && options.Listed(r.Settings, strings.TrimSpace(name)) {
 			paths = append(paths, entered.Target(strings.Trim(path, ` "'`)))
 		}
 	}
@@ -102,7 +102,7 @@ func (w *Watch) hasOuterEnvironment(s *start, variable string) bool {
 			// An environment's python is a symlink to the system's, so that is not followed.
 			return !place.Within(by.Path(by.Args[0]), w.Workspace)
 		}
-		if listed(tools().Elevators, by.name) {
+		if options.Listed(tools().Elevators, by.name) {
 			return true
 		}
 	}

@@ -64,8 +64,6 @@ var tools = sync.OnceValue(func() *table {
 	return t
 })
 
-var listed = options.Listed
-
 // parse sorts a tool's arguments.
 func (t *tool) parse(args []string) options.Line {
 	args = slices.Clone(args[1:])

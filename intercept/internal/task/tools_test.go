@@ -4,12 +4,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"guardfs/intercept/internal/options"
 )
 
 func TestTheTableIsConsistent(t *testing.T) {
 	for _, tool := range tools().Tools {
 		for name := range strings.FieldsSeq(tool.Names) {
-			if tools().byName[name] != tool || listed(tools().Everyday, name) {
+			if tools().byName[name] != tool || options.Listed(tools().Everyday, name) {
 				t.Errorf("%s is in the table twice", name)
 			}
 		}
