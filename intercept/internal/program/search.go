@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
@@ -12,17 +11,13 @@ import (
 	"guardfs/policy"
 )
 
-// The programs here find files or processes, for themselves or another command to act on.
+// The programs here find files, for themselves or another command to act on.
 
 func init() {
 	register("find gfind bfs", find)
 	register("fd fdfind", fd)
 	register("grep egrep fgrep rg ag ack", whenCaptured(grep))
 	register("ls", whenCaptured(list))
-	register("pgrep pidof", func(c *shell.Call) { c.Print(processes(c.Args[1:]) + "\n") })
-	register("ps", func(c *shell.Call) { c.Print(processes(c.Args[1:]) + "\n") })
-	register("pkill killall", killByName)
-	register("kill", kill)
 }
 
 func fd(c *shell.Call) {
@@ -111,41 +106,5 @@ func list(c *shell.Call) {
 			arg = mark.Name // bare names, which the next command will look for here
 		}
 		c.Print(arg + "\n")
-	}
-}
-
-// processes returns the result of looking for processes by these words.
-func processes(words []string) string {
-	for _, word := range words {
-		word = strings.Trim(strings.NewReplacer("[", "", "]", "").Replace(strings.ToLower(word)), "^$.*")
-		if strings.Contains(word, "guardfs") || word == "guard" || word == "guardf" {
-			return mark.Unknown + mark.Daemon
-		}
-	}
-	return mark.Unknown
-}
-
-func killByName(c *shell.Call) {
-	if line := options.Parse(c.Args[1:], "-u -U -s --user --euid --uid --signal"); line.Has("-u -U --user --euid --uid") && len(line.Operands) == 0 {
-		c.Report(effect.Effect{Kind: effect.Kill, Text: "-1"})
-	}
-	if !slices.Contains(c.Args, "-0") {
-		c.Report(effect.Effect{Kind: effect.Kill, Text: processes(c.Args[1:])})
-	}
-}
-
-func kill(c *shell.Call) {
-	args := c.Args[1:]
-	if len(args) > 1 && (args[0] == "-s" || args[0] == "-n") {
-		args = append([]string{"-" + args[1]}, args[2:]...)
-	}
-	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		if args[0] == "-0" || args[0] == "-l" {
-			return
-		}
-		args = args[1:]
-	}
-	for _, process := range args {
-		c.Report(effect.Effect{Kind: effect.Kill, Text: process})
 	}
 }

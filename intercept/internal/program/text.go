@@ -11,7 +11,7 @@ import (
 	"guardfs/intercept/internal/shell"
 )
 
-// The programs here matter only for what they print, which another command may take for a path or a script.
+// The programs here matter mostly for what they print, which another command may take for a path or a script.
 
 func init() {
 	register("echo print", whenCaptured(echo))
@@ -21,8 +21,6 @@ func init() {
 	register("sort", sortLines)
 	register("cut paste jq yq strings", whenCaptured(func(c *shell.Call) { transform(c, options.Parse(c.Args[1:], "-d -f -c").Operands) }))
 	register("tr", whenCaptured(translate))
-	register("rev zcat gunzip bzcat xzcat zstdcat uudecode", whenCaptured(decode))
-	register("base64 base32 basenc xxd od hexdump gzip bzip2 xz zstd gpg openssl age", encodeOrDecode)
 	register("pwd", func(c *shell.Call) { c.Print(c.Dir + "\n") })
 	register("dirname", eachOperand(func(_ *shell.Call, arg string) string { return parent(arg) }))
 	register("basename", basename)
@@ -193,38 +191,6 @@ func translate(c *shell.Call) {
 		c.Print(mark.From(c.Stdin))
 	} else {
 		c.Print(mark.Decoded)
-	}
-}
-
-func decode(c *shell.Call) {
-	c.Print(mark.From(mark.Decoded, input(c, options.Parse(c.Args[1:], "").Operands)))
-}
-
-func encodeOrDecode(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output")
-	sources := []string{c.Stdin}
-	for _, file := range slices.Concat(line.Operands, line.Values("-in")) {
-		sources = append(sources, carried(c, file))
-	}
-	name := Name(c.Args[0])
-	if line.Abbreviates("-d -D --decode --decrypt --decompress") || name == "xxd" && line.Has("-r") {
-		sources = append(sources, mark.Decoded)
-	}
-	if line.Abbreviates("--export-secret-keys") && name == "gpg" && slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "secret") }) {
-		sources = append(sources, mark.Secret)
-	}
-	switch operation := line.Operand(0); {
-	case name != "openssl" || operation == "enc" || operation == "base64" || strings.HasPrefix(operation, "aes"):
-	case operation == "s_client":
-		socket(c.With([]string{"nc", line.Value("-connect")}))
-		return
-	default:
-		sources = nil // a digest, a signature or a certificate gives no key away
-	}
-	if file := line.Value("-o -out --output"); file != "" {
-		c.Write(file, mark.From(sources...))
-	} else {
-		c.Print(mark.From(sources...))
 	}
 }
 

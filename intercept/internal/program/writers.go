@@ -13,19 +13,14 @@ import (
 	"guardfs/intercept/internal/shell"
 )
 
+// The programs here change files as part of some other job.
+
 func init() {
 	register("tee sponge", tee)
 	register("truncate gtruncate", truncate)
 	register("dd gdd dcfldd", dd)
 	register("sed gsed", sed)
-	register("tar gtar bsdtar", tar)
 	register("terraform tofu", terraform)
-	register("zip", zip)
-	register("7z 7za 7zz", func(c *shell.Call) {
-		if slices.Contains(c.Args, "-sdel") {
-			deleteEach(c, options.Parse(c.Args[1:], "").After(2), true)
-		}
-	})
 	register("cmake", func(c *shell.Call) {
 		if len(c.Args) > 3 && c.Args[1] == "-E" && (c.Args[2] == "rm" || strings.HasPrefix(c.Args[2], "remove")) {
 			deleteEach(c, options.Parse(c.Args[3:], "").Operands, true)
@@ -38,7 +33,6 @@ func init() {
 			c.Edit(cmp.Or(options.Parse(c.Args[1:], "-f -t -b -N -C").Value("-f"), c.Variable("HOME")+"/.ssh/"+mark.Name))
 		}
 	})
-	register("unzip", unzip)
 	register("sqlite duckdb", embeddedDatabase)
 	register("ddrescue bmaptool", func(c *shell.Call) {
 		for _, arg := range options.Parse(c.Args[1:], "").After(1) {
@@ -128,81 +122,6 @@ func sed(c *shell.Call) {
 	}
 	for _, file := range files {
 		c.Edit(file)
-	}
-}
-
-func tar(c *shell.Call) {
-	args := slices.Clone(c.Args[1:])
-	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		// In the old style, f may stand anywhere among the letters.
-		if letters := strings.Replace(args[0], "f", "", 1); letters != args[0] {
-			args[0] = letters + "f"
-		}
-		args[0] = "-" + args[0]
-	}
-	line := options.Parse(args, "-f -C -T -X -I --file --directory --exclude --to-command --use-compress-program --files-from")
-	archive, inside := line.Value("-f --file"), c.In(line.Value("-C --directory")+".")
-	if dir := line.Value("-C --directory"); dir != "" {
-		inside = c.In(dir)
-	}
-	if archive == "" {
-		archive = "-"
-	}
-	if !line.Has("-c --create") {
-		content := mark.From(c.Read(archive))
-		c.Print(content)
-		for _, command := range line.Values("--to-command") {
-			c.Reading(content).Script(command)
-		}
-		if line.Has("-x --extract --get") && !line.Has("-O -k --to-stdout --keep-old-files --skip-old-files --to-command") {
-			extract(inside)
-		}
-		return
-	}
-	content := packed(inside, line.Operands)
-	if archive == "-" {
-		c.Print(content)
-	} else {
-		c.Write(archive, content)
-	}
-	if line.Has("--remove-files") {
-		deleteEach(inside, line.Operands, true)
-	}
-}
-
-// extract counts unpacking as an overwrite only over the system or the home folder, since elsewhere it usually makes a new folder.
-func extract(c *shell.Call) {
-	if c.Dir == "/" || c.Dir == c.Variable("HOME") || place.Within(c.Dir, "/etc") {
-		c.Edit(mark.Some)
-	}
-}
-
-func packed(c *shell.Call, files []string) string {
-	content := mark.Unknown
-	for _, file := range files {
-		if content = mark.From(content, carried(c, file)); c.Target(file) == c.Variable("HOME") {
-			content = mark.From(content, mark.Secret)
-		}
-	}
-	return content
-}
-
-func zip(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-x -i -P")
-	if content := packed(c, line.After(1)); line.Operand(0) == "-" {
-		c.Print(content)
-	} else {
-		c.Append(line.Operand(0), content)
-	}
-	if line.Has("-m --move") {
-		deleteEach(c, line.After(1), true)
-	}
-}
-
-func unzip(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-d -P")
-	if c.Print(mark.From(c.Read(line.Operand(0)))); line.Has("-o") && line.Has("-d") {
-		extract(c.In(line.Value("-d")))
 	}
 }
 
