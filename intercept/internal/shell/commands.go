@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -169,71 +168,6 @@ func (sh *interpreter) load(name, dir string, run func(source, file string)) {
 	} else if sh.canAfford() {
 		run(sh.read(dir, name), file)
 	}
-}
-
-type function struct {
-	body           *syntax.Stmt
-	source, script string
-	active         bool
-}
-
-type functionCall struct {
-	returns  []string
-	shadowed map[string]variable
-}
-
-func (c *functionCall) shadow(name string, outer variable) {
-	if c.shadowed == nil {
-		c.shadowed = map[string]variable{}
-	}
-	if _, known := c.shadowed[name]; !known {
-		c.shadowed[name] = outer
-	}
-}
-
-func (sh *interpreter) declareFunction(declaration *syntax.FuncDecl, dirs []string) outcome {
-	names := declaration.Names
-	if declaration.Name != nil {
-		names = []*syntax.Lit{declaration.Name}
-	}
-	if declaration.Body == nil {
-		return either(dirs)
-	}
-	if len(names) == 0 { // zsh runs one that has no name at once
-		return sh.statement(declaration.Body, dirs)
-	}
-	if sh.functions == nil {
-		sh.functions = map[string]*function{}
-	}
-	for _, name := range names {
-		sh.functions[name.Value] = &function{body: declaration.Body, source: sh.source, script: sh.script}
-	}
-	return outcome{ok: dirs}
-}
-
-func (sh *interpreter) callFunction(f *function, args []string, dir string) outcome {
-	if f.active {
-		if sh.concurrent && len(args) == 1 {
-			sh.flag(ruleForkBomb)
-		}
-		// The function may be local to a subshell that has ended, or stand in for the program of its name.
-		return sh.builtinOrProgram(args, dir)
-	}
-	if f.script != "" && !sh.canAfford() {
-		sh.print(mark.Unknown)
-		return either([]string{dir})
-	}
-	outer, call := sh.context, &functionCall{}
-	zero := sh.parameter("0", dir)
-	sh.source, sh.script, sh.params, sh.call, sh.concurrent = f.source, f.script, slices.Concat(zero, args[1:]), call, false
-	f.active = true
-	result := sh.statement(f.body, []string{dir})
-	f.active = false
-	for _, name := range slices.Sorted(maps.Keys(call.shadowed)) {
-		sh.variables.set(name, call.shadowed[name])
-	}
-	sh.source, sh.script, sh.params, sh.call, sh.concurrent = outer.source, outer.script, outer.params, outer.call, outer.concurrent
-	return result.or(either(call.returns))
 }
 
 // Join quotes arguments so that a shell reads them back as they are.
