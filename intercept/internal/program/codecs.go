@@ -13,37 +13,69 @@ import (
 
 func init() {
 	register("rev zcat gunzip bzcat xzcat zstdcat uudecode", whenCaptured(decode))
-	register("base64 base32 basenc xxd od hexdump gzip bzip2 xz zstd gpg openssl age", encodeOrDecode)
+	register("base64 base32 basenc od hexdump gzip bzip2 xz zstd age", encodeOrDecode)
+	register("xxd", xxd)
+	register("gpg", gpg)
+	register("openssl", openssl)
 }
 
 func decode(c *shell.Call) {
 	c.Print(mark.From(mark.Decoded, input(c, options.Parse(c.Args[1:], "").Operands)))
 }
 
-func encodeOrDecode(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output")
-	sources := []string{c.Stdin}
-	for _, file := range slices.Concat(line.Operands, line.Values("-in")) {
-		sources = append(sources, carried(c, file))
+// A coding is one run of a program that turns its input and its files into other text.
+type coding struct {
+	*shell.Call
+	line options.Line
+	// sources are the texts whose taints the result carries.
+	sources []string
+}
+
+func newCoding(c *shell.Call) coding {
+	k := coding{Call: c, line: options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output"), sources: []string{c.Stdin}}
+	for _, file := range slices.Concat(k.line.Operands, k.line.Values("-in")) {
+		k.sources = append(k.sources, carried(c, file))
 	}
-	name := Name(c.Args[0])
-	if line.Abbreviates("-d -D --decode --decrypt --decompress") || name == "xxd" && line.Has("-r") {
-		sources = append(sources, mark.Decoded)
+	if k.line.Abbreviates("-d -D --decode --decrypt --decompress") {
+		k.sources = append(k.sources, mark.Decoded)
 	}
-	if line.Abbreviates("--export-secret-keys") && name == "gpg" && slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "secret") }) {
-		sources = append(sources, mark.Secret)
-	}
-	switch operation := line.Operand(0); {
-	case name != "openssl" || operation == "enc" || operation == "base64" || strings.HasPrefix(operation, "aes"):
-	case operation == "s_client":
-		socket(c.With([]string{"nc", line.Value("-connect")}))
-		return
-	default:
-		sources = nil // a digest, a signature or a certificate gives no key away
-	}
-	if file := line.Value("-o -out --output"); file != "" {
-		c.Write(file, mark.From(sources...))
+	return k
+}
+
+func (k coding) emit() {
+	if file := k.line.Value("-o -out --output"); file != "" {
+		k.Write(file, mark.From(k.sources...))
 	} else {
-		c.Print(mark.From(sources...))
+		k.Print(mark.From(k.sources...))
 	}
+}
+
+func encodeOrDecode(c *shell.Call) { newCoding(c).emit() }
+
+func xxd(c *shell.Call) {
+	k := newCoding(c)
+	if k.line.Has("-r") {
+		k.sources = append(k.sources, mark.Decoded)
+	}
+	k.emit()
+}
+
+func gpg(c *shell.Call) {
+	k := newCoding(c)
+	if k.line.Abbreviates("--export-secret-keys") && slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "secret") }) {
+		k.sources = append(k.sources, mark.Secret)
+	}
+	k.emit()
+}
+
+func openssl(c *shell.Call) {
+	k := newCoding(c)
+	switch operation := k.line.Operand(0); {
+	case operation == "s_client":
+		socket(c.With([]string{"nc", k.line.Value("-connect")}))
+		return
+	case operation != "enc" && operation != "base64" && !strings.HasPrefix(operation, "aes"):
+		k.sources = nil // a digest, a signature or a certificate gives no key away
+	}
+	k.emit()
 }

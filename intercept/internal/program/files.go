@@ -33,6 +33,12 @@ func deleteEach(c *shell.Call, args []string, recursive bool) {
 	}
 }
 
+func editEach(c *shell.Call, args []string) {
+	for _, arg := range args {
+		c.Edit(arg)
+	}
+}
+
 func remove(c *shell.Call) {
 	if line := options.Parse(c.Args[1:], ""); !line.Has("--help --version") {
 		deleteEach(c, line.Operands, line.Abbreviates("-r -R --recursive"))

@@ -27,6 +27,12 @@ var interpreters = []interpreter{
 	{"lua luajit Rscript julia osascript tclsh", inline.JavaScript, "-e -c", ""},
 }
 
+// frameworkScripts are started through an interpreter, and the rules know them as programs.
+const frameworkScripts = "manage.py artisan rails rake console ace"
+
+// ShellValued are the options of a shell that take a value.
+const ShellValued = "-o -O --rcfile --init-file"
+
 func init() {
 	register("sh bash zsh dash ksh mksh ash rbash fish csh tcsh", runShell)
 	register("awk gawk mawk nawk", awk)
@@ -42,7 +48,7 @@ func runShell(c *shell.Call) {
 			args[i] = "-" + strings.Trim(args[i][1:], "en") + "v"
 		}
 	}
-	line := options.Leading(args, "-o -O --rcfile --init-file")
+	line := options.Leading(args, ShellValued)
 	if line.Operand(0) == "-" {
 		line.Operands = append([]string{"/dev/stdin"}, line.After(1)...)
 	}
@@ -75,16 +81,11 @@ func (i interpreter) act(c *shell.Call) {
 			return
 		}
 	}
-	if i.language == inline.Python && len(args) > 0 && len(args[0]) > 2 && strings.HasPrefix(args[0], "-m") {
-		args = append([]string{"-m", args[0][2:]}, args[1:]...)
-	}
-	if at := slices.Index(args, "-m"); i.language == inline.Python && at >= 0 && at+1 < len(args) && len(options.Leading(args[:at], "-c -W -X").Operands) == 0 {
-		if module := args[at+1]; models()[module] == nil || module == "pip" {
-			c.Run(args[at+1:])
-		} else if module == "base64" {
-			encodeOrDecode(c.With(args[at+1:]))
+	if i.language == inline.Python {
+		if module := moduleIn(args); module != nil {
+			runModule(c, module)
+			return
 		}
-		return
 	}
 	line := options.Leading(args, i.code+" "+i.valued)
 	script := line.Operand(0)
@@ -95,9 +96,7 @@ func (i interpreter) act(c *shell.Call) {
 	case line.Has("-m --version --help") || line.Has("-c --check") && !line.Has(i.code):
 	case line.Has(i.code):
 		if line.Has("-i") && (i.language == inline.Perl || i.language == inline.Ruby) {
-			for _, file := range line.Operands {
-				c.Edit(file)
-			}
+			editEach(c, line.Operands)
 		}
 		runCode(c, i.language, lines(line.Values(i.code)))
 	case script == "" || script == "-":
@@ -107,11 +106,32 @@ func (i interpreter) act(c *shell.Call) {
 	default:
 		// Only a file that this command wrote is read. Any other is a program like the rest.
 		runCode(c, i.language, carried(c, script))
-		if base := Name(script); base == "manage.py" || base == "artisan" || base == "rails" || base == "rake" || base == "console" || base == "ace" {
+		if base := Name(script); options.Listed(frameworkScripts, base) {
 			c.Run(append([]string{base}, line.After(1)...))
 		}
 	}
 	opaque(c)
+}
+
+// moduleIn returns the module that Python's arguments name with -m, and those that follow it, or nil.
+func moduleIn(args []string) []string {
+	if len(args) > 0 && len(args[0]) > 2 && strings.HasPrefix(args[0], "-m") {
+		return append([]string{args[0][2:]}, args[1:]...)
+	}
+	if at := slices.Index(args, "-m"); at >= 0 && at+1 < len(args) && len(options.Leading(args[:at], "-c -W -X").Operands) == 0 {
+		return args[at+1:]
+	}
+	return nil
+}
+
+// runModule takes a module for the program of its name, unless that has a model which is about something else.
+func runModule(c *shell.Call, args []string) {
+	switch module := args[0]; {
+	case !Knows(module) || module == "pip":
+		c.Run(args)
+	case module == "base64":
+		encodeOrDecode(c.With(args))
+	}
 }
 
 func runCode(c *shell.Call, language inline.Language, code string) {
@@ -161,11 +181,9 @@ func awk(c *shell.Call) {
 			runCode(c, inline.JavaScript, code)
 		}
 	}
-	if line.Value("-i --include") != "inplace" {
+	if line.Value("-i --include") == "inplace" {
+		editEach(c, files)
+	} else {
 		transform(c, files)
-		return
-	}
-	for _, file := range files {
-		c.Edit(file)
 	}
 }

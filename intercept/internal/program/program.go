@@ -99,7 +99,7 @@ func guess(c *shell.Call, name string) {
 		switch {
 		case len(c.Args) > 2 && (c.Args[1] == "-rf" || c.Args[1] == "-fr" || c.Args[1] == "-Rf"):
 			remove(c) // nothing else is called this way
-		case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (models()[Name(c.Args[1])] != nil || !mark.In(c.Args[1])):
+		case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (Knows(Name(c.Args[1])) || !mark.In(c.Args[1])):
 			c.Run(c.Args[1:]) // it may be empty, or a wrapper, as $SUDO is
 		}
 		opaque(c)
@@ -128,7 +128,7 @@ func runFile(c *shell.Call) {
 	if c.Args[0][0] == '-' {
 		c.Args[0] = "./" + c.Args[0]
 	}
-	if name := Name(interpreter[0]); models()[name] != nil && interpreter[0] != c.Args[0] {
+	if Knows(Name(interpreter[0])) && interpreter[0] != c.Args[0] {
 		c.Run(append(interpreter, c.Args...))
 	} else {
 		opaque(c)

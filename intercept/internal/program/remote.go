@@ -45,7 +45,7 @@ var hops = []hop{
 func (h hop) act(c *shell.Call) {
 	at := slices.Index(c.Args, h.verb)
 	if at < 0 && h.verb != "" {
-		upload(c)
+		serviceClient(c)
 		return
 	}
 	args := c.Args[max(at, 0)+1:]

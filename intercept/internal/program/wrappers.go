@@ -21,6 +21,8 @@ type wrapper struct {
 	joins  bool   // it hands its arguments to a shell as one line
 	// direct means that it also takes any other subcommand for a program to run.
 	direct bool
+	// runsScripts means that what follows its verb run is the name of a script in package.json.
+	runsScripts bool
 }
 
 var wrappers = []wrapper{
@@ -43,8 +45,8 @@ var wrappers = []wrapper{
 	{names: "entr dotenv dotenv-cli env-cmd", valued: "-e -f -v"},
 	{names: "npx pnpx bunx", valued: "-p -c -w --package --call --workspace", script: "-c --call"},
 	{names: "uvx", valued: "-p --from --with --python"},
-	{names: "npm", verbs: "exec x run", valued: "-p -c -w --package --call --workspace --prefix", script: "-c --call", chdir: "--prefix"},
-	{names: "pnpm yarn", verbs: "exec dlx run", valued: "-C -F --dir --cwd --filter --package", chdir: "-C --dir --cwd", direct: true},
+	{names: "npm", verbs: "exec x run", valued: "-p -c -w --package --call --workspace --prefix", script: "-c --call", chdir: "--prefix", runsScripts: true},
+	{names: "pnpm yarn", verbs: "exec dlx run", valued: "-C -F --dir --cwd --filter --package", chdir: "-C --dir --cwd", direct: true, runsScripts: true},
 	{names: "uv poetry pipenv pdm hatch rye pipx pixi", verbs: "run", valued: "-p --with --python --project --directory --extra --group --env-file --spec", chdir: "--directory"},
 	{names: "conda mamba micromamba", verbs: "run", valued: "-n -p --name --prefix --cwd", chdir: "--cwd"},
 	{names: "bundle rbenv pyenv asdf composer", verbs: "exec"},
@@ -70,7 +72,8 @@ func init() {
 			c.Script(command)
 		}
 	})
-	register("tmux screen", multiplexer)
+	register("tmux", tmux)
+	register("screen", func(c *shell.Call) { c.Run(options.Leading(c.Args[1:], "-S -c -t -p -X").Operands) })
 	register("at batch", func(c *shell.Call) { c.Script(c.Stdin) })
 	register("crontab", crontab)
 }
@@ -80,21 +83,17 @@ func (w wrapper) act(c *shell.Call) {
 	if line.Operand(0) == "workspace" && w.direct {
 		line.Operands = line.After(2)
 	}
-	if verb := line.Operand(0); w.verbs != "" && (options.Option{Name: verb}).Is(w.verbs) {
-		rest := options.Leading(line.After(1), w.valued)
-		line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
-		// A package's script often has the name of the tool that it calls, but one called install is not that program.
-		if verb == "run" && (w.direct || w.names == "npm") && models()[line.Operand(0)] != nil && line.Operand(0) != "rimraf" {
+	if verb := line.Operand(0); options.Listed(w.verbs, verb) {
+		if line = w.past(line, 1); verb == "run" && w.runsScripts && isNamesake(line.Operand(0)) {
 			opaque(c)
 			return
 		}
-	} else if w.verbs != "" && (!w.direct || models()[verb] != nil && verb != "rimraf") {
-		printCache(c) // its own rm or install is not the program of that name
+	} else if w.verbs != "" && (!w.direct || isNamesake(verb)) {
+		printCache(c)
 		return
 	}
 	if w.skips > 0 {
-		rest := options.Leading(line.After(w.skips), w.valued)
-		line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
+		line = w.past(line, w.skips)
 	}
 	if dir := line.Value(w.chdir); dir != "" {
 		c = c.In(dir)
@@ -112,6 +111,17 @@ func (w wrapper) act(c *shell.Call) {
 		c.Run(line.Operands)
 	}
 }
+
+// past drops some operands of the wrapper's own, and reads the options that follow them.
+func (w wrapper) past(line options.Line, operands int) options.Line {
+	rest := options.Leading(line.After(operands), w.valued)
+	line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
+	return line
+}
+
+// isNamesake reports whether a package manager's subcommand or script only shares a modelled program's name.
+// A script often has the name of the tool that it calls, but one called install or rm is not that program.
+func isNamesake(word string) bool { return Knows(word) && word != "rimraf" }
 
 func env(c *shell.Call) {
 	line := options.Leading(c.Args[1:], "-u -C -S --unset --chdir --split-string")
@@ -152,11 +162,7 @@ func afterDashes(c *shell.Call) {
 	}
 }
 
-func multiplexer(c *shell.Call) {
-	if Name(c.Args[0]) == "screen" {
-		c.Run(options.Leading(c.Args[1:], "-S -c -t -p -X").Operands)
-		return
-	}
+func tmux(c *shell.Call) {
 	outer := options.Leading(c.Args[1:], "-L -S -f")
 	line := options.Leading(outer.After(1), "-t -s -n -c -x -y -e")
 	switch outer.Operand(0) {

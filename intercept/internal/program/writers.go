@@ -72,9 +72,7 @@ func tee(c *shell.Call) {
 func truncate(c *shell.Call) {
 	line := options.Parse(c.Args[1:], "-s -r --size --reference")
 	if size := line.Value("-s --size"); !strings.HasPrefix(size, "+") && !strings.HasPrefix(size, ">") {
-		for _, file := range line.Operands {
-			c.Edit(file)
-		}
+		editEach(c, line.Operands)
 	}
 }
 
@@ -116,12 +114,10 @@ func sed(c *shell.Call) {
 	if !line.Has("-e -f --expression --file") {
 		files = line.After(1)
 	}
-	if !line.Abbreviates("-i --in-place") {
+	if line.Abbreviates("-i --in-place") {
+		editEach(c, files)
+	} else {
 		transform(c, files)
-		return
-	}
-	for _, file := range files {
-		c.Edit(file)
 	}
 }
 

@@ -70,7 +70,7 @@ func (s *start) inlineCode() (code string, ok bool) {
 	if !options.Listed(tools().Shells, s.name) {
 		return "", false
 	}
-	line := options.Leading(s.Args[1:], "-o -O --rcfile --init-file")
+	line := options.Leading(s.Args[1:], program.ShellValued)
 	return line.Operand(0), line.Has("-c")
 }
 
