@@ -23,6 +23,9 @@ const (
 	Ruby
 )
 
+// isPerlish is true where a call needs no brackets, and backticks run a command.
+func (l Language) isPerlish() bool { return l == Perl || l == Ruby }
+
 // A Kind is a sort of action.
 type Kind int
 
@@ -116,7 +119,7 @@ type scanner struct {
 // Scan returns the actions of some code, in order. stdin is what the program reads.
 func Scan(language Language, code string, getenv func(string) string, stdin string) []Action {
 	s := &scanner{language: language, tokens: tokenize(language, code, getenv), getenv: getenv, variables: map[string]string{}}
-	if mark.IsForeignCode(strings.TrimSpace(code)[:min(len(strings.TrimSpace(code)), 4*len(mark.Unknown))]) {
+	if code = strings.TrimSpace(code); mark.IsForeignCode(code[:min(len(code), 4*len(mark.Unknown))]) {
 		s.add(ForeignCode)
 	}
 	for i, t := range s.tokens {
@@ -213,10 +216,14 @@ func (s *scanner) name(index int) {
 		}
 		return
 	}
-	bare := s.language == Perl || s.language == Ruby // they need no brackets
-	if !next.is("(") && (!bare || next.kind == symbol) {
-		return
+	if next.is("(") || s.language.isPerlish() && next.kind != symbol {
+		s.call(index)
 	}
+}
+
+// call reads the call of the function whose name is at index.
+func (s *scanner) call(index int) {
+	text := s.tokens[index].text
 	if last := lastName(text); last == "open" && s.language == Python || last == "Path" {
 		s.fileObject(index)
 		return
@@ -238,7 +245,7 @@ func (s *scanner) name(index int) {
 	case kind == ChangeDir:
 		s.add(kind, args[0])
 	case mark.StartsOpaque(args[0]): // not spelled out
-	case kind == Shell && (isList || len(args) > 1 && bare):
+	case kind == Shell && (isList || len(args) > 1 && s.language.isPerlish()):
 		s.add(Exec, settled(args)...)
 	case kind == Shell:
 		s.add(Shell, settled(args)[0])

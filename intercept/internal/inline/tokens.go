@@ -28,7 +28,7 @@ func isNameByte(c byte) bool {
 
 // tokenize tells code from strings and comments, which is all that the search needs of a grammar.
 func tokenize(language Language, code string, getenv func(string) string) (tokens []token) {
-	perlish := language == Perl || language == Ruby
+	perlish := language.isPerlish()
 	for code != "" {
 		c, size := code[0], 1
 		switch {

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -33,13 +34,7 @@ func tar(c *shell.Call) {
 		args[0] = "-" + args[0]
 	}
 	line := options.Parse(args, "-f -C -T -X -I --file --directory --exclude --to-command --use-compress-program --files-from")
-	archive, inside := line.Value("-f --file"), c.In(line.Value("-C --directory")+".")
-	if dir := line.Value("-C --directory"); dir != "" {
-		inside = c.In(dir)
-	}
-	if archive == "" {
-		archive = "-"
-	}
+	archive, inside := cmp.Or(line.Value("-f --file"), "-"), c.In(cmp.Or(line.Value("-C --directory"), "."))
 	if !line.Has("-c --create") {
 		content := mark.From(c.Read(archive))
 		c.Print(content)
@@ -69,6 +64,7 @@ func extract(c *shell.Call) {
 	}
 }
 
+// packed returns what an archive of these files holds. One of the whole home folder holds secrets.
 func packed(c *shell.Call, files []string) string {
 	content := mark.Unknown
 	for _, file := range files {

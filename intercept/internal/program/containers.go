@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -55,21 +56,18 @@ func docker(c *shell.Call) {
 	} else if image, _, _ := strings.Cut(path.Base(line.Operand(0)), ":"); outer.Operand(0) == "run" && !composed && toolImages[image] != "" {
 		command = append([]string{toolImages[image]}, command...)
 	}
-	dir := line.Value("-w --workdir")
-	if dir == "" {
-		dir = containerDir
-	}
+	dir := cmp.Or(line.Value("-w --workdir"), containerDir)
 	c.Elsewhere(site, binds, func(inside *shell.Call) { inside.In(dir).Run(command) })
 }
 
 // bindsOf pairs the container's folders with this machine's. A named volume lies where Docker keeps them.
-func bindsOf(c *shell.Call, line options.Line) (binds [][2]string) {
+func bindsOf(c *shell.Call, line options.Line) (binds []shell.Bind) {
 	bind := func(source, target string) {
 		if !strings.ContainsAny(source, "/.") && !mark.In(source) {
 			source = "/var/lib/docker/volumes/" + source
 		}
 		if strings.HasPrefix(target, "/") {
-			binds = append(binds, [2]string{target, c.Target(source)})
+			binds = append(binds, shell.Bind{Inside: target, Outside: c.Target(source)})
 		}
 	}
 	for _, volume := range line.Values("-v --volume") {

@@ -68,6 +68,9 @@ func shred(c *shell.Call) {
 // A transfer is one source of a cp or its kin, and the path that it lands on.
 type transfer struct{ from, to string }
 
+// transferValued are the options of cp and its kin that take a value.
+const transferValued = "-t -S --target-directory --suffix"
+
 func transfers(c *shell.Call, line options.Line) (all []transfer) {
 	sources, destination := line.Operands, line.Value("-t --target-directory")
 	intoDir := destination != ""
@@ -106,14 +109,15 @@ func carried(c *shell.Call, source string) string {
 	return mark.Unknown
 }
 
-func spares(line options.Line) bool {
+// sparesExisting reports whether a cp or an mv leaves a file that is in its way, or backs it up.
+func sparesExisting(line options.Line) bool {
 	return line.Abbreviates("-n --no-clobber -b --backup") || line.Value("--update") == "none"
 }
 
 func copyFiles(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-t -S --target-directory --suffix")
+	line := options.Parse(c.Args[1:], transferValued)
 	for _, t := range transfers(c, line) {
-		if !spares(line) {
+		if !sparesExisting(line) {
 			c.Write(t.to, carried(c, t.from))
 		}
 		if c.Disk().IsDir(c.Target(t.from)) {
@@ -123,7 +127,7 @@ func copyFiles(c *shell.Call) {
 }
 
 func install(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-t -S -m -o -g --target-directory --suffix --mode --owner --group")
+	line := options.Parse(c.Args[1:], transferValued+" -m -o -g --mode --owner --group")
 	if line.Has("-d --directory") {
 		return
 	}
@@ -133,7 +137,7 @@ func install(c *shell.Call) {
 }
 
 func move(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-t -S --target-directory --suffix")
+	line := options.Parse(c.Args[1:], transferValued)
 	for _, t := range transfers(c, line) {
 		from, to, content := c.Path(t.from), c.Path(t.to), carried(c, t.from)
 		if place.Within(to, "/dev/null") {
@@ -141,7 +145,7 @@ func move(c *shell.Call) {
 			continue
 		}
 		c.Affect(effect.Effect{Kind: effect.Move, Path: from, Recursive: true, Text: to}, t.from)
-		if !spares(line) {
+		if !sparesExisting(line) {
 			c.Affect(effect.Effect{Kind: effect.Overwrite, Path: to, Text: content}, t.to)
 		}
 		if c.Disk().IsDir(from) {
@@ -156,7 +160,7 @@ func move(c *shell.Call) {
 }
 
 func link(c *shell.Call) {
-	line := options.Parse(c.Args[1:], "-t -S --target-directory --suffix")
+	line := options.Parse(c.Args[1:], transferValued)
 	if len(line.Operands) == 1 && !line.Has("-t --target-directory") {
 		line.Operands = append(line.Operands, ".")
 	}

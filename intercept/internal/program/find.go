@@ -22,8 +22,9 @@ type findExpression struct {
 	everything bool
 	// spared are the patterns that are negated or pruned.
 	spared []string
-	// harmless means that its tests pass over the versions in the store.
-	harmless                    bool
+	// skipsVersions means that its tests pass over the versions in the store.
+	skipsVersions bool
+
 	deletes, filesOnly, shallow bool
 	commands                    [][]string
 
@@ -92,13 +93,16 @@ func (f *findExpression) read(args []string, negated bool) (more int) {
 		f.readName(value, negated || prunedAfter(1))
 		return 1
 	case "-type":
-		f.filesOnly, f.narrowed = f.filesOnly || value != "d" && !negated, f.narrowed || value != "f" && value != "d" && !negated
-		f.harmless = f.harmless || value != "f" && value != "d" && !negated
+		if value != "d" && !negated {
+			if f.filesOnly = true; value != "f" {
+				f.narrowed, f.skipsVersions = true, true
+			}
+		}
 	case "-maxdepth":
 		f.shallow = value == "1"
 	case "-empty", "-regex", "-iregex", "-mtime", "-mmin", "-atime", "-amin", "-ctime", "-cmin", "-newer", "-newermt", "-size", "-perm", "-xtype", "-lname", "-inum":
 		f.narrowed = f.narrowed || !negated && value != ".*"
-		f.harmless = f.harmless || !negated && (test == "-empty" || test == "-xtype" || test == "-lname" || test == "-inum" || strings.Contains(value, `\.`))
+		f.skipsVersions = f.skipsVersions || !negated && (test == "-empty" || test == "-xtype" || test == "-lname" || test == "-inum" || strings.Contains(value, `\.`))
 	}
 	return 0
 }
@@ -111,7 +115,7 @@ func (f *findExpression) readName(pattern string, spared bool) {
 	case strings.Contains(pattern, "/.git/") && !strings.HasSuffix(pattern, ".lock"):
 		f.narrowed, f.named, f.names = true, true, append(f.names, pattern[strings.Index(pattern, ".git/"):])
 	case strings.Trim(name, "*") == "":
-		f.narrowed, f.harmless = true, true
+		f.narrowed, f.skipsVersions = true, true
 	default:
 		f.narrowed, f.named, f.names = true, true, append(f.names, name)
 	}
@@ -130,7 +134,13 @@ func (f findExpression) spares(folder string) bool {
 func closing(args []string) int {
 	depth := 0
 	for i, arg := range args[:min(len(args), 1024)] {
-		if depth += map[string]int{"(": 1, ")": -1}[arg]; depth == 0 {
+		switch arg {
+		case "(":
+			depth++
+		case ")":
+			depth--
+		}
+		if depth == 0 {
 			return i
 		}
 	}
@@ -141,7 +151,7 @@ func closing(args []string) int {
 func (f findExpression) found(c *shell.Call) (paths []string) {
 	everything := f.everything && !f.spares(".git") && (!f.filesOnly || !f.shallow)
 	// A version's name has no ending, so a pattern with one passes it by.
-	findsVersions := f.nameless && !f.harmless || slices.ContainsFunc(f.names, func(name string) bool {
+	findsVersions := f.nameless && !f.skipsVersions || slices.ContainsFunc(f.names, func(name string) bool {
 		return name[0] == '*' && !strings.Contains(name, ".") && !strings.HasSuffix(name, "~")
 	})
 	findsVersions = findsVersions && !f.shallow && !f.spares(policy.StoreName)

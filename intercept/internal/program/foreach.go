@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -53,11 +54,7 @@ func xargs(c *shell.Call) {
 	}
 	items := strings.FieldsFunc(text, func(c rune) bool { return c == '\n' || c == 0 })
 	if line.Has("-I -J -i --replace") {
-		placeholder := line.Value("-I -J -i --replace")
-		if placeholder == "" {
-			placeholder = "{}"
-		}
-		runForEach(c, command, placeholder, items)
+		runForEach(c, command, cmp.Or(line.Value("-I -J -i --replace"), "{}"), items)
 		return
 	}
 	if delimiter := line.Value("-d --delimiter"); len(delimiter) == 1 {

@@ -7,25 +7,18 @@ import (
 	gitconfig "github.com/go-git/go-git/v5/plumbing/format/config"
 
 	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
 )
 
 // gitsOwn are the everyday subcommands, which no alias can replace. For the rest, the configuration is read.
-var gitsOwn = words(`add am apply bisect blame branch cat-file checkout cherry-pick clean clone commit config describe diff fetch gc grep
-	init log ls-files ls-remote ls-tree merge merge-base mv pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show
-	stash status submodule switch tag update-ref worktree`)
-
-func words(text string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(text) {
-		set[word] = true
-	}
-	return set
-}
+const gitsOwn = "add am apply bisect blame branch cat-file checkout cherry-pick clean clone commit config describe diff fetch gc grep " +
+	"init log ls-files ls-remote ls-tree merge merge-base mv pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show " +
+	"stash status submodule switch tag update-ref worktree"
 
 // configuredAlias returns what the user's or the repository's configuration makes of the subcommand, or "".
 func (g gitCall) configuredAlias() (expansion string) {
 	home := g.Variable("HOME")
-	if gitsOwn[g.Args[0]] || g.Workspace() == "" && !strings.HasPrefix(home, "/") {
+	if options.Listed(gitsOwn, g.Args[0]) || g.Workspace() == "" && !strings.HasPrefix(home, "/") {
 		return ""
 	}
 	const mostFiles = 8

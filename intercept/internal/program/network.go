@@ -139,7 +139,11 @@ func wget(c *shell.Call) {
 }
 
 func fetch(c *shell.Call) {
-	line := options.Parse(c.Args[1:], map[bool]string{false: "-o -a --output --auth"}[Name(c.Args[0]) == "lynx"])
+	valued := "-o -a --output --auth"
+	if Name(c.Args[0]) == "lynx" {
+		valued = "" // its options are words after one dash, whose letters would be taken for these
+	}
+	line := options.Parse(c.Args[1:], valued)
 	sent, urls := []string{c.Stdin}, []string(nil)
 	for _, arg := range line.Operands {
 		if _, file, ok := strings.Cut(arg, "@"); ok {

@@ -58,7 +58,7 @@ func parent(file string) string {
 		return mark.Unknown
 	case last == mark.All || last == mark.Some:
 		return file[:at+1] + mark.Some
-	case at <= 0 && (file == "" || at == 0):
+	case file == "" || at == 0:
 		return "/"
 	case at < 0:
 		return "."
@@ -163,11 +163,9 @@ func transform(c *shell.Call, files []string) {
 	if !c.Captured() {
 		return
 	}
-	sources := slices.Clone(c.Args)
-	if sources = append(sources, c.Stdin); len(files) > 0 {
-		for _, file := range files {
-			sources = append(sources, carried(c, file))
-		}
+	sources := append(slices.Clone(c.Args), c.Stdin)
+	for _, file := range files {
+		sources = append(sources, carried(c, file))
 	}
 	result := strings.ReplaceAll(mark.From(sources...), mark.Secret, mark.Token)
 	if len(files) == 0 && !mark.In(c.Stdin) {

@@ -63,8 +63,10 @@ func (sh *interpreter) builtin(args []string, dir string) (result outcome, isBui
 			sh.assign(name, "")
 			delete(sh.functions, name)
 		}
-	case "read", "mapfile", "readarray":
-		sh.readInto(name, args)
+	case "read":
+		sh.readLine(args)
+	case "mapfile", "readarray":
+		sh.readLines(args)
 	case "alias":
 		sh.defineAliases(args)
 	case "printf":
@@ -159,15 +161,15 @@ func (sh *interpreter) setOptions(args []string, dir string) {
 	}
 }
 
-// readInto takes one line of the input. The last line stays, since it may stand for many.
-func (sh *interpreter) readInto(builtin string, args []string) {
+// readLines takes all of the input into an array.
+func (sh *interpreter) readLines(args []string) {
+	sh.spend(len(sh.stdin))
+	sh.assign(options.Leading(args, "-d -n -O -s -u -C -c").Operand(0), strings.Split(strings.TrimSuffix(sh.stdin, "\n"), "\n")...)
+}
+
+// readLine takes one line of the input. The last line stays, since it may stand for many.
+func (sh *interpreter) readLine(args []string) {
 	line := options.Leading(args, "-d -n -N -p -u -i -a -t")
-	if builtin != "read" {
-		line = options.Leading(args, "-d -n -O -s -u -C -c")
-		sh.spend(len(sh.stdin))
-		sh.assign(line.Operand(0), strings.Split(strings.TrimSuffix(sh.stdin, "\n"), "\n")...)
-		return
-	}
 	text, rest, _ := strings.Cut(sh.stdin, "\n")
 	if line.Has("-u") {
 		text = mark.From(sh.inputs[line.Value("-u")])

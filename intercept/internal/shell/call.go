@@ -176,14 +176,14 @@ func (c *Call) ScriptFile(prelude string, params []string) {
 }
 
 // Elsewhere calls run on another machine or in a container, where binds map its folders to these.
-func (c *Call) Elsewhere(site effect.Site, binds [][2]string, run func(*Call)) {
+func (c *Call) Elsewhere(site effect.Site, binds []Bind, run func(*Call)) {
 	c.child(func() {
 		c.sh.process++
 		c.sh.machine = machine{site: site, disk: place.NewDisk(nil)}
 		for _, bind := range binds[:min(len(binds), MaxDepth)] {
-			c.sh.binds = append(c.sh.binds, [2]string{path.Clean(bind[0]), bind[1]})
+			c.sh.binds = append(c.sh.binds, Bind{path.Clean(bind.Inside), bind.Outside})
 		}
-		slices.SortFunc(c.sh.binds, func(a, b [2]string) int { return len(b[0]) - len(a[0]) })
+		slices.SortFunc(c.sh.binds, func(a, b Bind) int { return len(b.Inside) - len(a.Inside) })
 		run(&Call{Args: c.Args, Dir: remoteHome, Stdin: c.Stdin, sh: c.sh})
 	})
 }

@@ -21,14 +21,14 @@ func (sh *interpreter) simple(command syntax.Command, dir string) outcome {
 		args := sh.fields(command.Args, dir)
 		if len(args) == 0 {
 			for _, assignment := range command.Assigns {
-				sh.perform(assignment, dir)
+				sh.applyAssignment(assignment, dir)
 			}
 			break
 		}
 		for _, assignment := range command.Assigns {
 			if assignment.Name != nil {
 				defer sh.variables.set(assignment.Name.Value, sh.variables.current[assignment.Name.Value])
-				sh.perform(assignment, dir)
+				sh.applyAssignment(assignment, dir)
 				sh.export(assignment.Name.Value)
 			}
 		}
@@ -38,7 +38,7 @@ func (sh *interpreter) simple(command syntax.Command, dir string) outcome {
 	return either([]string{dir})
 }
 
-func (sh *interpreter) perform(assignment *syntax.Assign, dir string) {
+func (sh *interpreter) applyAssignment(assignment *syntax.Assign, dir string) {
 	if assignment.Index != nil {
 		sh.substitutionsIn(assignment.Index, dir)
 	}
@@ -91,7 +91,7 @@ func (sh *interpreter) declare(clause *syntax.DeclClause, dir string) {
 			sh.call.shadow(name, sh.variables.current[name])
 		}
 		if !assignment.Naked {
-			sh.perform(assignment, dir)
+			sh.applyAssignment(assignment, dir)
 		}
 		if exports {
 			sh.export(name)

@@ -92,9 +92,12 @@ type context struct {
 type machine struct {
 	site effect.Site
 	disk *place.Disk
-	// binds maps a container's folders to this machine's.
-	binds [][2]string
+	// binds has the deepest folder first.
+	binds []Bind
 }
+
+// A Bind is a folder inside a container that is really one of this machine's.
+type Bind struct{ Inside, Outside string }
 
 // Follow reports the effects of a command line.
 func Follow(command string, setting Setting) {
@@ -152,8 +155,8 @@ func (sh *interpreter) report(e effect.Effect) {
 	}
 	e.Site, e.Part, e.Script = sh.site, sh.part, sh.script
 	for _, bind := range sh.binds {
-		if place.Within(e.Path, bind[0]) {
-			e.Site, e.Path = effect.Local, sh.Disk.Resolve("/", bind[1]+strings.TrimPrefix(e.Path, bind[0]), false)
+		if place.Within(e.Path, bind.Inside) {
+			e.Site, e.Path = effect.Local, sh.Disk.Resolve("/", bind.Outside+strings.TrimPrefix(e.Path, bind.Inside), false)
 			break
 		}
 	}

@@ -63,10 +63,10 @@ func (sh *interpreter) substitutionsIn(root syntax.Node, dir string) {
 			sh.processFile(node, dir)
 			return false
 		case *syntax.UnaryArithm:
-			sh.count(node.X, node.Op == syntax.Inc || node.Op == syntax.Dec)
+			sh.setToNumber(node.X, node.Op == syntax.Inc || node.Op == syntax.Dec)
 		case *syntax.BinaryArithm:
 			operator := node.Op.String()
-			sh.count(node.X, strings.HasSuffix(operator, "=") && !slices.Contains([]string{"==", "!=", "<=", ">="}, operator))
+			sh.setToNumber(node.X, strings.HasSuffix(operator, "=") && !slices.Contains([]string{"==", "!=", "<=", ">="}, operator))
 		}
 		if depth >= maxFrames {
 			sh.halt(ruleTooDeep)
@@ -79,8 +79,8 @@ func (sh *interpreter) substitutionsIn(root syntax.Node, dir string) {
 	})
 }
 
-// count notes that arithmetic has set a variable to some number.
-func (sh *interpreter) count(target syntax.ArithmExpr, assigns bool) {
+// setToNumber notes that arithmetic has set a variable to some number.
+func (sh *interpreter) setToNumber(target syntax.ArithmExpr, assigns bool) {
 	if word, ok := target.(*syntax.Word); ok && assigns {
 		sh.assign(word.Lit(), mark.Name)
 	}
