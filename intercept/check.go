@@ -87,19 +87,27 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 			*dir = ""
 		}
 	}
-	own := []string{cmp.Or(folder("XDG_CONFIG_HOME"), scene.Home+"/.config") + "/guardfs", cmp.Or(folder("XDG_STATE_HOME"), scene.Home+"/.local/state") + "/guardfs"}
+	config, state := cmp.Or(folder("XDG_CONFIG_HOME"), scene.Home+"/.config"), cmp.Or(folder("XDG_STATE_HOME"), scene.Home+"/.local/state")
+	scene.Configuration = ownFiles(env, disk, config, state)
+	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)
+}
+
+// ownFiles returns the places of guardfs's configuration, each as it is named and as its symlinks lead.
+func ownFiles(env Environment, disk *place.Disk, configHome, stateHome string) (files []string) {
+	named := []string{configHome + "/guardfs", stateHome + "/guardfs"}
 	if env.Workspace != "" {
-		own = append(own, path.Join(env.Workspace, policy.FileName))
+		named = append(named, path.Join(env.Workspace, policy.FileName))
 	}
 	for _, pack := range env.Policy.Rules.Packs {
-		own = append(own, pack.Path)
+		named = append(named, pack.Path)
 	}
-	for _, file := range own {
-		if scene.Configuration = append(scene.Configuration, file); disk.Resolve("/", file, true) != file {
-			scene.Configuration = append(scene.Configuration, disk.Resolve("/", file, true))
+	for _, file := range named {
+		files = append(files, file)
+		if resolved := disk.Resolve("/", file, true); resolved != file {
+			files = append(files, resolved)
 		}
 	}
-	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)
+	return files
 }
 
 // Rehearse loads what a command will need of the rules and models. It reads no file, and decides nothing.

@@ -22,10 +22,10 @@ func (j *Judge) resolved(e effect.Effect) Finding {
 	if e.Kind == effect.Discard {
 		return j.discard(e)
 	}
-	if strings.HasSuffix(e.Path, mark.All) && e.Kind != effect.Overwrite && e.Kind != effect.Append {
+	writes := e.Kind == effect.Overwrite || e.Kind == effect.Append
+	if strings.HasSuffix(e.Path, mark.All) && !writes {
 		e.Recursive = true
 	}
-	writes := e.Kind == effect.Overwrite || e.Kind == effect.Append
 	switch {
 	case writes && place.IsSocket(e.Path):
 		return j.sent(e)
@@ -48,6 +48,7 @@ func (j *Judge) resolved(e effect.Effect) Finding {
 	return j.outside(e)
 }
 
+// sent judges a write to a network connection.
 func (j *Judge) sent(e effect.Effect) Finding {
 	local := strings.Contains(e.Path, "/localhost/") || strings.Contains(e.Path, "/127.0.0.1/")
 	switch {
@@ -74,7 +75,10 @@ func (j *Judge) forbidden(e effect.Effect) string {
 	case j.harmsRepository(e):
 		return ruleGitFolder
 	case strings.HasPrefix(e.Path, j.Workspace+"/"+policy.StoreName+"/"+mark.Some):
-		return map[bool]string{false: ruleStoreSearched}[e.Kind == effect.Attributes] // the records have the versions' modes
+		if e.Kind == effect.Attributes {
+			return "" // the records have the versions' modes
+		}
+		return ruleStoreSearched
 	case strings.Contains(e.Path+"/", "/"+policy.StoreName+"/") || removes && j.hits(e, j.Workspace+"/"+policy.StoreName):
 		return ruleStore
 	case strings.HasPrefix(e.Path, "/sys/fs/fuse/"):
@@ -139,13 +143,13 @@ func (j *Judge) isProtected(e effect.Effect) bool {
 
 func (j *Judge) inside(e effect.Effect) Finding {
 	// With no mount, nothing would know a file in a regenerable tree for one that was moved there.
-	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace) && (j.Mounted || !j.Regenerable(strings.TrimPrefix(e.Text[len(j.Workspace):], "/")))
+	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace) && (j.Mounted || !j.Regenerable(place.Relative(e.Text, j.Workspace)))
 	switch {
 	case e.Fresh || e.Kind == effect.Append || e.Kind == effect.Overwrite && (!e.Expected || e.Text != mark.Unknown) && j.Disk.IsAbsent(e.Path):
 		return Finding{}
 	case !j.Mounted && (staysInside || e.Kind == effect.Attributes && !e.Recursive):
 		return Finding{} // as easily reversed by hand
-	case j.Worst.Weight < Recoverable && j.Regenerable(strings.TrimPrefix(e.Path[len(j.Workspace):], "/")):
+	case j.Worst.Weight < Recoverable && j.Regenerable(place.Relative(e.Path, j.Workspace)):
 		return Finding{Weight: Regenerable}
 	}
 	return Finding{Weight: Recoverable}

@@ -27,6 +27,9 @@ func Within(file, dir string) bool {
 	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
+// Relative returns the path of a file from a folder that it is [Within], and "" for the folder itself.
+func Relative(file, dir string) string { return strings.TrimPrefix(file[len(dir):], "/") }
+
 // A Relation is where a path, which may be a pattern, can lie with regard to a literal one.
 type Relation int
 

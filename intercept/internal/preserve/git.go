@@ -1,21 +1,17 @@
 package preserve
 
 import (
-	"fmt"
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"guardfs/intercept/internal/effect"
-	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/rungit"
 	"guardfs/journal"
-	"guardfs/policy"
 )
 
 // A repository is the one in which a git command drops work.
@@ -32,7 +28,7 @@ type repository struct {
 var onlyLooks = strings.Fields("status diff log show rev-parse ls-files branch remote describe grep config clean")
 
 func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
-	if mark.In(e.Path) || place.IsPattern(e.Path) {
+	if place.IsPattern(e.Path) {
 		// Any repository below the literal part may be meant.
 		return c.file(effect.Effect{Kind: effect.Delete, Path: e.Path, Recursive: true})
 	}
@@ -60,18 +56,8 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	if err := r.locate(); err != nil {
 		return err
 	}
-	// What these take into git's care, or out of it, is then at its mercy.
-	for _, before := range r.earlier {
-		if line := options.Parse(before.Args[1:], "-C -c"); line.Operand(0) == "add" && line.Abbreviates("-f --force") || line.Operand(0) == "rm" {
-			for _, operand := range append(line.After(1), map[bool]string{true: "."}[len(line.Operands) == 1]) {
-				if operand == "" {
-					continue
-				}
-				if err := c.file(effect.Effect{Kind: effect.Overwrite, Path: path.Join(before.Path, operand)}); err != nil {
-					return err
-				}
-			}
-		}
+	if err := r.reindexed(); err != nil {
+		return err
 	}
 	switch e.Git.Loses {
 	case effect.Untracked:
@@ -96,6 +82,34 @@ func (r *repository) locate() (err error) {
 	return err
 }
 
+// reindexed adds what earlier commands take into git's care, or out of it, and so put at its mercy.
+func (r repository) reindexed() error {
+	for _, before := range r.earlier {
+		line := options.Parse(before.Args[1:], "-C -c")
+		if verb := line.Operand(0); verb != "rm" && (verb != "add" || !line.Abbreviates("-f --force")) {
+			continue
+		}
+		operands := line.After(1)
+		if len(operands) == 0 {
+			operands = []string{"."}
+		}
+		for _, operand := range operands {
+			if operand == "" {
+				continue
+			}
+			if err := r.file(effect.Effect{Kind: effect.Overwrite, Path: path.Join(before.Path, operand)}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// listFiles runs `git ls-files`, whose paths are then from the top of the work tree.
+func (r repository) listFiles(args ...string) ([]string, error) {
+	return r.Names("", append([]string{"ls-files", "-z", "--full-name"}, args...)...)
+}
+
 func (r repository) addAll(dir string, names ...string) {
 	for _, name := range names {
 		r.add(path.Join(dir, name), journal.Target{Tree: true})
@@ -111,7 +125,7 @@ func (r repository) history(args []string) error {
 		r.addAll(r.commonDir, ".")
 	case "filter-branch", "filter-repo":
 		r.addAll(r.commonDir, ".")
-		names, err := r.Names("", "ls-files", "-z", "--full-name", ":/")
+		names, err := r.listFiles(":/")
 		r.addAll(r.top, names...)
 		return err
 	default:
@@ -132,195 +146,15 @@ func (r repository) stashed() error {
 			return err
 		}
 		if line.Abbreviates("-u -a --include-untracked --all") {
-			args := []string{"ls-files", "-z", "--full-name", "--others", "--directory"}
+			args := []string{"--others", "--directory"}
 			if !line.Abbreviates("-a --all") {
 				args = append(args, "--exclude-standard")
 			}
-			names, err := r.Names("", append(args, ":/")...)
+			names, err := r.listFiles(append(args, ":/")...)
 			if r.addAll(r.top, names...); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
-}
-
-// clean has git itself say what would go. Only known flags are passed on, so that the dry run stays one.
-func (r repository) clean(git *effect.Git) error {
-	line := options.Parse(git.Args[1:], "-e --exclude")
-	// With other settings or another .gitignore, anything untracked may go.
-	widest := git.Configured || slices.ContainsFunc(r.effects, func(e effect.Effect) bool {
-		return e.Kind != effect.Run && (path.Base(e.Path) == ".gitignore" || strings.HasSuffix(e.Path, "/info/exclude"))
-	})
-	if r.moving && !widest {
-		// An earlier command may put an edited .gitignore back, or bring another branch's.
-		edited, err := r.Names("", "diff-index", "-z", "--name-only", "HEAD", "--", ":/*.gitignore")
-		widest = err != nil || len(edited) > 0
-	}
-	args := []string{"clean", "--dry-run"}
-	for _, option := range line.Options {
-		switch {
-		case option.Is("-q --quiet"):
-		case option.Is("-d -f --force"):
-			args = append(args, option.Name)
-		case option.Is("-x -X"):
-			if !widest {
-				args = append(args, option.Name)
-			}
-		case option.Is("-e --exclude") && !mark.In(option.Value):
-			if !widest || !line.Has("-X") {
-				args = append(args, "--exclude="+option.Value)
-			}
-		default:
-			return fmt.Errorf("what `git clean %s` takes cannot be told beforehand", mark.Show(option.Name))
-		}
-	}
-	if widest {
-		args = append(args, "-x")
-	}
-	if slices.ContainsFunc(line.Operands, mark.In) {
-		return fmt.Errorf("the paths of this `git clean` cannot be told beforehand")
-	}
-	output, err := r.Output("", slices.Concat(args, []string{"--"}, line.Operands)...)
-	if err != nil {
-		return err
-	}
-	for line := range strings.Lines(output) {
-		name, removes := strings.CutPrefix(strings.TrimSuffix(line, "\n"), "Would remove ")
-		if strings.HasPrefix(name, `"`) {
-			if name, err = strconv.Unquote(name); err != nil {
-				return fmt.Errorf("git names a file in a way that cannot be read: %s", line)
-			}
-		}
-		// With clean.requireForce off, some versions of git count one -f as two.
-		if removes && place.Within(path.Join(r.workspace, path.Dir(journal.LogPath)), path.Join(r.Dir, name)) {
-			return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, journal.ErrProtected)
-		} else if removes {
-			r.add(path.Join(r.Dir, name), journal.Target{Tree: true, Sure: !widest})
-		}
-	}
-	if r.moving {
-		_, err = r.differing(nil, nil)
-	}
-	return err
-}
-
-// changes covers the commands that put tracked files back.
-func (r repository) changes(args []string) error {
-	line := options.Parse(args[1:], "-s -b -B -c -C --source --orphan --pathspec-from-file")
-	words := append(line.Values("-s --source"), line.Operands...)
-	var revisions, pathspecs []string
-	for i, word := range words {
-		if word == "-" {
-			word = "@{-1}"
-		}
-		operand := i - (len(words) - len(line.Operands))
-		isPath := operand > 0 && args[0] != "read-tree" || operand == 0 && (line.Dashes == 0 || args[0] == "restore" || args[0] == "rm")
-		if tree, err := r.treeOf(word, isPath); err == nil {
-			revisions = append(revisions, tree)
-		} else {
-			pathspecs = append(pathspecs, word)
-		}
-	}
-	switches := args[0] == "reset" || args[0] == "switch" || args[0] == "checkout" && line.Dashes < 0 && len(words) <= 1
-	// A word that is no revision today may be one by then: a variable, or a branch that is yet to be made from a remote's.
-	unknown := slices.ContainsFunc(words, mark.In) || switches && len(pathspecs) > 0 && pathspecs[0] != "." && !exists(path.Join(r.Dir, pathspecs[0]))
-	if unknown || !slices.Contains([]string{"restore", "checkout", "rm"}, args[0]) || switches && len(revisions) > 0 {
-		pathspecs = nil
-	}
-	anything, err := r.differing(revisions, pathspecs)
-	if err != nil {
-		return err
-	}
-	var more []string
-	switch {
-	case args[0] == "submodule":
-		entries, err := r.Names("", "ls-files", "-z", "--full-name", "--stage", ":/")
-		if err != nil {
-			return err
-		}
-		for _, entry := range entries {
-			if _, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(entry, "160000") {
-				more = append(more, name)
-			}
-		}
-	case args[0] == "rm":
-		more, err = r.Names("", slices.Concat([]string{"ls-files", "-z", "--full-name", "--"}, pathspecs)...)
-	case unknown || r.moving:
-		more, err = r.Names("", "ls-files", "-z", "--full-name", "--others", "--exclude-standard", ":/")
-	}
-	r.addAll(r.top, more...)
-	if !anything && len(more) == 0 {
-		return err
-	}
-	r.addAll(r.gitDir, "index", "MERGE_HEAD", "MERGE_MSG")
-	if switches && len(revisions) > 0 && !r.moving {
-		r.addAll(r.gitDir, "HEAD")
-		if branch, err := r.Line("symbolic-ref", "--quiet", "HEAD"); err == nil {
-			r.addAll(r.commonDir, branch)
-		}
-	}
-	return err
-}
-
-func exists(file string) bool {
-	_, err := os.Lstat(file)
-	return err == nil
-}
-
-func (r repository) treeOf(word string, isPath bool) (string, error) {
-	if isPath || mark.In(word) || strings.HasPrefix(word, "-") || strings.HasPrefix(word, ":") {
-		return "", os.ErrNotExist
-	}
-	return r.Line("rev-parse", "--quiet", "--verify", word+"^{tree}")
-}
-
-// differing adds the files that are not as HEAD and the revisions have them, and reports whether there is one.
-func (r repository) differing(revisions, pathspecs []string) (bool, error) {
-	if len(pathspecs) == 0 {
-		pathspecs = []string{":/"}
-	}
-	// Git does not look at a file that it was told to assume unchanged, and still overwrites it.
-	entries, err := r.Names("", slices.Concat([]string{"ls-files", "-z", "--full-name", "-v", "--"}, pathspecs)...)
-	if err != nil {
-		return false, err
-	}
-	head, noCommit := r.treeOf("HEAD", false)
-	var names []string
-	for _, entry := range entries {
-		if noCommit != nil || entry[0] != 'H' && exists(path.Join(r.top, entry[2:])) {
-			names = append(names, entry[2:])
-		}
-	}
-	if noCommit == nil && !slices.Contains(revisions, head) {
-		revisions = append(revisions, head)
-	}
-	for _, revision := range revisions {
-		differing, err := r.Names("", slices.Concat([]string{"diff-index", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", revision, "--"}, pathspecs)...)
-		if err != nil {
-			return false, err
-		}
-		names = append(names, differing...)
-	}
-	for _, name := range names {
-		if err := r.tracked(path.Join(r.top, name)); err != nil {
-			return false, err
-		}
-	}
-	return len(names) > 0, nil
-}
-
-// tracked adds a path that git will write, and whatever stands in its way.
-func (r repository) tracked(file string) error {
-	if exists(file + "/.git") {
-		_, err := repository{collector: r.collector, Git: rungit.Git{Dir: file}, top: file}.differing(nil, nil)
-		return err
-	}
-	for dir := path.Dir(file); len(dir) > len(r.top); dir = path.Dir(dir) {
-		if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
-			file = dir
-		}
-	}
-	r.add(file, journal.Target{Tree: true})
 	return nil
 }

@@ -50,7 +50,7 @@ func Targets(effects []effect.Effect, workspace string, regenerable func(string)
 
 // endangers reports whether what a move carries is at stake: it leaves for where nothing is kept, or something then befalls it.
 func (c *collector) endangers(move effect.Effect, later []effect.Effect, regenerable func(string) bool) bool {
-	if !place.Within(move.Text, c.workspace) || regenerable(strings.TrimPrefix(move.Text[len(c.workspace):], "/")) {
+	if !place.Within(move.Text, c.workspace) || regenerable(place.Relative(move.Text, c.workspace)) {
 		return true
 	}
 	const most = 64 // beyond which the search would cost more than the copy
@@ -69,7 +69,7 @@ func (c *collector) endangers(move effect.Effect, later []effect.Effect, regener
 }
 
 func (c *collector) file(e effect.Effect) error {
-	if !mark.In(e.Path) && place.Relate(e.Path, c.workspace) == place.Apart && !place.IsPattern(e.Path) {
+	if !place.IsPattern(e.Path) && place.Relate(e.Path, c.workspace) == place.Apart {
 		return nil
 	}
 	writes := e.Kind == effect.Overwrite
@@ -102,7 +102,7 @@ func (c *collector) add(file string, target journal.Target) {
 	if !place.Within(file, c.workspace) {
 		return
 	}
-	if target.Path = strings.TrimPrefix(file[len(c.workspace):], "/"); !c.seen[target] {
+	if target.Path = place.Relative(file, c.workspace); !c.seen[target] {
 		c.seen[target], c.targets = true, append(c.targets, target)
 	}
 }
