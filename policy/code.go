@@ -38,6 +38,8 @@ const (
 	AllowGateClean    Code = "ALLOW_GATE_CLEAN"
 	BlockGateFindings Code = "BLOCK_GATE_FINDINGS"
 	BlockGateFailed   Code = "BLOCK_GATE_FAILED"
+	// AskUndeterminableEffect means that a delete's target is unknown, in a session where the kernel bounds the damage.
+	AskUndeterminableEffect Code = "ASK_UNDETERMINABLE_EFFECT"
 	// BlockOutOfWorkspace means that the target lies where nothing is kept.
 	BlockOutOfWorkspace Code = "BLOCK_OUT_OF_WORKSPACE"
 	// BlockInternalError means that guardfs failed, and so cannot vouch for the call.

@@ -8,9 +8,6 @@ import (
 	"guardfs/policy/internal/tomlfile"
 )
 
-// AskUndeterminableEffect means that a delete's target is unknown, in a session where the kernel bounds the damage.
-const AskUndeterminableEffect Code = "ASK_UNDETERMINABLE_EFFECT"
-
 // Confinement is the kernel's hold on a session.
 type Confinement struct {
 	// Active means that the session was started with --confine, or inside one that was.
@@ -36,23 +33,18 @@ var confineKeys = []key{
 // openings parses a list of which each new entry lets a confined command change more, and so waits for trust.
 func openings(parse func(dir, key string, item tomlfile.Value) (string, *problem), list func(*Policy) *[]string) parser {
 	return func(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
-		if len(value.Items) > maxPatterns {
-			return nil, problemAt(value, "%s has more than %d entries; remove some", key, maxPatterns)
+		if len(value.Items) > maxEntries {
+			return nil, problemAt(value, "%s has more than %d entries; remove some", key, maxEntries)
 		}
 		for _, item := range value.Items {
 			if item.Kind != tomlfile.String {
-				return nil, problemAt(item, "%s must hold strings, not %s; put each in quotes", key, item.Kind)
+				return nil, notAString(key, item)
 			}
 			entry, problem := parse(dir, key, item)
 			if problem != nil {
 				return nil, problem
 			}
-			isNew := func(p *Policy) bool { return !slices.Contains(*list(p), entry) }
-			edits = append(edits, edit{key: key, value: item, loosens: isNew, apply: func(p *Policy) {
-				if isNew(p) {
-					*list(p) = append(*list(p), entry)
-				}
-			}})
+			edits = append(edits, addition(key, item, entry, loosening, list))
 		}
 		return edits, nil
 	}

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -60,12 +58,12 @@ func gateSetting(parse func(dir, key string, value tomlfile.Value) (func(*Gate),
 func stringsOf(key string, value tomlfile.Value) (words []string, _ *problem) {
 	for _, item := range value.Items {
 		if item.Kind != tomlfile.String {
-			return nil, problemAt(item, "%s must hold strings, not %s; put each in quotes", key, item.Kind)
+			return nil, notAString(key, item)
 		}
 		words = append(words, item.Text)
 	}
-	if len(words) == 0 || len(words) > maxPatterns || strings.TrimSpace(words[0]) == "" {
-		return nil, problemAt(value, "%s must have from 1 to %d entries, and the first cannot be empty; fill it in or remove it", key, maxPatterns)
+	if len(words) == 0 || len(words) > maxEntries || strings.TrimSpace(words[0]) == "" {
+		return nil, problemAt(value, "%s must have from 1 to %d entries, and the first cannot be empty; fill it in or remove it", key, maxEntries)
 	}
 	return words, nil
 }
@@ -76,16 +74,6 @@ func gateChecker(dir, key string, value tomlfile.Value) (func(*Gate), *problem) 
 		argv[0] = fileFrom(dir, argv[0])
 	}
 	return func(g *Gate) { g.Checker = argv }, problem
-}
-
-// fileFrom resolves a path that a configuration file in dir names.
-func fileFrom(dir, path string) string {
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		return filepath.Join(os.Getenv("HOME"), rest)
-	} else if !filepath.IsAbs(path) {
-		return filepath.Join(dir, path)
-	}
-	return path
 }
 
 func gateCommands(_, key string, value tomlfile.Value) (func(*Gate), *problem) {

@@ -10,7 +10,7 @@ func inGitFolder(path string) (rest string, ok bool) {
 	return strings.CutPrefix(path, ".git/")
 }
 
-// inRepository is inGitFolder, less the prefix of a submodule's or a worktree's own git folder.
+// inRepository reports whether path has this name in a git folder, be that a submodule's or a worktree's own.
 func inRepository(path, name string) bool {
 	rest, ok := inGitFolder(path)
 	if !ok || rest == name {

@@ -45,12 +45,7 @@ func disabledRules(_, key string, value tomlfile.Value) (edits []edit, _ *proble
 		if id := strings.TrimSuffix(item.Text, "*"); item.Kind != tomlfile.String || id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
 			return nil, problemAt(item, `%s must hold the ids of rules, like "git.lease-push" or "cloud.*"; `+"`guardfs rules` lists them", key)
 		}
-		isNew := func(p *Policy) bool { return !slices.Contains(p.Rules.Disable, item.Text) }
-		edits = append(edits, edit{key: key, value: item, loosens: isNew, apply: func(p *Policy) {
-			if isNew(p) {
-				p.Rules.Disable = append(p.Rules.Disable, item.Text)
-			}
-		}})
+		edits = append(edits, addition(key, item, item.Text, loosening, func(p *Policy) *[]string { return &p.Rules.Disable }))
 	}
 	return edits, nil
 }

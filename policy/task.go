@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"guardfs/policy/internal/tomlfile"
@@ -76,13 +75,6 @@ func (t *Task) addCommand(rule string) error {
 	return err
 }
 
-func appendNew(list []string, entry string) []string {
-	if slices.Contains(list, entry) {
-		return list
-	}
-	return append(list, entry)
-}
-
 var taskKeys = func() (keys []key) {
 	for _, list := range taskLists {
 		keys = append(keys, key{taskTable + "." + list.name, tomlfile.Array, list.example, list.parse})
@@ -91,8 +83,8 @@ var taskKeys = func() (keys []key) {
 }()
 
 func (l taskList) parse(_, key string, value tomlfile.Value) ([]edit, *problem) {
-	if len(value.Items) > maxPatterns {
-		return nil, problemAt(value, "%s has more than %d entries; allow whole tools, or shorter prefixes", key, maxPatterns)
+	if len(value.Items) > maxEntries {
+		return nil, problemAt(value, "%s has more than %d entries; allow whole tools, or shorter prefixes", key, maxEntries)
 	}
 	if len(value.Items) == 0 {
 		value.Text = "[]"
@@ -101,7 +93,7 @@ func (l taskList) parse(_, key string, value tomlfile.Value) ([]edit, *problem) 
 	var edits []edit
 	for _, item := range value.Items {
 		if item.Kind != tomlfile.String {
-			return nil, problemAt(item, "%s must hold strings, not %s; put each in quotes", key, item.Kind)
+			return nil, notAString(key, item)
 		}
 		if err := l.add(newTask(""), item.Text); err != nil {
 			return nil, problemAt(item, "%s: %s %v", key, tomlfile.Quote(item.Text), err)

@@ -181,8 +181,8 @@ func (l taskList) addAll(task *Task, raw json.RawMessage) error {
 	if json.Unmarshal(raw, &entries) != nil || entries == nil || slices.Contains(entries, nil) {
 		return fmt.Errorf("guard.%s must be an array of strings; write it like %q: %s", l.name, l.name, l.example)
 	}
-	if len(entries) > maxPatterns {
-		return fmt.Errorf("guard.%s has more than %d entries; allow whole tools, or shorter prefixes", l.name, maxPatterns)
+	if len(entries) > maxEntries {
+		return fmt.Errorf("guard.%s has more than %d entries; allow whole tools, or shorter prefixes", l.name, maxEntries)
 	}
 	for _, entry := range entries {
 		if err := l.add(task, *entry); err != nil {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,13 +16,13 @@ import (
 )
 
 const (
-	// maxPatterns bounds the work that a workspace file can add to every change.
-	maxPatterns = 1000
+	// maxEntries bounds a list, and so the work that a workspace file can add to every change.
+	maxEntries = 1000
 	// maxDays keeps the retention well inside a time.Duration.
 	maxDays = 36500
 )
 
-// direction is what one more pattern in a list does to the policy.
+// direction is what one more entry in a list does to the policy.
 type direction int
 
 const (
@@ -28,11 +30,42 @@ const (
 	loosening
 )
 
+// addition puts the entry that an item stands for in a list. One that is there already loosens nothing.
+func addition(key string, item tomlfile.Value, entry string, effect direction, list func(*Policy) *[]string) edit {
+	return edit{
+		key:     key,
+		value:   item,
+		loosens: func(p *Policy) bool { return effect == loosening && !slices.Contains(*list(p), entry) },
+		apply:   func(p *Policy) { *list(p) = appendNew(*list(p), entry) },
+	}
+}
+
+func appendNew(list []string, entry string) []string {
+	if slices.Contains(list, entry) {
+		return list
+	}
+	return append(list, entry)
+}
+
+func notAString(key string, item tomlfile.Value) *problem {
+	return problemAt(item, "%s must hold strings, not %s; put each in quotes", key, item.Kind)
+}
+
+// fileFrom resolves a path that a configuration file in dir names.
+func fileFrom(dir, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	} else if !filepath.IsAbs(path) {
+		return filepath.Join(dir, path)
+	}
+	return path
+}
+
 // patterns parses a list that adds to the one in the policy. No file can take a pattern away.
 func patterns(effect direction, list func(*Policy) *[]string) parser {
 	return func(_, key string, value tomlfile.Value) ([]edit, *problem) {
-		if len(value.Items) > maxPatterns {
-			return nil, problemAt(value, "%s has more than %d patterns; merge them with * or **", key, maxPatterns)
+		if len(value.Items) > maxEntries {
+			return nil, problemAt(value, "%s has more than %d patterns; merge them with * or **", key, maxEntries)
 		}
 		var edits []edit
 		for _, item := range value.Items {
@@ -42,17 +75,7 @@ func patterns(effect direction, list func(*Policy) *[]string) parser {
 			if err := pattern.Check(item.Text); err != nil {
 				return nil, problemAt(item, "%s: the pattern %s %v", key, tomlfile.Quote(item.Text), err)
 			}
-			isNew := func(p *Policy) bool { return !slices.Contains(*list(p), item.Text) }
-			edits = append(edits, edit{
-				key:     key,
-				value:   item,
-				loosens: func(p *Policy) bool { return effect == loosening && isNew(p) },
-				apply: func(p *Policy) {
-					if isNew(p) {
-						*list(p) = append(*list(p), item.Text)
-					}
-				},
-			})
+			edits = append(edits, addition(key, item, item.Text, effect, list))
 		}
 		return edits, nil
 	}
