@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -185,7 +186,7 @@ func (j *Judge) outside(e effect.Effect) Finding {
 		if isBackup := slices.Contains([]string{".bak", ".backup", ".orig", ".old"}, path.Ext(e.Path)); isBackup && !place.IsSystem(e.Path) {
 			sensitive, configures = false, false
 		}
-		if sensitive || configures || e.Expected || !j.Disk.IsVacant(strings.TrimSuffix(e.Path, "/"+mark.Some)) {
+		if sensitive || configures || e.Expected || !j.Disk.IsVacant(cmp.Or(strings.TrimSuffix(e.Path, "/"+mark.Some), "/")) {
 			return j.raise(ruleOverwriteOutside)
 		}
 	}
