@@ -43,12 +43,15 @@ var hops = []hop{
 }
 
 func (h hop) act(c *shell.Call) {
-	at := slices.Index(c.Args, h.verb)
-	if at < 0 && h.verb != "" {
-		serviceClient(c)
-		return
+	args := c.Args[1:]
+	if h.verb != "" {
+		at := slices.Index(args, h.verb)
+		if at < 0 {
+			serviceClient(c)
+			return
+		}
+		args = args[at+1:]
 	}
-	args := c.Args[max(at, 0)+1:]
 	command := options.Parse(args, h.script).Value(h.script)
 	if h.script == "" {
 		command = strings.Join(options.Leading(options.Leading(args, h.valued).After(h.skips), h.valued).Operands, " ")
