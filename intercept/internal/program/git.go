@@ -50,7 +50,7 @@ func git(c *shell.Call) {
 			alias = value
 		}
 	}
-	if alias = cmp.Or(alias, g.configuredAlias()); alias != "" && alias != g.Args[0] {
+	if alias = g.alias(alias); alias != "" && alias != g.Args[0] {
 		if script, isShell := strings.CutPrefix(alias, "!"); isShell {
 			c.In(g.topLevel()).Script(script+` "$@"`, g.Args...)
 		} else {

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"path"
 	"strings"
 
@@ -15,10 +16,18 @@ const gitsOwn = "add am apply bisect blame branch cat-file checkout cherry-pick 
 	"init log ls-files ls-remote ls-tree merge merge-base mv pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show " +
 	"stash status submodule switch tag update-ref worktree"
 
+// alias returns what the subcommand stands for, or "". given is what the command line sets it to.
+func (g gitCall) alias(given string) string {
+	if options.Listed(gitsOwn, g.Args[0]) {
+		return ""
+	}
+	return cmp.Or(given, g.configuredAlias())
+}
+
 // configuredAlias returns what the user's or the repository's configuration makes of the subcommand, or "".
 func (g gitCall) configuredAlias() (expansion string) {
 	home := g.Variable("HOME")
-	if options.Listed(gitsOwn, g.Args[0]) || g.Workspace() == "" && !strings.HasPrefix(home, "/") {
+	if g.Workspace() == "" && !strings.HasPrefix(home, "/") {
 		return ""
 	}
 	const mostFiles = 8
