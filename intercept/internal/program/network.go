@@ -30,7 +30,8 @@ func isLocal(addresses []string) bool {
 		}
 		host, _, _ := strings.Cut(address, "/")
 		host = strings.TrimSuffix(strings.TrimRight(host, "0123456789"+mark.Name+mark.Unset), ":")
-		return host != "localhost" && !strings.HasSuffix(host, ".localhost") && host != "[::1]" && host != "127.0.0.1" && host != "127.0.0." && host != "0.0.0.0"
+		// An address with no port has lost its last number instead.
+		return !options.Listed("localhost [::1] 127.0.0.1 127.0.0. 0.0.0.0 0.0.0.", host) && !strings.HasSuffix(host, ".localhost")
 	})
 }
 
