@@ -4,6 +4,7 @@
 package preserve
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -32,7 +33,7 @@ func Targets(effects []effect.Effect, workspace string, regenerable func(string)
 		var err error
 		switch {
 		case e.Kind == effect.Discard:
-			if question := e.Path + "\x00" + strings.Join(e.Git.Args, "\x00"); !asked[question] {
+			if question := fmt.Sprintf("%q %#v", e.Path, *e.Git); !asked[question] {
 				asked[question] = true
 				err = c.discard(e, effects[:i])
 			}
