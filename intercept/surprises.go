@@ -30,6 +30,9 @@ func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
 	// An agent may report the folder that the command ended in.
 	for dir := path.Dir(a.request.Dir); place.Within(dir, workspace) && strings.Contains(command.Text, "cd "); dir = path.Dir(dir) {
 		command.Effects = append(command.Effects, a.checker.Assess(Request{Dir: dir, Command: command.Text}).effects...)
+		if dir == "/" {
+			break
+		}
 	}
 	converted := make([]surprise.Loss, len(losses))
 	for i, loss := range losses {
