@@ -67,7 +67,8 @@ func Run(gate policy.Gate, workspace string) Result {
 	}
 	if r.Failed, r.Findings = r.Cause != "", len(findings); r.Failed {
 		if said, _, _ := strings.Cut(strings.TrimSpace(string(stderr.kept)), "\n"); said != "" {
-			r.Cause += " (" + policy.Redact(said[:min(len(said), 200)]) + ")"
+			said = policy.Redact(said) // first, since a cut may take what marks a secret as one
+			r.Cause += " (" + said[:min(len(said), 200)] + ")"
 		}
 	}
 	const most = 5
