@@ -21,6 +21,8 @@ type wrapper struct {
 	joins  bool   // it hands its arguments to a shell as one line
 	// direct means that it also takes any other subcommand for a program to run.
 	direct bool
+	// runsScripts means that what follows its verb run is the name of a script in package.json.
+	runsScripts bool
 }
 
 var wrappers = []wrapper{
@@ -43,8 +45,8 @@ var wrappers = []wrapper{
 	{names: "entr dotenv dotenv-cli env-cmd", valued: "-e -f -v"},
 	{names: "npx pnpx bunx", valued: "-p -c -w --package --call --workspace", script: "-c --call"},
 	{names: "uvx", valued: "-p --from --with --python"},
-	{names: "npm", verbs: "exec x run", valued: "-p -c -w --package --call --workspace --prefix", script: "-c --call", chdir: "--prefix"},
-	{names: "pnpm yarn", verbs: "exec dlx run", valued: "-C -F --dir --cwd --filter --package", chdir: "-C --dir --cwd", direct: true},
+	{names: "npm", verbs: "exec x run", valued: "-p -c -w --package --call --workspace --prefix", script: "-c --call", chdir: "--prefix", runsScripts: true},
+	{names: "pnpm yarn", verbs: "exec dlx run", valued: "-C -F --dir --cwd --filter --package", chdir: "-C --dir --cwd", direct: true, runsScripts: true},
 	{names: "uv poetry pipenv pdm hatch rye pipx pixi", verbs: "run", valued: "-p --with --python --project --directory --extra --group --env-file --spec", chdir: "--directory"},
 	{names: "conda mamba micromamba", verbs: "run", valued: "-n -p --name --prefix --cwd", chdir: "--cwd"},
 	{names: "bundle rbenv pyenv asdf composer", verbs: "exec"},
@@ -70,9 +72,8 @@ func init() {
 			c.Script(command)
 		}
 	})
-	register("xargs gxargs", xargs)
-	register("parallel", parallel)
-	register("tmux screen", multiplexer)
+	register("tmux", tmux)
+	register("screen", func(c *shell.Call) { c.Run(options.Leading(c.Args[1:], "-S -c -t -p -X").Operands) })
 	register("at batch", func(c *shell.Call) { c.Script(c.Stdin) })
 	register("crontab", crontab)
 }
@@ -82,21 +83,17 @@ func (w wrapper) act(c *shell.Call) {
 	if line.Operand(0) == "workspace" && w.direct {
 		line.Operands = line.After(2)
 	}
-	if verb := line.Operand(0); w.verbs != "" && (options.Option{Name: verb}).Is(w.verbs) {
-		rest := options.Leading(line.After(1), w.valued)
-		line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
-		// A package's script often has the name of the tool that it calls, but one called install is not that program.
-		if verb == "run" && (w.direct || w.names == "npm") && models()[line.Operand(0)] != nil && line.Operand(0) != "rimraf" {
+	if verb := line.Operand(0); options.Listed(w.verbs, verb) {
+		if line = w.past(line, 1); verb == "run" && w.runsScripts && isNamesake(line.Operand(0)) {
 			opaque(c)
 			return
 		}
-	} else if w.verbs != "" && (!w.direct || models()[verb] != nil && verb != "rimraf") {
-		printCache(c) // its own rm or install is not the program of that name
+	} else if w.verbs != "" && (!w.direct || isNamesake(verb)) {
+		printCache(c)
 		return
 	}
 	if w.skips > 0 {
-		rest := options.Leading(line.After(w.skips), w.valued)
-		line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
+		line = w.past(line, w.skips)
 	}
 	if dir := line.Value(w.chdir); dir != "" {
 		c = c.In(dir)
@@ -114,6 +111,17 @@ func (w wrapper) act(c *shell.Call) {
 		c.Run(line.Operands)
 	}
 }
+
+// past drops some operands of the wrapper's own, and reads the options that follow them.
+func (w wrapper) past(line options.Line, operands int) options.Line {
+	rest := options.Leading(line.After(operands), w.valued)
+	line.Options, line.Operands = append(line.Options, rest.Options...), rest.Operands
+	return line
+}
+
+// isNamesake reports whether a package manager's subcommand or script only shares a modelled program's name.
+// A script often has the name of the tool that it calls, but one called install or rm is not that program.
+func isNamesake(word string) bool { return Knows(word) && word != "rimraf" }
 
 func env(c *shell.Call) {
 	line := options.Leading(c.Args[1:], "-u -C -S --unset --chdir --split-string")
@@ -154,89 +162,7 @@ func afterDashes(c *shell.Call) {
 	}
 }
 
-// maxRuns is how many items are followed one by one. More run the command once, with them all in the item's place.
-const maxRuns = 32
-
-func runForEach(c *shell.Call, command []string, placeholder string, items []string) {
-	c = c.Reading("")
-	fill := func(item string) (args []string) {
-		for _, arg := range command {
-			if !c.Spend(len(arg) + strings.Count(arg, placeholder)*len(item)) {
-				return nil
-			}
-			args = append(args, strings.ReplaceAll(arg, placeholder, item))
-		}
-		return args
-	}
-	if at := slices.Index(command, placeholder); len(items) > maxRuns && at >= 0 {
-		c.Run(slices.Concat(command[:at], items, command[at+1:]))
-		return
-	}
-	if len(items) > maxRuns {
-		items = []string{mark.From(items...)}
-	}
-	for _, item := range items {
-		c.Run(fill(item))
-	}
-}
-
-func xargs(c *shell.Call) {
-	line := options.Leading(c.Args[1:], "-I -J -i? -n -P -L -l? -d -E -e? -s -a --max-args --max-procs --delimiter --arg-file --max-chars")
-	text, command := c.Stdin, line.Operands
-	if file := line.Value("-a --arg-file"); file != "" {
-		text = c.Read(file)
-	}
-	if len(command) == 0 {
-		command = []string{"echo"}
-	}
-	items := strings.FieldsFunc(text, func(c rune) bool { return c == '\n' || c == 0 })
-	if line.Has("-I -J -i --replace") {
-		placeholder := line.Value("-I -J -i --replace")
-		if placeholder == "" {
-			placeholder = "{}"
-		}
-		runForEach(c, command, placeholder, items)
-		return
-	}
-	if delimiter := line.Value("-d --delimiter"); len(delimiter) == 1 {
-		items = strings.Split(strings.TrimSpace(text), delimiter)
-	} else if !line.Has("-0 --null") {
-		items = strings.Fields(strings.NewReplacer(`"`, "", `'`, "").Replace(text))
-	}
-	c.Reading("").Run(slices.Concat(command, items))
-}
-
-func parallel(c *shell.Call) {
-	line := options.Leading(c.Args[1:], "-j -P -n -N -I -a -S -L --jobs --max-args --arg-file --colsep --joblog --timeout --delay --halt")
-	command, items := line.Operands, strings.Split(strings.TrimSpace(c.Stdin), "\n")
-	if at := slices.IndexFunc(command, func(arg string) bool { return strings.HasPrefix(arg, ":::") }); at >= 0 {
-		if command, items = command[:at], slices.Clone(command[at+1:]); line.Operands[at] == "::::" {
-			items = strings.Split(strings.TrimSpace(input(c, items)), "\n")
-		}
-		items = slices.DeleteFunc(items, func(item string) bool { return item == ":::" })
-	}
-	template := strings.NewReplacer("{.}", "{}", "{/}", mark.Name, "{/.}", mark.Name, "{1}", "{}", "{2}", "{}").Replace(strings.Join(command, " "))
-	if !strings.Contains(template, "{}") {
-		template += " {}"
-	}
-	if len(items) > maxRuns && len(command) > 0 {
-		items = []string{mark.From(items...)}
-	}
-	for _, item := range items {
-		if len(command) > 0 {
-			item = shell.Join([]string{item})
-		}
-		if c.Spend(len(template) + strings.Count(template, "{}")*len(item)) {
-			c.Reading("").Script(strings.ReplaceAll(template, "{}", item))
-		}
-	}
-}
-
-func multiplexer(c *shell.Call) {
-	if Name(c.Args[0]) == "screen" {
-		c.Run(options.Leading(c.Args[1:], "-S -c -t -p -X").Operands)
-		return
-	}
+func tmux(c *shell.Call) {
 	outer := options.Leading(c.Args[1:], "-L -S -f")
 	line := options.Leading(outer.After(1), "-t -s -n -c -x -y -e")
 	switch outer.Operand(0) {
