@@ -55,6 +55,8 @@ func newRig(t *testing.T) *rig {
 	r.url, r.dir = server.URL, filepath.Join(r.home, "ws")
 	r.check(os.Mkdir(r.dir, 0o755))
 	r.run("git", "init", "--quiet")
+	// Codex runs commands in a login shell, and Debian's /etc/profile gives that a PATH without guardfs.
+	r.write(filepath.Join(r.home, ".profile"), "export PATH="+os.Getenv("PATH")+"\n")
 	if r.client.settings != nil {
 		for name, text := range r.client.settings(r.url, r.dir) {
 			r.write(filepath.Join(r.home, name), text)
