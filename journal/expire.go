@@ -117,7 +117,7 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 			err = errors.Join(err, sweepErr)
 		}
 	}
-	return result, errors.Join(err, s.noteExpiry(swept), s.forgetCalls(request.MaxAge))
+	return result, errors.Join(err, s.noteExpiry(swept), s.forgetCalls(request.MaxAge), s.completeFolderIndex())
 }
 
 func (r *Reclaimed) count(step Step) {
@@ -205,7 +205,7 @@ func (s *Store) destroy(id StepID) error {
 		if change.Pooled != nil && change.Before != nil && s.isNewest(change) {
 			erasures = append(erasures, kv.Write{Key: newestKey(change.Before.ID)})
 		}
-		if erasures = append(erasures, change.erasures()...); len(erasures) < 1000 {
+		if erasures = append(erasures, change.erasures()...); len(erasures) < writeBatch {
 			return nil
 		}
 		batch := erasures

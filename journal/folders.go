@@ -47,30 +47,72 @@ func folderHash(path string) uint64 {
 	return hash.Sum64()
 }
 
-// indexFolders is the [kv.Index] that follows the path index. A batch of changes
-// mostly shares its folders, so it takes few entries, and no request waits for them.
-func indexFolders(writes []kv.Write) (entries []kv.Write) {
-	spans := map[span]uint64{}
-	for _, write := range writes {
-		if write.Key[0] != pathTag {
-			continue
-		}
-		entry := parseIndexEntry(write.Key, write.Value)
-		for path := string(entry.path); path != "" && entry.loss != NoLoss; {
-			path, _ = disk.Split(path)
-			spans[span{folderHash(path), entry.seq - entry.seq%spanLength, entry.step, entry.loss}] |= 1 << (entry.seq % spanLength)
-		}
+// spans are entries of the folder index in the making, each with its members.
+type spans map[span]uint64
+
+func (all spans) add(entry indexEntry) {
+	if entry.loss == NoLoss {
+		return
 	}
-	for s, members := range spans {
+	for path := string(entry.path); path != ""; {
+		path, _ = disk.Split(path)
+		all[span{folderHash(path), entry.seq - entry.seq%spanLength, entry.step, entry.loss}] |= 1 << (entry.seq % spanLength)
+	}
+}
+
+func (all spans) writes() (entries []kv.Write) {
+	for s, members := range all {
 		entries = append(entries, kv.Write{Key: spanKey(s, members), Value: []byte{}})
 	}
 	return entries
 }
 
-// hasFolderIndex reports whether the journal has had that index from its start.
+// indexFolders is the [kv.Index] that follows the path index. A batch of changes
+// mostly shares its folders, so it takes few entries, and no request waits for them.
+func indexFolders(writes []kv.Write) []kv.Write {
+	all := spans{}
+	for _, write := range writes {
+		if write.Key[0] == pathTag {
+			all.add(parseIndexEntry(write.Key, write.Value))
+		}
+	}
+	return all.writes()
+}
+
+// hasFolderIndex reports whether that index is complete. Until it is, the path index serves.
 func (s *Store) hasFolderIndex() bool {
-	value, _ := s.db.Get(key(folderTag))
-	return value != nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mark.FoldersIndexed
+}
+
+// completeFolderIndex adds what the folder index may lack. It gives way to Close, and waits for a disk with room.
+func (s *Store) completeFolderIndex() error {
+	if s.hasFolderIndex() {
+		return nil
+	}
+	all := spans{}
+	err := s.db.Scan(kv.Range{Prefix: key(pathTag)}, func(key, value []byte) error {
+		if s.closing.Load() {
+			return kv.ErrStop
+		}
+		all.add(parseIndexEntry(key, value))
+		return nil
+	})
+	const entrySize = 128 // generously, in the log and then in a table
+	if err != nil || s.closing.Load() || s.space.Spend(int64(len(all))*entrySize) != nil {
+		return err
+	}
+	for batch := range slices.Chunk(all.writes(), writeBatch) {
+		if err := s.write(batch...); err != nil || s.closing.Load() {
+			return err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mark.FoldersIndexed = true
+	s.syncSoon()
+	return nil
 }
 
 // lossesBelow returns the changes that the query selects inside its folder, newest first.
@@ -124,7 +166,7 @@ func (s *Store) trimFolderIndex(unexpired StepID) error {
 			return kv.ErrStop
 		}
 		if span, members := parseSpanKey(key); members != 0 && span.step < unexpired {
-			if erasures = append(erasures, kv.Write{Key: bytes.Clone(key)}); len(erasures) == 1000 {
+			if erasures = append(erasures, kv.Write{Key: bytes.Clone(key)}); len(erasures) == writeBatch {
 				err, erasures = s.write(erasures...), nil
 			}
 		}

@@ -3,11 +3,15 @@ package journal
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/policy"
 )
 
 func (f *fixture) numbers(query HistoryQuery) (seqs []uint64) {
@@ -52,7 +56,9 @@ func TestFolderIndexAgreesWithThePathIndex(t *testing.T) {
 	if !f.hasFolderIndex() || len(slices.Concat(answers...)) < changes {
 		t.Fatal("the folder index was not put to the test")
 	}
-	f.check(f.write(kv.Write{Key: key(folderTag)}))
+	f.mu.Lock()
+	f.mark.FoldersIndexed = false
+	f.mu.Unlock()
 	for i, query := range queries {
 		if want := f.numbers(query); !slices.Equal(answers[i], want) {
 			t.Errorf("%+v gave %v, want %v", query, answers[i], want)
@@ -73,5 +79,45 @@ func TestFolderIndexExpiresWithItsSteps(t *testing.T) {
 	}))
 	if !slices.Equal(steps, []StepID{3}) {
 		t.Errorf("the index has the steps %v, want 3 alone", steps)
+	}
+}
+
+// writeAsOlderBuild records a change as a build without the folder index does, in a store that is closed.
+func (f *fixture) writeAsOlderBuild(change Change, dies bool) {
+	store := filepath.Join(f.dir, policy.StoreName, storeFolder)
+	db, err := kv.Open(filepath.Join(store, journalFolder), func() error { return nil })
+	f.check(err)
+	f.check(db.Apply(append(change.writes(KindCommand), put(stepKey(change.Step), Step{ID: change.Step, End: disk.TimeOf(time.Now())}))...))
+	if dies {
+		f.check(os.WriteFile(filepath.Join(store, openMarker), nil, 0o600))
+	} else {
+		step, seq := change.Step+1, change.Seq+1
+		f.check(db.Apply(put(key(markTag), mark{UnsettledStep: step, UnsettledSeq: seq, NextStep: step, NextSeq: seq})))
+	}
+	f.check(db.Close())
+}
+
+func TestFolderIndexHidesNothingThatAnOlderBuildRecorded(t *testing.T) {
+	for _, dies := range []bool{false, true} {
+		f := newFixture(t)
+		f.deletedAgo(0)
+		f.check(f.Close())
+		f.writeAsOlderBuild(Change{Step: 2, Seq: 2, Op: OpDelete, Path: "a/b", Before: &disk.Entry{}}, dies)
+		expect := func(indexed bool) {
+			t.Helper()
+			got := f.numbers(HistoryQuery{Below: true, Only: ContentLoss, Limit: 10})
+			if !slices.Equal(got, []uint64{2, 1}) || f.hasFolderIndex() != indexed {
+				t.Fatalf("if it dies (%v), the losses are %v, by the folder index: %v", dies, got, f.hasFolderIndex())
+			}
+			f.check(f.Close())
+		}
+		f.openStore()
+		expect(false)
+		f.openStore()
+		_, err := f.Expire(ExpireBy(policy.Default().Retention))
+		f.check(err)
+		expect(true)
+		f.openStore()
+		expect(true)
 	}
 }

@@ -17,7 +17,7 @@ const (
 	stepTag       = 's' // step -> Step
 	changeTag     = 'c' // step, seq -> Change; with outcomeSuffix -> Outcome
 	pathTag       = 'p' // path, 0, seq -> step, Loss
-	folderTag     = 'd' // a span and its members -> nothing; alone: the journal has these
+	folderTag     = 'd' // a span and its members -> nothing
 	sessionTag    = 'x' // number -> Session
 	checkpointTag = 'n' // name -> Checkpoint
 	pinTag        = 'k' // disk.ID -> nothing: this file is never regenerable

@@ -186,6 +186,8 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 	}
 	s.nextStep, s.nextSeq = s.mark.NextStep, s.mark.NextSeq
 	if crashed {
+		// A build without the folder index may have died before it rewrote the mark.
+		s.mark.FoldersIndexed = false
 		// A power cut may have spared the totals and not all that they count.
 		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
 			return err
@@ -198,8 +200,8 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 // startJournal syncs the first mark, so that a journal without one is known to be damaged.
 func (s *Store) startJournal() error {
 	s.nextStep, s.nextSeq = 1, 1
-	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1}
-	if err := s.write(put(key(folderTag), 1), put(key(markTag), s.mark)); err != nil {
+	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1, FoldersIndexed: true}
+	if err := s.write(put(key(markTag), s.mark)); err != nil {
 		return err
 	}
 	return errors.Join(s.db.Sync(), s.versions.Commit())
@@ -286,6 +288,9 @@ func (s *Store) release() {
 		}
 	}
 }
+
+// writeBatch is how many writes upkeep makes at once. A change waits for no more than that.
+const writeBatch = 1000
 
 func (s *Store) write(writes ...kv.Write) error {
 	if slices.ContainsFunc(writes, writesStep) {

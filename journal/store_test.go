@@ -27,13 +27,17 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, dir: t.TempDir()}
+	f.openStore()
+	t.Cleanup(func() { f.check(f.Close()) })
+	return f
+}
+
+func (f *fixture) openStore() {
 	root, err := os.Open(f.dir)
 	f.check(err)
 	defer root.Close()
 	f.Store, err = Open(int(root.Fd()), Options{Create: true})
 	f.check(err)
-	t.Cleanup(func() { f.check(f.Close()) })
-	return f
 }
 
 func (f *fixture) check(err error) {

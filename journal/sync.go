@@ -31,6 +31,9 @@ type mark struct {
 	NextSeq       uint64 `cbor:"4,keyasint"`
 	// Active are the steps below NextStep that have changed since.
 	Active []StepID `cbor:"5,keyasint,omitempty"`
+	// FoldersIndexed means that the folder index is complete. It is said here because a
+	// build that adds nothing to that index also rewrites the mark without this field.
+	FoldersIndexed bool `cbor:"6,keyasint,omitempty"`
 }
 
 func (m *mark) isActive(step StepID) bool {
@@ -224,7 +227,7 @@ func (s *Store) Sync() error {
 		for step := range s.active {
 			settled.UnsettledStep, settled.Active = min(settled.UnsettledStep, step), append(settled.Active, step)
 		}
-		settled.NextStep, settled.NextSeq = s.nextStep, s.nextSeq
+		settled.NextStep, settled.NextSeq, settled.FoldersIndexed = s.nextStep, s.nextSeq, s.mark.FoldersIndexed
 		// This needs no sync of its own: if it is lost, the older mark only makes a recovery look further back.
 		err = s.write(put(key(markTag), settled))
 	}
