@@ -117,24 +117,27 @@ func (s *Store) completeFolderIndex() error {
 
 // lossesBelow returns the changes that the query selects inside its folder, newest first.
 func (s *Store) lossesBelow(query HistoryQuery) (found []Change, err error) {
-	for len(found) < query.Limit {
-		entries, err := s.searchFolderIndex(query, query.Limit-len(found))
+	size := query.Limit
+	if query.Deleted {
+		size = siftBatch
+	}
+	// The rounds grow, since the entries of a purged step lead nowhere, and can be many.
+	for ; len(found) < query.Limit; size = min(4*size, 8*siftBatch) {
+		entries, err := s.searchFolderIndex(query, size)
+		if err == nil {
+			found, err = s.sift(found, entries, query)
+		}
 		if err != nil || len(entries) == 0 {
 			return found, err
 		}
-		found, query.Before = slices.Grow(found, len(entries)), entries[len(entries)-1].seq
-		err = s.readChanges(entries, func(_ int, change *Change) {
-			if change.Path != query.Path && disk.Within(change.Path, query.Path) && change.loss() >= query.Only {
-				found = append(found, *change)
-			}
-		})
-		if err != nil || query.Before == 0 {
-			return found, err
+		if query.Before = entries[len(entries)-1].seq; query.Before == 0 {
+			break
 		}
 	}
 	return found, nil
 }
 
+// searchFolderIndex can return fewer than limit with more to come, since a change that was rewritten may be listed twice.
 func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexEntry, err error) {
 	folder, before, reached := folderHash(query.Path), cmp.Or(query.Before, math.MaxUint64), uint64(0)
 	r := kv.Range{Prefix: key(folderTag, folder), From: key(folderTag, folder, before), Reverse: true}
@@ -155,7 +158,12 @@ func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexE
 		}
 		return nil
 	})
-	return newestEntries(found, limit), err
+	found = newestEntries(found, len(found))
+	// A number that a crash took back is given out again, and the next round would pass over its other entry.
+	for limit < len(found) && found[limit].seq == found[limit-1].seq {
+		limit++
+	}
+	return found[:min(len(found), limit)], err
 }
 
 // trimFolderIndex erases the entries of the steps below unexpired. It gives way to Close.

@@ -121,3 +121,14 @@ func TestFolderIndexHidesNothingThatAnOlderBuildRecorded(t *testing.T) {
 		expect(true)
 	}
 }
+
+func TestFolderIndexFindsANumberThatWasGivenOutTwice(t *testing.T) {
+	f := newFixture(t)
+	takenBack, resumed := Change{Step: 2, Seq: 7, Op: OpDelete, Path: "a", Before: &disk.Entry{}}, Change{Step: 1, Seq: 7, Op: OpDelete, Path: "b", Before: &disk.Entry{}}
+	f.check(f.write(takenBack.writes(KindCommand)...))
+	f.check(f.write(takenBack.erasures()...))
+	f.check(f.write(resumed.writes(KindUndo)...))
+	if got := f.numbers(HistoryQuery{Below: true, Only: ContentLoss, Limit: 1}); !slices.Equal(got, []uint64{7}) {
+		t.Errorf("the losses are %v", got)
+	}
+}

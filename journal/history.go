@@ -155,27 +155,39 @@ func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit 
 }
 
 // History implements [Journal].
-func (s *Store) History(query HistoryQuery) (changes []Change, err error) {
+func (s *Store) History(query HistoryQuery) ([]Change, error) {
 	if err := s.flush(); err != nil {
 		return nil, err
 	}
-	switch {
-	case query.Pattern != "":
+	if query.Pattern != "" {
 		return s.matching(query)
-	case query.Deleted:
-		return s.deletions(query)
 	}
-	if query.Below && query.Only > NoLoss && s.hasFolderIndex() {
-		if changes, err = s.lossesBelow(query); err != nil {
-			return nil, err
-		}
-		query.Below = false
+	if !query.Below || query.Only == NoLoss || !s.hasFolderIndex() {
+		return s.byPathIndex(query)
+	}
+	changes, err := s.lossesBelow(query)
+	if err != nil {
+		return nil, err
+	}
+	query.Below = false
+	own, err := s.byPathIndex(query)
+	if err != nil || len(own) == 0 {
+		return changes, err
+	}
+	changes = append(changes, own...)
+	slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(b.Seq, a.Seq) })
+	changes = slices.CompactFunc(changes, func(a, b Change) bool { return a.Seq == b.Seq })
+	return changes[:min(len(changes), query.Limit)], nil
+}
+
+func (s *Store) byPathIndex(query HistoryQuery) (changes []Change, err error) {
+	if query.Deleted {
+		return s.deletions(query)
 	}
 	entries, err := s.searchIndex(query)
 	if err != nil {
 		return nil, err
 	}
-	below := len(changes)
 	for _, entry := range entries {
 		change, err := s.change(entry.step, entry.seq)
 		if errors.Is(err, ErrNotFound) {
@@ -185,10 +197,6 @@ func (s *Store) History(query HistoryQuery) (changes []Change, err error) {
 			return nil, err
 		}
 		changes = append(changes, *change)
-	}
-	if below > 0 && len(changes) > below {
-		slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(b.Seq, a.Seq) })
-		changes = changes[:min(len(changes), query.Limit)]
 	}
 	return changes, nil
 }
@@ -221,12 +229,8 @@ func (s *Store) searchIndex(query HistoryQuery) (found []indexEntry, err error) 
 	if err != nil || !query.Below {
 		return found, err
 	}
-	inside := pathPrefix(query.Path)
-	if query.Path != "" {
-		inside = append(inside, '/')
-	}
 	// The index is in path order, so the newest are sifted out as the scan goes.
-	err = s.db.Scan(kv.Range{Prefix: inside}, func(key, value []byte) error {
+	err = s.db.Scan(kv.Range{Prefix: insidePrefix(query.Path)}, func(key, value []byte) error {
 		if entry := parseIndexEntry(key, value); query.selects(entry) {
 			if found = append(found, entry); len(found) > 2*query.Limit+1024 {
 				found = newestEntries(found, query.Limit)

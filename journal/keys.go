@@ -59,6 +59,14 @@ func sessionKey(id string) []byte {
 
 func pathPrefix(path string) []byte { return append(key(pathTag), path...) }
 
+// insidePrefix starts the keys of all paths below a folder.
+func insidePrefix(folder string) []byte {
+	if folder == "" {
+		return key(pathTag)
+	}
+	return append(pathPrefix(folder), '/')
+}
+
 func pathKey(path string, seq uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(pathPrefix(path), 0), seq)
 }

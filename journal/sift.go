@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -14,10 +13,7 @@ const siftBatch = 2048
 
 // matching answers a query that has a pattern. It reads the path index, and the records of matches alone.
 func (s *Store) matching(query HistoryQuery) ([]Change, error) {
-	inside := pathPrefix(query.Path)
-	if query.Path != "" {
-		inside = append(inside, '/')
-	}
+	inside := insidePrefix(query.Path)
 	var entries []indexEntry
 	wanted, previous, match, best := newPattern(query.Pattern), "", unlike, asGlob
 	err := s.db.Scan(kv.Range{Prefix: inside}, func(key, value []byte) error {
@@ -43,35 +39,15 @@ func (s *Store) matching(query HistoryQuery) ([]Change, error) {
 	return s.sift(nil, newestEntries(entries, len(entries)), query)
 }
 
-// deletions answers a query for deleted files. No index tells a delete from an overwrite, so it looks at both.
-func (s *Store) deletions(query HistoryQuery) (found []Change, err error) {
-	rest := query
-	rest.Limit = math.MaxInt32
-	if query.Below && query.Only > NoLoss && s.hasFolderIndex() {
-		rest.Below = false
-		for len(found) < query.Limit {
-			entries, err := s.searchFolderIndex(query, siftBatch)
-			if err == nil {
-				found, err = s.sift(found, entries, query)
-			}
-			if err != nil {
-				return nil, err
-			}
-			if len(entries) < siftBatch {
-				break
-			}
-			query.Before = entries[len(entries)-1].seq
-		}
-	}
-	entries, err := s.searchIndex(rest)
+// deletions answers a query for deleted files from the path index. That does not tell a delete from an overwrite, so it looks at both.
+func (s *Store) deletions(query HistoryQuery) ([]Change, error) {
+	all := query
+	all.Limit = math.MaxInt32
+	entries, err := s.searchIndex(all)
 	if err != nil {
 		return nil, err
 	}
-	others, err := s.sift(nil, entries, query)
-	found = append(found, others...)
-	slices.SortFunc(found, func(a, b Change) int { return cmp.Compare(b.Seq, a.Seq) })
-	found = slices.CompactFunc(found, func(a, b Change) bool { return a.Seq == b.Seq })
-	return found[:min(len(found), query.Limit)], err
+	return s.sift(nil, entries, query)
 }
 
 // sift adds to found, up to the query's limit, those of the entries' changes that the query wants.
@@ -79,6 +55,8 @@ func (s *Store) sift(found []Change, entries []indexEntry, query HistoryQuery) (
 	decode := decodeChange
 	if query.Deleted {
 		decode = decodeIfDelete
+	} else {
+		found = slices.Grow(found, max(min(len(entries), query.Limit-len(found)), 0))
 	}
 	for batch := range slices.Chunk(entries, siftBatch) {
 		if len(found) >= query.Limit {
