@@ -45,9 +45,6 @@ func (s *Store) StartCall(call Call) (StepID, error) {
 	})
 }
 
-// MayHold reports whether any call may have open holds. Under a mount, few ever do, and a search for none is slow.
-func (s *Store) MayHold() bool { return s.db.MayHold(holdTag) }
-
 // A Greeting says that an agent's hook has fired.
 type Greeting struct {
 	Agent, Conversation string

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"bytes"
+	"fmt"
 	"io"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +44,39 @@ func ReadVersion(j Journal, change *Change) (*Content, error) {
 	return nil, err
 }
 
+// OpenVersion implements [Journal].
+func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
+	change, err := s.record(step, seq)
+	if err != nil {
+		return -1, err
+	}
+	fd, _, err := s.openVersion(change)
+	return fd, err
+}
+
+func (s *Store) openVersion(change *Change) (fd int, size int64, err error) {
+	if change.Content != Kept {
+		return -1, 0, ErrNotFound
+	}
+	if change.Pooled != nil {
+		return -1, 0, errPooled
+	}
+	if fd, stat, err := s.versions.Read(change.version()); err == nil {
+		return fd, stat.Size, nil
+	}
+	handle, err := s.versions.Find(change.version())
+	if err != nil {
+		return -1, 0, err
+	}
+	defer unix.Close(handle)
+	stat, err := disk.StatFD(handle)
+	if err != nil || !stat.IsRegular() {
+		return -1, 0, fmt.Errorf("version %d is not a regular file: %w", change.Seq, unix.EINVAL)
+	}
+	fd, err = s.openToCopy(handle, "")
+	return fd, stat.Size, err
+}
+
 // Close releases the descriptor.
 func (c *Content) Close() { unix.Close(c.fd) }
 
@@ -80,4 +115,16 @@ func (c *Content) CopyTo(dst int, size int64) error {
 		return disk.Copy(dst, c.fd, size)
 	}
 	return c.pooled().CopyTo(dst, size)
+}
+
+// SameStart reports whether both begin with the same size bytes. What cannot be read differs.
+func (c *Content) SameStart(other *Content, size int64) bool {
+	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
+	for offset := int64(0); offset < size; offset += int64(len(a)) {
+		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
+		if c.Fill(a, offset) != nil || other.Fill(b, offset) != nil || !bytes.Equal(a, b) {
+			return false
+		}
+	}
+	return true
 }

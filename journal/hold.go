@@ -51,6 +51,9 @@ func MayHold(workspace string) bool {
 	return err == nil
 }
 
+// MayHold reports whether any call may have open holds. Under a mount, few ever do, and a search for none is slow.
+func (s *Store) MayHold() bool { return s.db.MayHold(holdTag) }
+
 // Hold implements [Journal].
 func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	deadline := time.Now().Add(maxHoldTime)

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
 	"os"
 	"slices"
@@ -250,18 +249,6 @@ func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
 	live := FileContent(readable)
 	defer live.Close()
 	return version.SameStart(live, now.Size)
-}
-
-// SameStart reports whether both begin with the same size bytes. What cannot be read differs.
-func (c *Content) SameStart(other *Content, size int64) bool {
-	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
-	for offset := int64(0); offset < size; offset += int64(len(a)) {
-		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
-		if c.Fill(a, offset) != nil || other.Fill(b, offset) != nil || !bytes.Equal(a, b) {
-			return false
-		}
-	}
-	return true
 }
 
 // rewrite stores a hold as it was settled.

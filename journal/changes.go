@@ -1,0 +1,149 @@
+package journal
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+
+	"guardfs/journal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/policy"
+)
+
+// Changes implements [Journal].
+func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change, err error) {
+	if err := s.flush(); err != nil {
+		return nil, err
+	}
+	if before != math.MaxUint64 {
+		fault.Linger("next page")
+	}
+	err = s.scanChanges(step, before, func(change *Change) error {
+		if changes = append(changes, *change); len(changes) >= limit {
+			return kv.ErrStop
+		}
+		return nil
+	})
+	return changes, err
+}
+
+// scanChanges visits a step's changes numbered below before, newest first.
+func (s *Store) scanChanges(step StepID, before uint64, visit func(*Change) error) error {
+	return s.scanChangesBy(decodeChange, step, before, visit)
+}
+
+// A changeDecoder reads a change's record and that of its outcome.
+type changeDecoder func(record, settled []byte) (*Change, error)
+
+func (s *Store) scanChangesBy(decode changeDecoder, step StepID, before uint64, visit func(*Change) error) error {
+	var settledKey, settled []byte // going backwards, an outcome comes just before its change
+	r := kv.Range{Prefix: key(changeTag, uint64(step)), From: outcomeKey(step, max(before, 1)-1), Reverse: true}
+	return s.db.Scan(r, func(key, value []byte) error {
+		if len(key) > changeKeySize {
+			settledKey, settled = append(settledKey[:0], key...), append(settled[:0], value...)
+			return nil
+		}
+		if !bytes.HasPrefix(settledKey, key) {
+			settled = settled[:0]
+		}
+		change, err := decode(value, settled)
+		if err != nil {
+			return err
+		}
+		return visit(change)
+	})
+}
+
+func (s *Store) eachChange(step StepID, visit func(*Change) error) error {
+	return s.scanChanges(step, math.MaxUint64, visit)
+}
+
+func decodeChange(record, settled []byte) (*Change, error) {
+	change, err := decode[Change](record)
+	if err == nil && len(settled) > 0 {
+		change.After, err = decode[*Outcome](settled)
+	}
+	if err == nil && !change.wellFormed() {
+		err = fmt.Errorf("%w: change %d is not one that guardfs wrote", ErrDamaged, change.Seq)
+	}
+	return &change, err
+}
+
+// wellFormed holds for all that guardfs writes. A store can also arrive with a
+// clone, and must not lead a restore out of the workspace or into the store.
+func (c *Change) wellFormed() bool {
+	for _, path := range []string{c.Path, c.From} {
+		if !disk.IsLocal(path) || c.Op != OpRefuse && disk.Within(path, policy.StoreName) {
+			return false
+		}
+	}
+	if to := c.Return; c.Content == Returned && (to == nil || to.Seq <= c.Seq || !disk.IsLocal(to.Path) || disk.Within(to.Path, policy.StoreName)) {
+		return false
+	}
+	switch c.Op {
+	case OpDelete, OpOverwrite, OpAppend:
+		return c.Before != nil && c.Path != ""
+	case OpSetAttrs:
+		return c.Before != nil
+	case OpHold:
+		return c.Path != "" && (c.Before != nil || c.Content == NotKept)
+	case OpRename, OpExchange:
+		return c.After != nil && c.Path != "" && c.From != "" && !disk.Within(c.Path, c.From) && (c.Before != nil || c.Op == OpRename && c.Content == NotKept)
+	}
+	return c.Content == NotKept && (c.Path != "" || c.Op == OpRefuse)
+}
+
+// record is [Store.change] without the outcome.
+func (s *Store) record(step StepID, seq uint64) (*Change, error) {
+	record, err := s.db.Get(changeKey(step, seq))
+	if err != nil || record == nil {
+		return nil, cmp.Or(err, ErrNotFound)
+	}
+	return decodeChange(record, nil)
+}
+
+func (s *Store) change(step StepID, seq uint64) (*Change, error) {
+	record, err := s.db.Get(changeKey(step, seq))
+	if err != nil || record == nil {
+		return nil, cmp.Or(err, ErrNotFound)
+	}
+	settled, err := s.db.Get(outcomeKey(step, seq))
+	if err != nil {
+		return nil, err
+	}
+	return decodeChange(record, settled)
+}
+
+// readChanges visits the changes that entries lead to, by their place among them. The entries
+// are newest first. A change that was retracted or has expired since the search is passed over.
+func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) error {
+	return s.readChangesBy(decodeChange, entries, visit)
+}
+
+func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit func(int, *Change)) error {
+	// Up to this far, reading on is cheaper than looking a change up.
+	const reach = 4
+	for next := 0; next < len(entries); {
+		first, end := entries[next], next+1
+		for end < len(entries) && entries[end].step == first.step && entries[end-1].seq-entries[end].seq <= reach {
+			end++
+		}
+		err := s.scanChangesBy(decode, first.step, first.seq+1, func(change *Change) error {
+			for ; next < end && entries[next].seq >= change.Seq; next++ {
+				if entries[next].seq == change.Seq {
+					visit(next, change)
+				}
+			}
+			if next == end {
+				return kv.ErrStop
+			}
+			return nil
+		})
+		if next = end; err != nil {
+			return err
+		}
+	}
+	return nil
+}
