@@ -95,8 +95,8 @@ func (c *Change) wellFormed() bool {
 	return c.Content == NotKept && (c.Path != "" || c.Op == OpRefuse)
 }
 
-// record is [Store.change] without the outcome.
-func (s *Store) record(step StepID, seq uint64) (*Change, error) {
+// bareChange is [Store.change] without the outcome.
+func (s *Store) bareChange(step StepID, seq uint64) (*Change, error) {
 	record, err := s.db.Get(changeKey(step, seq))
 	if err != nil || record == nil {
 		return nil, cmp.Or(err, ErrNotFound)

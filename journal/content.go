@@ -46,7 +46,7 @@ func ReadVersion(j Journal, change *Change) (*Content, error) {
 
 // OpenVersion implements [Journal].
 func (s *Store) OpenVersion(step StepID, seq uint64) (int, error) {
-	change, err := s.record(step, seq)
+	change, err := s.bareChange(step, seq)
 	if err != nil {
 		return -1, err
 	}

@@ -128,21 +128,6 @@ func (r *Reclaimed) count(step Step) {
 	r.Held -= step.Bytes
 }
 
-// hold keeps steps in a recovery's view until release is called. If it never
-// is, the next Open finishes their work.
-func (s *Store) hold(oldest StepID) (release func(), err error) {
-	placeholder := &Change{Step: oldest}
-	if _, err := s.admit(placeholder); err != nil {
-		return nil, err
-	}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.inFlight, placeholder.Seq)
-		s.syncSoon()
-	}, nil
-}
-
 // expire records the expiry of steps, durably, and then destroys what they kept.
 func (s *Store) expire(due map[StepID]policy.Code) error {
 	if len(due) == 0 {
@@ -152,7 +137,7 @@ func (s *Store) expire(due map[StepID]policy.Code) error {
 	for id := range due {
 		oldest = min(oldest, id)
 	}
-	release, err := s.hold(oldest)
+	release, err := s.keepUnsettled(oldest)
 	if err != nil {
 		return err
 	}

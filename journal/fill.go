@@ -41,7 +41,7 @@ func (s *Store) Readable(versions []Version) ([]bool, error) {
 
 // Fill implements [Journal].
 func (s *Store) Fill(fd int, step StepID, seq uint64) error {
-	change, err := s.record(step, seq)
+	change, err := s.bareChange(step, seq)
 	if err != nil {
 		return err
 	}

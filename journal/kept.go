@@ -95,7 +95,7 @@ func (w keptWalk) restorable(entry indexEntry) (*Change, error) {
 	if entry.loss == NoLoss {
 		return nil, nil
 	}
-	change, err := w.record(entry.step, entry.seq)
+	change, err := w.bareChange(entry.step, entry.seq)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil // it has expired this instant
 	}

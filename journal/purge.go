@@ -43,7 +43,10 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	}
 	if !request.DryRun && (request.All || len(request.Paths) > 0) {
 		// The paths are left out: a name can be what is to be forgotten.
-		call := Call{Agent: "person", Command: map[bool]string{true: "guardfs purge --all", false: "guardfs purge ..."}[request.All]}
+		call := Call{Agent: "person", Command: "guardfs purge ..."}
+		if request.All {
+			call.Command = "guardfs purge --all"
+		}
 		if _, err := s.Record(Ruling{Call: call, Decision: policy.Allow, Code: policy.PurgedByPerson}); err != nil {
 			return result, err
 		}
@@ -186,7 +189,7 @@ func (s *Store) purgeCommands(writers []Step, sessions []string, rulings func(co
 
 // purgeVersions destroys some of a step's versions, and leaves the rest restorable.
 func (s *Store) purgeVersions(step Step, doomed []*Change) error {
-	release, err := s.hold(step.ID)
+	release, err := s.keepUnsettled(step.ID)
 	if err != nil {
 		return err
 	}

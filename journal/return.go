@@ -67,7 +67,7 @@ func (s *Store) moveOut(deleted *Change, to *Return, at disk.Place) error {
 	if err != nil {
 		return err
 	}
-	release, err := s.hold(deleted.Step)
+	release, err := s.keepUnsettled(deleted.Step)
 	if err != nil {
 		return err
 	}

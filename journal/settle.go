@@ -16,18 +16,18 @@ import (
 // holdLife is how long a hold waits for its call, which a person may have to approve first.
 const holdLife = 7 * 24 * time.Hour
 
-// A progress says how far the call of a hold is known to have got.
-type progress int
+// A callState says how far the call of a hold is known to have got.
+type callState int
 
 const (
-	undecided progress = iota // it may be to come, or under way
+	undecided callState = iota // it may be to come, or under way
 	concluded                 // it has just ended
 	abandoned                 // nobody will say
 )
 
 // SettleHolds implements [Journal].
 func (s *Store) SettleHolds() error {
-	return s.settleEach(func(hold openHold) (progress, bool) {
+	return s.settleEach(func(hold openHold) (callState, bool) {
 		if time.Since(hold.Start.Time()) > holdLife {
 			return abandoned, true
 		}
@@ -37,7 +37,7 @@ func (s *Store) SettleHolds() error {
 
 // Conclude implements [Journal]. It looks at no other call's holds, so that a large one costs later hooks nothing.
 func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
-	err = s.settleEach(func(hold openHold) (progress, bool) {
+	err = s.settleEach(func(hold openHold) (callState, bool) {
 		// Where calls have no id, an older one of the same text may still be running.
 		if hold.Call != call || steps != nil {
 			return undecided, false
@@ -51,7 +51,7 @@ func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 }
 
 // settleEach goes through the open holds, newest first, and settles those that choose picks.
-func (s *Store) settleEach(choose func(openHold) (progress, bool)) error {
+func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 	var holds []openHold
 	err := scan(s.db, kv.Range{Prefix: key(holdTag), Reverse: true}, func(hold openHold) error {
 		holds = append(holds, hold)
@@ -74,7 +74,7 @@ func (s *Store) settleEach(choose func(openHold) (progress, bool)) error {
 }
 
 // settleStep is called with upkeep held.
-func (s *Store) settleStep(id StepID, state progress) error {
+func (s *Store) settleStep(id StepID, state callState) error {
 	open, err := get[openHold](s.db, key(holdTag, uint64(id)))
 	if err != nil {
 		return ignoreNotFound(err)
@@ -134,7 +134,7 @@ func ignoreNotFound(err error) error {
 
 // settle makes a hold the change that leads to what its path has now. A file that took
 // the held one's place is a second change. superseded means that another step has kept the same.
-func (s *Store) settle(hold *Change, state progress) (successor *Change, superseded bool, err error) {
+func (s *Store) settle(hold *Change, state callState) (successor *Change, superseded bool, err error) {
 	hold.Op, hold.After = OpHold, nil
 	before := hold.Before
 	fd, err := disk.OpenPath(s.root, hold.Path)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -71,12 +72,19 @@ func (s *Store) Survey(request SurveyRequest) ([]Surveyed, error) {
 	}
 	// Backwards, a folder comes after all that is in it.
 	slices.SortStableFunc(v.found, func(a, b Surveyed) int {
-		if a.Path == b.Path && a.AttrsOnly != b.AttrsOnly {
-			return map[bool]int{true: 1, false: -1}[a.AttrsOnly]
-		}
-		return disk.ComparePaths(b.Path, a.Path)
+		return cmp.Or(disk.ComparePaths(b.Path, a.Path), falseFirst(a.AttrsOnly, b.AttrsOnly))
 	})
 	return slices.CompactFunc(v.found, func(a, b Surveyed) bool { return a.Path == b.Path }), nil
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case b:
+		return -1
+	}
+	return 1
 }
 
 type surveyor struct {

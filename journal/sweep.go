@@ -96,8 +96,7 @@ func (s *Store) pooledBytesOf(doomed map[quarantine.Key]bool) (bytes int64) {
 	if len(doomed) == 0 {
 		return 0
 	}
-	rank := map[bool]int{true: 1}
-	_, shares, _ := s.census(func(a, b quarantine.Key) int { return rank[doomed[a]] - rank[doomed[b]] })
+	_, shares, _ := s.census(func(a, b quarantine.Key) int { return falseFirst(doomed[a], doomed[b]) })
 	for key := range doomed {
 		bytes += shares[key]
 	}

@@ -110,6 +110,21 @@ func (c *Change) nextSeq() uint64 {
 	return c.Seq + 1
 }
 
+// keepUnsettled keeps steps in a recovery's view until release is called. If it never
+// is, the next Open finishes their work.
+func (s *Store) keepUnsettled(oldest StepID) (release func(), err error) {
+	placeholder := &Change{Step: oldest}
+	if _, err := s.admit(placeholder); err != nil {
+		return nil, err
+	}
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.inFlight, placeholder.Seq)
+		s.syncSoon()
+	}, nil
+}
+
 // retract takes back a change that did not happen. If it cannot, the change
 // stays in flight, and the next Open clears it up.
 func (s *Store) retract(change *Change, recorded bool) {
