@@ -59,8 +59,6 @@ type conversation struct {
 	Latest    string    `cbor:"4,keyasint,omitempty"` // the session that it was last in, of either kind
 }
 
-func conversationKey(id string) []byte { return append(key(conversationTag), id...) }
-
 // Greet implements [Journal].
 func (s *Store) Greet(greeting Greeting) (Session, error) { return s.GreetWithin(greeting, nil) }
 
@@ -84,7 +82,7 @@ func (s *Store) GreetWithin(greeting Greeting, run *Session) (session Session, e
 		known.Session = session.ID
 	}
 	known.Seen, known.Latest = disk.TimeOf(time.Now()), session.ID
-	return session, s.note(put(conversationKey(greeting.Conversation), known), put(append(key(firedTag), greeting.Agent...), known.Seen))
+	return session, s.note(put(conversationKey(greeting.Conversation), known), put(firedKey(greeting.Agent), known.Seen))
 }
 
 // sessionUnder returns a conversation's session. A change of policy makes a new one, since a frozen one never changes.
@@ -112,14 +110,19 @@ func (s *Store) note(writes ...kv.Write) error {
 
 // Fired implements [Journal].
 func (s *Store) Fired() (map[string]disk.Time, error) {
-	fired := map[string]disk.Time{}
-	return fired, s.db.Scan(kv.Range{Prefix: key(firedTag)}, func(key, value []byte) (err error) {
-		fired[string(key[1:])], err = decode[disk.Time](value)
-		return err
-	})
+	fired := firings{}
+	return fired, s.db.Scan(kv.Range{Prefix: key(firedTag)}, fired.add)
+}
+
+// firings holds when each agent's hook last fired.
+type firings map[string]disk.Time
+
+func (f firings) add(key, value []byte) (err error) {
+	f[string(key[1:])], err = decode[disk.Time](value)
+	return err
 }
 
 // ForgetFired implements [Journal].
 func (s *Store) ForgetFired(agent string) error {
-	return s.note(kv.Write{Key: append(key(firedTag), agent...)})
+	return s.note(kv.Write{Key: firedKey(agent)})
 }

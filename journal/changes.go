@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
@@ -116,12 +117,21 @@ func (s *Store) change(step StepID, seq uint64) (*Change, error) {
 	return decodeChange(record, settled)
 }
 
-// readChanges visits the changes that entries lead to, by their place among them. The entries
-// are newest first. A change that was retracted or has expired since the search is passed over.
+// readChanges visits the changes that entries lead to, by their place among them.
+// A change that was retracted or has expired since the search is passed over.
 func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) error {
-	return s.readChangesBy(decodeChange, entries, visit)
+	places, sorted := make([]int, len(entries)), make([]indexEntry, len(entries))
+	for i := range places {
+		places[i] = i
+	}
+	slices.SortFunc(places, func(a, b int) int { return cmp.Compare(entries[b].seq, entries[a].seq) })
+	for i, place := range places {
+		sorted[i] = entries[place]
+	}
+	return s.readChangesBy(decodeChange, sorted, func(i int, change *Change) { visit(places[i], change) })
 }
 
+// readChangesBy is readChanges for entries that are newest first.
 func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit func(int, *Change)) error {
 	// Up to this far, reading on is cheaper than looking a change up.
 	const reach = 4

@@ -139,7 +139,7 @@ func (a *audit) step(id StepID) error {
 		return a.change(change, step.Kind, present)
 	})
 	for _, seq := range slices.Sorted(maps.Keys(versions)) {
-		if err == nil && a.crashed && a.has(key(holdTag, uint64(id))) && seq >= a.mark.UnsettledSeq {
+		if err == nil && a.crashed && a.has(holdKey(id)) && seq >= a.mark.UnsettledSeq {
 			err = a.versions.Remove(versions[seq]) // a hold was cut short, so its command was not let through
 		} else if err == nil && !a.underWay(id, seq) {
 			err = a.found(ProblemOrphan, id, versions[seq].Path, func() error { return a.adopt(versions[seq], step.Kind) })

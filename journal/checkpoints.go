@@ -21,7 +21,7 @@ func (s *Store) Checkpoints() (checkpoints []Checkpoint, err error) {
 func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
 	s.mu.Lock()
 	checkpoint := Checkpoint{Name: name, Time: disk.TimeOf(time.Now()), NextStep: s.nextStep}
-	err := s.write(put(append(key(checkpointTag), name...), checkpoint))
+	err := s.write(put(checkpointKey(name), checkpoint))
 	s.syncSoon()
 	s.mu.Unlock()
 	return checkpoint, errors.Join(err, s.Sync())
@@ -29,7 +29,7 @@ func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
 
 // DeleteCheckpoint implements [Journal].
 func (s *Store) DeleteCheckpoint(name string) error {
-	key := append(key(checkpointTag), name...)
+	key := checkpointKey(name)
 	if _, err := get[Checkpoint](s.db, key); err != nil {
 		return err
 	}

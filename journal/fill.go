@@ -1,9 +1,6 @@
 package journal
 
 import (
-	"cmp"
-	"slices"
-
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
@@ -20,19 +17,14 @@ type Version struct {
 
 // Readable implements [Journal].
 func (s *Store) Readable(versions []Version) ([]bool, error) {
-	readable := make([]bool, len(versions))
-	entries, order := make([]indexEntry, len(versions)), make([]int, len(versions))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(versions[b].Seq, versions[a].Seq) })
-	for i, asked := range order {
-		entries[i] = indexEntry{step: versions[asked].Step, seq: versions[asked].Seq}
+	readable, entries := make([]bool, len(versions)), make([]indexEntry, len(versions))
+	for i, version := range versions {
+		entries[i] = indexEntry{step: version.Step, seq: version.Seq}
 	}
 	// What a failure leaves unread counts as unreadable, and opening it says why.
 	_ = s.readChanges(entries, func(i int, change *Change) {
 		if fd, size, err := s.openVersion(change); err == nil {
-			readable[order[i]] = size >= versions[order[i]].Size
+			readable[i] = size >= versions[i].Size
 			unix.Close(fd)
 		}
 	})

@@ -87,7 +87,7 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	if marker, err := unix.Openat(s.dir, holdMarker, unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
 		unix.Close(marker) // without it, the holds are settled later
 	}
-	if err = s.write(put(key(holdTag, uint64(step)), open)); err == nil {
+	if err = s.write(put(holdKey(step), open)); err == nil {
 		err = s.holdAll(step, entries, deadline)
 	}
 	if err == nil {

@@ -107,10 +107,5 @@ func (w keptWalk) restorable(entry indexEntry) (*Change, error) {
 
 // lostNothing reports whether the folder index rules out any loss below a folder.
 func (w keptWalk) lostNothing(folder string) bool {
-	listed := false
-	err := w.db.Scan(kv.Range{Prefix: key(folderTag, folderHash(folder))}, func(_, _ []byte) error {
-		listed = true
-		return kv.ErrStop
-	})
-	return err == nil && w.indexed && !listed
+	return w.indexed && w.db.Lacks(key(folderTag, folderHash(folder)))
 }

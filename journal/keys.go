@@ -81,6 +81,16 @@ func newestKey(id disk.ID) []byte {
 
 func pinnedPathKey(path string) []byte { return append(key(pinnedPathTag), path...) }
 
+func holdKey(step StepID) []byte { return key(holdTag, uint64(step)) }
+
+func checkpointKey(name string) []byte { return append(key(checkpointTag), name...) }
+
+func conversationKey(id string) []byte { return append(key(conversationTag), id...) }
+
+func firedKey(agent string) []byte { return append(key(firedTag), agent...) }
+
+func grantKey(digest string) []byte { return append(key(grantTag), digest...) }
+
 // indexEntry is one key and value of the path index.
 type indexEntry struct {
 	path []byte
@@ -169,4 +179,25 @@ func scan[T any](db *kv.DB, r kv.Range, visit func(T) error) error {
 		}
 		return visit(record)
 	})
+}
+
+// newestRecords returns up to limit of the records with this tag that are numbered below before, newest first.
+func newestRecords[T any](db *kv.DB, tag byte, before uint64, limit int) (records []T, err error) {
+	err = scan(db, kv.Range{Prefix: key(tag), From: key(tag, max(before, 1)-1), Reverse: true}, func(record T) error {
+		if records = append(records, record); len(records) >= limit {
+			return kv.ErrStop
+		}
+		return nil
+	})
+	return records, err
+}
+
+// nextNumber returns the number after that of the newest record with this tag, or 1.
+func nextNumber(db *kv.DB, tag byte) (uint64, error) {
+	next := uint64(1)
+	err := db.Scan(kv.Range{Prefix: key(tag), Reverse: true}, func(key, _ []byte) error {
+		next = binary.BigEndian.Uint64(key[1:]) + 1
+		return kv.ErrStop
+	})
+	return next, err
 }

@@ -40,11 +40,8 @@ func PeekFired(workspace string) (map[string]disk.Time, error) {
 	if _, err := disk.StatAt(dir, openMarker); err == nil {
 		return nil, ErrBusy
 	}
-	fired := map[string]disk.Time{}
-	err = kv.Peek(filepath.Join(disk.FDPath(dir), journalFolder), key(firedTag), func(key, value []byte) (err error) {
-		fired[string(key[1:])], err = decode[disk.Time](value)
-		return err
-	})
+	fired := firings{}
+	err = kv.Peek(filepath.Join(disk.FDPath(dir), journalFolder), key(firedTag), fired.add)
 	if err != nil {
 		return nil, ErrDamaged
 	}

@@ -29,7 +29,7 @@ func (r Recorder) Return(step StepID, seq uint64, at disk.Place) error {
 		return err
 	}
 	// The holds of a call that is still open are settled against their versions.
-	if !deleted.Returnable() || deleted.Held && s.has(key(holdTag, uint64(step))) {
+	if !deleted.Returnable() || deleted.Held && s.has(holdKey(step)) {
 		return errStays
 	}
 	version, err := s.describeVersion(deleted.version())

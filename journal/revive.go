@@ -1,11 +1,6 @@
 package journal
 
-import (
-	"cmp"
-	"slices"
-
-	"guardfs/journal/disk"
-)
+import "guardfs/journal/disk"
 
 // A Revival is a free path, and the version that a recovery wants a copy of there.
 type Revival struct {
@@ -25,7 +20,6 @@ type Reviver interface {
 
 // Expect reads the records of files that are about to be revived, in one pass.
 func (s *Store) Expect(files []Revival) error {
-	slices.SortFunc(files, func(a, b Revival) int { return cmp.Compare(b.Seq, a.Seq) })
 	entries := make([]indexEntry, len(files))
 	for i, file := range files {
 		entries[i] = indexEntry{step: file.Step, seq: file.Seq}

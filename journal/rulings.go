@@ -3,7 +3,6 @@ package journal
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"errors"
 	"iter"
 	"math"
@@ -66,20 +65,15 @@ func digest(text string) string {
 // DigestOf returns a ruling's digest for a request that would start in dir.
 func DigestOf(dir, request string) string { return digest(dir + "\x00" + request) }
 
-func grantKey(digest string) []byte { return append(key(grantTag), digest...) }
-
 // Record implements [Journal].
 func (s *Store) Record(ruling Ruling) (uint64, error) {
 	s.greeting.Lock()
-	ruling.ID, ruling.Time, ruling.Call.Command = 1, disk.TimeOf(time.Now()), storable(ruling.Call.Command)
+	ruling.Time, ruling.Call.Command = disk.TimeOf(time.Now()), storable(ruling.Call.Command)
 	if !ruling.Decision.Stops() {
 		ruling.Digest = "" // only a grant needs it, and a short password could be guessed from it
 	}
-	err := s.db.Scan(kv.Range{Prefix: key(rulingTag), Reverse: true}, func(key, _ []byte) error {
-		ruling.ID = binary.BigEndian.Uint64(key[1:]) + 1
-		return kv.ErrStop
-	})
-	if err == nil {
+	var err error
+	if ruling.ID, err = nextNumber(s.db, rulingTag); err == nil {
 		err = s.note(put(key(rulingTag, ruling.ID), ruling))
 	}
 	s.greeting.Unlock()
@@ -94,14 +88,8 @@ func (s *Store) Record(ruling Ruling) (uint64, error) {
 func (s *Store) Ruling(id uint64) (Ruling, error) { return get[Ruling](s.db, key(rulingTag, id)) }
 
 // Rulings implements [Journal].
-func (s *Store) Rulings(before uint64, limit int) (rulings []Ruling, err error) {
-	err = scan(s.db, kv.Range{Prefix: key(rulingTag), From: key(rulingTag, max(before, 1)-1), Reverse: true}, func(ruling Ruling) error {
-		if rulings = append(rulings, ruling); len(rulings) >= limit {
-			return kv.ErrStop
-		}
-		return nil
-	})
-	return rulings, err
+func (s *Store) Rulings(before uint64, limit int) ([]Ruling, error) {
+	return newestRecords[Ruling](s.db, rulingTag, before, limit)
 }
 
 // AllRulings yields the rulings, newest first, a page at a time.

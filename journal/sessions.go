@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"strconv"
 	"time"
@@ -19,11 +18,7 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	number := uint64(1)
-	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, _ []byte) error {
-		number = binary.BigEndian.Uint64(key[1:]) + 1
-		return kv.ErrStop
-	})
+	number, err := nextNumber(s.db, sessionTag)
 	if err != nil {
 		return Session{}, err
 	}

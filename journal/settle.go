@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"time"
 
@@ -21,8 +20,8 @@ type callState int
 
 const (
 	undecided callState = iota // it may be to come, or under way
-	concluded                 // it has just ended
-	abandoned                 // nobody will say
+	concluded                  // it has just ended
+	abandoned                  // nobody will say
 )
 
 // SettleHolds implements [Journal].
@@ -67,7 +66,7 @@ func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 			err = errors.Join(err, s.settleStep(hold.Step, state))
 		}
 	}
-	if s.db.Scan(kv.Range{Prefix: key(holdTag)}, func(_, _ []byte) error { return os.ErrExist }) == nil {
+	if s.db.Lacks(key(holdTag)) {
 		_ = unix.Unlinkat(s.dir, holdMarker, 0)
 	}
 	return err
@@ -75,7 +74,7 @@ func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 
 // settleStep is called with upkeep held.
 func (s *Store) settleStep(id StepID, state callState) error {
-	open, err := get[openHold](s.db, key(holdTag, uint64(id)))
+	open, err := get[openHold](s.db, holdKey(id))
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -122,7 +121,7 @@ func (s *Store) settleStep(id StepID, state callState) error {
 	if err != nil || waiting || state == undecided && !stale {
 		return err
 	}
-	return s.write(kv.Write{Key: key(holdTag, uint64(id))})
+	return s.write(kv.Write{Key: holdKey(id)})
 }
 
 func ignoreNotFound(err error) error {

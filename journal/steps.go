@@ -81,13 +81,7 @@ func (s *Store) Steps(before StepID, limit int) ([]Step, error) {
 	if err := s.flush(); err != nil || before == 0 {
 		return nil, err
 	}
-	var steps []Step
-	err := scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(before - 1), Reverse: true}, func(step Step) error {
-		if steps = append(steps, step); len(steps) >= limit {
-			return kv.ErrStop
-		}
-		return nil
-	})
+	steps, err := newestRecords[Step](s.db, stepTag, uint64(before), limit)
 	standing := standing{db: s.db, undone: map[StepID]bool{}}
 	for i := range steps {
 		step := &steps[i]

@@ -83,7 +83,7 @@ func (db *DB) hasRoomToSpare() bool {
 
 // start opens badger. The caller holds the engine's lock, or has the only reference.
 func (db *DB) start(mergeOnClose bool) error {
-	opened, err := openBadger(db.dir, mergeOnClose)
+	opened, err := openBadger(settingsFor(db.dir).WithCompactL0OnClose(mergeOnClose))
 	if err != nil {
 		return err
 	}

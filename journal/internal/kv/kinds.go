@@ -5,16 +5,22 @@ import (
 	"sync/atomic"
 )
 
+// Lacks reports whether it is certain that no key starts with prefix.
+func (db *DB) Lacks(prefix []byte) bool {
+	found := false
+	err := db.Scan(Range{Prefix: prefix}, func(_, _ []byte) error {
+		found = true
+		return ErrStop
+	})
+	return err == nil && !found
+}
+
 // MayHold reports whether a key may start with this byte. It reads the database
 // only when first asked, so the absence of a whole kind of key is cheap to learn.
 func (db *DB) MayHold(first byte) bool {
 	kind := &db.kinds[first]
 	kind.look.Do(func() {
-		err := db.Scan(Range{Prefix: []byte{first}}, func(_, _ []byte) error {
-			kind.seen.Store(true)
-			return ErrStop
-		})
-		if err != nil {
+		if !db.Lacks([]byte{first}) {
 			kind.seen.Store(true)
 		}
 	})

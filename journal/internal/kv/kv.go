@@ -80,21 +80,26 @@ func Open(dir string, secure func() error, indexes ...Index) (*DB, error) {
 	return db, nil
 }
 
-func openBadger(dir string, mergeOnClose bool) (_ *badger.DB, err error) {
-	defer catch(&err)
-	if err := prepare(dir); err != nil {
-		return nil, err
-	}
-	settings := badger.DefaultOptions(dir).
+func settingsFor(dir string) badger.Options {
+	return badger.DefaultOptions(dir).
 		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
 		WithBypassLockGuard(true).
 		WithMemTableSize(memtableSize).WithNumMemtables(2).
 		WithBaseTableSize(1 << 20).WithBaseLevelSize(1 << 20).
-		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).WithCompactL0OnClose(mergeOnClose).
+		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).
 		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).
 		WithCompression(options.Snappy).WithBlockSize(blockSize).WithBlockCacheSize(blockCacheSize).
 		WithBloomFalsePositive(falsePositives).
 		WithChecksumVerificationMode(options.OnBlockRead)
+}
+
+func openBadger(settings badger.Options) (_ *badger.DB, err error) {
+	defer catch(&err)
+	if !settings.ReadOnly {
+		if err := prepare(settings.Dir); err != nil {
+			return nil, err
+		}
+	}
 	if err := checkTables(settings); err != nil {
 		return nil, err
 	}
@@ -324,23 +329,23 @@ func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
 	if err := db.Apply(); err != nil {
 		return err
 	}
+	return db.view(func(txn *badger.Txn) error { return r.scan(txn, visit) })
+}
+
+func (r Range) scan(txn *badger.Txn, visit func(key, value []byte) error) error {
 	from := r.From
 	if from == nil && r.Reverse {
 		from = append(bytes.Clone(r.Prefix), bytes.Repeat([]byte{0xff}, 17)...)
 	}
-	err := db.view(func(txn *badger.Txn) error {
-		keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
-		defer keys.Close()
-		for keys.Seek(from); keys.Valid(); keys.Next() {
-			item := keys.Item()
-			if err := item.Value(func(value []byte) error { return visit(item.Key(), value) }); err != nil {
-				return err
-			}
+	keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
+	defer keys.Close()
+	for keys.Seek(from); keys.Valid(); keys.Next() {
+		item := keys.Item()
+		if err := item.Value(func(value []byte) error { return visit(item.Key(), value) }); errors.Is(err, ErrStop) {
+			return nil
+		} else if err != nil {
+			return err
 		}
-		return nil
-	})
-	if errors.Is(err, ErrStop) {
-		return nil
 	}
-	return err
+	return nil
 }
