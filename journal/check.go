@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -49,7 +48,7 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 	defer s.meter.end()
 	s.meter.begin("verifying the journal", 0)
 	if err := s.db.Verify(); err != nil {
-		return CheckReport{}, fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+		return CheckReport{}, damaged(err)
 	}
 	a := audit{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
 	s.mu.Lock()

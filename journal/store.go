@@ -164,14 +164,11 @@ func (s *Store) takeLock() (err error) {
 
 func (s *Store) openJournal(crashed, verify bool) (err error) {
 	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure, indexFolders); err != nil {
-		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, os.ErrPermission) {
-			return err
-		}
-		return fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+		return whyNotOpened(err)
 	}
 	if verify {
 		if err := s.db.Verify(); err != nil {
-			return fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+			return damaged(err)
 		}
 	}
 	s.mark, err = get[mark](s.db, key(markTag))
@@ -303,6 +300,16 @@ func (s *Store) write(writes ...kv.Write) error {
 
 // Spend fails with ENOSPC unless size more bytes leave the journal its room.
 func (s *Store) Spend(size int64) error { return s.space.Spend(size) }
+
+// whyNotOpened calls only damage by that name, since a repair sets a damaged journal aside with its history.
+func whyNotOpened(err error) error {
+	if kv.IsShortage(err) {
+		return err
+	}
+	return damaged(err)
+}
+
+func damaged(cause error) error { return fmt.Errorf("%w: %s", ErrDamaged, firstLine(cause)) }
 
 func firstLine(err error) string {
 	text := err.Error()

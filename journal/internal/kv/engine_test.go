@@ -1,11 +1,14 @@
 package kv
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func restless(t *testing.T, dir string) *DB {
@@ -73,4 +76,46 @@ func TestJournalDeletedDuringRestIsNotStartedAfresh(t *testing.T) {
 	if err := db.Apply(numbered(2)); err == nil || !strings.Contains(err.Error(), "deleted while in use") {
 		t.Errorf("the write gave %v", err)
 	}
+}
+
+func TestWakingFailsCleanlyWithoutDescriptors(t *testing.T) {
+	db := restless(t, t.TempDir())
+	defer func() { must(t, db.Close()) }()
+	must(t, db.Apply(numbered(0)))
+	awaitRest(t, db)
+	var limit unix.Rlimit
+	must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 128, Max: limit.Max}))
+	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
+	var taken []*os.File
+	for file, err := os.Open(db.dir); err == nil; file, err = os.Open(db.dir) {
+		defer file.Close()
+		taken = append(taken, file)
+	}
+	for _, file := range taken {
+		if err := db.Apply(numbered(1)); err == nil {
+			break
+		} else if !errors.Is(err, unix.EMFILE) {
+			t.Fatalf("the write gave %v", err)
+		}
+		file.Close()
+	}
+	for _, file := range taken {
+		file.Close()
+	}
+	expectKeys(t, db, 2)
+}
+
+func TestWakingWaitsForRoom(t *testing.T) {
+	db := restless(t, t.TempDir())
+	defer func() { must(t, db.Close()) }()
+	must(t, db.Apply(numbered(0)))
+	awaitRest(t, db)
+	db.secure = func() error { return unix.ENOSPC }
+	if err := db.Apply(numbered(1)); !errors.Is(err, unix.ENOSPC) {
+		t.Errorf("on a full disk, the write gave %v", err)
+	}
+	db.secure = func() error { return nil }
+	must(t, db.Apply(numbered(2)))
+	expectKeys(t, db, 2)
 }

@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
@@ -78,53 +77,6 @@ func Open(dir string, secure func() error, indexes ...Index) (*DB, error) {
 		return nil, errors.Join(err, db.shutDown())
 	}
 	return db, nil
-}
-
-func settingsFor(dir string) badger.Options {
-	return badger.DefaultOptions(dir).
-		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
-		WithBypassLockGuard(true).
-		WithMemTableSize(memtableSize).WithNumMemtables(2).
-		WithBaseTableSize(1 << 20).WithBaseLevelSize(1 << 20).
-		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).
-		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).
-		WithCompression(options.Snappy).WithBlockSize(blockSize).WithBlockCacheSize(blockCacheSize).
-		WithBloomFalsePositive(falsePositives).
-		WithChecksumVerificationMode(options.OnBlockRead)
-}
-
-func openBadger(settings badger.Options) (_ *badger.DB, err error) {
-	defer catch(&err)
-	if !settings.ReadOnly {
-		if err := prepare(settings.Dir); err != nil {
-			return nil, err
-		}
-	}
-	if err := checkTables(settings); err != nil {
-		return nil, err
-	}
-	return badger.Open(settings)
-}
-
-// prepare refuses links: a store can arrive with a clone, and badger would write
-// and delete wherever they lead. It also clears what a crash between creating a
-// log and sizing it leaves behind, which holds nothing and which badger refuses.
-func prepare(dir string) error {
-	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
-		return errors.New("it is not a folder")
-	}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if !entry.Type().IsRegular() {
-			return fmt.Errorf("%q in it is not a regular file", entry.Name())
-		}
-		if kind := filepath.Ext(entry.Name()); kind == ".mem" || kind == ".vlog" || entry.Name() == "DISCARD" {
-			if info, err := entry.Info(); err == nil && info.Size() == 0 {
-				_ = os.Remove(filepath.Join(dir, entry.Name()))
-			}
-		}
-	}
-	return nil
 }
 
 // AllocateLog gives the write-ahead log its blocks now. Badger maps it sparse,
