@@ -267,6 +267,7 @@ func (s *Store) Close() error {
 // closeJournal leaves the log to be replayed if there is no room to turn it into a table.
 func (s *Store) closeJournal() error {
 	if err := s.space.Secure(); err != nil {
+		s.db.Abandon()
 		return err
 	}
 	return s.db.Close()

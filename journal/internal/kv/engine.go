@@ -61,7 +61,7 @@ func (db *DB) rest() {
 	e.Lock()
 	defer e.Unlock()
 	switch quiet := time.Since(e.lastUse); {
-	case e.badger == nil:
+	case e.badger == nil || e.final != nil:
 	case quiet < e.restAfter:
 		e.alarm.Reset(e.restAfter - quiet)
 		return
@@ -139,4 +139,12 @@ func (db *DB) shutDown() error {
 		e.alarm.Stop()
 	}
 	return err
+}
+
+// Abandon is for when there is no room to [DB.Close]. It leaves the log to be replayed
+// by the next process, which no rest may then write out from under it.
+func (db *DB) Abandon() {
+	db.engine.Lock()
+	defer db.engine.Unlock()
+	db.engine.final = os.ErrClosed
 }

@@ -119,3 +119,15 @@ func TestWakingWaitsForRoom(t *testing.T) {
 	must(t, db.Apply(numbered(2)))
 	expectKeys(t, db, 2)
 }
+
+func TestAbandonedLogIsLeftAlone(t *testing.T) {
+	db := fill(t, 1)
+	db.Abandon()
+	db.engine.Lock()
+	db.engine.restAfter = 0
+	db.engine.Unlock()
+	db.rest()
+	if len(db.logs()) != 1 {
+		t.Error("it was written out")
+	}
+}
