@@ -1,9 +1,12 @@
 package kv
 
 import (
+	"bytes"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -91,5 +94,35 @@ func TestMayHoldKnowsOldAndNewKeys(t *testing.T) {
 	must(t, db.Add(Write{[]byte("q1"), []byte("v")}))
 	if !db.MayHold('q') {
 		t.Error("a new kind of key went unnoticed")
+	}
+}
+
+// The secret is random, so that compression cannot hide it from the search, and there is enough for several levels.
+func TestScrubReachesEveryLevel(t *testing.T) {
+	db, secret := openIn(t, t.TempDir()), []byte(rand.Text())
+	must(t, db.Apply(Write{numbered(30).Key, secret}))
+	for i := range 80 {
+		filler := make([]byte, 40<<10)
+		_, _ = rand.Read(filler)
+		must(t, db.Apply(Write{numbered(2*i + 1).Key, filler}))
+		if i == 60 {
+			must(t, db.Scrub())
+		}
+	}
+	lingers := func() bool {
+		names, err := filepath.Glob(filepath.Join(db.dir, "*"))
+		must(t, err)
+		return slices.ContainsFunc(names, func(name string) bool {
+			content, _ := os.ReadFile(name) // badger may have just merged it away
+			return bytes.Contains(content, secret)
+		})
+	}
+	must(t, db.Apply(Write{numbered(30).Key, []byte("blank")}))
+	if !lingers() {
+		t.Fatal("the search does not find it even before")
+	}
+	must(t, db.Scrub())
+	if lingers() {
+		t.Error("it is still in a file")
 	}
 }
