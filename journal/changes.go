@@ -135,8 +135,14 @@ func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) erro
 func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit func(int, *Change)) error {
 	// Up to this far, reading on is cheaper than looking a change up.
 	const reach = 4
+	// Each look into a step that was purged would pass all that badger has left of its keys.
+	exhausted := map[StepID]bool{}
 	for next := 0; next < len(entries); {
 		first, end := entries[next], next+1
+		if exhausted[first.step] {
+			next++
+			continue
+		}
 		for end < len(entries) && entries[end].step == first.step && entries[end-1].seq-entries[end].seq <= reach {
 			end++
 		}
@@ -151,8 +157,11 @@ func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit 
 			}
 			return nil
 		})
-		if next = end; err != nil {
+		if err != nil {
 			return err
+		}
+		if next < end {
+			exhausted[first.step], next = true, end
 		}
 	}
 	return nil
