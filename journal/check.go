@@ -2,7 +2,6 @@ package journal
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -49,7 +48,7 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 	defer s.meter.end()
 	s.meter.begin("verifying the journal", 0)
 	if err := s.db.Verify(); err != nil {
-		return CheckReport{}, fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+		return CheckReport{}, damaged(err)
 	}
 	a := audit{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
 	s.mu.Lock()
@@ -139,7 +138,7 @@ func (a *audit) step(id StepID) error {
 		return a.change(change, step.Kind, present)
 	})
 	for _, seq := range slices.Sorted(maps.Keys(versions)) {
-		if err == nil && a.crashed && a.has(key(holdTag, uint64(id))) && seq >= a.mark.UnsettledSeq {
+		if err == nil && a.crashed && a.has(holdKey(id)) && seq >= a.mark.UnsettledSeq {
 			err = a.versions.Remove(versions[seq]) // a hold was cut short, so its command was not let through
 		} else if err == nil && !a.underWay(id, seq) {
 			err = a.found(ProblemOrphan, id, versions[seq].Path, func() error { return a.adopt(versions[seq], step.Kind) })

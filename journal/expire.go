@@ -117,7 +117,7 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 			err = errors.Join(err, sweepErr)
 		}
 	}
-	return result, errors.Join(err, s.noteExpiry(swept), s.forgetCalls(request.MaxAge))
+	return result, errors.Join(err, s.noteExpiry(swept), s.forgetCalls(request.MaxAge), s.completeFolderIndex())
 }
 
 func (r *Reclaimed) count(step Step) {
@@ -126,21 +126,6 @@ func (r *Reclaimed) count(step Step) {
 	}
 	r.Bytes += step.Bytes
 	r.Held -= step.Bytes
-}
-
-// hold keeps steps in a recovery's view until release is called. If it never
-// is, the next Open finishes their work.
-func (s *Store) hold(oldest StepID) (release func(), err error) {
-	placeholder := &Change{Step: oldest}
-	if _, err := s.admit(placeholder); err != nil {
-		return nil, err
-	}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.inFlight, placeholder.Seq)
-		s.syncSoon()
-	}, nil
 }
 
 // expire records the expiry of steps, durably, and then destroys what they kept.
@@ -152,7 +137,7 @@ func (s *Store) expire(due map[StepID]policy.Code) error {
 	for id := range due {
 		oldest = min(oldest, id)
 	}
-	release, err := s.hold(oldest)
+	release, err := s.keepUnsettled(oldest)
 	if err != nil {
 		return err
 	}
@@ -205,7 +190,7 @@ func (s *Store) destroy(id StepID) error {
 		if change.Pooled != nil && change.Before != nil && s.isNewest(change) {
 			erasures = append(erasures, kv.Write{Key: newestKey(change.Before.ID)})
 		}
-		if erasures = append(erasures, change.erasures()...); len(erasures) < 1000 {
+		if erasures = append(erasures, change.erasures()...); len(erasures) < writeBatch {
 			return nil
 		}
 		batch := erasures

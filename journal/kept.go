@@ -95,7 +95,7 @@ func (w keptWalk) restorable(entry indexEntry) (*Change, error) {
 	if entry.loss == NoLoss {
 		return nil, nil
 	}
-	change, err := w.record(entry.step, entry.seq)
+	change, err := w.bareChange(entry.step, entry.seq)
 	if errors.Is(err, ErrNotFound) {
 		return nil, nil // it has expired this instant
 	}
@@ -107,10 +107,5 @@ func (w keptWalk) restorable(entry indexEntry) (*Change, error) {
 
 // lostNothing reports whether the folder index rules out any loss below a folder.
 func (w keptWalk) lostNothing(folder string) bool {
-	listed := false
-	err := w.db.Scan(kv.Range{Prefix: key(folderTag, folderHash(folder))}, func(_, _ []byte) error {
-		listed = true
-		return kv.ErrStop
-	})
-	return err == nil && w.indexed && !listed
+	return w.indexed && w.db.Lacks(key(folderTag, folderHash(folder)))
 }

@@ -1,9 +1,7 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
-	"os"
 	"slices"
 	"time"
 
@@ -17,18 +15,18 @@ import (
 // holdLife is how long a hold waits for its call, which a person may have to approve first.
 const holdLife = 7 * 24 * time.Hour
 
-// A progress says how far the call of a hold is known to have got.
-type progress int
+// A callState says how far the call of a hold is known to have got.
+type callState int
 
 const (
-	undecided progress = iota // it may be to come, or under way
-	concluded                 // it has just ended
-	abandoned                 // nobody will say
+	undecided callState = iota // it may be to come, or under way
+	concluded                  // it has just ended
+	abandoned                  // nobody will say
 )
 
 // SettleHolds implements [Journal].
 func (s *Store) SettleHolds() error {
-	return s.settleEach(func(hold openHold) (progress, bool) {
+	return s.settleEach(func(hold openHold) (callState, bool) {
 		if time.Since(hold.Start.Time()) > holdLife {
 			return abandoned, true
 		}
@@ -38,7 +36,7 @@ func (s *Store) SettleHolds() error {
 
 // Conclude implements [Journal]. It looks at no other call's holds, so that a large one costs later hooks nothing.
 func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
-	err = s.settleEach(func(hold openHold) (progress, bool) {
+	err = s.settleEach(func(hold openHold) (callState, bool) {
 		// Where calls have no id, an older one of the same text may still be running.
 		if hold.Call != call || steps != nil {
 			return undecided, false
@@ -52,7 +50,7 @@ func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 }
 
 // settleEach goes through the open holds, newest first, and settles those that choose picks.
-func (s *Store) settleEach(choose func(openHold) (progress, bool)) error {
+func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 	var holds []openHold
 	err := scan(s.db, kv.Range{Prefix: key(holdTag), Reverse: true}, func(hold openHold) error {
 		holds = append(holds, hold)
@@ -68,15 +66,15 @@ func (s *Store) settleEach(choose func(openHold) (progress, bool)) error {
 			err = errors.Join(err, s.settleStep(hold.Step, state))
 		}
 	}
-	if s.db.Scan(kv.Range{Prefix: key(holdTag)}, func(_, _ []byte) error { return os.ErrExist }) == nil {
+	if s.db.Lacks(key(holdTag)) {
 		_ = unix.Unlinkat(s.dir, holdMarker, 0)
 	}
 	return err
 }
 
 // settleStep is called with upkeep held.
-func (s *Store) settleStep(id StepID, state progress) error {
-	open, err := get[openHold](s.db, key(holdTag, uint64(id)))
+func (s *Store) settleStep(id StepID, state callState) error {
+	open, err := get[openHold](s.db, holdKey(id))
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -123,7 +121,7 @@ func (s *Store) settleStep(id StepID, state progress) error {
 	if err != nil || waiting || state == undecided && !stale {
 		return err
 	}
-	return s.write(kv.Write{Key: key(holdTag, uint64(id))})
+	return s.write(kv.Write{Key: holdKey(id)})
 }
 
 func ignoreNotFound(err error) error {
@@ -135,7 +133,7 @@ func ignoreNotFound(err error) error {
 
 // settle makes a hold the change that leads to what its path has now. A file that took
 // the held one's place is a second change. superseded means that another step has kept the same.
-func (s *Store) settle(hold *Change, state progress) (successor *Change, superseded bool, err error) {
+func (s *Store) settle(hold *Change, state callState) (successor *Change, superseded bool, err error) {
 	hold.Op, hold.After = OpHold, nil
 	before := hold.Before
 	fd, err := disk.OpenPath(s.root, hold.Path)
@@ -250,18 +248,6 @@ func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
 	live := FileContent(readable)
 	defer live.Close()
 	return version.SameStart(live, now.Size)
-}
-
-// SameStart reports whether both begin with the same size bytes. What cannot be read differs.
-func (c *Content) SameStart(other *Content, size int64) bool {
-	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
-	for offset := int64(0); offset < size; offset += int64(len(a)) {
-		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
-		if c.Fill(a, offset) != nil || other.Fill(b, offset) != nil || !bytes.Equal(a, b) {
-			return false
-		}
-	}
-	return true
 }
 
 // rewrite stores a hold as it was settled.

@@ -164,14 +164,11 @@ func (s *Store) takeLock() (err error) {
 
 func (s *Store) openJournal(crashed, verify bool) (err error) {
 	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure, indexFolders); err != nil {
-		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EMFILE) || errors.Is(err, os.ErrPermission) {
-			return err
-		}
-		return fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+		return whyNotOpened(err)
 	}
 	if verify {
 		if err := s.db.Verify(); err != nil {
-			return fmt.Errorf("%w: %s", ErrDamaged, firstLine(err))
+			return damaged(err)
 		}
 	}
 	s.mark, err = get[mark](s.db, key(markTag))
@@ -186,6 +183,8 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 	}
 	s.nextStep, s.nextSeq = s.mark.NextStep, s.mark.NextSeq
 	if crashed {
+		// A build without the folder index may have died before it rewrote the mark.
+		s.mark.FoldersIndexed = false
 		// A power cut may have spared the totals and not all that they count.
 		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
 			return err
@@ -198,8 +197,8 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 // startJournal syncs the first mark, so that a journal without one is known to be damaged.
 func (s *Store) startJournal() error {
 	s.nextStep, s.nextSeq = 1, 1
-	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1}
-	if err := s.write(put(key(folderTag), 1), put(key(markTag), s.mark)); err != nil {
+	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1, FoldersIndexed: true}
+	if err := s.write(put(key(markTag), s.mark)); err != nil {
 		return err
 	}
 	return errors.Join(s.db.Sync(), s.versions.Commit())
@@ -268,6 +267,7 @@ func (s *Store) Close() error {
 // closeJournal leaves the log to be replayed if there is no room to turn it into a table.
 func (s *Store) closeJournal() error {
 	if err := s.space.Secure(); err != nil {
+		s.db.Abandon()
 		return err
 	}
 	return s.db.Close()
@@ -287,6 +287,9 @@ func (s *Store) release() {
 	}
 }
 
+// writeBatch is how many writes upkeep makes at once. A change waits for no more than that.
+const writeBatch = 1000
+
 func (s *Store) write(writes ...kv.Write) error {
 	if slices.ContainsFunc(writes, writesStep) {
 		s.counting.Lock()
@@ -298,6 +301,16 @@ func (s *Store) write(writes ...kv.Write) error {
 
 // Spend fails with ENOSPC unless size more bytes leave the journal its room.
 func (s *Store) Spend(size int64) error { return s.space.Spend(size) }
+
+// whyNotOpened calls only damage by that name, since a repair sets a damaged journal aside with its history.
+func whyNotOpened(err error) error {
+	if kv.IsShortage(err) {
+		return err
+	}
+	return damaged(err)
+}
+
+func damaged(cause error) error { return fmt.Errorf("%w: %s", ErrDamaged, firstLine(cause)) }
 
 func firstLine(err error) string {
 	text := err.Error()

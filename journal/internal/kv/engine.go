@@ -61,7 +61,7 @@ func (db *DB) rest() {
 	e.Lock()
 	defer e.Unlock()
 	switch quiet := time.Since(e.lastUse); {
-	case e.badger == nil:
+	case e.badger == nil || e.final != nil:
 	case quiet < e.restAfter:
 		e.alarm.Reset(e.restAfter - quiet)
 		return
@@ -83,7 +83,7 @@ func (db *DB) hasRoomToSpare() bool {
 
 // start opens badger. The caller holds the engine's lock, or has the only reference.
 func (db *DB) start(mergeOnClose bool) error {
-	opened, err := openBadger(db.dir, mergeOnClose)
+	opened, err := openBadger(settingsFor(db.dir).WithCompactL0OnClose(mergeOnClose))
 	if err != nil {
 		return err
 	}
@@ -139,4 +139,12 @@ func (db *DB) shutDown() error {
 		e.alarm.Stop()
 	}
 	return err
+}
+
+// Abandon is for when there is no room to [DB.Close]. It leaves the log to be replayed
+// by the next process, which no rest may then write out from under it.
+func (db *DB) Abandon() {
+	db.engine.Lock()
+	defer db.engine.Unlock()
+	db.engine.final = os.ErrClosed
 }

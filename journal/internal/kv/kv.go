@@ -14,7 +14,6 @@ import (
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
@@ -78,48 +77,6 @@ func Open(dir string, secure func() error, indexes ...Index) (*DB, error) {
 		return nil, errors.Join(err, db.shutDown())
 	}
 	return db, nil
-}
-
-func openBadger(dir string, mergeOnClose bool) (_ *badger.DB, err error) {
-	defer catch(&err)
-	if err := prepare(dir); err != nil {
-		return nil, err
-	}
-	settings := badger.DefaultOptions(dir).
-		WithLogger(nil).WithMetricsEnabled(false).WithDetectConflicts(false).
-		WithBypassLockGuard(true).
-		WithMemTableSize(memtableSize).WithNumMemtables(2).
-		WithBaseTableSize(1 << 20).WithBaseLevelSize(1 << 20).
-		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).WithCompactL0OnClose(mergeOnClose).
-		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).
-		WithCompression(options.Snappy).WithBlockSize(blockSize).WithBlockCacheSize(blockCacheSize).
-		WithBloomFalsePositive(falsePositives).
-		WithChecksumVerificationMode(options.OnBlockRead)
-	if err := checkTables(settings); err != nil {
-		return nil, err
-	}
-	return badger.Open(settings)
-}
-
-// prepare refuses links: a store can arrive with a clone, and badger would write
-// and delete wherever they lead. It also clears what a crash between creating a
-// log and sizing it leaves behind, which holds nothing and which badger refuses.
-func prepare(dir string) error {
-	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
-		return errors.New("it is not a folder")
-	}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if !entry.Type().IsRegular() {
-			return fmt.Errorf("%q in it is not a regular file", entry.Name())
-		}
-		if kind := filepath.Ext(entry.Name()); kind == ".mem" || kind == ".vlog" || entry.Name() == "DISCARD" {
-			if info, err := entry.Info(); err == nil && info.Size() == 0 {
-				_ = os.Remove(filepath.Join(dir, entry.Name()))
-			}
-		}
-	}
-	return nil
 }
 
 // AllocateLog gives the write-ahead log its blocks now. Badger maps it sparse,
@@ -324,23 +281,23 @@ func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
 	if err := db.Apply(); err != nil {
 		return err
 	}
+	return db.view(func(txn *badger.Txn) error { return r.scan(txn, visit) })
+}
+
+func (r Range) scan(txn *badger.Txn, visit func(key, value []byte) error) error {
 	from := r.From
 	if from == nil && r.Reverse {
 		from = append(bytes.Clone(r.Prefix), bytes.Repeat([]byte{0xff}, 17)...)
 	}
-	err := db.view(func(txn *badger.Txn) error {
-		keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
-		defer keys.Close()
-		for keys.Seek(from); keys.Valid(); keys.Next() {
-			item := keys.Item()
-			if err := item.Value(func(value []byte) error { return visit(item.Key(), value) }); err != nil {
-				return err
-			}
+	keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
+	defer keys.Close()
+	for keys.Seek(from); keys.Valid(); keys.Next() {
+		item := keys.Item()
+		if err := item.Value(func(value []byte) error { return visit(item.Key(), value) }); errors.Is(err, ErrStop) {
+			return nil
+		} else if err != nil {
+			return err
 		}
-		return nil
-	})
-	if errors.Is(err, ErrStop) {
-		return nil
 	}
-	return err
+	return nil
 }
