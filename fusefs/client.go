@@ -67,7 +67,7 @@ func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
 // Similar implements [journal.Journal].
 func (c *Client) Similar(path string) ([]string, error) { return callSimilar.Call(c.conn, path) }
 
-// Kept implements [journal.Journal].
+// Kept implements [journal.KeptLister].
 func (c *Client) Kept(query journal.KeptQuery) ([]string, error) { return callKept.Call(c.conn, query) }
 
 // FindAlike implements [journal.Journal].

@@ -21,9 +21,6 @@ type Journal interface {
 	History(HistoryQuery) ([]Change, error)
 	// Similar returns the paths with versions that most resemble path.
 	Similar(path string) ([]string, error)
-	// Kept returns the entries of one folder, deleted or not, that have something to restore: their paths,
-	// in order, folders with a final slash. Past the limit only the last follows, to show what all start with.
-	Kept(KeptQuery) ([]string, error)
 	// FindAlike walks the workspace for files with the mode, size and time of
 	// any of these, until it has met each under as many names as it has Links.
 	FindAlike([]disk.Stat) ([]Found, error)

@@ -15,7 +15,14 @@ type KeptQuery struct {
 	Limit  int
 }
 
-// Kept implements [Journal].
+// A KeptLister is a [Journal] that can list what is kept. A [Store] is one, and so is a mount's client.
+type KeptLister interface {
+	// Kept returns the entries of one folder, deleted or not, that have something to restore: their paths,
+	// in order, folders with a final slash. Past the limit only the last follows, to show what all start with.
+	Kept(KeptQuery) ([]string, error)
+}
+
+// Kept implements [KeptLister].
 func (s *Store) Kept(query KeptQuery) ([]string, error) {
 	if err := s.flush(); err != nil {
 		return nil, err

@@ -49,6 +49,10 @@ func (r *tabRequest) keptPaths(word string) offer {
 	stem, start := filepath.Split(word)
 	o := offer{kind: offersKept, stem: stem}
 	r.withHistory(func(in *invocation, j journal.Journal) {
+		lister, ok := j.(journal.KeptLister)
+		if !ok {
+			return
+		}
 		// As written comes first, since a symlink may have taken a folder's place.
 		written := in.absolute(expandHome(stem))
 		for _, folder := range slices.Compact([]string{written, realPath(written)}) {
@@ -59,7 +63,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 			if folder != "" {
 				folder += "/"
 			}
-			paths, _ := j.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
+			paths, _ := lister.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
 			o.choices = convert(paths, func(path string) tabChoice {
 				name := strings.TrimPrefix(path, folder)
 				if word == "" && strings.IndexAny(name, "-~") == 0 {
