@@ -12,7 +12,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
-	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -121,12 +121,12 @@ func (s *survey) addLive(n *rewind.Name) {
 		side.Mode, side.Size = left.Mode, left.Size
 		// The file's own last change is the surest start, since other steps may have come before this one's end.
 		if last := file.Last; len(file.Names) == 1 && last.After == left && !last.Nameless && last.Op != journal.OpLink {
-			side.marks = append(side.marks, plan.Mark{Path: last.Path, Seq: last.Seq, Left: left.Stat, Until: s.until})
+			side.marks = append(side.marks, locate.Mark{Path: last.Path, Seq: last.Seq, Left: left.Stat, Until: s.until})
 		} else {
-			side.marks = append(side.marks, plan.Mark{Path: n.Now, Seq: s.settled(n), Left: left.Stat, Until: s.until})
+			side.marks = append(side.marks, locate.Mark{Path: n.Now, Seq: s.settled(n), Left: left.Stat, Until: s.until})
 			for _, other := range file.Names {
 				if other != n && !other.Gone {
-					side.marks = append(side.marks, plan.Mark{Path: other.Now, Seq: s.settled(other), Left: left.Stat, Until: s.until})
+					side.marks = append(side.marks, locate.Mark{Path: other.Now, Seq: s.settled(other), Left: left.Stat, Until: s.until})
 				}
 			}
 		}
@@ -179,7 +179,7 @@ func (s *survey) newLink(file *rewind.File) *Side {
 
 // addCarried adds what moved with a folder, and so is in no change of its own.
 func (s *survey) addCarried(from, to string, seq uint64, touched map[string]*rewind.Name) error {
-	inventory, err := plan.TakeInventory(s.journal, to, seq, s.until)
+	inventory, err := locate.TakeInventory(s.journal, to, seq, s.until)
 	if err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (s *survey) addCarried(from, to string, seq uint64, touched map[string]*rew
 			continue
 		}
 		path := disk.Join(to, base)
-		left := s.new.add(&Side{Path: path, Mode: stat.Mode, Size: stat.Size, marks: []plan.Mark{{Path: path, Seq: seq, Left: stat, Until: s.until}}})
+		left := s.new.add(&Side{Path: path, Mode: stat.Mode, Size: stat.Size, marks: []locate.Mark{{Path: path, Seq: seq, Left: stat, Until: s.until}}})
 		old := s.old.add(left.at(disk.Join(from, base)))
 		if s.became[old], s.intact[old] = left, true; stat.IsDir() {
 			if err := s.addCarried(old.Path, path, seq, nil); err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
-	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -21,7 +21,7 @@ type Side struct {
 
 	// Its bytes are those that earlier had before the changes, or else those at the first mark that leads anywhere.
 	earlier *rewind.File
-	marks   []plan.Mark
+	marks   []locate.Mark
 	// crashed means that the marks may lag behind what the changes did.
 	crashed bool
 }
@@ -78,13 +78,13 @@ func (r Reader) Read(s *Side) ([]byte, error) {
 	return nil, errors.New("it keeps changing; try again when it is at rest")
 }
 
-func (s *Side) locate(j journal.Journal) (source plan.Source, err error) {
+func (s *Side) locate(j journal.Journal) (source locate.Source, err error) {
 	problem := "how it was left is not on record"
 	if s.earlier != nil {
-		source, problem = plan.Earlier(j, s.earlier)
+		source, problem = locate.Earlier(j, s.earlier)
 	}
 	for _, mark := range s.marks {
-		if source, problem = plan.Later(j, mark); problem == "" {
+		if source, problem = locate.Later(j, mark); problem == "" {
 			break
 		}
 	}
@@ -97,7 +97,7 @@ func (s *Side) locate(j journal.Journal) (source plan.Source, err error) {
 	return source, errors.New(problem)
 }
 
-func (s *Side) read(j journal.Journal, source plan.Source) ([]byte, error) {
+func (s *Side) read(j journal.Journal, source locate.Source) ([]byte, error) {
 	if s.Type() == unix.S_IFLNK {
 		target, err := readTarget(j, source)
 		return []byte(target), err
@@ -121,7 +121,7 @@ func (s *Side) read(j journal.Journal, source plan.Source) ([]byte, error) {
 	return nil, fmt.Errorf("it cannot be read (%w)", err)
 }
 
-func readTarget(j journal.Journal, source plan.Source) (string, error) {
+func readTarget(j journal.Journal, source locate.Source) (string, error) {
 	if source.Version != nil {
 		return source.Version.Before.Target, nil
 	}

@@ -11,7 +11,7 @@ import (
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/policy"
-	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -30,7 +30,7 @@ func (s spot) gone() bool { return s.name != nil && s.name.Gone }
 type found struct {
 	spot
 	entry  disk.Entry
-	source plan.Source
+	source locate.Source
 }
 
 // A finder answers from one snapshot. What cannot be shown as it was is ENOENT.
@@ -41,9 +41,6 @@ type finder struct {
 	// fresh means that the snapshot was taken for this very question.
 	fresh bool
 }
-
-// clockSlack is how far the times of files may lag behind the clock.
-const clockSlack = 20 * time.Millisecond
 
 func (f finder) walk(path string) (at spot, exists bool) {
 	at.name = f.Root
@@ -112,7 +109,7 @@ func (f finder) fromLater(at spot, later *journal.Change) (found, error) {
 	}
 	result, err := f.fromLive(at, later.Before)
 	if result.source.Path == at.now {
-		result.source = plan.Source{Version: later}
+		result.source = locate.Source{Version: later}
 	}
 	return result, err
 }
@@ -147,7 +144,7 @@ func (f finder) fromLive(at spot, live *disk.Entry) (found, error) {
 	case f.moment.precedes(live.Ctime) || file != nil && file.Type == unix.S_IFDIR:
 		return found{}, unix.ENOENT
 	}
-	return found{at, *live, plan.Source{Path: at.now}}, nil
+	return found{at, *live, locate.Source{Path: at.now}}, nil
 }
 
 // liveFolder cannot go by the change time, which moves with every entry.
@@ -208,21 +205,21 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 			return found{}, unix.ENOENT
 		}
 		if (file.Left == nil || !live.SameContent(&file.Left.Stat)) && !live.SameContent(first) {
-			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-clockSlack)) {
+			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-locate.ClockSlack)) {
 				return found{}, errOutdated // its last change may have gone on since
 			}
 			return found{}, unix.ENOENT
 		}
 		entry := *cmp.Or(file.Was, live)
 		entry.Stat = *first
-		return found{at, entry, plan.Source{Path: at.now}}, nil
+		return found{at, entry, locate.Source{Path: at.now}}, nil
 	}
 	if file.Tangled && first != &file.Source.Before.Stat {
 		return found{}, unix.ENOENT // the bytes would come from after that
 	}
-	source, problem := plan.Earlier(f.store, file)
+	source, problem := locate.Earlier(f.store, file)
 	if problem != "" && f.stillGrows(file, live) {
-		source, problem = plan.Source{Path: at.now}, ""
+		source, problem = locate.Source{Path: at.now}, ""
 	}
 	if problem != "" {
 		if f.outdated(file.Source.Path, first.ID) {

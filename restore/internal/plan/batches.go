@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,41 +23,6 @@ func isSmallVersion(file *rewind.File) bool {
 	change := file.Source
 	return change != nil && change.Content == journal.Kept && file.Was == change.Before && file.Was.IsRegular() &&
 		file.Was.Size <= smallFile && !change.Returnable()
-}
-
-// findSourcesAtOnce does findSource's work for many files with one question to
-// the journal. It leaves every file with a problem for findSource to explain.
-func (p *Plan) findSourcesAtOnce() {
-	var files []*rewind.File
-	var collect func(dir *rewind.Name)
-	collect = func(dir *rewind.Name) {
-		for _, n := range dir.Children {
-			if n == nil {
-				continue
-			}
-			if collect(n); standsAlone(n) && isSmallVersion(n.File) && n.File.Was.Size > 0 {
-				files = append(files, n.File)
-			}
-		}
-	}
-	collect(p.tree.Root)
-	slices.SortFunc(files, func(a, b *rewind.File) int { return cmp.Compare(a.Source.Seq, b.Source.Seq) }) // as the journal has them
-	pages := slices.Collect(slices.Chunk(files, 1024))
-	answers := make([][]bool, len(pages))
-	inParallel(len(pages), func(page int) {
-		versions := make([]journal.Version, len(pages[page]))
-		for i, file := range pages[page] {
-			versions[i] = journal.Version{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
-		}
-		answers[page], _ = p.Journal.Readable(versions)
-	})
-	for page, readable := range answers {
-		for i, ok := range readable {
-			if file := pages[page][i]; ok {
-				p.sources[file] = source{version: file.Source}
-			}
-		}
-	}
 }
 
 // inParallel has the workers call do with each number below count, and waits for them.

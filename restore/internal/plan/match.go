@@ -135,8 +135,8 @@ func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *re
 		}
 	case seen.Type() != file.Type || file.Was == nil:
 		return false
-	case liveName(file) != nil:
-		linked, err := p.look(liveName(file).Now)
+	case file.LiveName() != nil:
+		linked, err := p.look(file.LiveName().Now)
 		return occupant == nil && err == nil && (linked.ID.Is(seen.ID) || p.isAsItWas(file, spot, seen))
 	case occupant == nil && isGitObject(spot):
 		file.Was, file.Rewritten = nil, false // its name vouches for its content
@@ -149,13 +149,4 @@ func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *re
 	}
 	file.Last = nil
 	return true
-}
-
-func liveName(file *rewind.File) *rewind.Name {
-	for _, n := range file.Names {
-		if !n.Gone {
-			return n
-		}
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -58,7 +59,7 @@ type Plan struct {
 	displaced map[*rewind.Name]bool
 	// placed are the names that have a place in the tree.
 	placed   map[*rewind.Name]bool
-	sources  map[*rewind.File]source
+	sources  map[*rewind.File]locate.Source
 	rewrites []*rewind.Name
 	resets   map[*rewind.Name]*disk.Entry
 	removals []*rewind.Name
@@ -69,7 +70,7 @@ func New(tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
 		Options: options, tree: tree,
 		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
-		sources: map[*rewind.File]source{}, resets: map[*rewind.Name]*disk.Entry{},
+		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
 	for _, path := range tree.Tangled {
 		p.conflict(path, "something else changed it in between")

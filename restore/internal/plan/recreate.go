@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -32,7 +33,7 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 	}
 	if file.Was.IsRegular() {
-		if a.mayReturn(n) && a.editor.Return(a.sources[file].version, at) == nil {
+		if a.mayReturn(n) && a.editor.Return(a.sources[file].Version, at) == nil {
 			return nil
 		}
 		return a.recreateRegular(file, at)
@@ -52,7 +53,7 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 
 // mayReturn reports whether a name can have its version itself, and not a copy.
 func (a *applier) mayReturn(n *rewind.Name) bool {
-	file, version := n.File, a.sources[n.File].version
+	file, version := n.File, a.sources[n.File].Version
 	if version == nil || !version.Returnable() || !version.Before.SameAs(file.Was) || len(file.Names) > 1 {
 		return false
 	}
@@ -61,7 +62,7 @@ func (a *applier) mayReturn(n *rewind.Name) bool {
 		return false
 	}
 	for other, from := range a.sources {
-		if other != file && from.version != nil && from.version.Seq == version.Seq {
+		if other != file && from.Version != nil && from.Version.Seq == version.Seq {
 			return false
 		}
 	}
@@ -112,7 +113,7 @@ func (a *applier) copyContent(dst int, file *rewind.File) error {
 	if src, held := a.held[file]; held {
 		return disk.Copy(dst, src, file.Was.Size)
 	}
-	src, err := a.open(a.sources[file])
+	src, err := a.sources[file].Open(a.Journal)
 	if err != nil {
 		return err
 	}
@@ -135,7 +136,7 @@ func (a *applier) rewrite(n *rewind.Name) error {
 					return err
 				}
 				defer unix.Close(fd)
-				if _, held := a.held[file]; a.sources[file].path != "" && !held {
+				if _, held := a.held[file]; a.sources[file].Path != "" && !held {
 					err = unix.Ftruncate(fd, file.Was.Size)
 				} else if err = unix.Ftruncate(fd, 0); err == nil {
 					err = a.copyContent(fd, file)
@@ -161,12 +162,12 @@ func (a *applier) holdSources() error {
 		}
 	}
 	for file, from := range a.sources {
-		if from.path == "" || from.path == rewrittenAt[file] {
+		if from.Path == "" || from.Path == rewrittenAt[file] {
 			continue
 		}
-		fd, err := openRegular(a.Journal.Root(), from.path)
+		fd, err := locate.OpenRegular(a.Journal.Root(), from.Path)
 		if err != nil {
-			return pathError(from.path, err)
+			return pathError(from.Path, err)
 		}
 		a.held[file] = fd
 		stat, err := disk.StatFD(fd)
@@ -178,7 +179,7 @@ func (a *applier) holdSources() error {
 			unix.Close(fd)
 		}
 		if err != nil {
-			return pathError(from.path, err)
+			return pathError(from.Path, err)
 		}
 	}
 	return nil

@@ -3,10 +3,10 @@ package plan
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -24,7 +24,7 @@ func (p *Plan) findSiblings() error {
 	wanted := map[look][]*rewind.File{}
 	var stats []disk.Stat
 	want := func(file *rewind.File) {
-		if file.Elsewhere && !file.Made && file.Left != nil && liveName(file) == nil {
+		if file.Elsewhere && !file.Made && file.Left != nil && file.LiveName() == nil {
 			key := look{file.Left.Size, file.Left.Mtime}
 			if !slices.Contains(wanted[key], file) {
 				wanted[key], stats = append(wanted[key], file), append(stats, file.Left.Stat)
@@ -54,19 +54,16 @@ func (p *Plan) findSiblings() error {
 	for _, other := range found {
 		for _, file := range wanted[look{other.Stat.Size, other.Stat.Mtime}] {
 			switch {
-			case liveName(file) != nil || other.Stat.Mode != file.Left.Mode:
+			case file.LiveName() != nil || other.Stat.Mode != file.Left.Mode:
 			case other.Stat.ID == file.Left.ID:
 				p.addSibling(file, other.Path)
-			case other.Stat.Ctime.Time().Add(clockSlack).After(file.Last.Time.Time()):
+			case other.Stat.Ctime.Time().Add(locate.ClockSlack).After(file.Last.Time.Time()):
 				lookalikes[file] = append(lookalikes[file], lookalike{other.Path, other.Stat.ID})
 			}
 		}
 	}
 	return p.findReborn(lookalikes)
 }
-
-// File times come from a coarser clock than the journal's.
-const clockSlack = 20 * time.Millisecond
 
 // A lookalike is a younger file with a lost link's size, time and mode.
 type lookalike struct {
@@ -77,7 +74,7 @@ type lookalike struct {
 // findReborn knows the links that were deleted later, and that a recovery has
 // since made again as new files. A mere copy must not be taken for one.
 func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
-	maps.DeleteFunc(lookalikes, func(file *rewind.File, _ []lookalike) bool { return liveName(file) != nil })
+	maps.DeleteFunc(lookalikes, func(file *rewind.File, _ []lookalike) bool { return file.LiveName() != nil })
 	oldest := journal.Newest
 	for file := range lookalikes {
 		oldest = min(oldest, file.Last.Step)
@@ -104,7 +101,7 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 	for file, candidates := range lookalikes {
 		hasVersion := file.Last.Content == journal.Kept && file.Left.IsRegular() && !file.Last.Nameless
 		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
-			return rebornAt[c.id] == "" || hasVersion && !p.hasBytes(c.path, source{version: file.Last}, file.Left.Size)
+			return rebornAt[c.id] == "" || hasVersion && !p.hasBytes(c.path, locate.Source{Version: file.Last}, file.Left.Size)
 		})
 		path, died := diedAt[file.Left.ID]
 		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.id] == path })

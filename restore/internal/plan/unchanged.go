@@ -8,6 +8,7 @@ import (
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/policy"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -16,7 +17,7 @@ import (
 func (p *Plan) checkUnchanged() error {
 	for _, n := range p.live() {
 		file := n.File
-		if file.Last == nil || liveName(file) != n || p.expendable(n.Now) {
+		if file.Last == nil || file.LiveName() != n || p.expendable(n.Now) {
 			continue
 		}
 		seen, err := p.look(n.Now)
@@ -94,7 +95,7 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 		return false, nil
 	}
 	if foundAsLeft(kept) && kept.Content == journal.Kept && kept.Before.IsRegular() {
-		return p.hasBytes(n.Now, source{version: kept}, seen.Size), nil
+		return p.hasBytes(n.Now, locate.Source{Version: kept}, seen.Size), nil
 	}
 	return true, nil
 }
@@ -115,7 +116,7 @@ func (p *Plan) touchedUnguarded(file *rewind.File, seen sighting) (bool, error) 
 		if err != nil || step.ID < file.Last.Step {
 			return err == nil, err
 		}
-		if step.Interrupted != nil || !moved.After(step.End.Time()) && moved.Add(clockSlack).After(step.Start.Time()) {
+		if step.Interrupted != nil || !moved.After(step.End.Time()) && moved.Add(locate.ClockSlack).After(step.Start.Time()) {
 			return false, nil
 		}
 	}
@@ -157,7 +158,7 @@ func (p *Plan) isAsItWas(file *rewind.File, path string, seen sighting) bool {
 	case was.Size == 0 || file.Source == nil:
 		return true
 	}
-	from, problem := p.locate(file)
+	from, problem := locate.Earlier(p.Journal, file)
 	return problem == "" && p.hasBytes(path, from, was.Size)
 }
 
@@ -192,17 +193,17 @@ func (p *Plan) hasAttrs(path string, want *disk.Entry) bool {
 
 // hasBytes compares the start of a file with a source's. A file that may not be
 // read is taken at its size and time.
-func (p *Plan) hasBytes(path string, from source, size int64) bool {
-	if from.path == path && !p.Outside {
+func (p *Plan) hasBytes(path string, from locate.Source, size int64) bool {
+	if from.Path == path && !p.Outside {
 		return true
 	}
-	liveFD, err := openRegular(p.Root, path)
+	liveFD, err := locate.OpenRegular(p.Root, path)
 	if err != nil {
 		return true
 	}
 	live := journal.FileContent(liveFD)
 	defer live.Close()
-	kept, err := p.open(from)
+	kept, err := from.Open(p.Journal)
 	if err != nil {
 		return false
 	}

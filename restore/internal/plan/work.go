@@ -10,7 +10,7 @@ import (
 func (p *Plan) findWork() error {
 	p.findSourcesAtOnce()
 	for _, n := range p.live() {
-		if file := n.File; liveName(file) == n && !file.Made {
+		if file := n.File; file.LiveName() == n && !file.Made {
 			if err := p.findWorkInPlace(n); err != nil {
 				return err
 			}
@@ -83,7 +83,7 @@ func (p *Plan) findPlacings(dir *rewind.Name, path string) error {
 				return err
 			}
 			p.act(Restore, n, at)
-		case n.Gone && (n.IsDir() || liveName(n.File) != nil || p.findSource(n.File, at)):
+		case n.Gone && (n.IsDir() || n.File.LiveName() != nil || p.findSource(n.File, at)):
 			p.act(Restore, n, at)
 		case n.Gone:
 			n.Lift()

@@ -81,6 +81,16 @@ func (f *File) MayHaveLeft(stat *disk.Stat) bool {
 // First returns the file as the oldest change found it, or nil if that is not known. A folder has none.
 func (f *File) First() *disk.Stat { return f.state }
 
+// LiveName returns the first of the file's names that is not gone, or nil.
+func (f *File) LiveName() *Name {
+	for _, n := range f.Names {
+		if !n.Gone {
+			return n
+		}
+	}
+	return nil
+}
+
 // IsDir reports whether the name is a folder's.
 func (n *Name) IsDir() bool { return n.File.Type == unix.S_IFDIR }
 

@@ -1,4 +1,4 @@
-package plan
+package locate
 
 import (
 	"strings"
@@ -25,32 +25,29 @@ func (t trail) leadsTo(found *disk.Stat) bool { return t.left != nil && t.left.S
 // follow goes through the later changes to the file's next version, or to the file itself if nothing has
 // replaced its bytes. It reports broken if the file is at some point not as it was left, by unbroken's
 // judgement. It passes on each new link, through which the file may have changed.
-func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken string, linked func(trail)) (source, string) {
+func follow(j journal.Journal, t trail, unbroken func(trail, *disk.Stat) bool, broken string, linked func(trail)) (Source, string) {
 	for {
-		next, err := p.nextChange(t.path, t.seq)
+		next, err := nextChange(j, t.path, t.seq)
 		if err != nil {
-			return source{}, err.Error()
+			return Source{}, err.Error()
 		}
 		if next == nil {
-			if stat, err := disk.StatPath(p.Journal.Root(), t.path); err != nil || !unbroken(t, &stat) {
-				return source{}, broken
+			if stat, err := disk.StatPath(j.Root(), t.path); err != nil || !unbroken(t, &stat) {
+				return Source{}, broken
 			}
-			return source{path: t.path}, ""
+			return Source{Path: t.path}, ""
 		}
 		t.seq = next.Seq
-		moves := next.Op == journal.OpRename || next.Op == journal.OpExchange
-		switch {
-		case moves && disk.Within(t.path, next.From):
-			t.path = next.Path + strings.TrimPrefix(t.path, next.From)
-		case next.Op == journal.OpExchange:
-			t.path = next.From + strings.TrimPrefix(t.path, next.Path)
+		switch onward, moved := movedBy(next, t.path); {
+		case moved:
+			t.path = onward
 		case next.Op == journal.OpLink && next.From == t.path:
 			linked(trail{next.Path, t.seq, t.left, t.appended})
 		case next.Path != t.path || next.Before == nil:
 		case !unbroken(t, &next.Before.Stat):
-			return source{}, broken
+			return Source{}, broken
 		case next.Content == journal.Kept:
-			return source{version: next}, ""
+			return Source{Version: next}, ""
 		case next.Content == journal.Returned:
 			t = trailOf(next.Return)
 		case next.Op == journal.OpHold:
@@ -59,21 +56,15 @@ func (p *Plan) follow(t trail, unbroken func(trail, *disk.Stat) bool, broken str
 				t.appended = next
 			}
 		default:
-			return source{}, "its later version, which held these bytes too, is gone"
+			return Source{}, "its later version, which held these bytes too, is gone"
 		}
 	}
 }
 
-// followReturn finds the bytes of a version that was moved back into the workspace.
-func (p *Plan) followReturn(to *journal.Return) (from source, problem string) {
-	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
-	return p.followLinks(trailOf(to), p.mayLeadTo, broken)
-}
-
 // followLinks is follow, which tries each new link in turn if the first trail breaks.
-func (p *Plan) followLinks(first trail, unbroken func(trail, *disk.Stat) bool, broken string) (from source, problem string) {
+func followLinks(j journal.Journal, first trail, unbroken func(trail, *disk.Stat) bool, broken string) (from Source, problem string) {
 	for trails := []trail{first}; len(trails) > 0; trails = trails[1:] {
-		if from, problem = p.follow(trails[0], unbroken, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
+		if from, problem = follow(j, trails[0], unbroken, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
 			break
 		}
 	}
@@ -81,22 +72,22 @@ func (p *Plan) followLinks(first trail, unbroken func(trail, *disk.Stat) bool, b
 }
 
 // mayLeadTo also allows for an append whose outcome lags behind its file: it is still going on, or a crash cut it short.
-func (p *Plan) mayLeadTo(t trail, found *disk.Stat) bool {
+func (t trail) mayLeadTo(j journal.Journal, found *disk.Stat) bool {
 	if t.leadsTo(found) || t.appended == nil {
 		return t.leadsTo(found)
 	}
-	step, err := journal.FindStep(p.Journal, t.appended.Step)
+	step, err := journal.FindStep(j, t.appended.Step)
 	until := step.End
 	if step.Interrupted != nil {
 		until = *step.Interrupted
 	}
-	return err == nil && !found.Mtime.Time().After(until.Time().Add(clockSlack)) && found.ID.Is(t.appended.Before.ID) && found.Size > t.appended.Before.Size
+	return err == nil && !found.Mtime.Time().After(until.Time().Add(ClockSlack)) && found.ID.Is(t.appended.Before.ID) && found.Size > t.appended.Before.Size
 }
 
 // nextChange returns the first change after seq to path or to a folder above it.
-func (p *Plan) nextChange(path string, seq uint64) (next *journal.Change, err error) {
+func nextChange(j journal.Journal, path string, seq uint64) (next *journal.Change, err error) {
 	for ; path != ""; path, _ = disk.Split(path) {
-		changes, err := p.Journal.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
+		changes, err := j.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
 		if err != nil {
 			return nil, err
 		}
@@ -105,4 +96,15 @@ func (p *Plan) nextChange(path string, seq uint64) (next *journal.Change, err er
 		}
 	}
 	return next, nil
+}
+
+// movedBy returns where a change to path, or to a folder above it, took what was there.
+func movedBy(change *journal.Change, path string) (onward string, moved bool) {
+	switch moves := change.Op == journal.OpRename || change.Op == journal.OpExchange; {
+	case moves && disk.Within(path, change.From):
+		return change.Path + strings.TrimPrefix(path, change.From), true
+	case change.Op == journal.OpExchange:
+		return change.From + strings.TrimPrefix(path, change.Path), true
+	}
+	return path, false
 }

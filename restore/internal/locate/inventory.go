@@ -1,9 +1,8 @@
-package plan
+package locate
 
 import (
 	"fmt"
 	"math"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,8 +20,9 @@ type Inventory struct {
 
 // A stocktaking works an inventory out. The first later change to a name tells whether it was there.
 type stocktaking struct {
-	*Plan
 	Inventory
+	journal   journal.Journal
+	until     time.Time
 	mentioned map[string]bool
 	// retimed means that a change on record may have set the folder's own time.
 	retimed bool
@@ -30,12 +30,9 @@ type stocktaking struct {
 
 // TakeInventory lists the folder that had path after the change numbered seq, which was done by until.
 func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) (Inventory, error) {
-	s := &stocktaking{
-		Plan:      &Plan{Options: Options{Journal: j, Root: j.Root(), Until: until}},
-		Inventory: Inventory{Entries: map[string]disk.Stat{}}, mentioned: map[string]bool{},
-	}
+	s := &stocktaking{Inventory: Inventory{Entries: map[string]disk.Stat{}}, journal: j, until: until, mentioned: map[string]bool{}}
 	for arrived := seq; ; {
-		next, err := s.nextChange(path, seq)
+		next, err := nextChange(j, path, seq)
 		if err != nil {
 			return Inventory{}, err
 		}
@@ -47,23 +44,21 @@ func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) 
 			return s.Inventory, nil
 		}
 		seq = next.Seq
-		onward, ends := path, false
-		switch moves := next.Op == journal.OpRename || next.Op == journal.OpExchange; {
-		case moves && disk.Within(path, next.From):
-			onward = next.Path + strings.TrimPrefix(path, next.From)
-		case next.Op == journal.OpExchange:
-			onward = next.From + strings.TrimPrefix(path, next.Path)
+		onward, moved := movedBy(next, path)
+		switch {
+		case moved:
 		case next.Op == journal.OpDiscard:
 			s.Doubt = "it is in a regenerable tree, from which files were since deleted"
 			continue
 		case next.Path == path && next.Replaces():
-			ends = true
+			err := s.readChanges(path, arrived, seq) // the folder ends here
+			return s.Inventory, err
 		default:
 			s.retimed = s.retimed || next.Path == path && next.Op == journal.OpSetAttrs
 			continue
 		}
-		if err := s.readChanges(path, arrived, seq); err != nil || ends {
-			return s.Inventory, err
+		if err := s.readChanges(path, arrived, seq); err != nil {
+			return Inventory{}, err
 		}
 		path, arrived = onward, seq
 	}
@@ -72,7 +67,7 @@ func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) 
 // readChanges takes in the changes between two numbers, during which the folder had this path.
 func (s *stocktaking) readChanges(folder string, after, before uint64) error {
 	first := map[string]*disk.Stat{} // nil for a name that was free
-	for change, err := range journal.AllHistory(s.Journal, journal.HistoryQuery{Path: folder, Below: true, Before: before, Limit: 16}) {
+	for change, err := range journal.AllHistory(s.journal, journal.HistoryQuery{Path: folder, Below: true, Before: before, Limit: 16}) {
 		if err != nil {
 			return err
 		}
@@ -104,7 +99,7 @@ const changedUnguarded = "it was since changed outside guardfs"
 
 // readDisk takes in the entries that no change mentions.
 func (s *stocktaking) readDisk(folder string) {
-	fd, err := disk.OpenFolder(s.Root, folder)
+	fd, err := disk.OpenFolder(s.journal.Root(), folder)
 	var names []string
 	if err == nil {
 		defer unix.Close(fd)
@@ -139,5 +134,5 @@ func (s *stocktaking) add(base string, stat *disk.Stat) {
 }
 
 func (s *stocktaking) isNewer(stat *disk.Stat) bool {
-	return stat.Mtime.Time().After(s.Until) && stat.Ctime.Time().After(s.Until)
+	return stat.Mtime.Time().After(s.until) && stat.Ctime.Time().After(s.until)
 }

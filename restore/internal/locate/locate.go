@@ -1,0 +1,127 @@
+// Package locate finds where a file's bytes, or a folder's entries, of some earlier time are now.
+//
+// It follows the later changes to a version, or to the workspace. What it finds must be as the
+// records say that it was left, so a change that no record tells of is a problem, never an answer.
+package locate
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+// ClockSlack is how far the times of files may lag behind the journal's, whose clock is finer.
+const ClockSlack = 20 * time.Millisecond
+
+// A Source is where bytes are now: at the start of a version, or else of the file at Path. With neither, there are none.
+type Source struct {
+	Version *journal.Change
+	Path    string
+}
+
+// Open opens a source that has bytes. The caller closes the result.
+func (s Source) Open(j journal.Journal) (*journal.Content, error) {
+	if s.Version != nil {
+		return journal.ReadVersion(j, s.Version)
+	}
+	fd, err := OpenRegular(j.Root(), s.Path)
+	if err != nil {
+		return nil, err
+	}
+	return journal.FileContent(fd), nil
+}
+
+// OpenRegular opens a file for reading. It checks the type first, since opening a FIFO would wait.
+func OpenRegular(root int, path string) (int, error) {
+	handle, err := disk.OpenPath(root, path)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(handle)
+	if stat, err := disk.StatFD(handle); err != nil || !stat.IsRegular() {
+		return -1, unix.EINVAL
+	}
+	return disk.Reopen(handle, unix.O_RDONLY)
+}
+
+// Earlier finds the bytes that a file had before the changes, or says why they cannot be had.
+func Earlier(j journal.Journal, file *rewind.File) (found Source, problem string) {
+	change := file.Source
+	switch {
+	case change == nil || file.Was == nil:
+		return found, "its content was not kept"
+	case change.Content == journal.Purged:
+		return found, "its version was purged"
+	case !file.Was.IsRegular() || file.Was.Size == 0:
+		return found, "" // the record is all of it
+	case change.Content == journal.Kept:
+		return Source{Version: change}, ""
+	case change.Content == journal.Returned:
+		return returned(j, change.Return)
+	case change.Content == journal.Lost:
+		return found, "its version is missing from the quarantine"
+	case change.Op == journal.OpAppend:
+		return beforeAppend(j, file)
+	}
+	return found, "its content was not kept"
+}
+
+// returned finds the bytes of a version that was moved back into the workspace.
+func returned(j journal.Journal, to *journal.Return) (Source, string) {
+	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
+	return followLinks(j, trailOf(to), func(t trail, found *disk.Stat) bool { return t.mayLeadTo(j, found) }, broken)
+}
+
+// beforeAppend finds the bytes that a file had before an append. They are the
+// start of its next version, or of the file itself if nothing has replaced them.
+func beforeAppend(j journal.Journal, file *rewind.File) (Source, string) {
+	const broken = "an append keeps no copy, and the file was since changed outside guardfs or through a new link"
+	appended := file.Source
+	unbroken := func(t trail, found *disk.Stat) bool {
+		if t.leadsTo(found) {
+			return true
+		}
+		return (t.left == nil && file.Unsure == nil || file.MayHaveLeft(found)) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
+	}
+	// Whatever its names have been, the changes themselves may have left the file in a known place.
+	// In a folder that its owner has locked, the journal is believed.
+	if n := file.LiveName(); n != nil && file.Left != nil {
+		now, err := disk.StatPath(j.Root(), n.Now)
+		if errors.Is(err, unix.EACCES) || err == nil && now.ID.Is(file.Left.ID) && now.SameContent(&file.Left.Stat) {
+			return Source{Path: n.Now}, ""
+		}
+	}
+	return follow(j, trail{path: appended.Path, seq: appended.Seq, left: appended.After}, unbroken, broken, func(trail) {})
+}
+
+// A Mark is a file as the change numbered Seq left it, at the path that it had then.
+type Mark struct {
+	Path string
+	Seq  uint64
+	Left disk.Stat
+	// Until is a time after which only a later change can have touched the file.
+	Until time.Time
+}
+
+// Later finds the bytes that a file had at a mark, or says why they cannot be had. They are the start
+// of its next version, or of the file itself if nothing has replaced them.
+func Later(j journal.Journal, mark Mark) (found Source, problem string) {
+	const broken = "it was since changed or deleted outside guardfs, or through another link"
+	unbroken := func(t trail, found *disk.Stat) bool {
+		return t.mayLeadTo(j, found) && (t.seq != mark.Seq || !mark.forgedBy(found))
+	}
+	return followLinks(j, trail{path: mark.Path, seq: mark.Seq, left: &journal.Outcome{Stat: mark.Left}}, unbroken, broken)
+}
+
+// forgedBy reports whether a file with the mark's size and time, and no later change on record, has
+// had its change time moved by what can only have been a write. A lent permission moves it harmlessly.
+func (m Mark) forgedBy(found *disk.Stat) bool {
+	left := m.Left
+	explained := left.Mode != found.Mode || left.UID != found.UID || left.GID != found.GID || left.Links+found.Links != 2 || found.Perm()&0o600 != 0o600
+	return !explained && left.ID.Is(found.ID) && left.Ctime != found.Ctime && found.Ctime.Time().After(m.Until.Add(ClockSlack))
+}
