@@ -21,7 +21,7 @@ func Deletions(j journal.Journal, query journal.HistoryQuery) iter.Seq2[Deletion
 	return func(yield func(Deletion, error) bool) {
 		search := deletionSearch{Journal: j, steps: map[journal.StepID]journal.Step{}, folders: map[string]bool{}}
 		met := map[string]bool{}
-		asksForGit := gitFolder(query.Path+"/") != "" || query.Pattern != ""
+		asksForGit := belongsToGit(query.Path) || query.Pattern != ""
 		for change, err := range journal.AllHistory(j, query) {
 			if err != nil {
 				yield(Deletion{}, err)

@@ -40,7 +40,7 @@ func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, err
 	if selection == (Selection{}) && len(paths) > 0 {
 		return compareNewestAt(j, paths)
 	}
-	steps, err := stepsToCompare(j, selection)
+	steps, err := selection.steps(j)
 	if err != nil {
 		return nil, err
 	}
@@ -51,29 +51,6 @@ func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, err
 	return diff, err
 }
 
-// stepsToCompare differs from an undo's choice in that it takes steps that are undone.
-func stepsToCompare(j journal.Journal, selection Selection) ([]journal.Step, error) {
-	switch {
-	case selection.Step != 0:
-		step, err := journal.FindStep(j, selection.Step)
-		return []journal.Step{step}, StepError(selection.Step, err)
-	case selection.Since != "":
-		moment, err := resolvePoint(j, selection.Since)
-		if err != nil {
-			return nil, err
-		}
-		return stepsFrom(j, moment.Next)
-	case selection.Session != "":
-		session, err := FindSession(j, selection.Session)
-		if err != nil {
-			return nil, err
-		}
-		return SessionSteps(j, session)
-	}
-	step, err := NewestListed(j)
-	return []journal.Step{step}, err
-}
-
 func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Diff, error) {
 	tree, err := rewind.Steps(j, steps)
 	if err != nil {
@@ -81,7 +58,7 @@ func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Dif
 	}
 	pairs, err := compare.Pairs(j, tree, lastEnd(steps))
 	diff := &Diff{Steps: steps}
-	gitPaths := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return gitFolder(path+"/") == "" })
+	gitPaths := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !belongsToGit(path) })
 	diff.Pairs = slices.DeleteFunc(pairs, func(pair Pair) bool {
 		either := func(is func(path string) bool) bool {
 			return pair.Old != nil && is(pair.Old.Path) || pair.New != nil && is(pair.New.Path)
@@ -89,17 +66,13 @@ func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Dif
 		if len(paths) > 0 && !either(func(path string) bool { return withinAny(path, paths) || pair.Unknown != "" && holdsAny(path, paths) }) {
 			return true
 		}
-		if either(func(path string) bool { return gitFolder(path+"/") == "" || withinAny(path, gitPaths) }) {
+		if either(func(path string) bool { return !belongsToGit(path) || withinAny(path, gitPaths) }) {
 			return false
 		}
 		diff.InGit++
 		return true
 	})
 	return diff, err
-}
-
-func holdsAny(folder string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return disk.Within(path, folder) })
 }
 
 func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {

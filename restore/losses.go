@@ -4,30 +4,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/restore/internal/rewind"
 )
-
-// A NothingKeptError means that a path has no version to restore.
-type NothingKeptError struct {
-	Path string
-	Step journal.StepID // if one was asked for
-	// MovedBy is the change that moved the path away, if that is what became of it.
-	MovedBy *journal.Change
-	// Regenerable is the tree that it lay in, if that is why.
-	Regenerable string
-	Similar     []string
-	// Matches are the newest few paths with versions that Path matches as a pattern.
-	Matches []string
-	// MayHaveExpired means that some steps are PURGED, and what they took is no longer known.
-	MayHaveExpired bool
-}
-
-func (e *NothingKeptError) Error() string { return fmt.Sprintf("nothing is kept for %q", e.Path) }
 
 // A loss is something that a step took, and that a restore puts back.
 type loss struct {
@@ -92,9 +74,13 @@ func findLossesOfStep(j *replayer, request Request) ([]loss, error) {
 	if step.State == journal.StatePurged {
 		return nil, fmt.Errorf("step %d is PURGED: what it kept is gone; `guardfs log PATH` lists the versions that remain", step.ID)
 	}
-	losses, err := stepLosses(j, step)
-	if err != nil || len(request.Paths) == 0 && len(losses) > 0 {
-		return losses, err
+	replayed, err := j.replay(step)
+	if err != nil {
+		return nil, err
+	}
+	losses := replayed.losses()
+	if len(request.Paths) == 0 && len(losses) > 0 {
+		return losses, nil
 	}
 	if len(request.Paths) == 0 {
 		return nil, fmt.Errorf("step %d deleted and overwrote nothing; `guardfs undo %d` takes back what it made or moved", step.ID, step.ID)
@@ -107,22 +93,18 @@ func findLossesOfStep(j *replayer, request Request) ([]loss, error) {
 	return slices.DeleteFunc(losses, func(l loss) bool { return !withinAny(l.path, request.Paths) }), nil
 }
 
-// stepLosses returns all that a step took, as it was before the step.
-func stepLosses(j *replayer, step journal.Step) (losses []loss, err error) {
-	replayed, err := j.replay(step)
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range replayed.net {
+// losses returns all that the step took, as it was before the step.
+func (r *replay) losses() (losses []loss) {
+	for _, d := range r.net {
 		switch d.Effect {
 		case journal.Deleted, journal.Overwritten, journal.Appended, journal.Altered:
 			if d.Name != nil {
-				losses = append(losses, loss{path: d.Path, file: d.Name.File, mayReplace: d.Effect != journal.Deleted, step: step.ID})
+				losses = append(losses, loss{path: d.Path, file: d.Name.File, mayReplace: d.Effect != journal.Deleted, step: r.step.ID})
 			}
 		default:
 		}
 	}
-	return losses, nil
+	return losses
 }
 
 // newestLosses returns a file's newest version, or what the newest destructive
@@ -155,13 +137,16 @@ func newestLosses(j *replayer, path string, version uint64) ([]loss, error) {
 			if err != nil {
 				return nil, err
 			}
-			losses, err := stepLosses(j, step)
-			losses = slices.DeleteFunc(losses, func(l loss) bool { return !disk.Within(l.path, path) })
-			if err == nil && newest.Path == path && newest.Op == journal.OpDelete {
-				return withAllDeleted(losses, j.last.tree.Deletes, newest), nil
+			replayed, err := j.replay(step)
+			if err != nil {
+				return nil, err
 			}
-			if err != nil || slices.ContainsFunc(losses, func(l loss) bool { return rank == journal.AttrsLoss || l.destroys(path) }) {
-				return losses, err
+			losses := slices.DeleteFunc(replayed.losses(), func(l loss) bool { return !disk.Within(l.path, path) })
+			if newest.Path == path && newest.Op == journal.OpDelete {
+				return withAllDeleted(losses, replayed.tree.Deletes, newest), nil
+			}
+			if slices.ContainsFunc(losses, func(l loss) bool { return rank == journal.AttrsLoss || l.destroys(path) }) {
+				return losses, nil
 			}
 			before = step.ID
 		}
@@ -225,57 +210,4 @@ func versionLoss(j journal.Journal, change *journal.Change) ([]loss, error) {
 	later, err := j.History(journal.HistoryQuery{Path: change.Path, After: change.Seq, Limit: 1})
 	l.mayReplace = len(later) > 0 && later[0].Step == change.Step
 	return []loss{l}, err
-}
-
-// NothingKept returns the error for a path with no version: a [NothingKeptError], unless the journal fails.
-func NothingKept(j journal.Journal, path string) error { return nothingKept(j, path, 0) }
-
-func nothingKept(j journal.Journal, path string, step journal.StepID) error {
-	e := &NothingKeptError{Path: path, Step: step}
-	for at := path; at != "" && e.MovedBy == nil && e.Regenerable == ""; at, _ = disk.Split(at) {
-		changes, err := j.History(journal.HistoryQuery{Path: at, Limit: 4})
-		if err != nil {
-			return err
-		}
-		if len(changes) > 0 && changes[0].Op == journal.OpRename && changes[0].From == at {
-			e.MovedBy = &changes[0]
-		} else if slices.ContainsFunc(changes, func(c journal.Change) bool { return c.Op == journal.OpDiscard }) {
-			e.Regenerable = at
-		}
-	}
-	usage, err := j.Usage()
-	if err != nil {
-		return err
-	}
-	e.MayHaveExpired = usage.Purged > 0
-	if e.Matches, err = matchesOf(j, path); err != nil {
-		return err
-	}
-	if len(e.Matches) > 0 {
-		return e
-	}
-	similar, err := j.Similar(path)
-	e.Similar = slices.DeleteFunc(similar, func(other string) bool { return other == path })
-	if err != nil {
-		return err
-	}
-	return e
-}
-
-func matchesOf(j journal.Journal, path string) (paths []string, err error) {
-	const most = 3
-	if !journal.IsPattern(path) {
-		return nil, nil
-	}
-	query := journal.HistoryQuery{Only: journal.ContentLoss, Limit: 64}
-	if query.Path, query.Pattern = doublestar.SplitPattern(path); query.Path == "." {
-		query.Path = ""
-	}
-	changes, err := j.History(query)
-	for _, change := range changes {
-		if len(paths) < most && !slices.Contains(paths, change.Path) {
-			paths = append(paths, change.Path)
-		}
-	}
-	return paths, err
 }

@@ -118,10 +118,11 @@ func whollyRestored(j *replayer, steps []journal.Step, restored []loss, exact bo
 		if dwarfs(summary.Tallies[journal.Deleted].Files + summary.Tallies[journal.Overwritten].Files) {
 			continue
 		}
-		losses, err := stepLosses(j, step)
+		replayed, err := j.replay(step)
 		if err != nil {
 			return nil, err
 		}
+		losses := replayed.losses()
 		if exact && len(losses) > 0 && includes(restored, losses) {
 			ids = append(ids, step.ID)
 			continue

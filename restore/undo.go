@@ -1,10 +1,10 @@
 package restore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"guardfs/journal"
 	"guardfs/restore/internal/plan"
@@ -13,13 +13,6 @@ import (
 // ErrNothing means that no step is left to undo or redo.
 var ErrNothing = errors.New("nothing to take back")
 
-// A Selection says which steps to undo. With no field set, it is the newest that is not undone yet.
-type Selection struct {
-	Step    journal.StepID
-	Since   string // a checkpoint, a step's number (itself included), an age such as "10m", or a local time
-	Session string // an id, or "last"
-}
-
 // PlanUndo plans to reverse steps. The caller holds the journal's recovery lock.
 func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, error) {
 	straddlers, err := straddling(j, selection.Since)
@@ -27,7 +20,7 @@ func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, e
 		return nil, err
 	}
 	r := &replayer{Journal: j}
-	steps, err := selectSteps(r, selection)
+	steps, err := stepsToUndo(r, selection)
 	if errors.Is(err, ErrNothing) && len(straddlers) > 0 {
 		err = fmt.Errorf("step %d began before that time and went on after it, and a step is undone whole: `guardfs undo %[1]d`", straddlers[0].ID)
 	}
@@ -58,79 +51,35 @@ func PlanRedo(j journal.Journal, options Options) (*Plan, error) {
 	return nil, fmt.Errorf("%w: no undo is left to redo; `guardfs log` lists the steps, and `guardfs undo STEP` reverses one", ErrNothing)
 }
 
-// StepError explains that a step does not exist.
-func StepError(id journal.StepID, err error) error {
-	if errors.Is(err, journal.ErrNotFound) {
-		return fmt.Errorf("there is no step %d; `guardfs log` lists them", id)
+func stepsToUndo(j *replayer, selection Selection) ([]journal.Step, error) {
+	if selection == (Selection{}) {
+		return newestUndoable(j)
 	}
-	return err
-}
-
-func selectSteps(j *replayer, selection Selection) ([]journal.Step, error) {
+	steps, err := selection.steps(j)
 	switch {
+	case err != nil:
+		return nil, err
 	case selection.Step != 0:
-		step, err := journal.FindStep(j, selection.Step)
-		if err == nil && step.Undone {
-			err = fmt.Errorf("%w: step %d is undone already; `guardfs redo` reverses the newest undo", ErrNothing, step.ID)
+		if steps[0].Undone {
+			return nil, fmt.Errorf("%w: step %d is undone already; `guardfs redo` reverses the newest undo", ErrNothing, selection.Step)
 		}
-		return []journal.Step{step}, StepError(selection.Step, err)
 	case selection.Since != "":
-		moment, err := resolvePoint(j, selection.Since)
-		if err != nil {
-			return nil, err
-		}
 		// Undos are among them: replaying all that happened is what leads back to the point.
-		steps, err := stepsFrom(j, moment.Next)
-		return orNothing(steps, err, "nothing has changed since that point")
-	case selection.Session != "":
-		session, err := FindSession(j, selection.Session)
-		if err != nil {
-			return nil, err
+		if len(steps) == 0 {
+			return nil, fmt.Errorf("%w: nothing has changed since that point; `guardfs log` lists the steps", ErrNothing)
 		}
-		steps, err := SessionSteps(j, session)
-		steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !PartOfSessionUndo(step) })
-		return orNothing(steps, err, "session "+session.ID+" has no step that is not undone")
-	}
-	return newestUndoable(j)
-}
-
-// FindSession is [journal.Journal.Session], with an error for people.
-func FindSession(j journal.Journal, id string) (journal.Session, error) {
-	session, err := j.Session(id)
-	if errors.Is(err, journal.ErrNotFound) {
-		err = fmt.Errorf("there is no session %q; `guardfs log` shows each step's session", id)
-	}
-	return session, err
-}
-
-// SessionSteps returns a session's steps, newest first.
-func SessionSteps(j journal.Journal, session journal.Session) ([]journal.Step, error) {
-	steps, err := stepsFrom(j, session.FirstStep)
-	return slices.DeleteFunc(steps, func(step journal.Step) bool { return !session.Holds(step) }), err
-}
-
-// PartOfSessionUndo reports whether undoing a step's session reverses the step.
-func PartOfSessionUndo(step journal.Step) bool {
-	return !step.Undone && step.Kind != journal.KindUndo && step.Kind != journal.KindRedo
-}
-
-func stepsFrom(j journal.Journal, first journal.StepID) (steps []journal.Step, err error) {
-	for step, err := range journal.AllSteps(j) {
-		if err != nil || step.ID < first {
-			return steps, err
-		}
-		if step.Kind != journal.KindHousekeeping {
-			steps = append(steps, step)
+	default:
+		if steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !PartOfSessionUndo(step) }); len(steps) == 0 {
+			session, err := FindSession(j, selection.Session)
+			return nil, cmp.Or(err, fmt.Errorf("%w: session %s has no step that is not undone; `guardfs log` lists the steps", ErrNothing, session.ID))
 		}
 	}
 	return steps, nil
 }
 
-func orNothing(steps []journal.Step, err error, why string) ([]journal.Step, error) {
-	if err == nil && len(steps) == 0 {
-		err = fmt.Errorf("%w: %s; `guardfs log` lists the steps", ErrNothing, why)
-	}
-	return steps, err
+// PartOfSessionUndo reports whether undoing a step's session reverses the step.
+func PartOfSessionUndo(step journal.Step) bool {
+	return !step.Undone && step.Kind != journal.KindUndo && step.Kind != journal.KindRedo
 }
 
 func newestUndoable(j *replayer) ([]journal.Step, error) {
@@ -177,19 +126,6 @@ func isMoot(j journal.Journal, step journal.Step) (bool, error) {
 	return true, nil
 }
 
-func findSteps(j journal.Journal, ids []journal.StepID) ([]journal.Step, error) {
-	steps := make([]journal.Step, len(ids))
-	for i, id := range ids {
-		var err error
-		if steps[i], err = journal.FindStep(j, id); errors.Is(err, journal.ErrNotFound) {
-			steps[i] = journal.Step{ID: id, State: journal.StatePurged}
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return steps, nil
-}
-
 func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options Options) (*Plan, error) {
 	intent := journal.Intent{Kind: kind, Command: options.Command}
 	for _, step := range steps {
@@ -231,17 +167,4 @@ func findUnfinished(j journal.Journal, intent journal.Intent) (*journal.Step, er
 		}
 	}
 	return nil, nil
-}
-
-func lastEnd(steps []journal.Step) (last time.Time) {
-	for _, step := range steps {
-		end := step.End.Time()
-		if step.Interrupted != nil {
-			end = end.Add(time.Second) // that of its last change is when that began
-		}
-		if end.After(last) {
-			last = end
-		}
-	}
-	return last
 }

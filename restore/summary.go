@@ -1,0 +1,86 @@
+package restore
+
+import (
+	"errors"
+	"slices"
+
+	"guardfs/journal"
+)
+
+// SummaryOf returns a step's summary, and has the journal remember it.
+func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
+	if !HasSummary(step) {
+		step.Summary = nil
+	}
+	return (&replayer{Journal: j}).summary(step)
+}
+
+// HasSummary reports whether [SummaryOf] can answer without reading the step's changes.
+func HasSummary(step journal.Step) bool {
+	if step.Summary == nil || step.Summary.Folded || step.State == journal.StatePurged {
+		return step.Summary != nil
+	}
+	for _, tally := range step.Summary.Tallies {
+		if tally.More > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Summarize counts sorted items by effect, and names the few files or folders that they come down to.
+func Summarize(sorted []Item) journal.Summary {
+	const most = 4
+	tallies := map[journal.Effect]journal.Tally{}
+	for effect, folding := range Fold(sorted, most) {
+		tally, sum := journal.Tally{More: folding.More}, folding.Rest
+		for _, group := range folding.Groups {
+			sum.add(group)
+			if tally.Samples = append(tally.Samples, group.Path); group.Item == nil {
+				tally.Partial = append(tally.Partial, group.Path)
+			}
+		}
+		tally.Files, tally.Folders, tally.Bytes = sum.Files, sum.Folders, sum.Bytes
+		tallies[effect] = tally
+	}
+	return journal.Summary{Tallies: tallies, Folded: true}
+}
+
+// Destructive reports whether a step deleted or overwrote something. A recovery
+// does not count, and nor does git's rewriting of its own files at every commit.
+func Destructive(step journal.Step, summary journal.Summary) bool {
+	if step.Kind.Recovers() {
+		return false
+	}
+	_, deletes := summary.Tallies[journal.Deleted]
+	return deletes || slices.ContainsFunc(summary.Tallies[journal.Overwritten].Samples, func(path string) bool { return gitFolder(path) == "" })
+}
+
+// Listed reports whether a step is worth a line in the log: it is not housekeeping, and it did something.
+func Listed(step journal.Step, summary journal.Summary) bool {
+	return step.Kind != journal.KindHousekeeping &&
+		(len(summary.Tallies) > 0 || step.Kind.Recovers() || step.State == journal.StatePurged && step.Summary == nil)
+}
+
+// NewestListed returns the step that the log begins with.
+func NewestListed(j journal.Journal) (journal.Step, error) {
+	for step, err := range journal.AllSteps(j) {
+		if err != nil {
+			return step, err
+		}
+		if summary, err := SummaryOf(j, step); err != nil || Listed(step, summary) {
+			return step, err
+		}
+	}
+	return journal.Step{}, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+}
+
+// Reversible reports whether a summary has anything in it for an undo to answer for.
+func Reversible(summary journal.Summary) bool {
+	for effect := range summary.Tallies {
+		if effect != journal.Temporary && effect != journal.Refused && effect != journal.Held {
+			return true
+		}
+	}
+	return false
+}
