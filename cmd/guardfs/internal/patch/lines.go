@@ -4,76 +4,165 @@ import (
 	"slices"
 	"sort"
 	"strings"
-
-	"github.com/aymanbagabas/go-udiff/lcs"
 )
 
-// contextLines is how many unchanged lines surround a change.
-const contextLines = 3
-
-// exactEdits is how many changed lines the library looks for before it settles for a rough answer.
-const exactEdits = 100
+// searchDepth is how many changed lines one search looks ahead. A comparison costs at most that for each line.
+const searchDepth = 512
 
 func splitLines(content []byte) []string { return slices.Collect(strings.Lines(string(content))) }
 
-// edits returns the runs of lines that differ. Where there are too many for an exact search, the
-// lines that each side has once cut the work into pieces that are small enough.
-func edits(old, new []string) []lcs.Diff {
-	whole, changed := search(old, new), 0
-	for _, edit := range whole {
-		changed += edit.End - edit.Start + edit.ReplEnd - edit.ReplStart
+// A place is a line's index on each side.
+type place struct{ old, new int }
+
+// An edit replaces the old lines from start up to end with the new ones.
+type edit struct{ start, end place }
+
+// edits returns the runs of lines that differ.
+func edits(old, new []string) (found []edit) {
+	start, end := place{}, place{len(old), len(new)}
+	for start.old < end.old && start.new < end.new && old[start.old] == new[start.new] {
+		start = place{start.old + 1, start.new + 1}
 	}
-	if changed < exactEdits || len(old) == 0 || len(new) == 0 {
-		return whole
+	for start.old < end.old && start.new < end.new && old[end.old-1] == new[end.new-1] {
+		end = place{end.old - 1, end.new - 1}
 	}
-	var pieces []lcs.Diff
-	var from anchor
-	for _, to := range append(anchors(old, new), anchor{len(old), len(new)}) {
-		for _, edit := range search(old[from.old:to.old], new[from.new:to.new]) {
-			pieces = append(pieces, lcs.Diff{
-				Start: from.old + edit.Start, End: from.old + edit.End,
-				ReplStart: from.new + edit.ReplStart, ReplEnd: from.new + edit.ReplEnd,
-			})
+	for _, kept := range append(keptLines(old[:end.old], new[:end.new], start), end) {
+		if kept != start {
+			found = append(found, edit{start, kept})
 		}
-		from = anchor{to.old + 1, to.new + 1}
+		start = place{kept.old + 1, kept.new + 1}
 	}
-	return pieces
+	return found
 }
 
-func search(old, new []string) []lcs.Diff {
+// keptLines returns the lines from start on that stay. One that the other side lacks cannot, so it is not searched.
+func keptLines(old, new []string, start place) []place {
+	numbers := map[string]int{}
+	oldNumbers, newNumbers := make([]int, len(old)), make([]int, len(new))
+	for at := start.old; at < len(old); at++ {
+		if oldNumbers[at] = numbers[old[at]]; oldNumbers[at] == 0 {
+			oldNumbers[at] = len(numbers) + 1
+			numbers[old[at]] = oldNumbers[at]
+		}
+	}
+	shared := make([]bool, len(numbers)+1)
+	for at := start.new; at < len(new); at++ {
+		newNumbers[at] = numbers[new[at]]
+		shared[newNumbers[at]] = newNumbers[at] != 0
+	}
+	sift := func(lines []int) (sifted, origins []int) {
+		for at, number := range lines {
+			if shared[number] {
+				sifted, origins = append(sifted, number), append(origins, at)
+			}
+		}
+		return sifted, origins
+	}
+	oldShared, oldOrigins := sift(oldNumbers)
+	newShared, newOrigins := sift(newNumbers)
+	kept := match(oldShared, newShared, len(shared))
+	for i, at := range kept {
+		kept[i] = place{oldOrigins[at.old], newOrigins[at.new]}
+	}
+	return kept
+}
+
+// match returns a series of lines that the sides share: the longest, if one search finds it. Otherwise the lines
+// that each side has once cut the work into pieces, and in each a search goes on from where the last gave up.
+func match(old, new []int, kinds int) []place {
+	s, end := search{old: old, new: new}, place{len(old), len(new)}
+	if s.advance(place{}, end) == end {
+		return s.kept
+	}
+	s.kept = s.kept[:0]
+	var from place
+	for _, to := range append(anchors(old, new, kinds), end) {
+		for from != to {
+			from = s.advance(from, to)
+		}
+		if from = (place{to.old + 1, to.new + 1}); to != end {
+			s.kept = append(s.kept, to)
+		}
+	}
+	return s.kept
+}
+
+// A search is Myers's. A path of some depth has that many changed lines, and its diagonal says how many of them are deletions.
+type search struct {
+	old, new []int
+	kept     []place
+	// reach is how many old lines the best path has passed, for each depth and then each diagonal.
+	reach []int
+}
+
+// advance keeps the lines on the path that gets furthest from one place towards another, and returns where it ends.
+func (s *search) advance(from, to place) place {
+	old, new := s.old[from.old:to.old], s.new[from.new:to.new]
+	var best struct {
+		place
+		depth, diagonal int
+	}
+	if len(old) == 0 || len(new) == 0 {
+		return to
+	}
+	s.reach = s.reach[:0]
+	for depth := 0; depth <= searchDepth && best.place != (place{len(old), len(new)}); depth++ {
+		for diagonal := range depth + 1 {
+			x, _ := s.origin(depth, diagonal)
+			y := x + depth - 2*diagonal
+			for x < len(old) && y < len(new) && old[x] == new[y] {
+				x, y = x+1, y+1
+			}
+			s.reach = append(s.reach, x)
+			if x <= len(old) && y <= len(new) && x+y > best.old+best.new {
+				best.place, best.depth, best.diagonal = place{x, y}, depth, diagonal
+			}
+		}
+	}
+	known := len(s.kept)
+	for depth, diagonal := best.depth, best.diagonal; depth >= 0; depth-- {
+		first, previous := s.origin(depth, diagonal)
+		for x := s.reached(depth, diagonal) - 1; x >= first; x-- {
+			s.kept = append(s.kept, place{from.old + x, from.new + x + depth - 2*diagonal})
+		}
+		diagonal = previous
+	}
+	slices.Reverse(s.kept[known:])
+	return place{from.old + best.old, from.new + best.new}
+}
+
+func (s *search) reached(depth, diagonal int) int { return s.reach[depth*(depth+1)/2+diagonal] }
+
+// origin returns how many old lines a path has passed just after its last change, and its diagonal before that.
+func (s *search) origin(depth, diagonal int) (passed, previous int) {
 	switch {
-	case slices.Equal(old, new):
-		return nil
-	case len(old) == 0 || len(new) == 0 || len(old)+len(new) == 2:
-		return []lcs.Diff{{End: len(old), ReplEnd: len(new)}}
+	case depth == 0:
+		return 0, 0
+	case diagonal == 0 || diagonal < depth && s.reached(depth-1, diagonal-1) < s.reached(depth-1, diagonal):
+		return s.reached(depth-1, diagonal), diagonal
 	}
-	return lcs.DiffLines(old, new)
+	return s.reached(depth-1, diagonal-1) + 1, diagonal - 1
 }
-
-// An anchor is the place on each side of a line that they share.
-type anchor struct{ old, new int }
 
 // anchors returns the longest series of lines that each side has exactly once, and in the same order.
-func anchors(old, new []string) []anchor {
-	type sightings struct{ inOld, inNew, atNew int }
-	seen := make(map[string]sightings, len(old))
+func anchors(old, new []int, kinds int) []place {
+	seen := make([]struct{ inOld, inNew, atNew int }, kinds)
 	for _, line := range old {
-		seen[line] = sightings{inOld: seen[line].inOld + 1}
+		seen[line].inOld++
 	}
 	for at, line := range new {
-		if s, shared := seen[line]; shared {
-			seen[line] = sightings{s.inOld, s.inNew + 1, at}
-		}
+		seen[line].inNew++
+		seen[line].atNew = at
 	}
 	type link struct {
-		anchor
+		place
 		previous *link
 	}
 	var ends []*link // of the series of each length that ends soonest
 	for at, line := range old {
 		if s := seen[line]; s.inOld == 1 && s.inNew == 1 {
 			length := sort.Search(len(ends), func(i int) bool { return ends[i].new > s.atNew })
-			next := &link{anchor: anchor{at, s.atNew}}
+			next := &link{place: place{at, s.atNew}}
 			if length > 0 {
 				next.previous = ends[length-1]
 			}
@@ -83,9 +172,9 @@ func anchors(old, new []string) []anchor {
 			ends[length] = next
 		}
 	}
-	series := make([]anchor, len(ends))
+	series := make([]place, len(ends))
 	for i := len(ends) - 1; i >= 0; i-- {
-		if series[i] = ends[i].anchor; i > 0 {
+		if series[i] = ends[i].place; i > 0 {
 			ends[i-1] = ends[i].previous
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"iter"
 	"strconv"
 	"strings"
-
-	"github.com/aymanbagabas/go-udiff/lcs"
 )
 
 // The modes that git knows.
@@ -17,6 +15,9 @@ const (
 	Executable = 0o100755
 	Symlink    = 0o120000
 )
+
+// contextLines is how many unchanged lines surround a change.
+const contextLines = 3
 
 // MaxText is the size up to which a file is compared line by line. A larger one counts as binary.
 const MaxText = 8 << 20
@@ -43,7 +44,7 @@ type Patch struct {
 	Added, Removed int
 
 	oldLines, newLines []string
-	edits              []lcs.Diff
+	edits              []edit
 }
 
 // New compares two files.
@@ -58,8 +59,8 @@ func New(old, new File) *Patch {
 	p.oldLines, p.newLines = splitLines(old.Content), splitLines(new.Content)
 	p.edits = edits(p.oldLines, p.newLines)
 	for _, edit := range p.edits {
-		p.Removed += edit.End - edit.Start
-		p.Added += edit.ReplEnd - edit.ReplStart
+		p.Removed += edit.end.old - edit.start.old
+		p.Added += edit.end.new - edit.start.new
 	}
 	return p
 }
@@ -157,7 +158,7 @@ func (p *Patch) Hunks() iter.Seq[Line] {
 	return func(yield func(Line) bool) {
 		for rest := p.edits; len(rest) > 0; {
 			count := 1
-			for count < len(rest) && rest[count].Start-rest[count-1].End <= 2*contextLines {
+			for count < len(rest) && rest[count].start.old-rest[count-1].end.old <= 2*contextLines {
 				count++
 			}
 			if !p.hunk(rest[:count], yield) {
@@ -168,7 +169,7 @@ func (p *Patch) Hunks() iter.Seq[Line] {
 	}
 }
 
-func (p *Patch) hunk(edits []lcs.Diff, yield func(Line) bool) bool {
+func (p *Patch) hunk(edits []edit, yield func(Line) bool) bool {
 	emit := func(kind Kind, sign string, lines []string) bool {
 		for _, line := range lines {
 			text, ended := strings.CutSuffix(line, "\n")
@@ -179,17 +180,17 @@ func (p *Patch) hunk(edits []lcs.Diff, yield func(Line) bool) bool {
 		return true
 	}
 	first, last := edits[0], edits[len(edits)-1]
-	lead, trail := min(contextLines, first.Start), min(contextLines, len(p.oldLines)-last.End)
-	if !yield(Line{Range, "@@ -" + span(first.Start-lead, last.End+trail) + " +" + span(first.ReplStart-lead, last.ReplEnd+trail) + " @@"}) {
+	lead, trail := min(contextLines, first.start.old), min(contextLines, len(p.oldLines)-last.end.old)
+	if !yield(Line{Range, "@@ -" + span(first.start.old-lead, last.end.old+trail) + " +" + span(first.start.new-lead, last.end.new+trail) + " @@"}) {
 		return false
 	}
-	at := first.Start - lead
+	at := first.start.old - lead
 	for _, edit := range edits {
-		if !emit(Context, " ", p.oldLines[at:edit.Start]) || !emit(Removed, "-", p.oldLines[edit.Start:edit.End]) ||
-			!emit(Added, "+", p.newLines[edit.ReplStart:edit.ReplEnd]) {
+		if !emit(Context, " ", p.oldLines[at:edit.start.old]) || !emit(Removed, "-", p.oldLines[edit.start.old:edit.end.old]) ||
+			!emit(Added, "+", p.newLines[edit.start.new:edit.end.new]) {
 			return false
 		}
-		at = edit.End
+		at = edit.end.old
 	}
 	return emit(Context, " ", p.oldLines[at:at+trail])
 }
