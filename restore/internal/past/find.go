@@ -160,7 +160,7 @@ func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found,
 	}
 	if at.now != "" && (f.moment.precedes(result.entry.ID.Birth) || !recorded && f.movedUnseen(at.now, live)) {
 		// It is another folder. The files that were kept from this one still need a place.
-		if !holdsKept(at.name) {
+		if !f.holdsKept(at.name) {
 			return found{}, unix.ENOENT
 		}
 	}
@@ -178,17 +178,28 @@ func (f finder) movedUnseen(path string, folder *disk.Entry) bool {
 	return err != nil || !parent.Mtime.Time().Before(folder.Ctime.Time())
 }
 
-// holdsKept reports whether the records know of something that was in a folder.
-func holdsKept(folder *rewind.Name) bool {
+// holdsKept reports whether the records know of something that was in a folder at the moment.
+func (f finder) holdsKept(folder *rewind.Name) bool {
 	if folder == nil {
 		return false
 	}
 	for _, child := range folder.Children {
-		if child != nil && (child.File.Was != nil || holdsKept(child)) {
+		if child != nil && (f.predates(child.File) || f.holdsKept(child)) {
 			return true
 		}
 	}
 	return false
+}
+
+// predates reports whether the records describe a file from no later than the moment.
+func (f finder) predates(file *rewind.File) bool {
+	if file.Was == nil {
+		return false
+	}
+	if file.Type == unix.S_IFDIR {
+		return !f.moment.precedes(file.Was.ID.Birth)
+	}
+	return file.First() != nil && !f.moment.precedes(file.First().Ctime)
 }
 
 // fromRecords finds a file that the changes have touched. live is nil if its name is gone.
@@ -255,7 +266,7 @@ func (f finder) goneFolder(at spot, file *rewind.File) (found, error) {
 	if file.Mtime != nil {
 		result.entry.Mtime = *file.Mtime
 	}
-	if (file.Was == nil || at.name.Regenerable || f.moment.precedes(file.Was.ID.Birth)) && !holdsKept(at.name) {
+	if (at.name.Regenerable || !f.predates(file)) && !f.holdsKept(at.name) {
 		return found{}, unix.ENOENT
 	}
 	return result, nil
