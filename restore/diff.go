@@ -30,7 +30,7 @@ type Diff struct {
 	Straddling []journal.Step
 	// Pairs are sorted by path. The sides of one may turn out to be the same once they are read.
 	Pairs []Pair
-	// InGit counts the pairs that are left out for being inside a .git folder that no path names.
+	// InGit counts the pairs that are left out, or have lost a side, for being inside a .git folder that no path names.
 	InGit int
 }
 
@@ -57,22 +57,43 @@ func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Dif
 		return nil, err
 	}
 	pairs, err := compare.Pairs(j, tree, lastEnd(steps))
+	if len(paths) > 0 {
+		pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return !concerns(pair, paths) })
+	}
 	diff := &Diff{Steps: steps}
-	gitPaths := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !belongsToGit(path) })
-	diff.Pairs = slices.DeleteFunc(pairs, func(pair Pair) bool {
-		either := func(is func(path string) bool) bool {
-			return pair.Old != nil && is(pair.Old.Path) || pair.New != nil && is(pair.New.Path)
-		}
-		if len(paths) > 0 && !either(func(path string) bool { return withinAny(path, paths) || pair.Unknown != "" && holdsAny(path, paths) }) {
-			return true
-		}
-		if either(func(path string) bool { return !belongsToGit(path) || withinAny(path, gitPaths) }) {
-			return false
-		}
-		diff.InGit++
-		return true
-	})
+	diff.Pairs, diff.InGit = withoutGit(pairs, paths)
 	return diff, err
+}
+
+// concerns reports whether a pair is at or below one of the paths, or is of a folder that hides what happened to one.
+func concerns(pair Pair, paths []string) bool {
+	return slices.ContainsFunc([]*Side{pair.Old, pair.New}, func(side *Side) bool {
+		return side != nil && (withinAny(side.Path, paths) || pair.Unknown != "" && holdsAny(side.Path, paths))
+	})
+}
+
+// withoutGit leaves out, and counts, what lies in a .git that no path names. Of a move into one
+// or out of it, the other side stays, since git refuses a whole patch for one such name.
+func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
+	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !belongsToGit(path) })
+	unlessHidden := func(side *Side) *Side {
+		if side != nil && belongsToGit(side.Path) && !withinAny(side.Path, named) {
+			return nil
+		}
+		return side
+	}
+	shown = pairs[:0]
+	for _, pair := range pairs {
+		if old, new := unlessHidden(pair.Old), unlessHidden(pair.New); old != pair.Old || new != pair.New {
+			leftOut++
+			pair = Pair{Old: old, New: new, Mixed: pair.Mixed, Unknown: pair.Unknown}
+		}
+		if pair.Either() != nil {
+			shown = append(shown, pair)
+		}
+	}
+	slices.SortStableFunc(shown, compare.ByPath)
+	return shown, leftOut
 }
 
 func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {

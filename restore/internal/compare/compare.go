@@ -36,6 +36,9 @@ func (p Pair) Either() *Side { return cmp.Or(p.New, p.Old) }
 // Renamed reports whether the sides have different paths.
 func (p Pair) Renamed() bool { return p.Old != nil && p.New != nil && p.Old.Path != p.New.Path }
 
+// ByPath orders pairs by the path that they end at.
+func ByPath(a, b Pair) int { return disk.ComparePaths(a.Either().Path, b.Either().Path) }
+
 // A survey gathers the sides.
 type survey struct {
 	journal journal.Journal
@@ -89,7 +92,7 @@ func Pairs(j journal.Journal, tree *rewind.Tree, until time.Time) ([]Pair, error
 	for i, pair := range pairs {
 		pairs[i].Mixed = tangled[pair.Either().Path] || pair.Old != nil && tangled[pair.Old.Path]
 	}
-	slices.SortStableFunc(pairs, func(a, b Pair) int { return disk.ComparePaths(a.Either().Path, b.Either().Path) })
+	slices.SortStableFunc(pairs, ByPath)
 	return pairs, nil
 }
 

@@ -4,16 +4,17 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"guardfs/journal/disk"
 )
 
-// pairFiles makes a rename only of a move from a path that ends up free to one that was free.
-// All else is paired by path. So no pair depends on another, and a swap applies in any order.
+// pairFiles pairs by path all that is not a rename. So no pair depends on another, and a swap applies in any order.
 func (s *survey) pairFiles() (pairs []Pair) {
 	paired := map[*Side]bool{}
 	for _, path := range slices.Sorted(maps.Keys(s.old.files)) {
 		old, successor := s.old.files[path], s.new.files[path]
-		if moved := s.became[old]; successor == nil && moved != nil && s.old.files[moved.Path] == nil && !paired[moved] {
+		if moved := s.became[old]; moved != nil && !paired[moved] && s.isRename(old, moved) {
 			successor = moved
 		}
 		if successor == nil || successor.Type() != old.Type() {
@@ -35,6 +36,15 @@ func (s *survey) pairFiles() (pairs []Pair) {
 		}
 	}
 	return pairs
+}
+
+// isRename reports whether a move is from a path that ends up free to one that was free. A folder may take turns with
+// a file, but not with a symlink: a rename states no type, so git would not know that the link is out of the way.
+func (s *survey) isRename(from, to *Side) bool {
+	if from.Type() == unix.S_IFLNK && (s.new.folders[from.Path] != nil || s.old.folders[to.Path] != nil) {
+		return false
+	}
+	return s.new.files[from.Path] == nil && s.old.files[to.Path] == nil
 }
 
 // pairFolders returns the empty folders that came or went, and the folders whose mode changed.

@@ -13,15 +13,16 @@ import (
 	"unicode/utf8"
 )
 
-// quote writes a name as a C string if it needs to be. With asciiOnly, so does any with a byte above 127.
-func quote(name string, asciiOnly bool) string {
+// quote writes a name as a C string if it needs to be. For git, so does one with a byte above 127,
+// and one in a folder whose name ends in a space, where git would look for the start of the second name.
+func quote(name string, forGit bool) string {
 	const special, letters = "\a\b\t\n\v\f\r\"\\", `abtnvfr"\`
 	var quoted strings.Builder
 	for rest := name; rest != ""; {
 		c, size := utf8.DecodeRuneInString(rest)
 		if at := strings.IndexRune(special, c); at >= 0 {
 			quoted.WriteString(`\` + letters[at:at+1])
-		} else if unicode.IsGraphic(c) && (c < utf8.RuneSelf || !asciiOnly && size > 1) {
+		} else if unicode.IsGraphic(c) && (c < utf8.RuneSelf || !forGit && size > 1) {
 			quoted.WriteRune(c)
 		} else {
 			for _, b := range []byte(rest[:size]) {
@@ -30,7 +31,7 @@ func quote(name string, asciiOnly bool) string {
 		}
 		rest = rest[size:]
 	}
-	if quoted.Len() == len(name) {
+	if quoted.Len() == len(name) && (!forGit || !strings.Contains(name, " /")) {
 		return name
 	}
 	return `"` + quoted.String() + `"`
