@@ -30,7 +30,7 @@ type Diff struct {
 	Straddling []journal.Step
 	// Pairs are sorted by path. The sides of one may turn out to be the same once they are read.
 	Pairs []Pair
-	// InGit counts the pairs that are left out for being inside a .git folder that no path names.
+	// InGit counts the pairs that are left out, or have lost a side, for being inside a .git folder that no path names.
 	InGit int
 }
 
@@ -40,7 +40,7 @@ func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, err
 	if selection == (Selection{}) && len(paths) > 0 {
 		return compareNewestAt(j, paths)
 	}
-	steps, err := stepsToCompare(j, selection)
+	steps, err := selection.steps(j)
 	if err != nil {
 		return nil, err
 	}
@@ -51,55 +51,49 @@ func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, err
 	return diff, err
 }
 
-// stepsToCompare differs from an undo's choice in that it takes steps that are undone.
-func stepsToCompare(j journal.Journal, selection Selection) ([]journal.Step, error) {
-	switch {
-	case selection.Step != 0:
-		step, err := journal.FindStep(j, selection.Step)
-		return []journal.Step{step}, StepError(selection.Step, err)
-	case selection.Since != "":
-		moment, err := resolvePoint(j, selection.Since)
-		if err != nil {
-			return nil, err
-		}
-		return stepsFrom(j, moment.Next)
-	case selection.Session != "":
-		session, err := FindSession(j, selection.Session)
-		if err != nil {
-			return nil, err
-		}
-		return SessionSteps(j, session)
-	}
-	step, err := NewestListed(j)
-	return []journal.Step{step}, err
-}
-
 func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Diff, error) {
 	tree, err := rewind.Steps(j, steps)
 	if err != nil {
 		return nil, err
 	}
 	pairs, err := compare.Pairs(j, tree, lastEnd(steps))
+	if len(paths) > 0 {
+		pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return !concerns(pair, paths) })
+	}
 	diff := &Diff{Steps: steps}
-	gitPaths := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return gitFolder(path+"/") == "" })
-	diff.Pairs = slices.DeleteFunc(pairs, func(pair Pair) bool {
-		either := func(is func(path string) bool) bool {
-			return pair.Old != nil && is(pair.Old.Path) || pair.New != nil && is(pair.New.Path)
-		}
-		if len(paths) > 0 && !either(func(path string) bool { return withinAny(path, paths) || pair.Unknown != "" && holdsAny(path, paths) }) {
-			return true
-		}
-		if either(func(path string) bool { return gitFolder(path+"/") == "" || withinAny(path, gitPaths) }) {
-			return false
-		}
-		diff.InGit++
-		return true
-	})
+	diff.Pairs, diff.InGit = withoutGit(pairs, paths)
 	return diff, err
 }
 
-func holdsAny(folder string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return disk.Within(path, folder) })
+// concerns reports whether a pair is at or below one of the paths, or is of a folder that hides what happened to one.
+func concerns(pair Pair, paths []string) bool {
+	return slices.ContainsFunc([]*Side{pair.Old, pair.New}, func(side *Side) bool {
+		return side != nil && (withinAny(side.Path, paths) || pair.Unknown != "" && holdsAny(side.Path, paths))
+	})
+}
+
+// withoutGit leaves out, and counts, what lies in a .git that no path names. Of a move into one
+// or out of it, the other side stays, since git refuses a whole patch for one such name.
+func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
+	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !belongsToGit(path) })
+	unlessHidden := func(side *Side) *Side {
+		if side != nil && belongsToGit(side.Path) && !withinAny(side.Path, named) {
+			return nil
+		}
+		return side
+	}
+	shown = pairs[:0]
+	for _, pair := range pairs {
+		if old, new := unlessHidden(pair.Old), unlessHidden(pair.New); old != pair.Old || new != pair.New {
+			leftOut++
+			pair = Pair{Old: old, New: new, Mixed: pair.Mixed, Unknown: pair.Unknown}
+		}
+		if pair.Either() != nil {
+			shown = append(shown, pair)
+		}
+	}
+	slices.SortStableFunc(shown, compare.ByPath)
+	return shown, leftOut
 }
 
 func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {

@@ -11,7 +11,7 @@ import (
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/policy"
-	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -30,7 +30,7 @@ func (s spot) gone() bool { return s.name != nil && s.name.Gone }
 type found struct {
 	spot
 	entry  disk.Entry
-	source plan.Source
+	source locate.Source
 }
 
 // A finder answers from one snapshot. What cannot be shown as it was is ENOENT.
@@ -41,9 +41,6 @@ type finder struct {
 	// fresh means that the snapshot was taken for this very question.
 	fresh bool
 }
-
-// clockSlack is how far the times of files may lag behind the clock.
-const clockSlack = 20 * time.Millisecond
 
 func (f finder) walk(path string) (at spot, exists bool) {
 	at.name = f.Root
@@ -112,7 +109,7 @@ func (f finder) fromLater(at spot, later *journal.Change) (found, error) {
 	}
 	result, err := f.fromLive(at, later.Before)
 	if result.source.Path == at.now {
-		result.source = plan.Source{Version: later}
+		result.source = locate.Source{Version: later}
 	}
 	return result, err
 }
@@ -147,7 +144,7 @@ func (f finder) fromLive(at spot, live *disk.Entry) (found, error) {
 	case f.moment.precedes(live.Ctime) || file != nil && file.Type == unix.S_IFDIR:
 		return found{}, unix.ENOENT
 	}
-	return found{at, *live, plan.Source{Path: at.now}}, nil
+	return found{at, *live, locate.Source{Path: at.now}}, nil
 }
 
 // liveFolder cannot go by the change time, which moves with every entry.
@@ -163,7 +160,7 @@ func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found,
 	}
 	if at.now != "" && (f.moment.precedes(result.entry.ID.Birth) || !recorded && f.movedUnseen(at.now, live)) {
 		// It is another folder. The files that were kept from this one still need a place.
-		if !holdsKept(at.name) {
+		if !f.holdsKept(at.name) {
 			return found{}, unix.ENOENT
 		}
 	}
@@ -181,17 +178,28 @@ func (f finder) movedUnseen(path string, folder *disk.Entry) bool {
 	return err != nil || !parent.Mtime.Time().Before(folder.Ctime.Time())
 }
 
-// holdsKept reports whether the records know of something that was in a folder.
-func holdsKept(folder *rewind.Name) bool {
+// holdsKept reports whether the records know of something that was in a folder at the moment.
+func (f finder) holdsKept(folder *rewind.Name) bool {
 	if folder == nil {
 		return false
 	}
 	for _, child := range folder.Children {
-		if child != nil && (child.File.Was != nil || holdsKept(child)) {
+		if child != nil && (f.predates(child.File) || f.holdsKept(child)) {
 			return true
 		}
 	}
 	return false
+}
+
+// predates reports whether the records describe a file from no later than the moment.
+func (f finder) predates(file *rewind.File) bool {
+	if file.Was == nil {
+		return false
+	}
+	if file.Type == unix.S_IFDIR {
+		return !f.moment.precedes(file.Was.ID.Birth)
+	}
+	return file.First() != nil && !f.moment.precedes(file.First().Ctime)
 }
 
 // fromRecords finds a file that the changes have touched. live is nil if its name is gone.
@@ -208,21 +216,21 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 			return found{}, unix.ENOENT
 		}
 		if (file.Left == nil || !live.SameContent(&file.Left.Stat)) && !live.SameContent(first) {
-			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-clockSlack)) {
+			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-locate.ClockSlack)) {
 				return found{}, errOutdated // its last change may have gone on since
 			}
 			return found{}, unix.ENOENT
 		}
 		entry := *cmp.Or(file.Was, live)
 		entry.Stat = *first
-		return found{at, entry, plan.Source{Path: at.now}}, nil
+		return found{at, entry, locate.Source{Path: at.now}}, nil
 	}
 	if file.Tangled && first != &file.Source.Before.Stat {
 		return found{}, unix.ENOENT // the bytes would come from after that
 	}
-	source, problem := plan.Earlier(f.store, file)
+	source, problem := locate.Earlier(f.store, file)
 	if problem != "" && f.stillGrows(file, live) {
-		source, problem = plan.Source{Path: at.now}, ""
+		source, problem = locate.Source{Path: at.now}, ""
 	}
 	if problem != "" {
 		if f.outdated(file.Source.Path, first.ID) {
@@ -258,7 +266,7 @@ func (f finder) goneFolder(at spot, file *rewind.File) (found, error) {
 	if file.Mtime != nil {
 		result.entry.Mtime = *file.Mtime
 	}
-	if (file.Was == nil || at.name.Regenerable || f.moment.precedes(file.Was.ID.Birth)) && !holdsKept(at.name) {
+	if (at.name.Regenerable || !f.predates(file)) && !f.holdsKept(at.name) {
 		return found{}, unix.ENOENT
 	}
 	return result, nil
