@@ -33,8 +33,6 @@ type Options struct {
 	// Command is the label of the recovery's own step.
 	Command string
 	Policy  *policy.Policy
-	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
-	Progress func(done, total int)
 }
 
 // ErrProtected means that a recovery would change a path that the policy protects.
@@ -50,6 +48,8 @@ type Plan struct {
 	Conflicts  []Conflict
 	// Regenerable are the trees that the steps deleted from, and that nothing brings back.
 	Regenerable []string
+	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
+	Progress func(done, total int)
 
 	work      *plan.Plan
 	intent    journal.Intent
@@ -57,7 +57,7 @@ type Plan struct {
 }
 
 func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
-	where.Force, where.Progress = options.Force, options.Progress
+	where.Force = options.Force
 	work, err := plan.New(tree, where)
 	if err != nil {
 		return nil, err
@@ -106,6 +106,7 @@ type Result struct {
 // Apply carries the plan out. If it fails half way, the result still names its step.
 func (p *Plan) Apply() (result Result, err error) {
 	j := p.work.Journal
+	p.work.Progress = p.Progress
 	switch {
 	case p.Refuses():
 		return result, errors.New("the plan has conflicts")

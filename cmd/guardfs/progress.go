@@ -120,11 +120,15 @@ func (m *meteredJournal) Changes(step journal.StepID, before uint64, limit int) 
 func (m *meteredJournal) follow(r recovery) recovery {
 	plan := r.plan
 	r.plan = func(_ journal.Journal, options restore.Options) (*restore.Plan, error) {
-		options.Progress = func(done, total int) {
+		p, err := plan(m, options)
+		if err != nil {
+			return nil, err
+		}
+		p.Progress = func(done, total int) {
 			m.done.Store(int64(done))
 			m.total.Store(int64(total))
 		}
-		return plan(m, options)
+		return p, nil
 	}
 	return r
 }
