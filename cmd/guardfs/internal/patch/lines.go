@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// The search is our own, because both libraries fail on files whose lines repeat: go-udiff gives up after
+// 100 changed lines and calls the rest rewritten, and sergi/go-diff takes quadratic time whatever its timeout.
+
 // searchDepth is how many changed lines one search looks ahead. A comparison costs at most that for each line.
 const searchDepth = 512
 
