@@ -27,7 +27,8 @@ const (
 // A crew is the workers of a device. One of them listens, and answers what it
 // hears by itself. More are started only while requests overlap.
 type crew struct {
-	workers, listening atomic.Int32
+	workers   atomic.Int32
+	listening atomic.Bool
 	// taken counts requests, and so tells a long one from many short ones.
 	taken      atomic.Uint64
 	lastCaller atomic.Uint32
@@ -49,6 +50,15 @@ func (c *crew) prepare(bufferSize int) {
 	c.buffers.New = func() any { return &buffers{make([]byte, bufferSize), make([]byte, bufferSize)} }
 }
 
+func (c *crew) hasEnded() bool {
+	select {
+	case <-c.ended:
+		return true
+	default:
+		return false
+	}
+}
+
 // Serve answers requests until the mount is gone. Some may still be under way when it returns.
 func (d *Device) Serve() {
 	d.hire()
@@ -62,13 +72,13 @@ func (d *Device) Serve() {
 	}
 }
 
-// oversee sees to it that someone listens, until the crew has gone to sleep.
+// oversee sees to it that someone listens, until the crew has gone to sleep or the mount is gone.
 func (d *Device) oversee() {
 	c := &d.crew
-	for c.workers.Load() > 0 {
+	for !c.hasEnded() {
 		before := c.taken.Load()
 		time.Sleep(patience)
-		if c.listening.Load() == 0 && c.taken.Load() == before {
+		if !c.listening.Load() && c.taken.Load() == before {
 			d.hire()
 		}
 		if c.asleep.Load() {
@@ -83,13 +93,9 @@ func (d *Device) oversee() {
 
 // hire starts a worker, unless one listens.
 func (d *Device) hire() {
-	select {
-	case <-d.crew.ended:
-	default:
-		if d.crew.listening.CompareAndSwap(0, 1) {
-			d.crew.workers.Add(1)
-			go d.work()
-		}
+	if c := &d.crew; !c.hasEnded() && c.listening.CompareAndSwap(false, true) {
+		c.workers.Add(1)
+		go d.work()
 	}
 }
 
@@ -98,10 +104,10 @@ func (d *Device) work() {
 	defer c.workers.Add(-1)
 	b := c.buffers.Get().(*buffers)
 	defer c.buffers.Put(b)
-	for listens := true; ; listens = c.listening.CompareAndSwap(0, 1) {
+	for listens := true; ; listens = c.listening.CompareAndSwap(false, true) {
 		size, queued, err := d.next(b.in, listens)
 		if listens {
-			c.listening.Store(0)
+			c.listening.Store(false)
 		}
 		if err != nil {
 			if !isGone(err) {

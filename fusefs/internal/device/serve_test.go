@@ -3,6 +3,7 @@
 package device
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"sync"
@@ -13,42 +14,67 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A meeting answers no statfs until all that it expects have come.
+// A meeting answers no statfs until the test lets it go.
 type meeting struct {
 	fuse.RawFileSystem
-	arrive chan chan struct{}
+	arrive chan visit
 }
 
-func (m meeting) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	leave := make(chan struct{})
-	m.arrive <- leave
-	<-leave
+type visit struct {
+	leave       chan struct{}
+	interrupted <-chan struct{}
+}
+
+func (m meeting) StatFs(cancel <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
+	v := visit{make(chan struct{}), cancel}
+	m.arrive <- v
+	<-v.leave
 	out.Files = 42
 	return fuse.OK
 }
 
-func TestRequestsThatWaitForEachOther(t *testing.T) {
-	fs, dir := meeting{fuse.NewDefaultRawFileSystem(), make(chan chan struct{})}, t.TempDir()
-	d, err := Mount(fs, dir, &fuse.MountOptions{MaxWrite: 128 << 10, DirectMountStrict: os.Geteuid() == 0})
+// A venue is a mounted meeting.
+type venue struct {
+	*Device
+	dir    string
+	arrive chan visit
+	ended  chan struct{} // closed when Serve has returned
+}
+
+func newVenue(t *testing.T) venue {
+	v := venue{dir: t.TempDir(), arrive: make(chan visit), ended: make(chan struct{})}
+	var err error
+	v.Device, err = Mount(meeting{fuse.NewDefaultRawFileSystem(), v.arrive}, v.dir, &fuse.MountOptions{MaxWrite: 128 << 10, DirectMountStrict: os.Geteuid() == 0})
 	if err != nil {
 		t.Fatal(err)
 	}
-	ended := make(chan struct{})
 	go func() {
-		d.Serve()
-		close(ended)
+		v.Serve()
+		close(v.ended)
 	}()
-	defer func() {
-		if output, err := exec.Command("fusermount3", "-uz", dir).CombinedOutput(); err != nil {
+	t.Cleanup(func() {
+		if output, err := exec.Command("fusermount3", "-uz", v.dir).CombinedOutput(); err != nil {
 			t.Errorf("unmounting: %v: %s", err, output)
 		}
-		select {
-		case <-ended:
-		case <-time.After(time.Minute):
-			t.Error("Serve outlived the mount")
-		}
-	}()
+		await(t, v.ended, "Serve outlived the mount")
+	})
+	return v
+}
 
+const timeLimit = 20 * time.Second
+
+func await[T any](t *testing.T, channel <-chan T, otherwise string) (value T) {
+	t.Helper()
+	select {
+	case value = <-channel:
+	case <-time.After(timeLimit):
+		t.Fatal(otherwise)
+	}
+	return value
+}
+
+func TestRequestsThatWaitForEachOther(t *testing.T) {
+	v := newVenue(t)
 	// The pauses find the crew at work, about to sleep, and asleep.
 	for round := range 40 {
 		time.Sleep(time.Duration(round%8) * patience / 2)
@@ -57,24 +83,66 @@ func TestRequestsThatWaitForEachOther(t *testing.T) {
 		for range expected {
 			callers.Go(func() {
 				var stat unix.Statfs_t
-				err := unix.Statfs(dir, &stat)
+				err := unix.Statfs(v.dir, &stat)
 				if err != nil || stat.Files != 42 {
 					t.Errorf("statfs: %d files, %v", stat.Files, err)
 				}
 			})
 		}
-		var waiting []chan struct{}
-		for len(waiting) < expected {
-			select {
-			case leave := <-fs.arrive:
-				waiting = append(waiting, leave)
-			case <-time.After(time.Minute):
-				t.Fatalf("round %d: only %d of %d requests were read", round, len(waiting), expected)
-			}
+		var waiting []visit
+		for range expected {
+			waiting = append(waiting, await(t, v.arrive, "a request was not read while others waited"))
 		}
-		for _, leave := range waiting {
-			close(leave)
+		for _, request := range waiting {
+			close(request.leave)
 		}
 		callers.Wait()
+	}
+
+	// With nothing to do, one worker sleeps in the kernel, and nothing polls.
+	c := &v.crew
+	for began := time.Now(); !c.asleep.Load() || c.overseen.Load() || c.workers.Load() != 1; time.Sleep(patience) {
+		if time.Since(began) > timeLimit {
+			t.Fatalf("idle, but asleep is %v and overseen %v, with %d workers", c.asleep.Load(), c.overseen.Load(), c.workers.Load())
+		}
+	}
+}
+
+func TestSignalReachesARequestThatWaits(t *testing.T) {
+	v := newVenue(t)
+	caller := exec.Command("stat", "-f", v.dir)
+	if err := caller.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer caller.Wait() //nolint:errcheck // it is killed
+	request := await(t, v.arrive, "the request was not read")
+	defer close(request.leave)
+	if err := caller.Process.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	await(t, request.interrupted, "the request was not interrupted")
+}
+
+func TestServeEndsWhileARequestWaits(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can force an unmount")
+	}
+	for range 5 { // it matters whether the overseer is still awake
+		v := newVenue(t)
+		failed := make(chan error)
+		go func() { failed <- unix.Statfs(v.dir, new(unix.Statfs_t)) }()
+		defer close(await(t, v.arrive, "the request was not read").leave)
+		held, err := unix.Open(v.dir, unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// The mount is in use, so this only cuts it off.
+		if err := errors.Join(unix.Unmount(v.dir, unix.MNT_FORCE), unix.Close(held)); !errors.Is(err, unix.EBUSY) {
+			t.Fatalf("forcing the unmount: %v", err)
+		}
+		if await(t, failed, "the caller still waits") == nil {
+			t.Error("the request succeeded")
+		}
+		await(t, v.ended, "Serve waits for the request")
 	}
 }
