@@ -1,11 +1,13 @@
 package fusefs
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 
 	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/control"
 	"guardfs/fusefs/internal/proc"
 	"guardfs/journal"
 	"guardfs/journal/disk"
@@ -46,7 +48,16 @@ func (c *Client) Announce(call journal.Call, paths []string, held journal.StepID
 
 // Admit is [Client.Record] and then [Client.Announce] for a call that may run, in one round trip.
 func (c *Client) Admit(ruling journal.Ruling, paths []string) (uint64, error) {
-	return callAdmit.Call(c.conn, admission{ruling, paths})
+	id, err := callAdmit.Call(c.conn, admission{ruling, paths})
+	if !errors.Is(err, control.ErrOutdated) {
+		return id, err
+	}
+	// A mount keeps its daemon through an upgrade, and the agent at work there cannot unmount it.
+	call := ruling.Call
+	if call.Ruling, err = c.Record(ruling); err == nil {
+		err = c.Announce(call, paths, ruling.Step)
+	}
+	return call.Ruling, err
 }
 
 // SettleHolds implements [journal.Journal].

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -72,6 +73,9 @@ type reply struct {
 // Sentinels are the errors that errors.Is still finds on the other side, by a name of their own.
 type Sentinels map[string]error
 
+// ErrOutdated means that the daemon does not know a call. Released daemons say so by these words alone.
+var ErrOutdated = errors.New("the running daemon is older than this guardfs")
+
 type remoteError struct {
 	message  string
 	sentinel error
@@ -106,6 +110,9 @@ func (m Method[In, Out]) Call(conn Conn, in In) (out Out, err error) {
 	var answer reply
 	if err := decoder.Unmarshal(message, &answer); err != nil {
 		return out, err
+	}
+	if strings.HasPrefix(answer.Error, ErrOutdated.Error()) {
+		return out, &remoteError{answer.Error, ErrOutdated}
 	}
 	if answer.Error != "" {
 		return out, &remoteError{answer.Error, conn.Sentinels[answer.Sentinel]}
@@ -246,7 +253,7 @@ func (s *Server) dispatch(call Call, message []byte) (any, error) {
 	}
 	handle := s.handlers[r.Method]
 	if handle == nil {
-		return nil, fmt.Errorf("the running daemon is older than this guardfs and has no %q; run `guardfs unmount`, then try again", r.Method)
+		return nil, fmt.Errorf("%w and has no %q; run `guardfs unmount`, then try again", ErrOutdated, r.Method)
 	}
 	return handle(call, r.Input)
 }
