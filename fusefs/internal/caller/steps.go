@@ -31,7 +31,7 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.recovery.step != 0 && t.recovery.by == p.Identity {
+	if t.recovery.runsIn(p) {
 		return t.recovery.step, true, nil
 	}
 	if p.refreshesIndex && policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) {
@@ -172,6 +172,15 @@ func (t *Tracker) endSteps(which func(*command) bool) {
 type recovery struct {
 	by   proc.Identity
 	step journal.StepID
+}
+
+func (r recovery) runsIn(p *Process) bool { return r.step != 0 && r.by == p.Identity }
+
+// MayBeRecovering reports whether p is making a recovery's changes, or cannot be seen and so might be.
+func (t *Tracker) MayBeRecovering(p *Process) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return p.PID == 0 || t.recovery.runsIn(p)
 }
 
 // TryLockRecovery reports whether p now holds the right to recover.

@@ -4,7 +4,6 @@ package guard
 
 import (
 	"encoding/binary"
-	"errors"
 	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -44,10 +43,5 @@ func (fs *FS) fill(in *fuse.IoctlIn, input []byte) error {
 		return err
 	}
 	defer d.release()
-	err = fs.Store.Fill(d.fd, journal.StepID(binary.NativeEndian.Uint64(input)), binary.NativeEndian.Uint64(input[8:]))
-	if errno := unix.EINVAL; err != nil {
-		errors.As(err, &errno) // the caller learns the rest by the longer way
-		return errno
-	}
-	return nil
+	return bareErrno(fs.Store.Fill(d.fd, journal.StepID(binary.NativeEndian.Uint64(input)), binary.NativeEndian.Uint64(input[8:])))
 }
