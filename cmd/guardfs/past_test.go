@@ -6,6 +6,8 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,5 +87,47 @@ func TestPastOfFilesThatChangeWhileTheyAreRead(t *testing.T) {
 				t.Error("the copy onto itself is not whole")
 			}
 		})
+	}
+}
+
+// A look at a point reads all changes since, and a hundred are listed.
+func TestListingThePointsReadsNoChanges(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	gate := filepath.Join(r.base, "gate")
+	r.env = append(r.env, "GUARDFS_FAULT_GATE="+gate)
+	r.mount()
+	r.guardfs("checkpoint", "start")
+	r.sh("echo new > file")
+	r.check(os.WriteFile(gate, []byte("next page"), 0o644))
+	held := time.AfterFunc(20*time.Second, func() { os.Remove(gate) })
+	if got := r.run("ls", ".guardfs/at"); !held.Stop() || got != "1\nstart\n" {
+		t.Errorf("the listing waited for a point's changes, or is wrong: %q", got)
+	}
+}
+
+func TestSyncingThePastSucceeds(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sh("mkdir dir; echo old > dir/file")
+	r.mount()
+	r.guardfs("checkpoint", "start")
+	r.run("sync", ".guardfs", ".guardfs/at/start/dir", ".guardfs/at/start/dir/file")
+}
+
+func TestFailedReadOfThePastIsNoEndOfFile(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "GUARDFS_POOLED_SIZE=65536")
+	r.sh("head -c 300K /dev/urandom > big")
+	r.guardfs("run", "--", "scribbler", "big", "1")
+	pools := r.pools()
+	if len(pools) == 0 {
+		t.Skip("this file system has reflinks, so nothing is pooled")
+	}
+	r.check(os.Chmod(pools[0], 0o600))
+	r.check(os.Truncate(pools[0], 100<<10))
+	r.mount()
+	if got := r.try("cat", ".guardfs/at/1/big"); got.code == 0 || !strings.Contains(got.stderr, "Input/output error") {
+		t.Errorf("after %d bytes, exit %d: %s", len(got.stdout), got.code, got.stderr)
 	}
 }

@@ -230,5 +230,8 @@ func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 
 // FsyncDir syncs the real folder.
 func (fs *FS) FsyncDir(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	if fs.isHidden(in.NodeId) {
+		return fuse.OK
+	}
 	return status(fs.with(in.NodeId, read, unix.Fsync))
 }

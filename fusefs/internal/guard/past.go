@@ -50,6 +50,8 @@ func (fs *FS) pastOf(id uint64) *node {
 	return nil
 }
 
+func (e *pastEntry) holdsPoints() bool { return e.point == "" }
+
 // inode goes by the point too, since two names of one moment are two folders to the kernel.
 func (e *pastEntry) inode() uint64 {
 	sum := fnv.New64a()
@@ -62,7 +64,7 @@ func (e *pastEntry) child(name string) *pastEntry {
 }
 
 func (fs *FS) statPast(e *pastEntry) (entry disk.Entry, err error) {
-	if e.point == "" {
+	if e.holdsPoints() {
 		entry.Stat = fs.standInFolder()
 	} else if entry, err = fs.Past.Stat(e.moment, e.path); err != nil {
 		return entry, err
@@ -76,7 +78,7 @@ func (fs *FS) lookupPast(dir *node, name string, out *fuse.EntryOut) (err error)
 	entry := &pastEntry{}
 	switch above := dir.hidden.past; {
 	case above == nil:
-	case above.point == "":
+	case above.holdsPoints():
 		entry.point = name
 		if entry.moment, err = fs.Past.Moment(name); err != nil {
 			return err
@@ -139,7 +141,7 @@ func (fs *FS) listPast(n *node, offset uint64, add func(fuse.DirEntry) bool) (er
 
 func (fs *FS) readPastFolder(e *pastEntry) (listing []fuse.DirEntry, err error) {
 	types := map[string]uint32{}
-	if e.point == "" {
+	if e.holdsPoints() {
 		var points []string
 		points, err = fs.Past.Points()
 		for _, point := range points {
