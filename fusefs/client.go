@@ -14,6 +14,9 @@ import (
 // ErrNotMounted means that no guardfs mount covers the workspace.
 var ErrNotMounted = errors.New("the workspace is not mounted")
 
+// ErrStale means that a mount is still there although its daemon has died.
+var ErrStale = errors.New("the mount's daemon has died")
+
 // A Client talks to a workspace's daemon. It is a [journal.Journal]. While it
 // is open, the workspace cannot be unmounted.
 type Client struct {

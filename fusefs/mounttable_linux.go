@@ -7,7 +7,59 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"guardfs/journal/disk"
 )
+
+const fsType = "fuse.guardfs"
+
+func mountAt(workspace string) *mountinfo.Info {
+	for _, m := range mounts() {
+		if m.Mountpoint == workspace {
+			return m
+		}
+	}
+	return nil
+}
+
+func isMounted(workspace string) bool { return mountAt(workspace) != nil }
+
+func within(path, dir string) bool { return dir == "/" || disk.Within(path, dir) }
+
+// MountAbove returns the mounted workspace that holds dir, or "".
+func MountAbove(dir string) string {
+	above := ""
+	for _, m := range mounts() {
+		if within(dir, m.Mountpoint) && len(m.Mountpoint) > len(above) {
+			above = m.Mountpoint
+		}
+	}
+	return above
+}
+
+// MountOverWorkingDir returns the workspace whose mount came after this process, or
+// its shell, had entered dir, so that relative paths pass it by. Otherwise it returns "".
+func MountOverWorkingDir(dir string) string {
+	workspace := MountAbove(dir)
+	if workspace == "" {
+		return ""
+	}
+	var here, afresh unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, ".", unix.AT_STATX_DONT_SYNC, 0, &here) != nil || unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &afresh) != nil ||
+		here.Dev_major == afresh.Dev_major && here.Dev_minor == afresh.Dev_minor {
+		return ""
+	}
+	return workspace
+}
+
+// Mounted returns the workspaces that have a mount, live or not. It touches none of them.
+func Mounted() (workspaces []string) {
+	for _, m := range mounts() {
+		workspaces = append(workspaces, m.Mountpoint)
+	}
+	slices.Sort(workspaces)
+	return slices.Compact(workspaces)
+}
 
 // A mountTable is an open /proc/PID/mountinfo, and the guardfs mounts that it last listed.
 type mountTable struct {

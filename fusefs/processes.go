@@ -13,7 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/device"
 	"guardfs/fusefs/internal/proc"
+	"guardfs/journal"
 	"guardfs/policy"
 )
 
@@ -139,4 +141,24 @@ func (c *Client) HostBypasses() bool {
 	link := proc.Path(c.Status.Host, "cwd")
 	dir, err := os.Readlink(link)
 	return err == nil && viewOf(c.workspace, false).sees(link, dir)
+}
+
+// DaemonOf finds a workspace's daemon without asking it, by the log that it holds open. The pid is 0 if none shows.
+func DaemonOf(workspace string) (pid int, stopped bool) {
+	for _, stat := range proc.All() {
+		hasLog, hasDevice := false, false
+		for _, target := range proc.OpenFiles(stat.PID) {
+			hasLog, hasDevice = hasLog || target == workspace+"/"+journal.LogPath, hasDevice || target == device.Path
+		}
+		if hasLog && hasDevice {
+			return stat.PID, stat.State == 'T'
+		}
+	}
+	return 0, false
+}
+
+// Awaits reports whether a process is the one that started the session's `guardfs run`, and so only waits.
+func (s LiveSession) Awaits(pid int) bool {
+	runner, ok := proc.Read(s.PID)
+	return ok && runner.Parent == pid
 }

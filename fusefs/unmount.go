@@ -144,38 +144,3 @@ func awaitDetach(workspace string) {
 		}
 	}
 }
-
-// clearStale removes the mount that a dead daemon left.
-func clearStale(workspace string) error {
-	// A `guardfs run` holds the mount until it has stopped its command. Detaching
-	// before that would let the command's absolute paths reach the real folder.
-	const patience = 3 * time.Second
-	for began := time.Now(); isStale(workspace); time.Sleep(10 * time.Millisecond) {
-		err := detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience, func() bool { return isStale(workspace) })
-		if err != nil && !errors.Is(err, unix.EBUSY) && isStale(workspace) {
-			return fmt.Errorf("the daemon for %s has died, and its mount cannot be cleared: %w; run `fusermount3 -uz` on it", workspace, err)
-		}
-	}
-	return nil
-}
-
-func isStale(workspace string) bool {
-	client, err := connect(workspace)
-	if err == nil {
-		client.Close()
-	}
-	return disconnected(err)
-}
-
-func disconnected(err error) bool {
-	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
-}
-
-func anyRunHolds(workspace string) bool {
-	for _, holder := range Holders(workspace) {
-		if holder.guards {
-			return true
-		}
-	}
-	return false
-}

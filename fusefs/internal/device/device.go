@@ -19,6 +19,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Path is where the kernel's FUSE device is.
+const Path = "/dev/fuse"
+
+// Is reports whether fd is a descriptor of that device.
+func Is(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(10, 229)
+}
+
 // The opcodes that the loop tells apart.
 const (
 	opFsync    = 20
@@ -75,9 +84,7 @@ func (d *Device) takeOver(server *fuse.Server, inherited []int) error {
 func openDevices() (fds []int) {
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
-		var stat unix.Stat_t
-		fd, _ := strconv.Atoi(entry.Name())
-		if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(10, 229) {
+		if fd, _ := strconv.Atoi(entry.Name()); Is(fd) {
 			fds = append(fds, fd)
 		}
 	}
