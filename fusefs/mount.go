@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"guardfs/fusefs/internal/caller"
+	"guardfs/fusefs/internal/guard"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // These are what callers need to speak of a mount, also on a system that has none.
@@ -26,19 +26,8 @@ type PastSource interface {
 	PastOf(*journal.Store) Past
 }
 
-// Past is the workspace as it was at any point. Errors that are errnos reach the tool that asked.
-type Past interface {
-	// Points are the names that are listed. Moment pins one down, listed or not.
-	Points() ([]string, error)
-	Moment(point string) (string, error)
-	Stat(moment, path string) (disk.Entry, error)
-	// List returns the entries of a folder, each with its file type.
-	List(moment, path string) (map[string]uint32, error)
-	// ReadAt falls short only at the end of the file.
-	ReadAt(moment, path string, buffer []byte, offset int64) (int, error)
-	// Forget is called when versions have been destroyed.
-	Forget()
-}
+// Past is the workspace as it was at any point.
+type Past = guard.Past
 
 // A BusyError means that processes still use the mount.
 type BusyError struct {

@@ -112,7 +112,9 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 		fit := 0
 		switch isCommand := c.paths == nil && c.Agent != journal.ByShell && !j.Forked && len(hosts) == 1; {
 		case c.byTextAlone():
-			fit = map[bool]int{true: whole}[!j.Forked && skeleton(j.label) == c.skeleton]
+			if !j.Forked && skeleton(j.label) == c.skeleton {
+				fit = whole
+			}
 		case isCommand && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, c.skeleton) }):
 			fit = whole
 		case isCommand && strings.Contains(c.skeleton, texts[len(texts)-1]):

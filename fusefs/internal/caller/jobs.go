@@ -91,8 +91,10 @@ func (c *command) title() string {
 	}
 	var title strings.Builder
 	for i, j := range jobs {
-		if i > 0 {
-			title.WriteString(map[bool]string{true: " | ", false: "; "}[j.Group == jobs[i-1].Group])
+		if i > 0 && j.Group == jobs[i-1].Group {
+			title.WriteString(" | ")
+		} else if i > 0 {
+			title.WriteString("; ")
 		}
 		title.WriteString(j.label)
 	}

@@ -69,7 +69,7 @@ func (l *lineage) root() (index int, pause time.Duration) {
 func (t *Tracker) resolve(pid int) *Process {
 	l := t.climb(pid)
 	if len(l.members) == 0 {
-		return t.anonymous("(a process that guardfs cannot see)")
+		return t.anonymous(unseenLabel)
 	}
 	index, pause := l.root()
 	self, root, top := l.members[0], l.members[index], l.members[len(l.members)-1]

@@ -1,7 +1,6 @@
 package caller
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -42,10 +41,7 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	if j.atTerminal {
 		j.command, pause = t.commandFor(line, p.Session), commandPause
 	}
-	c := j.command
-	if announced := t.callOfEdit(j, path); announced != nil {
-		c = announced.command
-	}
+	c := t.commandOf(j, path)
 	if c.call != nil {
 		pause, inputRead = commandPause, 0
 	}
@@ -61,6 +57,14 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	}
 	c.seen, c.last, c.inputRead, c.lastPath = now, now, inputRead, path
 	return c.step, false, nil
+}
+
+// commandOf returns the command for which a job changes path. The caller holds mu.
+func (t *Tracker) commandOf(j *job, path string) *command {
+	if announced := t.callOfEdit(j, path); announced != nil {
+		return announced.command
+	}
+	return j.command
 }
 
 // housekeepingStep is called with mu held. The step must end some time, to expire.
@@ -119,10 +123,7 @@ type Note struct {
 // Once calls write unless it has succeeded for this note in p's step.
 func (t *Tracker) Once(p *Process, step journal.StepID, note Note, write func() error) error {
 	t.mu.Lock()
-	c := p.job.command
-	if announced := t.callOfEdit(p.job, note.Path); announced != nil {
-		c = announced.command
-	}
+	c := t.commandOf(p.job, note.Path)
 	done := c.step == step && c.noted[note]
 	t.mu.Unlock()
 	if done {
@@ -166,48 +167,4 @@ func (t *Tracker) endSteps(which func(*command) bool) {
 	for _, c := range t.calls {
 		end(c.command)
 	}
-}
-
-// recovery is the one restore or undo that may run.
-type recovery struct {
-	by   proc.Identity
-	step journal.StepID
-}
-
-func (r recovery) runsIn(p *Process) bool { return r.step != 0 && r.by == p.Identity }
-
-// MayBeRecovering reports whether p is making a recovery's changes, or cannot be seen and so might be.
-func (t *Tracker) MayBeRecovering(p *Process) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return p.PID == 0 || t.recovery.runsIn(p)
-}
-
-// TryLockRecovery reports whether p now holds the right to recover.
-func (t *Tracker) TryLockRecovery(p *Process) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if holder := t.recovery.by; holder.PID != 0 && holder != p.Identity && holder.Alive() {
-		return false
-	}
-	t.recovery = recovery{by: p.Identity}
-	return true
-}
-
-// UnlockRecovery gives that right up.
-func (t *Tracker) UnlockRecovery(p *Process) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.recovery.by == p.Identity {
-		t.recovery = recovery{}
-	}
-}
-
-// Recover makes step the step of all that p does, or with 0 ends that. The
-// steps that it reverses, and the command that called it, go on in new ones.
-func (t *Tracker) Recover(p *Process, step journal.StepID, reverses []journal.StepID) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.recovery = recovery{by: p.Identity, step: step}
-	t.endSteps(func(c *command) bool { return c == p.job.command || slices.Contains(reverses, c.step) })
 }

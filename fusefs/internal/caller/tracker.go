@@ -104,7 +104,7 @@ func (t *Tracker) Identify(tid uint32) *Process {
 
 	stat, ok := proc.Read(int(tid))
 	if !ok {
-		return t.anonymous("(a process that guardfs cannot see)")
+		return t.anonymous(unseenLabel)
 	}
 	var process *Process
 	if known != nil && known.start == stat.Start && (!known.process.forked || stat.Forked) {
@@ -145,6 +145,8 @@ func (t *Tracker) sweep(now time.Time) {
 	}
 	t.sweepAt = 2*(len(t.threads)+len(t.jobs)+len(t.commands)) + 512
 }
+
+const unseenLabel = "(a process that guardfs cannot see)"
 
 // anonymous stands in for a caller that cannot be named.
 func (t *Tracker) anonymous(label string) *Process {

@@ -69,7 +69,7 @@ func (fs *FS) describe(id uint64, out *fuse.AttrOut) (birth disk.Time, err error
 	if n == nil {
 		return birth, unix.ESTALE
 	}
-	if n.hidden != nil && n.hidden.past != nil {
+	if n.isPast() {
 		return birth, fs.describePast(n, out)
 	}
 	if n.hidden != nil {

@@ -158,13 +158,11 @@ func (t *table) setBorn(n *node, who *caller.Process, step journal.StepID) {
 	n.born = birth{by: who.Identity, step: step, at: time.Now()}
 }
 
-// disown ends the scratch life of nodes.
-func (t *table) disown(nodes ...*node) {
+// disown ends the scratch life of a node.
+func (t *table) disown(n *node) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, n := range nodes {
-		n.born = birth{}
-	}
+	n.born = birth{}
 }
 
 // touchedBy reports whether n is still scratch now that this process is changing it.

@@ -15,52 +15,6 @@ import (
 	"guardfs/journal/disk"
 )
 
-// The bits of a handle.
-const (
-	// pinningHandle holds its node's descriptor open.
-	pinningHandle = 1 << iota
-	// directHandle writes past the kernel's pages. See FS.writesDirectly.
-	directHandle
-)
-
-// Open asks the kernel never to ask again, unless opens are served.
-func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if !fs.ServeOpen {
-		return fuse.ENOSYS
-	}
-	n := fs.nodes.get(in.NodeId)
-	if n == nil {
-		return fuse.Status(unix.ESTALE)
-	}
-	need := [...]access{read, write, read | write, nameOnly}[in.Flags&unix.O_ACCMODE]
-	if fs.opened(n, out); need == read && fs.pastOf(n.id) != nil {
-		return fuse.OK
-	}
-	err := fs.with(in.NodeId, need, func(int) error { return nil })
-	if err != nil {
-		fs.nodes.countOpen(n, -1)
-	}
-	return status(err)
-}
-
-func (fs *FS) opened(n *node, out *fuse.OpenOut) {
-	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
-	if fs.ServeOpen {
-		out.Fh = pinningHandle
-		fs.nodes.countOpen(n, 1)
-	}
-}
-
-// Release ends a handle.
-func (fs *FS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	if n := fs.nodes.get(in.NodeId); n != nil && in.Fh&pinningHandle != 0 {
-		fs.nodes.countOpen(n, -1)
-	}
-}
-
-// Flush asks the kernel never to ask again. It still writes back mapped pages on close.
-func (fs *FS) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }
-
 // Read reads from the real file.
 func (fs *FS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	buffer = buffer[:min(len(buffer), int(in.Size))]

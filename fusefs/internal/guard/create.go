@@ -165,11 +165,6 @@ func (fs *FS) Tmpfile(_ <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut)
 	}))
 }
 
-func (fs *FS) handOut(n *node, fd int, out *fuse.OpenOut) {
-	fs.opened(n, out)
-	fs.nodes.install(n, fd, read|write).release()
-}
-
 // Mkdir makes a folder.
 func (fs *FS) Mkdir(_ <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.EntryOut) fuse.Status {
 	return fs.create(&in.InHeader, newEntry{

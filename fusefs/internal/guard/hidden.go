@@ -30,7 +30,7 @@ const (
 	PoolEnding  = "-pool"
 )
 
-// A hiddenEntry is one of the two folders, or with a step, a version, or else of the past.
+// A hiddenEntry is something of the past, or a version if it has a step, or else .guardfs or its folder of versions.
 type hiddenEntry struct {
 	past          *pastEntry
 	holdsVersions bool
@@ -45,6 +45,11 @@ func (e *hiddenEntry) refusal() error {
 		return unix.EROFS
 	}
 	return unix.EPERM
+}
+
+func (fs *FS) isHidden(id uint64) bool {
+	n := fs.nodes.get(id)
+	return n != nil && n.hidden != nil
 }
 
 // hiddenDevice sets the inode numbers of hidden entries apart from real ones.
@@ -132,7 +137,7 @@ func (fs *FS) openVersion(entry *hiddenEntry) (int, error) {
 }
 
 func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
-	if need&write != 0 || n.isDir() || n.hidden.past != nil {
+	if need&write != 0 || n.isDir() || n.isPast() {
 		return nil, n.hidden.refusal()
 	}
 	_, fd, err := fs.statHidden(n.hidden)
@@ -142,34 +147,13 @@ func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
 	return fs.nodes.install(n, fd, read), nil
 }
 
-// returnVersion answers a recovery's link to a version by moving the version to the
-// site. The kernel is told of a node of its own there, which is guarded like any other.
-func (r request) returnVersion(version *node, s site, out *fuse.EntryOut) error {
-	if version.hidden.past != nil {
-		return unix.EXDEV // so that a tool copies it
-	}
-	t, err := r.treat(s, nil, nil)
-	if err != nil {
-		return err
-	}
-	if !t.recovering || version.isDir() || version.hidden.ending != "" {
-		return unix.EPERM
-	}
-	if err := t.Return(version.hidden.step, version.hidden.seq, s.Place); err != nil {
-		return err
-	}
-	r.nodes.evict(version)
-	r.arrived(nil, s, t)
-	return r.lookup(s.dir, s.Dir, s.Name, out)
-}
-
 // DropVersions lets go of all that is cached of versions, after some were destroyed.
 func (fs *FS) DropVersions() {
 	if fs.Past != nil {
 		fs.Past.Forget()
 	}
 	for _, n := range fs.nodes.all() {
-		if n.hidden != nil && (!n.isDir() || n.hidden.past != nil) {
+		if n.hidden != nil && (!n.isDir() || n.isPast()) {
 			fs.nodes.evict(n)
 			fs.server.InodeNotify(n.id, 0, 0)
 		}

@@ -16,7 +16,8 @@ import (
 )
 
 // .guardfs/at/POINT is the workspace as it was then. Its nodes stand for paths, and
-// have no descriptors. No lock of the file system is held while the past is asked.
+// have no descriptors. The past may be slow to answer, so no lock is held while it is
+// asked, but for that of a folder which is being listed.
 const pointsFolder = "at"
 
 // pastCache bounds how long a file is shown after it has changed unguarded.
@@ -25,16 +26,6 @@ const pastCache = time.Second
 // pastDevice sets these inode numbers apart from real ones.
 const pastDevice = hiddenDevice - 1
 
-// Past is fusefs.Past.
-type Past interface {
-	Points() ([]string, error)
-	Moment(point string) (string, error)
-	Stat(moment, path string) (disk.Entry, error)
-	List(moment, path string) (map[string]uint32, error)
-	ReadAt(moment, path string, buffer []byte, offset int64) (int, error)
-	Forget()
-}
-
 // A pastEntry is a path at a moment, or with no point, the folder of points.
 type pastEntry struct {
 	point, moment, path string
@@ -42,9 +33,11 @@ type pastEntry struct {
 	listing []fuse.DirEntry
 }
 
+func (n *node) isPast() bool { return n.hidden != nil && n.hidden.past != nil }
+
 // pastOf returns a node if it is of the past.
 func (fs *FS) pastOf(id uint64) *node {
-	if n := fs.nodes.get(id); n != nil && n.hidden != nil && n.hidden.past != nil {
+	if n := fs.nodes.get(id); n != nil && n.isPast() {
 		return n
 	}
 	return nil

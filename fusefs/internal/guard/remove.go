@@ -35,12 +35,12 @@ func (o *occupant) close() {
 	}
 }
 
-func (o *occupant) lock() (unlock func()) {
-	if o.node == nil {
+func lockIfKnown(n *node) (unlock func()) {
+	if n == nil {
 		return func() {}
 	}
-	o.node.mu.Lock()
-	return o.node.mu.Unlock
+	n.mu.Lock()
+	return n.mu.Unlock
 }
 
 // evicted notes that an occupant has lost its site.
@@ -93,7 +93,7 @@ func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 		if victim.stat.IsDir() != isDir || victim.node == s.dir {
 			return unix.ESTALE
 		}
-		defer victim.lock()()
+		defer lockIfKnown(victim.node)()
 		t, err := r.treat(s, &victim.stat, victim.node)
 		if err != nil {
 			return err

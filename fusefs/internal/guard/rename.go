@@ -98,8 +98,7 @@ func lockBoth(a, b *node) (unlock func()) {
 	} else if b != nil && b.id < a.id {
 		a, b = b, a
 	}
-	first, second := occupant{node: a}, occupant{node: b}
-	unlockFirst, unlockSecond := first.lock(), second.lock()
+	unlockFirst, unlockSecond := lockIfKnown(a), lockIfKnown(b)
 	return func() {
 		unlockSecond()
 		unlockFirst()

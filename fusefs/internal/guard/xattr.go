@@ -14,18 +14,14 @@ import (
 	"guardfs/journal/disk"
 )
 
-func (fs *FS) isHidden(id uint64) bool {
-	n := fs.nodes.get(id)
-	return n != nil && n.hidden != nil
-}
-
 // hiddenXattrs returns the attributes of what is under .guardfs, where only the past has any.
 func (fs *FS) hiddenXattrs(id uint64) (xattrs map[string]string, hidden bool) {
-	if n := fs.pastOf(id); n != nil {
-		entry, _ := fs.statPast(n.hidden.past)
-		xattrs = entry.Xattrs
+	n := fs.nodes.get(id)
+	if n == nil || !n.isPast() {
+		return nil, n != nil && n.hidden != nil
 	}
-	return xattrs, fs.isHidden(id)
+	entry, _ := fs.statPast(n.hidden.past)
+	return entry.Xattrs, true
 }
 
 // GetXAttr reads an extended attribute, or with no room for it, its size.
