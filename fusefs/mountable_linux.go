@@ -22,29 +22,41 @@ func CheckMountable(workspace string) error {
 	if workspace == "/" {
 		return errors.New("a mount over / would guard nothing, since no process would enter it; name a folder below it")
 	}
-	err := CheckDevice()
-	if err == nil && os.Geteuid() != 0 {
+	fd, err := openDevice()
+	if err != nil {
+		return err
+	}
+	unix.Close(fd)
+	if os.Geteuid() != 0 {
 		_, err = fusermount()
 	}
 	return err
 }
 
-// CheckDevice is the part of [CheckMountable] that concerns the kernel.
+// CheckDevice says why this process cannot reach the kernel's FUSE, and how to fix that.
 func CheckDevice() error {
-	fd, err := unix.Open(device.Path, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	switch {
-	case errors.Is(err, unix.EACCES) && unix.Access(device.Path, unix.R_OK|unix.W_OK) == nil:
-		return errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting; mount the workspace from outside it")
-	case errors.Is(err, unix.EACCES):
-		return errors.New("this user may not open /dev/fuse; give it its usual mode: sudo chmod 666 /dev/fuse")
-	case err != nil:
-		return fmt.Errorf("cannot open /dev/fuse: %w; load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN", err)
+	fd, err := openDevice()
+	if err != nil {
+		return err
 	}
 	defer unix.Close(fd)
 	if !device.Is(fd) {
 		return errors.New("/dev/fuse is not the FUSE device, so something hides it; leave the sandbox, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
 	}
 	return nil
+}
+
+func openDevice() (int, error) {
+	fd, err := unix.Open(device.Path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	switch {
+	case errors.Is(err, unix.EACCES) && unix.Access(device.Path, unix.R_OK|unix.W_OK) == nil:
+		return -1, errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting; mount the workspace from outside it")
+	case errors.Is(err, unix.EACCES):
+		return -1, errors.New("this user may not open /dev/fuse; give it its usual mode: sudo chmod 666 /dev/fuse")
+	case err != nil:
+		return -1, fmt.Errorf("cannot open /dev/fuse: %w; load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN", err)
+	}
+	return fd, nil
 }
 
 // CheckHelper returns the path of fusermount3, or says why it could not mount for an ordinary user, and how to fix that.
