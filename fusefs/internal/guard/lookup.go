@@ -104,15 +104,6 @@ func (fs *FS) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Statu
 	return []byte(target), status(err)
 }
 
-// OpenDir asks the kernel never to ask again, unless opens are served.
-func (fs *FS) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if !fs.ServeOpen && fs.server.KernelSettings().Flags64()&fuse.CAP_NO_OPENDIR_SUPPORT != 0 {
-		return fuse.ENOSYS
-	}
-	out.OpenFlags = fuse.FOPEN_CACHE_DIR | fuse.FOPEN_KEEP_CACHE
-	return fuse.OK
-}
-
 // ReadDir lists a folder.
 func (fs *FS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
 	return fs.list(in, func(_ *node, _ int, entry fuse.DirEntry) bool { return out.AddDirEntry(entry) })
@@ -124,6 +115,7 @@ func (fs *FS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntry
 		found := out.AddDirLookupEntry(entry)
 		switch {
 		case found == nil || entry.Name == "." || entry.Name == "..":
+		case dir.hidden != nil && dir.hidden.past.holdsPoints(): // to describe each would replay all changes since
 		case dir.hidden != nil:
 			_ = fs.lookupPast(dir, entry.Name, found) // the kernel asks again
 		case fs.lookup(dir, fd, entry.Name, found) == nil:
