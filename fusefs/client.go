@@ -64,6 +64,10 @@ func (c *Client) Changes(step journal.StepID, before uint64, limit int) ([]journ
 
 // History implements [journal.Journal].
 func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
+	// A daemon that cannot search would pass over these fields, and answer with everything.
+	if query.Pattern != "" || query.Deleted {
+		return callSearch.Call(c.conn, query)
+	}
 	return callHistory.Call(c.conn, query)
 }
 

@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"slices"
@@ -67,5 +68,18 @@ func TestAdmitToADaemonThatLacksTheCall(t *testing.T) {
 	}
 	if a := <-announced; a.Call.Command != "Edit a" || a.Call.Ruling != 7 || a.Step != 3 || !slices.Equal(a.Paths, []string{"a"}) {
 		t.Errorf("announced %+v", a)
+	}
+}
+
+func TestSearchOfADaemonThatCannotSearchFails(t *testing.T) {
+	server := &control.Server{}
+	callHistory.Serve(server, func(control.Call, journal.HistoryQuery) ([]journal.Change, error) {
+		return []journal.Change{{Path: "any"}}, nil
+	})
+	client := clientOf(t, server)
+	for query, want := range map[journal.HistoryQuery]error{{Path: "any"}: nil, {Pattern: "*.sql"}: control.ErrOutdated, {Deleted: true}: control.ErrOutdated} {
+		if _, err := client.History(query); !errors.Is(err, want) {
+			t.Errorf("%+v: got %v, want %v", query, err, want)
+		}
 	}
 }

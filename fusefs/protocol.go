@@ -91,6 +91,7 @@ const (
 	callSteps     control.Method[pageRequest, []journal.Step]            = "steps"
 	callChanges   control.Method[pageRequest, []journal.Change]          = "changes"
 	callHistory   control.Method[journal.HistoryQuery, []journal.Change] = "history"
+	callSearch    control.Method[journal.HistoryQuery, []journal.Change] = "search"
 	callSimilar   control.Method[string, []string]                       = "similar"
 	callKept      control.Method[journal.KeptQuery, []string]            = "kept"
 	callFindAlike control.Method[[]disk.Stat, []journal.Found]           = "find alike"

@@ -27,6 +27,7 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callSteps, func(r pageRequest) ([]journal.Step, error) { return store.Steps(journal.StepID(r.Before), r.Limit) })
 	serveAnyone(d, callChanges, func(r pageRequest) ([]journal.Change, error) { return store.Changes(r.Step, r.Before, r.Limit) })
 	serveAnyone(d, callHistory, store.History)
+	serveAnyone(d, callSearch, store.History)
 	serveAnyone(d, callSimilar, store.Similar)
 	serveAnyone(d, callKept, store.Kept)
 	serveAnyone(d, callFindAlike, store.FindAlike)

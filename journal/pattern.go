@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"guardfs/policy"
 )
 
 // IsPattern reports whether a path can also be read as a [HistoryQuery]'s pattern.
@@ -58,7 +60,7 @@ func (p *pattern) compare(path string) likeness {
 	if p.ignoreCase {
 		path = strings.ToLower(path)
 	}
-	if !strings.Contains(path, p.needle) || !p.entersGit && strings.Contains("/"+path, "/.git/") {
+	if !strings.Contains(path, p.needle) || !p.entersGit && policy.InGitFolder(path) {
 		return unlike
 	}
 	if at := strings.Index("/"+path+"/", "/"+p.text+"/"); at == 0 || at > 0 && !p.anchored {

@@ -8,6 +8,7 @@ import (
 
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/policy"
 )
 
 // Similar implements [Journal].
@@ -41,7 +42,7 @@ func (s *Store) Similar(path string) ([]string, error) {
 
 // resemblance goes by the file's name, since its folder is what people misremember.
 func resemblance(asked, kept string) (distance int, near bool) {
-	if strings.Contains("/"+kept, "/.git/") && !strings.Contains(asked, ".git") {
+	if policy.InGitFolder(kept) && !strings.Contains(asked, ".git") {
 		return 0, false
 	}
 	askedDir, askedName := disk.Split(strings.ToLower(asked))

@@ -2,17 +2,23 @@ package policy
 
 import "strings"
 
-// inGitFolder returns the part of path below the innermost `.git`.
-func inGitFolder(path string) (rest string, ok bool) {
+// belowGitFolder returns the part of path below the innermost `.git`.
+func belowGitFolder(path string) (rest string, ok bool) {
 	if at := strings.LastIndex(path, "/.git/"); at >= 0 {
 		return path[at+len("/.git/"):], true
 	}
 	return strings.CutPrefix(path, ".git/")
 }
 
+// InGitFolder reports whether path lies below a `.git`.
+func InGitFolder(path string) bool {
+	_, ok := belowGitFolder(path)
+	return ok
+}
+
 // inRepository reports whether path has this name in a git folder, be that a submodule's or a worktree's own.
 func inRepository(path, name string) bool {
-	rest, ok := inGitFolder(path)
+	rest, ok := belowGitFolder(path)
 	if !ok || rest == name {
 		return ok
 	}
@@ -24,7 +30,7 @@ func inRepository(path, name string) bool {
 // IsGitLock reports whether path is one of git's lock files. One that came
 // back from the past would stop git for no reason.
 func IsGitLock(path string) bool {
-	rest, ok := inGitFolder(path)
+	rest, ok := belowGitFolder(path)
 	return ok && (strings.HasSuffix(rest, ".lock") || rest == "gc.pid")
 }
 

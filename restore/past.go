@@ -74,6 +74,11 @@ func (p *Past) Points() (points []string, err error) {
 
 const momentFormat = "%d.%d/%d"
 
+func parseMomentName(name string) (m past.Moment) {
+	_, _ = fmt.Sscanf(name, momentFormat, &m.Time.Sec, &m.Time.Nsec, &m.Next) // it came from Moment
+	return m
+}
+
 // Moment pins a point down. If there is no such point, the error is ENOENT.
 func (p *Past) Moment(point string) (string, error) {
 	p.mu.Lock()
@@ -105,9 +110,7 @@ func (p *Past) view(moment string) *past.View {
 		view = p.views[at]
 		p.views = slices.Delete(p.views, at, at+1)
 	} else {
-		var m past.Moment
-		_, _ = fmt.Sscanf(moment, momentFormat, &m.Time.Sec, &m.Time.Nsec, &m.Next) // it came from Moment
-		view = namedView{past.New(p.store, m), moment}
+		view = namedView{past.New(p.store, parseMomentName(moment)), moment}
 	}
 	if p.views = append(p.views, view); len(p.views) > loadedViews {
 		go p.views[0].Close() // it may be in the middle of an answer
@@ -117,7 +120,17 @@ func (p *Past) view(moment string) *past.View {
 }
 
 // Stat describes a path. What was not there, or was not kept, is ENOENT.
-func (p *Past) Stat(moment, path string) (disk.Entry, error) { return p.view(moment).Stat(path) }
+//
+// The root is today's with the moment's time, since `ls -l` of the points would else replay each of them.
+func (p *Past) Stat(moment, path string) (disk.Entry, error) {
+	if path != "" {
+		return p.view(moment).Stat(path)
+	}
+	root, err := p.store.Stat(p.store.Root(), "")
+	then := parseMomentName(moment).Time
+	root.Atime, root.Mtime, root.Ctime = then, then, then
+	return disk.Entry{Stat: root}, err
+}
 
 // List returns the entries of a folder, each with its file type.
 func (p *Past) List(moment, path string) (map[string]uint32, error) { return p.view(moment).List(path) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"guardfs/journal/disk"
+	"guardfs/policy"
 )
 
 // gitFolder returns the .git folder that holds path, or "".
@@ -16,7 +17,7 @@ func gitFolder(path string) string {
 }
 
 // belongsToGit reports whether path is a .git or lies in one.
-func belongsToGit(path string) bool { return gitFolder(path+"/") != "" }
+func belongsToGit(path string) bool { return policy.InGitFolder(path + "/") }
 
 func withinAny(path string, folders []string) bool {
 	return slices.ContainsFunc(folders, func(folder string) bool { return disk.Within(path, folder) })

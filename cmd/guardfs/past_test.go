@@ -101,8 +101,8 @@ func TestListingThePointsReadsNoChanges(t *testing.T) {
 	r.sh("echo new > file")
 	r.check(os.WriteFile(gate, []byte("next page"), 0o644))
 	held := time.AfterFunc(20*time.Second, func() { os.Remove(gate) })
-	if got := r.run("ls", ".guardfs/at"); !held.Stop() || got != "1\nstart\n" {
-		t.Errorf("the listing waited for a point's changes, or is wrong: %q", got)
+	if got := r.run("ls", "-t", ".guardfs/at"); !held.Stop() || got != "1\nstart\n" {
+		t.Errorf("the listing waited for a point's changes, or is not by time: %q", got)
 	}
 }
 

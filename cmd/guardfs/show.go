@@ -103,18 +103,23 @@ func (in *invocation) stepToShow(j journal.Journal, number string, paths []strin
 }
 
 func (in *invocation) newestStepToChange(j journal.Journal, paths []string) (journal.Step, error) {
-	var newest journal.StepID
-	for _, path := range paths {
-		changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1})
-		if err != nil {
-			return journal.Step{}, err
+	for before := journal.Newest; ; {
+		var newest journal.StepID
+		for _, path := range paths {
+			changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, BeforeStep: before, Limit: 1})
+			if err != nil {
+				return journal.Step{}, err
+			}
+			if len(changes) > 0 {
+				newest = max(newest, changes[0].Step)
+			}
 		}
-		if len(changes) > 0 {
-			newest = max(newest, changes[0].Step)
+		if newest == 0 {
+			return journal.Step{}, fmt.Errorf("%s is not a step's number, and no step changed such a path; `%s` lists the steps", quote(in.Args().First()), in.again("log"))
 		}
+		if step, err := journal.FindStep(j, newest); err != nil || step.Kind != journal.KindHousekeeping {
+			return step, err
+		}
+		before = newest
 	}
-	if newest == 0 {
-		return journal.Step{}, fmt.Errorf("%s is not a step's number, and no step changed such a path; `%s` lists the steps", quote(in.Args().First()), in.again("log"))
-	}
-	return journal.FindStep(j, newest)
 }

@@ -12,6 +12,7 @@ import (
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/fusefs"
 	"guardfs/journal"
+	"guardfs/policy"
 	"guardfs/restore"
 )
 
@@ -123,7 +124,7 @@ func (b *browser) Paths(steps []journal.StepID) (paths []string, err error) {
 			}
 			var lines strings.Builder
 			for _, item := range net {
-				if !strings.Contains("/"+item.Path, "/.git/") {
+				if !policy.InGitFolder(item.Path) {
 					lines.WriteString(searchable(item.Path, item.To))
 				}
 			}

@@ -33,6 +33,7 @@ const (
 	opFsync    = 20
 	opInit     = 26
 	opFsyncDir = 30
+	opIoctl    = 39
 )
 
 // headerRoom is more than any request or reply has ahead of its data.

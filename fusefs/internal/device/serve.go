@@ -122,10 +122,18 @@ func (d *Device) work() {
 		if !c.overseen.Load() && c.overseen.CompareAndSwap(false, true) {
 			c.rouse <- struct{}{}
 		}
-		if c.wantsHelp((*fuse.InHeader)(unsafe.Pointer(&b.in[0])), queued) {
+		request := (*fuse.InHeader)(unsafe.Pointer(&b.in[0]))
+		if c.wantsHelp(request, queued) {
 			d.hire()
 		}
+		if request.Opcode != opIoctl {
+			d.answer(b.in[:size], b.out)
+			continue
+		}
+		// A call may wait for as long as a session lasts, and uses no core meanwhile.
+		c.workers.Add(-1)
 		d.answer(b.in[:size], b.out)
+		c.workers.Add(1)
 	}
 }
 

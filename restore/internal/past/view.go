@@ -23,6 +23,8 @@ type View struct {
 	pooled    *journal.Content
 	pooledSeq uint64
 	closed    bool
+	// listings counts those under way. They hold on to a closed view, or each entry would take a snapshot of its own.
+	listings int
 }
 
 // New reads nothing yet.
@@ -34,6 +36,14 @@ func (v *View) Close() {
 	defer v.mu.Unlock()
 	v.closed = true
 	v.release()
+}
+
+func (v *View) countListing(delta int) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.listings += delta; v.closed && v.listings == 0 {
+		v.release()
+	}
 }
 
 func (v *View) release() {
@@ -50,7 +60,7 @@ func (v *View) release() {
 func ask[Answer any](v *View, question func(finder) (Answer, error)) (answer Answer, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.closed {
+	if v.closed && v.listings == 0 {
 		defer v.release()
 	}
 	const attempts = 20
@@ -77,6 +87,8 @@ func (v *View) Stat(path string) (disk.Entry, error) {
 
 // List returns the entries of a folder, each with its file type.
 func (v *View) List(path string) (map[string]uint32, error) {
+	v.countListing(1)
+	defer v.countListing(-1)
 	names, err := ask(v, func(f finder) ([]string, error) { return f.candidates(path) })
 	if err != nil {
 		return nil, err
