@@ -178,6 +178,9 @@ func measureFootprint(r *rig) {
 	const window = 5 * time.Second
 	tree := r.largeTree()
 	withStore := r.mount("guardfs", r.history(1_000_000, 100_000), false)
+	worked := r.mount("guardfs", r.folder(), false)
+	r.writeTree(worked.dir, 10_000, 1<<10)
+	r.sh(worked.dir, "rm -r tree")
 	m := r.mount("guardfs", tree, false)
 	for _, idle := range []struct {
 		when string
@@ -188,6 +191,7 @@ func measureFootprint(r *rig) {
 		time.Sleep(window)
 		r.report("idle daemon, "+idle.when, "%.0f MB, %.2f%% of a core", m.memory("VmRSS"), 100*(m.cpuTime()-before).Seconds()/window.Seconds())
 		r.report("  with a million changes on record", "%.0f MB", withStore.memory("VmRSS"))
+		r.report("  having kept 10,000 files", "%.0f MB", worked.memory("VmRSS"))
 	}
 	r.sh(m.dir, "du -s tree")
 	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", m.daemon.Process.Pid))

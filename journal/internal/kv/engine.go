@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -70,8 +72,15 @@ func (db *DB) rest() {
 		return
 	default:
 		_ = db.stop() // what it could not write out is replayed from the log, or the next use says why not
+		go returnMemory()
 	}
 	e.alarm = nil
+}
+
+// returnMemory gives badger's buffers back to the system, which an idle process would take many minutes to do.
+func returnMemory() {
+	runtime.GC() // a pool lets go of its buffers only at the second collection
+	debug.FreeOSMemory()
 }
 
 // hasRoomToSpare reports whether badger's log may give up its blocks. Whatever is filling a disk would take them.
