@@ -87,21 +87,27 @@ func (p painter) effect(effect journal.Effect) string {
 	return p.paint(tone, string(effect)) + strings.Repeat(" ", max(effectColumns-len(effect), 0))
 }
 
-// notableEffects returns a summary's effects in order. What git adds to its own folder is named only if nothing else happened.
+// notableEffects returns a summary's effects in order, and last those that stay within git's own folder.
+// What git merely adds there is named only if nothing else happened.
 func notableEffects(summary journal.Summary) []journal.Effect {
-	all := slices.DeleteFunc(slices.Clone(effectOrder), func(effect journal.Effect) bool {
-		_, happened := summary.Tallies[effect]
-		return !happened
-	})
-	notable := slices.DeleteFunc(slices.Clone(all), func(effect journal.Effect) bool {
-		tally := summary.Tallies[effect]
+	var outside, weighty, slight []journal.Effect
+	for _, effect := range effectOrder {
+		tally, happened := summary.Tallies[effect]
 		onlyInGit := len(tally.Samples) == 1 && tally.More == 0 && slices.Equal(tally.Partial, tally.Samples) && filepath.Base(tally.Samples[0]) == ".git"
-		return onlyInGit && !slices.Contains([]journal.Effect{journal.Refused, journal.Deleted, journal.Overwritten, restore.Restored}, effect)
-	})
-	if len(notable) == 0 {
-		return all
+		switch {
+		case !happened:
+		case !onlyInGit:
+			outside = append(outside, effect)
+		case slices.Contains([]journal.Effect{journal.Refused, journal.Deleted, journal.Overwritten, restore.Restored}, effect):
+			weighty = append(weighty, effect)
+		default:
+			slight = append(slight, effect)
+		}
 	}
-	return notable
+	if len(outside)+len(weighty) == 0 {
+		return slight
+	}
+	return append(outside, weighty...)
 }
 
 // printSummary writes a line for each effect, with as many names as fit.
