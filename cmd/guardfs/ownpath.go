@@ -26,8 +26,14 @@ func lastingPath(name string) (string, error) {
 	if err == nil {
 		named, err = filepath.Abs(named)
 	}
-	if err == nil && realPath(named) == realPath(running) {
+	if err == nil && isSameFile(named, running) {
 		return named, nil
 	}
 	return running, nil
+}
+
+func isSameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
