@@ -44,7 +44,7 @@ func TestNothingIsStalePastTheWatchLimit(t *testing.T) {
 	const limit = "echo 3 > /proc/sys/user/max_fanotify_marks"
 	r := newRig(t)
 	if got := r.try("unshare", "-Urm", "sh", "-ec", limit+"; : <> /dev/fuse"); got.code != 0 {
-		t.Skipf("no user namespace with a limit of its own: %v", got)
+		lacking(t, "no user namespace with a limit of its own: %v", got)
 	}
 	if stale := r.run("unshare", "-Urm", "sh", "-ec", limit+pastTheWatchLimit); stale != "" {
 		t.Errorf("the mount differs from the real folder:\n%s", stale)

@@ -3,21 +3,9 @@
 package main
 
 import (
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 )
-
-// needProgram skips a test on a machine that lacks a program, but not in CI.
-func needProgram(t *testing.T, name string) {
-	t.Helper()
-	if _, err := exec.LookPath(name); err != nil && os.Getenv("CI") != "" {
-		t.Fatalf("%s is not installed; add its package to .ci/run", name)
-	} else if err != nil {
-		t.Skipf("%s is not installed", name)
-	}
-}
 
 func TestManPageHasAllOfTheHelp(t *testing.T) {
 	t.Parallel()

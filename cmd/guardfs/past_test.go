@@ -122,7 +122,7 @@ func TestFailedReadOfThePastIsNoEndOfFile(t *testing.T) {
 	r.guardfs("run", "--", "scribbler", "big", "1")
 	pools := r.pools()
 	if len(pools) == 0 {
-		t.Skip("this file system has reflinks, so nothing is pooled")
+		t.Fatal("nothing was pooled")
 	}
 	r.check(os.Chmod(pools[0], 0o600))
 	r.check(os.Truncate(pools[0], 100<<10))

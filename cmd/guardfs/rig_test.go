@@ -194,3 +194,19 @@ func rounds(t *testing.T, variable string, quick int) int {
 	}
 	return n
 }
+
+// lacking skips a test on a machine that lacks something, but fails it in CI.
+func lacking(t *testing.T, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+func needProgram(t *testing.T, name string) {
+	t.Helper()
+	if _, err := exec.LookPath(name); err != nil {
+		lacking(t, "%s is not installed; .ci/run must name its package", name)
+	}
+}

@@ -9,7 +9,7 @@ import (
 
 // TestPlugins runs the plugins as installed under Node, with a mocked agent and a fake guardfs.
 func TestPlugins(t *testing.T) {
-	if _, err := exec.LookPath("node"); err != nil {
+	if _, err := exec.LookPath("node"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("Node.js is not installed")
 	}
 	s := newScene(t)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -124,8 +125,15 @@ func TestSignalReachesARequestThatWaits(t *testing.T) {
 }
 
 func TestServeEndsWhileARequestWaits(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can force an unmount")
+	if os.Geteuid() != 0 { // only root can force an unmount, be that root of a user namespace
+		if err := exec.Command("unshare", "-Urm", "true").Run(); err != nil && os.Getenv("CI") == "" {
+			t.Skipf("no user namespace to be root in: %v", err)
+		}
+		output, err := exec.Command("unshare", "-Urm", os.Args[0], "-test.v", "-test.timeout=2m", "-test.run=^"+t.Name()+"$").CombinedOutput()
+		if err != nil || !strings.Contains(string(output), "--- PASS: "+t.Name()) {
+			t.Errorf("in a user namespace: %v\n%s", err, output)
+		}
+		return
 	}
 	for range 5 { // it matters whether the overseer is still awake
 		v := newVenue(t)

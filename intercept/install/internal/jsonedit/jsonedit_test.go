@@ -67,12 +67,10 @@ func TestRemoveUndoesAdding(t *testing.T) {
 
 func TestRemoveKeepsTheNeighbours(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		original := container(t, nil, true, new([]Path))
+		original := rapid.Custom(func(t *rapid.T) string { return container(t, nil, true, new([]Path)) }).
+			Filter(func(object string) bool { return strings.Contains(object, `"k0"`) }).Draw(t, "object with a member")
 		d, _ := Parse(original)
 		names := d.Names(nil)
-		if len(names) == 0 {
-			t.Skip()
-		}
 		i := rapid.IntRange(0, len(names)-1).Draw(t, "which")
 		member := itemsOf(&d.root)[i]
 		outside := original[:member.first.StartOffset] + " " + original[member.value.EndOffset:]
