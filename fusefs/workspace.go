@@ -63,7 +63,7 @@ func Open(workspace string, options journal.Options, notify Notify) (journal.Jou
 		if !errors.Is(err, ErrNotMounted) {
 			return nil, err
 		}
-		store, err := openStore(workspace, options, notify)
+		store, err := openStore(workspace, options, true, notify)
 		if err == nil {
 			return store, nil
 		}
@@ -82,15 +82,7 @@ func TryOpen(workspace string) (journal.Journal, error) {
 	if !errors.Is(err, ErrNotMounted) {
 		return nil, err
 	}
-	root, err := unix.Open(workspace, disk.AsFolder, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(root)
-	if isMounted(workspace) {
-		return nil, errMounted // since this instant, so the descriptor may lead into the mount
-	}
-	store, err := journal.Open(root, journal.Options{})
+	store, err := openStore(workspace, journal.Options{}, false, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +95,8 @@ var errMounted = errors.New("the workspace is mounted already")
 // unmounting and letting go, unless it has a crash to recover from.
 const daemonPatience = 10 * time.Second
 
-// openStore opens the store in the real folder. It gives up if a mount appears.
-func openStore(workspace string, options journal.Options, notify Notify) (*journal.Store, error) {
+// openStore opens the store in the real folder. It gives up if a mount appears, and unless it waits, if the store is busy.
+func openStore(workspace string, options journal.Options, waits bool, notify Notify) (*journal.Store, error) {
 	// While this descriptor is open, a mount that it may lead into cannot go unnoticed.
 	root, err := unix.Open(workspace, disk.AsFolder, 0)
 	if err != nil {
@@ -114,7 +106,7 @@ func openStore(workspace string, options journal.Options, notify Notify) (*journ
 	began, lastNoDaemon, told := time.Now(), time.Now(), false
 	for delay := time.Millisecond; !isMounted(workspace); delay = min(2*delay, 20*time.Millisecond) {
 		store, err := journal.Open(root, options)
-		if !errors.Is(err, journal.ErrBusy) {
+		if !waits || !errors.Is(err, journal.ErrBusy) {
 			return store, err
 		}
 		if !daemonRuns(root) {

@@ -23,13 +23,13 @@ func (in *invocation) explainNothingKept(err error) error {
 	if nothing.MayHaveExpired {
 		message += " (it may have expired with the PURGED steps)"
 	}
-	switch moved := nothing.MovedBy; {
+	switch moved, reading := nothing.MovedBy, in.otherReading(nothing); {
 	case moved != nil:
 		message += fmt.Sprintf("; step %d moved %s to %s, which `%s` takes back", moved.Step, in.show(moved.From), in.show(moved.Path), in.again("undo %d", moved.Step))
 	case nothing.Regenerable != "":
 		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
-	case in.otherReading(nothing) != "":
-		message += "; " + in.otherReading(nothing)
+	case reading != "":
+		message += "; " + reading
 	case len(nothing.Similar) > 0:
 		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.show), ", ") + "; name one of those, or see `guardfs log --deleted`"
 	default:

@@ -115,7 +115,6 @@ func (fs *FS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntry
 		found := out.AddDirLookupEntry(entry)
 		switch {
 		case found == nil || entry.Name == "." || entry.Name == "..":
-		case dir.hidden != nil && dir.hidden.past.holdsPoints(): // to describe each would replay all changes since
 		case dir.hidden != nil:
 			_ = fs.lookupPast(dir, entry.Name, found) // the kernel asks again
 		case fs.lookup(dir, fd, entry.Name, found) == nil:
