@@ -184,8 +184,10 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 	case e.from >= stat.Size && stat.Size > 0:
 		op, next.floor = journal.OpAppend, stat.Size
 		// Writers that take turns at a log must not copy it at each turn.
-		// Through another link, the next change could not be found by this path.
-		file.CopyAnyway = (stat.Size <= smallFile || stat.Links > 1) && (previous == nil || now.Sub(previous.last) >= runPause)
+		// Through another link, the next change could not be found by this path, so there only an append is a turn.
+		takesTurns := previous != nil && now.Sub(previous.last) < runPause &&
+			(stat.Links == 1 || previous.floor > 0 && previous.floor != noBytes)
+		file.CopyAnyway = (stat.Size <= smallFile || stat.Links > 1) && !takesTurns
 	}
 	if previous != nil && previous.step == t.Step && previous.by.Identity == r.who.Identity && previous.floor == 0 {
 		next.breaks = min(previous.breaks+1, 20)
