@@ -14,7 +14,7 @@ import (
 )
 
 // The folder index lists, in the order of their numbers, the changes that cost
-// a path below a folder something. It may list too much, but never too little:
+// a path below a folder something, and apart from them those that moved something away from one. It may list too much, but never too little:
 // two folders can share a hash, and an entry stays until its step has expired.
 
 // spanLength is how many consecutive change numbers one entry stands for.
@@ -47,16 +47,22 @@ func folderHash(path string) uint64 {
 	return hash.Sum64()
 }
 
+// movesHash stands for a folder in the entries of moves. No path has a zero byte.
+func movesHash(path string) uint64 { return folderHash(path + "\x00") }
+
 // spans are entries of the folder index in the making, each with its members.
 type spans map[span]uint64
 
 func (all spans) add(entry indexEntry) {
-	if entry.loss == NoLoss {
+	hash := folderHash
+	if entry.moved {
+		hash = movesHash
+	} else if entry.loss == NoLoss {
 		return
 	}
 	for path := string(entry.path); path != ""; {
 		path, _ = disk.Split(path)
-		all[span{folderHash(path), entry.seq - entry.seq%spanLength, entry.step, entry.loss}] |= 1 << (entry.seq % spanLength)
+		all[span{hash(path), entry.seq - entry.seq%spanLength, entry.step, entry.loss}] |= 1 << (entry.seq % spanLength)
 	}
 }
 
@@ -115,31 +121,12 @@ func (s *Store) completeFolderIndex() error {
 	return nil
 }
 
-// lossesBelow returns the changes that the query selects inside its folder, newest first.
-func (s *Store) lossesBelow(query HistoryQuery) (found []Change, err error) {
-	size := query.Limit
-	if query.Deleted {
-		size = siftBatch
-	}
-	// The rounds grow, since the entries of a purged step lead nowhere, and can be many.
-	for ; len(found) < query.Limit; size = min(4*size, 8*siftBatch) {
-		entries, err := s.searchFolderIndex(query, size)
-		if err == nil {
-			found, err = s.sift(found, entries, query)
-		}
-		if err != nil || len(entries) == 0 {
-			return found, err
-		}
-		if query.Before = entries[len(entries)-1].seq; query.Before == 0 {
-			break
-		}
-	}
-	return found, nil
-}
-
 // searchFolderIndex can return fewer than limit with more to come, since a change that was rewritten may be listed twice.
 func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexEntry, err error) {
 	folder, before, reached := folderHash(query.Path), cmp.Or(query.Before, math.MaxUint64), uint64(0)
+	if query.Moved {
+		folder = movesHash(query.Path)
+	}
 	r := kv.Range{Prefix: key(folderTag, folder), From: key(folderTag, folder, before), Reverse: true}
 	err = s.db.Scan(r, func(key, _ []byte) error {
 		span, members := parseSpanKey(key)
@@ -151,7 +138,7 @@ func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexE
 			reached = span.first
 		}
 		for ; members != 0; members &= members - 1 {
-			entry := indexEntry{seq: span.first + uint64(bits.TrailingZeros64(members)), step: span.step, loss: span.loss}
+			entry := indexEntry{seq: span.first + uint64(bits.TrailingZeros64(members)), step: span.step, loss: span.loss, moved: query.Moved}
 			if query.selects(entry) {
 				found = append(found, entry)
 			}

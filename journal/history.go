@@ -17,10 +17,10 @@ func (s *Store) History(query HistoryQuery) ([]Change, error) {
 	if query.Pattern != "" {
 		return s.matching(query)
 	}
-	if !query.Below || query.Only == NoLoss || !s.hasFolderIndex() {
+	if !query.Below || query.Only == NoLoss && !query.Moved || !s.hasFolderIndex() {
 		return s.byPathIndex(query)
 	}
-	changes, err := s.lossesBelow(query)
+	changes, err := s.siftInRounds(query, s.searchFolderIndex)
 	if err != nil {
 		return nil, err
 	}
@@ -36,8 +36,8 @@ func (s *Store) History(query HistoryQuery) ([]Change, error) {
 }
 
 func (s *Store) byPathIndex(query HistoryQuery) (changes []Change, err error) {
-	if query.Deleted {
-		return s.deletions(query)
+	if query.Deleted || query.Moved {
+		return s.siftPathIndex(query)
 	}
 	entries, err := s.searchIndex(query)
 	if err != nil {
@@ -57,7 +57,14 @@ func (s *Store) byPathIndex(query HistoryQuery) (changes []Change, err error) {
 }
 
 func (query *HistoryQuery) selects(entry indexEntry) bool {
-	return entry.seq < cmp.Or(query.Before, math.MaxUint64) && entry.loss >= query.Only && entry.step < cmp.Or(query.BeforeStep, Newest)
+	return entry.seq < cmp.Or(query.Before, math.MaxUint64) && query.wantsKindOf(entry) && entry.step < cmp.Or(query.BeforeStep, Newest)
+}
+
+func (query *HistoryQuery) wantsKindOf(entry indexEntry) bool {
+	if query.Moved {
+		return entry.moved
+	}
+	return entry.loss >= query.Only
 }
 
 // newestEntries returns those of up to limit changes, newest first.

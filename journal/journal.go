@@ -125,6 +125,8 @@ type HistoryQuery struct {
 	Pattern string
 	// Deleted keeps to the deletes of anything but folders. Neither goes with After.
 	Deleted bool
+	// Moved keeps to the changes that moved something away from the path, whatever Only says. It goes with neither After nor Deleted.
+	Moved bool
 }
 
 // A Loss ranks what a change cost its path.

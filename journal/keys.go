@@ -3,6 +3,7 @@ package journal
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ import (
 const (
 	stepTag       = 's' // step -> Step
 	changeTag     = 'c' // step, seq -> Change; with outcomeSuffix -> Outcome
-	pathTag       = 'p' // path, 0, seq -> step, Loss
+	pathTag       = 'p' // path, 0, seq -> step, Loss, whether something was moved away
 	folderTag     = 'd' // a span and its members -> nothing
 	sessionTag    = 'x' // number -> Session
 	checkpointTag = 'n' // name -> Checkpoint
@@ -97,6 +98,8 @@ type indexEntry struct {
 	seq  uint64
 	step StepID
 	loss Loss
+	// moved means that the change may have moved something away from the path. An entry without that byte leaves it open.
+	moved bool
 }
 
 func parseIndexEntry(key, value []byte) indexEntry {
@@ -104,17 +107,22 @@ func parseIndexEntry(key, value []byte) indexEntry {
 		return indexEntry{} // it leads to no change
 	}
 	return indexEntry{
-		path: key[1 : len(key)-9],
-		seq:  binary.BigEndian.Uint64(key[len(key)-8:]),
-		step: StepID(binary.BigEndian.Uint64(value)),
-		loss: Loss(value[8]),
+		path:  key[1 : len(key)-9],
+		seq:   binary.BigEndian.Uint64(key[len(key)-8:]),
+		step:  StepID(binary.BigEndian.Uint64(value)),
+		loss:  Loss(value[8]),
+		moved: len(value) == 9 && Loss(value[8]) == NoLoss || len(value) > 9 && value[9] != 0,
 	}
 }
 
 // writes returns the record of a change and its entries in the path index.
 func (c *Change) writes(kind Kind) []kv.Write {
 	entry := func(path string, loss Loss) kv.Write {
-		return kv.Write{Key: pathKey(path, c.Seq), Value: append(binary.BigEndian.AppendUint64(nil, uint64(c.Step)), byte(loss))}
+		var moved byte
+		if kind != KindHousekeeping && slices.Contains(c.Vacated(), path) {
+			moved = 1
+		}
+		return kv.Write{Key: pathKey(path, c.Seq), Value: append(binary.BigEndian.AppendUint64(nil, uint64(c.Step)), byte(loss), moved)}
 	}
 	loss := c.loss()
 	if kind == KindHousekeeping {

@@ -18,7 +18,7 @@ func (s *Store) matching(query HistoryQuery) ([]Change, error) {
 	wanted, previous, match, best := newPattern(query.Pattern), "", unlike, asGlob
 	err := s.db.Scan(kv.Range{Prefix: inside}, func(key, value []byte) error {
 		entry := parseIndexEntry(key, value)
-		if len(entry.path) < len(inside) || entry.loss < query.Only {
+		if len(entry.path) < len(inside) || !query.wantsKindOf(entry) {
 			return nil
 		}
 		if string(entry.path) != previous {
@@ -39,11 +39,38 @@ func (s *Store) matching(query HistoryQuery) ([]Change, error) {
 	return s.sift(nil, newestEntries(entries, len(entries)), query)
 }
 
-// deletions answers a query for deleted files from the path index. That does not tell a delete from an overwrite, so it looks at both.
-func (s *Store) deletions(query HistoryQuery) ([]Change, error) {
-	all := query
-	all.Limit = math.MaxInt32
-	entries, err := s.searchIndex(all)
+// siftInRounds returns the changes that the query selects, newest first, from a search that may list too much.
+func (s *Store) siftInRounds(query HistoryQuery, search func(query HistoryQuery, limit int) ([]indexEntry, error)) (found []Change, err error) {
+	size := query.Limit
+	if query.Deleted {
+		size = siftBatch
+	}
+	// The rounds grow, since the entries of a purged step lead nowhere, and can be many.
+	for ; len(found) < query.Limit; size = min(4*size, 8*siftBatch) {
+		entries, err := search(query, size)
+		if err == nil {
+			found, err = s.sift(found, entries, query)
+		}
+		if err != nil || len(entries) == 0 {
+			return found, err
+		}
+		if query.Before = entries[len(entries)-1].seq; query.Before == 0 {
+			break
+		}
+	}
+	return found, nil
+}
+
+// siftPathIndex answers a query for deletes or moves, which the path index cannot tell from all other changes.
+func (s *Store) siftPathIndex(query HistoryQuery) ([]Change, error) {
+	search := func(query HistoryQuery, limit int) ([]indexEntry, error) {
+		query.Limit = limit
+		return s.searchIndex(query)
+	}
+	if !query.Below {
+		return s.siftInRounds(query, search)
+	}
+	entries, err := search(query, math.MaxInt32) // each round would scan the whole folder
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +90,7 @@ func (s *Store) sift(found []Change, entries []indexEntry, query HistoryQuery) (
 			break
 		}
 		err := s.readChangesBy(decode, batch, func(_ int, change *Change) {
-			deletesFile := change.Op == OpDelete && !change.Before.IsDir()
-			if len(found) < query.Limit && (deletesFile || !query.Deleted) && disk.Within(change.Path, query.Path) && change.loss() >= query.Only {
+			if len(found) < query.Limit && query.wants(change) {
 				found = append(found, *change)
 			}
 		})
@@ -73,6 +99,14 @@ func (s *Store) sift(found []Change, entries []indexEntry, query HistoryQuery) (
 		}
 	}
 	return found, nil
+}
+
+func (query *HistoryQuery) wants(change *Change) bool {
+	if query.Moved {
+		return slices.ContainsFunc(change.Vacated(), func(path string) bool { return disk.Within(path, query.Path) })
+	}
+	deletesFile := change.Op == OpDelete && !change.Before.IsDir()
+	return (deletesFile || !query.Deleted) && disk.Within(change.Path, query.Path) && change.loss() >= query.Only
 }
 
 // decodeIfDelete gives only the number of any other change, for a fraction of the cost.

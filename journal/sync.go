@@ -33,7 +33,8 @@ type mark struct {
 	Active []StepID `cbor:"5,keyasint,omitempty"`
 	// FoldersIndexed means that the folder index is complete. It is said here because a
 	// build that adds nothing to that index also rewrites the mark without this field.
-	FoldersIndexed bool `cbor:"6,keyasint,omitempty"`
+	// Number 6 says the same of an index that lacks the moves.
+	FoldersIndexed bool `cbor:"7,keyasint,omitempty"`
 }
 
 func (m *mark) isActive(step StepID) bool {
