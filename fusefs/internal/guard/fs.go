@@ -43,6 +43,8 @@ type Config struct {
 	Control   *control.Server
 	// Past, unless it is nil, is shown under .guardfs/at.
 	Past Past
+	// Beneath, unless it is nil, is told the path of whatever changed beneath the mount, once the kernel has been told. It must not block.
+	Beneath func(path string)
 	// ServeOpen has the kernel send OPEN and RELEASE, and holds a descriptor between them.
 	ServeOpen bool
 	// Descriptors is how many idle descriptors are cached.

@@ -27,15 +27,29 @@ func (fs *FS) changedBeneath(event beneath.Event) {
 	for _, dir := range fs.nodes.watched(event.Folder) {
 		if event.Name == "." {
 			fs.forgetContent(dir)
+			fs.reportBeneath(dir, "")
+			continue
+		}
+		if fs.isStore(dir, event.Name) {
 			continue
 		}
 		if n := fs.nodes.child(dir, event.Name); n != nil && n.hidden == nil {
 			fs.forgetContent(n)
 		}
-		if event.Relinked && !fs.isStore(dir, event.Name) {
+		if event.Relinked {
 			fs.relink(dir, event.Name)
 			fs.server.InodeNotify(dir.id, 0, 0)
 		}
+		if fs.reportBeneath(dir, event.Name); event.Relinked {
+			fs.reportBeneath(dir, "")
+		}
+	}
+}
+
+// reportBeneath passes on the path of an entry, or with no name that of the folder.
+func (fs *FS) reportBeneath(dir *node, name string) {
+	if path, named := fs.nodes.pathOf(dir); named && fs.Beneath != nil {
+		fs.Beneath(disk.Join(path, name))
 	}
 }
 
