@@ -115,9 +115,15 @@ func (c *Client) DeleteCheckpoint(name string) error {
 
 // LockRecovery implements [journal.Journal].
 func (c *Client) LockRecovery() (err error) {
-	for {
+	for began := time.Now(); ; {
 		if c.locked, err = callTryLock.Call(c.conn, none{}); c.locked || err != nil {
 			return err
+		}
+		if time.Since(began) > stoppedPatience {
+			if status, _ := callStatus.Call(c.conn, none{}); status.StoppedRecovery != 0 {
+				return &StoppedError{status.StoppedRecovery}
+			}
+			began = time.Now()
 		}
 		time.Sleep(10 * time.Millisecond)
 	}

@@ -21,7 +21,7 @@ func Connect(workspace string, notify Notify) (*Client, error) {
 	if err := clearStale(workspace); err != nil {
 		return nil, err
 	}
-	notify("the daemon for " + workspace + " had died, and its mount was cleared; a shell that was inside needs `cd \"$PWD\"`")
+	notify("the daemon for " + workspace + " had died, and its mount was cleared, so nothing is kept until it is mounted again; a shell that was inside needs `cd \"$PWD\"`")
 	return connect(workspace)
 }
 

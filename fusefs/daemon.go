@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/control"
 	"guardfs/fusefs/internal/device"
+	"guardfs/fusefs/internal/echo"
 	"guardfs/fusefs/internal/guard"
 	"guardfs/fusefs/internal/supervise"
 	"guardfs/journal"
@@ -31,6 +33,8 @@ type daemon struct {
 	workspace string
 	options   MountOptions
 	temporary atomic.Bool
+	lingering lingering
+	entry     atomic.Pointer[mountinfo.Info] // its line in the mount table
 	store     *journal.Store
 	callers   *caller.Tracker
 	control   *control.Server
@@ -80,6 +84,9 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	if err != nil {
 		return err
 	}
+	if d.entry.Store(mountAt(workspace)); !options.Temporary {
+		d.setTemporary(false)
+	}
 	unmounted := make(chan struct{})
 	go func() {
 		defer close(unmounted)
@@ -90,7 +97,35 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	} else {
 		notify("guarding " + workspace + "; Ctrl-C unmounts")
 	}
-	return d.run(stop, unmounted, effective)
+	if err := d.run(stop, unmounted, effective); err != nil {
+		return err
+	}
+	// The kernel also ends the connection on an abort, which leaves a dead mount.
+	if !d.temporary.Load() && d.mountpoint() == "" {
+		unmarkStanding(d.store.Root())
+	}
+	return nil
+}
+
+func (d *daemon) mountpoint() string { return currentPath(d.entry.Load()) }
+
+func (d *daemon) newEcho() *echo.Echo {
+	return &echo.Echo{
+		HelperArgs: d.options.EchoArgs,
+		Watched:    func() bool { return isWatched(d.mountpoint()) },
+		Mount:      func() (string, uint64) { return d.mountpoint(), deviceOf(d.entry.Load()) },
+	}
+}
+
+// Echo is what the program does when it is run with [MountOptions.EchoArgs].
+func Echo() error { return echo.Touch(os.Stdin) }
+
+func (d *daemon) setTemporary(temporary bool) {
+	if d.temporary.Store(temporary); temporary {
+		unmarkStanding(d.store.Root())
+	} else {
+		markStanding(d.store.Root(), d.options)
+	}
 }
 
 func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
@@ -103,8 +138,9 @@ func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
 	if d.options.Past != nil {
 		past = d.options.Past.PastOf(d.store)
 	}
+	echoes := d.newEcho()
 	d.fs, err = guard.New(guard.Config{
-		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: past,
+		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: past, Beneath: echoes.Changed,
 		ServeOpen:   os.Getenv("GUARDFS_SERVE_OPEN") == "1",
 		NoWatch:     os.Getenv("GUARDFS_NO_WATCH") == "1",
 		Descriptors: cachedDescriptors(),
@@ -117,10 +153,10 @@ func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
 	d.serveUpkeep()
 	d.serveSessions()
 	d.serveHooks()
-	server, err := device.Mount(d.fs, d.workspace, &fuse.MountOptions{
+	server, err := device.Mount(echoes.Wrap(d.fs), d.workspace, &fuse.MountOptions{
 		Name: "guardfs", FsName: "guardfs",
 		Options:           append(inheritedFlags(d.store.Root()), "default_permissions"),
-		AllowOther:        d.options.AllowOther,
+		AllowOther:        d.options.AllowOther || CheckAllowOther() == nil,
 		Debug:             os.Getenv("GUARDFS_TRACE") == "1",
 		DirectMountStrict: os.Geteuid() == 0,
 		MaxWrite:          1 << 20, MaxBackground: 32,
@@ -166,7 +202,7 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 	defer ticker.Stop()
 	detached := make(chan struct{})
 	go func() {
-		awaitDetach(d.workspace)
+		awaitDetach(d.entry.Load())
 		close(detached)
 	}()
 	for {
@@ -177,7 +213,7 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 			d.fs.Freeze()
 			return nil
 		case <-detached:
-			// Any mount namespace made since we started has a copy of the mount, which
+			// A bind, or the copy in any mount namespace made since we started,
 			// would keep this process, and its lock on the store, for as long as it lasts.
 			d.fs.Freeze()
 			return nil

@@ -17,6 +17,9 @@ func CheckMountable(string) error { return errNeedsLinux }
 // Serve fails as [CheckMountable] does.
 func Serve(string, MountOptions, Notify) error { return errNeedsLinux }
 
+// Echo fails as [CheckMountable] does.
+func Echo() error { return errNeedsLinux }
+
 // Start fails as [CheckMountable] does.
 func Start([]string) error { return errNeedsLinux }
 
@@ -36,7 +39,7 @@ func DaemonOf(string) (pid int, stopped bool) { return 0, false }
 func (LiveSession) Awaits(int) bool { return false }
 
 // Unmount has nothing to do.
-func Unmount(string) error { return nil }
+func Unmount(string, bool) error { return nil }
 
 // UnmountIfIdle has nothing to do.
 func UnmountIfIdle(string) error { return nil }
@@ -53,10 +56,21 @@ func MountOverWorkingDir(string) string { return "" }
 // Bypassers finds no mount to bypass.
 func Bypassers(string) []Process { return nil }
 
+// UnseenDatabaseUser finds none that a mount could harm.
+func UnseenDatabaseUser(string) (Process, bool) { return Process{}, false }
+
+// CheckAnswers finds no daemon to ask.
+func CheckAnswers([]string) (<-chan struct{}, error) { return nil, nil }
+
+// IsDead finds no mount.
+func IsDead(string) bool { return false }
+
+func stoppedStoreHolder(string) (Process, bool) { return Process{}, false }
+
 func isMounted(string) bool { return false }
 
 // Run fails as [CheckMountable] does.
-func (*Client) Run([]string, string, *policy.Policy) (Outcome, error) {
+func (*Client) Run([]string, string, *policy.Policy, func() func()) (Outcome, error) {
 	return Outcome{Status: 1}, errNeedsLinux
 }
 

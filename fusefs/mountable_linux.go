@@ -84,6 +84,27 @@ func CheckHelper() (path string, err error) {
 	return path, nil
 }
 
+// ErrOthersForbidden means that the machine lets an ordinary user's mount admit nobody else, not even root.
+var ErrOthersForbidden = errors.New("/etc/fuse.conf lacks user_allow_other")
+
+// CheckAllowOther says why this user's mounts cannot admit other users.
+func CheckAllowOther() error {
+	if os.Geteuid() == 0 {
+		return nil
+	}
+	settings, err := os.ReadFile("/etc/fuse.conf")
+	if os.IsPermission(err) {
+		return err
+	}
+	for line := range strings.Lines(string(settings)) {
+		// fusermount3 passes over a last line that has no newline.
+		if setting, _, _ := strings.Cut(line, "#"); strings.TrimSpace(setting) == "user_allow_other" && strings.HasSuffix(line, "\n") {
+			return nil
+		}
+	}
+	return ErrOthersForbidden
+}
+
 func fusermount() (string, error) {
 	for _, name := range []string{"fusermount3", "/bin/fusermount3"} {
 		if path, err := exec.LookPath(name); err == nil {

@@ -22,6 +22,14 @@ func mountAt(workspace string) *mountinfo.Info {
 	return nil
 }
 
+// deviceOf returns 0 for no mount.
+func deviceOf(m *mountinfo.Info) uint64 {
+	if m == nil {
+		return 0
+	}
+	return unix.Mkdev(uint32(m.Major), uint32(m.Minor))
+}
+
 func isMounted(workspace string) bool { return mountAt(workspace) != nil }
 
 func within(path, dir string) bool { return dir == "/" || disk.Within(path, dir) }

@@ -4,9 +4,9 @@ package fusefs
 
 import (
 	"bufio"
-	"bytes"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -44,8 +44,8 @@ func survey(workspace string, throughMount bool) (found []Process) {
 		if stat.PID == os.Getpid() {
 			continue
 		}
-		inside, shares := view.inspect(stat.PID)
-		if !inside {
+		seen := view.inspect(stat.PID)
+		if !seen.inside {
 			continue
 		}
 		args := stat.Args()
@@ -54,11 +54,15 @@ func survey(workspace string, throughMount bool) (found []Process) {
 			continue
 		}
 		found = append(found, Process{
-			PID: stat.PID, Command: caller.Label(args), Shares: shares, guards: own && slices.Contains(args, "run"),
+			PID: stat.PID, Command: caller.Label(args), Shares: seen.shares, Use: seen.use, guards: own && slices.Contains(args, "run"),
 			Own: stat.Group == unix.Getpgrp() || slices.ContainsFunc(above, func(a proc.Stat) bool { return a.PID == stat.PID }),
 		})
 	}
 	return found
+}
+
+func describe(process proc.Stat) Process {
+	return Process{PID: process.PID, Command: caller.Label(process.Args())}
 }
 
 // A view is the workspace as seen through its mount, or beneath it.
@@ -69,11 +73,7 @@ type view struct {
 }
 
 func viewOf(workspace string, throughMount bool) view {
-	v := view{workspace: workspace, throughMount: throughMount}
-	if m := mountAt(workspace); m != nil {
-		v.mount = unix.Mkdev(uint32(m.Major), uint32(m.Minor))
-	}
-	return v
+	return view{workspace: workspace, mount: deviceOf(mountAt(workspace)), throughMount: throughMount}
 }
 
 func (v view) holds(path string) bool {
@@ -92,25 +92,38 @@ func (v view) sees(link, target string) bool {
 	return (unix.Mkdev(stat.Dev_major, stat.Dev_minor) == v.mount) == v.throughMount
 }
 
-func (v view) inspect(pid int) (inside bool, shares string) {
+// A sighting is what a process has of a view.
+type sighting struct {
+	inside bool
+	// shares and use are those of a [Process], and are looked for only beneath the mount.
+	shares, use string
+}
+
+func (v view) inspect(pid int) (seen sighting) {
 	cwd, err := os.Readlink(proc.Path(pid, "cwd"))
 	if err != nil {
-		return false, "" // a kernel thread, or another user's
+		return seen // a kernel thread, or another user's
 	}
-	inside = v.sees(proc.Path(pid, "cwd"), cwd)
+	seen.inside = v.sees(proc.Path(pid, "cwd"), cwd)
 	for fd, target := range proc.OpenFiles(pid) {
-		if v.sees(proc.Path(pid, "fd/"+fd), target) {
-			inside = true
-			if info, _ := os.ReadFile(proc.Path(pid, "fdinfo/"+fd)); bytes.Contains(info, []byte("\nlock:")) {
-				shares = target
-			}
+		if !v.sees(proc.Path(pid, "fd/"+fd), target) {
+			continue
+		}
+		if seen.inside = true; v.throughMount {
+			break
+		}
+		if use := sharedUse(pid, fd, target); use != "" && seen.use != useLocked {
+			seen.shares, seen.use = target, use
 		}
 	}
-	if inside && (v.throughMount || shares != "") {
-		return true, shares
+	if seen.inside && (v.throughMount || seen.shares != "") {
+		return seen
 	}
 	mapped, shares := v.inspectMaps(pid)
-	return inside || mapped, shares
+	if shares != "" {
+		return sighting{true, shares, useLocked}
+	}
+	return sighting{inside: seen.inside || mapped}
 }
 
 func (v view) inspectMaps(pid int) (mapped bool, shares string) {
@@ -151,10 +164,26 @@ func DaemonOf(workspace string) (pid int, stopped bool) {
 			hasLog, hasDevice = hasLog || target == workspace+"/"+journal.LogPath, hasDevice || target == device.Path
 		}
 		if hasLog && hasDevice {
-			return stat.PID, stat.State == 'T'
+			return stat.PID, stat.Stopped()
 		}
 	}
 	return 0, false
+}
+
+// stoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z.
+func stoppedStoreHolder(workspace string) (Process, bool) {
+	store := workspace + "/" + path.Dir(journal.LogPath)
+	for _, stat := range proc.All() {
+		if !stat.Stopped() {
+			continue
+		}
+		for fd, target := range proc.OpenFiles(stat.PID) {
+			if opened, _ := proc.Descriptor(stat.PID, fd); opened.Locked && within(target, store) {
+				return describe(stat), true
+			}
+		}
+	}
+	return Process{}, false
 }
 
 // Awaits reports whether a process is the one that started the session's `guardfs run`, and so only waits.

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/control"
+	"guardfs/fusefs/internal/proc"
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/policy"
@@ -29,6 +30,10 @@ type Status struct {
 	// Watching means that changes beneath the mount are seen at once.
 	Watching bool
 	Sessions []LiveSession
+	// Survivors means that something which an earlier session started still runs.
+	Survivors bool
+	// StoppedRecovery is the pid of a restore or undo that stands still, and so holds up all others.
+	StoppedRecovery int
 	// Session is the asking process's `guardfs run`, if it has one.
 	Session string
 	// Host is the pid of the agent or shell that started the asking process.
@@ -72,6 +77,11 @@ type (
 		Call  string
 		Ended bool
 	}
+	lingerRequest struct {
+		Survivors []proc.Identity
+		// Dismiss ends a mount that was to stay, too.
+		Dismiss bool
+	}
 	joinRequest struct {
 		Args   []string
 		Dir    string
@@ -83,6 +93,7 @@ type (
 const (
 	callStatus  control.Method[none, Status]                 = "status"
 	callStay    control.Method[none, none]                   = "stay"
+	callLinger  control.Method[lingerRequest, none]          = "linger"
 	callJoin    control.Method[joinRequest, journal.Session] = "join"
 	callStarted control.Method[int, none]                    = "started"
 	callWatch   control.Method[none, bool]                   = "watch"

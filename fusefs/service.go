@@ -112,6 +112,7 @@ func (d *daemon) serveSessions() {
 		status := Status{
 			PID: os.Getpid(), Since: d.callers.Mount().Start, Policy: who.Session.Policy, Host: who.Host.PID,
 			Temporary: d.temporary.Load(), AllowOther: d.options.AllowOther, Watching: d.fs.Watching(),
+			Survivors: d.lingering.hasKnownSurvivors(), StoppedRecovery: d.callers.StoppedRecovery(),
 		}
 		if d.callers.Guarded(who) {
 			status.Session = who.Session.ID
@@ -122,7 +123,17 @@ func (d *daemon) serveSessions() {
 		return status, nil
 	})
 	serveAnyone(d, callStay, func(none) (none, error) {
-		d.temporary.Store(false)
+		d.setTemporary(false)
+		return none{}, nil
+	})
+	serve(d, callLinger, func(who *caller.Process, r lingerRequest) (none, error) {
+		if r.Dismiss && d.callers.Guarded(who) {
+			return none{}, ErrGuarded
+		}
+		if r.Dismiss {
+			d.setTemporary(true)
+		}
+		d.linger(r.Survivors)
 		return none{}, nil
 	})
 	serve(d, callJoin, func(who *caller.Process, r joinRequest) (journal.Session, error) {

@@ -7,9 +7,9 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"time"
 
-	"guardfs/fusefs/internal/caller"
 	"guardfs/fusefs/internal/proc"
 	"guardfs/fusefs/internal/supervise"
 	"guardfs/policy"
@@ -17,8 +17,8 @@ import (
 
 // Run runs a command in dir as a session of its own, with this process's
 // terminal and signals. It leaves the process in the root folder, and must not
-// run beside anything else that waits for child processes.
-func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outcome, error) {
+// run beside anything else that waits for child processes. running is called as the command starts.
+func (c *Client) Run(args []string, dir string, effective *policy.Policy, running func() (ended func())) (Outcome, error) {
 	defer c.dropPrivateTemp()
 	session, err := callJoin.Call(c.conn, joinRequest{Args: args, Dir: dir, Policy: effective})
 	if err != nil {
@@ -37,15 +37,22 @@ func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outco
 			}
 		}
 	}()
-	env := map[string]string{SessionVariable: session.ID, "PWD": logicalDir(dir)}
+	env := map[string]string{SessionVariable: session.ID, daemonVariable: strconv.Itoa(c.Status.PID), "PWD": logicalDir(dir)}
 	maps.Copy(env, c.confined.env)
+	ended := running()
 	status, err := supervise.Run(supervise.Command{
 		Args: args, Dir: dir, Env: env, Abort: died, Thread: c.confined.thread,
 		Started: func(pid int) { _, _ = callStarted.Call(c.conn, pid) }, // it only improves a label
 	})
-	survivors := c.survivors()
-	if len(survivors) > 0 {
-		_ = c.Stay() // a dead daemon shows in the next call
+	ended()
+	outcome := Outcome{Session: session, Status: status}
+	var identities []proc.Identity
+	for _, process := range c.survivors() {
+		outcome.Survivors, identities = append(outcome.Survivors, describe(process)), append(identities, process.Identity)
+		outcome.SurvivorsInside = outcome.SurvivorsInside || viewOf(c.workspace, true).inspect(process.PID).inside
+	}
+	if len(identities) > 0 {
+		_, _ = callLinger.Call(c.conn, lingerRequest{Survivors: identities}) // a dead daemon shows in the next call
 	}
 	_, leaveErr := callLeave.Call(c.conn, none{})
 	<-watched
@@ -53,30 +60,17 @@ func (c *Client) Run(args []string, dir string, effective *policy.Policy) (Outco
 		supervise.StopDescendants() // the command may have failed by itself first, and left some
 		return Outcome{Session: session, Status: max(status, 1)}, ErrDaemonDied
 	}
-	return Outcome{Session: session, Status: status, Survivors: survivors}, err
+	return outcome, err
 }
 
-// survivors returns the descendants that could come back to the workspace by its path. Those
-// that are inside need no help, since they keep the mount busy.
-func (c *Client) survivors() (found []Process) {
+// survivors returns the descendants that the command has left running.
+func (c *Client) survivors() []proc.Stat {
 	const patience = 200 * time.Millisecond // for those that are just ending
 	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		alive := slices.DeleteFunc(supervise.Descendants(), func(p proc.Stat) bool { return p.PID == c.Status.PID })
-		if len(alive) == 0 {
-			return nil
+		if len(alive) == 0 || time.Since(began) >= patience {
+			return alive
 		}
-		if time.Since(began) < patience {
-			continue
-		}
-		if holders := Holders(c.workspace); slices.ContainsFunc(holders, func(holder Process) bool {
-			return slices.ContainsFunc(alive, func(p proc.Stat) bool { return p.PID == holder.PID })
-		}) {
-			return nil
-		}
-		for _, process := range alive {
-			found = append(found, Process{PID: process.PID, Command: caller.Label(process.Args())})
-		}
-		return found
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/proc"
 )
 
 // detach unmounts, if the mount is still there and wanted gone once it is this process's
@@ -73,13 +75,17 @@ func takeTurn(dir string) (done func()) {
 	return func() { unix.Close(fd) }
 }
 
-// Unmount ends the mount, and returns once the daemon has let go of the store.
-// The calling process must not be inside the workspace.
-func Unmount(workspace string) error {
-	return unmountUnless(workspace, func() bool { return false })
+// Unmount ends the mount, and returns once the daemon has let go of the store. The calling process must not be
+// inside the workspace. If only binds and watches need the mount, the daemon unmounts when they go, unless force is set.
+func Unmount(workspace string, force bool) error {
+	err := unmountUnless(workspace, force, func() bool { return false })
+	if busy := (*BusyError)(nil); errors.As(err, &busy) && len(busy.Holders) > 0 && !slices.ContainsFunc(busy.Holders, func(p Process) bool { return p.Needs == "" }) {
+		busy.Lingers = askToLinger(workspace, lingerRequest{Dismiss: true})
+	}
+	return err
 }
 
-// UnmountIfIdle unmounts a temporary mount that no session uses any more.
+// UnmountIfIdle unmounts a temporary mount that no session uses any more, or has the daemon do so when nothing else does.
 func UnmountIfIdle(workspace string) error {
 	inUse := func() bool {
 		client, err := connect(workspace)
@@ -87,20 +93,40 @@ func UnmountIfIdle(workspace string) error {
 			return errors.Is(err, ErrNotMounted)
 		}
 		defer client.Close()
-		return !client.Status.Temporary || len(client.Status.Sessions) > 0
+		return !client.Status.Temporary || len(client.Status.Sessions) > 0 || client.Status.Survivors
 	}
 	if inUse() {
 		return nil
 	}
 	// A session that joins now holds the mount open, so the kernel settles the race.
-	return unmountUnless(workspace, inUse)
+	err := unmountUnless(workspace, false, inUse)
+	if busy := (*BusyError)(nil); errors.As(err, &busy) {
+		busy.Lingers = askToLinger(workspace, lingerRequest{})
+	}
+	return err
 }
 
-func unmountUnless(workspace string, giveUp func() bool) error {
+func askToLinger(workspace string, request lingerRequest) (agreed bool) {
+	client, err := connect(workspace)
+	if err != nil {
+		return false
+	}
+	defer client.Close()
+	return discard(callLinger.Call(client.conn, request)) == nil
+}
+
+func unmountUnless(workspace string, force bool, giveUp func() bool) error {
 	// A command that is just passing through, or the kernel closing a dead process's files, soon lets go.
 	const patience = 500 * time.Millisecond
 	for began, delay := time.Now(), 2*time.Millisecond; ; delay *= 2 {
-		err := detach(workspace, false, always)
+		var needing []Process
+		if !force {
+			needing = dependants(workspace, proc.All())
+		}
+		err := error(unix.EBUSY)
+		if len(needing) == 0 {
+			err = detach(workspace, false, always)
+		}
 		switch {
 		case err == nil || mountAt(workspace) == nil:
 			awaitDaemonExit(workspace)
@@ -110,7 +136,10 @@ func unmountUnless(workspace string, giveUp func() bool) error {
 		case giveUp():
 			return nil
 		case time.Since(began) > patience:
-			return &BusyError{Holders: Holders(workspace)}
+			inside := slices.DeleteFunc(Holders(workspace), func(holder Process) bool {
+				return slices.ContainsFunc(needing, func(p Process) bool { return p.PID == holder.PID })
+			})
+			return &BusyError{Holders: append(inside, needing...)}
 		}
 		time.Sleep(delay)
 	}
@@ -127,20 +156,29 @@ func awaitDaemonExit(workspace string) {
 	}
 }
 
-// awaitDetach returns once the workspace's mount has left this mount namespace.
-func awaitDetach(workspace string) {
+// awaitDetach returns once a mount has left this mount namespace.
+func awaitDetach(own *mountinfo.Info) {
 	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		select {} // the kernel still ends the daemon with the last copy of the mount
 	}
 	defer unix.Close(table)
-	own := mountAt(workspace)
-	// By device, since the path changes if a folder above it is renamed.
-	isOwn := func(m *mountinfo.Info) bool { return m.Major == own.Major && m.Minor == own.Minor }
-	for own != nil {
+	for currentPath(own) != "" {
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(table), Events: unix.POLLPRI}}, -1)
-		if all, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(fsType)); err == nil && !slices.ContainsFunc(all, isOwn) {
-			return
-		}
 	}
+}
+
+// currentPath returns where a mount is now, or "" if it is gone. Its path changes if a folder above it is renamed.
+func currentPath(own *mountinfo.Info) string {
+	if own == nil {
+		return ""
+	}
+	found, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.ID != own.ID || !sameDevice(m, own), false })
+	switch {
+	case err != nil:
+		return own.Mountpoint
+	case len(found) == 0:
+		return ""
+	}
+	return found[0].Mountpoint
 }

@@ -93,7 +93,10 @@ var errMounted = errors.New("the workspace is mounted already")
 
 // A daemon takes this long at most between taking the store and mounting, or
 // unmounting and letting go, unless it has a crash to recover from.
-const daemonPatience = 10 * time.Second
+const daemonPatience = 8 * time.Second
+
+// stoppedPatience is how often a command that waits for another looks whether that has been stopped.
+const stoppedPatience = 2 * time.Second
 
 // openStore opens the store in the real folder. It gives up if a mount appears, and unless it waits, if the store is busy.
 func openStore(workspace string, options journal.Options, waits bool, notify Notify) (*journal.Store, error) {
@@ -103,7 +106,7 @@ func openStore(workspace string, options journal.Options, waits bool, notify Not
 		return nil, fmt.Errorf("cannot open %s: %w", workspace, err)
 	}
 	defer unix.Close(root)
-	began, lastNoDaemon, told := time.Now(), time.Now(), false
+	lastLook, lastNoDaemon, told := time.Now(), time.Now(), false
 	for delay := time.Millisecond; !isMounted(workspace); delay = min(2*delay, 20*time.Millisecond) {
 		store, err := journal.Open(root, options)
 		if !waits || !errors.Is(err, journal.ErrBusy) {
@@ -115,9 +118,14 @@ func openStore(workspace string, options journal.Options, waits bool, notify Not
 			return nil, errors.New("a guardfs daemon has this workspace, but its mount is not visible here: " +
 				"it is in another mount namespace; work there, or `guardfs unmount` it there")
 		}
-		if !told && time.Since(began) > 2*time.Second {
-			told = true
-			notify("waiting for another guardfs command to finish with this workspace")
+		if time.Since(lastLook) > stoppedPatience {
+			if holder, found := stoppedStoreHolder(workspace); found {
+				return nil, &StoppedError{holder.PID}
+			}
+			if !told {
+				notify("waiting for another guardfs command to finish with this workspace")
+			}
+			lastLook, told = time.Now(), true
 		}
 		time.Sleep(delay)
 	}

@@ -44,6 +44,8 @@ const (
 	BlockOutOfWorkspace Code = "BLOCK_OUT_OF_WORKSPACE"
 	// BlockInternalError means that guardfs failed, and so cannot vouch for the call.
 	BlockInternalError Code = "BLOCK_INTERNAL_ERROR"
+	// BlockGuardRestarted means that the daemon had died, and the caller may not be inside the new mount yet.
+	BlockGuardRestarted Code = "BLOCK_GUARD_RESTARTED"
 	// BlockProtectedPath means that the target may not be changed.
 	BlockProtectedPath Code = "BLOCK_PROTECTED_PATH"
 	// BlockBadInput means that a request to the classifier could not be read.

@@ -75,6 +75,7 @@ type examination struct {
 }
 
 func doctor(c *cli.Context) error {
+	watchdog.pause() // a frozen mount is one of its findings
 	if c.IsSet("part") {
 		return examinePart(c)
 	}

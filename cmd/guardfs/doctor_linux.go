@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -39,21 +40,16 @@ func examineHelper() diagnosis {
 
 func examineAllowOther() diagnosis {
 	d := diagnosis{Check: "allow-other"}
-	if os.Geteuid() == 0 {
-		return d.is(healthy, "root may use `mount --allow-other` without user_allow_other")
+	switch err := fusefs.CheckAllowOther(); {
+	case os.Geteuid() == 0:
+		return d.is(healthy, "root's mounts admit other users without user_allow_other")
+	case err == nil:
+		return d.is(healthy, "/etc/fuse.conf has user_allow_other, so root can enter your mounts")
+	case errors.Is(err, fusefs.ErrOthersForbidden):
+		return d.is(optional, "%v, so sudo, Docker and other users cannot enter your mounts", err).
+			fixedBy(`printf '\nuser_allow_other\n' | sudo tee -a /etc/fuse.conf`)
 	}
-	settings, err := os.ReadFile("/etc/fuse.conf")
-	if os.IsPermission(err) {
-		return d.is(skipped, "/etc/fuse.conf cannot be read; `mount --allow-other` needs the line user_allow_other there")
-	}
-	for line := range strings.Lines(string(settings)) {
-		// fusermount3 passes over a last line that has no newline.
-		if setting, _, _ := strings.Cut(line, "#"); strings.TrimSpace(setting) == "user_allow_other" && strings.HasSuffix(line, "\n") {
-			return d.is(healthy, "/etc/fuse.conf has user_allow_other")
-		}
-	}
-	return d.is(optional, "/etc/fuse.conf lacks user_allow_other; only `mount --allow-other` needs it, to let in sudo, Docker or other users").
-		fixedBy(`printf '\nuser_allow_other\n' | sudo tee -a /etc/fuse.conf`)
+	return d.is(skipped, "/etc/fuse.conf cannot be read, so only `mount --allow-other` admits root; it needs the line user_allow_other there")
 }
 
 func examineLandlock() diagnosis {

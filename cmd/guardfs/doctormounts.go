@@ -56,13 +56,8 @@ func (e *examination) examineOneMount(workspace string) ([]diagnosis, error) {
 
 func describeFrozen(workspace string) diagnosis {
 	d := diagnosis{Check: "mount", Subject: workspace}.is(unhealthy, "%s is frozen: its daemon gave no answer within %s", quote(workspace), mountPart.patience)
-	switch pid, stopped := fusefs.DaemonOf(workspace); {
-	case stopped:
-		return d.fixedBy("the daemon was stopped; let it go on: kill -CONT %d", pid)
-	case pid != 0:
-		return d.fixedBy("if the disk is only busy, wait; else this loses nothing that is kept: kill -KILL %d; guardfs unmount %s", pid, quote(workspace))
-	}
-	return d.fixedBy("if the disk is only busy, wait; else detach it: fusermount3 -uz %s", quote(workspace))
+	pid, stopped := fusefs.DaemonOf(workspace)
+	return d.fixedBy("%s", frozenRemedy(&fusefs.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}))
 }
 
 func examineMount(workspace string) diagnosis {
@@ -105,7 +100,7 @@ func examineBypassers(workspace string) []diagnosis {
 			others = append(others, p)
 			continue
 		}
-		found = append(found, d.is(doubtful, "%s has %s locked or mapped beneath the mount, so a second writer could corrupt it", describeProcesses([]fusefs.Process{p}), quote(p.Shares)).
+		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", describeProcesses([]fusefs.Process{p}), quote(p.Shares), p.Use).
 			fixedBy("restart that program before anything else opens the file"))
 	}
 	if len(others) > 0 {

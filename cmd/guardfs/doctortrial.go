@@ -79,7 +79,7 @@ func (t trial) cleanUp() error {
 	if client, err := fusefs.Connect(t.workspace, func(string) {}); !errors.Is(err, fusefs.ErrNotMounted) {
 		if err == nil {
 			client.Close()
-			err = fusefs.Unmount(t.workspace)
+			err = fusefs.Unmount(t.workspace, true)
 		}
 		if err != nil {
 			return err

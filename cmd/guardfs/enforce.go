@@ -62,6 +62,13 @@ func (e *enforcer) close() {
 // enforce decides on the call. If the decision does not stop it, it may run.
 func (e *enforcer) enforce() (r ruling, err error) {
 	defer e.close()
+	if !e.onlyAsks {
+		if notice, err := e.remountIfDead(); err != nil {
+			return r, err
+		} else if notice != "" {
+			return e.refuseOnce(notice), nil
+		}
+	}
 	// A person's harmless lines are not recorded, so most of them need no store.
 	if !e.person || fusefs.MountAbove(e.workspace) != "" {
 		e.open(e.settles)

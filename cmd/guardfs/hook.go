@@ -32,6 +32,7 @@ func hookVerb() *cli.Command {
 func hook(c *cli.Context) error {
 	name := c.Args().First()
 	if name == journal.ByShell {
+		watchdog.onFrozen(func(err error) { os.Exit(frozenShell(c.Args().Get(1), err)) })
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {
@@ -49,7 +50,8 @@ func hook(c *cli.Context) error {
 // answerInTime always has an answer: an error, a panic and a hang are each a denial with a cause.
 func answerInTime(c *cli.Context, name string) agent.Reply {
 	payloads, replies := make(chan *agent.Payload, 1), make(chan agent.Reply, 1)
-	payload := agent.Unread(name, c.Args().Get(1))
+	payload, frozen := agent.Unread(name, c.Args().Get(1)), make(chan error)
+	watchdog.onFrozen(func(err error) { frozen <- err })
 	go func(payload *agent.Payload) {
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -77,6 +79,8 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 		case payload = <-payloads:
 		case reply := <-replies:
 			return reply
+		case err := <-frozen:
+			return failed(payload, policy.BlockInternalError, err)
 		case <-deadline:
 			return failed(payload, policy.BlockInternalError, fmt.Errorf("it had no answer within %v", hookPatience))
 		}
@@ -108,10 +112,10 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 	switch payload.Event {
 	case agent.Start:
 		e.restarts = !payload.Compacts
-		text, err := e.introduce()
+		text, err := e.tellOfRemount(e.introduce)
 		return payload.Tell(text), err
 	case agent.After:
-		text, err := e.conclude(!payload.Background)
+		text, err := e.tellOfRemount(func() (string, error) { return e.conclude(!payload.Background) })
 		return payload.Tell(text), err
 	default:
 	}
@@ -194,9 +198,11 @@ func (e *enforcer) explain(r ruling) string {
 			lines = append(lines, field[0]+": "+field[1])
 		}
 	}
-	if r.ID == 0 && !e.mayRun(r) {
+	switch {
+	case e.mayRun(r) || r.Code == policy.BlockGuardRestarted:
+	case r.ID == 0:
 		lines = append(lines, "Do not retry it in another form. If it is needed, ask the person to run it.")
-	} else if !e.mayRun(r) {
+	default:
 		lines = append(lines, fmt.Sprintf("Do not retry it in another form. If it is needed, ask the person to run `guardfs allow %d` in a terminal of their own, in %s, "+
 			"and then send the same call again.", r.ID, quote(e.whereRecorded())))
 	}

@@ -28,7 +28,11 @@ func hookShell(in *invocation) error {
 		e.request.Command = strings.TrimRight(string(line), "\n")
 		return e.checkLine()
 	case "post":
-		_, _ = e.conclude(true) // whatever is wrong, the next line's check says so
+		// Whatever is wrong, the next line's check says so.
+		if notice, _ := e.remountIfDead(); notice != "" {
+			notify(notice)
+		}
+		_, _ = e.conclude(true)
 		return nil
 	}
 	return usageError(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"))
@@ -52,13 +56,24 @@ func (e *enforcer) checkLine() error {
 			err = errors.New(r.Reason)
 		}
 	}
-	// A fault of guardfs's must not shut a person out of the shell that they need to mend it.
-	if err != nil {
-		if notify(err.Error()); !askOnTerminal("guardfs could not guard this line.") {
-			return exit{code: exitError}
-		}
+	if err != nil && !runsUnguarded(err) {
+		return exit{code: exitError}
 	}
 	return nil
+}
+
+// runsUnguarded asks, since a fault of guardfs's must not shut a person out of the shell that they need to mend it.
+func runsUnguarded(fault error) bool {
+	notify(fault.Error())
+	return askOnTerminal("guardfs could not guard this line.")
+}
+
+// frozenShell returns the exit code of a hook that waits for a daemon in vain.
+func frozenShell(when string, fault error) int {
+	if when == "post" || runsUnguarded(fault) {
+		return 0
+	}
+	return exitError
 }
 
 // askOnTerminal reads a byte at a time, so as to take nothing that was typed ahead for the shell.
@@ -68,6 +83,7 @@ func askOnTerminal(preamble string) bool {
 		return false
 	}
 	defer terminal.Close()
+	defer watchdog.pause()()
 	fmt.Fprint(terminal, preamble+" Run it? [y/N] ")
 	var answer []byte
 	for key := make([]byte, 1); ; answer = append(answer, key[0]) {

@@ -35,6 +35,7 @@ func (e exit) Error() string {
 func (e exit) Unwrap() error { return e.err }
 
 func main() {
+	go watchdog.watch()
 	out := bufio.NewWriter(os.Stdout)
 	app := newApp(out, verbsFor(os.Args))
 	err := app.Run(flagsFirst(app, os.Args))
@@ -52,11 +53,14 @@ func main() {
 
 func exitCode(err error) int {
 	var explicit exit
+	var stopped *fusefs.StoppedError
 	switch {
 	case errors.As(err, &explicit):
 		return explicit.code
 	case errors.Is(err, fusefs.ErrGuarded), errors.Is(err, restore.ErrProtected):
 		return exitBlocked
+	case errors.As(err, &stopped):
+		return exitConflict
 	}
 	return exitError
 }

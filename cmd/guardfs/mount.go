@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -19,10 +18,11 @@ func mountVerb() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "foreground", Usage: "be the daemon, until interrupted"},
 			&cli.BoolFlag{Name: "allow-other", Usage: "let other users in, with the rights that they have on disk"},
-			forceFlag("mount although a process has a file inside locked or mapped"),
+			forceFlag("mount although a program from before is using a database or a lock inside"),
 			jsonFlag(),
 			&cli.BoolFlag{Name: "daemon", Hidden: true},
 			&cli.BoolFlag{Name: "temporary", Hidden: true},
+			&cli.BoolFlag{Name: "echo", Hidden: true},
 		},
 		Action: placed(1, mount),
 	}
@@ -39,12 +39,22 @@ func (in *invocation) nameWorkspace() (err error) {
 }
 
 func mount(in *invocation) error {
+	if in.Bool("echo") {
+		return fusefs.Echo()
+	}
 	if err := in.nameWorkspace(); err != nil {
 		return err
 	}
-	options := fusefs.MountOptions{AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon"), Past: pastSource{}}
-	if options.Background {
+	options := fusefs.MountOptions{
+		AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon"),
+		Past: pastSource{}, EchoArgs: []string{"mount", "--echo"},
+	}
+	serve := func() error {
+		watchdog.pause() // a daemon must never enter its own mount
 		return fusefs.Serve(in.workspace, options, notify)
+	}
+	if options.Background {
+		return serve()
 	}
 	if in.Bool("foreground") {
 		if client, err := fusefs.Connect(in.workspace, notify); !errors.Is(err, fusefs.ErrNotMounted) {
@@ -56,9 +66,9 @@ func mount(in *invocation) error {
 		if err := in.checkBypassers(false); err != nil {
 			return err
 		}
-		return fusefs.Serve(in.workspace, options, notify)
+		return serve()
 	}
-	client, err := in.connectOrMount(options)
+	client, err := in.connectOrMount(options, func() error { return in.checkBypassers(false) })
 	if err != nil {
 		return err
 	}
@@ -87,8 +97,8 @@ type mountJSON struct {
 	PID       int    `json:"pid,omitempty"`
 }
 
-// connectOrMount joins the workspace's mount, and starts a daemon if it has none.
-func (in *invocation) connectOrMount(options fusefs.MountOptions) (*fusefs.Client, error) {
+// connectOrMount joins the workspace's mount, and starts a daemon if it has none. check may object to either.
+func (in *invocation) connectOrMount(options fusefs.MountOptions, check func() error) (*fusefs.Client, error) {
 	args := []string{"mount", "--daemon"}
 	if options.AllowOther {
 		args = append(args, "--allow-other")
@@ -103,8 +113,7 @@ func (in *invocation) connectOrMount(options fusefs.MountOptions) (*fusefs.Clien
 			err = fusefs.CheckMountable(in.workspace)
 		}
 		if err == nil && attempt == 0 {
-			// A shell that calls `run` is no bypasser worth a word: the command enters afresh.
-			if err = in.checkBypassers(options.Temporary); err != nil && client != nil {
+			if err = check(); err != nil && client != nil {
 				client.Close()
 			}
 		}
@@ -120,26 +129,4 @@ func (in *invocation) connectOrMount(options fusefs.MountOptions) (*fusefs.Clien
 			return nil, err
 		}
 	}
-}
-
-// checkBypassers deals with the processes that were inside before the mount, and so work beneath it.
-func (in *invocation) checkBypassers(exceptCallers bool) error {
-	bypassers := fusefs.Bypassers(in.workspace)
-	for _, process := range bypassers {
-		if process.Shares != "" && !in.Bool("force") {
-			return exit{exitConflict, fmt.Errorf("%s has %s locked or mapped, and would not share its locks with anything behind the mount; stop it first, or pass --force",
-				describeProcesses([]fusefs.Process{process}), quote(process.Shares))}
-		}
-	}
-	if exceptCallers {
-		bypassers = slices.DeleteFunc(bypassers, func(p fusefs.Process) bool { return p.Own })
-	}
-	if len(bypassers) > 0 {
-		notify(bypassHint(bypassers))
-	}
-	return nil
-}
-
-func bypassHint(bypassers []fusefs.Process) string {
-	return "inside from before the mount, and so not guarded until `cd .` or a restart: " + describeProcesses(bypassers)
 }

@@ -51,6 +51,7 @@ func (in *invocation) page(write func() error) error {
 	if err := pager.Start(); err != nil {
 		return pagerFailure(command, err)
 	}
+	defer watchdog.pause()() // to exit would leave the pager with the terminal
 	terminal := in.out
 	in.out = bufio.NewWriter(input)
 	err = errors.Join(write(), in.out.Flush())

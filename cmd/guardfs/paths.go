@@ -22,11 +22,13 @@ func workingDir() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot tell the current folder: %w; cd to the workspace, or pass -C DIR", err)
 	}
+	watchdog.mind(dir)
 	return dir, nil
 }
 
 // realPath resolves the symlinks in as much of path as can be reached.
 func realPath(path string) string {
+	watchdog.mind(path)
 	real, err := filepath.EvalSymlinks(path)
 	if err == nil || path == "/" {
 		return filepath.Join("/", real)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"guardfs/fusefs"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -153,20 +152,4 @@ func (in *invocation) describeTally(effect journal.Effect, tally journal.Tally, 
 	default:
 		return names + describeAmount(effect, 0, 0, tally.Bytes)
 	}
-}
-
-func describeProcesses(processes []fusefs.Process) string {
-	const most = 3
-	names := convert(processes[:min(len(processes), most)], func(p fusefs.Process) string {
-		program, args, _ := strings.Cut(p.Command, " ")
-		command := []rune(strings.TrimSpace(filepath.Base(program) + " " + args))
-		return fmt.Sprintf("%s (pid %d)", string(command[:min(len(command), 60)]), p.PID)
-	})
-	if len(processes) > most {
-		names = append(names, fmt.Sprintf("%d more", len(processes)-most))
-	}
-	if len(names) == 0 {
-		return "a process of another user, or another mount inside it"
-	}
-	return strings.Join(names, ", ")
 }

@@ -18,7 +18,7 @@ func runVerb() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a command with the workspace guarded, and say what it changed", ArgsUsage: "-- COMMAND...",
 		Description: "Example: guardfs run -- claude",
-		Flags:       []cli.Flag{confineFlag(), forceFlag("run although a process has a file inside locked or mapped"), taskFlag()},
+		Flags:       []cli.Flag{confineFlag(), forceFlag("run although a program from before is using a database or a lock inside"), taskFlag()},
 		Action:      action(-1, run),
 	}
 }
@@ -30,7 +30,8 @@ func run(in *invocation) error {
 	if err := in.checkConfinable(); err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
-	client, err := in.connectOrMount(fusefs.MountOptions{Temporary: true})
+	// The shell that calls `run` is no bypasser worth a word: the command enters afresh.
+	client, err := in.connectOrMount(fusefs.MountOptions{Temporary: true}, func() error { return in.checkBypassers(true) })
 	if err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
@@ -51,7 +52,7 @@ func run(in *invocation) error {
 	if file := client.UnguardedOutput(); file != "" {
 		notify("your shell opened " + quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
 	}
-	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective)
+	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective, watchdog.onlyWarn)
 	died := errors.Is(runErr, fusefs.ErrDaemonDied)
 	if !died && outcome.Session.ID != "" {
 		if err := in.summarizeSession(client, outcome.Session, effective); err != nil {
@@ -62,18 +63,27 @@ func run(in *invocation) error {
 	if died {
 		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, journal.LogPath)}
 	}
-	var busy *fusefs.BusyError
-	if len(outcome.Survivors) > 0 && client.Status.Temporary {
-		notify(fmt.Sprintf("still mounted and guarded, since the command left %s running; run `%s` when that is done", describeProcesses(outcome.Survivors), in.again("unmount")))
-	} else if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
-		notify(fmt.Sprintf("still mounted and guarded, held by %s; run `%s` when that is done", describeProcesses(busy.Holders), in.again("unmount")))
-	} else if err != nil {
-		notify(err.Error())
-	}
+	in.leaveMount(outcome, client.Status.Temporary)
 	if outcome.Status == 0 && runErr == nil {
 		return nil
 	}
 	return exit{outcome.Status, runErr}
+}
+
+// leaveMount unmounts a temporary mount, or says why it stays.
+func (in *invocation) leaveMount(outcome fusefs.Outcome, temporary bool) {
+	stays := func(why string, lingers bool) {
+		next := either(lingers, "it unmounts by itself afterwards, or with `%s`", "run `%s` when that is done")
+		notify("still mounted and guarded, " + why + "; " + fmt.Sprintf(next, in.again("unmount")))
+	}
+	var busy *fusefs.BusyError
+	if survivors := describeProcesses(outcome.Survivors); len(outcome.Survivors) > 0 && temporary {
+		stays(either(outcome.SurvivorsInside, "held by "+survivors, "since the command left "+survivors+" running"), true)
+	} else if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
+		stays("held by "+describeProcesses(busy.Holders), busy.Lingers)
+	} else if err != nil {
+		notify(err.Error())
+	}
 }
 
 func (in *invocation) summarizeSession(j journal.Journal, session journal.Session, effective *policy.Policy) error {

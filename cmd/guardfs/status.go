@@ -62,6 +62,9 @@ func status(in *invocation) error {
 	if err != nil && !errors.Is(err, journal.ErrNoStore) {
 		return err
 	}
+	if _, lapsed := fusefs.Lapsed(in.workspace); lapsed {
+		report.Warnings = append(report.Warnings, "the guard is off, since its daemon died; `guardfs mount` turns it on again, as does the next hook, and `guardfs unmount` leaves it off")
+	}
 	report.Hooks = in.hooks()
 	if in.wantsJSON() {
 		return in.printJSON(report)

@@ -35,6 +35,7 @@ func (in *invocation) openTimeline() error {
 		return err
 	}
 	b := &browser{invocation: in}
+	watchdog.pause() // it would leave the terminal as the timeline has set it
 	signal, err := timeline.Run(b, bool(painterFor(os.Stdout)))
 	for _, warning := range b.warnings {
 		notify(warning)

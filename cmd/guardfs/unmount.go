@@ -13,7 +13,7 @@ func unmountVerb() *cli.Command {
 	return &cli.Command{
 		Name: "unmount", Usage: "stop guarding a workspace; its history stays", ArgsUsage: "[DIR]",
 		Description: "Example: cd .. && guardfs unmount project",
-		Flags:       []cli.Flag{jsonFlag()},
+		Flags:       []cli.Flag{forceFlag("unmount although that breaks a container's volume or a program's watch"), jsonFlag()},
 		Action:      placed(1, unmount),
 	}
 }
@@ -32,13 +32,17 @@ func unmount(in *invocation) error {
 	if fusefs.MountAbove(in.workspace) != "" {
 		report = "no longer guarding %s\n"
 		var busy *fusefs.BusyError
-		if err := fusefs.Unmount(in.workspace); errors.As(err, &busy) {
+		if err := fusefs.Unmount(in.workspace, in.Bool("force")); errors.As(err, &busy) && busy.Lingers {
+			return exit{exitConflict, fmt.Errorf("%s is held by %s; it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force %s` cuts that off now",
+				quote(in.workspace), describeProcesses(busy.Holders), quote(in.workspace))}
+		} else if busy != nil {
 			return exit{exitConflict, fmt.Errorf("%s is held by %s; end those or cd out, then run `guardfs unmount %s`",
 				quote(in.workspace), describeProcesses(busy.Holders), quote(in.workspace))}
 		} else if err != nil {
 			return err
 		}
 	}
+	fusefs.AcceptLapse(in.workspace)
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace})
 	}

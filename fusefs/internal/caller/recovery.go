@@ -33,6 +33,20 @@ func (t *Tracker) TryLockRecovery(p *Process) bool {
 	return true
 }
 
+// StoppedRecovery returns the pid of the process that holds that right, if it stands still.
+func (t *Tracker) StoppedRecovery() int {
+	t.mu.Lock()
+	holder := t.recovery.by
+	t.mu.Unlock()
+	if holder.PID == 0 {
+		return 0
+	}
+	if stat, ok := proc.Read(holder.PID); ok && stat.Identity == holder && stat.Stopped() {
+		return holder.PID
+	}
+	return 0
+}
+
 // UnlockRecovery gives that right up.
 func (t *Tracker) UnlockRecovery(p *Process) {
 	t.mu.Lock()

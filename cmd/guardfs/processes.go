@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"guardfs/fusefs"
+)
+
+// checkBypassers deals with the processes that were inside before the mount, and so work beneath it.
+func (in *invocation) checkBypassers(exceptCallers bool) error {
+	bypassers := fusefs.Bypassers(in.workspace)
+	if !in.Bool("force") {
+		if err := in.checkSharers(bypassers); err != nil {
+			return exit{exitConflict, fmt.Errorf("%w, or pass --force if nothing else will use that file", err)}
+		}
+	}
+	if exceptCallers {
+		bypassers = slices.DeleteFunc(bypassers, func(p fusefs.Process) bool { return p.Own })
+	}
+	if len(bypassers) > 0 {
+		notify(bypassHint(bypassers))
+	}
+	return nil
+}
+
+// checkSharers refuses a mount that would give a second view of a file which a program relies on locks for.
+func (in *invocation) checkSharers(bypassers []fusefs.Process) error {
+	var sharer fusefs.Process
+	i := slices.IndexFunc(bypassers, func(p fusefs.Process) bool { return p.Shares != "" })
+	found := i >= 0
+	if found {
+		sharer = bypassers[i]
+	} else if fusefs.MountAbove(in.workspace) == "" {
+		sharer, found = fusefs.UnseenDatabaseUser(in.workspace)
+	}
+	if !found {
+		return nil
+	}
+	who := describeProcess(sharer)
+	if sharer.PID == 0 {
+		who = "another user's process (`sudo fuser -v " + quote(sharer.Shares) + "` names it)"
+	}
+	return fmt.Errorf("%s has %s %s, and would not share its locks with anything behind the mount, which can corrupt the file; "+
+		"stop it and start it again after `guardfs mount`", who, quote(sharer.Shares), sharer.Use)
+}
+
+func bypassHint(bypassers []fusefs.Process) string {
+	return "inside from before the mount, and so not guarded until `cd .` or a restart: " + describeProcesses(bypassers)
+}
+
+func describeProcesses(processes []fusefs.Process) string {
+	const most = 3
+	names := convert(processes[:min(len(processes), most)], describeProcess)
+	if len(processes) > most {
+		names = append(names, fmt.Sprintf("%d more", len(processes)-most))
+	}
+	if len(names) == 0 {
+		return "a process of another user, or another mount inside it"
+	}
+	return strings.Join(names, ", ")
+}
+
+func describeProcess(p fusefs.Process) string {
+	if p.PID == 0 {
+		return p.Needs
+	}
+	program, args, _ := strings.Cut(p.Command, " ")
+	command := []rune(strings.TrimSpace(filepath.Base(program) + " " + args))
+	name := fmt.Sprintf("%s (pid %d)", string(command[:min(len(command), 60)]), p.PID)
+	if p.Needs != "" {
+		name += ", which " + p.Needs
+	}
+	return name
+}

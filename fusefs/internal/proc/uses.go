@@ -1,0 +1,45 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Stopped reports whether the process stands still, for a signal or a debugger.
+func (s Stat) Stopped() bool { return s.State == 'T' || s.State == 't' }
+
+// An Opened is how a process has a file open.
+type Opened struct {
+	Flags  int
+	Locked bool
+}
+
+// Descriptor describes one of the process's descriptors, unless that is closed.
+func Descriptor(pid int, fd string) (Opened, bool) {
+	text := read(pid, "fdinfo/"+fd, 512)
+	_, rest, ok := strings.Cut(string(text), "\nflags:")
+	octal, _, _ := strings.Cut(rest, "\n")
+	flags, _ := strconv.ParseInt(strings.TrimSpace(octal), 8, 64)
+	return Opened{Flags: int(flags), Locked: bytes.Contains(text, []byte("\nlock:"))}, ok
+}
+
+// DescriptorMentions searches all that the kernel says of a descriptor, which for inotify is a line for each watch.
+func DescriptorMentions(pid int, fd, text string) bool {
+	info, _ := os.ReadFile(Path(pid, "fdinfo/"+fd))
+	return bytes.Contains(info, []byte(text))
+}
+
+// FirstMount returns the number of the first mount that the process sees, which tells mount namespaces apart, or "".
+func FirstMount(pid int) string {
+	number, _, _ := strings.Cut(string(read(pid, "mountinfo", 16)), " ")
+	return number
+}
+
+// HasInEnvironment reports whether the process started with a setting, given as NAME=VALUE.
+func HasInEnvironment(pid int, setting string) bool {
+	environment, _ := os.ReadFile(Path(pid, "environ"))
+	return slices.Contains(strings.Split(string(environment), "\x00"), setting)
+}
