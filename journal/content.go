@@ -117,11 +117,25 @@ func (c *Content) CopyTo(dst int, size int64) error {
 	return c.pooled().CopyTo(dst, size)
 }
 
+// NextData returns offset, or if a hole is known to be there, its end.
+func (c *Content) NextData(offset int64) int64 {
+	if c.index == nil {
+		return disk.NextData(c.fd, offset)
+	}
+	return c.index.NextData(offset)
+}
+
 // SameStart reports whether both begin with the same size bytes. What cannot be read differs.
+// Where both have a hole, nothing is read.
 func (c *Content) SameStart(other *Content, size int64) bool {
-	a, b := make([]byte, min(size, 1<<20)), make([]byte, min(size, 1<<20))
+	const chunk = 128 << 10
+	a, b := make([]byte, min(size, chunk)), make([]byte, min(size, chunk))
 	for offset := int64(0); offset < size; offset += int64(len(a)) {
-		a, b = a[:min(size-offset, int64(len(a)))], b[:min(size-offset, int64(len(b)))]
+		if size-offset > chunk {
+			// The last byte is always read, since a file that is too short seems to end in a hole.
+			offset = min(c.NextData(offset), other.NextData(offset), size-1)
+		}
+		a, b = a[:min(size-offset, chunk)], b[:min(size-offset, chunk)]
 		if c.Fill(a, offset) != nil || other.Fill(b, offset) != nil || !bytes.Equal(a, b) {
 			return false
 		}

@@ -108,10 +108,22 @@ func (x *Index) add(block, at int64) {
 	x.Extents = append(x.Extents, extent{Block: block, Count: 1, At: at})
 }
 
+// from returns the extents that reach a block of the file, or lie beyond it.
+func (x *Index) from(block int64) []extent {
+	return x.Extents[sort.Search(len(x.Extents), func(i int) bool { return x.Extents[i].Block+x.Extents[i].Count > block }):]
+}
+
+// NextData returns offset, or if a hole is there, its end.
+func (x *Index) NextData(offset int64) int64 {
+	if rest := x.from(offset / blockSize); len(rest) > 0 {
+		return max(offset, rest[0].Block*blockSize)
+	}
+	return max(offset, x.Entry.Size)
+}
+
 // within returns the parts of the extents that lie in a range of the file's blocks.
 func (x *Index) within(first, end int64) (parts []extent) {
-	skipped := sort.Search(len(x.Extents), func(i int) bool { return x.Extents[i].Block+x.Extents[i].Count > first })
-	for _, e := range x.Extents[skipped:] {
+	for _, e := range x.from(first) {
 		if e.Block >= end {
 			break
 		}
