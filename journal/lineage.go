@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"guardfs/journal/disk"
 )
@@ -55,7 +54,7 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 	}
 	var moves []*Change
 	err := eachChange(func(change *Change) {
-		if change.Op == OpRename && change.After != nil && change.After.IsDir() {
+		if change.Op == OpRename && change.After.IsDir() || change.Op == OpExchange && (change.After.IsDir() || change.Before.IsDir()) {
 			moves = append(moves, change)
 		}
 	})
@@ -63,28 +62,85 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 	slices.SortFunc(moves, func(a, b *Change) int { return cmp.Compare(b.Seq, a.Seq) })
 	for _, move := range moves {
 		for path, until := range maps.Clone(found.paths) {
-			older := move.From
-			if disk.Within(path, move.Path) {
-				older += strings.TrimPrefix(path, move.Path)
-			} else if !disk.Within(move.Path, path) {
-				continue
+			older, moved := move.Brings(path)
+			if !moved && disk.Within(move.Path, path) {
+				older, moved = move.From, true
 			}
-			if move.Seq < until {
+			if moved && move.Seq < until {
 				found.paths[older] = max(found.paths[older], move.Seq)
 			}
 		}
 	}
-	return found, errors.Join(err, eachChange(func(change *Change) {
+	carried := newCarriage(paths, moves)
+	err = errors.Join(err, eachChange(func(change *Change) {
 		if change.Before != nil {
 			found.meet(change.Before.ID, change.Path, change.Seq)
+			carried.meet(&change.Before.Stat, change.Path, change.Seq, false)
 		}
 		if change.After != nil {
 			found.meet(change.After.ID, change.Path, change.Seq)
+			carried.meet(&change.After.Stat, change.Path, change.Seq, true)
 		}
 		if change.After != nil && change.From != "" {
 			found.meet(change.After.ID, change.From, change.Seq)
+			carried.meet(&change.After.Stat, change.From, change.Seq, false)
 		}
 	}))
+	for file, first := range carried.first {
+		if !first.arrives {
+			found.files[file] = math.MaxUint64
+		}
+	}
+	return found, err
+}
+
+// A carriage finds the files that left some paths with their folders, and so are on record under other names alone.
+type carriage struct {
+	paths []string
+	moves []*Change // of folders, newest first; none if none took one of the paths
+	// first is how each file was first met in a place that one of the paths was moved to.
+	first map[disk.ID]sighting
+}
+
+type sighting struct {
+	seq     uint64
+	arrives bool
+}
+
+func newCarriage(paths []string, moves []*Change) carriage {
+	c := carriage{paths: paths, first: map[disk.ID]sighting{}}
+	if slices.ContainsFunc(moves, func(move *Change) bool { return c.takes(move, "") }) {
+		c.moves = moves
+	}
+	return c
+}
+
+// takes reports whether a move took one of the paths: any, or the one that holds inside.
+func (c carriage) takes(move *Change, inside string) bool {
+	return slices.ContainsFunc(c.paths, func(path string) bool {
+		_, moved := move.Carries(path)
+		return moved && (inside == "" || disk.Within(inside, path))
+	})
+}
+
+// meet notes that a change found a file at a path, or left it there.
+func (c carriage) meet(file *disk.Stat, path string, seq uint64, arrives bool) {
+	if first, met := c.first[file.ID]; met && (first.seq < seq || first.seq == seq && arrives) {
+		return
+	}
+	for _, move := range c.moves {
+		if move.Seq >= seq {
+			continue
+		}
+		older, moved := move.Brings(path)
+		if !moved && disk.Within(path, move.From) || file.ID.Birth.Time().After(move.Time.Time()) {
+			return // it came later
+		}
+		if path = older; moved && c.takes(move, path) {
+			c.first[file.ID] = sighting{seq, arrives}
+			return
+		}
+	}
 }
 
 // meet notes that a file was at a path. One that was named itself is followed wherever it goes next.

@@ -2,15 +2,18 @@ package restore
 
 import (
 	"iter"
+	"slices"
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
 )
 
 // A Deletion is the newest delete of a file that is kept, and has not come back.
 type Deletion struct {
-	Step   journal.Step
-	Change *journal.Change
+	Step journal.Step
+	// Version is of the delete, or of the move that took the file to where it was lost.
+	Version
 	// Replaced means that another file has since been put at its path.
 	Replaced bool
 }
@@ -19,71 +22,128 @@ type Deletion struct {
 func Deletions(j journal.Journal, query journal.HistoryQuery) iter.Seq2[Deletion, error] {
 	query.Below, query.Deleted, query.Only = true, true, journal.ContentLoss
 	return func(yield func(Deletion, error) bool) {
-		search := deletionSearch{Journal: j, steps: map[journal.StepID]journal.Step{}, folders: map[string]bool{}}
-		met := map[string]bool{}
-		asksForGit := belongsToGit(query.Path) || query.Pattern != ""
-		for change, err := range journal.AllHistory(j, query) {
+		s := deletionSearch{search: newSearch(j), query: query, met: map[string]bool{}, listed: map[uint64]bool{}}
+		for found, err := range merged(j, append([]journal.HistoryQuery{query}, movesOf(query)...)) {
+			var versions []Version
+			switch {
+			case err != nil:
+			case found.query == 0:
+				versions, err = s.deletedBy(found.Change)
+			case carries(found.Change, query.Path):
+				versions, err = s.lostFromPath(found.Change)
+			default:
+				versions, err = s.movedAndReplaced(found.Change)
+			}
+			for _, version := range versions {
+				if deletion, missing, judged := s.judge(version); judged != nil {
+					err = judged
+				} else if missing && !yield(deletion, nil) {
+					return
+				}
+			}
 			if err != nil {
 				yield(Deletion{}, err)
-				return
-			}
-			if met[change.Path] || change.Op != journal.OpDelete || change.Content == journal.Purged || change.Content == journal.Lost {
-				continue
-			}
-			// What git deletes from a repository that is still there is its own business.
-			if repository := gitFolder(change.Path); repository != "" && !asksForGit && search.hasFolder(repository) {
-				continue
-			}
-			met[change.Path] = true
-			deletion, missing, err := search.judge(&change)
-			if (missing || err != nil) && (!yield(deletion, err) || err != nil) {
 				return
 			}
 		}
 	}
 }
 
-// A deletionSearch remembers what many files share.
 type deletionSearch struct {
-	journal.Journal
-	steps   map[journal.StepID]journal.Step
-	folders map[string]bool
+	*search
+	query journal.HistoryQuery
+	// met holds the paths that are dealt with, and listed the numbers of the deletes, so that no file shows under two names.
+	met    map[string]bool
+	listed map[uint64]bool
 }
 
-func (s deletionSearch) step(id journal.StepID) (step journal.Step, err error) {
-	step, known := s.steps[id]
-	if !known {
-		step, err = journal.FindStep(s, id)
-		s.steps[id] = step
+// isGitsOwn reports whether a path is in a repository that is still there, where what git deletes is its own business.
+func (s deletionSearch) isGitsOwn(path string) bool {
+	repository := gitFolder(path)
+	return repository != "" && !belongsToGit(s.query.Path) && s.query.Pattern == "" && !s.isAbsent(repository)
+}
+
+func (s deletionSearch) deletedBy(change *journal.Change) ([]Version, error) {
+	if s.met[change.Path] || change.Op != journal.OpDelete || change.Content == journal.Purged || change.Content == journal.Lost || s.isGitsOwn(change.Path) {
+		return nil, nil
 	}
-	return step, err
-}
-
-func (s deletionSearch) hasFolder(path string) bool {
-	there, known := s.folders[path]
-	if !known {
-		_, err := disk.StatPath(s.Root(), path)
-		there = path == "" || !disk.Absent(err)
-		s.folders[path] = there
+	if saved, err := s.endsSave(change); err != nil || saved && s.query.Pattern == "" && change.Path != s.query.Path {
+		return nil, err
 	}
-	return there
+	s.listed[change.Seq] = true
+	return []Version{versionBefore(change)}, nil
 }
 
-// judge reports whether what a change deleted is still missing.
-func (s deletionSearch) judge(change *journal.Change) (deletion Deletion, missing bool, err error) {
-	deletion.Change = change
+// endsSave reports whether a delete is of the old file that an editor had moved aside for a new one. That is an overwrite.
+func (s deletionSearch) endsSave(change *journal.Change) (bool, error) {
+	step, err := s.step(change.Step)
+	if err != nil || change.Before.Ctime.Time().Before(step.Start.Time().Add(-locate.ClockSlack)) {
+		return false, err // a move would have set that time
+	}
+	last, err := s.previous(change.Path, change.Seq)
+	if err != nil || last == nil || last.Op != journal.OpRename || last.Step != change.Step {
+		return false, err
+	}
+	return s.refills(last, last.From)
+}
+
+// lostFromPath returns the files that a move took from the query's own path, and that have since left the workspace.
+func (s deletionSearch) lostFromPath(move *journal.Change) (versions []Version, err error) {
+	c, err := s.cargoOf(move, s.query.Path)
+	if err != nil || c.refilled && len(c.losses) == 1 {
+		return nil, err
+	}
+	slices.SortFunc(c.losses, byPath)
+	for _, l := range c.losses {
+		if end := l.file.Source; end.Content == journal.Kept && (end.Op == journal.OpDelete || end.Op == journal.OpRename) && !s.listed[end.Seq] {
+			versions = append(versions, Version{Change: move, Effect: journal.Deleted, Path: l.path, Was: &l.file.Was.Stat})
+		}
+	}
+	return versions, nil
+}
+
+// movedAndReplaced returns a file that was moved, if next another was moved over it, or it was deleted out of the query's sight.
+func (s deletionSearch) movedAndReplaced(move *journal.Change) ([]Version, error) {
+	if move.Op != journal.OpRename || move.After.IsDir() || s.met[move.From] || s.isGitsOwn(move.From) {
+		return nil, nil
+	}
+	if now, err := disk.StatPath(s.Root(), move.Path); err == nil && now.ID.Is(move.After.ID) && now.SameContent(&move.After.Stat) {
+		return nil, nil
+	}
+	end, err := locate.Next(s, move.Path, move.Seq)
+	if err != nil || end == nil || end.Path != move.Path || end.Content != journal.Kept || s.listed[end.Seq] || end.Op != journal.OpDelete && end.Op != journal.OpRename {
+		return nil, err
+	}
+	for _, change := range []*journal.Change{move, end} {
+		if change.Op != journal.OpRename {
+			continue
+		}
+		if temporary, err := s.madeBy(change, change.From, &change.After.Stat); temporary || err != nil {
+			return nil, err // that is a save
+		}
+	}
+	return []Version{{Change: move, Effect: journal.Deleted, Path: move.From, Was: &move.After.Stat}}, nil
+}
+
+// judge reports whether a deleted file is still missing.
+func (s deletionSearch) judge(version Version) (deletion Deletion, missing bool, err error) {
+	change, path := version.Change, version.Path
+	if s.met[path] {
+		return deletion, false, nil
+	}
+	deletion.Version, s.met[path] = version, true
 	if deletion.Step, err = s.step(change.Step); err != nil || deletion.Step.State == journal.StatePurged {
 		return deletion, false, err
 	}
-	if dir, _ := disk.Split(change.Path); !s.hasFolder(dir) {
+	if dir, _ := disk.Split(path); s.isAbsent(dir) {
 		return deletion, true, nil
 	}
-	now, err := disk.StatPath(s.Root(), change.Path)
-	if err != nil || now.SameContent(&change.Before.Stat) {
+	now, err := disk.StatPath(s.Root(), path)
+	if err != nil || now.SameContent(version.Was) {
 		return deletion, err != nil, nil
 	}
 	deletion.Replaced = true
-	later, err := s.History(journal.HistoryQuery{Path: change.Path, After: change.Seq, Limit: 1})
+	later, err := s.History(journal.HistoryQuery{Path: path, After: change.Seq, Limit: 1})
 	if err != nil || len(later) == 0 {
 		return deletion, true, err
 	}

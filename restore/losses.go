@@ -17,22 +17,50 @@ type loss struct {
 	file       *rewind.File
 	mayReplace bool
 	step       journal.StepID
+	// by is the change that took it from its path, if it was more than attributes.
+	by *journal.Change
 }
 
 func (l loss) attrsOnly() bool { return l.file.Source == nil }
 
-func findLosses(j *replayer, request Request) ([]loss, error) {
-	if request.Step != 0 {
-		return findLossesOfStep(j, request)
+// A finder chooses what one request brings back.
+type finder struct {
+	*search
+	Request
+	inPlace bool
+
+	// gaps are what cannot be brought back, and moves those that took the paths elsewhere.
+	gaps      []Conflict
+	moves     []*journal.Change
+	explained map[string]bool
+	// logged holds, for each database that was asked for, a change to its log that came after its own last.
+	logged map[string]*journal.Change
+}
+
+func newFinder(j journal.Journal, request Request) *finder {
+	return &finder{
+		search: newSearch(j), Request: request, inPlace: request.Into == "" && request.Outside == nil,
+		explained: map[string]bool{}, logged: map[string]*journal.Change{},
 	}
-	var losses []loss
-	for _, path := range request.Paths {
-		found, err := newestLosses(j, path, request.Version)
+}
+
+func (f *finder) findLosses() (losses []loss, err error) {
+	if f.Step != 0 {
+		return f.lossesOfStep()
+	}
+	if f.Version != 0 {
+		return f.numberedLoss(f.Paths[0])
+	}
+	for _, path := range f.Paths {
+		found, err := f.newestLosses(path)
 		if err == nil && len(found) == 0 {
-			found, err = lossByOtherName(j, path)
+			found, err = lossByOtherName(f, path)
 		}
-		if err == nil && len(found) == 0 {
-			err = NothingKept(j, path)
+		if err == nil && len(found) <= 1 {
+			err = f.findLogged(path, found)
+		}
+		if err == nil && len(found) == 0 && f.logged[path] == nil {
+			err = NothingKept(f, path)
 		}
 		if err != nil {
 			return nil, err
@@ -66,31 +94,49 @@ func lossByOtherName(j journal.Journal, path string) ([]loss, error) {
 	return versionLoss(j, newest)
 }
 
-func findLossesOfStep(j *replayer, request Request) ([]loss, error) {
-	step, err := journal.FindStep(j, request.Step)
+func (f *finder) lossesOfStep() ([]loss, error) {
+	step, err := f.step(f.Step)
 	if err != nil {
-		return nil, StepError(request.Step, err)
+		return nil, StepError(f.Step, err)
 	}
 	if step.State == journal.StatePurged {
 		return nil, fmt.Errorf("step %d is PURGED: what it kept is gone; `guardfs log PATH` lists the versions that remain", step.ID)
 	}
-	replayed, err := j.replay(step)
+	replayed, err := f.replay(step)
 	if err != nil {
 		return nil, err
 	}
-	losses := replayed.losses()
-	if len(request.Paths) == 0 && len(losses) > 0 {
-		return losses, nil
+	own, cargoes, err := f.lossesIn(replayed, f.Paths)
+	if err != nil {
+		return nil, err
 	}
-	if len(request.Paths) == 0 {
+	losses := f.withCargoes(own, cargoes)
+	if len(f.Paths) == 0 && len(losses)+len(f.gaps) == 0 {
 		return nil, fmt.Errorf("step %d deleted and overwrote nothing; `guardfs undo %d` takes back what it made or moved", step.ID, step.ID)
 	}
-	for _, path := range request.Paths {
-		if !slices.ContainsFunc(losses, func(l loss) bool { return disk.Within(l.path, path) }) {
-			return nil, nothingKept(j, path, step.ID)
+	if len(f.Paths) == 0 {
+		return losses, f.checkPlaces(losses, noFolder, false)
+	}
+	for _, path := range f.Paths {
+		found := within(losses, path)
+		if len(found) == 0 {
+			err = f.findLogged(path, nil)
+		}
+		if err == nil && len(found) == 0 && f.logged[path] == nil && !slices.ContainsFunc(f.gaps, func(gap Conflict) bool { return disk.Within(gap.Path, path) }) {
+			err = nothingKept(f, path, step.ID)
+		}
+		if err == nil {
+			err = f.checkPlaces(found, path, false)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return slices.DeleteFunc(losses, func(l loss) bool { return !withinAny(l.path, request.Paths) }), nil
+	return losses, nil
+}
+
+func within(losses []loss, path string) []loss {
+	return slices.DeleteFunc(slices.Clone(losses), func(l loss) bool { return !disk.Within(l.path, path) })
 }
 
 // losses returns all that the step took, as it was before the step.
@@ -99,7 +145,7 @@ func (r *replay) losses() (losses []loss) {
 		switch d.Effect {
 		case journal.Deleted, journal.Overwritten, journal.Appended, journal.Altered:
 			if d.Name != nil {
-				losses = append(losses, loss{path: d.Path, file: d.Name.File, mayReplace: d.Effect != journal.Deleted, step: r.step.ID})
+				losses = append(losses, loss{path: d.Path, file: d.Name.File, mayReplace: d.Effect != journal.Deleted, step: r.step.ID, by: d.Name.File.Source})
 			}
 		default:
 		}
@@ -107,51 +153,118 @@ func (r *replay) losses() (losses []loss) {
 	return losses
 }
 
-// newestLosses returns a file's newest version, or what the newest destructive
-// step took from a folder. Attributes count only where no content was lost.
-func newestLosses(j *replayer, path string, version uint64) ([]loss, error) {
-	if version != 0 {
-		changes, err := j.History(journal.HistoryQuery{Path: path, Before: version + 1, Limit: 1})
-		if err == nil && (len(changes) == 0 || changes[0].Seq != version || changes[0].Path != path || !changes[0].Replaces()) {
-			err = fmt.Errorf("%q has no version %d; `guardfs log PATH` lists them", path, version)
-		}
+// numberedLoss returns the version of a path that the request numbers.
+func (f *finder) numberedLoss(path string) (losses []loss, err error) {
+	query := journal.HistoryQuery{Path: path, Before: f.Version + 1}
+	found, err := f.newest(append(movesOf(query), query)...)
+	switch {
+	case err != nil:
+		return nil, err
+	case found.Change == nil || found.Seq != f.Version:
+	case carries(found.Change, path):
+		c, err := f.cargoOf(found.Change, path)
 		if err != nil {
 			return nil, err
 		}
-		return versionLoss(j, &changes[0])
+		if len(c.losses)+len(c.gaps) > 0 {
+			return f.take(c), nil
+		}
+	case found.Path == path && found.Replaces():
+		if losses, err = versionLoss(f, found.Change); err != nil {
+			return nil, err
+		}
+		return losses, f.checkPlaces(losses, path, false)
 	}
+	return nil, fmt.Errorf("%q has no version %d; `guardfs log PATH` lists them", path, f.Version)
+}
+
+// newestLosses returns a file's newest version, or what the newest destructive
+// step took from a folder. Attributes count only where no content was lost.
+func (f *finder) newestLosses(path string) ([]loss, error) {
 	for _, rank := range []journal.Loss{journal.ContentLoss, journal.AttrsLoss} {
-		for before := journal.Newest; ; {
-			changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Only: rank, BeforeStep: before, Limit: 1})
+		for query := (journal.HistoryQuery{Path: path, Below: true, Only: rank}); ; {
+			queries := []journal.HistoryQuery{query}
+			if rank == journal.ContentLoss {
+				queries = append(queries, movesOf(query)...)
+			}
+			newest, err := f.newest(queries...)
 			if err != nil {
 				return nil, err
 			}
-			if len(changes) == 0 {
+			if newest.Change == nil {
 				break
 			}
-			newest := &changes[0]
-			if newest.Path == path && !newest.Before.IsDir() && newest.Replaces() {
-				return versionLoss(j, newest)
+			var losses []loss
+			switch query.Before = newest.Seq; {
+			case carries(newest.Change, path):
+				losses, err = f.newestMoved(newest.Change, path)
+			case newest.Path == path && newest.Replaces() && !newest.Before.IsDir():
+				losses, err = f.newestReplaced(newest.Change)
+			default:
+				losses, err = f.newestInFolder(newest.Change, path, rank)
+				query.BeforeStep = newest.Step
 			}
-			step, err := journal.FindStep(j, newest.Step)
-			if err != nil {
-				return nil, err
+			if err != nil || len(losses) > 0 {
+				return losses, err
 			}
-			replayed, err := j.replay(step)
-			if err != nil {
-				return nil, err
-			}
-			losses := slices.DeleteFunc(replayed.losses(), func(l loss) bool { return !disk.Within(l.path, path) })
-			if newest.Path == path && newest.Op == journal.OpDelete {
-				return withAllDeleted(losses, replayed.tree.Deletes, newest), nil
-			}
-			if slices.ContainsFunc(losses, func(l loss) bool { return rank == journal.AttrsLoss || l.destroys(path) }) {
-				return losses, nil
-			}
-			before = step.ID
 		}
 	}
 	return nil, nil
+}
+
+func (f *finder) newestReplaced(change *journal.Change) ([]loss, error) {
+	if first, err := f.isFirstWrite(change); first || err != nil {
+		return nil, err
+	}
+	losses, err := versionLoss(f, change)
+	if err != nil {
+		return nil, err
+	}
+	return losses, f.checkNewest(losses[0])
+}
+
+// newestMoved returns what a move took from a path, unless it is back. What has only moved is better moved back than copied.
+func (f *finder) newestMoved(move *journal.Change, path string) ([]loss, error) {
+	c, err := f.cargoOf(move, path)
+	switch {
+	case err != nil || len(c.losses)+len(c.gaps) == 0:
+		return nil, err
+	case f.isAbsent(path) && !c.refilled && c.quarantined == 0 && (f.inPlace || len(c.losses) == 0):
+		return nil, &MovedError{Path: path, Move: move}
+	case c.away == 0 && len(c.losses) > 0 && !f.isAbsent(path):
+		return nil, nil
+	case len(c.losses) == 0:
+		f.gaps = append(f.gaps, gap(path, "what comes back is older: %s", c.gaps[0].Reason))
+		return nil, nil
+	case !c.losses[0].file.Was.IsDir():
+		err = f.checkNewest(c.losses[0])
+	}
+	return f.take(c), err
+}
+
+// newestInFolder returns what the step of a change took from a folder, if that is anything that a person could mean.
+func (f *finder) newestInFolder(change *journal.Change, folder string, rank journal.Loss) ([]loss, error) {
+	step, err := f.step(change.Step)
+	if err != nil {
+		return nil, err
+	}
+	replayed, err := f.replay(step)
+	if err != nil {
+		return nil, err
+	}
+	losses, cargoes, err := f.lossesIn(replayed, []string{folder})
+	if err != nil {
+		return nil, err
+	}
+	if change.Path == folder && change.Op == journal.OpDelete {
+		return withAllDeleted(f.withCargoes(losses, cargoes), replayed.tree.Deletes, change), nil
+	}
+	destroys := func(l loss) bool { return rank == journal.AttrsLoss || l.destroys(folder) }
+	if !slices.ContainsFunc(losses, destroys) && !slices.ContainsFunc(cargoes, func(c *cargo) bool { return slices.ContainsFunc(c.losses, destroys) }) {
+		return nil, nil
+	}
+	losses = f.withCargoes(losses, cargoes)
+	return losses, f.checkPlaces(losses, folder, true)
 }
 
 // withAllDeleted adds what else was in a folder when it was deleted: what the
@@ -175,7 +288,7 @@ func withAllDeleted(losses []loss, deletes []*journal.Change, folder *journal.Ch
 			files[before.ID] = &rewind.File{Type: before.Type(), Was: before, Source: change}
 		}
 		isDir[change.Path] = before.IsDir()
-		losses = append(losses, loss{path: change.Path, file: files[before.ID], step: change.Step})
+		losses = append(losses, loss{path: change.Path, file: files[before.ID], step: change.Step, by: change})
 	}
 	return losses
 }
@@ -194,7 +307,7 @@ func versionLoss(j journal.Journal, change *journal.Change) ([]loss, error) {
 	}
 	before := change.Before
 	inPlace := change.Op == journal.OpOverwrite || change.Op == journal.OpAppend
-	l := loss{path: change.Path, step: change.Step, mayReplace: change.Op != journal.OpDelete, file: &rewind.File{
+	l := loss{path: change.Path, step: change.Step, by: change, mayReplace: change.Op != journal.OpDelete, file: &rewind.File{
 		Type: before.Type(), Was: before, Source: change, Rewritten: inPlace,
 		Elsewhere: before.Links > 1 && !before.IsDir(), Last: change, Left: &journal.Outcome{Stat: before.Stat},
 	}}

@@ -46,6 +46,8 @@ type Plan struct {
 	Straddling []journal.Step
 	Actions    []Item
 	Conflicts  []Conflict
+	// Moves are those that took a restore's paths elsewhere, and that it does not reverse.
+	Moves []*journal.Change
 	// Regenerable are the trees that the steps deleted from, and that nothing brings back.
 	Regenerable []string
 	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
@@ -69,6 +71,9 @@ func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, err
 				return nil, fmt.Errorf("%q: %w; nothing was changed (take it out of `protect`, or use restore --to)", path, ErrProtected)
 			}
 		}
+	}
+	if err := refuseOpenDatabases(where, p.Actions); err != nil {
+		return nil, err
 	}
 	if err := work.CheckWritable(); err != nil {
 		return nil, fmt.Errorf("cannot write %w; nothing was changed (run this where that is writable, outside a sandbox say)", err)

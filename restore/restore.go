@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -30,18 +31,29 @@ type Request struct {
 
 // PlanRestore plans to bring versions back. The caller holds the journal's recovery lock.
 func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, error) {
-	r := &replayer{Journal: j}
-	losses, err := findLosses(r, request)
-	if err != nil {
-		return nil, err
-	}
-	p, err := planLosses(j, losses, request, options)
+	f := newFinder(j, request)
+	losses, err := f.findLosses()
 	if err != nil {
 		return nil, err
 	}
 	var ids []journal.StepID
 	for _, l := range losses {
 		ids = append(ids, l.step)
+	}
+	for _, change := range f.logged {
+		ids = append(ids, change.Step)
+	}
+	rest, databases, err := f.takeDatabases(losses)
+	if err != nil {
+		return nil, err
+	}
+	p, losses, err := planLosses(j, rest, databases, request, options)
+	if err != nil {
+		return nil, err
+	}
+	p.Conflicts, p.Moves = append(p.Conflicts, f.gaps...), f.moves
+	if request.Step != 0 {
+		ids = []journal.StepID{request.Step}
 	}
 	slices.Sort(ids)
 	ids = slices.Compact(ids)
@@ -58,21 +70,57 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 			return nil, err
 		}
 		exact := len(p.Conflicts)+len(result.Warnings) == 0 && len(steps) == 1
-		return whollyRestored(r, steps, losses, exact)
+		f.Journal = j // what the search remembers of later changes is out of date
+		return whollyRestored(f.replayer, steps, losses, exact)
 	}
 	return p, nil
 }
 
-func planLosses(j journal.Journal, losses []loss, request Request, options Options) (*Plan, error) {
+// planLosses also returns all the losses that it plans for, sorted. A database with a conflict in any part is left whole.
+func planLosses(j journal.Journal, rest []loss, databases map[string]databaseSet, request Request, options Options) (*Plan, []loss, error) {
 	where := plan.Options{Journal: j, Root: j.Root()}
 	if request.Outside != nil {
 		where.Root, where.Outside = *request.Outside, true
 	}
-	p, err := newPlan(lossTree(losses, request), where, options)
-	if err == nil {
-		p.intent = journal.Intent{Kind: journal.KindRestore, Command: options.Command}
+	for left := []Conflict(nil); ; {
+		losses, stale := slices.Clone(rest), []string(nil)
+		for _, set := range databases {
+			losses = append(losses, set.losses...)
+			for _, log := range set.absent {
+				if stat, err := disk.StatPath(where.Root, disk.Join(request.Into, log)); err == nil && stat.IsRegular() {
+					stale = append(stale, disk.Join(request.Into, log))
+				}
+			}
+		}
+		tree := lossTree(losses, request)
+		for _, log := range stale {
+			if !where.Outside {
+				removeStaleLog(tree, log)
+			}
+		}
+		p, err := newPlan(tree, where, options)
+		if err != nil {
+			return nil, nil, err
+		}
+		obstacles := p.Unresolved()
+		for _, log := range stale {
+			if where.Outside {
+				obstacles = append(obstacles, gap(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
+			}
+		}
+		planned := len(databases)
+		for _, obstacle := range obstacles {
+			database, _ := databaseOf(strings.TrimPrefix(obstacle.Path, request.Into+"/"))
+			if _, known := databases[database]; known {
+				delete(databases, database)
+				left = append(left, obstacle)
+			}
+		}
+		if len(databases) == planned {
+			p.Conflicts, p.intent = append(p.Conflicts, left...), journal.Intent{Kind: journal.KindRestore, Command: options.Command}
+			return p, losses, nil
+		}
 	}
-	return p, err
 }
 
 // lossTree builds the tree in which the losses are back and nothing else differs. It sorts them.

@@ -147,6 +147,9 @@ func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options 
 	if err != nil {
 		return nil, err
 	}
+	if err := alignDatabases(j.Journal, tree); err != nil {
+		return nil, err
+	}
 	regenerable := tree.Discarded()
 	p, err := newPlan(tree, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed)}, options)
 	if err != nil {

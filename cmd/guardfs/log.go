@@ -89,14 +89,14 @@ func (l *lister) query() (journal.HistoryQuery, error) {
 	}
 	arg, literal := l.Args().First(), journal.HistoryQuery{Path: paths[0]}
 	anchored := filepath.IsAbs(arg) || arg == "." || arg == ".." || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
-	probe := journal.HistoryQuery{Path: literal.Path, Below: true, Limit: 1}
-	if !journal.IsPattern(arg) {
-		// Who looks for a deleted file may well have its name, and not its folder.
-		if probe.Only = journal.AttrsLoss; anchored || !l.Bool("deleted") {
-			return literal, nil
-		}
+	// Who looks for a deleted file may well have its name, and not its folder.
+	if !journal.IsPattern(arg) && (anchored || !l.Bool("deleted")) {
+		return literal, nil
 	}
-	if known, err := l.journal.History(probe); err != nil || len(known) > 0 {
+	if known, err := l.journal.History(journal.HistoryQuery{Path: literal.Path, Below: true, Limit: 1}); err != nil || len(known) > 0 && journal.IsPattern(arg) {
+		return literal, err
+	}
+	for _, err := range restore.Versions(l.journal, journal.HistoryQuery{Path: literal.Path, Limit: 1}) {
 		return literal, err
 	}
 	if !anchored {

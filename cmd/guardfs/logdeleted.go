@@ -19,15 +19,15 @@ type deletedLister struct {
 	folds bool
 	run   versionRun
 	steps int
-	// replaced holds the version numbers of the run's files whose paths are taken.
-	replaced map[uint64]bool
+	// replaced holds the paths that other files have taken.
+	replaced map[string]bool
 	newest   restore.Deletion
 	// newestFolded means that the newest file was not named, but only counted.
 	newestFolded bool
 }
 
 func (l *lister) deleted(query journal.HistoryQuery) error {
-	d := deletedLister{lister: l, folds: query.Pattern == "" && l.mayFold(), replaced: map[uint64]bool{}}
+	d := deletedLister{lister: l, folds: query.Pattern == "" && l.mayFold(), replaced: map[string]bool{}}
 	brief, cutShort := d.folds && !l.Args().Present(), false
 	if query.Limit = l.expected(); brief {
 		query.Limit = 2 * mostDeletingSteps
@@ -66,7 +66,7 @@ func (l *lister) deleted(query journal.HistoryQuery) error {
 
 func (d *deletedLister) add(deletion restore.Deletion) error {
 	if d.listed++; d.wantsJSON() {
-		return d.printVersionJSON(deletion.Step, versionOf(deletion.Change))
+		return d.printVersionJSON(deletion.Step, versionOf(deletion.Version))
 	}
 	if d.listed == 1 {
 		d.newest = deletion
@@ -78,9 +78,9 @@ func (d *deletedLister) add(deletion restore.Deletion) error {
 		d.beginSearch()
 	}
 	if deletion.Replaced {
-		d.replaced[deletion.Change.Seq] = true
+		d.replaced[deletion.Path] = true
 	}
-	d.gather(&d.run, versionOf(deletion.Change))
+	d.gather(&d.run, versionOf(deletion.Version))
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (d *deletedLister) printRun() {
 	}
 	for _, v := range d.run.versions {
 		note := ""
-		if d.replaced[v.number] {
+		if d.replaced[v.Path] {
 			note = "  (another file is there now)"
 		}
 		fmt.Fprintf(d.out, "%s%9s  %s%s\n", underStep, size(v.Size), d.show(v.Path), note)
@@ -106,7 +106,8 @@ func (d *deletedLister) printRun() {
 // printWayBack gives the command that restores what is at the top of the list.
 func (d *deletedLister) printWayBack(query journal.HistoryQuery) error {
 	change := d.newest.Change
-	if d.newestFolded {
+	moved := change.Op != journal.OpDelete
+	if d.newestFolded && (!moved || query.Path != "") {
 		command := d.again("restore --step %d", change.Step)
 		if query.Path != "" {
 			command += " " + d.show(query.Path)
@@ -114,13 +115,18 @@ func (d *deletedLister) printWayBack(query journal.HistoryQuery) error {
 		fmt.Fprintf(d.out, "to bring back what step %d took: %s\n", change.Step, command)
 		return nil
 	}
-	command := d.again("restore %s", d.show(change.Path))
-	newest, err := d.journal.History(journal.HistoryQuery{Path: change.Path, Below: true, Only: journal.ContentLoss, Limit: 1})
-	if err != nil {
-		return err
-	}
-	if len(newest) > 0 && newest[0].Seq != change.Seq {
-		command += fmt.Sprintf(" --version %d", change.Seq)
+	command := d.again("restore %s", d.show(d.newest.Path))
+	for newest, err := range restore.Versions(d.journal, journal.HistoryQuery{Path: d.newest.Path, Limit: 2}) {
+		if err != nil {
+			return err
+		}
+		if newest.Effect == journal.Altered {
+			continue
+		}
+		if newest.Change.Seq != change.Seq {
+			command += fmt.Sprintf(" --version %d", change.Seq)
+		}
+		break
 	}
 	if d.newest.Replaced {
 		command += " --force"
@@ -145,14 +151,13 @@ func (l *lister) explainNothingDeleted(query journal.HistoryQuery) error {
 		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, l.again("log %s", arg))
 	}
 	l.beginSearch()
-	query.Below, query.Only, query.Limit = true, journal.ContentLoss, 1
-	others, err := l.journal.History(query)
-	switch {
-	case err != nil:
-		return err
-	case len(others) > 0:
+	query.Limit = 1
+	for other, err := range restore.Versions(l.journal, query) {
+		if err != nil {
+			return err
+		}
 		if query.Pattern != "" { // a bare name, which was found in another folder
-			arg = l.show(others[0].Path)
+			arg = l.show(other.Path)
 		}
 		return fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, l.again("log %s", arg))
 	}

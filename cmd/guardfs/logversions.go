@@ -18,27 +18,23 @@ type versionJSON struct {
 // A keptVersion is one line of `log PATH`.
 type keptVersion struct {
 	restore.Item
-	number   uint64 // 0 for a folder, or a change of attributes
+	number   uint64 // 0 for a deleted folder, or a change of attributes
 	mode     uint32
 	modified disk.Time
+	problem  string
 }
 
-var changeEffects = map[journal.Op]journal.Effect{
-	journal.OpDelete: journal.Deleted, journal.OpOverwrite: journal.Overwritten, journal.OpRename: journal.Overwritten,
-	journal.OpAppend: journal.Appended, journal.OpSetAttrs: journal.Altered,
-}
-
-func versionOf(change *journal.Change) keptVersion {
-	before := change.Before
+func versionOf(version restore.Version) keptVersion {
+	was := version.Was
 	v := keptVersion{
-		Item: restore.Item{Effect: changeEffects[change.Op], Path: change.Path, Type: before.Type()},
-		mode: before.Perm(), modified: before.Mtime,
+		Item: restore.Item{Effect: version.Effect, Path: version.Path, To: version.To, Type: was.Type()},
+		mode: was.Perm(), modified: was.Mtime, problem: version.Problem,
 	}
-	if before.IsRegular() {
-		v.Size = before.Size
+	if was.IsRegular() {
+		v.Size = was.Size
 	}
-	if change.Replaces() && !v.IsDir() {
-		v.number = change.Seq
+	if v.To != "" || v.Effect != journal.Altered && !v.IsDir() {
+		v.number = version.Change.Seq
 	}
 	return v
 }
@@ -68,16 +64,17 @@ func (r *versionRun) summary() journal.Summary {
 func (l *lister) versions(query journal.HistoryQuery) error {
 	var step journal.Step
 	var run versionRun
-	query.Below, query.Only, query.Limit = true, journal.AttrsLoss, l.expected()
+	query.Limit = l.expected()
 	folds := query.Pattern == "" && l.mayFold()
 	l.beginSearch()
-	for change, err := range journal.AllHistory(l.journal, query) {
+	for version, err := range restore.Versions(l.journal, query) {
 		if err != nil {
 			return err
 		}
 		if l.full() {
 			break
 		}
+		change := version.Change
 		if step.ID != change.Step {
 			if step, err = journal.FindStep(l.journal, change.Step); err != nil {
 				return err
@@ -88,11 +85,11 @@ func (l *lister) versions(query journal.HistoryQuery) error {
 		}
 		l.listed++
 		heading := step
-		if change.Content == journal.Purged || change.Content == journal.Lost {
+		if version.Gone {
 			heading.State = journal.StatePurged
 		}
 		if l.wantsJSON() {
-			if err := l.printVersionJSON(heading, versionOf(&change)); err != nil {
+			if err := l.printVersionJSON(heading, versionOf(version)); err != nil {
 				return err
 			}
 			continue
@@ -102,7 +99,7 @@ func (l *lister) versions(query journal.HistoryQuery) error {
 			run = versionRun{step: heading}
 			l.beginSearch()
 		}
-		l.gather(&run, versionOf(&change))
+		l.gather(&run, versionOf(version))
 	}
 	l.printVersions(run, query, folds)
 	switch {
@@ -139,9 +136,16 @@ func (l *lister) printVersions(run versionRun, query journal.HistoryQuery, folds
 		if isOther(v) {
 			fmt.Fprintf(l.out, "  %s", l.show(v.Path))
 		}
+		if v.To != "" {
+			fmt.Fprintf(l.out, "  to %s", l.show(v.To))
+		}
 		switch {
+		case v.problem != "":
+			fmt.Fprintf(l.out, "  version %d is not kept: %s\n", v.number, printable(v.problem))
 		case v.number == 0:
 			fmt.Fprintf(l.out, "  had mode %04o\n", v.mode)
+		case v.IsDir():
+			fmt.Fprintf(l.out, "  version %d: the folder\n", v.number)
 		case isOther(v):
 			fmt.Fprintf(l.out, "  version %d: %s\n", v.number, size(v.Size))
 		default:

@@ -10,8 +10,17 @@ import (
 	"guardfs/restore"
 )
 
-// explainNothingKept turns that one error into advice, and passes others on.
+// explainNothingKept turns the errors that say why a path is not restored into advice, and passes others on.
 func (in *invocation) explainNothingKept(err error) error {
+	if moved := (*restore.MovedError)(nil); errors.As(err, &moved) {
+		return in.explainMoved(moved)
+	}
+	if open := (*restore.OpenDatabaseError)(nil); errors.As(err, &open) {
+		return exit{exitConflict, fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", printable(open.Process), in.show(open.Path))}
+	}
+	if split := (*restore.SplitDatabaseError)(nil); errors.As(err, &split) {
+		return exit{exitConflict, fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", in.show(split.Path))}
+	}
 	var nothing *restore.NothingKeptError
 	if !errors.As(err, &nothing) {
 		return err
@@ -25,7 +34,7 @@ func (in *invocation) explainNothingKept(err error) error {
 	}
 	switch moved, reading := nothing.MovedBy, in.otherReading(nothing); {
 	case moved != nil:
-		message += fmt.Sprintf("; step %d moved %s to %s, which `%s` takes back", moved.Step, in.show(moved.From), in.show(moved.Path), in.again("undo %d", moved.Step))
+		message += "; " + in.describeMove(moved)
 	case nothing.Regenerable != "":
 		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
 	case reading != "":
@@ -36,6 +45,27 @@ func (in *invocation) explainNothingKept(err error) error {
 		message += "; `guardfs log` shows what was changed under the guard"
 	}
 	return errors.New(message)
+}
+
+func (in *invocation) describeMove(move *journal.Change) string {
+	format := either(move.Op == journal.OpExchange, "step %d exchanged %s and %s, which `%s` takes back", "step %d moved %s to %s, which `%s` takes back")
+	return fmt.Sprintf(format, move.Step, in.show(move.From), in.show(move.Path), in.again("undo %d", move.Step))
+}
+
+func (in *invocation) explainMoved(moved *restore.MovedError) error {
+	path := in.show(moved.Path)
+	if moved.Step != 0 {
+		return fmt.Errorf("nothing was changed, since only a part of %s would come back: %s; then run this again, or take that part alone with `%s`",
+			path, in.describeMove(moved.Move), in.again("restore %s --step %d", path, moved.Step))
+	}
+	return fmt.Errorf("nothing was changed: %s; for a copy, use `%s`", in.describeMove(moved.Move), in.again("restore %s --version %d", path, moved.Move.Seq))
+}
+
+// notesOnMoves names the moves that took the restored paths elsewhere.
+func (in *invocation) notesOnMoves(plan *restore.Plan) []restore.Conflict {
+	return convert(plan.Moves, func(move *journal.Change) restore.Conflict {
+		return restore.Conflict{Path: move.From, Reason: in.describeMove(move)}
+	})
 }
 
 // otherReading says what to do if a path that has no version looks like a pattern or a step. Otherwise it is "".

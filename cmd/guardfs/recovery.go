@@ -38,6 +38,7 @@ func (in *invocation) recover(r recovery) error {
 			}
 		}
 		progress.stop()
+		result.Warnings = append(result.Warnings, in.notesOnMoves(plan)...)
 		for _, step := range plan.Straddling {
 			notify(fmt.Sprintf("step %d is left as it is: it began before that time, and went on after it", step.ID))
 		}
@@ -136,7 +137,7 @@ func (in *invocation) explainConflicts(plan *restore.Plan) error {
 	unresolved := plan.Unresolved()
 	in.listConflicts("conflict", unresolved)
 	forceHelps := yieldsToForce(unresolved)
-	message := count(len(unresolved), "path") + " could not be brought back"
+	message := count(len(unresolved), "path") + " could not be brought back in full"
 	switch {
 	case plan.Refuses() && forceHelps:
 		message = "nothing was changed; undo the later steps first, or pass --force, which keeps what it replaces"

@@ -82,6 +82,9 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 		}
 		add(patch.Removed, "  %-11s  %s: %s", label, b.show(conflict.Path), printable(conflict.Reason))
 	}
+	for _, note := range b.notesOnMoves(plan) {
+		add(patch.Remark, "  %-11s  %s", "note", note.Reason)
+	}
 	for _, tree := range plan.Regenerable {
 		add(patch.Remark, "%s", b.describeUnkept(tree))
 	}

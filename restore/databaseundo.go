@@ -1,0 +1,108 @@
+package restore
+
+import (
+	"fmt"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/rewind"
+)
+
+// A SplitDatabaseError means that an undo would put a log beside a database file that it does not belong to.
+type SplitDatabaseError struct{ Path string }
+
+func (e *SplitDatabaseError) Error() string {
+	return fmt.Sprintf("the database %q has changed since, and is not kept as it was", e.Path)
+}
+
+// alignDatabases makes an undo of some parts of a database answer for the others. One that has
+// changed since is a conflict, and if that is forced, it goes back to the same moment.
+func alignDatabases(j journal.Journal, tree *rewind.Tree) error {
+	s := newSearch(j)
+	var visit func(dir *rewind.Name, path string) error
+	visit = func(dir *rewind.Name, path string) error {
+		oldest := map[string]*journal.Change{}
+		for _, n := range dir.Entries() {
+			at := disk.Join(path, n.Base)
+			if err := visit(n, at); err != nil {
+				return err
+			}
+			if database, _ := databaseOf(n.Base); wasOfDatabase(s, at, n.File) && (oldest[database] == nil || n.File.Source.Seq < oldest[database].Seq) {
+				oldest[database] = n.File.Source
+			}
+		}
+		for database, change := range oldest {
+			for _, part := range partsOf(database) {
+				if err := s.alignPart(tree, dir, part, change); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+	return visit(tree.Root, "")
+}
+
+// alignPart has an entry of dir, unless the undo sees to it, be as it was before a change.
+func (s *search) alignPart(tree *rewind.Tree, dir *rewind.Name, base string, change *journal.Change) (err error) {
+	now := disk.Join(dir.Now, base)
+	if dir.Gone {
+		now = disk.Join(dir.Spot(), base)
+	}
+	child, mentioned := dir.Children[base]
+	if child != nil || tree.Live[now] != nil || strings.HasSuffix(base, logIndex) {
+		return nil
+	}
+	var held locate.Occupant
+	if !mentioned && !dir.Gone {
+		if held, err = s.partBefore(disk.Join(dir.Path(), base), change); err != nil || held.Path == now {
+			return err
+		}
+	}
+	stat, err := disk.StatPath(s.Root(), now)
+	there := err == nil && stat.IsRegular() && stat.Size > 0
+	switch _, isLog := databaseOf(base); {
+	case held.File != nil && held.Problem == "" && held.File.Was.IsRegular() && held.File.Was.Size > 0:
+		n := &rewind.Name{Gone: true, MayReplace: true}
+		n.Bind(held.File)
+		if dir.Put(base, n); there && isSame(s, held, now, &stat) {
+			return nil // a later recovery has made it so again
+		}
+	case !there:
+		return nil
+	case !isLog:
+		return &SplitDatabaseError{now}
+	default:
+		removeStaleLog(tree, now)
+	}
+	tree.Tangled = append(tree.Tangled, now)
+	return nil
+}
+
+// isSame reports whether the file at path has the bytes of an earlier one.
+func isSame(j journal.Journal, earlier locate.Occupant, path string, stat *disk.Stat) bool {
+	if stat.Size != earlier.File.Was.Size {
+		return false
+	}
+	then, err := earlier.Open(j)
+	if err != nil {
+		return false
+	}
+	defer then.Close()
+	now, err := locate.Source{Path: path}.Open(j)
+	if err != nil {
+		return false
+	}
+	defer now.Close()
+	return now.SameStart(then, stat.Size)
+}
+
+// removeStaleLog has a plan remove a log, which keeps it like all that a recovery replaces.
+func removeStaleLog(tree *rewind.Tree, path string) {
+	n := tree.AddLive(path, unix.S_IFREG)
+	n.Made, n.File.Made = true, true
+}

@@ -1,0 +1,115 @@
+package locate
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+// An Occupant is what a path held at some point, followed to where its bytes are now.
+type Occupant struct {
+	// File is nil if the path held nothing, or if it is not known what. A plan can make it anew, unless there is a Problem.
+	File *rewind.File
+	Source
+	Problem string
+}
+
+// Next returns the first change after seq to path or to a folder above it, or nil.
+func Next(j journal.Journal, path string, seq uint64) (*journal.Change, error) {
+	return nextChange(j, path, seq)
+}
+
+// Before returns what path held just before a change. The first change from then on that tells of it says
+// what that was, or else the disk does. A file that was written after until is not as it was then.
+func Before(j journal.Journal, path string, change *journal.Change, until time.Time) (_ Occupant, err error) {
+	const unknown = "it was since written to, and no record says how it was then"
+	isNewer := func(stat *disk.Stat) bool {
+		return !stat.IsDir() && stat.Mtime.Time().After(until) && stat.Ctime.Time().After(until)
+	}
+	for first := change; ; {
+		onward, moved := change.Carries(path)
+		var was *disk.Stat
+		switch {
+		case change.Op >= journal.OpRebuild || change.Nameless:
+		case change.From == path && change.After != nil:
+			was = &change.After.Stat
+		case change.Path == path && change.Before != nil:
+			was = &change.Before.Stat
+		case moved:
+		case disk.Within(path, change.Path) && change.Op != journal.OpSetAttrs:
+			return Occupant{}, nil // it or its folder was yet to come, or had to be empty
+		}
+		switch path = onward; {
+		case was == nil:
+		case isNewer(was) && change != first:
+			return Occupant{Problem: unknown}, nil
+		case !moved && change.Path == path && change.Replaces():
+			return replacedBy(j, change), nil
+		default:
+			mark := Mark{Path: path, Seq: change.Seq, Left: *was, Until: until}
+			if change.Op == journal.OpSetAttrs && change.After != nil {
+				mark.Left = change.After.Stat
+			}
+			return follows(j, mark, was), nil
+		}
+		seq := change.Seq
+		if change, err = nextChange(j, path, seq); err != nil {
+			return Occupant{}, err
+		}
+		if change != nil {
+			continue
+		}
+		now, err := disk.StatPath(j.Root(), path)
+		switch {
+		case disk.Absent(err):
+			return Occupant{}, nil
+		case err != nil:
+			return Occupant{Problem: "it cannot be read (" + err.Error() + ")"}, nil
+		case isNewer(&now):
+			return Occupant{Problem: unknown}, nil
+		}
+		return At(j, Mark{Path: path, Seq: seq, Left: now, Until: until}), nil
+	}
+}
+
+// At returns the file of a mark.
+func At(j journal.Journal, mark Mark) Occupant { return follows(j, mark, &mark.Left) }
+
+func replacedBy(j journal.Journal, change *journal.Change) Occupant {
+	o := Occupant{File: &rewind.File{Type: change.Before.Type(), Was: change.Before, Source: change}}
+	if !change.Before.IsDir() {
+		o.Source, o.Problem = Earlier(j, o.File)
+	}
+	return o
+}
+
+// follows finds the bytes of a mark, for a file that is wanted with the attributes of was.
+func follows(j journal.Journal, mark Mark, was *disk.Stat) Occupant {
+	entry := &disk.Entry{Stat: *was}
+	// Bytes that are still in the workspace are found again as those of a version that was moved back there.
+	o := Occupant{File: &rewind.File{Type: was.Type(), Was: entry, Source: &journal.Change{
+		Seq: mark.Seq, Path: mark.Path, Before: entry,
+		Content: journal.Returned, Return: &journal.Return{Path: mark.Path, Seq: mark.Seq, Stat: mark.Left},
+	}}}
+	if was.IsDir() {
+		o.File.Mtime = &entry.Mtime
+		return o
+	}
+	switch o.Source, o.Problem = Later(j, mark); {
+	case o.Version != nil:
+		o.File.Source, entry.Xattrs, entry.Target = o.Version, o.Version.Before.Xattrs, o.Version.Before.Target
+	case o.Path != "":
+		if fd, err := disk.OpenPath(j.Root(), o.Path); err == nil {
+			defer unix.Close(fd)
+			now, _ := disk.Describe(fd) // of a file that cannot be read, the copy will say so
+			entry.Xattrs, entry.Target = now.Xattrs, now.Target
+		}
+	case was.Type() != unix.S_IFLNK && (!was.IsRegular() || was.Size == 0):
+		o.Problem = "" // the record is all of it
+	}
+	return o
+}
