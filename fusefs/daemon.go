@@ -153,7 +153,7 @@ func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
 	d.serveUpkeep()
 	d.serveSessions()
 	d.serveHooks()
-	server, err := device.Mount(echoes.Wrap(d.fs), d.workspace, &fuse.MountOptions{
+	server, err := device.Mount(echoes.Wrap(d.fs.WithGuests(d.options.AllowOther)), d.workspace, &fuse.MountOptions{
 		Name: "guardfs", FsName: "guardfs",
 		Options:           append(inheritedFlags(d.store.Root()), "default_permissions"),
 		AllowOther:        d.options.AllowOther || CheckAllowOther() == nil,

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -46,8 +47,39 @@ func (s *Store) Lend(fd int, path string, bits uint32, use func() error) error {
 		}
 		s.noteRepaid(fd, &stat)
 	}
-	_ = s.write(kv.Write{Key: key(loanTag)}) // a loan that was repaid is not repaid again: see repayLoan
+	_ = s.write(kv.Write{Key: key(loanTag)}) // a loan that was repaid is not repaid again: see repay
 	return err
+}
+
+// LendFolder runs use while the owner of the folder behind fd may do anything in it. Unlike [Store.Lend], it lets use make changes.
+// The caller sees to it that the folder has no other such loan, and that its mode is not changed meanwhile.
+func (s *Store) LendFolder(fd int, path string, use func()) error {
+	stat, err := s.Stat(fd, "")
+	if err != nil {
+		return err
+	}
+	record, at := loan{Path: path, ID: stat.ID, Mode: stat.Perm(), Lent: stat.Perm() | 0o700}, key(loanTag, stat.ID.Inode)
+	if err := s.write(put(at, record)); err != nil {
+		return err
+	}
+	s.loans.Lock()
+	if s.lentFolders == nil {
+		s.lentFolders = map[disk.ID]uint32{}
+	}
+	s.lentFolders[stat.ID] = stat.Mode
+	err = disk.Chmod(fd, record.Lent)
+	s.loans.Unlock()
+	if err == nil {
+		use()
+	}
+	s.loans.Lock()
+	defer s.loans.Unlock()
+	delete(s.lentFolders, stat.ID)
+	if err := errors.Join(err, disk.Chmod(fd, record.Mode)); err != nil {
+		return err
+	}
+	_ = s.write(kv.Write{Key: at})
+	return nil
 }
 
 // A ctimeShift is how far loans have moved a file's change time.
@@ -67,6 +99,9 @@ func (s *Store) noteRepaid(fd int, before *disk.Stat) {
 func (s *Store) hideLoans(stat *disk.Stat) {
 	if shift, ok := s.shifts[stat.ID]; ok && shift.to == stat.Ctime {
 		stat.Ctime = shift.from
+	}
+	if mode, ok := s.lentFolders[stat.ID]; ok {
+		stat.Mode = mode
 	}
 }
 
@@ -112,25 +147,32 @@ func (s *Store) Reopen(fd int, path string, flags int) (int, error) {
 	return opened, err
 }
 
-// repayLoan gives its mode back to the file that a crash caught in a loan.
-func (s *Store) repayLoan() error {
-	record, err := get[loan](s.db, key(loanTag))
-	if errors.Is(err, ErrNotFound) {
-		return nil
-	}
-	if err != nil {
+// repayLoans gives their modes back to the files that a crash caught in a loan.
+func (s *Store) repayLoans() error {
+	var repaid []kv.Write
+	err := s.db.Scan(kv.Range{Prefix: key(loanTag)}, func(at, value []byte) error {
+		record, err := decode[loan](value)
+		if err != nil {
+			return err
+		}
+		repaid = append(repaid, kv.Write{Key: bytes.Clone(at)})
+		return s.repay(record)
+	})
+	if err != nil || len(repaid) == 0 {
 		return err
 	}
+	return s.write(repaid...)
+}
+
+func (s *Store) repay(record loan) error {
 	if !disk.IsLocal(record.Path) {
 		return fmt.Errorf("%w: a loan names a path outside the workspace", ErrDamaged)
 	}
 	if fd, err := disk.OpenPath(s.root, record.Path); err == nil {
 		defer unix.Close(fd)
 		if stat, err := disk.StatFD(fd); err == nil && stat.ID == record.ID && stat.Perm() == record.Lent {
-			if err := disk.Chmod(fd, record.Mode); err != nil {
-				return err
-			}
+			return disk.Chmod(fd, record.Mode)
 		}
 	}
-	return s.write(kv.Write{Key: key(loanTag)})
+	return nil
 }

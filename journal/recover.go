@@ -12,7 +12,7 @@ import (
 // recoverFromCrash makes records and disk agree again, from the mark onwards.
 // It can itself be cut short: the mark moves only when it is done.
 func (s *Store) recoverFromCrash() error {
-	if err := errors.Join(s.repayLoan(), s.versions.ClearPartial()); err != nil {
+	if err := errors.Join(s.repayLoans(), s.versions.ClearPartial()); err != nil {
 		return err
 	}
 	steps, _, err := s.knownSteps(s.mark.UnsettledStep)

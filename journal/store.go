@@ -40,6 +40,8 @@ type Store struct {
 	// loans is held for writing while a file has a mode that is not its own.
 	loans  sync.RWMutex
 	shifts map[disk.ID]ctimeShift
+	// lentFolders has the true modes of the folders that are lent now.
+	lentFolders map[disk.ID]uint32
 	// upkeep lets one expiry, purge or check run at a time.
 	upkeep sync.Mutex
 	meter  meter

@@ -17,7 +17,7 @@ func mountVerb() *cli.Command {
 		Description: "Example: guardfs mount && cd .",
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "foreground", Usage: "be the daemon, until interrupted"},
-			&cli.BoolFlag{Name: "allow-other", Usage: "let other users in, with the rights that they have on disk"},
+			&cli.BoolFlag{Name: "allow-other", Usage: "let users other than you and root make files, where they may on disk"},
 			forceFlag("mount although a program from before is using a database or a lock inside"),
 			jsonFlag(),
 			&cli.BoolFlag{Name: "daemon", Hidden: true},
