@@ -24,15 +24,18 @@ func (t Time) Timespec() unix.Timespec { return unix.Timespec{Sec: t.Sec, Nsec: 
 
 // An ID tells files apart. The birth time is part of it because inode numbers
 // are reused; the device is not, because it changes between boots.
+// On overlayfs, a file's first change gives it a new birth time, so there an ID has none.
 type ID struct {
 	_     struct{} `cbor:",toarray"`
 	Inode uint64
 	Birth Time
 }
 
-// Is compares two IDs, one of which may have been read through FUSE, which does not tell birth times.
+// Is compares two IDs, one of which may have been read through the mount. That may tell no birth
+// time, or one that overlayfs has moved, and it marks the top bits of another device's inode numbers.
 func (id ID) Is(other ID) bool {
-	return id.Inode == other.Inode && (id.Birth == other.Birth || id.Birth == Time{} || other.Birth == Time{})
+	const markBits = 17
+	return id.Inode<<markBits == other.Inode<<markBits && (id.Birth == other.Birth || id.Birth == Time{} || other.Birth == Time{})
 }
 
 // A Stat is what the system says of a file.
@@ -51,6 +54,9 @@ type Stat struct {
 
 	Device    uint64 `cbor:"-"`
 	BlockSize uint32 `cbor:"-"`
+	// OnOverlay means that the file is on overlayfs. Btime is its birth time even so.
+	OnOverlay bool `cbor:"-"`
+	Btime     Time `cbor:"-"`
 }
 
 // Type returns the S_IFMT bits.

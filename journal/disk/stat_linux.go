@@ -1,6 +1,10 @@
 package disk
 
-import "golang.org/x/sys/unix"
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
 
 // StatAt describes a name in an open folder.
 func StatAt(dir int, name string) (Stat, error) {
@@ -14,7 +18,7 @@ func StatFD(fd int) (Stat, error) {
 
 func statx(dir int, name string, flags int) (Stat, error) {
 	var x unix.Statx_t
-	if err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &x); err != nil {
+	if err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME|unix.STATX_MNT_ID_UNIQUE, &x); err != nil {
 		return Stat{}, err
 	}
 	convert := func(t unix.StatxTimestamp) Time { return Time{Sec: t.Sec, Nsec: t.Nsec} }
@@ -27,7 +31,39 @@ func statx(dir int, name string, flags int) (Stat, error) {
 		Device: unix.Mkdev(x.Dev_major, x.Dev_minor),
 	}
 	if x.Mask&unix.STATX_BTIME != 0 {
-		stat.ID.Birth = convert(x.Btime)
+		stat.Btime = convert(x.Btime)
+	}
+	if stat.OnOverlay = x.Dev_major == 0 && onOverlay(Place{Dir: dir, Name: name}, mountedDevice{x.Mnt_id, x.Dev_minor}); !stat.OnOverlay {
+		stat.ID.Birth = stat.Btime
 	}
 	return stat, nil
+}
+
+type mountedDevice struct {
+	mount uint64
+	minor uint32
+}
+
+// overlays says of each mountedDevice that was met whether it is overlayfs.
+var overlays sync.Map
+
+func onOverlay(at Place, device mountedDevice) bool {
+	if is, known := overlays.Load(device); known {
+		return is.(bool)
+	}
+	fd := at.Dir
+	if at.Name != "" {
+		var err error
+		if fd, err = at.Open(); err != nil {
+			return false
+		}
+		defer unix.Close(fd)
+	}
+	var stat unix.Statfs_t
+	if unix.Fstatfs(fd, &stat) != nil {
+		return false
+	}
+	is := stat.Type == unix.OVERLAYFS_SUPER_MAGIC
+	overlays.Store(device, is)
+	return is
 }
