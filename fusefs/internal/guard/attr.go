@@ -24,8 +24,9 @@ func (fs *FS) inodeNumber(device, inode uint64) uint64 {
 
 func (fs *FS) fillAttr(n *node, stat *disk.Stat, out *fuse.AttrOut) {
 	fs.checkPages(n, stat)
+	n.size.agrees(stat.Size)
 	out.Attr = fuse.Attr{
-		Ino: fs.inodeNumber(n.key.device, n.key.id.Inode), Mode: stat.Mode, Nlink: stat.Links,
+		Ino: fs.inodeNumber(stat.Device, stat.ID.Inode), Mode: stat.Mode, Nlink: stat.Links,
 		Size: uint64(stat.Size), Blocks: uint64(stat.Blocks), Blksize: stat.BlockSize, Rdev: uint32(stat.Rdev),
 		Owner: fuse.Owner{Uid: stat.UID, Gid: stat.GID},
 		Atime: uint64(stat.Atime.Sec), Atimensec: stat.Atime.Nsec,
@@ -88,8 +89,9 @@ func (fs *FS) describe(id uint64, out *fuse.AttrOut) (birth disk.Time, err error
 	if n.quarantined {
 		stat.Links = 0
 	}
+	fs.nodes.rekey(n, &stat)
 	fs.fillAttr(n, &stat, out)
-	return n.key.id.Birth, err
+	return stat.Btime, err
 }
 
 // fileFlags answers what lsattr asks. Setting flags is refused: an immutable file could not be restored over.
@@ -126,6 +128,9 @@ func (fs *FS) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) 
 	})
 	if !result.Ok() {
 		return result
+	}
+	if n := fs.nodes.get(in.NodeId); n != nil && truncates {
+		n.size.truncated(int64(size))
 	}
 	_, err := fs.describe(in.NodeId, out)
 	return status(err)

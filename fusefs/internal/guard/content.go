@@ -3,7 +3,6 @@
 package guard
 
 import (
-	"errors"
 	"log"
 	"math"
 	"time"
@@ -56,11 +55,15 @@ func (fs *FS) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, f
 }
 
 func (r request) write(in *fuse.WriteIn, data []byte, appends bool) (uint32, fuse.Status) {
+	n := r.nodes.get(in.NodeId)
+	if n == nil {
+		return 0, fuse.Status(unix.ESTALE)
+	}
 	written, offset := 0, int64(in.Offset)
 	result := r.modify(in.NodeId, write, func(fd int, stat *disk.Stat) edit {
-		flags := 0
-		if appends { // the file may have grown beneath the mount
-			offset, flags = stat.Size, unix.RWF_APPEND
+		flags := syncFlags(in)
+		if sure := n.size.agrees(stat.Size); appends && (offset == stat.Size || !sure) { // the file may have grown beneath the mount
+			offset, flags = stat.Size, flags|unix.RWF_APPEND
 		}
 		mapped := in.WriteFlags&fuse.WRITE_CACHE != 0
 		return edit{from: offset, mapped: mapped, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
@@ -71,6 +74,9 @@ func (r request) write(in *fuse.WriteIn, data []byte, appends bool) (uint32, fus
 			return err
 		}}
 	})
+	if result.Ok() {
+		n.size.wroteUpTo(int64(in.Offset) + int64(written))
+	}
 	if offset != int64(in.Offset) {
 		go r.server.InodeNotify(in.NodeId, 0, 0) // it waits for the pages that this write holds
 	}
@@ -114,7 +120,7 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 // Fallocate allocates, or punches or zeroes a range.
 func (fs *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 	offset, length := int64(in.Offset), int64(in.Length)
-	return fs.begin(&in.InHeader).modify(in.NodeId, write, func(fd int, stat *disk.Stat) edit {
+	result := fs.begin(&in.InHeader).modify(in.NodeId, write, func(fd int, stat *disk.Stat) edit {
 		e := edit{from: offset, act: func() error { return unix.Fallocate(fd, in.Mode, offset, length) }}
 		if in.Mode&^unix.FALLOC_FL_KEEP_SIZE == 0 {
 			e.from = stat.Size
@@ -124,6 +130,7 @@ func (fs *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 		}
 		return e
 	})
+	return fs.syncIfOpenedSo(in.Pid, in.NodeId, in.Fh, result)
 }
 
 // CopyFileRange copies between two real files, so their file system can share the blocks.
@@ -146,6 +153,7 @@ func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32
 				return err
 			}}
 		})
+		result = fs.syncIfOpenedSo(in.Pid, in.NodeIdOut, in.FhOut, result)
 		return nil
 	})
 	if err != nil {
@@ -164,28 +172,4 @@ func (fs *FS) Lseek(_ <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fus
 		out.Offset = uint64(offset)
 		return err
 	}))
-}
-
-// Fsync syncs the real file. Its versions are durable already, or will be with it.
-func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	if fs.isHidden(in.NodeId) {
-		return fuse.OK
-	}
-	sync := unix.Fsync
-	if in.FsyncFlags&1 != 0 {
-		sync = unix.Fdatasync
-	}
-	err := fs.with(in.NodeId, read, sync)
-	if errors.Is(err, unix.EACCES) {
-		err = fs.with(in.NodeId, write, sync)
-	}
-	return status(err)
-}
-
-// FsyncDir syncs the real folder.
-func (fs *FS) FsyncDir(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	if fs.isHidden(in.NodeId) {
-		return fuse.OK
-	}
-	return status(fs.with(in.NodeId, read, unix.Fsync))
 }

@@ -117,7 +117,7 @@ func (fs *FS) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fus
 			return err
 		},
 		made: func(n *node) {
-			fs.handOut(n, fd, &out.OpenOut)
+			fs.handOut(n, fd, in.Flags, &out.OpenOut)
 			if in.Flags&unix.O_ACCMODE == unix.O_WRONLY && fs.writesDirectly {
 				out.Fh, out.OpenFlags = out.Fh|directHandle, out.OpenFlags|fuse.FOPEN_DIRECT_IO
 			}
@@ -158,7 +158,7 @@ func (fs *FS) Tmpfile(_ <-chan struct{}, in *fuse.CreateIn, out *fuse.CreateOut)
 		fs.nodes.mu.Lock()
 		n.lastPath = "(temporary)"
 		fs.nodes.mu.Unlock()
-		fs.handOut(n, fd, &out.OpenOut)
+		fs.handOut(n, fd, in.Flags, &out.OpenOut)
 		out.NodeId = n.id
 		fs.fillEntryAttr(n, &stat, &out.EntryOut)
 		return nil
@@ -217,6 +217,13 @@ func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.En
 			return err
 		}
 		defer d.release()
+		stat, err := disk.StatFD(d.fd)
+		if err == nil {
+			err = fs.part(n, d.fd, &stat)
+		}
+		if err != nil {
+			return err
+		}
 		t, err := r.treat(s, nil, n)
 		if err != nil {
 			return err
@@ -236,6 +243,7 @@ func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.En
 		}
 		r.arrived(n, s, t)
 		n.unlinked = false
+		fs.nodes.rebind(s.edge(), n) // a copy-up may have given it another identity
 		return fs.lookup(s.dir, s.Dir, s.Name, out)
 	})
 }

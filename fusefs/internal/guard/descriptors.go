@@ -43,6 +43,8 @@ func (d *descriptor) release() {
 	}
 }
 
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
 // requeue puts n at the front of the idle cache, or takes it out if its
 // descriptor could not be opened again. The caller holds the table's lock.
 func (t *table) requeue(n *node) {
@@ -202,7 +204,7 @@ func (fs *FS) openByName(n *node, need access) (fd int, got access, err error) {
 			}
 			continue
 		}
-		if stat, err := disk.StatFD(fd); err == nil && keyOf(&stat) == n.key && stat.Type() == n.fileType {
+		if stat, err := disk.StatFD(fd); err == nil && fs.recognise(n, func() (int, error) { return duplicate(fd) }, &stat) {
 			return fd, got, nil
 		}
 		unix.Close(fd)

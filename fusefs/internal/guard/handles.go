@@ -13,6 +13,8 @@ const (
 	pinningHandle = 1 << iota
 	// directHandle writes past the kernel's pages. See FS.writesDirectly.
 	directHandle
+	// unsyncedHandle is known to have been opened without O_SYNC and O_DSYNC.
+	unsyncedHandle
 )
 
 // Open asks the kernel never to ask again, unless opens are served.
@@ -25,7 +27,7 @@ func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.S
 		return fuse.Status(unix.ESTALE)
 	}
 	need := [...]access{read, write, read | write, nameOnly}[in.Flags&unix.O_ACCMODE]
-	if fs.opened(n, out); need == read && n.isPast() {
+	if fs.opened(n, in.Flags, out); need == read && n.isPast() {
 		return fuse.OK
 	}
 	err := fs.with(in.NodeId, need, func(int) error { return nil })
@@ -35,10 +37,13 @@ func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.S
 	return status(err)
 }
 
-func (fs *FS) opened(n *node, out *fuse.OpenOut) {
-	out.OpenFlags = fuse.FOPEN_KEEP_CACHE
+func (fs *FS) opened(n *node, flags uint32, out *fuse.OpenOut) {
+	out.Fh, out.OpenFlags = 0, fuse.FOPEN_KEEP_CACHE
+	if flags&unix.O_DSYNC == 0 {
+		out.Fh |= unsyncedHandle
+	}
 	if fs.ServeOpen {
-		out.Fh = pinningHandle
+		out.Fh |= pinningHandle
 		fs.nodes.countOpen(n, 1)
 	}
 }
@@ -62,7 +67,7 @@ func (fs *FS) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse
 	return fuse.OK
 }
 
-func (fs *FS) handOut(n *node, fd int, out *fuse.OpenOut) {
-	fs.opened(n, out)
+func (fs *FS) handOut(n *node, fd int, flags uint32, out *fuse.OpenOut) {
+	fs.opened(n, flags, out)
 	fs.nodes.install(n, fd, read|write).release()
 }

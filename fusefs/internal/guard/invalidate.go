@@ -58,6 +58,7 @@ func (fs *FS) forgetContent(n *node) {
 	n.mu.Lock()
 	n.writing = nil
 	n.mu.Unlock()
+	n.size.doubt()
 	fs.nodes.disown(n)
 	fs.server.InodeNotify(n.id, 0, 0)
 }
@@ -68,8 +69,11 @@ func (fs *FS) relink(dir *node, name string) {
 	before := fs.nodes.child(dir, name)
 	var now *node
 	_ = fs.inFolder(dir.id, nameOnly, func(dir *node, fd int) error {
-		if stat, err := disk.StatAt(fd, name); err == nil {
-			now = fs.nodes.find(&stat)
+		at := disk.Place{Dir: fd, Name: name}
+		if stat, err := disk.StatAt(fd, name); err == nil && stat.IsDir() {
+			now = fs.nodeAt(dir, at, &stat)
+		} else if err == nil {
+			now = fs.nodeByIdentity(at, &stat)
 		}
 		fs.nodes.rebind(edge{dir, name}, now)
 		return nil

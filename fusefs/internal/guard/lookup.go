@@ -63,7 +63,13 @@ func (fs *FS) lookup(dir *node, fd int, name string, out *fuse.EntryOut) error {
 
 // introduce tells the kernel of an entry.
 func (fs *FS) introduce(dir *node, at disk.Place, stat *disk.Stat, out *fuse.EntryOut) *node {
-	n, isNew := fs.nodes.lookedUp(dir, at.Name, stat, nil)
+	var n *node
+	var isNew bool
+	if stat.OnOverlay {
+		n, isNew = fs.nodes.lookedUpAs(fs.nodeAt(dir, at, stat), edge{dir, at.Name}, stat)
+	} else {
+		n, isNew = fs.nodes.lookedUp(dir, at.Name, stat, nil)
+	}
 	if isNew && n.isDir() {
 		if fd, err := at.Open(); err == nil {
 			fs.nodes.setWatch(n, fs.watcher.Watch(fd))
@@ -102,55 +108,4 @@ func (fs *FS) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Statu
 		return err
 	})
 	return []byte(target), status(err)
-}
-
-// ReadDir lists a folder.
-func (fs *FS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return fs.list(in, func(_ *node, _ int, entry fuse.DirEntry) bool { return out.AddDirEntry(entry) })
-}
-
-// ReadDirPlus lists a folder and looks up each entry.
-func (fs *FS) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	return fs.list(in, func(dir *node, fd int, entry fuse.DirEntry) bool {
-		found := out.AddDirLookupEntry(entry)
-		switch {
-		case found == nil || entry.Name == "." || entry.Name == "..":
-		case dir.hidden != nil:
-			_ = fs.lookupPast(dir, entry.Name, found) // the kernel asks again
-		case fs.lookup(dir, fd, entry.Name, found) == nil:
-			out.FixMode(found.Mode)
-		}
-		return found != nil
-	})
-}
-
-// list passes on the real folder's own offsets. They stay valid while entries
-// come and go, so a listing needs no state here.
-func (fs *FS) list(in *fuse.ReadIn, add func(dir *node, fd int, entry fuse.DirEntry) bool) fuse.Status {
-	if dir := fs.pastOf(in.NodeId); dir != nil {
-		return status(fs.listPast(dir, in.Offset, func(entry fuse.DirEntry) bool { return add(dir, -1, entry) }))
-	}
-	return status(fs.inFolder(in.NodeId, read, func(dir *node, fd int) error {
-		if dir.hidden != nil {
-			return nil
-		}
-		if _, err := unix.Seek(fd, int64(in.Offset), unix.SEEK_SET); err != nil {
-			return err
-		}
-		buffer := make([]byte, 4096)
-		for {
-			size, err := unix.Getdents(fd, buffer)
-			if size <= 0 {
-				return err
-			}
-			for rest := buffer[:size]; len(rest) > 0; {
-				var entry fuse.DirEntry
-				rest = rest[entry.Parse(rest):]
-				entry.Ino = fs.inodeNumber(dir.key.device, entry.Ino)
-				if !fs.isStore(dir, entry.Name) && !add(dir, fd, entry) {
-					return nil
-				}
-			}
-		}
-	}))
 }

@@ -79,6 +79,9 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 	}
 	defer d.release()
 	stat, err := disk.StatFD(d.fd)
+	if err == nil && d.access&write == 0 {
+		err = r.part(n, d.fd, &stat)
+	}
 	if err != nil {
 		return err
 	}

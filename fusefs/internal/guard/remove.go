@@ -24,8 +24,11 @@ func (fs *FS) occupantOf(s site) (o occupant, err error) {
 		o.close()
 		return o, err
 	}
-	o.node = fs.nodes.find(&o.stat)
-	return o, nil
+	o.node = fs.nodeAt(s.dir, s.Place, &o.stat)
+	if err = fs.part(o.node, o.fd, &o.stat); err != nil {
+		o.close()
+	}
+	return o, err
 }
 
 func (o *occupant) close() {

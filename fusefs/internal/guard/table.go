@@ -39,6 +39,7 @@ type node struct {
 	paged atomic.Bool
 	// told sums up the size and times that the kernel was last given.
 	told atomic.Uint64
+	size kernelSize
 
 	// mu orders changes to the file, and for a folder, to its entries.
 	mu          sync.Mutex
@@ -52,6 +53,8 @@ type folderNode struct {
 	children map[string]*node
 	watch    beneath.Folder
 	folder   folderClass
+
+	listing []fuse.DirEntry // while one is being read; the node's lock guards it
 }
 
 func (n *node) isDir() bool { return n.fileType == unix.S_IFDIR }

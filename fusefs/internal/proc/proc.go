@@ -5,6 +5,7 @@ package proc
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -128,6 +129,17 @@ func OpenFiles(pid int) map[string]string {
 		}
 	}
 	return files
+}
+
+// MayWriteSynced reports whether the process has a file open with O_SYNC or O_DSYNC, or cannot be asked.
+func MayWriteSynced(pid int) bool {
+	open := names(Path(pid, "fdinfo"))
+	return len(open) == 0 || slices.ContainsFunc(open, func(fd string) bool {
+		var position int64
+		var flags int
+		_, err := fmt.Sscanf(string(read(pid, "fdinfo/"+fd, 64)), "pos: %d\nflags: %o", &position, &flags)
+		return err == nil && flags&unix.O_DSYNC != 0
+	})
 }
 
 func names(dir string) []string {
