@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"time"
 
+	"guardfs/fusefs/internal/pnpm"
 	"guardfs/fusefs/internal/proc"
 	"guardfs/fusefs/internal/supervise"
 	"guardfs/policy"
@@ -38,6 +39,7 @@ func (c *Client) Run(args []string, dir string, effective *policy.Policy, runnin
 		}
 	}()
 	env := map[string]string{SessionVariable: session.ID, daemonVariable: strconv.Itoa(c.Status.PID), "PWD": logicalDir(dir)}
+	maps.Copy(env, pnpm.Environment(c.workspace))
 	maps.Copy(env, c.confined.env)
 	ended := running()
 	status, err := supervise.Run(supervise.Command{

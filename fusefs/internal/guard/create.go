@@ -197,6 +197,9 @@ func (fs *FS) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string,
 
 // Link gives a file one more name.
 func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
+	if fs.misleadsPnpm(in, name) {
+		return fuse.EXDEV
+	}
 	r := fs.begin(&in.InHeader)
 	return r.atName(in.NodeId, name, func(s site) error {
 		n := fs.nodes.get(in.Oldnodeid)
