@@ -17,7 +17,7 @@ type search struct {
 }
 
 func newSearch(j journal.Journal) *search {
-	return &search{replayer: &replayer{Journal: j}, steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
+	return &search{replayer: &replayer{Journal: locate.NewMemo(j)}, steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
 }
 
 func (s *search) step(id journal.StepID) (step journal.Step, err error) {

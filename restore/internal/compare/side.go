@@ -39,10 +39,10 @@ func (s *Side) at(path string) *Side {
 }
 
 // A Reader reads sides through one opening of the journal.
-type Reader struct{ memo *memo }
+type Reader struct{ memo *locate.Memo }
 
 // NewReader returns a reader that serves until the journal is closed.
-func NewReader(j journal.Journal) Reader { return Reader{&memo{j, map[string][]answer{}}} }
+func NewReader(j journal.Journal) Reader { return Reader{locate.NewMemo(j)} }
 
 // Read returns the bytes of a regular file or the target of a symlink. Its error says why they cannot be had.
 func (r Reader) Read(s *Side) ([]byte, error) {
@@ -73,7 +73,7 @@ func (r Reader) Read(s *Side) ([]byte, error) {
 		if again, againErr := s.locate(j); againErr == nil && again == source {
 			return content, err
 		}
-		clear(r.memo.answers)
+		r.memo.Forget()
 	}
 	return nil, errors.New("it keeps changing; try again when it is at rest")
 }
@@ -99,7 +99,7 @@ func (s *Side) locate(j journal.Journal) (source locate.Source, err error) {
 
 func (s *Side) read(j journal.Journal, source locate.Source) ([]byte, error) {
 	if s.Type() == unix.S_IFLNK {
-		target, err := readTarget(j, source)
+		target, err := source.Target(j)
 		return []byte(target), err
 	}
 	content, err := source.Open(j)
@@ -119,16 +119,4 @@ func (s *Side) read(j journal.Journal, source locate.Source) ([]byte, error) {
 		return nil, fmt.Errorf("its version cannot be read (%w); run `guardfs fsck`", err)
 	}
 	return nil, fmt.Errorf("it cannot be read (%w)", err)
-}
-
-func readTarget(j journal.Journal, source locate.Source) (string, error) {
-	if source.Version != nil {
-		return source.Version.Before.Target, nil
-	}
-	fd, err := disk.OpenPath(j.Root(), source.Path)
-	if err != nil {
-		return "", err
-	}
-	defer unix.Close(fd)
-	return disk.Readlink(fd)
 }

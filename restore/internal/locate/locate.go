@@ -74,29 +74,31 @@ func Earlier(j journal.Journal, file *rewind.File) (found Source, problem string
 // returned finds the bytes of a version that was moved back into the workspace.
 func returned(j journal.Journal, to *journal.Return) (Source, string) {
 	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
-	return followLinks(j, trailOf(to), func(t trail, found *disk.Stat) bool { return t.mayLeadTo(j, found) }, broken)
+	m := NewMemo(j)
+	t, err := m.trailOf(to)
+	if err != nil {
+		return Source{}, broken
+	}
+	end, problem := m.follow(t, 0, broken)
+	return end.Source, problem
 }
 
 // beforeAppend finds the bytes that a file had before an append. They are the
 // start of its next version, or of the file itself if nothing has replaced them.
 func beforeAppend(j journal.Journal, file *rewind.File) (Source, string) {
-	const broken = "an append keeps no copy, and the file was since changed outside guardfs or through a new link"
-	appended := file.Source
-	unbroken := func(t trail, found *disk.Stat) bool {
-		if t.leadsTo(found) {
-			return true
-		}
-		return (t.left == nil && file.Unsure == nil || file.MayHaveLeft(found)) && found.ID.Is(appended.Before.ID) && found.Size >= appended.Before.Size
-	}
-	// Whatever its names have been, the changes themselves may have left the file in a known place.
-	// In a folder that its owner has locked, the journal is believed.
-	if n := file.LiveName(); n != nil && file.Left != nil {
+	m, appended := NewMemo(j), file.Source
+	if n := file.LiveName(); n != nil && file.Last != nil {
+		// In a folder that its owner has locked, the journal is believed.
 		now, err := disk.StatPath(j.Root(), n.Now)
-		if errors.Is(err, unix.EACCES) || err == nil && now.ID.Is(file.Left.ID) && now.SameContent(&file.Left.Stat) {
+		if errors.Is(err, unix.EACCES) || err == nil && Untouched(m, file, &now) {
 			return Source{Path: n.Now}, ""
 		}
 	}
-	return follow(j, trail{path: appended.Path, seq: appended.Seq, left: appended.After}, unbroken, broken, func(trail) {})
+	end, problem := m.leftBy(appended, statOf(appended.After), liveNames(file), 0)
+	if problem == changedSince || problem == "" && end.Stat.Size < appended.Before.Size {
+		return Source{}, "an append keeps no copy, and the file was since changed outside guardfs"
+	}
+	return end.Source, problem
 }
 
 // A Mark is a file as the change numbered Seq left it, at the path that it had then.
@@ -111,17 +113,7 @@ type Mark struct {
 // Later finds the bytes that a file had at a mark, or says why they cannot be had. They are the start
 // of its next version, or of the file itself if nothing has replaced them.
 func Later(j journal.Journal, mark Mark) (found Source, problem string) {
-	const broken = "it was since changed or deleted outside guardfs, or through another link"
-	unbroken := func(t trail, found *disk.Stat) bool {
-		return t.mayLeadTo(j, found) && (t.seq != mark.Seq || !mark.forgedBy(found))
-	}
-	return followLinks(j, trail{path: mark.Path, seq: mark.Seq, left: &journal.Outcome{Stat: mark.Left}}, unbroken, broken)
-}
-
-// forgedBy reports whether a file with the mark's size and time, and no later change on record, has
-// had its change time moved by what can only have been a write. A lent permission moves it harmlessly.
-func (m Mark) forgedBy(found *disk.Stat) bool {
-	left := m.Left
-	explained := left.Mode != found.Mode || left.UID != found.UID || left.GID != found.GID || left.Links+found.Links != 2 || found.Perm()&0o600 != 0o600
-	return !explained && left.ID.Is(found.ID) && left.Ctime != found.Ctime && found.Ctime.Time().After(m.Until.Add(ClockSlack))
+	t := trail{path: mark.Path, seq: mark.Seq, left: &mark.Left, since: mark.Left.Ctime.Time(), until: mark.Until, linked: mark.Left.Links > 1}
+	end, problem := NewMemo(j).follow(t, 0, changedSince)
+	return end.Source, problem
 }

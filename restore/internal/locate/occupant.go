@@ -1,6 +1,7 @@
 package locate
 
 import (
+	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -50,7 +51,11 @@ func Before(j journal.Journal, path string, change *journal.Change, until time.T
 		case !moved && change.Path == path && change.Replaces():
 			return replacedBy(j, change), nil
 		default:
-			mark := Mark{Path: path, Seq: change.Seq, Left: *was, Until: until}
+			step, err := journal.FindStep(j, change.Step)
+			if err != nil {
+				return Occupant{}, err
+			}
+			mark := Mark{Path: path, Seq: change.Seq, Left: *was, Until: endOf(step)}
 			if change.Op == journal.OpSetAttrs && change.After != nil {
 				mark.Left = change.After.Stat
 			}
@@ -107,6 +112,7 @@ func follows(j journal.Journal, mark Mark, was *disk.Stat) Occupant {
 			defer unix.Close(fd)
 			now, _ := disk.Describe(fd) // of a file that cannot be read, the copy will say so
 			entry.Xattrs, entry.Target = now.Xattrs, now.Target
+			o.File.Source.Return = &journal.Return{Path: o.Path, Seq: math.MaxInt64, Stat: now.Stat}
 		}
 	case was.Type() != unix.S_IFLNK && (!was.IsRegular() || was.Size == 0):
 		o.Problem = "" // the record is all of it

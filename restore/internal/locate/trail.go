@@ -1,87 +1,217 @@
 package locate
 
 import (
+	"cmp"
+	"slices"
 	"strings"
+	"time"
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
 )
 
-// A trail is a file in the workspace whose start is the bytes of an earlier version, as one change left it.
+// A trail is a file in the workspace whose start is the bytes that are sought, as one change left it.
+//
+// Size and modification time prove nothing, since tar and `cp -p` give them to other bytes. A file is
+// known by its identity and its change time, which no program can set.
 type trail struct {
-	path string
+	path string // empty if no record says
 	seq  uint64
-	left *journal.Outcome // nil if a crash took it
-	// appended is the append that left it so, if one did.
-	appended *journal.Change
+	left *disk.Stat // nil if a crash took it
+	// The change was made between these times. Its record may be from before a rename or a link moved the change time.
+	since, until time.Time
+	// lags means that the file may have been written to until then, beyond what left says.
+	lags bool
+	// linked means that the file may change under another name.
+	linked bool
+	// names are other paths at which it may be today.
+	names []string
 }
 
-func trailOf(to *journal.Return) trail {
-	return trail{path: to.Path, seq: to.Seq, left: &journal.Outcome{Stat: to.Stat}}
+// trailAfter starts where a change left a file.
+func (m *Memo) trailAfter(change *journal.Change, path string, left *disk.Stat) (trail, error) {
+	step, err := m.step(change.Step)
+	lags := left == nil || step.Interrupted != nil && change.Op != journal.OpRename || change.Op == journal.OpAppend
+	if left == nil && change.Before != nil && !isAdopted(change) {
+		left = &change.Before.Stat
+	}
+	return trail{path: path, seq: change.Seq, left: left, since: change.Time.Time(), until: endOf(step), lags: lags, linked: path == "" || left != nil && left.Links > 1}, err
 }
 
-func (t trail) leadsTo(found *disk.Stat) bool { return t.left != nil && t.left.SameContent(found) }
+// isAdopted reports whether repair made the record from a version, which as a copy has an identity of its own.
+func isAdopted(change *journal.Change) bool {
+	return change.Op == journal.OpOverwrite && change.After == nil && (change.Time == change.Before.Ctime || change.Time == change.Before.Mtime)
+}
+
+func (m *Memo) trailOf(to *journal.Return) (trail, error) {
+	arrivals, err := m.History(journal.HistoryQuery{Path: to.Path, Before: to.Seq + 1, Limit: 1})
+	if err != nil || len(arrivals) == 0 || arrivals[0].Seq != to.Seq {
+		return trail{path: to.Path, seq: to.Seq, left: &to.Stat, since: to.Stat.Ctime.Time()}, err
+	}
+	return m.trailAfter(&arrivals[0], to.Path, &to.Stat)
+}
+
+// leadsTo reports whether found is the trail's file, and nothing has touched it that the trail does not know of.
+func (m *Memo) leadsTo(t trail, found *disk.Stat) bool {
+	byThen := func(when disk.Time) bool { return !when.Time().After(t.until) }
+	if t.left == nil {
+		return byThen(found.Ctime)
+	}
+	sameFile := t.left.ID.Is(found.ID)
+	if !t.left.SameContent(found) {
+		// A step's end moves up just after each of its writes.
+		return t.lags && sameFile && !found.Ctime.Time().After(t.until.Add(ClockSlack))
+	}
+	if !sameFile {
+		return m.copiedAfter(t.until)
+	}
+	mayBeLent := found.Perm()&0o400 == 0 && found.UID != 0 // to read it, guardfs changes its mode for a moment
+	// A time that a write gave it is no other file's, so a new link or mode is all that happened.
+	left := t.left
+	explained := left.Mtime == left.Ctime && (left.Links != found.Links || left.Mode != found.Mode || left.UID != found.UID || left.GID != found.GID)
+	return found.Ctime == left.Ctime || byThen(found.Ctime) || mayBeLent || explained || m.duringFailure(found.Ctime)
+}
+
+// Remains are where a trail ends.
+type Remains struct {
+	Source
+	// Stat is the file at the trail's start, and Entry the first full record of it from then on, if there is one.
+	Stat  disk.Stat
+	Entry *disk.Entry
+	// met means that it came to the change at which it was to stop.
+	met bool
+}
 
 // follow goes through the later changes to the file's next version, or to the file itself if nothing has
-// replaced its bytes. It reports broken if the file is at some point not as it was left, by unbroken's
-// judgement. It passes on each new link, through which the file may have changed.
-func follow(j journal.Journal, t trail, unbroken func(trail, *disk.Stat) bool, broken string, linked func(trail)) (Source, string) {
+// replaced its bytes. Its problem is broken if the file is at some point not as it was left.
+func (m *Memo) follow(t trail, stop uint64, broken string) (Remains, string) {
+	end, problem := m.walk(t, stop, broken)
+	if problem == broken && !t.linked { // it may have been given a link that no record tells of
+		t.linked = true
+		return m.walk(t, stop, broken)
+	}
+	return end, problem
+}
+
+func (m *Memo) walk(t trail, stop uint64, broken string) (end Remains, problem string) {
+	meets := func(found *disk.Stat) bool {
+		leads := m.leadsTo(t, found)
+		if leads && end.Stat.Mode == 0 {
+			end.Stat = *found
+		}
+		return leads
+	}
 	for {
-		next, err := nextChange(j, t.path, t.seq)
+		next, err := m.nextOn(t)
 		if err != nil {
-			return Source{}, err.Error()
+			return end, err.Error()
 		}
 		if next == nil {
-			if stat, err := disk.StatPath(j.Root(), t.path); err != nil || !unbroken(t, &stat) {
-				return Source{}, broken
+			for _, path := range slices.Insert(t.names, 0, t.path) {
+				if stat, err := disk.StatPath(m.Root(), path); path != "" && err == nil && meets(&stat) {
+					end.Path = path
+					return end, ""
+				}
 			}
-			return Source{Path: t.path}, ""
+			return end, broken
 		}
-		t.seq = next.Seq
-		switch onward, moved := movedBy(next, t.path); {
-		case moved:
-			t.path = onward
-		case next.Op == journal.OpLink && next.From == t.path:
-			linked(trail{next.Path, t.seq, t.left, t.appended})
-		case next.Path != t.path || next.Before == nil:
-		case !unbroken(t, &next.Before.Stat):
-			return Source{}, broken
-		case next.Content == journal.Kept:
-			return Source{Version: next}, ""
-		case next.Content == journal.Returned:
-			t = trailOf(next.Return)
-		case next.Op == journal.OpHold:
-		case next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs:
-			if t.left, t.appended = next.After, nil; next.Op == journal.OpAppend {
-				t.appended = next
-			}
+		found, path := t.sighting(next), t.path
+		if onward, moved := movedBy(next, path); moved && path != "" {
+			path = onward
+		}
+		if found == nil {
+			t.path, t.seq = path, next.Seq
+			continue
+		}
+		if isAdopted(next) && t.left != nil && t.left.SameContent(found) {
+			t.left = found
+		}
+		if !meets(found) {
+			return end, broken
+		}
+		if end.met = next.Seq == stop; end.met {
+			return end, ""
+		}
+		described := next.Before != nil && found == &next.Before.Stat
+		if described {
+			end.Entry = cmp.Or(end.Entry, next.Before)
+		}
+		names, linked := t.names, t.linked
+		switch takesName := next.Op == journal.OpDelete || next.Op == journal.OpRename; {
+		case described && next.Content == journal.Kept:
+			end.Version = next
+			return end, ""
+		case described && next.Content == journal.Returned:
+			t, err = m.trailOf(next.Return)
+		case next.Op >= journal.OpRebuild:
+			t.seq = next.Seq
+		case described && (next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs):
+			t, err = m.trailAfter(next, path, statOf(next.After))
+		case described && (next.Op == journal.OpOverwrite || takesName && next.Path == t.path):
+			return end, "its later version, which held these bytes too, is gone"
 		default:
-			return Source{}, "its later version, which held these bytes too, is gone"
+			t, err = m.trailAfter(next, path, found)
 		}
+		if err != nil {
+			return end, err.Error()
+		}
+		t.names, t.linked = names, t.linked || linked
 	}
 }
 
-// followLinks is follow, which tries each new link in turn if the first trail breaks.
-func followLinks(j journal.Journal, first trail, unbroken func(trail, *disk.Stat) bool, broken string) (from Source, problem string) {
-	for trails := []trail{first}; len(trails) > 0; trails = trails[1:] {
-		if from, problem = follow(j, trails[0], unbroken, broken, func(link trail) { trails = append(trails, link) }); problem == "" {
-			break
-		}
+func statOf(outcome *journal.Outcome) *disk.Stat {
+	if outcome == nil {
+		return nil
 	}
-	return from, problem
+	return &outcome.Stat
 }
 
-// mayLeadTo also allows for an append whose outcome lags behind its file: it is still going on, or a crash cut it short.
-func (t trail) mayLeadTo(j journal.Journal, found *disk.Stat) bool {
-	if t.leadsTo(found) || t.appended == nil {
-		return t.leadsTo(found)
+// nextOn returns the first change that may bear on a trail.
+func (m *Memo) nextOn(t trail) (*journal.Change, error) {
+	next, err := nextChange(m, t.path, t.seq)
+	if err != nil || !t.linked || t.left == nil {
+		return next, err
 	}
-	step, err := journal.FindStep(j, t.appended.Step)
-	until := step.End
-	if step.Interrupted != nil {
-		until = *step.Interrupted
+	other, err := m.nextToFile(t.left.ID, t.seq, t.since)
+	if other != nil && (next == nil || other.Seq < next.Seq) {
+		next = other
 	}
-	return err == nil && !found.Mtime.Time().After(until.Time().Add(ClockSlack)) && found.ID.Is(t.appended.Before.ID) && found.Size > t.appended.Before.Size
+	return next, err
+}
+
+// sighting returns how a change found what should be the trail's file, or nil if it did not touch that.
+func (t trail) sighting(change *journal.Change) *disk.Stat {
+	switch {
+	case t.path == "" || change.Nameless:
+	case change.From == t.path && change.After != nil:
+		return &change.After.Stat
+	case change.Path == t.path && change.Before != nil:
+		return &change.Before.Stat
+	}
+	if t.left == nil || !t.linked {
+		return nil
+	}
+	return sightingOf(change, t.left.ID)
+}
+
+// sightings describes the files that a change touched, as it found them.
+func sightings(change *journal.Change) (files []*disk.Stat) {
+	if change.Before != nil {
+		files = append(files, &change.Before.Stat)
+	}
+	if change.After != nil && (change.From != "" || change.Op == journal.OpLink) {
+		files = append(files, &change.After.Stat)
+	}
+	return files
+}
+
+func sightingOf(change *journal.Change, id disk.ID) *disk.Stat {
+	for _, file := range sightings(change) {
+		if file.ID.Is(id) {
+			return file
+		}
+	}
+	return nil
 }
 
 // nextChange returns the first change after seq to path or to a folder above it.

@@ -215,7 +215,7 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 		if live == nil || !live.ID.Is(first.ID) || live.Size != first.Size || file.Tangled {
 			return found{}, unix.ENOENT
 		}
-		if (file.Left == nil || !live.SameContent(&file.Left.Stat)) && !live.SameContent(first) {
+		if !locate.OnlyRecorded(f.store, file, &live.Stat) {
 			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-locate.ClockSlack)) {
 				return found{}, errOutdated // its last change may have gone on since
 			}

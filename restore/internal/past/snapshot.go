@@ -10,6 +10,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -40,6 +41,7 @@ func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
 		s.stop()
 		return nil, err
 	}
+	locate.CheckGaps(store, s.Tree)
 	return s, nil
 }
 

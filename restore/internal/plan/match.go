@@ -5,6 +5,7 @@ import (
 
 	"guardfs/journal/disk"
 	"guardfs/policy"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -36,18 +37,61 @@ func (p *Plan) findMissing() error {
 		}
 		if seen.unknown || seen.present() && (n.File.Type == 0 || seen.Type() == n.File.Type) {
 			n.File.Type = cmp.Or(n.File.Type, seen.Type())
-			continue
+			replaced, err := p.mustNotMoveBack(n, seen)
+			if err != nil {
+				return err
+			}
+			if !replaced {
+				continue
+			}
 		}
-		// If something of another type is there, it is in the way like any stranger.
+		// If something else is there, it is in the way like any stranger.
 		p.forget(n)
 		if n.File.Last != nil && !p.expendable(n.Now) && !p.alreadyBack(n) {
 			p.conflict(n.Now, "it was deleted, moved or replaced since")
+			if p.Force && !n.Made && n.File.Source == nil {
+				p.findLaterVersion(n)
+			}
 		}
 		if !n.IsDir() && n.File.Source == nil {
 			n.Lift() // all that the changes did to it went with it
 		}
 	}
 	return nil
+}
+
+// mustNotMoveBack reports whether --force would give a moved name's old place to another file than the one that had it.
+func (p *Plan) mustNotMoveBack(n *rewind.Name, seen sighting) (bool, error) {
+	file := n.File
+	switch {
+	case !p.Force || seen.unknown || n.Made || file.Source != nil || file.Left == nil || n.Now == n.Spot():
+		return false, nil
+	case n.IsDir():
+		return p.isReplacedFolder(n, seen)
+	case file.Left.ID.Is(seen.ID) && file.Left.ID.Birth != (disk.Time{}):
+		return false, nil
+	}
+	same, err := p.isAsLeft(n, seen)
+	return !same, err
+}
+
+// findLaterVersion has a name that the changes only moved or altered, and that is gone now, come back from what a later change kept.
+func (p *Plan) findLaterVersion(n *rewind.Name) {
+	if n.IsDir() {
+		if n.Now != n.Spot() {
+			p.lasting(n.Path(), "the folder that was moved away from here has since been moved again or deleted; undo that step first")
+		}
+		return
+	}
+	file := n.File
+	remains, problem := locate.Left(p.memo, file)
+	if remains.Version == nil {
+		p.lasting(n.Path(), cmp.Or(problem, "it has since been moved again; undo that step first"))
+		return
+	}
+	was := *remains.Entry
+	was.Stat = remains.Stat
+	file.Source, file.Was = remains.Version, cmp.Or(file.Was, &was)
 }
 
 // alreadyBack reports whether someone has moved the file back to its old place,
@@ -141,7 +185,9 @@ func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *re
 	case occupant == nil && isGitObject(spot):
 		file.Was, file.Rewritten = nil, false // its name vouches for its content
 	case p.isAsItWas(file, spot, seen) && (occupant == nil || seen.Links == 1 && file.Was.Links == 1):
-		file.Rewritten = false
+		was := *file.Was
+		was.Mtime = seen.Mtime // which a recovery may have moved on
+		file.Was, file.Rewritten = &was, false
 	case n.MayReplace && file.Rewritten && seen.IsRegular():
 		// It was changed in place, so it is put back in place, for its other links to see.
 	default:

@@ -53,6 +53,7 @@ type Plan struct {
 	Actions []rewind.Difference
 
 	tree *rewind.Tree
+	memo *locate.Memo
 	// regenerable are the paths that such trees have now.
 	regenerable map[string]bool
 	// displaced are the live names whose place another name needs.
@@ -68,10 +69,11 @@ type Plan struct {
 // New plans. It takes the tree over, and changes nothing on disk.
 func New(tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
-		Options: options, tree: tree,
+		Options: options, tree: tree, memo: locate.NewMemo(options.Journal),
 		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
 		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
+	locate.CheckGaps(p.memo, tree)
 	for _, path := range tree.Tangled {
 		p.conflict(path, "something else changed it in between")
 	}
@@ -102,6 +104,11 @@ func New(tree *rewind.Tree, options Options) (*Plan, error) {
 
 func (p *Plan) conflict(path, reason string) {
 	p.Conflicts = append(p.Conflicts, Conflict{Path: path, Reason: reason})
+}
+
+// lasting notes what --force cannot bring back either.
+func (p *Plan) lasting(path, reason string) {
+	p.Conflicts = append(p.Conflicts, Conflict{Path: path, Reason: reason, Lasting: true})
 }
 
 // live returns the names that exist now, each folder before its contents.

@@ -55,8 +55,10 @@ func (p *Plan) findSiblings() error {
 		for _, file := range wanted[look{other.Stat.Size, other.Stat.Mtime}] {
 			switch {
 			case file.LiveName() != nil || other.Stat.Mode != file.Left.Mode:
-			case other.Stat.ID == file.Left.ID:
-				p.addSibling(file, other.Path)
+			case other.Stat.ID.Is(file.Left.ID):
+				if p.hasBytesAsLeft(file, other.Path) {
+					p.addSibling(file, other.Path)
+				}
 			case other.Stat.Ctime.Time().Add(locate.ClockSlack).After(file.Last.Time.Time()):
 				lookalikes[file] = append(lookalikes[file], lookalike{other.Path, other.Stat.ID})
 			}
@@ -99,9 +101,8 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 		}
 	}
 	for file, candidates := range lookalikes {
-		hasVersion := file.Last.Content == journal.Kept && file.Left.IsRegular() && !file.Last.Nameless
 		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
-			return rebornAt[c.id] == "" || hasVersion && !p.hasBytes(c.path, locate.Source{Version: file.Last}, file.Left.Size)
+			return rebornAt[c.id] == "" || !p.hasBytesAsLeft(file, c.path)
 		})
 		path, died := diedAt[file.Left.ID]
 		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.id] == path })
@@ -113,6 +114,18 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 		}
 	}
 	return nil
+}
+
+// hasBytesAsLeft keeps a name from coming back as a link to a file that has been rewritten since.
+func (p *Plan) hasBytesAsLeft(file *rewind.File, path string) bool {
+	if !locate.HasBytes(&file.Left.Stat) {
+		return true
+	}
+	if seen, err := p.look(path); err == nil && seen.unknown {
+		return true
+	}
+	remains, problem := locate.Left(p.memo, file, path)
+	return problem == "" && p.hasBytes(path, remains.Source, &file.Left.Stat)
 }
 
 func (p *Plan) addSibling(file *rewind.File, path string) {

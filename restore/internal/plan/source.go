@@ -19,12 +19,12 @@ func (p *Plan) findSource(file *rewind.File, path string) bool {
 	if _, found := p.sources[file]; found {
 		return true
 	}
-	from, problem := locate.Earlier(p.Journal, file)
+	from, problem := locate.Earlier(p.memo, file)
 	if problem == "" && from.Version != nil {
 		problem = p.probe(from, file.Was.Size)
 	}
 	if problem != "" {
-		p.Conflicts = append(p.Conflicts, Conflict{Path: path, Reason: problem, Lasting: true})
+		p.lasting(path, problem)
 		return false
 	}
 	p.sources[file] = from

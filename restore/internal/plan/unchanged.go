@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +18,7 @@ import (
 func (p *Plan) checkUnchanged() error {
 	for _, n := range p.live() {
 		file := n.File
-		if file.Last == nil || file.LiveName() != n || p.expendable(n.Now) {
+		if file.Last == nil || p.expendable(n.Now) {
 			continue
 		}
 		seen, err := p.look(n.Now)
@@ -31,7 +32,7 @@ func (p *Plan) checkUnchanged() error {
 		if err != nil {
 			return err
 		}
-		if !same && (file.Made || file.Was == nil || !p.isAsItWas(file, n.Now, seen)) {
+		if !same && (file.Made || file.Was == nil || n.IsDir() || !p.isAsItWas(file, n.Now, seen)) {
 			p.conflict(n.Now, "it has changed since")
 		}
 	}
@@ -41,86 +42,43 @@ func (p *Plan) checkUnchanged() error {
 func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 	file, left := n.File, n.File.Left
 	if n.IsDir() { // its entries are judged one by one
+		if replaced, err := p.isReplacedFolder(n, seen); replaced || err != nil {
+			return false, err
+		}
 		return file.Was == nil || left == nil || left.Perm() == seen.Perm() || file.Was.Perm() == seen.Perm() || file.Unsure != nil, nil
 	}
-	if left != nil && left.ID.Is(seen.ID) && left.Ctime == seen.Ctime && left.SameContent(&seen.Stat) && left.Mode == seen.Mode {
+	if locate.Untouched(p.memo, file, &seen.Stat) {
 		return true, nil
 	}
-	// What the next changes found there says exactly how the file was left.
-	const few = 8
-	later, err := p.Journal.History(journal.HistoryQuery{Path: n.Now, After: file.Last.Seq, Limit: few})
-	if err != nil {
-		return false, err
-	}
-	var next, kept *journal.Change
-	for i := len(later) - 1; i >= 0; i-- {
-		if change := &later[i]; change.Path == n.Now && change.Before != nil {
-			if next = change; change.Replaces() {
-				kept = change
-			}
-		}
-	}
+	remains, problem := locate.Left(p.memo, file)
 	if policy.IsGitIndex(n.Now) && seen.IsRegular() {
-		if same, known := p.saysTheSame(n.Now, left, kept); same || !known {
+		if same, known := p.saysTheSame(n.Now, left, remains.Version); same || !known {
 			return true, nil
 		}
 	}
-	if len(later) == 0 {
-		if touched, err := p.touchedUnguarded(file, seen); touched || err != nil {
-			return false, err
-		}
-	}
-	var expected *disk.Stat
-	switch {
-	case left != nil && file.Unsure == nil:
-		expected = &left.Stat
-	case next != nil:
-		expected = &next.Before.Stat
-	case file.MayHaveLeft(&seen.Stat) && (left == nil || left.ID.Is(seen.ID)):
-		return true, nil
-	case left == nil:
-		return false, nil
-	default:
+	expected := &remains.Stat
+	if expected.Mode == 0 && left != nil {
 		expected = &left.Stat
 	}
-	if !expected.SameContent(&seen.Stat) || expected.Perm() != seen.Perm() {
+	if !p.looksLike(expected, seen, file.Last.Step) || remains.Entry != nil && !p.hasXattrs(n.Now, remains.Entry.Xattrs) {
 		return false, nil
 	}
-	// Size and time can be forged, by `cp -p` for one. A later change that found
-	// the file untouched has the rest on record.
-	foundAsLeft := func(change *journal.Change) bool {
-		return change != nil && change.Before.Ctime == expected.Ctime && change.Before.SameContent(expected)
-	}
-	if foundAsLeft(next) && !p.hasXattrs(n.Now, next.Before.Xattrs) {
-		return false, nil
-	}
-	if foundAsLeft(kept) && kept.Content == journal.Kept && kept.Before.IsRegular() {
-		return p.hasBytes(n.Now, locate.Source{Version: kept}, seen.Size), nil
-	}
-	return true, nil
+	return !locate.HasBytes(expected) || problem == "" && p.hasBytes(n.Now, remains.Source, expected), nil
 }
 
-// touchedUnguarded reports whether the file's change time, which nothing can
-// set back, moved while no step was at work. A file with other links, or one
-// that the mount has had to lend a permission, has its time moved harmlessly.
-func (p *Plan) touchedUnguarded(file *rewind.File, seen sighting) (bool, error) {
-	left := file.Left
-	if left == nil || file.Unsure != nil || !seen.IsRegular() || left.ID != seen.ID || left.Links+seen.Links != 2 || seen.Perm()&0o600 != 0o600 {
+// isReplacedFolder reports whether the changes moved a folder, and another has taken its new place.
+func (p *Plan) isReplacedFolder(n *rewind.Name, seen sighting) (bool, error) {
+	if n.Made || n.File.Left == nil || n.Now == n.Spot() {
 		return false, nil
 	}
-	moved := seen.Ctime.Time()
-	if moved.Before(p.Until) {
-		return false, nil
-	}
-	for step, err := range journal.AllSteps(p.Journal) {
-		if err != nil || step.ID < file.Last.Step {
-			return err == nil, err
-		}
-		if step.Interrupted != nil || !moved.After(step.End.Time()) && moved.Add(locate.ClockSlack).After(step.Start.Time()) {
-			return false, nil
-		}
-	}
-	return true, nil
+	same, err := locate.SameFolder(p.memo, n.File, n.Now, &seen.Stat)
+	return !same, err
+}
+
+// looksLike compares all that shows without reading a file. A recovery since the step may have given it a newer time.
+func (p *Plan) looksLike(want *disk.Stat, seen sighting, since journal.StepID) bool {
+	return want.Mode == seen.Mode && want.Size == seen.Size && want.Rdev == seen.Rdev &&
+		(want.Mtime == seen.Mtime || !p.Outside && locate.ByRecovery(p.memo, since, seen.Mtime))
 }
 
 // saysTheSame compares a git index with how it was left, but for what git only caches in it.
@@ -145,21 +103,22 @@ func (p *Plan) saysTheSame(path string, left *journal.Outcome, kept *journal.Cha
 
 // isAsItWas reports whether the file at path already has the content of the past.
 func (p *Plan) isAsItWas(file *rewind.File, path string, seen sighting) bool {
-	was := file.Was
-	if !seen.present() || !was.SameContent(&seen.Stat) || was.Perm() != seen.Perm() {
+	was, change := file.Was, cmp.Or(file.Source, file.Last)
+	if !seen.present() || change == nil || !p.looksLike(&was.Stat, seen, change.Step) {
 		return false
 	}
 	switch {
 	case was.Type() == unix.S_IFLNK:
 		entry, ok := p.describe(path)
 		return ok && entry.Target == was.Target
-	case !was.IsRegular():
-		return was.Rdev == seen.Rdev
-	case was.Size == 0 || file.Source == nil:
+	case !locate.HasBytes(&was.Stat):
 		return true
+	case file.Source == nil: // the changes left its bytes alone
+		remains, problem := locate.Left(p.memo, file)
+		return problem == "" && p.hasBytes(path, remains.Source, &was.Stat)
 	}
-	from, problem := locate.Earlier(p.Journal, file)
-	return problem == "" && p.hasBytes(path, from, was.Size)
+	from, problem := locate.Earlier(p.memo, file)
+	return problem == "" && p.hasBytes(path, from, &was.Stat)
 }
 
 func (p *Plan) describe(path string) (disk.Entry, bool) {
@@ -191,15 +150,14 @@ func (p *Plan) hasAttrs(path string, want *disk.Entry) bool {
 		entry.Mtime == want.Mtime && sameXattrs(entry.Xattrs, want.Xattrs)
 }
 
-// hasBytes compares the start of a file with a source's. A file that may not be
-// read is taken at its size and time.
-func (p *Plan) hasBytes(path string, from locate.Source, size int64) bool {
-	if from.Path == path && !p.Outside {
-		return true
+// hasBytes reports whether the file at path starts with a source's bytes, as many as like has.
+func (p *Plan) hasBytes(path string, from locate.Source, like *disk.Stat) bool {
+	if !p.Outside {
+		return locate.Same(p.memo, from, locate.Source{Path: path}, like)
 	}
 	liveFD, err := locate.OpenRegular(p.Root, path)
 	if err != nil {
-		return true
+		return false
 	}
 	live := journal.FileContent(liveFD)
 	defer live.Close()
@@ -208,5 +166,5 @@ func (p *Plan) hasBytes(path string, from locate.Source, size int64) bool {
 		return false
 	}
 	defer kept.Close()
-	return live.SameStart(kept, size)
+	return live.SameStart(kept, like.Size)
 }

@@ -62,7 +62,7 @@ func (p *Plan) findWorkInPlace(n *rewind.Name) error {
 		return nil
 	}
 	want := *file.Was
-	if n.IsDir() || seen.present() && !file.Rewritten && file.Left != nil && !seen.SameContent(&file.Left.Stat) {
+	if n.IsDir() || seen.present() && (file.Rewritten || file.Left != nil && !seen.SameContent(&file.Left.Stat)) {
 		want.Mtime = seen.Mtime // it dates content that stays; a folder's is set last of all
 	}
 	if seen.unknown || !p.hasAttrs(n.Now, &want) {

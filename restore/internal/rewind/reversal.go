@@ -43,15 +43,26 @@ func (r reversal) meetFile(file *File, after *journal.Outcome) {
 	if file.Last == nil {
 		file.Last, file.Left, file.Unsure = r.change, after, r.interrupted
 	}
-	if after == nil || after.IsDir() {
-		file.state = nil
+	gap := Gap{File: file, Earlier: r.change, Later: file.oldest, Found: file.state}
+	if file.oldest, file.state = r.change, nil; after == nil || after.IsDir() {
 		return
 	}
-	if next := file.state; next != nil && r.interrupted == nil && (!next.SameContent(&after.Stat) || next.Perm() != after.Perm()) {
-		file.Tangled = true
-		r.tangle(r.change.Path)
+	gap.Left, file.state = &after.Stat, &after.Stat
+	switch left, found := gap.Left, gap.Found; {
+	case found == nil || r.interrupted != nil || gap.isClosed():
+	case left.Mode != found.Mode || left.Size != found.Size:
+		r.Tangle(gap)
+	default:
+		r.Gaps = append(r.Gaps, gap)
 	}
-	file.state = &after.Stat
+}
+
+// isClosed reports whether the records show that nothing came between the two changes.
+func (g Gap) isClosed() bool {
+	adjacent := g.Earlier.Step == g.Later.Step && g.Later.Seq-g.Earlier.Seq <= 1
+	// A clock that counts whole seconds may not have moved.
+	untouched := g.Left.Ctime == g.Found.Ctime && g.Left.Ctime.Nsec != 0
+	return g.Left.ID.Is(g.Found.ID) && g.Left.SameContent(g.Found) && g.Left.Mode == g.Found.Mode && (adjacent || untouched)
 }
 
 func (r reversal) afterStat() *disk.Stat {

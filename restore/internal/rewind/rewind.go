@@ -69,13 +69,9 @@ type File struct {
 	// Tangled means that something else changed it between two of the changes.
 	Tangled bool
 
-	shared bool       // it was seen with several links
-	state  *disk.Stat // at the point that the replay has reached
-}
-
-// MayHaveLeft reports whether the changes may have left the file like this, although Left says otherwise.
-func (f *File) MayHaveLeft(stat *disk.Stat) bool {
-	return f.Unsure != nil && !stat.Mtime.Time().After(f.Unsure.Time()) || f.Unsure == nil && f.Left == nil
+	shared bool            // it was seen with several links
+	state  *disk.Stat      // at the point that the replay has reached
+	oldest *journal.Change // which found it so
 }
 
 // First returns the file as the oldest change found it, or nil if that is not known. A folder has none.
@@ -139,6 +135,8 @@ type Tree struct {
 	Unlinked []*File
 	// Tangled are the paths that something else changed between two of the changes.
 	Tangled []string
+	// Gaps are where the records alone cannot tell whether that is so.
+	Gaps []Gap
 	// Temporary are the kept versions of files that the changes both made and deleted.
 	Temporary []*journal.Change
 	Refusals  []*journal.Change
@@ -148,6 +146,19 @@ type Tree struct {
 	Holds []*journal.Change
 
 	files map[disk.ID]*File // but for folders, which have one name each
+}
+
+// A Gap lies between two changes to a file, of which the later may have found other bytes than the earlier left.
+type Gap struct {
+	File           *File
+	Earlier, Later *journal.Change
+	Left, Found    *disk.Stat
+}
+
+// Tangle notes that something else changed the file in the gap.
+func (t *Tree) Tangle(gap Gap) {
+	gap.File.Tangled = true
+	t.tangle(gap.Earlier.Path)
 }
 
 // New returns a tree in which nothing has changed.

@@ -1,0 +1,182 @@
+package locate
+
+import (
+	"cmp"
+	"math"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+const changedSince = "it was since changed or deleted outside guardfs"
+
+// Untouched reports whether found is surely the file as the changes left it. It reads no later change, so no says nothing.
+func Untouched(j journal.Journal, file *rewind.File, found *disk.Stat) bool {
+	left := file.Left
+	if left == nil || !left.ID.Is(found.ID) || left.Ctime != found.Ctime || !left.SameContent(found) || left.Mode != found.Mode {
+		return false
+	}
+	// Another step may have written to it before the clock moved on.
+	later, err := NewMemo(j).stepsFrom(file.Last.Step + 1)
+	return err == nil && found.Ctime.Nsec != 0 && (len(later) == 0 || later[len(later)-1].Start.Time().After(found.Ctime.Time().Add(ClockSlack)))
+}
+
+// OnlyRecorded reports whether found is the file as the changes left it, given that the journal has no later one.
+func OnlyRecorded(j journal.Journal, file *rewind.File, found *disk.Stat) bool {
+	m := NewMemo(j)
+	t, err := m.trailAfter(file.Last, file.Last.Path, statOf(file.Left))
+	return err == nil && m.leadsTo(t, found)
+}
+
+// Left finds the bytes that the changes left in a file, or says why they cannot be had.
+// also are paths that it may have today, besides those that the changes know.
+func Left(j journal.Journal, file *rewind.File, also ...string) (Remains, string) {
+	return NewMemo(j).leftBy(file.Last, statOf(file.Left), append(liveNames(file), also...), 0)
+}
+
+func liveNames(file *rewind.File) (names []string) {
+	for _, n := range file.Names {
+		if !n.Gone {
+			names = append(names, n.Now)
+		}
+	}
+	return names
+}
+
+func (m *Memo) leftBy(change *journal.Change, left *disk.Stat, names []string, stop uint64) (Remains, string) {
+	path := change.Path
+	switch displaced := left != nil && change.Before != nil && *left == change.Before.Stat && change.Op != journal.OpOverwrite; {
+	case displaced && change.Op == journal.OpExchange:
+		path = change.From
+	case displaced && (change.Op == journal.OpDelete || change.Op == journal.OpRename): // it lost one of its names
+		if path = ""; change.Content == journal.Kept && stop == 0 {
+			return Remains{Source: Source{Version: change}, Stat: *left, Entry: change.Before}, ""
+		}
+	case change.Nameless:
+		path = ""
+	}
+	t, err := m.trailAfter(change, path, left)
+	if err != nil {
+		return Remains{}, err.Error()
+	}
+	t.names = names
+	return m.follow(t, stop, changedSince)
+}
+
+// CheckGaps marks as tangled each file that one of a tree's changes did not find as the one before had left it.
+func CheckGaps(j journal.Journal, tree *rewind.Tree) {
+	m := NewMemo(j)
+	for _, gap := range tree.Gaps {
+		if !m.bridges(gap) {
+			tree.Tangle(gap)
+		}
+	}
+	tree.Gaps = nil
+}
+
+func (m *Memo) bridges(gap rewind.Gap) bool {
+	if gap.Left.Mtime != gap.Found.Mtime && !ByRecovery(m, gap.Earlier.Step, gap.Found.Mtime) {
+		return false
+	}
+	if !HasBytes(gap.Left) {
+		return true
+	}
+	left, problem := m.leftBy(gap.Earlier, gap.Left, nil, gap.Later.Seq)
+	if left.met || problem != "" {
+		return left.met
+	}
+	t := trail{path: gap.Later.Path, seq: gap.Later.Seq - 1, left: gap.Found, linked: gap.Found.Links > 1}
+	if gap.Later.Before == nil || !gap.Later.Before.ID.Is(gap.Found.ID) {
+		t.path = gap.Later.From
+	}
+	found, problem := m.follow(t, 0, changedSince)
+	return problem == "" && Same(m, left.Source, found.Source, gap.Left)
+}
+
+// HasBytes reports whether there is more to a file than its size and attributes.
+func HasBytes(file *disk.Stat) bool {
+	return file.Type() == unix.S_IFLNK || file.IsRegular() && file.Size > 0
+}
+
+// Same reports whether two sources of a file of this type and size have the same bytes.
+func Same(j journal.Journal, a, b Source, file *disk.Stat) bool {
+	if a.Path == b.Path && (a.Version == nil || a.Version.Seq == b.Version.Seq) {
+		return true
+	}
+	if file.Type() == unix.S_IFLNK {
+		first, err := a.Target(j)
+		second, otherErr := b.Target(j)
+		return cmp.Or(err, otherErr) == nil && first == second
+	}
+	first, err := a.Open(j)
+	if err != nil {
+		return false
+	}
+	defer first.Close()
+	second, err := b.Open(j)
+	if err != nil {
+		return b.Path != "" && NewMemo(j).lastWrittenByRecovery(b.Path)
+	}
+	defer second.Close()
+	return first.SameStart(second, file.Size)
+}
+
+// Target reads a source that is a symlink.
+func (s Source) Target(j journal.Journal) (string, error) {
+	if s.Version != nil {
+		return s.Version.Before.Target, nil
+	}
+	fd, err := disk.OpenPath(j.Root(), s.Path)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(fd)
+	return disk.Readlink(fd)
+}
+
+// lastWrittenByRecovery vouches for a file that may not be read, and so cannot be compared: the
+// newest change that gave it bytes, or its place, is a recovery's.
+func (m *Memo) lastWrittenByRecovery(path string) bool {
+	stat, err := disk.StatPath(m.Root(), path)
+	if err != nil {
+		return false
+	}
+	steps, _ := m.stepsFrom(0) // in doubt, it is not
+	for _, step := range steps {
+		if step.Undone || step.Kind == journal.KindHousekeeping {
+			continue
+		}
+		for change, err := range journal.AllChanges(m, step.ID) {
+			if err != nil {
+				return false
+			}
+			if change.After != nil && change.After.ID.Is(stat.ID) && change.Op != journal.OpSetAttrs {
+				return step.Kind.Recovers()
+			}
+		}
+	}
+	return false
+}
+
+// SameFolder reports whether found is the folder that the changes left at path, or what a recovery has made of it again.
+func SameFolder(j journal.Journal, folder *rewind.File, path string, found *disk.Stat) (bool, error) {
+	m, born := NewMemo(j), found.ID.Birth != disk.Time{} && folder.Left.ID.Birth != disk.Time{}
+	same := folder.Left.ID.Is(found.ID)
+	if same && born {
+		return true, nil
+	}
+	if born && !ByRecovery(m, folder.Last.Step, found.ID.Birth) && !m.copiedAfter(folder.Last.Time.Time()) {
+		return false, nil
+	}
+	later, err := m.History(journal.HistoryQuery{Path: path, After: folder.Last.Seq, Limit: math.MaxInt32})
+	for _, change := range later {
+		arrives := change.Path == path && (change.Op == journal.OpCreate || change.From != "" && !change.After.ID.Is(folder.Left.ID))
+		if step, err := m.step(change.Step); err != nil || arrives && !step.Kind.Recovers() && !step.Undone {
+			return false, err
+		}
+	}
+	return true, err
+}

@@ -1,0 +1,183 @@
+package locate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+)
+
+// A Memo is a journal that remembers the answers which following one file after another would ask for
+// again and again. Any function of this package is faster with one. It misses what is recorded later.
+type Memo struct {
+	journal.Journal
+	next map[string][]answer
+	// steps are the newest, newest first, and complete says that there are no others.
+	steps    []journal.Step
+	complete bool
+	// touches holds the changes of the scanned steps by inode, oldest first.
+	touches      map[uint64][]touch
+	scanned      map[journal.StepID]bool
+	scannedSince *time.Time
+	root         *disk.Stat
+}
+
+type touch struct {
+	step journal.StepID
+	seq  uint64
+}
+
+func bySeq(a, b touch) int { return cmp.Compare(a.seq, b.seq) }
+
+// An answer holds from the number that it was asked for up to its change, or for good if it has none.
+type answer struct {
+	after uint64
+	next  []journal.Change
+}
+
+// NewMemo returns j itself if that is one.
+func NewMemo(j journal.Journal) *Memo {
+	if m, ok := j.(*Memo); ok {
+		return m
+	}
+	return &Memo{Journal: j, next: map[string][]answer{}, touches: map[uint64][]touch{}, scanned: map[journal.StepID]bool{}}
+}
+
+// Forget is for when the answers may be out of date.
+func (m *Memo) Forget() { *m = *NewMemo(m.Journal) }
+
+// History remembers the next change to each path, which is asked of every folder above a file.
+func (m *Memo) History(query journal.HistoryQuery) ([]journal.Change, error) {
+	if query.After == 0 || query != (journal.HistoryQuery{Path: query.Path, After: query.After, Limit: 1}) {
+		return m.Journal.History(query)
+	}
+	const mostPerPath = 16 // a long trail is walked once, and must not be searched at each change
+	known := m.next[query.Path]
+	for _, a := range known {
+		if a.after <= query.After && (len(a.next) == 0 || query.After < a.next[0].Seq) {
+			return a.next, nil
+		}
+	}
+	next, err := m.Journal.History(query)
+	if err == nil {
+		m.next[query.Path] = append(known[max(len(known)-mostPerPath+1, 0):], answer{query.After, next})
+	}
+	return next, err
+}
+
+// stepsFrom returns the steps from one on, newest first.
+func (m *Memo) stepsFrom(first journal.StepID) ([]journal.Step, error) {
+	for !m.complete && (len(m.steps) == 0 || m.steps[len(m.steps)-1].ID > first) {
+		before, limit := journal.Newest, min(max(len(m.steps), 16), 512)
+		if len(m.steps) > 0 {
+			before = m.steps[len(m.steps)-1].ID
+		}
+		page, err := m.Steps(before, limit)
+		if err != nil {
+			return nil, err
+		}
+		m.steps, m.complete = append(m.steps, page...), len(page) < limit
+	}
+	count, found := slices.BinarySearchFunc(m.steps, first, func(step journal.Step, id journal.StepID) int { return cmp.Compare(id, step.ID) })
+	if found {
+		count++
+	}
+	return m.steps[:count], nil
+}
+
+func (m *Memo) step(id journal.StepID) (journal.Step, error) {
+	steps, err := m.stepsFrom(id)
+	if err != nil || len(steps) == 0 || steps[len(steps)-1].ID != id {
+		return journal.Step{}, cmp.Or(err, journal.ErrNotFound)
+	}
+	return steps[len(steps)-1], nil
+}
+
+// nextToFile returns the first change after seq to a file, under any of its names. None was made before since.
+func (m *Memo) nextToFile(id disk.ID, seq uint64, since time.Time) (*journal.Change, error) {
+	if m.scannedSince == nil || since.Before(*m.scannedSince) {
+		if err := m.scan(since); err != nil {
+			return nil, err
+		}
+	}
+	touches := m.touches[id.Inode]
+	first, _ := slices.BinarySearchFunc(touches, touch{seq: seq + 1}, bySeq)
+	for _, touch := range touches[first:] {
+		changes, err := m.Changes(touch.step, touch.seq+1, 1)
+		if err != nil {
+			return nil, err
+		}
+		if len(changes) > 0 && changes[0].Seq == touch.seq && sightingOf(&changes[0], id) != nil {
+			return &changes[0], nil
+		}
+	}
+	return nil, nil
+}
+
+// scan notes which changes touched each inode, in the steps that ended since a time.
+func (m *Memo) scan(since time.Time) error {
+	steps, err := m.stepsFrom(0)
+	grown := map[uint64]bool{}
+	for _, step := range steps {
+		if m.scanned[step.ID] || endOf(step).Before(since) {
+			continue
+		}
+		for change, err := range journal.AllChanges(m, step.ID) {
+			if err != nil {
+				return err
+			}
+			for _, file := range sightings(&change) {
+				m.touches[file.ID.Inode], grown[file.ID.Inode] = append(m.touches[file.ID.Inode], touch{step.ID, change.Seq}), true
+			}
+		}
+		m.scanned[step.ID] = true
+	}
+	for inode := range grown {
+		slices.SortFunc(m.touches[inode], bySeq)
+	}
+	m.scannedSince = &since
+	return err
+}
+
+// copiedAfter reports whether the workspace is a copy that was made after a time. That gave each file another identity.
+func (m *Memo) copiedAfter(when time.Time) bool {
+	if m.root == nil {
+		root, _ := disk.StatFD(m.Root()) // with no birth time, it counts as the original
+		m.root = &root
+	}
+	return m.root.ID.Birth.Time().After(when)
+}
+
+// endOf returns a time by which all that a step has done so far was done.
+func endOf(step journal.Step) time.Time {
+	if step.Interrupted != nil && step.Interrupted.Time().After(step.End.Time()) { // a recovery may have gone on afterwards
+		return step.Interrupted.Time()
+	}
+	return step.End.Time()
+}
+
+// duringFailure reports whether a time is that at which a recovery stopped. The change that it retracted has no record.
+func (m *Memo) duringFailure(when disk.Time) bool {
+	steps, _ := m.stepsFrom(0) // in doubt, it is not
+	return slices.ContainsFunc(steps, func(step journal.Step) bool {
+		return step.Unfinished && when.Time().Sub(endOf(step)).Abs() < time.Second
+	})
+}
+
+// ByRecovery reports whether a file's time was set by a recovery that came after a step.
+func ByRecovery(j journal.Journal, after journal.StepID, when disk.Time) bool {
+	steps, _ := NewMemo(j).stepsFrom(after + 1) // in doubt, it was not
+	return slices.ContainsFunc(steps, func(step journal.Step) bool {
+		return step.Kind.Recovers() && !when.Time().After(endOf(step)) && when.Time().Add(Tick(when)).After(step.Start.Time())
+	})
+}
+
+// Tick returns how long the clock that gave a file this time may have stood at it.
+func Tick(t disk.Time) time.Duration {
+	if t.Nsec == 0 {
+		return 2 * time.Second
+	}
+	return ClockSlack
+}
