@@ -97,7 +97,7 @@ func isAgentNote(file, home string) bool {
 // Targets returns what must be kept first where no mount will keep it. It may ask git.
 func (a *Assessment) Targets() ([]journal.Target, error) {
 	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted && (a.weight != judge.Harmless || len(a.Edited) > 0) {
-		return preserve.Targets(a.effects, scene.Workspace, scene.Regenerable)
+		return preserve.Targets(a.effects, scene.Workspace, scene.ZoneOf)
 	}
 	return nil, nil
 }

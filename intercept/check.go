@@ -80,7 +80,7 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 	scene := judge.Scene{
 		Workspace: env.Workspace, Home: folder("HOME"), Temp: folder("TMPDIR"), Cache: folder("XDG_CACHE_HOME"),
 		Mounted: env.Mounted, DaemonPID: env.DaemonPID, Policy: env.Policy, Rules: rules, Disabled: disabled,
-		Regenerable: regenerable(env, files),
+		ZoneOf: zoneOf(env, files),
 	}
 	for _, dir := range []*string{&scene.Temp, &scene.Cache} {
 		if *dir == scene.Home {
@@ -179,7 +179,7 @@ func (c *Checker) verdict(worst judge.Finding) Verdict {
 	case worst.Weight == judge.Harmless:
 		v.Code, v.Reason = policy.AllowNoop, "it destroys nothing that is worth keeping, as far as can be told"
 	case worst.Weight == judge.Regenerable:
-		v.Code, v.Reason = policy.AllowRegenerable, "a tool can make again what it destroys"
+		v.Code, v.Reason = policy.AllowRegenerable, "what it destroys is listed as regenerable, and is not kept"
 	case c.scene.Mounted:
 		v.Code, v.Reason = policy.AllowRecoverable, "the mount keeps what it destroys"
 	default:

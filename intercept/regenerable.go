@@ -9,14 +9,14 @@ import (
 	"guardfs/policy"
 )
 
-// regenerable returns a function that says whether a path of the workspace is in a regenerable tree.
-func regenerable(env Environment, files place.Files) func(string) bool {
-	if files == nil {
-		return func(string) bool { return false }
-	}
+// zoneOf returns a function that says which regenerable tree a path of the workspace is in.
+func zoneOf(env Environment, files place.Files) func(string) policy.Zone {
 	trees := sync.OnceValue(func() *policy.Trees { return policy.NewTrees(env.Workspace, workspaceFiles{env.Workspace, files}) })
-	return func(file string) bool {
-		class, cached := policy.Ordinary, false
+	return func(file string) (zone policy.Zone) {
+		if files == nil || env.Policy.Keeps(file) {
+			return zone
+		}
+		kind := policy.Ordinary
 		for end := 1; end <= min(len(file), 4096); end++ {
 			if end < len(file) && file[end] != '/' {
 				continue
@@ -25,14 +25,10 @@ func regenerable(env Environment, files place.Files) func(string) bool {
 			if info, err := files.Lstat(path.Join(env.Workspace, dir)); err != nil || !info.IsDir() {
 				break
 			}
-			if class == policy.Environment {
-				class = trees().ToolFolder(env.Policy, dir)
-			} else {
-				class = trees().Inspect(env.Policy, dir)
-			}
-			cached = class == policy.Cache || cached && class != policy.Repository
+			kind = trees().Judge(env.Policy, kind, dir)
+			zone = zone.Enter(dir, kind)
 		}
-		return cached && !env.Policy.Keeps(file)
+		return zone
 	}
 }
 

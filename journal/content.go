@@ -62,6 +62,10 @@ func (s *Store) openVersion(change *Change) (fd int, size int64, err error) {
 		return -1, 0, errPooled
 	}
 	if fd, stat, err := s.versions.Read(change.version()); err == nil {
+		if change.Linked && !stat.SameContent(&change.Before.Stat) {
+			unix.Close(fd)
+			return -1, 0, fmt.Errorf("version %d was changed through another link: %w", change.Seq, ErrNotFound)
+		}
 		return fd, stat.Size, nil
 	}
 	handle, err := s.versions.Find(change.version())

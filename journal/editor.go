@@ -53,9 +53,7 @@ func (e storeEditor) Rename(from, to disk.Place, flags uint) error {
 	default:
 		defer unix.Close(target)
 	}
-	recorder := e.recorder
-	recorder.Pin = false // a pinned folder would pin all that is ever made in it
-	_, err = recorder.Rename(from, to, target, flags)
+	_, err = e.recorder.Rename(from, to, target, flags)
 	return err
 }
 

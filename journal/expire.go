@@ -39,7 +39,7 @@ func ExpireBy(retention policy.Retention) ExpireRequest {
 // Reclaimed says what was destroyed, or in a dry run what would be.
 type Reclaimed struct {
 	Steps    int
-	Versions int      // of a purge by path
+	Versions int      // that went without their step
 	Paths    []string // the first few of those versions' paths
 	Commands int      // command lines that wrote those paths, and are blanked
 	Bytes    int64
@@ -50,7 +50,8 @@ type Reclaimed struct {
 }
 
 // Expire implements [Journal]. Steps go whole, and oldest first, since undoing
-// one may need what a later one kept.
+// one may need what a later one kept. Versions from regenerable trees never make
+// a step expire: they go by themselves, for as long as the quota is exceeded.
 func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
@@ -78,6 +79,12 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 		return Reclaimed{}, err
 	}
 	result := Reclaimed{Held: sum.Bytes + pools}
+	var caches cacheVersions
+	if result.Held > request.MaxBytes {
+		if caches, err = s.findCacheVersions(sum.Unexpired); err != nil {
+			return Reclaimed{}, err
+		}
+	}
 	due := map[StepID]policy.Code{}
 	pooled := sync.OnceValue(s.pooledBytes)
 	err = scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
@@ -87,7 +94,7 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 		age, code := time.Since(step.End.Time()), policy.ExpiredAge
 		if age < request.MaxAge {
 			code = policy.ExpiredQuota
-			if result.Held <= request.MaxBytes || age < RetentionFloor {
+			if result.Held-caches.bytes <= request.MaxBytes || age < RetentionFloor {
 				// A command that has run for long does not hold back all that came after it.
 				if time.Since(step.Start.Time()) >= min(request.MaxAge, RetentionFloor) {
 					return nil
@@ -102,12 +109,14 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 		due[step.ID] = code
 		step.Bytes += pooled()[step.ID]
 		result.count(step)
+		caches.forget(step.ID)
 		return nil
 	})
+	doomed := s.chooseCacheVersions(caches, pin, request.MaxBytes, &result)
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	if err = s.expire(due); err == nil && len(due) > 0 {
+	if err = errors.Join(s.expire(due), s.expireCacheVersions(doomed)); err == nil && len(due)+len(doomed) > 0 {
 		err = s.sweep()
 	}
 	swept := false
@@ -183,10 +192,6 @@ func (s *Store) destroy(id StepID) error {
 	var erasures []kv.Write
 	err := s.eachChange(id, func(change *Change) error {
 		s.meter.nextChange()
-		gone := change.Before != nil && (change.Op == OpDelete || change.Op == OpRename) && change.Content != Returned
-		if gone && (change.Before.Links == 1 || change.Before.IsDir()) {
-			erasures = append(erasures, kv.Write{Key: pinKey(change.Before.ID)})
-		}
 		if change.Pooled != nil && change.Before != nil && s.isNewest(change) {
 			erasures = append(erasures, kv.Write{Key: newestKey(change.Before.ID)})
 		}

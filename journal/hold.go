@@ -61,11 +61,12 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	if err != nil {
 		return 0, err
 	}
+	chooseLinks(entries, request.Targets, s.space.Available()/2)
 	var bytes int64
 	anything := request.Creates
 	for _, entry := range entries {
 		if anything = anything || entry.Stat != nil; entry.needsCopy() {
-			bytes += min(entry.Stat.Size, entry.Stat.Blocks*512)
+			bytes += entry.copySize()
 		}
 	}
 	if bytes > MaxHeldBytes {
@@ -101,7 +102,7 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 }
 
 func (e Surveyed) needsCopy() bool {
-	return e.Stat != nil && e.Regenerable == "" && !e.AttrsOnly && (e.Stat.IsRegular() || e.Stat.Type() == unix.S_IFLNK)
+	return e.Stat != nil && !e.Unkept && !e.linked && !e.AttrsOnly && (e.Stat.IsRegular() || e.Stat.Type() == unix.S_IFLNK)
 }
 
 // holdAll copies first and publishes afterwards, so that many copies share one sync.
@@ -116,17 +117,17 @@ func (s *Store) holdAll(step StepID, entries []Surveyed, deadline time.Time) err
 			}
 		}
 	}()
-	trees := map[string]bool{"": true}
+	trees := map[string]bool{}
 	for _, entry := range entries {
 		if time.Now().After(deadline) {
 			return fmt.Errorf("copying took over %v", maxHoldTime)
 		}
-		hold := &Change{Step: step, Op: OpHold, Held: true, Path: entry.Path}
-		if entry.Regenerable != "" {
-			if trees[entry.Regenerable] || entry.AttrsOnly {
+		hold := &Change{Step: step, Op: OpHold, Held: true, Path: entry.Path, Cache: entry.Cache, Linked: entry.linked}
+		if entry.Unkept {
+			if trees[entry.Cache] || entry.AttrsOnly {
 				continue
 			}
-			hold.Path, hold.Code, trees[entry.Regenerable] = entry.Regenerable, policy.AllowRegenerable, true
+			hold.Path, hold.Code, trees[entry.Cache] = entry.Cache, policy.AllowRegenerable, true
 		}
 		if err := s.stage(hold, entry.needsCopy(), staged(len(holds)), len(entries) <= few); err != nil && !disk.Absent(err) {
 			return &fs.PathError{Op: "cannot copy", Path: hold.Path, Err: err}
@@ -140,8 +141,12 @@ func (s *Store) holdAll(step StepID, entries []Surveyed, deadline time.Time) err
 	}
 	for i, hold := range holds {
 		e := effect{act: func() error { return nil }}
-		if hold.Content == Kept {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("copying took over %v", maxHoldTime)
+		} else if hold.Content == Kept {
 			e.keep = func() error { return s.versions.Publish(staged(i), hold.version()) }
+		} else if hold.Linked && hold.Before != nil {
+			hold.Content, e.keep = Kept, func() error { return s.linkVersion(hold) }
 		}
 		if err := s.perform(hold, e); err != nil {
 			return errors.Unwrap(err)

@@ -105,7 +105,9 @@ type Intent struct {
 	Kind     Kind
 	Command  string
 	Reverses []StepID
-	Resume   StepID // an unfinished recovery to carry on, in place of a new step
+	// Caches are the regenerable trees that it works in, sorted. Their evidence may go before they do.
+	Caches []string
+	Resume StepID // an unfinished recovery to carry on, in place of a new step
 }
 
 // A HistoryQuery selects changes by path. They come newest first, unless After is set.
@@ -217,7 +219,7 @@ func pages[T any](first, most int, start uint64, number func(T) uint64, fetch fu
 
 func (c *Change) loss() Loss {
 	switch {
-	case c.Before == nil || c.Scratch() || c.Op == OpExchange || c.Op >= OpRebuild || policy.IsGitLock(c.Path):
+	case c.Before == nil || c.Scratch() || c.Regenerated() || c.Op == OpExchange || c.Op >= OpRebuild || policy.IsGitLock(c.Path):
 		return NoLoss
 	case c.Op == OpSetAttrs:
 		return AttrsLoss

@@ -21,8 +21,7 @@ const (
 	folderTag     = 'd' // a span and its members -> nothing
 	sessionTag    = 'x' // number -> Session
 	checkpointTag = 'n' // name -> Checkpoint
-	pinTag        = 'k' // disk.ID -> nothing: this file is never regenerable
-	pinnedPathTag = 'q' // path -> nothing: nor is whatever has this path
+	pinnedPathTag = 'q' // path -> nothing: what has this path is kept, even in a listed tree
 	newestTag     = 'b' // disk.ID -> versionRef
 	loanTag       = 'l' // -> loan
 	markTag       = 'm' // -> mark
@@ -70,10 +69,6 @@ func insidePrefix(folder string) []byte {
 
 func pathKey(path string, seq uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(pathPrefix(path), 0), seq)
-}
-
-func pinKey(id disk.ID) []byte {
-	return key(pinTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
 }
 
 func newestKey(id disk.ID) []byte {

@@ -6,7 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
-	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )
 
@@ -17,33 +16,21 @@ type Recorder struct {
 	Step  StepID
 	// Scratch means that what the operation replaces need not be kept.
 	Scratch bool
-	// Pin means that the file which the operation puts in place is never regenerable.
+	// Cache is the regenerable tree that the operation is in, if any, and Work says whose work it is there.
+	Cache string
+	Work  policy.Work
+	// Pin means that what the operation puts in place is to be kept, although it is in a listed tree.
 	Pin bool
-	// PinPath says the same of its path, which outlasts the file: an editor
-	// saves by replacing it, and a copy of the workspace has other inodes.
-	PinPath bool
 	// Unwatched means that no mount would see a later write to a file that is open now.
 	Unwatched bool
 }
 
 func (r Recorder) change(op Op, path string) *Change {
-	change := &Change{Step: r.Step, Op: op, Path: path}
+	change := &Change{Step: r.Step, Op: op, Path: path, Cache: r.Cache, ByTool: r.Work != policy.AnyonesWork}
 	if r.Scratch {
 		change.Code = policy.AllowScratch
 	}
 	return change
-}
-
-func (r Recorder) pins(path string, ids ...disk.ID) (writes []kv.Write) {
-	if r.PinPath {
-		writes = append(writes, put(pinnedPathKey(path), 1))
-	}
-	for _, id := range ids {
-		if r.Pin {
-			writes = append(writes, put(pinKey(id), 1))
-		}
-	}
-	return writes
 }
 
 // mayMove reports whether a file can itself become a version, which must never
@@ -75,9 +62,6 @@ func (r Recorder) Create(at disk.Place, fileType uint32, create func() error) (R
 		return Ref{}, stat, err
 	}
 	r.Store.Settle(change.ref(), stat)
-	if r.Pin && !stat.IsDir() {
-		_ = r.Store.Pin(stat.ID) // the file is made; at worst a copy of a version counts as regenerable
-	}
 	return change.ref(), stat, createErr
 }
 
@@ -96,7 +80,7 @@ func (r Recorder) Link(fd int, from string, at disk.Place) error {
 	if change.Parent, err = folderTime(at); err != nil {
 		return err
 	}
-	return r.Store.perform(change, effect{pins: r.pins(at.Path, stat.ID), act: func() error { return disk.Link(fd, at) }})
+	return r.Store.perform(change, effect{pins: r.pins(at.Path), act: func() error { return disk.Link(fd, at) }})
 }
 
 // Remove unlinks a file or removes an empty folder. fd names the entry at that place.
@@ -129,7 +113,11 @@ func (r Recorder) Remove(at disk.Place, fd int) (quarantined bool, err error) {
 // keeps decides whether what the change replaces becomes a version. The record
 // says all that there is to say of a folder, a FIFO, a socket or a device.
 func (r Recorder) keeps(change *Change) bool {
-	if !r.Scratch && (change.Before.IsRegular() || change.Before.Type() == unix.S_IFLNK) {
+	switch {
+	case r.Scratch || !change.Before.IsRegular() && change.Before.Type() != unix.S_IFLNK:
+	case r.Work == policy.CacheWork && (change.Op == OpOverwrite || change.Op == OpRename) && r.Store.madeByTool(change):
+		change.Code = policy.AllowRegenerable
+	default:
 		change.Content = Kept
 	}
 	return change.Content == Kept
@@ -150,14 +138,14 @@ func (r Recorder) Rename(from, to disk.Place, target int, flags uint) (quarantin
 	if err := errors.Join(err, fromErr); err != nil {
 		return false, err
 	}
-	e := effect{pins: r.pins(to.Path, moved.ID), act: func() error { return disk.Rename(from, to, flags) }}
+	e := effect{pins: r.pins(to.Path), act: func() error { return disk.Rename(from, to, flags) }}
 	if target < 0 {
 		// A file that appeared there since, beneath the mount, has not been kept.
 		flags |= disk.NoReplace
 	} else if change.Before, err = r.Store.describe(target, to.Path); err != nil {
 		return false, err
 	} else if flags&disk.Exchange != 0 {
-		change.Op, e.pins = OpExchange, r.pins(to.Path, moved.ID, change.Before.ID)
+		change.Op, e.pins = OpExchange, r.pins(to.Path, from.Path)
 	} else if r.keeps(change) {
 		// Moving the target away first would let a reader see its name missing.
 		e.keep = func() error {
@@ -225,15 +213,6 @@ func (r Recorder) Note(op Op, path string, code policy.Code) error {
 		return nil
 	}})
 }
-
-// Pin records that a file came into a regenerable tree from outside.
-func (s *Store) Pin(id disk.ID) error { return s.write(put(pinKey(id), 1)) }
-
-// Pinned reports whether the file must be kept wherever it is. In doubt, it must.
-func (s *Store) Pinned(id disk.ID) bool { return s.has(pinKey(id)) }
-
-// PinnedPath is Pinned for whatever has this path.
-func (s *Store) PinnedPath(path string) bool { return s.has(pinnedPathKey(path)) }
 
 func (s *Store) has(key []byte) bool {
 	if !s.db.MayHold(key[0]) {

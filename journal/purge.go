@@ -120,7 +120,7 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 		}
 		removals = append(removals, func() error {
 			if didMore {
-				return s.purgeVersions(step, doomed)
+				return s.purgeVersions(step, doomed, policy.PurgedByPerson)
 			}
 			return s.expire(map[StepID]policy.Code{step.ID: policy.PurgedByPerson})
 		})
@@ -188,7 +188,7 @@ func (s *Store) purgeCommands(writers []Step, sessions []string, rulings func(co
 }
 
 // purgeVersions destroys some of a step's versions, and leaves the rest restorable.
-func (s *Store) purgeVersions(step Step, doomed []*Change) error {
+func (s *Store) purgeVersions(step Step, doomed []*Change, why policy.Code) error {
 	release, err := s.keepUnsettled(step.ID)
 	if err != nil {
 		return err
@@ -197,7 +197,7 @@ func (s *Store) purgeVersions(step Step, doomed []*Change) error {
 	var freed int64
 	for _, change := range doomed {
 		freed += change.heldBytes()
-		change.Content, change.Code = Purged, policy.PurgedByPerson
+		change.Content, change.Code = Purged, why
 		change.Before.Xattrs, change.Before.Target = nil, ""
 		if err := s.write(change.writes(step.Kind)...); err != nil {
 			return err

@@ -24,8 +24,8 @@ const (
 	OpSetAttrs  Op = 6  // mode, owner, times or extended attributes
 	OpRename    Op = 7  // From moves to Path, over Before if that is set
 	OpExchange  Op = 8  // From and Path trade places
-	OpRebuild   Op = 9  // something was added to the regenerable tree at Path
-	OpDiscard   Op = 10 // something was deleted or overwritten in the regenerable tree at Path
+	OpRebuild   Op = 9  // something was added to the listed tree at Path
+	OpDiscard   Op = 10 // something was deleted or overwritten, and not kept, in the regenerable tree at Path
 	OpRefuse    Op = 11 // nothing happened, for the reason in Code
 	OpHold      Op = 12 // Before is what Path had ahead of a command that no mount watches
 )
@@ -35,9 +35,9 @@ type Keeping uint8
 
 // The fates of content.
 const (
-	NotKept  Keeping = 0 // there was nothing to keep beyond the record, or it was scratch
+	NotKept  Keeping = 0 // there was nothing to keep beyond the record, or it was scratch or a tool's own cache
 	Kept     Keeping = 1 // it is a version in the quarantine
-	Purged   Keeping = 2 // the person had the version destroyed
+	Purged   Keeping = 2 // the person had the version destroyed, or it was from a regenerable tree and went ahead of its step
 	Lost     Keeping = 3 // the version went missing, or was damaged
 	Returned Keeping = 4 // the version was moved back into the workspace
 )
@@ -71,6 +71,13 @@ type Change struct {
 	Pooled *Pooled `cbor:"17,keyasint,omitempty"`
 	// Return is set if the version is Returned.
 	Return *Return `cbor:"18,keyasint,omitempty"`
+
+	// Cache is the regenerable tree that Path lies in. Such a change's version expires before any other.
+	Cache string `cbor:"25,keyasint,omitempty"`
+	// ByTool means that the tree's own tool made the change, where it installs or builds.
+	ByTool bool `cbor:"26,keyasint,omitempty"`
+	// Linked means that a hold made its version by a link, so that a write under another name would alter it.
+	Linked bool `cbor:"27,keyasint,omitempty"`
 }
 
 // A Return says where a version went, by which later change, and how it looked then.
@@ -101,6 +108,9 @@ func (c *Change) Replaces() bool {
 
 // Scratch reports whether what the change replaced was too short-lived to keep.
 func (c *Change) Scratch() bool { return c.Code == policy.AllowScratch }
+
+// Regenerated reports whether a tool replaced a file of its own cache, which was not kept.
+func (c *Change) Regenerated() bool { return c.ByTool && c.Code == policy.AllowRegenerable }
 
 func (c *Change) version() quarantine.Key {
 	cause := quarantine.Overwritten
@@ -175,6 +185,11 @@ type Step struct {
 	Conversation string `cbor:"17,keyasint,omitempty"`
 	// Ruling is the one that let its command through, unless that came after the step's holds.
 	Ruling uint64 `cbor:"18,keyasint,omitempty"`
+
+	// HoldsCache means that some of its versions may be from regenerable trees.
+	HoldsCache bool `cbor:"25,keyasint,omitempty"`
+	// Caches are the regenerable trees that a recovery works in, sorted.
+	Caches []string `cbor:"26,keyasint,omitempty"`
 
 	// These two follow from other steps. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`

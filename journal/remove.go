@@ -13,45 +13,51 @@ import (
 
 // Remove deletes surveyed entries, so that undo brings them back. It returns their step, also if it fails half way.
 func Remove(j Journal, command string, entries []Surveyed) (step StepID, err error) {
-	remove := Plain{}.Remove // a mount does the keeping
-	discard := func(string) error { return nil }
+	r := remover{}
 	if store, unmounted := j.(*Store); unmounted {
 		if step, err = store.StartStep(KindCommand, "", command); err != nil {
 			return 0, err
 		}
-		recorder, noted := Recorder{Store: store, Step: step, Unwatched: true}, ""
-		remove = storeEditor{recorder}.Remove
-		discard = func(tree string) error {
-			if tree == noted {
-				return nil
-			}
-			noted = tree
-			return recorder.Note(OpDiscard, tree, policy.AllowRegenerable)
-		}
+		r.recorder = Recorder{Store: store, Step: step, Unwatched: true}
 	}
 	// Caches go first, while the mount can still see the evidence for them.
-	kept := slices.DeleteFunc(slices.Clone(entries), func(entry Surveyed) bool { return entry.Regenerable != "" })
-	caches := slices.DeleteFunc(slices.Clone(entries), func(entry Surveyed) bool { return entry.Regenerable == "" })
-	for _, entry := range append(caches, kept...) {
-		err := atPath(j.Root(), entry.Path, func(at disk.Place) error {
-			if entry.Regenerable == "" {
-				return remove(at, entry.Stat.IsDir())
-			}
-			if err := discard(entry.Regenerable); err != nil {
-				return err
-			}
-			return os.RemoveAll(disk.FDPath(at.Dir) + "/" + at.Name)
-		})
+	others := slices.DeleteFunc(slices.Clone(entries), func(entry Surveyed) bool { return entry.Cache != "" })
+	caches := slices.DeleteFunc(slices.Clone(entries), func(entry Surveyed) bool { return entry.Cache == "" })
+	for _, entry := range slices.Concat(caches, others) {
+		err := atPath(j.Root(), entry.Path, func(at disk.Place) error { return r.remove(at, entry) })
 		if err != nil && !disk.Absent(err) {
 			return step, &fs.PathError{Op: "cannot remove", Path: entry.Path, Err: err}
 		}
-		if step == 0 {
-			if changes, _ := j.History(HistoryQuery{Path: entry.Path, Limit: 1}); len(changes) > 0 && entry.Regenerable == "" {
+		if step == 0 && !entry.Unkept {
+			if changes, _ := j.History(HistoryQuery{Path: entry.Path, Limit: 1}); len(changes) > 0 {
 				step = changes[0].Step
 			}
 		}
 	}
 	return step, nil
+}
+
+type remover struct {
+	recorder Recorder // has no store under a mount, which does the keeping
+	noted    string   // the tree of the last OpDiscard
+}
+
+func (r *remover) remove(at disk.Place, entry Surveyed) error {
+	mounted := r.recorder.Store == nil
+	switch {
+	case entry.Unkept:
+		if !mounted && entry.Cache != r.noted {
+			if err := r.recorder.Note(OpDiscard, entry.Cache, policy.AllowRegenerable); err != nil {
+				return err
+			}
+			r.noted = entry.Cache
+		}
+		return os.RemoveAll(disk.FDPath(at.Dir) + "/" + at.Name)
+	case mounted:
+		return disk.Remove(at, entry.Stat.IsDir())
+	}
+	r.recorder.Cache = entry.Cache
+	return storeEditor{r.recorder}.Remove(at, entry.Stat.IsDir())
 }
 
 func atPath(root int, path string, use func(disk.Place) error) error {

@@ -47,8 +47,7 @@ func (r Recorder) Return(step StepID, seq uint64, at disk.Place) error {
 	if err := s.space.SecureFolder(); err != nil {
 		return &KeepError{err}
 	}
-	r.Pin = true // wherever it lands, this is the only copy
-	err = s.perform(created, effect{pins: r.pins(at.Path, version.ID), act: func() error {
+	err = s.perform(created, effect{act: func() error {
 		return s.moveOut(deleted, &Return{Path: at.Path, Seq: created.Seq, Stat: version.Stat}, at)
 	}})
 	if err != nil {

@@ -160,7 +160,7 @@ func (s *Store) settle(hold *Change, state callState) (successor *Change, supers
 			hold.Op, hold.Type, hold.After = OpCreate, now.Type(), now
 		}
 		return nil, hold.Op == OpCreate && s.madeLater(hold), nil
-	case hold.Code == policy.AllowRegenerable:
+	case hold.Code == policy.AllowRegenerable && !hold.Linked:
 		if now == nil || now.ID != before.ID || now.Mtime != before.Mtime {
 			hold.Op = OpDiscard
 		}
@@ -173,12 +173,17 @@ func (s *Store) settle(hold *Change, state callState) (successor *Change, supers
 	case hold.Content == NotKept && (before.IsRegular() || before.Type() == unix.S_IFLNK):
 		return nil, true, nil // it was held for its mode alone, and something else has replaced it
 	}
+	if hold.Linked {
+		if err := s.settleLink(hold, now != nil && now.ID == before.ID); err != nil {
+			return nil, false, err
+		}
+	}
 	if now != nil && policy.IsGitIndex(hold.Path) {
 		now.IndexDigest = IndexDigest(fd)
 	}
 	hasSame := func(other *Change) bool {
 		return other.Path == hold.Path && other.Before != nil && other.Before.ID == before.ID &&
-			(before.IsDir() || other.Content == Kept && other.Before.Ctime == before.Ctime && other.Before.SameContent(&before.Stat))
+			(before.IsDir() || other.Content == Kept && (other.Before.Ctime == before.Ctime || other.Linked || hold.Linked) && other.Before.SameContent(&before.Stat))
 	}
 	// Of two calls that held the same, one that is known to have run has the loss, and otherwise the later.
 	earlier, _ := s.History(HistoryQuery{Path: hold.Path, Before: hold.Seq, Limit: 4})
@@ -204,7 +209,7 @@ func (s *Store) settle(hold *Change, state callState) (successor *Change, supers
 	if hold.Op = OpDelete; now != nil {
 		successor = &Change{
 			Step: hold.Step, Seq: hold.Seq + 1, Time: hold.Time, Op: OpCreate, Code: hold.Code,
-			Path: hold.Path, Type: now.Type(), After: now,
+			Path: hold.Path, Cache: hold.Cache, Type: now.Type(), After: now,
 		}
 	}
 	return successor, false, err
@@ -224,7 +229,7 @@ func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
 	switch {
 	case before.IsDir():
 		return true // its entries are held one by one
-	case !before.IsRegular() || hold.Content != Kept:
+	case !before.IsRegular() || hold.Content != Kept || hold.Linked && now.ID == before.ID:
 		return untouched
 	case untouched && now.Ctime == before.Ctime && hold.Time.Time().Sub(now.Ctime.Time()) > coarsestTick:
 		return true
@@ -259,16 +264,23 @@ func (s *Store) rewrite(hold, successor *Change) error {
 	return s.amend(hold.Step, 0, append(writes, hold.writes(KindCommand)...))
 }
 
-// drop forgets a hold. It is marked first, so that a crash cannot leave a version with no record.
+// giveUpVersion marks the hold first, so that a crash cannot leave a version with no record.
+func (s *Store) giveUpVersion(hold *Change, why policy.Code) error {
+	if hold.Content != Kept {
+		return nil
+	}
+	freed := hold.heldBytes()
+	hold.Op, hold.Content, hold.Code = OpHold, Purged, why
+	if err := s.amend(hold.Step, freed, hold.writes(KindCommand)); err != nil {
+		return err
+	}
+	return s.versions.Remove(hold.version())
+}
+
+// drop forgets a hold.
 func (s *Store) drop(hold *Change) error {
-	if freed := hold.heldBytes(); hold.Content == Kept {
-		hold.Op, hold.Content = OpHold, Purged
-		if err := s.amend(hold.Step, freed, hold.writes(KindCommand)); err != nil {
-			return err
-		}
-		if err := s.versions.Remove(hold.version()); err != nil {
-			return err
-		}
+	if err := s.giveUpVersion(hold, hold.Code); err != nil {
+		return err
 	}
 	successor := &Change{Step: hold.Step, Seq: hold.Seq + 1, Path: hold.Path}
 	return s.amend(hold.Step, 0, append(successor.erasures(), hold.erasures()...))

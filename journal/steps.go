@@ -133,13 +133,13 @@ func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 		return 0, err
 	}
 	// What it reverses must be on record before its first change, or it could not be finished after a crash.
-	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses = intent.Reverses }), s.flush())
+	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses, step.Caches = intent.Reverses, intent.Caches }), s.flush())
 }
 
 // Begin implements [Journal].
 func (s *Store) Begin(intent Intent) (StepID, Editor, error) {
 	id, err := s.StartRecovery(intent, "")
-	return id, storeEditor{Recorder{Store: s, Step: id, Pin: true, Unwatched: true}}, err
+	return id, storeEditor{Recorder{Store: s, Step: id, Unwatched: true}}, err
 }
 
 // Finish implements [Journal].

@@ -25,13 +25,17 @@ type Target struct {
 	AttrsOnly bool
 	// Sure means that the command is known to reach all of it, so that a protected path in it is an error.
 	Sure bool
+	// Vague means that the command does not name it: a pattern or a search may reach it.
+	Vague bool
+	// Goes means that the command deletes it or moves it away, and does not write to it.
+	Goes bool
 }
 
 // A SurveyRequest asks what some targets hold.
 type SurveyRequest struct {
 	Targets []Target
 	Policy  *policy.Policy
-	// Most bounds the number of entries, if it is not 0.
+	// Most bounds the number of entries, if it is not 0. The bulk of a regenerable tree does not count.
 	Most int
 }
 
@@ -39,9 +43,13 @@ type SurveyRequest struct {
 type Surveyed struct {
 	Path string
 	Stat *disk.Stat // nil if there is nothing at Path
-	// Regenerable is the tree that the entry is, or lies in. Nothing in such an entry need be kept.
-	Regenerable string
-	AttrsOnly   bool
+	// Cache is the regenerable tree that the entry is, or lies in.
+	Cache string
+	// Unkept means that nothing in the entry need be kept. A folder then stands for all that it holds.
+	Unkept    bool
+	AttrsOnly bool
+
+	goes, linked bool
 }
 
 // SurveyFolder is [Journal.Survey] for a workspace that has no store.
@@ -72,7 +80,7 @@ func (s *Store) Survey(request SurveyRequest) ([]Surveyed, error) {
 	}
 	// Backwards, a folder comes after all that is in it.
 	slices.SortStableFunc(v.found, func(a, b Surveyed) int {
-		return cmp.Or(disk.ComparePaths(b.Path, a.Path), falseFirst(a.AttrsOnly, b.AttrsOnly))
+		return cmp.Or(disk.ComparePaths(b.Path, a.Path), falseFirst(a.AttrsOnly, b.AttrsOnly), falseFirst(b.goes, a.goes))
 	})
 	return slices.CompactFunc(v.found, func(a, b Surveyed) bool { return a.Path == b.Path }), nil
 }
@@ -90,17 +98,17 @@ func falseFirst(a, b bool) int {
 type surveyor struct {
 	*Store
 	SurveyRequest
-	trees  *policy.Trees
-	zones  map[string]zone
-	target Target
-	found  []Surveyed
+	trees   *policy.Trees
+	zones   map[string]zone
+	target  Target
+	found   []Surveyed
+	counted int // against Most
 }
 
 // A zone is what a folder makes of the paths in it.
 type zone struct {
-	kind   policy.Folder
-	tree   string
-	pinned bool
+	policy.Zone
+	kind policy.Folder
 }
 
 func (v *surveyor) zoneOf(dir string) zone {
@@ -109,27 +117,25 @@ func (v *surveyor) zoneOf(dir string) zone {
 	}
 	parent, _ := disk.Split(dir)
 	z := v.zoneOf(parent)
-	above := z.kind
-	if z.kind = v.trees.Inspect(v.Policy, dir); above == policy.Environment && z.kind == policy.Ordinary {
-		z.kind = v.trees.ToolFolder(v.Policy, dir)
-	}
-	if z.kind == policy.Cache && z.tree == "" && !z.pinned {
-		z.tree = dir
-	} else if z.kind == policy.Repository {
-		z.tree = ""
-	}
-	if z.tree != "" {
-		if stat, err := disk.StatPath(v.root, dir); err != nil || v.rescues(dir, &stat) {
-			z.tree, z.pinned = "", true
-		}
-	}
+	z.kind = v.trees.Judge(v.Policy, z.kind, dir)
+	z.Zone = z.Enter(dir, z.kind)
 	v.zones[dir] = z
 	return z
 }
 
-// rescues reports whether something in a regenerable tree is to be kept all the same.
-func (v *surveyor) rescues(path string, stat *disk.Stat) bool {
-	return v.Policy.Keeps(path) || v.db != nil && (v.Pinned(stat.ID) || v.PinnedPath(path))
+func (v *surveyor) classify(entry *Surveyed) {
+	dir := entry.Path
+	if !entry.Stat.IsDir() {
+		dir, _ = disk.Split(dir)
+	}
+	if z := v.zoneOf(dir); z.Tree != "" && !v.Policy.Keeps(entry.Path) {
+		entry.Cache, entry.Unkept = z.Tree, z.Listed && (v.db == nil || !v.Pinned(entry.Path))
+	}
+}
+
+// isBulk reports whether the entry is one of those that a regenerable tree has by the thousand.
+func (e Surveyed) isBulk() bool {
+	return e.Cache != "" && (e.Unkept || e.Stat.IsDir() || policy.IsBulk(e.Cache, e.Path))
 }
 
 func (v *surveyor) visitPath(path string) error {
@@ -149,8 +155,8 @@ func (v *surveyor) visitPath(path string) error {
 	return err
 }
 
-// visit reports whether the entry is regenerable, with all that is in it.
-func (v *surveyor) visit(at disk.Place) (regenerable bool, err error) {
+// visit reports whether the entry goes unkept, with all that is in it.
+func (v *surveyor) visit(at disk.Place) (unkept bool, err error) {
 	stat, err := disk.StatAt(at.Dir, at.Name)
 	switch {
 	case disk.Within(at.Path, policy.StoreName):
@@ -163,31 +169,29 @@ func (v *surveyor) visit(at disk.Place) (regenerable bool, err error) {
 	case err != nil:
 		return false, &fs.PathError{Op: "cannot read", Path: at.Path, Err: err}
 	}
-	entry := Surveyed{Path: at.Path, Stat: &stat, AttrsOnly: v.target.AttrsOnly}
-	if parent, _ := disk.Split(at.Path); stat.IsDir() {
-		entry.Regenerable = v.zoneOf(at.Path).tree
-	} else if tree := v.zoneOf(parent).tree; tree != "" && !v.rescues(at.Path, &stat) {
-		entry.Regenerable = tree
-	}
+	entry := Surveyed{Path: at.Path, Stat: &stat, AttrsOnly: v.target.AttrsOnly, goes: v.target.Goes}
+	v.classify(&entry)
 	if first := len(v.found); stat.IsDir() && v.target.Tree {
 		if all, err := v.visitChildren(at); err != nil {
 			return false, err
 		} else if !all {
-			entry.Regenerable = ""
-		} else if entry.Regenerable != "" {
+			entry.Unkept = false
+		} else if entry.Unkept {
 			v.found = v.found[:first]
 		}
 	}
 	if at.Path != "" {
 		v.found = append(v.found, entry)
 	}
-	if v.Most > 0 && len(v.found) > v.Most && entry.Regenerable == "" {
-		return false, fmt.Errorf("it reaches over %d files", v.Most)
+	if !entry.isBulk() {
+		if v.counted++; v.Most > 0 && v.counted > v.Most {
+			return false, fmt.Errorf("it reaches over %d files", v.Most)
+		}
 	}
-	return entry.Regenerable != "", nil
+	return entry.Unkept, nil
 }
 
-func (v *surveyor) visitChildren(at disk.Place) (allRegenerable bool, err error) {
+func (v *surveyor) visitChildren(at disk.Place) (allUnkept bool, err error) {
 	var names []string
 	dir, err := at.Open()
 	if err == nil {
@@ -197,13 +201,13 @@ func (v *surveyor) visitChildren(at disk.Place) (allRegenerable bool, err error)
 	if err != nil {
 		return false, &fs.PathError{Op: "cannot read", Path: at.Path, Err: err}
 	}
-	allRegenerable = true
+	allUnkept = true
 	for _, name := range names {
-		regenerable, err := v.visit(disk.Place{Dir: dir, Name: name, Path: disk.Join(at.Path, name)})
+		unkept, err := v.visit(disk.Place{Dir: dir, Name: name, Path: disk.Join(at.Path, name)})
 		if err != nil {
 			return false, err
 		}
-		allRegenerable = allRegenerable && regenerable
+		allUnkept = allUnkept && unkept
 	}
-	return allRegenerable, nil
+	return allUnkept, nil
 }

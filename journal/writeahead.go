@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -95,6 +96,7 @@ func (s *Store) admit(change *Change) (Kind, error) {
 	if change.Code == "" {
 		change.Code = policy.AllowRecoverable
 	}
+	step.classify(change)
 	s.nextSeq = change.nextSeq()
 	s.inFlight[change.Seq] = change.Step
 	for seen := range s.observers {
@@ -172,6 +174,14 @@ func (s *Store) copyVersion(change *Change, fd int) error {
 		return err
 	}
 	defer unix.Close(readable)
+	// pnpm and uv link each file to their own store. The bytes outlive a power cut there, so none waits for a sync.
+	if change.Cache != "" && change.Op == OpDelete && change.Before.Links > 1 {
+		staged := strconv.FormatUint(change.Seq, 10)
+		if err := s.versions.Stage(staged, readable, change.Before, false); err != nil {
+			return err
+		}
+		return s.versions.Publish(staged, change.version())
+	}
 	return s.versions.Copy(change.version(), readable, change.Before)
 }
 

@@ -106,7 +106,7 @@ func (f *fixture) git(commands ...string) (output string) {
 }
 
 var folderNames = map[policy.Folder]string{
-	policy.Ordinary: "Ordinary", policy.Repository: "Repository", policy.Candidate: "Candidate",
+	policy.Ordinary: "Ordinary", policy.Repository: "Repository", policy.Listed: "Listed",
 	policy.Cache: "Cache", policy.Environment: "Environment",
 }
 

@@ -19,7 +19,7 @@ type Class string
 const (
 	// Keep is the default: content is kept before it is destroyed.
 	Keep Class = "keep"
-	// Regenerable content is destroyed outright.
+	// Regenerable content expires first, and in a tree that the person has listed is not kept at all.
 	Regenerable Class = "regenerable"
 	// Protect refuses the change.
 	Protect Class = "protect"

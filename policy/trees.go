@@ -26,14 +26,14 @@ type Folder int
 const (
 	// Ordinary takes the class of its parent.
 	Ordinary Folder = iota
-	// Repository holds a .git, or is one. It and all below it are kept, even inside a regenerable
-	// tree, down to a cache of its own.
+	// Repository holds a .git, or is one. Nothing below it is regenerable, even inside
+	// such a tree, down to a cache of its own.
 	Repository
-	// Candidate looks like a cache, but some condition fails now. It is kept.
-	Candidate
-	// Cache is the root of a regenerable tree.
+	// Cache is the root of a tree that looks regenerable.
 	Cache
-	// Environment is a Python venv. It is kept itself; ToolFolder judges its folders.
+	// Listed is the root of one that the person has named.
+	Listed
+	// Environment is a Python venv. Only the folders that the venv tool makes in it are caches.
 	Environment
 )
 
@@ -71,56 +71,39 @@ func (t *Trees) Inspect(p *Policy, dir string) Folder {
 	if dir == "" {
 		return Ordinary
 	}
-	configured := pattern.AnyMatches(p.Regenerable, dir)
-	if configured && t.isDisposable(p, dir) {
-		return Cache
+	if pattern.AnyMatches(p.Regenerable, dir) && t.isDisposable(p, dir) {
+		return Listed
 	}
 	// Some tools tag the whole venv as a cache, but people keep their own files there too.
 	switch info, err := t.files.Lstat(path.Join(dir, "pyvenv.cfg")); {
 	case err == nil && info.Mode().IsRegular():
 		return Environment
-	case configured || !regular.Missing(err):
-		return Candidate
-	}
-	folder := t.byEvidence(dir)
-	if folder == Cache && !t.isDisposable(p, dir) {
-		return Candidate
-	}
-	return folder
-}
-
-// ToolFolder judges dir, a direct child of an Environment: Cache if the venv tool makes a folder of
-// this name and the git conditions hold, Candidate if only the name fits, else Ordinary. It does not
-// look for pyvenv.cfg again, since a recursive delete may have taken that first.
-func (t *Trees) ToolFolder(p *Policy, dir string) Folder {
-	switch {
-	case !slices.Contains(venvFolders, path.Base(dir)):
-		return Ordinary
-	case t.isRepository(dir) || !t.isDisposable(p, dir):
-		return Candidate
-	default:
+	case regular.Missing(err) && t.looksLikeCache(dir) && t.isDisposable(p, dir):
 		return Cache
-	}
-}
-
-// byEvidence is what dir would be if git and the configuration had no objection.
-func (t *Trees) byEvidence(dir string) Folder {
-	name := path.Base(dir)
-	if name == "__pycache__" || name == "node_modules" && t.isFile(path.Join(path.Dir(dir), "package.json")) {
-		return Cache
-	}
-	if tag := path.Join(dir, "CACHEDIR.TAG"); t.isFile(tag) {
-		content, err := t.files.ReadFile(tag)
-		if err != nil || !bytes.HasPrefix(content, []byte(cacheTagSignature)) || slices.Contains(resultFolders, name) {
-			return Candidate
-		}
-		return Cache
-	}
-	// pnpm nests node_modules with no package.json beside them. Those follow the outer one.
-	if name == "node_modules" && !hasAncestorNamed(dir, "node_modules") {
-		return Candidate
 	}
 	return Ordinary
+}
+
+// Judge is [Trees.Inspect] for a folder whose parent is of the kind above. It does not look
+// for a venv's pyvenv.cfg again, since a recursive delete may have taken that first.
+func (t *Trees) Judge(p *Policy, above Folder, dir string) Folder {
+	kind := t.Inspect(p, dir)
+	if kind == Ordinary && above == Environment && slices.Contains(venvFolders, path.Base(dir)) && t.isDisposable(p, dir) {
+		return Cache
+	}
+	return kind
+}
+
+func (t *Trees) looksLikeCache(dir string) bool {
+	name, tag := path.Base(dir), path.Join(dir, "CACHEDIR.TAG")
+	if name == "__pycache__" || name == "node_modules" && t.isFile(path.Join(path.Dir(dir), "package.json")) {
+		return true
+	}
+	if slices.Contains(resultFolders, name) || !t.isFile(tag) {
+		return false
+	}
+	content, err := t.files.ReadFile(tag)
+	return err == nil && bytes.HasPrefix(content, []byte(cacheTagSignature))
 }
 
 func (t *Trees) isDisposable(p *Policy, dir string) bool {

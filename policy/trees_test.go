@@ -29,13 +29,13 @@ func TestEvidence(t *testing.T) {
 	f.inspect(folders{
 		"": policy.Repository, ".git": policy.Repository, ".git/refs/heads/__pycache__": policy.Ordinary,
 		"src": policy.Ordinary, "data": policy.Ordinary,
-		"node_modules": policy.Cache, "lone/node_modules": policy.Candidate, "node_modules/linked": policy.Repository,
+		"node_modules": policy.Cache, "lone/node_modules": policy.Ordinary, "node_modules/linked": policy.Repository,
 		"node_modules/a/dist": policy.Ordinary, "node_modules/.pnpm/a@1/node_modules": policy.Ordinary,
 		"src/\xff/__pycache__": policy.Cache,
-		"target":               policy.Cache, "forged": policy.Candidate, "unignored": policy.Candidate,
-		"build": policy.Candidate, "dist": policy.Candidate, "out": policy.Candidate,
+		"target":               policy.Cache, "forged": policy.Ordinary, "unignored": policy.Ordinary,
+		"build": policy.Ordinary, "dist": policy.Ordinary, "out": policy.Ordinary,
 		".venv":         policy.Environment,
-		".pytest_cache": policy.Cache, "partly": policy.Candidate, "folders": policy.Candidate,
+		".pytest_cache": policy.Cache, "partly": policy.Ordinary, "folders": policy.Ordinary,
 	})
 }
 
@@ -43,7 +43,7 @@ func TestWithoutARepositoryAllIsKept(t *testing.T) {
 	f := newFixture(t)
 	f.git("init ..")
 	f.write(files{".gitignore": "*", "CACHEDIR.TAG": tag, "pyvenv.cfg": "", "__pycache__/.gitignore": "*"})
-	f.inspect(folders{"": policy.Ordinary, "__pycache__": policy.Candidate})
+	f.inspect(folders{"": policy.Ordinary, "__pycache__": policy.Ordinary})
 }
 
 func TestConfiguredPatterns(t *testing.T) {
@@ -56,8 +56,8 @@ func TestConfiguredPatterns(t *testing.T) {
 	f.git("init", "add -f dist/tracked")
 	p := &policy.Policy{Regenerable: []string{"/build/", "dist", "gen"}, Keep: []string{"/a"}, Protect: []string{"b/*"}}
 	f.expect(policy.NewTrees(f.root, f).Inspect, p, folders{
-		"build": policy.Cache, "sub/build": policy.Ordinary, "dist": policy.Candidate, "gen": policy.Candidate,
-		"a/__pycache__": policy.Candidate, "b/__pycache__": policy.Candidate, "c/__pycache__": policy.Cache,
+		"build": policy.Listed, "sub/build": policy.Ordinary, "dist": policy.Ordinary, "gen": policy.Ordinary,
+		"a/__pycache__": policy.Ordinary, "b/__pycache__": policy.Ordinary, "c/__pycache__": policy.Cache,
 	})
 }
 
@@ -68,9 +68,11 @@ func TestToolFolder(t *testing.T) {
 		".venv/include/.git/": "", ".venv/src/a": "", "unignored/lib/a": "",
 	})
 	f.git("init", "add -f .venv/bin/mine")
-	f.expect(policy.NewTrees(f.root, f).ToolFolder, policy.Default(), folders{
+	trees := policy.NewTrees(f.root, f)
+	inVenv := func(p *policy.Policy, dir string) policy.Folder { return trees.Judge(p, policy.Environment, dir) }
+	f.expect(inVenv, policy.Default(), folders{
 		".venv/lib": policy.Cache, ".venv/Scripts": policy.Cache, ".venv/src": policy.Ordinary,
-		".venv/bin": policy.Candidate, ".venv/include": policy.Candidate, "unignored/lib": policy.Candidate,
+		".venv/bin": policy.Ordinary, ".venv/include": policy.Repository, "unignored/lib": policy.Ordinary,
 	})
 }
 
@@ -98,7 +100,7 @@ func TestIndexIsParsedOnceUntilItChanges(t *testing.T) {
 
 	f.git("add -f -N a/__pycache__/deep/x")
 	equal(t, "git ls-files", f.git("ls-files a/__pycache__"), "a/__pycache__/deep/x\n")
-	f.expect(trees.Inspect, policy.Default(), folders{"a/__pycache__": policy.Candidate})
+	f.expect(trees.Inspect, policy.Default(), folders{"a/__pycache__": policy.Ordinary})
 }
 
 func TestDoubtKeeps(t *testing.T) {
@@ -130,7 +132,7 @@ func TestDoubtKeeps(t *testing.T) {
 			f.write(files{".git/info/exclude": ""})
 			f.inspect(folders{"src/__pycache__": policy.Cache})
 			spoil(f)
-			f.inspect(folders{"src/__pycache__": policy.Candidate})
+			f.inspect(folders{"src/__pycache__": policy.Ordinary})
 		})
 	}
 }
@@ -142,14 +144,14 @@ func TestNearestRepositoryDecides(t *testing.T) {
 		"init", "submodule add "+f.path("../library")+" module", "-C ../library worktree add "+f.path("linked"))
 	f.write(files{"../library/.git/info/exclude": "/d/__pycache__"})
 	f.inspect(folders{
-		"module": policy.Repository, "module/a/__pycache__": policy.Candidate,
-		"module/b/__pycache__": policy.Cache, "module/c/__pycache__": policy.Candidate,
-		"linked": policy.Repository, "linked/a/__pycache__": policy.Candidate,
-		"linked/b/__pycache__": policy.Cache, "linked/c/__pycache__": policy.Candidate, "linked/d/__pycache__": policy.Cache,
+		"module": policy.Repository, "module/a/__pycache__": policy.Ordinary,
+		"module/b/__pycache__": policy.Cache, "module/c/__pycache__": policy.Ordinary,
+		"linked": policy.Repository, "linked/a/__pycache__": policy.Ordinary,
+		"linked/b/__pycache__": policy.Cache, "linked/c/__pycache__": policy.Ordinary, "linked/d/__pycache__": policy.Cache,
 	})
 
 	must(t, os.Remove(f.path("module/.git")))
-	f.inspect(folders{"module/a/__pycache__": policy.Candidate})
+	f.inspect(folders{"module/a/__pycache__": policy.Ordinary})
 }
 
 // Reading by the absolute path would enter the mount.

@@ -48,23 +48,25 @@ type Plan struct {
 	Conflicts  []Conflict
 	// Moves are those that took a restore's paths elsewhere, and that it does not reverse.
 	Moves []*journal.Change
-	// Regenerable are the trees that the steps deleted from, and that nothing brings back.
-	Regenerable []string
+	// Regenerable are the trees that do not come back as they were. Missing are those in which that is a loss.
+	Regenerable, Missing []string
 	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
 	Progress func(done, total int)
 
 	work      *plan.Plan
 	intent    journal.Intent
+	caches    []string
 	takenBack func(Result) ([]journal.StepID, error)
 }
 
 func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
 	where.Force = options.Force
+	caches := tree.Caches()
 	work, err := plan.New(tree, where)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{work: work, Actions: items(work.Actions), Conflicts: conflicts(work.Conflicts)}
+	p := &Plan{work: work, caches: caches, Actions: items(work.Actions), Conflicts: conflicts(work.Conflicts)}
 	for _, action := range p.Actions {
 		for _, path := range []string{action.Path, action.To} {
 			if !where.Outside && path != "" && options.Policy.Protects(path) {
@@ -121,6 +123,7 @@ func (p *Plan) Apply() (result Result, err error) {
 	case len(p.Actions) == 0 && p.intent.Kind == journal.KindRestore:
 		return result, nil
 	}
+	p.intent.Caches = p.caches
 	step, editor, err := j.Begin(p.intent)
 	if err != nil {
 		return result, err

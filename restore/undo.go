@@ -150,12 +150,13 @@ func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options 
 	if err := alignDatabases(j.Journal, tree); err != nil {
 		return nil, err
 	}
-	regenerable := tree.Discarded()
+	unkept := tree.SetAsideUnkept()
 	p, err := newPlan(tree, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed)}, options)
 	if err != nil {
 		return nil, err
 	}
-	p.Steps, p.Regenerable, p.intent = steps, regenerable, intent
+	p.Steps, p.intent = steps, intent
+	p.noteUnkept(unkept)
 	p.takenBack = func(Result) ([]journal.StepID, error) { return intent.Reverses, nil }
 	return p, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,7 +49,7 @@ func (in *invocation) recover(r recovery) error {
 			in.printRecovery(r, plan, result)
 		}
 		if err != nil || len(plan.Unresolved()) == 0 {
-			return err
+			return cmp.Or(err, in.explainMissing(plan))
 		}
 		return in.explainConflicts(plan)
 	})
@@ -84,8 +85,11 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		return
 	}
 	steps := describeSteps(plan.Steps)
+	if len(plan.Missing) > 0 {
+		steps = "part of " + steps
+	}
 	switch {
-	case len(plan.Actions) == 0 && len(plan.Unresolved()) > 0:
+	case len(plan.Actions) == 0 && len(plan.Unresolved())+len(plan.Missing) > 0:
 	case len(plan.Actions) == 0 && len(plan.Regenerable) == 0:
 		fmt.Fprintf(in.out, "nothing to do: it is all as it was before %s\n", steps)
 	case in.Bool("dry-run"):
@@ -95,9 +99,7 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		fmt.Fprintf(in.out, "%s %s\n", r.did, steps)
 		in.printSummary(in.out, "  ", restore.Summarize(plan.Actions))
 	}
-	for _, tree := range plan.Regenerable {
-		fmt.Fprintln(in.out, in.describeUnkept(tree))
-	}
+	in.printUnkept(plan)
 	in.listConflicts("note", result.Warnings)
 	in.remindIfAdrift()
 }

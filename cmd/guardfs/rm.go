@@ -116,7 +116,7 @@ func (in *invocation) printRemoval(entries []journal.Surveyed, step journal.Step
 	var items []restore.Item
 	for _, entry := range slices.Backward(entries) {
 		item := restore.Item{Effect: journal.Deleted, Path: entry.Path, Type: entry.Stat.Type()}
-		if entry.Regenerable != "" {
+		if entry.Unkept {
 			item.Effect = journal.Discarded
 		} else if entry.Stat.IsRegular() {
 			item.Size = entry.Stat.Size

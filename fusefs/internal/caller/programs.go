@@ -63,6 +63,18 @@ func programName(arg string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(name, ":"), ".js")
 }
 
+// names are those that the process goes by. A program from a package manager is known by its script.
+func (m *member) names() []string {
+	args := m.commandLine()
+	names := []string{programName(m.Name), programName(args[0])}
+	if interpreters[names[0]] || interpreters[names[1]] {
+		if at := slices.IndexFunc(args[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); at >= 0 {
+			names = append(names, programName(args[1+at]))
+		}
+	}
+	return slices.Compact(names)
+}
+
 func (m *member) role() role {
 	args := m.commandLine()
 	if shells[programName(args[0])] {
@@ -75,14 +87,7 @@ func (m *member) role() role {
 	if strings.HasPrefix(programName(args[0]), "codex-linux") || len(args) > 1 && strings.HasPrefix(args[1], "--codex-run-as") {
 		return tool
 	}
-	names := []string{programName(m.Name), programName(args[0])}
-	if (interpreters[names[0]] || interpreters[names[1]]) && len(args) > 1 {
-		// A program from a package manager is known by its script.
-		if at := slices.IndexFunc(args[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }); at >= 0 {
-			names = append(names, programName(args[1+at]))
-		}
-	}
-	for _, name := range names {
+	for _, name := range m.names() {
 		switch {
 		case tools[name] || m.Forked && (agents[name] || hosts[name]) && name != "tmux" && name != "screen":
 			return tool

@@ -74,7 +74,7 @@ func (t *Tracker) resolve(pid int) *Process {
 	index, pause := l.root()
 	self, root, top := l.members[0], l.members[index], l.members[len(l.members)-1]
 	process := &Process{
-		Identity: self.Identity, Session: l.session, Host: l.members[min(index+1, len(l.members)-1)].Identity, Moves: self.Name == "mv",
+		Identity: self.Identity, Session: l.session, Host: l.members[min(index+1, len(l.members)-1)].Identity, Names: self.names(),
 		program: self.Name, pause: commandPause, forked: self.Forked, refreshesIndex: self.refreshesIndex(),
 	}
 	if index == 0 {

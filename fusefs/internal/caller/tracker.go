@@ -53,8 +53,8 @@ type Process struct {
 	Session *Session
 	// Host is the process that hands out the commands of which this is one.
 	Host proc.Identity
-	// Moves means that the process is mv, so what it makes may have no other copy.
-	Moves bool
+	// Names are those of its program, and of the script that this runs.
+	Names []string
 
 	program string
 	job     *job

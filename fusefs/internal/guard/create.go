@@ -5,6 +5,7 @@ package guard
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -12,6 +13,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/policy"
 )
 
 // entryCost is about what a new entry takes on disk.
@@ -43,14 +45,12 @@ func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse
 		var stat disk.Stat
 		var ref journal.Ref
 		// From another file system, a move arrives as a new file.
-		movedIn := s.cacheLike && r.who.Moves
-		if t.regenerable = t.regenerable && !movedIn; t.regenerable {
-			if err = r.outright(t, false, s.tree, act); err == nil {
+		t.Pin = slices.Contains(r.who.Names, "mv") && r.lists(s)
+		if t.unkept = t.unkept && !t.Pin; t.unkept {
+			if err = r.outright(t, false, s.Tree, act); err == nil {
 				stat, err = disk.StatAt(s.Dir, s.Name)
 			}
 		} else {
-			// What a recovery makes was kept, and the evidence of its tree may come back after it.
-			t.Pin, t.PinPath = t.recovering || movedIn, movedIn
 			ref, stat, err = t.Create(s.Place, mode&unix.S_IFMT, act)
 		}
 		if err != nil {
@@ -61,10 +61,8 @@ func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse
 		fs.nodes.setBorn(n, r.who, t.Step)
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if t.regenerable {
-			fs.nodes.setPinned(n, notPinned)
-		} else if !n.isDir() { // a folder's attributes change with its entries, which have records of their own
-			n.writing = &run{ref: ref, step: t.Step, by: r.who, began: time.Now(), last: time.Now()}
+		if !t.unkept && !n.isDir() { // a folder's attributes change with its entries, which have records of their own
+			n.writing = &run{ref: ref, made: true, step: t.Step, by: r.who, began: time.Now(), last: time.Now()}
 		}
 		if entry.made != nil {
 			entry.made(n)
@@ -231,14 +229,15 @@ func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.En
 		if err != nil {
 			return err
 		}
-		if t.regenerable && (source.tree != "" || n.unlinked) {
-			err = r.outright(t, false, s.tree, func() error { return disk.Link(d.fd, s.Place) })
+		if t.unkept && (source.Listed && !fs.Store.Pinned(source.Path) || n.unlinked) {
+			err = r.outright(t, false, s.Tree, func() error { return disk.Link(d.fd, s.Place) })
 		} else {
 			if source.dir == nil {
 				source.Path = ""
 			}
-			t.PinPath = s.cacheLike && !t.Scratch
-			t.Pin = t.recovering || t.PinPath
+			if t.Pin = r.lists(s) && !t.Scratch && !t.recovering; source.dir != nil && source.Tree == "" {
+				t.Work = policy.AnyonesWork
+			}
 			err = t.Link(d.fd, source.Path, s.Place)
 		}
 		if err != nil {
@@ -256,9 +255,6 @@ func (r request) arrived(n *node, s site, t treatment) {
 	r.nodes.noteEvidence(s.dir, s.Name)
 	if n != nil {
 		n.writing = nil // its newest record is now this one
-	}
-	if t.Pin {
-		r.nodes.setPinned(n, isPinned)
 	}
 	if !r.nodes.touchedBy(n, r.who, t.Step) {
 		for _, above := range s.levels {

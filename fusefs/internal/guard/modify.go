@@ -31,6 +31,8 @@ type run struct {
 	ref  journal.Ref
 	step journal.StepID
 	by   *caller.Process
+	// made means that it began with the file's creation.
+	made bool
 	// mapped means that it began with a store to a memory map.
 	mapped bool
 	// xattrs means that its record is marked as setting extended attributes.
@@ -105,7 +107,9 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 		if err != nil {
 			return err
 		}
-		if r.nodes.touchedBy(n, r.who, step); n.writing.extend(r.who, step, e, stat.Size) {
+		// A run that made the file has kept nothing, and what it brought in may be the only copy.
+		replacesMovedIn := n.writing.made && e.from < stat.Size && backdated(&stat)
+		if r.nodes.touchedBy(n, r.who, step); !replacesMovedIn && n.writing.extend(r.who, step, e, stat.Size) {
 			err := e.act()
 			if stat, statErr := disk.StatFD(d.fd); statErr == nil {
 				r.Store.Settle(n.writing.ref, stat)
@@ -173,10 +177,10 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 		return err
 	}
 	// Through another link, the file may lie outside the tree as well.
-	if t.regenerable && (stat.Links == 1 || stat.IsDir()) {
-		return r.outright(t, e.from < stat.Size, s.tree, e.act)
+	if t.unkept && (stat.Links == 1 || stat.IsDir()) {
+		return r.outright(t, e.from < stat.Size, s.Tree, e.act)
 	}
-	t.Scratch = t.Scratch && !t.regenerable
+	t.Scratch = t.Scratch && !t.unkept
 	previous, now := n.writing, time.Now()
 	next := &run{step: t.Step, by: r.who, began: now, last: now, xattrs: e.xattrs, mapped: e.mapped}
 	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs}
@@ -216,7 +220,7 @@ func (r request) siteOf(n *node) (found site, err error) {
 		if err != nil {
 			return s, err
 		}
-		if found.dir == nil || found.tree != "" {
+		if found.dir == nil || found.Tree != "" {
 			found = s
 		}
 	}

@@ -75,7 +75,6 @@ func (r request) revive(name string, out *fuse.EntryOut) fuse.Status {
 		if err := fill(fd); err != nil {
 			return bareErrno(err)
 		}
-		t.Pin, t.PinPath = true, s.cacheLike
 		if err := t.Link(fd, "", s.Place); err != nil {
 			return err
 		}

@@ -102,8 +102,8 @@ func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 			return err
 		}
 		quarantined := false
-		if t.regenerable {
-			err = r.outright(t, true, s.tree, func() error { return disk.Remove(s.Place, isDir) })
+		if t.unkept {
+			err = r.outright(t, true, s.Tree, func() error { return disk.Remove(s.Place, isDir) })
 		} else {
 			quarantined, err = t.Remove(s.Place, victim.fd)
 		}

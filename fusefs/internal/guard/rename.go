@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/policy"
 )
 
 // Rename moves or exchanges, and keeps what it replaces.
@@ -143,14 +144,19 @@ func (m *move) perform() error {
 	if err != nil {
 		return err
 	}
+	if err := m.carryPins(); err != nil {
+		return err
+	}
 	quarantined := false
-	if leaving.regenerable && t.regenerable {
-		err = m.outright(t, m.target.fd >= 0 && !m.exchanges(), m.to.tree, func() error { return disk.Rename(m.from.Place, m.to.Place, m.flags) })
+	if leaving.unkept && t.unkept {
+		err = m.outright(t, m.target.fd >= 0 && !m.exchanges(), m.to.Tree, func() error { return disk.Rename(m.from.Place, m.to.Place, m.flags) })
 	} else {
-		t.Pin = m.pins(leaving, t)
-		t.PinPath = t.Pin && m.to.cacheLike
-		// The record of a scratch file's birth is what an undo relies on, and a regenerable tree has none.
-		t.Scratch = t.Scratch && !t.regenerable
+		t.Pin = m.lists(m.to) && !leaving.unkept && !leaving.Scratch || m.exchanges() && (m.lists(m.from) || m.lists(m.to))
+		// The record of a scratch file's birth is what an undo relies on, and a listed tree has none.
+		t.Scratch = t.Scratch && !t.unkept
+		if !leaving.Scratch {
+			t.Work = min(t.Work, leaving.Work) // a file does not become a tool's own by being moved
+		}
 		quarantined, err = t.Rename(m.from.Place, m.to.Place, m.target.fd, m.flags)
 	}
 	if err != nil {
@@ -160,6 +166,7 @@ func (m *move) perform() error {
 		m.nodes.rebind(m.from.edge(), m.target.node)
 		m.arrived(m.target.node, m.from, t)
 		m.moved(m.target.node, m.to.dir, m.from.edge())
+		m.endScratch(m.target, m.from)
 	} else {
 		if m.nodes.rebind(m.from.edge(), nil); m.target.fd >= 0 {
 			m.evicted(&m.target, m.to, quarantined)
@@ -168,18 +175,23 @@ func (m *move) perform() error {
 	m.nodes.rebind(m.to.edge(), m.source.node)
 	m.arrived(m.source.node, m.to, t)
 	m.moved(m.source.node, m.from.dir, m.to.edge())
+	m.endScratch(m.source, m.to)
 	return nil
 }
 
-// pins reports whether the move may take something worth keeping into a regenerable tree.
-func (m *move) pins(leaving, arriving treatment) bool {
-	switch {
-	case m.exchanges():
-		return m.from.cacheLike || m.to.cacheLike || m.exclusive
-	case m.to.tree != "" && m.target.fd >= 0 && !arriving.regenerable:
-		return true // an editor saves a kept file by replacing it
-	case leaving.regenerable || leaving.Scratch:
-		return false
+// endScratch makes a file that was saved under a name, or moved aside by a save, a version of that path.
+func (m *move) endScratch(o occupant, at site) {
+	if o.stat.IsRegular() && o.node != nil && at.Tree == "" && !policy.InGitFolder(at.Path) {
+		m.nodes.disown(o.node)
 	}
-	return m.to.cacheLike || m.source.stat.IsDir() // a folder may become a cache by its new name
+}
+
+func (m *move) carryPins() (err error) {
+	if m.source.stat.IsDir() {
+		err = m.Store.CarryPins(m.from.Path, m.to.Path)
+	}
+	if err == nil && m.exchanges() && m.target.stat.IsDir() {
+		err = m.Store.CarryPins(m.to.Path, m.from.Path)
+	}
+	return err
 }

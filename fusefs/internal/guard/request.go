@@ -34,7 +34,7 @@ func (fs *FS) begin(in *fuse.InHeader) request {
 // A site is a name that is about to change, with what the policy says of it.
 type site struct {
 	disk.Place
-	zone
+	policy.Zone
 	dir         *node
 	levels      []level
 	placeholder bool
@@ -58,10 +58,11 @@ func (r request) locate(dir *node, fd int, name string) (site, error) {
 	if err := r.permit(s.Path); err != nil {
 		return s, err
 	}
-	if s.zone = r.zoneOf(r.who, levels); s.tree != "" && (r.who.Session.Policy.Keeps(s.Path) || name == ".git") {
-		s.tree = ""
+	zone, err := r.zoneOf(r.who, levels)
+	if zone.Tree != "" && !r.who.Session.Policy.Keeps(s.Path) && name != ".git" {
+		s.Zone = zone
 	}
-	return s, nil
+	return s, err
 }
 
 func (r request) permit(path string) error {
@@ -89,11 +90,11 @@ func (r request) recorder(path string) (journal.Recorder, bool, error) {
 	return journal.Recorder{Store: r.Store, Step: step}, recovering, err
 }
 
-// A treatment is how one change is made: journaled, or outright in a regenerable tree.
+// A treatment is how one change is made: journaled, or outright in a tree that the person has listed.
 type treatment struct {
 	journal.Recorder
-	recovering  bool
-	regenerable bool
+	recovering bool
+	unkept     bool
 }
 
 // treat decides on a change to a site. existing is the file there, or nil. A
@@ -107,19 +108,18 @@ func (r request) treat(s site, existing *disk.Stat, n *node) (t treatment, err e
 	if t.Recorder, t.recovering, err = r.recorder(s.Path); err != nil {
 		return t, err
 	}
-	t.Scratch = r.nodes.touchedBy(n, r.who, t.Step) && !t.recovering
-	t.regenerable = s.tree != "" && !t.recovering && !r.pinned(existing, n) && !r.Store.PinnedPath(s.Path)
+	t.Scratch = r.nodes.touchedBy(n, r.who, t.Step) && !t.recovering && !backdated(existing)
+	if t.Cache = s.Tree; s.Tree != "" && !t.recovering {
+		t.Work = policy.WorkOf(r.who.Names, s.Tree, s.Path)
+		t.unkept = s.Listed && !r.Store.Pinned(s.Path)
+	}
 	return t, nil
 }
 
-func (r request) pinned(stat *disk.Stat, n *node) bool {
-	if n != nil {
-		return r.isPinned(n)
-	}
-	return stat != nil && r.Store.Pinned(stat.ID)
-}
+// lists reports whether a site is in a listed tree, or will be once git ignores that.
+func (r request) lists(s site) bool { return r.who.Session.Policy.Lists(s.Path) }
 
-// outright makes a change to a regenerable tree, which has one record for them all.
+// outright makes a change to a listed tree, which has one record for them all.
 func (r request) outright(t treatment, destroys bool, tree string, act func() error) error {
 	op := journal.OpRebuild
 	if destroys && !t.Scratch {

@@ -33,7 +33,6 @@ type node struct {
 	idle     *list.Element // its place in the cache, while nothing pins the descriptor
 	lastPath string        // set once the node has no name left; it pins the descriptor
 	born     birth
-	pinned   pinState
 
 	// paged means that the kernel may hold pages of the file.
 	paged atomic.Bool

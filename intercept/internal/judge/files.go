@@ -144,13 +144,13 @@ func (j *Judge) isProtected(e effect.Effect) bool {
 
 func (j *Judge) inside(e effect.Effect) Finding {
 	// With no mount, nothing would know a file in a regenerable tree for one that was moved there.
-	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace) && (j.Mounted || !j.Regenerable(place.Relative(e.Text, j.Workspace)))
+	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace) && (j.Mounted || j.ZoneOf(place.Relative(e.Text, j.Workspace)).Tree == "")
 	switch {
 	case e.Fresh || e.Kind == effect.Append || e.Kind == effect.Overwrite && (!e.Expected || e.Text != mark.Unknown) && j.Disk.IsAbsent(e.Path):
 		return Finding{}
 	case !j.Mounted && (staysInside || e.Kind == effect.Attributes && !e.Recursive):
 		return Finding{} // as easily reversed by hand
-	case j.Worst.Weight < Recoverable && j.Regenerable(place.Relative(e.Path, j.Workspace)):
+	case j.Worst.Weight < Recoverable && len(j.Policy.Regenerable) > 0 && j.ZoneOf(place.Relative(e.Path, j.Workspace)).Listed:
 		return Finding{Weight: Regenerable}
 	}
 	return Finding{Weight: Recoverable}

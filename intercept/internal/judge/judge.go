@@ -67,8 +67,8 @@ type Scene struct {
 	Configuration []string
 	Rules         rule.Shelf
 	Disabled      map[string]bool
-	// Regenerable says whether a path from the workspace root is in a regenerable tree.
-	Regenerable func(path string) bool
+	// ZoneOf says which regenerable tree a path from the workspace root is in.
+	ZoneOf func(path string) policy.Zone
 }
 
 // A Judge weighs the effects of one command, as they come.

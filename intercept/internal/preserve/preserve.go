@@ -15,6 +15,7 @@ import (
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
 	"guardfs/journal"
+	"guardfs/policy"
 )
 
 type collector struct {
@@ -25,8 +26,8 @@ type collector struct {
 	visited   int
 }
 
-// Targets returns the paths of the workspace that are at stake. regenerable takes a path from its root.
-func Targets(effects []effect.Effect, workspace string, regenerable func(string) bool) ([]journal.Target, error) {
+// Targets returns the paths of the workspace that are at stake. zoneOf takes a path from its root.
+func Targets(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone) ([]journal.Target, error) {
 	c := &collector{workspace: workspace, effects: effects, seen: map[journal.Target]bool{}}
 	asked := map[string]bool{}
 	for i, e := range effects {
@@ -39,7 +40,7 @@ func Targets(effects []effect.Effect, workspace string, regenerable func(string)
 			}
 		case e.Fresh || !strings.HasPrefix(e.Path, "/"):
 		case e.Kind == effect.Delete || e.Kind == effect.Overwrite || e.Kind == effect.Attributes && e.Recursive,
-			e.Kind == effect.Move && c.endangers(e, effects[i+1:], regenerable):
+			e.Kind == effect.Move && c.endangers(e, effects[i+1:], zoneOf):
 			err = c.file(e)
 		}
 		if err != nil {
@@ -49,9 +50,9 @@ func Targets(effects []effect.Effect, workspace string, regenerable func(string)
 	return c.targets, nil
 }
 
-// endangers reports whether what a move carries is at stake: it leaves for where nothing is kept, or something then befalls it.
-func (c *collector) endangers(move effect.Effect, later []effect.Effect, regenerable func(string) bool) bool {
-	if !place.Within(move.Text, c.workspace) || regenerable(place.Relative(move.Text, c.workspace)) {
+// endangers reports whether what a move carries is at stake: it leaves for where it may not be kept, or something then befalls it.
+func (c *collector) endangers(move effect.Effect, later []effect.Effect, zoneOf func(string) policy.Zone) bool {
+	if !place.Within(move.Text, c.workspace) || zoneOf(place.Relative(move.Text, c.workspace)).Tree != "" {
 		return true
 	}
 	const most = 64 // beyond which the search would cost more than the copy
@@ -74,7 +75,10 @@ func (c *collector) file(e effect.Effect) error {
 		return nil
 	}
 	writes := e.Kind == effect.Overwrite
-	target := journal.Target{Tree: e.Recursive || writes, AttrsOnly: e.Kind == effect.Attributes, Sure: !writes && !place.IsPattern(e.Path)}
+	target := journal.Target{
+		Tree: e.Recursive || writes, AttrsOnly: e.Kind == effect.Attributes, Goes: e.Kind == effect.Delete || e.Kind == effect.Move,
+		Sure: !writes && !place.IsPattern(e.Path), Vague: place.IsPattern(e.Path),
+	}
 	patterns := []string{e.Path}
 	if mark.IsOpaque(e.Path) && !writes {
 		patterns = append(patterns, path.Clean(mark.Fill(e.Path, "")))

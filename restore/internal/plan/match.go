@@ -46,8 +46,9 @@ func (p *Plan) findMissing() error {
 			}
 		}
 		// If something else is there, it is in the way like any stranger.
+		byTool := p.isToolsWork(n.Now)
 		p.forget(n)
-		if n.File.Last != nil && !p.expendable(n.Now) && !p.alreadyBack(n) {
+		if n.File.Last != nil && !p.expendable(n.Now) && !byTool && !p.alreadyBack(n) {
 			p.conflict(n.Now, "it was deleted, moved or replaced since")
 			if p.Force && !n.Made && n.File.Source == nil {
 				p.findLaterVersion(n)
@@ -153,7 +154,7 @@ func (p *Plan) claimSpot(n *rewind.Name, spot string) error {
 		return nil
 	}
 	if occupant == nil {
-		if replaceable := n.MayReplace && !seen.IsDir(); !replaceable {
+		if replaceable := n.MayReplace && !seen.IsDir() || p.isToolsWork(spot); !replaceable {
 			p.Conflicts = append(p.Conflicts, Conflict{Path: spot, Reason: "something new is there", Lasting: p.Outside})
 			if !p.Force || p.Outside {
 				n.Lift()

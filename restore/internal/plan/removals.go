@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/policy"
 	"guardfs/restore/internal/rewind"
@@ -105,7 +104,7 @@ func (p *Plan) clear(dir *rewind.Name) error {
 			continue
 		}
 		// A folder with no record of its own is a stranger that --force is clearing away whole.
-		if dir.File.Last != nil && !p.expendable(path) && !policy.IsGitIndex(path) && !p.isCache(path) {
+		if dir.File.Last != nil && !p.expendable(path) && !policy.IsGitIndex(path) && !p.isToolsWork(path) {
 			if p.conflict(path, "it is new, in a folder that would be removed"); !p.needed(dir) {
 				stays = true
 				continue
@@ -128,12 +127,6 @@ func (p *Plan) clear(dir *rewind.Name) error {
 		n = p.tree.Live[above]
 	}
 	return nil
-}
-
-// isCache reports whether path was last seen as a regenerable tree.
-func (p *Plan) isCache(path string) bool {
-	changes, _ := p.Journal.History(journal.HistoryQuery{Path: path, Limit: 1})
-	return len(changes) > 0 && changes[0].Code == policy.AllowRegenerable
 }
 
 // spare leaves in place a file that was to be removed.

@@ -32,7 +32,7 @@ func (p *Plan) checkUnchanged() error {
 		if err != nil {
 			return err
 		}
-		if !same && (file.Made || file.Was == nil || n.IsDir() || !p.isAsItWas(file, n.Now, seen)) {
+		if !same && (file.Made || file.Was == nil || n.IsDir() || !p.isAsItWas(file, n.Now, seen)) && !p.isToolsWork(n.Now) {
 			p.conflict(n.Now, "it has changed since")
 		}
 	}

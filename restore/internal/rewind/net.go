@@ -61,24 +61,6 @@ func (t *Tree) Net() []Difference {
 	return net.found
 }
 
-// Discarded returns the paths that [Tree.Net] lists with that effect.
-func (t *Tree) Discarded() (paths []string) {
-	var visit func(*Name)
-	visit = func(n *Name) {
-		if n.Discarded {
-			paths = append(paths, n.Path())
-		}
-		for _, child := range n.Children {
-			if child != nil {
-				visit(child)
-			}
-		}
-	}
-	visit(t.Root)
-	slices.SortFunc(paths, disk.ComparePaths)
-	return paths
-}
-
 type netter struct {
 	*Tree
 	found     []Difference
@@ -86,7 +68,7 @@ type netter struct {
 }
 
 func (net *netter) add(difference Difference) {
-	if !policy.IsGitLock(difference.Path) {
+	if !policy.IsGitLock(difference.Path) && (difference.Name == nil || !net.IsUpkeep(difference.Name)) {
 		net.found = append(net.found, difference)
 	}
 }
