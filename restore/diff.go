@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -97,23 +98,41 @@ func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
 }
 
 func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {
+	var diff *Diff
+	_, err := newestAt(j, paths, func(step journal.Step) (_ bool, err error) {
+		diff, err = compareSteps(j, []journal.Step{step}, paths)
+		return err == nil && len(diff.Pairs) > 0, err
+	})
+	return diff, err
+}
+
+// NewestToChange returns the newest step with a net change that bears on one of the paths.
+func NewestToChange(j journal.Journal, paths []string) (journal.Step, error) {
+	return newestAt(j, paths, func(step journal.Step) (bool, error) {
+		net, err := Net(j, step)
+		return slices.ContainsFunc(net, func(item Item) bool { return item.BearsOn(paths) }), err
+	})
+}
+
+// newestAt returns the newest step that suits, of those that may have changed one of the paths.
+func newestAt(j journal.Journal, paths []string, suits func(journal.Step) (bool, error)) (journal.Step, error) {
 	for before := journal.Newest; ; {
 		id, err := newestStepAt(j, paths, before)
-		if err != nil {
-			return nil, err
+		if err == nil && id == 0 {
+			err = fmt.Errorf("no step on record changed %q; `guardfs log` shows what was changed under the guard", cmp.Or(paths[0], "."))
 		}
-		if id == 0 {
-			return nil, fmt.Errorf("no step on record changed %q; `guardfs log` shows what was changed under the guard", paths[0])
+		if err != nil {
+			return journal.Step{}, err
 		}
 		step, err := journal.FindStep(j, id)
 		if err != nil {
-			return nil, err
+			return step, err
 		}
 		if before = id; step.Kind == journal.KindHousekeeping {
 			continue
 		}
-		if diff, err := compareSteps(j, []journal.Step{step}, paths); err != nil || len(diff.Pairs) > 0 {
-			return diff, err
+		if found, err := suits(step); found || err != nil {
+			return step, err
 		}
 	}
 }

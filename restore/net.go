@@ -21,6 +21,11 @@ type Item struct {
 // IsDir reports whether the path is a folder's.
 func (i Item) IsDir() bool { return i.Type == unix.S_IFDIR }
 
+// BearsOn reports whether the item is at or below one of the paths, or is the move of a folder above one.
+func (i Item) BearsOn(paths []string) bool {
+	return withinAny(i.Path, paths) || i.To != "" && (withinAny(i.To, paths) || i.IsDir() && (holdsAny(i.Path, paths) || holdsAny(i.To, paths)))
+}
+
 func items(differences []rewind.Difference) []Item {
 	found := make([]Item, len(differences))
 	for i, d := range differences {

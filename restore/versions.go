@@ -36,6 +36,17 @@ func Versions(j journal.Journal, query journal.HistoryQuery) iter.Seq2[Version, 
 	return newSearch(j).versions(query)
 }
 
+// OnRecord reports whether the history knows of anything at or below a path, if only from the move of a folder above it.
+func OnRecord(j journal.Journal, path string) (bool, error) {
+	if changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); err != nil || len(changes) > 0 {
+		return err == nil, err
+	}
+	for _, err := range Versions(j, journal.HistoryQuery{Path: path, Limit: 1}) {
+		return err == nil, err
+	}
+	return false, nil
+}
+
 func (s *search) versions(query journal.HistoryQuery) iter.Seq2[Version, error] {
 	return func(yield func(Version, error) bool) {
 		for found, err := range merged(s, append([]journal.HistoryQuery{query}, movesOf(query)...)) {

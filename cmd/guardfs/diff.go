@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,20 +32,22 @@ func diffVerb() *cli.Command {
 func showDiff(in *invocation) error {
 	namesStep := isNumber(in.Args().First())
 	selection, err := in.selection(namesStep, ", and write a file named 12 as ./12")
+	args := in.Args().Slice()
 	if err == nil && namesStep {
-		selection.Step, err = parseStep(in.Args().First())
+		selection.Step, err = parseStep(args[0])
+		args = args[1:]
+	}
+	if since, isTime := restore.ParseMoment(selection.Since); isTime && since.After(time.Now()) {
+		err = fmt.Errorf("%s is yet to come; name a time in the past, or an age such as 10m", quote(selection.Since))
 	}
 	if err != nil {
 		return err
 	}
 	var diff *restore.Diff
 	err = in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		paths, err := in.paths(j)
+		paths, err := in.knownPaths(j, args)
 		if err != nil {
 			return err
-		}
-		if selection.Step != 0 {
-			paths = paths[1:]
 		}
 		diff, err = restore.Compare(j, selection, paths)
 		return err
@@ -54,9 +57,14 @@ func showDiff(in *invocation) error {
 	}
 	printer := &diffPrinter{invocation: in, forPerson: isTerminal(os.Stdout) && !in.wantsJSON(), painter: painterFor(os.Stdout)}
 	if printer.forPerson {
-		return in.page(func() error { return printer.print(diff) })
+		err = in.page(func() error { return printer.print(diff) })
+	} else {
+		err = in.forImpatientReader(func() error { return printer.print(diff) })
 	}
-	return in.forImpatientReader(func() error { return printer.print(diff) })
+	if err != nil {
+		return err
+	}
+	return printer.shortfall(diff)
 }
 
 // A diffPrinter prints for a person at a terminal, or else for git or a script.
@@ -67,6 +75,27 @@ type diffPrinter struct {
 	stat      []statRow
 	// differing counts the files that differ or may, and remarked those about which standard error was to be told.
 	differing, remarked int
+	// leftOut counts the files whose changes are not shown.
+	leftOut int
+}
+
+// shortfall keeps a part of a diff from passing for the whole.
+func (p *diffPrinter) shortfall(diff *restore.Diff) error {
+	var parts []string
+	if steps := len(purgedSteps(diff)) + len(diff.Straddling); steps > 0 {
+		parts = append(parts, count(steps, "step"))
+	}
+	if p.leftOut > 0 {
+		parts = append(parts, "the changes to "+count(p.leftOut, "path"))
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return exit{exitConflict, fmt.Errorf("this diff is incomplete: it lacks %s; `%s` lists what each step did", strings.Join(parts, " and "), p.again("log"))}
+}
+
+func purgedSteps(diff *restore.Diff) []journal.Step {
+	return slices.DeleteFunc(slices.Clone(diff.Steps), func(step journal.Step) bool { return step.Expiry == nil })
 }
 
 // breather is how long the journal stays closed between batches. Whoever waits for it looks more often than this.
@@ -128,13 +157,7 @@ func (p *diffPrinter) sizeLimit() int64 {
 
 // remarksOnDiff says what a diff leaves out as a whole.
 func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
-	var expired []journal.Step
-	for _, step := range diff.Steps {
-		if step.Expiry != nil {
-			expired = append(expired, step)
-		}
-	}
-	if len(expired) > 0 {
+	if expired := purgedSteps(diff); len(expired) > 0 {
 		remarks = append(remarks, "PURGED, so what changed there cannot be shown: "+describeSteps(expired))
 	}
 	for _, step := range diff.Straddling {
@@ -160,7 +183,10 @@ func (p *diffPrinter) printFile(file fileDiff) error {
 	if file.unchanged() {
 		return nil
 	}
-	p.differing++
+	// A person and a count get the size of a big file, as they do of a binary one. A patch gets nothing.
+	if p.differing++; file.missing != "" || file.exceeds == maxPatched {
+		p.leftOut++
+	}
 	switch {
 	case p.wantsJSON():
 		return p.printJSON(fileDiffToJSON(file, !p.Bool("stat")))

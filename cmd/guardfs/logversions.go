@@ -64,6 +64,7 @@ func (r *versionRun) summary() journal.Summary {
 func (l *lister) versions(query journal.HistoryQuery) error {
 	var step journal.Step
 	var run versionRun
+	exists := false // be it in another session, or past the limit
 	query.Limit = l.expected()
 	folds := query.Pattern == "" && l.mayFold()
 	l.beginSearch()
@@ -72,6 +73,7 @@ func (l *lister) versions(query journal.HistoryQuery) error {
 			return err
 		}
 		if l.full() {
+			exists = true
 			break
 		}
 		change := version.Change
@@ -80,7 +82,7 @@ func (l *lister) versions(query journal.HistoryQuery) error {
 				return err
 			}
 		}
-		if !l.wants(step) {
+		if exists = exists || step.Kind != journal.KindHousekeeping; !l.wants(step) {
 			continue
 		}
 		l.listed++
@@ -105,7 +107,7 @@ func (l *lister) versions(query journal.HistoryQuery) error {
 	switch {
 	case l.folded:
 		fmt.Fprintln(l.out, "to list every version, add --all")
-	case l.listed > 0 || l.full() || l.session.ID != "":
+	case exists:
 	case query.Pattern != "":
 		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", quote(l.Args().First()), l.again("log --deleted"))
 	default:

@@ -8,7 +8,6 @@ import (
 
 	"guardfs/fusefs"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore"
 )
 
@@ -30,13 +29,13 @@ func (in *invocation) showStep(j journal.Journal) error {
 	if len(args) > 0 && isNumber(args[0]) {
 		number, args = args[0], args[1:]
 	}
-	paths, err := in.resolvePaths(j, args)
+	paths, err := in.knownPaths(j, args)
 	if err != nil {
 		return err
 	}
 	reader := meter(j, "summarising")
 	defer reader.stop()
-	step, err := in.stepToShow(reader, number, paths)
+	step, err := stepToShow(reader, number, paths)
 	if err != nil {
 		return err
 	}
@@ -47,11 +46,7 @@ func (in *invocation) showStep(j journal.Journal) error {
 	summary := restore.Summarize(net)
 	reader.stop()
 	if len(paths) > 0 {
-		net = slices.DeleteFunc(net, func(item restore.Item) bool {
-			return !slices.ContainsFunc(paths, func(path string) bool {
-				return disk.Within(item.Path, path) || item.To != "" && disk.Within(item.To, path)
-			})
-		})
+		net = slices.DeleteFunc(net, func(item restore.Item) bool { return !item.BearsOn(paths) })
 	}
 	if in.wantsJSON() {
 		return in.printJSON(struct {
@@ -87,7 +82,7 @@ func (in *invocation) printNet(step journal.Step, destructive bool, net []restor
 }
 
 // stepToShow returns the step with a number, or else the newest that changed one of the paths, or else the newest.
-func (in *invocation) stepToShow(j journal.Journal, number string, paths []string) (journal.Step, error) {
+func stepToShow(j journal.Journal, number string, paths []string) (journal.Step, error) {
 	if number != "" {
 		id, err := parseStep(number)
 		if err != nil {
@@ -97,29 +92,7 @@ func (in *invocation) stepToShow(j journal.Journal, number string, paths []strin
 		return step, restore.StepError(id, err)
 	}
 	if len(paths) > 0 {
-		return in.newestStepToChange(j, paths)
+		return restore.NewestToChange(j, paths)
 	}
 	return restore.NewestListed(j)
-}
-
-func (in *invocation) newestStepToChange(j journal.Journal, paths []string) (journal.Step, error) {
-	for before := journal.Newest; ; {
-		var newest journal.StepID
-		for _, path := range paths {
-			changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, BeforeStep: before, Limit: 1})
-			if err != nil {
-				return journal.Step{}, err
-			}
-			if len(changes) > 0 {
-				newest = max(newest, changes[0].Step)
-			}
-		}
-		if newest == 0 {
-			return journal.Step{}, fmt.Errorf("%s is not a step's number, and no step changed such a path; `%s` lists the steps", quote(in.Args().First()), in.again("log"))
-		}
-		if step, err := journal.FindStep(j, newest); err != nil || step.Kind != journal.KindHousekeeping {
-			return step, err
-		}
-		before = newest
-	}
 }

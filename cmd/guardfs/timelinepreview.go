@@ -26,7 +26,7 @@ func (b *browser) plan(j journal.Journal, request timeline.Request) (*restore.Pl
 	if request.Undo {
 		command = []string{"guardfs", "undo", step}
 	} else if file := request.File; file != nil {
-		if file.Effect == journal.Created || file.Effect == journal.Moved {
+		if file.Effect == journal.Created {
 			return nil, fmt.Errorf("step %s %s %s, and a restore only brings back what was lost; go back and press u to undo the step", step, file.Effect, file.Name)
 		}
 		command, wanted.Paths = append(command, file.Path), []string{file.Path}
