@@ -119,7 +119,7 @@ func (r repository) addAll(dir string, names ...string) {
 func (r repository) history(args []string) error {
 	switch args[0] {
 	case "stash":
-		r.addAll(r.commonDir, "refs/stash", "logs/refs/stash", "packed-refs")
+		r.addAll(r.commonDir, "refs/stash", "logs/refs/stash", "packed-refs", "reftable")
 		return r.stashed()
 	case "gc", "prune":
 		r.addAll(r.commonDir, ".")
@@ -129,7 +129,7 @@ func (r repository) history(args []string) error {
 		r.addAll(r.top, names...)
 		return err
 	default:
-		r.addAll(r.commonDir, "refs", "logs", "packed-refs", "config")
+		r.addAll(r.commonDir, "refs", "logs", "packed-refs", "reftable", "config")
 	}
 	return nil
 }
