@@ -11,6 +11,7 @@ import (
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/preserve"
+	"guardfs/internal/agents"
 	"guardfs/journal"
 )
 
@@ -60,7 +61,7 @@ func (c *Checker) Assess(request Request) *Assessment {
 			e := edit.effect(j.Disk, request.Dir, c.scene.Home)
 			if relative, inside := strings.CutPrefix(e.Path, c.scene.Workspace+"/"); inside && c.scene.Workspace != "" {
 				a.Edited = append(a.Edited, relative)
-			} else if isAgentNote(e.Path, c.scene.Home) {
+			} else if c.isAgentNote(e.Path, j.Disk) {
 				continue
 			}
 			report(e)
@@ -87,11 +88,9 @@ func (edit Edit) effect(disk *place.Disk, dir, home string) effect.Effect {
 	return effect.Effect{Kind: effect.Overwrite, Path: disk.Resolve(dir, file, true), Text: text}
 }
 
-// isAgentNote reports whether a file is among the plans and memories that agents keep in the home folder.
-func isAgentNote(file, home string) bool {
-	const folders = `.claude/plans .claude/projects .claude/todos .claude/agent-memory .codex/memories .gemini/tmp
-		.copilot/session-state .cursor/plans .local/share/opencode/plans`
-	return home != "" && slices.ContainsFunc(strings.Fields(folders), func(folder string) bool { return place.Within(file, home+"/"+folder) })
+// isAgentNote reports whether a file is among the plans and memories that agents keep for the user.
+func (c *Checker) isAgentNote(file string, disk *place.Disk) bool {
+	return slices.ContainsFunc(agents.NoteFolders(c.getenv), func(folder string) bool { return place.Within(file, disk.Resolve("/", folder, true)) })
 }
 
 // Targets returns what must be kept first where no mount will keep it. It may ask git.

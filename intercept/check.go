@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"sync"
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/judge"
@@ -13,6 +14,7 @@ import (
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/shell"
 	"guardfs/intercept/internal/task"
+	"guardfs/internal/agents"
 	"guardfs/policy"
 )
 
@@ -89,11 +91,12 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 	}
 	config, state := cmp.Or(folder("XDG_CONFIG_HOME"), scene.Home+"/.config"), cmp.Or(folder("XDG_STATE_HOME"), scene.Home+"/.local/state")
 	scene.Configuration = ownFiles(env, disk, config, state)
+	scene.HookFiles = sync.OnceValue(func() []string { return hookFiles(env, place.NewDisk(files)) })
 	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)
 }
 
 // ownFiles returns the places of guardfs's configuration, each as it is named and as its symlinks lead.
-func ownFiles(env Environment, disk *place.Disk, configHome, stateHome string) (files []string) {
+func ownFiles(env Environment, disk *place.Disk, configHome, stateHome string) []string {
 	named := []string{configHome + "/guardfs", stateHome + "/guardfs"}
 	if env.Workspace != "" {
 		named = append(named, path.Join(env.Workspace, policy.FileName))
@@ -101,6 +104,19 @@ func ownFiles(env Environment, disk *place.Disk, configHome, stateHome string) (
 	for _, pack := range env.Policy.Rules.Packs {
 		named = append(named, pack.Path)
 	}
+	return withTargets(named, disk)
+}
+
+// hookFiles has each under its real folder, and if it is a symlink, its target too.
+func hookFiles(env Environment, disk *place.Disk) []string {
+	files := agents.HookFiles(env.Workspace, env.Getenv)
+	for i, file := range files {
+		files[i] = disk.Resolve("/", file, false)
+	}
+	return withTargets(files, disk)
+}
+
+func withTargets(named []string, disk *place.Disk) (files []string) {
 	for _, file := range named {
 		files = append(files, file)
 		if resolved := disk.Resolve("/", file, true); resolved != file {

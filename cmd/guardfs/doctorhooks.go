@@ -27,11 +27,19 @@ func examineHook(hook hookJSON, workspace string, firingKnown bool) diagnosis {
 	for _, file := range hook.Files {
 		for _, program := range programsCalledBy(file, agent) {
 			if _, err := exec.LookPath(program); err != nil {
-				inProject := workspace != "" && !slices.Contains(install.Registered(agent, "", os.Getenv), file)
 				return d.is(unhealthy, "%s: %s calls %s, which cannot be run, so the agent may refuse every call", agent, quote(file), quote(program)).
-					fixedBy("%s", installCommand(agent, inProject))
+					fixedBy("%s", reinstallCommand(agent, file))
 			}
 		}
+	}
+	for _, flaw := range hook.flaws {
+		if !flaw.Outdated {
+			return d.is(unhealthy, "%s: %s: %s", agent, quote(flaw.File), printable(flaw.Cause)).fixedBy("correct that file, and restart %s", agent)
+		}
+	}
+	if len(hook.flaws) > 0 {
+		return d.is(doubtful, "%s: the hook in %s is incomplete: %s", agent, quote(hook.flaws[0].File), hook.flaws[0].Cause).
+			fixedBy("%s", reinstallCommand(agent, hook.flaws[0].File))
 	}
 	files := strings.Join(convert(hook.Files, quote), " and ")
 	switch _, absent := exec.LookPath(agent); {
@@ -46,6 +54,11 @@ func examineHook(hook hookJSON, workspace string, firingKnown bool) diagnosis {
 		return d.is(optional, "%s: no hook, so nothing stops a command that cannot be undone", agent).fixedBy("%s", installCommand(agent, workspace != ""))
 	}
 	return d.is(skipped, "%s: no hook, and no such program on PATH", agent)
+}
+
+// reinstallCommand writes a file that registers the hook anew.
+func reinstallCommand(agent, file string) string {
+	return installCommand(agent, !slices.Contains(install.Registered(agent, "", os.Getenv), file))
 }
 
 func installCommand(agent string, inProject bool) string {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 	"time"
 
 	"guardfs/intercept/install"
@@ -16,6 +17,10 @@ type hookJSON struct {
 	Active    bool       `json:"active"`
 	LastFired *time.Time `json:"last_fired,omitempty"`
 	Files     []string   `json:"files"`
+	// Problems say why a hook that is installed does less than it should.
+	Problems []string `json:"problems,omitempty"`
+
+	flaws []install.Flaw
 }
 
 // hooks lists the agents that guardfs is installed in, or has heard from.
@@ -37,7 +42,18 @@ func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
 		hook.LastFired = new(last.Time())
 	}
 	hook.Installed = len(hook.Files) > 0
-	hook.Active = hook.Installed && hook.LastFired != nil
+	hook.flaws = install.Flaws(agent, workspace, os.Getenv)
+	read := len(hook.Files)
+	for _, flaw := range hook.flaws {
+		problem := quote(flaw.File) + ": " + printable(flaw.Cause)
+		if flaw.Outdated {
+			problem += "; run `" + reinstallCommand(agent, flaw.File) + "`"
+		} else {
+			read--
+		}
+		hook.Problems = append(hook.Problems, problem)
+	}
+	hook.Active = read > 0 && hook.LastFired != nil
 	return hook
 }
 
@@ -48,6 +64,8 @@ func (in *invocation) forgetFiring(name string) {
 
 func (hook hookJSON) describe() string {
 	switch {
+	case len(hook.Problems) > 0:
+		return either(hook.Active, "active", "installed") + ", but " + strings.Join(hook.Problems, "; ")
 	case hook.Active:
 		return "active, last fired " + when(*hook.LastFired)
 	case hook.Installed:

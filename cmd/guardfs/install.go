@@ -74,6 +74,9 @@ func (in *invocation) installNotes(target install.Target, report install.Report,
 	if target.Workspace != "" {
 		notes = append(notes, "the project's file holds this machine's path to guardfs: keep it out of commits, or use --user")
 	}
+	if target.Workspace != "" && install.ReadsProjectOnlyAtRoot(target.Agent) {
+		notes = append(notes, target.Agent+" reads that file only if it is started in that very folder, not in a subfolder or a linked worktree: --user holds everywhere")
+	}
 	if len(install.Registered(target.Agent, in.workspace, os.Getenv)) > 1 {
 		notes = append(notes, "the hook is in both the project's settings and your own, and may fire twice: one is enough")
 	}

@@ -94,14 +94,38 @@ func Uninstall(target Target) (Report, error) {
 
 // Registered returns the files that register an agent's hook: the workspace's, unless workspace is "",
 // and then the user's. A file that cannot be read or parsed registers nothing.
-func Registered(agent, workspace string, getenv func(string) string) []string {
-	var files []string
-	for _, scope := range slices.Compact([]string{workspace, ""}) {
-		if j, err := newJob(Target{agent, scope, getenv}); err == nil && j.agent.hook.present(j) {
-			files = append(files, j.hookFile.path())
-		}
+func Registered(agent, workspace string, getenv func(string) string) (files []string) {
+	for _, j := range registrations(agent, workspace, getenv) {
+		files = append(files, j.hookFile.path())
 	}
 	return slices.Compact(files)
+}
+
+// A Flaw keeps a registered hook from doing all of its work.
+type Flaw struct {
+	File, Cause string
+	// Outdated means that installing again mends it. Otherwise the agent rejects the file.
+	Outdated bool
+}
+
+// Flaws returns what is wrong with the files that [Registered] names.
+func Flaws(agent, workspace string, getenv func(string) string) (flaws []Flaw) {
+	for _, j := range registrations(agent, workspace, getenv) {
+		if flaw := j.agent.hook.flaw(j); flaw.Cause != "" {
+			flaw.File = j.hookFile.path()
+			flaws = append(flaws, flaw)
+		}
+	}
+	return slices.Compact(flaws)
+}
+
+func registrations(agent, workspace string, getenv func(string) string) (jobs []*job) {
+	for _, scope := range slices.Compact([]string{workspace, ""}) {
+		if j, err := newJob(Target{agent, scope, getenv}); err == nil && j.agent.hook.present(j) {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs
 }
 
 func checkBinary(binary string) error {
@@ -124,6 +148,8 @@ type registration interface {
 	add(j *job, binary string) error
 	remove(j *job) error
 	present(j *job) bool
+	// flaw is asked only of one that is present.
+	flaw(j *job) Flaw
 }
 
 // A job is one install or uninstall while it is being worked out.

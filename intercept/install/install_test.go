@@ -131,7 +131,8 @@ func TestPlaces(t *testing.T) {
 		{"dsh", "", "home/.dsh/cordis.patch.yml", "home/.agents/skills"},
 		{"claude", "CLAUDE_CONFIG_DIR", "moved/settings.json", "moved/skills"},
 		{"codex", "CODEX_HOME", "moved/hooks.json", "home/.agents/skills"},
-		{"copilot", "COPILOT_HOME", "moved/hooks/guardfs.json", "home/.agents/skills"},
+		{"copilot", "COPILOT_HOME", "moved/hooks/guardfs.json", "moved/skills"},
+		{"gemini", "GEMINI_CLI_HOME", "moved/.gemini/settings.json", "moved/.agents/skills"},
 		{"opencode", "XDG_CONFIG_HOME", "moved/opencode/plugins/guardfs.js", "home/.agents/skills"},
 		{"dsh", "DSH_HOME", "moved/cordis.patch.yml", "home/.agents/skills"},
 	} {

@@ -5,17 +5,11 @@ import (
 	"path/filepath"
 
 	"guardfs/intercept/install/internal/fileset"
+	places "guardfs/internal/agents"
 )
 
-// A site is where an agent looks for something: below a project, and below a folder of the user's.
-type site struct {
-	project string
-	folder  userFolder
-	user    string
-}
-
-// A userFolder is in the home folder unless a variable moves it. The zero value is the home folder.
-type userFolder struct{ variable, inHome string }
+// A site is where an agent looks for something: below a project, and below the home folder unless a variable moves it.
+type site struct{ project, user string }
 
 // A location is a path below a base. Uninstall never removes the base: an agent may refuse to
 // start if its variable names a folder that is gone.
@@ -34,10 +28,7 @@ func (t Target) locate(s site) (location, error) {
 		}
 		return location{t.Workspace, s.project}, nil
 	}
-	variable, below := "HOME", filepath.Join(s.folder.inHome, s.user)
-	if s.folder.variable != "" && t.Getenv(s.folder.variable) != "" {
-		variable, below = s.folder.variable, s.user
-	}
+	variable, below := places.Locate(t.Agent, s.user, t.Getenv)
 	base := t.Getenv(variable)
 	if !filepath.IsAbs(base) {
 		return location{}, fmt.Errorf("%s is %q, so the user's settings cannot be found; set it to an absolute path", variable, base)

@@ -59,6 +59,13 @@ func (openCodePlugin) present(j *job) bool {
 	return err == nil && stamped(file.Content)
 }
 
+func (openCodePlugin) flaw(j *job) Flaw {
+	if file, err := j.hookFile.read(); err == nil && unedited(file.Path, file.Content) && !strings.Contains(file.Content, "session.idle") {
+		return Flaw{Cause: "it does not report a failed call or the end of a turn", Outdated: true}
+	}
+	return Flaw{}
+}
+
 // dshPlugin is a module and the row of DSH's patch list that loads it.
 type dshPlugin struct{}
 
@@ -101,6 +108,8 @@ func (d dshPlugin) remove(j *job) error {
 	}
 	return j.removePlugin(d.module(j))
 }
+
+func (dshPlugin) flaw(*job) Flaw { return Flaw{} }
 
 func (dshPlugin) present(j *job) bool {
 	file, err := j.hookFile.read()

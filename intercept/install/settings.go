@@ -21,7 +21,9 @@ type settings struct {
 	matcher string
 	events  []event
 	handler func(command string, when phase) handler
-	off     *offSwitch
+	// reading is nil if it is not known what the agent rejects.
+	reading *reading
+	off     []offSwitch
 }
 
 type event struct {
@@ -35,6 +37,7 @@ const (
 	pre   phase = "pre"
 	post  phase = "post"
 	start phase = "start"
+	end   phase = "end" // of a turn or a session; a prompt ends a turn that was interrupted
 )
 
 type handler struct {
@@ -53,16 +56,18 @@ type group struct {
 	Hooks   []handler `json:"hooks"`
 }
 
-// An offSwitch is a setting that, with this value, silences every hook.
-type offSwitch struct {
-	path  jsonedit.Path
-	value string
-}
+// An offSwitch is a setting that, with this value, silences guardfs's hooks.
+type offSwitch struct{ pattern, value string }
 
 func (s settings) add(j *job, binary string) error {
 	file, doc, err := s.open(j)
 	if err != nil {
 		return err
+	}
+	if s.reading == nil && len(doc.Liberties()) > 0 {
+		j.report.Steps = append(j.report.Steps, fmt.Sprintf("see that %s loads %s: the file is not plain JSON, and may be rejected", j.Agent, file.Path))
+	} else if err := s.rejection(j, doc); err != nil {
+		return refusal(file, err)
 	}
 	program, err := syntax.Quote(binary, syntax.LangPOSIX)
 	if err != nil {
@@ -82,10 +87,7 @@ func (s settings) add(j *job, binary string) error {
 			s.drop(doc, s.find(doc, j.Agent, name))
 		}
 	}
-	if s.off != nil && doc.Text(s.off.path) == s.off.value {
-		j.report.Steps = append(j.report.Steps,
-			fmt.Sprintf("remove %q: %s from %s: it turns all hooks off", s.off.path[len(s.off.path)-1], s.off.value, file.Path))
-	}
+	j.report.Steps = append(j.report.Steps, s.silencers(j)...)
 	text, err := doc.Result()
 	if err != nil {
 		return refusal(file, err)
@@ -98,7 +100,7 @@ func (s settings) add(j *job, binary string) error {
 // stands, because Codex ties its trust in each hook to that hook's position.
 func (s settings) register(doc *jsonedit.Document, agent string, e event, h handler) {
 	matcher := s.matcher
-	if e.when == start {
+	if e.when == start || e.when == end {
 		matcher = ""
 	}
 	var entry any = group{matcher, []handler{h}}
@@ -156,6 +158,58 @@ func (s settings) remove(j *job) error {
 func (s settings) present(j *job) bool {
 	_, doc, err := s.open(j)
 	return err == nil && len(s.findAll(doc, j.Agent)) > 0
+}
+
+func (s settings) rejection(j *job, doc *jsonedit.Document) error {
+	if s.reading == nil {
+		return nil
+	}
+	return s.reading.check(j.Agent, doc)
+}
+
+// silencers returns a step for each setting that turns the hook off, in any file that the agent reads with this one.
+func (s settings) silencers(j *job) (steps []string) {
+	files := []location{j.hookFile}
+	if user, err := (Target{j.Agent, "", j.Getenv}).locate(j.agent.file); err == nil && !s.versioned && user.path() != j.hookFile.path() {
+		files = append(files, user)
+	}
+	if j.Workspace != "" && j.agent.local != "" {
+		files = append(files, location{j.Workspace, j.agent.local})
+	}
+	for _, at := range files {
+		file, err := at.read()
+		if err != nil {
+			continue
+		}
+		doc, err := jsonedit.Parse(file.Content)
+		if err != nil {
+			continue
+		}
+		for _, off := range s.off {
+			for _, path := range doc.Match(off.pattern) {
+				if doc.Text(path) == off.value {
+					steps = append(steps, fmt.Sprintf("remove %q: %s from %s: it turns the hook off", path, doc.Brief(path), file.Path))
+				}
+			}
+		}
+	}
+	return steps
+}
+
+func (s settings) flaw(j *job) (flaw Flaw) {
+	_, doc, err := s.open(j)
+	if err != nil {
+		return flaw
+	}
+	if err := s.rejection(j, doc); err != nil {
+		return Flaw{Cause: err.Error()}
+	}
+	for _, e := range s.events {
+		if len(s.find(doc, j.Agent, e.name)) == 0 {
+			return Flaw{Cause: "it is not registered for " + e.name, Outdated: true}
+		}
+	}
+	return flaw
 }
 
 // drop removes handlers, last first so that the paths of the others hold.
@@ -245,7 +299,7 @@ func callsGuardfs(doc *jsonedit.Document, handler jsonedit.Path, agent string) b
 		return false
 	}
 	return words[1] == "hook" && words[2] == agent &&
-		(len(words) == 3 || len(words) == 4 && slices.Contains([]phase{pre, post, start}, phase(words[3])))
+		(len(words) == 3 || len(words) == 4 && slices.Contains([]phase{pre, post, start, end}, phase(words[3])))
 }
 
 func refusal(file *fileset.File, cause error) error {

@@ -9,26 +9,34 @@ import (
 const claudeFile = "ws/.claude/settings.json"
 
 func TestEntries(t *testing.T) {
-	const claudeTools = `"matcher":"Bash|PowerShell|Monitor|Write|Edit|NotebookEdit"`
+	const claudeTools = `"matcher":"Bash|PowerShell|Monitor|Write|Edit|NotebookEdit|ExitWorktree|Skill"`
+	each := func(events, entry string) string {
+		return `"` + strings.ReplaceAll(events, " ", `":[`+entry+`],"`) + `":[` + entry + `],`
+	}
+	const ending = `{"hooks":[{"type":"command","command":"CALL"}]}`
 	for _, c := range []struct{ agent, file, want string }{
-		{"claude", claudeFile, `{"hooks":{
+		{"claude", claudeFile, `{"hooks":{` + each("Stop StopFailure SubagentStop UserPromptSubmit SessionEnd", ending) + `
+			"PreSkillShellCommand":[{` + claudeTools + `,"hooks":[{"type":"command","command":"CALL","timeout":60,"onFailure":"block"}]}],
 			"PreToolUse":[{` + claudeTools + `,"hooks":[{"type":"command","command":"CALL","timeout":60,"onFailure":"block"}]}],
 			"PostToolUse":[{` + claudeTools + `,"hooks":[{"type":"command","command":"CALL","timeout":60}]}],
 			"PostToolUseFailure":[{` + claudeTools + `,"hooks":[{"type":"command","command":"CALL","timeout":60}]}],
 			"SessionStart":[{"hooks":[{"type":"command","command":"CALL","timeout":60}]}]}}`},
-		{"codex", "ws/.codex/hooks.json", `{"hooks":{
+		{"codex", "ws/.codex/hooks.json", `{"hooks":{` + each("Stop Interrupt SubagentStop UserPromptSubmit SessionEnd", ending) + `
 			"PreToolUse":[{"matcher":"Bash|apply_patch","hooks":[{"type":"command","command":"CALL","timeout":60,"onFailure":"block"}]}],
 			"PostToolUse":[{"matcher":"Bash|apply_patch","hooks":[{"type":"command","command":"CALL","timeout":60}]}],
 			"SessionStart":[{"hooks":[{"type":"command","command":"CALL","timeout":60}]}]}}`},
-		{"gemini", "ws/.gemini/settings.json", `{"hooks":{
+		{"gemini", "ws/.gemini/settings.json", `{"hooks":{` +
+			each("AfterAgent BeforeAgent SessionEnd", `{"hooks":[{"type":"command","name":"guardfs","command":"CALL","timeout":60000}]}`) + `
 			"BeforeTool":[{"matcher":"run_shell_command|write_file|replace","hooks":[{"type":"command","name":"guardfs","command":"CALL","timeout":60000}]}],
 			"AfterTool":[{"matcher":"run_shell_command|write_file|replace","hooks":[{"type":"command","name":"guardfs","command":"CALL","timeout":60000}]}],
 			"SessionStart":[{"hooks":[{"type":"command","name":"guardfs","command":"CALL","timeout":60000}]}]}}`},
-		{"copilot", "ws/.github/hooks/guardfs.json", `{"version":1,"hooks":{
+		{"copilot", "ws/.github/hooks/guardfs.json", `{"version":1,"hooks":{` +
+			each("agentStop userPromptSubmitted sessionEnd", `{"type":"command","bash":"CALL end","timeoutSec":60}`) + `
+			"postToolUseFailure":[{"type":"command","bash":"CALL post","timeoutSec":60}],
 			"preToolUse":[{"type":"command","bash":"CALL pre","timeoutSec":60}],
 			"postToolUse":[{"type":"command","bash":"CALL post","timeoutSec":60}],
 			"sessionStart":[{"type":"command","bash":"CALL start","timeoutSec":60}]}}`},
-		{"cursor", "ws/.cursor/hooks.json", `{"version":1,"hooks":{
+		{"cursor", "ws/.cursor/hooks.json", `{"version":1,"hooks":{` + each("stop sessionEnd", `{"command":"CALL","timeout":60}`) + `
 			"preToolUse":[{"command":"CALL","matcher":"Shell|Write|Delete","timeout":60}],
 			"postToolUse":[{"command":"CALL","matcher":"Shell|Write|Delete","timeout":60}],
 			"postToolUseFailure":[{"command":"CALL","matcher":"Shell|Write|Delete","timeout":60}],
@@ -67,10 +75,13 @@ func TestUninstallGivesBackEveryByte(t *testing.T) {
 		"version first":    "{\n  \"version\": 1\n}\n",
 		"version last":     "{\n  \"hooks\": {},\n  \"version\": 1\n}\n",
 		"other settings":   `{"hooks": {"enabled": true, "disabled": ["x"]}}`,
-		"another's hook":   `{"hooks": {"PreToolUse": [{"hooks": [{"command": "/bin/rtk hook claude"}]}], "preToolUse": [{"command": "rtk hook cursor"}]}}`,
-		"a wrapper of own": `{"hooks": {"PreToolUse": [{"hooks": [{"command": "guardfs hook claude | tee log"}, {"command": "nice guardfs hook claude"}]}]}}`,
+		"another's hook":   `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "/bin/rtk hook claude"}]}], "preToolUse": [{"command": "rtk hook cursor"}]}}`,
+		"a wrapper of own": `{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "guardfs hook claude | tee log"}, {"type": "command", "command": "nice guardfs hook claude"}]}]}}`,
 	} {
 		for agent, file := range map[string]string{"claude": claudeFile, "cursor": "ws/.cursor/hooks.json"} {
+			if agent == "claude" && !json.Valid([]byte(original)) {
+				continue // it would reject the file
+			}
 			t.Run(name+" "+agent, func(t *testing.T) {
 				s := newScene(t)
 				s.write(file, original)
@@ -78,7 +89,7 @@ func TestUninstallGivesBackEveryByte(t *testing.T) {
 				s.install(s.project(agent), "/old/guardfs")
 				s.install(s.project(agent), binary)
 				got := s.read(file)
-				if !onlyAdds(original, got) || strings.Count(got, binary) != 4 || json.Valid([]byte(original)) && !json.Valid([]byte(got)) {
+				if !onlyAdds(original, got) || strings.Count(got, binary) != len(agents[agent].hook.(settings).events) || json.Valid([]byte(original)) && !json.Valid([]byte(got)) {
 					t.Errorf("after install:\n%s", got)
 				}
 				if strings.Contains(original, "\r") && strings.Count(got, "\r\n") != strings.Count(got, "\n") {
@@ -115,17 +126,17 @@ func TestRefusesMalformedSettings(t *testing.T) {
 func TestOthersInTheSameGroupStay(t *testing.T) {
 	s := newScene(t)
 	s.write(claudeFile, `{"hooks": {
-  "PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "/old/guardfs", "args": ["hook", "claude"]}, {"command": "lint"}]}],
+  "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "/old/guardfs", "args": ["hook", "claude"]}, {"type": "command", "command": "lint"}]}],
   "SessionStart": [{"hooks": [{"command": "hello"}, {"command": "/old/guardfs hook claude"}, {"command": "guardfs hook claude"}]}],
   "Stop": [{"hooks": [{"command": "\"/old/guardfs\" hook claude"}]}, {"hooks": [{"command": "bell"}]}]
 }}`)
 	s.install(s.project("claude"), binary)
-	if got := s.read(claudeFile); strings.Count(got, "guardfs") != 4 || strings.Count(got, binary) != 4 {
+	if got := s.read(claudeFile); strings.Count(got, "guardfs") != 10 || strings.Count(got, binary) != 10 {
 		t.Errorf("after install:\n%s", got)
 	}
 	s.uninstall(s.project("claude"))
 	if got, want := s.read(claudeFile), `{"hooks": {
-  "PreToolUse": [{"matcher": "Bash", "hooks": [{"command": "lint"}]}],
+  "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "lint"}]}],
   "SessionStart": [{"hooks": [{"command": "hello"}]}],
   "Stop": [{"hooks": [{"command": "bell"}]}]
 }}`; got != want {
@@ -155,6 +166,10 @@ func TestNamesTheSettingThatSilencesHooks(t *testing.T) {
 	s := newScene(t)
 	s.write(claudeFile, `{"disableAllHooks": true}`)
 	if steps := s.install(s.project("claude"), binary).Steps; len(steps) != 1 || !strings.Contains(steps[0], `remove "disableAllHooks": true`) {
+		t.Errorf("the steps are %q", steps)
+	}
+	s.write("home/.gemini/settings.json", `{"hooksConfig": {"disabled": ["other", "guardfs"]}}`)
+	if steps := s.install(s.project("gemini"), binary).Steps; !strings.Contains(steps[0], `"guardfs" from `+s.path("home/.gemini")) {
 		t.Errorf("the steps are %q", steps)
 	}
 }

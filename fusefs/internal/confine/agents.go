@@ -41,7 +41,7 @@ func agents() map[string]agent {
 			more:    codexState,
 			hint:    codexHint,
 		},
-		"gemini":   {root: []string{"$HOME/.gemini"}, more: wholeFolder},
+		"gemini":   {root: []string{"$GEMINI_CLI_HOME/.gemini", "$HOME/.gemini"}, more: wholeFolder},
 		"copilot":  {root: []string{"$COPILOT_HOME", "$HOME/.copilot"}, more: copilotState},
 		"opencode": {root: []string{"$XDG_DATA_HOME/opencode", "$HOME/.local/share/opencode"}, more: opencodeState},
 	}

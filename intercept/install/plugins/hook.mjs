@@ -98,7 +98,7 @@ export async function objectionTo(agent, call) {
 /**
  * Fetches what the model should be told. A failure costs no more than that text.
  * @param {string} agent
- * @param {"PostToolUse" | "SessionStart"} event
+ * @param {"PostToolUse" | "PostToolUseFailure" | "SessionStart" | "Stop"} event
  * @param {Call} call
  * @returns {Promise<string>}
  */

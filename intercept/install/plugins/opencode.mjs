@@ -3,6 +3,7 @@ import { contextFor, objectionTo, standingContext } from "./hook.mjs";
 const TOOLS = new Set(["bash", "write", "edit", "apply_patch"]);
 
 /** @typedef {{tool: string, sessionID: string, callID: string}} ToolCall */
+/** @typedef {ToolCall & {type: string, state: {status: string, input: unknown}}} Part */
 
 /** @param {{directory: string}} project */
 export async function Guardfs({ directory }) {
@@ -38,6 +39,19 @@ export async function Guardfs({ directory }) {
       if (!TOOLS.has(call.tool)) return;
       const context = await contextFor("opencode", "PostToolUse", describe(call, call.args));
       if (context && result) result.output = result.output ? `${result.output}\n\n${context}` : context;
+    },
+
+    /**
+     * A call that fails or is declined does not come to the handler above.
+     * @param {{event: {type: string, properties?: {sessionID?: string, part?: Part}}}} news
+     */
+    async event({ event }) {
+      const { part, sessionID = "" } = event.properties ?? {};
+      if (event.type === "session.idle") {
+        await contextFor("opencode", "Stop", { session_id: sessionID, cwd: directory });
+      } else if (part?.type === "tool" && part.state.status === "error" && TOOLS.has(part.tool)) {
+        await contextFor("opencode", "PostToolUseFailure", describe(part, part.state.input));
+      }
     },
 
     /**

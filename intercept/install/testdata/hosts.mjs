@@ -24,6 +24,7 @@ export async function opencode(workspace) {
       await handlers["tool.execute.after"]({ tool, ...ids, args }, result);
       return following("output", result.output.split("\n\n"));
     },
+    event: (type, properties) => handlers.event({ event: { type, properties } }),
     async prompt(sessionID) {
       const system = ["persona"];
       await handlers["experimental.chat.system.transform"]({ sessionID }, { system });

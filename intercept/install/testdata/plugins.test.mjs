@@ -101,3 +101,17 @@ await test("dsh keeps the objection of a later listener", async () => {
     assert.deepEqual(await host.before("bash", args), { kind, reason: "theirs" });
   }
 });
+
+await test("opencode reports a call that failed, and the end of a turn", async () => {
+  const host = await hosts.opencode(WORKSPACE);
+  const calls = answer();
+  for (const status of ["running", "completed", "error"]) {
+    await host.event("message.part.updated", { part: { type: "tool", tool: "edit", sessionID: "s1", callID: "c1", state: { status, input: args } } });
+  }
+  await host.event("session.idle", { sessionID: "s1" });
+  const session = { session_id: "s1", cwd: WORKSPACE };
+  assert.deepEqual(calls(), [
+    ["hook opencode", { hook_event_name: "PostToolUseFailure", ...session, tool_use_id: "c1", tool_name: "edit", tool_input: args }],
+    ["hook opencode", { hook_event_name: "Stop", ...session }],
+  ]);
+});

@@ -65,8 +65,10 @@ type Scene struct {
 	Policy          *policy.Policy
 	// Configuration holds guardfs's own files and folders.
 	Configuration []string
-	Rules         rule.Shelf
-	Disabled      map[string]bool
+	// HookFiles lists where agents register hooks, in the workspace and for the user.
+	HookFiles func() []string
+	Rules     rule.Shelf
+	Disabled  map[string]bool
 	// ZoneOf says which regenerable tree a path from the workspace root is in.
 	ZoneOf func(path string) policy.Zone
 }

@@ -1,0 +1,151 @@
+package install
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"guardfs/intercept/install/internal/jsonedit"
+)
+
+// A reading is what an agent demands of its settings. It sets the whole of any other file aside, guardfs's
+// hooks included, and most agents do so silently. Each demand was seen with the real client.
+type reading struct {
+	takes []jsonedit.Liberty
+	// names are all that may stand at the top, if the agent minds.
+	names []string
+	// values has what belongs at each pattern of paths.
+	values map[string]demand
+	// events are those under which a faulty hook costs the whole file. inEvent has the demands there.
+	events  []string
+	inEvent map[string]demand
+	// once means that no such event may be named twice.
+	once bool
+}
+
+// A demand is on a value that is there, or if it is needed, on the object that should hold it.
+type demand struct {
+	// words say what belongs there. They name each kind of value that does, unless there is a form.
+	words  string
+	form   string // a regular expression for the value as it is written
+	needed bool
+}
+
+var (
+	aString  = demand{words: "a string"}
+	aNumber  = demand{words: "a number"}
+	aList    = demand{words: "a list"}
+	anObject = demand{words: "an object"}
+	aSwitch  = demand{words: "true or false"}
+)
+
+var claudeReading = reading{
+	takes: []jsonedit.Liberty{jsonedit.ByteOrderMark, jsonedit.NotUTF8},
+	// Claude Code checks every setting that it knows. These are the ones that people commonly write.
+	values: map[string]demand{
+		"model": aString, "outputStyle": aString, "apiKeyHelper": aString, "cleanupPeriodDays": aNumber,
+		"env": anObject, "statusLine": anObject, "enabledPlugins": anObject, "sandbox": anObject, "permissions": anObject,
+		"permissions.allow": aList, "permissions.deny": aList, "permissions.additionalDirectories": aList,
+		"includeCoAuthoredBy": aSwitch, "alwaysThinkingEnabled": aSwitch, "disableAllHooks": aSwitch,
+	},
+	events: []string{"PreToolUse", "PermissionRequest"},
+	inEvent: map[string]demand{
+		"*.matcher": aString, "*.hooks": {words: "a list", needed: true}, "*.hooks.*.timeout": aNumber,
+		"*.hooks.*.type": {"a type of hook, such as \"command\",", `"(command|prompt|agent|http|mcp_tool)"`, true},
+	},
+}
+
+var codexReading = reading{
+	names: []string{"hooks", "description"},
+	events: strings.Fields(`PreToolUse PermissionRequest PostToolUse PreCompact PostCompact SessionStart SessionEnd
+		UserPromptSubmit SubagentStart SubagentStop Stop Interrupt`),
+	inEvent: map[string]demand{
+		"*.matcher": {words: "a string or null"}, "*.hooks": aList, "*.hooks.*.timeout": {words: "a whole number", form: `\d+|null`},
+		"*.hooks.*.type": {"a type of hook, such as \"command\",", `"(command|prompt|agent|mcp_tool)"`, true},
+	},
+	once: true,
+}
+
+var geminiReading = reading{takes: []jsonedit.Liberty{jsonedit.Comment, jsonedit.NotUTF8}}
+
+var copilotReading = reading{
+	takes:  []jsonedit.Liberty{jsonedit.NotUTF8},
+	values: map[string]demand{"version": {words: "the number 1", form: "1"}},
+}
+
+// liberties are in the order in which they are reported, each with the way to be rid of it.
+var liberties = []struct {
+	jsonedit.Liberty
+	cure string
+}{
+	{jsonedit.ByteOrderMark, "save it as UTF-8 without one"}, {jsonedit.Comment, "take the comments out"},
+	{jsonedit.TrailingComma, "take that comma out"}, {jsonedit.NotUTF8, "save it as UTF-8"},
+}
+
+// check returns the reason for which the agent would reject a file.
+func (r *reading) check(agent string, doc *jsonedit.Document) error {
+	taken := doc.Liberties()
+	for _, each := range liberties {
+		if line := taken[each.Liberty]; line != 0 && !slices.Contains(r.takes, each.Liberty) {
+			return fmt.Errorf("line %d has %s, so %s rejects the whole file, hooks and all: %s", line, each.Liberty, agent, each.cure)
+		}
+	}
+	if err := r.checkValues(doc); err != nil {
+		return fmt.Errorf("%w, so %s rejects the whole file, hooks and all", err, agent)
+	}
+	return nil
+}
+
+func (r *reading) checkValues(doc *jsonedit.Document) error {
+	for _, name := range doc.Names(nil) {
+		if r.names != nil && !slices.Contains(r.names, name) {
+			return doc.Fault(jsonedit.Path{name}, "stands where only %s may", strings.Join(r.names, " and "))
+		}
+	}
+	if err := checkDemands(doc, "", r.values); err != nil {
+		return err
+	}
+	for _, event := range r.events {
+		if err := doc.Expect(jsonedit.Path{"hooks", event}, jsonedit.Array); err != nil && r.once {
+			return err
+		}
+		if err := checkDemands(doc, "hooks."+event+".", r.inEvent); err != nil {
+			return err
+		}
+		for _, handler := range doc.Match("hooks." + event + ".*.hooks.*") {
+			if doc.Text(handler.To("type")) == "command" && doc.Kind(handler.To("command")) != aString.words {
+				return doc.Fault(handler, "has no command")
+			}
+		}
+	}
+	return nil
+}
+
+func checkDemands(doc *jsonedit.Document, below string, demands map[string]demand) error {
+	for _, pattern := range slices.Sorted(maps.Keys(demands)) {
+		want, cut := demands[pattern], strings.LastIndexByte(pattern, '.')
+		for _, path := range doc.Match(below + pattern) {
+			if !want.isMet(doc, path) {
+				return doc.Fault(path, "is %s, where %s belongs", doc.Brief(path), want.words)
+			}
+		}
+		if !want.needed {
+			continue
+		}
+		for _, parent := range doc.Match(below + pattern[:cut]) {
+			if name := pattern[cut+1:]; !doc.Has(parent.To(name)) {
+				return doc.Fault(parent, "has no %q", name)
+			}
+		}
+	}
+	return nil
+}
+
+func (d demand) isMet(doc *jsonedit.Document, path jsonedit.Path) bool {
+	if d.form == "" {
+		return strings.Contains(d.words, doc.Kind(path))
+	}
+	return regexp.MustCompile("^(?:" + d.form + ")$").MatchString(doc.Brief(path))
+}
