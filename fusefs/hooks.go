@@ -68,6 +68,11 @@ func (c *Client) Conclude(call string, ended bool) ([]journal.StepID, error) {
 	return callConclude.Call(c.conn, conclusion{call, ended})
 }
 
+// EndCalls implements [journal.Journal].
+func (c *Client) EndCalls(ending journal.Ending) error {
+	return discard(callEndCalls.Call(c.conn, ending))
+}
+
 // Greet implements [journal.Journal].
 func (c *Client) Greet(greeting journal.Greeting) (journal.Session, error) {
 	return callGreet.Call(c.conn, greeting)

@@ -135,6 +135,7 @@ const (
 	callAnnounce    control.Method[announcement, none]                        = "announce"
 	callAdmit       control.Method[admission, uint64]                         = "admit"
 	callConclude    control.Method[conclusion, []journal.StepID]              = "conclude"
+	callEndCalls    control.Method[journal.Ending, none]                      = "end-calls"
 
 	callExpire control.Method[journal.ExpireRequest, journal.Reclaimed] = "expire"
 	callPurge  control.Method[journal.PurgeRequest, journal.Reclaimed]  = "purge"

@@ -207,6 +207,12 @@ func (d *daemon) serveHooks() {
 		}
 		return call.Ruling, err
 	})
+	serve(d, callEndCalls, func(who *caller.Process, ending journal.Ending) (_ none, err error) {
+		if d.callers.EndCalls(who, ending); store.MayHold() {
+			err = store.EndCalls(ending)
+		}
+		return none{}, err
+	})
 	serve(d, callConclude, func(who *caller.Process, r conclusion) (held []journal.StepID, err error) {
 		if store.MayHold() {
 			held, err = store.Conclude(r.Call, r.Ended)

@@ -29,6 +29,10 @@ type Call struct {
 	Session string `cbor:"5,keyasint,omitempty"`
 	// Ruling is the one that let the call through, once it is on record.
 	Ruling uint64 `cbor:"6,keyasint,omitempty"`
+	// Subagent is the one that makes it, whose turn may outlast the conversation's.
+	Subagent string `cbor:"7,keyasint,omitempty"`
+	// Instant marks an edit that is reported as soon as it is made. So if it is not, it was not made.
+	Instant bool `cbor:"8,keyasint,omitempty"`
 }
 
 // Key ties the hook after a call to the one before it. Some agents give their calls no id.

@@ -43,6 +43,9 @@ type openHold struct {
 	Call    string    `cbor:"2,keyasint"`
 	Start   disk.Time `cbor:"3,keyasint"`
 	Lingers bool      `cbor:"4,keyasint,omitempty"`
+	// These two are the call's.
+	Subagent string `cbor:"5,keyasint,omitempty"`
+	Instant  bool   `cbor:"6,keyasint,omitempty"`
 }
 
 // MayHold reports whether a workspace that is not mounted may have holds to settle. It is cheaper than opening the store.
@@ -84,7 +87,10 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	if err != nil {
 		return 0, err
 	}
-	open := openHold{Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now()), Lingers: request.Lingers}
+	open := openHold{
+		Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now()), Lingers: request.Lingers,
+		Subagent: request.Call.Subagent, Instant: request.Call.Instant,
+	}
 	if marker, err := unix.Openat(s.dir, holdMarker, unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
 		unix.Close(marker) // without it, the holds are settled later
 	}

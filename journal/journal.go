@@ -74,6 +74,8 @@ type Journal interface {
 	SettleHolds() error
 	// Conclude returns the steps of the call with this key. If it has ended, what was held in vain is dropped.
 	Conclude(call string, ended bool) ([]StepID, error)
+	// EndCalls settles for good the holds of calls that will not be concluded.
+	EndCalls(Ending) error
 
 	// Expire destroys the steps that are past the retention limits.
 	Expire(ExpireRequest) (Reclaimed, error)

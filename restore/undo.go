@@ -87,7 +87,7 @@ func newestUndoable(j *replayer) ([]journal.Step, error) {
 		if err != nil {
 			return nil, err
 		}
-		if step.Undone || step.Kind == journal.KindHousekeeping || step.Kind == journal.KindUndo && !step.Unfinished {
+		if step.Undone || step.Kind == journal.KindHousekeeping || step.Kind == journal.KindOutside || step.Kind == journal.KindUndo && !step.Unfinished {
 			continue
 		}
 		if step.Kind == journal.KindUndo {

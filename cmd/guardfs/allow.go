@@ -77,9 +77,12 @@ func allow(in *invocation) error {
 // isAsker reports whether this process works for the agent that was refused. A sandbox hides the
 // agent's process, but its commands still inherit the id of its session, or at least its name.
 func isAsker(refusal journal.Ruling) bool {
-	marker := map[string]string{"gemini": "GEMINI_CLI", "opencode": "OPENCODE", "cursor": "CURSOR_AGENT"}[refusal.Call.Agent]
-	return fusefs.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), func(entry string) bool {
-		name, value, _ := strings.Cut(entry, "=")
-		return value != "" && (name == marker || strings.HasSuffix(name, "_SESSION_ID") && value == refusal.Call.Conversation)
-	})
+	return fusefs.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), func(setting string) bool { return isInherited(setting, refusal.Call) })
+}
+
+// isInherited reports whether a NAME=VALUE of an environment shows it to come from the agent that made a call.
+func isInherited(setting string, call journal.Call) bool {
+	marker := map[string]string{"gemini": "GEMINI_CLI", "opencode": "OPENCODE", "cursor": "CURSOR_AGENT"}[call.Agent]
+	name, value, _ := strings.Cut(setting, "=")
+	return value != "" && (name == marker || strings.HasSuffix(name, "_SESSION_ID") && value == call.Conversation)
 }

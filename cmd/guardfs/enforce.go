@@ -23,7 +23,7 @@ type enforcer struct {
 	greets, restarts bool
 	// canAsk means that an `ask` may go ahead without coming back, and person that the call was typed by one.
 	canAsk, person bool
-	// onlyAsks is set for a plain check, which keeps nothing, and is recorded only where there is a store already.
+	// onlyAsks is set for a plain check or an agent's review, which keeps nothing, and is recorded only where there is a store already.
 	onlyAsks bool
 	// approved is the ruling that the person has just said yes to.
 	approved uint64
@@ -164,7 +164,7 @@ func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ r
 	}
 	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
 	client, mounted := e.journal.(*fusefs.Client)
-	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r)
+	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r) && !(e.onlyAsks && e.greets)
 	switch err = e.fault; {
 	case records && announces:
 		r.ID, err = client.Admit(record, edited)

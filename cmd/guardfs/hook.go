@@ -12,7 +12,6 @@ import (
 
 	"guardfs/fusefs"
 	"guardfs/intercept/agent"
-	"guardfs/intercept/install"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -61,7 +60,7 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 		dir, _ := workingDir()
 		dir = absoluteFrom(dir, c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
-			payload.Dir = cmp.Or(payload.Dir, dir)
+			payload.Standing, payload.Dir = cmp.Or(payload.Standing, dir), cmp.Or(payload.Dir, dir)
 			recordFault(c, payload, policy.BlockBadInput)
 			replies <- failed(payload, policy.BlockBadInput, err)
 			return
@@ -98,7 +97,7 @@ func failed(payload *agent.Payload, code policy.Code, cause error) agent.Reply {
 }
 
 func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
-	if payload.Event == agent.Other || payload.Event != agent.Start && payload.Tool == "" {
+	if payload.Event == agent.Other || payload.IsCall() && payload.Tool == "" && payload.Ends == "" {
 		return payload.Neutral(), nil
 	}
 	if payload.Event == agent.Before {
@@ -114,7 +113,13 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 		e.restarts = !payload.Compacts
 		text, err := e.tellOfRemount(e.introduce)
 		return payload.Tell(text), err
+	case agent.End:
+		e.endCalls("")
+		return agent.Reply{}, nil
 	case agent.After:
+		if payload.Ends != "" {
+			defer e.endCalls(payload.Ends)
+		}
 		text, err := e.tellOfRemount(func() (string, error) { return e.conclude(!payload.Background) })
 		return payload.Tell(text), err
 	default:
@@ -129,43 +134,6 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 	return payload.Deny(e.explain(r)), nil
 }
 
-func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
-	in := &invocation{Context: c, dir: realPath(payload.Dir)}
-	if own, err := workingDir(); err == nil {
-		in.beneath = fusefs.MountOverWorkingDir(own)
-	}
-	in.workspace = findAnyWorkspace(in.dir)
-	project := in.workspace
-	if payload.Project != "" {
-		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
-			in.workspace = project
-		}
-	}
-	in.returnToTask()
-	e := &enforcer{
-		invocation: in, request: payload.Request, greets: true, canAsk: payload.CanAsk(),
-		call:    journal.Call{Agent: payload.Agent, Conversation: payload.Conversation, ID: payload.CallID, Command: payload.Command},
-		settles: in.workspace == project && (isMarked(project) || isInstalledIn(project, payload.Agent)),
-	}
-	if e.request.Dir = in.dir; len(payload.Edits) > 0 {
-		e.call.Command = e.editLabel(payload.Tool)
-	}
-	return e, os.Chdir("/")
-}
-
-// hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
-// one, from a project that has no mount and no task policy to hold it.
-func (in *invocation) hasLeft(project string) bool {
-	if !isMarked(in.workspace) || fusefs.MountAbove(project) != "" {
-		return false
-	}
-	if isMarked(project) && strings.HasPrefix(in.dir, project+"/") && fusefs.MountAbove(in.dir) == "" {
-		return false
-	}
-	own, err := policy.Load(project)
-	return err == nil && own.Task == nil
-}
-
 // recordFault puts a denial on record that no verdict lies behind. The store may be the fault, so it stands regardless.
 func recordFault(c *cli.Context, payload *agent.Payload, code policy.Code) {
 	if payload.Event != agent.Before {
@@ -175,15 +143,9 @@ func recordFault(c *cli.Context, payload *agent.Payload, code policy.Code) {
 		defer e.close()
 		if e.open(e.settles); e.journal != nil {
 			_, _ = e.environment() // for the session, if the policy can be had
-			_, _ = e.journal.Record(journal.Ruling{Call: e.call, Dir: e.dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
+			_, _ = e.journal.Record(journal.Ruling{Call: e.call, Dir: e.request.Dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
 		}
 	}
-}
-
-func isInstalledIn(workspace, name string) bool {
-	return workspace != "" && slices.ContainsFunc(install.Registered(name, workspace, os.Getenv), func(file string) bool {
-		return strings.HasPrefix(file, workspace+"/")
-	})
 }
 
 // explain words a refusal for the model, or a question for the person.

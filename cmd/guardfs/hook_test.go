@@ -18,6 +18,7 @@ import (
 func init() {
 	maps.Copy(scriptCommands, map[string]func(*testscript.TestScript, bool, []string){
 		// [!] hook EVENT TOOL [KEY=VALUE...]: fires the hook. A value that starts with @ is a file's content.
+		// A key that starts with a dot is a field of the payload, and not an argument of the tool.
 		"hook": func(ts *testscript.TestScript, negated bool, args []string) {
 			if err := fire(ts, args[0], args[1], args[2:]...); (err != nil) != negated {
 				ts.Fatalf("unexpected outcome: %v", err)
@@ -41,19 +42,24 @@ func init() {
 
 func fire(ts *testscript.TestScript, event, tool string, arguments ...string) error {
 	input := map[string]any{}
+	fields := map[string]any{
+		"hook_event_name": event, "session_id": cmp.Or(ts.Getenv("SID"), "talk-1"), "tool_use_id": ts.Getenv("CALL"),
+		"cwd": ts.MkAbs("."), "tool_name": tool, "tool_input": input,
+	}
 	for _, argument := range arguments {
 		key, value, _ := strings.Cut(argument, "=")
 		if file, ok := strings.CutPrefix(value, "@"); ok {
 			value = strings.TrimSuffix(ts.ReadFile(file), "\n")
 		}
-		if input[key] = value; value == "true" && key != "command" {
-			input[key] = true
+		into := input
+		if field, outer := strings.CutPrefix(key, "."); outer {
+			into, key = fields, field
+		}
+		if into[key] = value; value == "true" && key != "command" {
+			into[key] = true
 		}
 	}
-	payload, err := json.Marshal(map[string]any{
-		"hook_event_name": event, "session_id": cmp.Or(ts.Getenv("SID"), "talk-1"), "tool_use_id": ts.Getenv("CALL"),
-		"cwd": ts.MkAbs("."), "tool_name": tool, "tool_input": input,
-	})
+	payload, err := json.Marshal(fields)
 	ts.Check(err)
 	ts.Check(os.WriteFile(filepath.Join(ts.Getenv("WORK"), "payload"), payload, 0o644))
 	return ts.Exec("sh", "-c", `exec guardfs hook "${AGENT:-claude}" < "$WORK/payload"`)

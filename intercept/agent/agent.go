@@ -19,7 +19,11 @@ const (
 	Before              // a tool is about to run
 	After               // it has run, well or not
 	Start               // a conversation begins or resumes
+	End                 // a turn is over, so that no more will be heard of its calls
 )
+
+// skillCommand is Claude's event before a command in the text of a skill. It cannot ask, and no event follows.
+const skillCommand = "PreSkillShellCommand"
 
 // A Reply is all that a hook's process says.
 type Reply struct {
@@ -45,7 +49,7 @@ func (p *Payload) Neutral() Reply {
 
 // CanAsk reports whether the agent puts a hook's question to the person. The others would run the command, or hang.
 func (p *Payload) CanAsk() bool {
-	return slices.Contains([]string{"claude", "copilot", "dsh"}, p.Agent)
+	return slices.Contains([]string{"claude", "copilot", "dsh"}, p.Agent) && p.eventName != skillCommand
 }
 
 // Ask has the agent ask the person.
@@ -59,7 +63,11 @@ func (p *Payload) Deny(reason string) Reply {
 func (p *Payload) decide(decision, reason string) string {
 	switch p.dialect {
 	case "claude", "codex":
-		return say(object{"hookSpecificOutput": object{"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason}})
+		event := "PreToolUse"
+		if p.eventName == skillCommand {
+			event = skillCommand
+		}
+		return say(object{"hookSpecificOutput": object{"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason}})
 	case "copilot":
 		return say(object{"permissionDecision": decision, "permissionDecisionReason": reason})
 	case "cursor":
@@ -68,9 +76,9 @@ func (p *Payload) decide(decision, reason string) string {
 	return say(object{"decision": decision, "reason": reason})
 }
 
-// Tell adds text to what the model sees.
+// Tell adds text to what the model sees. At the end of a turn, that would make the agent go on.
 func (p *Payload) Tell(text string) Reply {
-	if text = strings.TrimSpace(text); text == "" {
+	if text = strings.TrimSpace(text); text == "" || p.Event == End {
 		return Reply{}
 	}
 	switch p.dialect {

@@ -31,6 +31,11 @@ func TestPayloads(t *testing.T) {
 		{"copilot", "post", `{"sessionId":"s","cwd":"/w","toolName":"apply_patch","toolArgs":` + patch + `}`, "copilot 2 s/ /w apply_patch -a b c d"},
 		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"toolResult":{}}`, "copilot 2 s/ /w edit a"},
 		{"copilot", "", `{"sessionId":"s","cwd":"/w","source":"new"}`, "copilot 3 s/ /w"},
+		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"error":"No match found"}`, "copilot 2 s/ /w edit a"},
+		{"copilot", "end", `{"sessionId":"s","cwd":"/w","stopReason":"end_turn"}`, "copilot 4 s/ /w"},
+		{"claude", "", `{"hook_event_name":"PostToolUse","timestamp":"t","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"tool_result":{"text_result_for_llm":"still running"}}`, "copilot 2 copilot/ /w Bash ls background"},
+		{"claude", "", `{"hook_event_name":"PostToolUse","cwd":"/w","tool_name":"Write","tool_input":{"file_path":"a"},"tool_response":{"content":"still running"}}`, "claude 2 claude/ /w Write a"},
+		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_target_is_remote":true,"tool_input":{"command":` + patch + `}}`, "codex 1 codex/ /w"},
 		{"cursor", "", `{"hook_event_name":"beforeShellExecution","conversation_id":"c","command":"ls","cwd":"/w"}`, "cursor 1 c/ /w Shell ls"},
 		{"cursor", "", `{"hook_event_name":"preToolUse","conversation_id":"c","tool_name":"Delete","tool_input":{"file_path":"/w/a"}}`, "cursor 1 c/ /hook Delete -/w/a"},
 		{"opencode", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"patchText":` + patch + `}}`, "opencode 1 opencode/ /w apply_patch -a b c d"},
@@ -45,6 +50,18 @@ func TestPayloads(t *testing.T) {
 		got += map[bool]string{true: " background"}[p.Background]
 		if got = strings.Join(strings.Fields(got), " "); err != nil || got != test.want {
 			t.Errorf("%s\nis read as %q (%v), want %q", test.input, got, err, test.want)
+		}
+	}
+}
+
+func TestCursorStandsInTheRootThatHoldsTheCall(t *testing.T) {
+	for input, want := range map[string]string{
+		`"cwd":"/b/sub","tool_name":"Shell","tool_input":{"command":"ls"}`: "/b",
+		`"cwd":"/bb","tool_name":"Shell","tool_input":{"command":"ls"}`:    "/a",
+		`"tool_name":"Delete","tool_input":{"file_path":"/b/x"}`:           "/b",
+	} {
+		if p, err := read("cursor", "", `{"workspace_roots":["/a","/b"],`+input+`}`); err != nil || p.Standing != want {
+			t.Errorf("with %s it stands in %s (%v), want %s", input, p.Standing, err, want)
 		}
 	}
 }

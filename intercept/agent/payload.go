@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"strings"
 
 	"guardfs/intercept"
@@ -23,14 +22,23 @@ type Payload struct {
 	Event Event
 	// Conversation and CallID are the agent's own ids. Some agents have none for a call.
 	Conversation, CallID string
-	// Project is the folder that the agent was started on, if it says.
-	Project string
+	// Subagent is the id of the one that the event is about, if any.
+	Subagent string
+	// Project is the folder that the agent was started on, if it says, and Standing the one that it is in now.
+	// The request has the folder of this one call, which may be anywhere.
+	Project, Standing string
 
 	// Tool is the tool's name, or "" if it is none that runs commands or changes files.
 	Tool string
 	intercept.Request
 	// Background means that the tool may still be at work after it has reported.
 	Background bool
+	// Instant means that the tool changes one file at once and is then reported on, or else changes nothing.
+	Instant bool
+	// Review means that the call is only put up for a verdict, and will not run.
+	Review bool
+	// Ends is the id of a call that is over with this After, and whose own commands get no such event.
+	Ends string
 	// Compacts means that a Start is only the agent summarising a conversation that goes on.
 	Compacts bool
 
@@ -44,6 +52,10 @@ type fields struct {
 	CamelSession   string          `json:"sessionId"`
 	Conversation   string          `json:"conversation_id"`
 	CallID         string          `json:"tool_use_id"`
+	ParentID       string          `json:"parent_tool_use_id"`
+	Subagent       string          `json:"agent_id"`
+	ReviewOnly     bool            `json:"review_only"`
+	Remote         bool            `json:"tool_target_is_remote"`
 	Cwd            string          `json:"cwd"`
 	WorkspaceCwd   string          `json:"workspace_cwd"`
 	WorkspaceRoots []string        `json:"workspace_roots"`
@@ -53,15 +65,19 @@ type fields struct {
 	Input          json.RawMessage `json:"tool_input"`
 	CamelInput     json.RawMessage `json:"toolArgs"`
 	Response       json.RawMessage `json:"tool_response"`
+	Result         json.RawMessage `json:"tool_result"`
+	Failure        json.RawMessage `json:"error"`
 	CamelResponse  json.RawMessage `json:"toolResult"`
 	Command        *string         `json:"command"`
 	CursorVersion  string          `json:"cursor_version"`
 }
 
 var events = map[string]Event{
-	"pre": Before, "pretooluse": Before, "beforetool": Before, "beforeshellexecution": Before,
+	"pre": Before, "pretooluse": Before, "beforetool": Before, "beforeshellexecution": Before, "preskillshellcommand": Before,
 	"post": After, "posttooluse": After, "posttoolusefailure": After, "aftertool": After, "aftershellexecution": After,
 	"start": Start, "sessionstart": Start,
+	"end": End, "stop": End, "stopfailure": End, "subagentstop": End, "interrupt": End, "afteragent": End, "agentstop": End, "sessionend": End,
+	"userpromptsubmit": End, "userpromptsubmitted": End, "beforeagent": End,
 }
 
 // Unread returns a payload that is good for an answer already. event is the one on the hook's command line, if any.
@@ -88,7 +104,7 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 	switch p.eventName = f.Event; {
 	case f.Event != "":
 		p.Event = events[strings.ToLower(f.Event)]
-	case event == "" && len(f.CamelResponse)+len(f.Response) > 0:
+	case event == "" && len(f.CamelResponse)+len(f.Response)+len(f.Failure) > 0:
 		p.Event = After
 	case event == "" && tool == "" && f.Source != "":
 		p.Event = Start
@@ -103,14 +119,14 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 		p.Agent = "copilot"
 	}
 	p.Conversation, p.CallID = bounded(cmp.Or(f.Conversation, f.Session, f.CamelSession, p.Agent)), bounded(f.CallID)
-	p.Project = cmp.Or(f.WorkspaceCwd, append(f.WorkspaceRoots, "")[0], getenv("CLAUDE_PROJECT_DIR"))
-	p.Dir, p.Compacts = from(dir, cmp.Or(f.Cwd, p.Project)), f.Source == "compact"
+	p.Subagent, p.Compacts, p.Review = bounded(f.Subagent), f.Source == "compact", f.ReviewOnly
+	p.place(&f, dir, getenv)
 	if p.Agent == "cursor" {
 		p.CallID = "" // the hook before a shell command has none
 	}
 	arguments := f.Input
 	switch {
-	case p.Event != Before && p.Event != After:
+	case !p.IsCall() || f.Remote: // what is remote is not in these folders
 		return nil
 	case tool == "" && f.Command != nil:
 		p.Tool, p.Command = "Shell", *f.Command
@@ -121,19 +137,19 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 		arguments = f.CamelInput
 	}
 	err = p.readTool(tool, arguments)
-	p.Background = p.Background || stillRuns(f.Response) || stillRuns(f.CamelResponse)
+	p.Background = p.Background || len(p.Edits) == 0 && (stillRuns(f.Response) || stillRuns(f.CamelResponse) || stillRuns(f.Result))
+	if p.Event == After && tool == "Skill" {
+		p.Ends = p.CallID
+	} else if p.Event == After {
+		p.Ends = bounded(f.ParentID) // the shell call in which Codex found this patch
+	}
 	return err
 }
 
-func bounded(id string) string { return id[:min(len(id), 256)] }
+// IsCall reports whether the event is about a tool.
+func (p *Payload) IsCall() bool { return p.Event == Before || p.Event == After }
 
-// from resolves a folder that may be relative, or empty.
-func from(base, dir string) string {
-	if path.IsAbs(dir) {
-		return path.Clean(dir)
-	}
-	return path.Join(base, dir)
-}
+func bounded(id string) string { return id[:min(len(id), 256)] }
 
 // stillRuns looks for the ways in which agents say that a command was left running, as at a timeout.
 func stillRuns(response []byte) bool {

@@ -17,6 +17,7 @@ const (
 	writes
 	deletes
 	patches
+	leavesWorktree
 )
 
 // toolKinds goes by a name in lower case. No name means one thing to one agent and another to the next.
@@ -24,7 +25,7 @@ var toolKinds = map[string]toolKind{
 	"bash": runs, "shell": runs, "powershell": runs, "monitor": runs, "run_shell_command": runs, "exec_command": runs,
 	"write": writes, "edit": writes, "multiedit": writes, "notebookedit": writes, "write_file": writes, "replace": writes,
 	"create": writes, "str_replace_editor": writes,
-	"delete": deletes, "apply_patch": patches,
+	"delete": deletes, "apply_patch": patches, "exitworktree": leavesWorktree,
 }
 
 // arguments are a tool's, by name.
@@ -72,6 +73,10 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 		}
 		p.Command = command
 		p.Background = strings.EqualFold(name, "monitor") || a["run_in_background"] == true || a["is_background"] == true || a["detach"] == true || a["mode"] == "async"
+	case kind == leavesWorktree:
+		if !p.readWorktreeRemoval(a) {
+			return nil
+		}
 	case a["command"] == "view":
 		return nil
 	// Copilot calls a patch an Edit when it speaks as Claude.
@@ -87,9 +92,26 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 	default:
 		text := a.text("content", "file_text", "new_string", "newString", "new_str", "new_source")
 		p.Edits = []intercept.Edit{{Path: file, Deletes: kind == deletes, Text: text}}
+		p.Instant = true
 	}
 	p.Tool = name
 	return nil
+}
+
+// readWorktreeRemoval spells out what the tool does with git. It reports whether that destroys anything.
+func (p *Payload) readWorktreeRemoval(a arguments) bool {
+	if a["action"] != "remove" || p.Event == After {
+		return a["action"] == "remove"
+	}
+	root, branch := worktreeAround(p.Dir)
+	if root == "" {
+		return false
+	}
+	p.Edits, p.Command = []intercept.Edit{{Path: root, Deletes: true}}, shell.Join([]string{"git", "worktree", "remove", "--force", root})
+	if branch != "" {
+		p.Command = shell.Join([]string{"git", "branch", "-D", branch}) + "; " + p.Command
+	}
+	return true
 }
 
 // commandOf also takes a command that comes as a program and its arguments.

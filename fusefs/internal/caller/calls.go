@@ -83,6 +83,17 @@ func (t *Tracker) Conclude(p *Process, key string, ended bool) []journal.StepID 
 	return nil
 }
 
+// EndCalls closes the calls that never began, so that they label nothing that starts after the hook p.
+func (t *Tracker) EndCalls(p *Process, ending journal.Ending) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, c := range t.calls {
+		if c.closed.PID == 0 && !c.recognized && ending.Covers(c.key, c.Subagent) {
+			c.closed = p.Identity
+		}
+	}
+}
+
 // callOfJob finds the call that a new job carries out. members lead from the caller up to the job. hosts
 // are the process that started it and, if that is a shell which an agent feeds through a pipe, the
 // agent. The caller holds mu.

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/fusefs"
+	"guardfs/intercept/agent"
+	"guardfs/intercept/install"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// enforcerFor places a hook in the workspace of its agent. The folder in which one call runs has no say in that.
+func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
+	in := &invocation{Context: c, dir: realPath(payload.Standing)}
+	if own, err := workingDir(); err == nil {
+		in.beneath = fusefs.MountOverWorkingDir(own)
+	}
+	in.workspace = findAnyWorkspace(in.dir)
+	project := in.workspace
+	if payload.Project != "" && payload.Project != payload.Standing {
+		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
+			in.workspace = project
+		}
+	}
+	in.returnToTask()
+	e := &enforcer{
+		invocation: in, request: payload.Request, greets: true, canAsk: payload.CanAsk(), onlyAsks: payload.Review,
+		call: journal.Call{
+			Agent: payload.Agent, Conversation: payload.Conversation, Subagent: payload.Subagent, ID: payload.CallID,
+			Command: payload.Command, Instant: payload.Instant,
+		},
+		settles: in.workspace == project && (isMarked(project) || isInstalledIn(project, payload.Agent)),
+	}
+	if e.request.Dir = realPath(payload.Dir); len(payload.Edits) > 0 {
+		e.call.Command = e.editLabel(payload.Tool)
+	}
+	return e, os.Chdir("/")
+}
+
+// hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
+// one, from a project that has no mount and no task policy to hold it.
+func (in *invocation) hasLeft(project string) bool {
+	if !isMarked(in.workspace) || fusefs.MountAbove(project) != "" {
+		return false
+	}
+	if isMarked(project) && strings.HasPrefix(in.dir, project+"/") && fusefs.MountAbove(in.dir) == "" {
+		return false
+	}
+	own, err := policy.Load(project)
+	return err == nil && own.Task == nil
+}
+
+func isInstalledIn(workspace, name string) bool {
+	return workspace != "" && slices.ContainsFunc(install.Registered(name, workspace, os.Getenv), func(file string) bool {
+		return strings.HasPrefix(file, workspace+"/")
+	})
+}

@@ -1,0 +1,58 @@
+package agent
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"strings"
+)
+
+// place tells the three folders of a payload apart. own is the hook's working directory.
+func (p *Payload) place(f *fields, own string, getenv func(string) string) {
+	switch p.Agent {
+	case "codex": // its cwd is the call's workdir, and it starts hooks where it stands
+		p.Project = from(own, f.WorkspaceCwd)
+		p.Standing = p.Project
+	case "cursor": // its cwd is the call's too, and it starts the user's hooks in ~/.cursor
+		p.Project = cmp.Or(append(f.WorkspaceRoots, "")[0], getenv("CLAUDE_PROJECT_DIR"))
+		a := readArguments(f.Input)
+		at := from(from(from(own, cmp.Or(f.Cwd, p.Project)), a.text("working_directory")), a.text("file_path"))
+		for _, root := range f.WorkspaceRoots {
+			if strings.HasPrefix(at+"/", path.Clean(root)+"/") {
+				p.Project = root
+				break
+			}
+		}
+		p.Standing = from(own, cmp.Or(p.Project, f.Cwd))
+	case "opencode", "dsh": // a CLAUDE_PROJECT_DIR here is another agent's
+		p.Standing = from(own, f.Cwd)
+	default:
+		p.Project = getenv("CLAUDE_PROJECT_DIR")
+		p.Standing = from(own, cmp.Or(f.Cwd, p.Project))
+	}
+	p.Dir = from(p.Standing, f.Cwd)
+}
+
+// from resolves a folder that may be relative, or empty.
+func from(base, dir string) string {
+	if path.IsAbs(dir) {
+		return path.Clean(dir)
+	}
+	return path.Join(base, dir)
+}
+
+// worktreeAround returns the linked worktree that holds a folder, and its branch. Either may be "".
+func worktreeAround(dir string) (root, branch string) {
+	for root = dir; root != "/"; root = path.Dir(root) {
+		link, _ := os.ReadFile(path.Join(root, ".git"))
+		gitDir, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
+		// A submodule has such a file too, but no common folder.
+		if _, err := os.Stat(path.Join(from(root, gitDir), "commondir")); !linked || err != nil {
+			continue
+		}
+		head, _ := os.ReadFile(path.Join(from(root, gitDir), "HEAD"))
+		_, branch, _ = strings.Cut(strings.TrimSpace(string(head)), "ref: refs/heads/")
+		return root, branch
+	}
+	return "", ""
+}

@@ -1,0 +1,62 @@
+package journal
+
+import (
+	"errors"
+	"strings"
+
+	"guardfs/journal/disk"
+)
+
+// No hook follows a call that the person declines, an edit that fails in some agents, or a command of a skill.
+// Left open, its holds would take whatever happens to their files next for its doing.
+
+// KindOutside is a step whose holds met a change that was not its call's.
+const KindOutside Kind = "outside"
+
+// An Ending says that an agent has no more to report of some calls.
+type Ending struct {
+	Conversation, Subagent string
+	// Within is the id of one call, which stands for those inside it too. Without it, the turn is over.
+	Within string
+	// LatestCommand is when the newest process started that may still be at work for the conversation.
+	LatestCommand disk.Time
+}
+
+// Covers reports whether a call, by its key and subagent, is among those that have ended.
+func (e Ending) Covers(key, subagent string) bool {
+	id, ours := strings.CutPrefix(key, e.Conversation+"\x00")
+	if e.Within != "" {
+		return ours && strings.HasPrefix(id+":", e.Within+":")
+	}
+	return ours && subagent == e.Subagent
+}
+
+// EndCalls implements [Journal].
+func (s *Store) EndCalls(ending Ending) error {
+	var unmade []StepID
+	err := s.settleEach(func(hold openHold) (callState, bool) {
+		switch {
+		case !ending.Covers(hold.Call, hold.Subagent):
+			return undecided, false
+		case hold.Instant:
+			unmade = append(unmade, hold.Step)
+		case hold.Lingers || ending.LatestCommand.Time().After(hold.Start.Time()):
+			return undecided, true
+		}
+		return abandoned, true
+	})
+	for _, step := range unmade {
+		err = errors.Join(err, s.disown(step))
+	}
+	return err
+}
+
+// disown takes a step from the edit that never came. Its copies stay, since they may be the only ones.
+func (s *Store) disown(id StepID) error {
+	return ignoreNotFound(s.update(id, func(step *Step) {
+		if step.Kind == KindCommand {
+			step.Kind, step.Command = KindOutside, "(changed by someone else, after a call that did not run: "+step.Command+")"
+			step.Session, step.Agent, step.Conversation = "", "", ""
+		}
+	}))
+}
