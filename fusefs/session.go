@@ -39,7 +39,7 @@ func (c *Client) Run(args []string, dir string, effective *policy.Policy, runnin
 		}
 	}()
 	env := map[string]string{SessionVariable: session.ID, daemonVariable: strconv.Itoa(c.Status.PID), "PWD": logicalDir(dir)}
-	maps.Copy(env, pnpm.Environment(c.workspace))
+	pnpm.SetEnvironment(c.workspace)
 	maps.Copy(env, c.confined.env)
 	ended := running()
 	status, err := supervise.Run(supervise.Command{

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"guardfs/fusefs/internal/confine"
+	"guardfs/fusefs/internal/pnpm"
 	"guardfs/fusefs/internal/proc"
 	"guardfs/fusefs/internal/supervise"
 	"guardfs/policy"
@@ -19,6 +20,7 @@ func CheckConfinable() error { return confine.Check() }
 // Confine makes the kernel hold the command of the next [Client.Run] inside the workspace, and notes
 // in the policy what stays writable. This process and the daemon stay free.
 func (c *Client) Confine(args []string, effective *policy.Policy, notify Notify) error {
+	pnpm.SetEnvironment(c.workspace) // so that the store which it names is granted
 	plan, err := confine.Survey(c.workspace, args, effective.Confine)
 	if err != nil {
 		return err

@@ -3,8 +3,10 @@
 package confine
 
 import (
+	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -43,6 +45,7 @@ func caches() []cache {
 		folder("yarn", "$YARN_GLOBAL_FOLDER", "$XDG_DATA_HOME/yarn/berry", "$HOME/.yarn/berry"),
 		xdgCache("pnpm", "pnpm"),
 		folder("pnpm", "$npm_config_store_dir", "$PNPM_HOME/store", "$XDG_DATA_HOME/pnpm/store", "$HOME/.local/share/pnpm/store"),
+		folder("pnpm", "$XDG_RUNTIME_DIR/pnpm-store-operation-locks-"+strconv.Itoa(os.Geteuid())),
 		folder("bun", "$BUN_INSTALL_CACHE_DIR", "$BUN_INSTALL/install/cache", "$HOME/.bun/install/cache"),
 		xdgCache("deno", "deno", "$DENO_DIR"),
 

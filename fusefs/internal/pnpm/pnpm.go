@@ -10,6 +10,7 @@
 package pnpm
 
 import (
+	"bytes"
 	"cmp"
 	"os"
 	"os/exec"
@@ -38,9 +39,17 @@ func StoreIsOutside(pid int, workspace string) bool {
 	return ok && seen.Major == own.Major && seen.Minor == own.Minor && !strings.HasPrefix(seen.Options, "ro")
 }
 
-// Environment names the store to a command, if it is on the workspace's volume and pnpm's home is not.
-// No answer to a link can lead there.
-func Environment(workspace string) map[string]string {
+// SetEnvironment does by variables, for the commands that this process starts, what no answer to a link can.
+func SetEnvironment(workspace string) {
+	for _, variables := range []map[string]string{storeVariables(workspace), yarnVariables(workspace)} {
+		for name, value := range variables {
+			_ = os.Setenv(name, value) // it fails only for a malformed one
+		}
+	}
+}
+
+// storeVariables name the store, if it is on the workspace's volume and pnpm's home is not.
+func storeVariables(workspace string) map[string]string {
 	v, ok := volumeOf(os.Getpid(), workspace)
 	if !ok || v.holdsHome || v.topFolder(workspace) == "" || !mayBeUsed(workspace) || storeIsConfigured(workspace) {
 		return nil
@@ -117,11 +126,14 @@ func storeIsConfigured(workspace string) bool {
 		filepath.Join(workspace, ".npmrc"), filepath.Join(workspace, "pnpm-workspace.yaml"),
 		filepath.Join(os.Getenv("HOME"), ".npmrc"), filepath.Join(config, "rc"), filepath.Join(config, "config.yaml"),
 	}
-	return slices.ContainsFunc(os.Environ(), storeSetting.MatchString) || slices.ContainsFunc(files, func(file string) bool {
-		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-			return false
-		}
-		text, _ := os.ReadFile(file)
-		return storeSetting.Match(text)
-	})
+	return slices.ContainsFunc(os.Environ(), storeSetting.MatchString) ||
+		slices.ContainsFunc(files, func(file string) bool { return fileHas(file, storeSetting) })
+}
+
+func fileHas(file string, setting *regexp.Regexp) bool {
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	text, _ := os.ReadFile(file)
+	return setting.Match(bytes.TrimPrefix(text, []byte("\uFEFF")))
 }
