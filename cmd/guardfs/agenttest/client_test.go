@@ -31,7 +31,7 @@ func shellTool(name string) func(string) call {
 var clients = map[string]client{
 	"claude": {
 		command: []string{modules + "@anthropic-ai/claude-code-" + platform + "/claude", "-p", "go", "--permission-mode", "default"},
-		approving: []string{"--allowedTools", "Bash,Write,Edit",
+		approving: []string{"--allowedTools", "Bash,Write,Edit,Skill,EnterWorktree,ExitWorktree",
 			"--settings", `{"sandbox":{"enabled":true,"failIfUnavailable":true}}`},
 		sandboxed: true,
 		env: func(url string) []string {

@@ -121,6 +121,8 @@ func (r repository) history(args []string) error {
 	case "stash":
 		r.addAll(r.commonDir, "refs/stash", "logs/refs/stash", "packed-refs", "reftable")
 		return r.stashed()
+	case "worktree":
+		r.addAll(r.commonDir, "worktrees")
 	case "gc", "prune":
 		r.addAll(r.commonDir, ".")
 	case "filter-branch", "filter-repo":

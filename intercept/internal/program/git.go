@@ -107,6 +107,8 @@ func (g gitCall) loss() (loss effect.Loss, loses bool) {
 		return effect.History, first == "drop" || first == "clear"
 	case "branch":
 		return effect.History, has("-D -M") || has("-f --force")
+	case "worktree":
+		return effect.History, first == "remove" && has("-f --force") // its index and its log
 	case "reflog":
 		return effect.History, (first == "expire" || first == "delete") && !has("-n --dry-run")
 	case "update-ref", "tag":
