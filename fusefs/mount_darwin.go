@@ -96,3 +96,6 @@ func (*Client) HostBypasses() bool { return false }
 
 // UnguardedOutput finds no mount to bypass.
 func (*Client) UnguardedOutput() string { return "" }
+
+// MountedInside finds no mount.
+func (*Client) MountedInside() []string { return nil }

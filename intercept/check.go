@@ -28,6 +28,8 @@ type Environment struct {
 	// Mounted means that what the commands destroy in the workspace will be kept.
 	Mounted   bool
 	DaemonPID int
+	// Unguarded, unless it is nil, lists the folders inside the workspace that the mount does not cover.
+	Unguarded func() []string
 	// Policy is the effective policy; nil for the default.
 	Policy *policy.Policy
 	// Getenv reads the variables that the commands inherit; nil for this process's.
@@ -90,6 +92,9 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 		}
 	}
 	config, state := cmp.Or(folder("XDG_CONFIG_HOME"), scene.Home+"/.config"), cmp.Or(folder("XDG_STATE_HOME"), scene.Home+"/.local/state")
+	if scene.Unguarded = func() []string { return nil }; env.Unguarded != nil {
+		scene.Unguarded = sync.OnceValue(env.Unguarded)
+	}
 	scene.Configuration = ownFiles(env, disk, config, state)
 	scene.HookFiles = sync.OnceValue(func() []string { return hookFiles(env, place.NewDisk(files)) })
 	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)

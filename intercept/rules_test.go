@@ -7,9 +7,18 @@ import (
 	"guardfs/policy"
 )
 
+// environmentFor adds a mount only for the rule about it, since it would stop the other rules' harmless examples.
+func environmentFor(r Rule) Environment {
+	env := testEnvironment()
+	if r.ID == "files.mounted-inside" {
+		env.Unguarded = func() []string { return []string{testWorkspace + "/mnt/disk"} }
+	}
+	return env
+}
+
 func TestEveryRuleHoldsToItsExamples(t *testing.T) {
-	checker := testChecker(t, testEnvironment())
-	for _, r := range checker.Rules() {
+	for _, r := range testChecker(t, testEnvironment()).Rules() {
+		checker := testChecker(t, environmentFor(r))
 		// These have tests of their own, since no short command raises them under a mount.
 		if len(r.Stops) == 0 && r.ID != "limits.size" && r.ID != "limits.internal" && r.ID != "files.store-searched" || len(r.Passes) == 0 || !strings.Contains(r.Instead, "`") {
 			t.Errorf("%s needs commands that it stops, commands that it passes, and one to suggest", r.ID)
@@ -29,7 +38,7 @@ func TestWrongExamplesAreReported(t *testing.T) {
 
 func TestEveryRuleCanBeSwitchedOff(t *testing.T) {
 	for _, r := range testChecker(t, testEnvironment()).Rules() {
-		env := testEnvironment()
+		env := environmentFor(r)
 		env.Policy.Rules.Disable = []string{r.ID}
 		checker, err := newChecker(env, testFiles())
 		if fixed := strings.HasPrefix(r.ID, "limits.") || r.Pack == taskPack; (err != nil) != fixed {

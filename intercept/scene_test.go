@@ -32,7 +32,7 @@ func testFiles(extra ...string) fakeFiles {
 		files[name] = &fstest.MapFile{}
 	}
 	extra = append(extra,
-		".git/HEAD", "ref: refs/heads/main\n", ".git/refs/heads/main", "", ".git/objects/pack/a", "", "src/main.go", "", "README.md", "", "data/raw/a.csv", "",
+		".git/HEAD", "ref: refs/heads/main\n", ".git/refs/heads/main", "", ".git/objects/pack/a", "", "src/main.go", "", "README.md", "", "data/raw/a.csv", "", "mnt/disk/a", "",
 		"linked/.git", "gitdir: /home/dev/other/.git/worktrees/linked\n", "drop.sql", "-- start again\nDROP TABLE users;\n",
 		".claude/settings.json", `{"command": "guardfs hook claude"}`, ".gemini/settings.json", "{}")
 	for i := 0; i < len(extra); i += 2 {

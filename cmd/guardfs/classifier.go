@@ -38,6 +38,7 @@ func environmentOf(workspace string) (env intercept.Environment, err error) {
 	}
 	defer client.Close()
 	env.Mounted, env.DaemonPID = true, client.Status.PID
+	env.Unguarded = client.MountedInside
 	env.Policy, err = mountedPolicy(workspace, client)
 	return env, err
 }

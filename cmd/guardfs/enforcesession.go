@@ -19,6 +19,7 @@ func (e *enforcer) environment() (env intercept.Environment, err error) {
 		current = func() (*policy.Policy, error) { return mountedPolicy(e.workspace, client) }
 		// An agent's own tools work where it stands, wherever it starts its hooks.
 		env.Mounted = e.beneath != e.workspace && (!e.greets || !client.HostBypasses() || fusefs.Asker() == "")
+		env.Unguarded = client.MountedInside
 		env.DaemonPID, e.call.Session = client.Status.PID, client.Status.Session
 	} else if e.journal == nil && e.fault != nil && fusefs.MountAbove(e.workspace) != "" {
 		return intercept.Environment{}, e.fault

@@ -150,10 +150,17 @@ func (j *Judge) inside(e effect.Effect) Finding {
 		return Finding{}
 	case !j.Mounted && (staysInside || e.Kind == effect.Attributes && !e.Recursive):
 		return Finding{} // as easily reversed by hand
+	case e.Kind != effect.Move && (e.Kind != effect.Attributes || e.Recursive) && j.leavesMount(e):
+		return j.raise(ruleMountedInside)
 	case j.Worst.Weight < Recoverable && len(j.Policy.Regenerable) > 0 && j.ZoneOf(place.Relative(e.Path, j.Workspace)).Listed:
 		return Finding{Weight: Regenerable}
 	}
 	return Finding{Weight: Recoverable}
+}
+
+// leavesMount reports whether an effect may reach a folder of the workspace that the mount does not cover.
+func (j *Judge) leavesMount(e effect.Effect) bool {
+	return slices.ContainsFunc(j.Unguarded(), func(folder string) bool { return j.hits(e, folder) })
 }
 
 func (j *Judge) isDisposable(file string) bool {

@@ -41,6 +41,8 @@ func (j *Judge) discard(e effect.Effect) Finding {
 		return j.raise(ruleDiscardOutside)
 	case !j.Mounted && e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args):
 		return j.raise(ruleStore)
+	case j.leavesMount(effect.Effect{Path: e.Path, Recursive: e.Git.Loses == effect.Untracked}):
+		return j.raise(ruleMountedInside)
 	}
 	return Finding{Weight: Recoverable}
 }

@@ -25,6 +25,7 @@ const (
 	ruleOverwriteOutside  = "files.overwrite-outside"
 	ruleMoveOutside       = "files.move-outside"
 	ruleAttributesOutside = "files.attributes-outside"
+	ruleMountedInside     = "files.mounted-inside"
 	ruleUnknownTarget     = "files.unknown-target"
 	ruleInContainer       = "files.in-container"
 	ruleDiscardOutside    = "git.discard-outside"
@@ -63,6 +64,8 @@ type Scene struct {
 	Mounted         bool
 	DaemonPID       int
 	Policy          *policy.Policy
+	// Unguarded lists the folders inside the workspace that the mount does not cover.
+	Unguarded func() []string
 	// Configuration holds guardfs's own files and folders.
 	Configuration []string
 	// HookFiles lists where agents register hooks, in the workspace and for the user.
