@@ -32,6 +32,17 @@ func TestLoadWithNoFiles(t *testing.T) {
 	equal(t, "policy", newFixture(t).load(), policy.Default())
 }
 
+func TestPatternsAsPeopleTypeThem(t *testing.T) {
+	f := newFixture(t)
+	f.write(files{policy.FileName: "paths.protect = [' .env', 'data/\u00a0', 'spaced\\ ']"})
+	equal(t, "patterns", f.load().Protect, []string{".env", "data/", `spaced\ `})
+
+	f.write(files{policy.FileName: "paths.protect = ['" + f.path("data") + "']"})
+	if _, err := policy.Load(f.root); err == nil || !strings.Contains(err.Error(), "is an absolute path") {
+		t.Errorf("an absolute path gives the error %v", err)
+	}
+}
+
 func TestUntrustedWorkspaceOnlyTightens(t *testing.T) {
 	f := newFixture(t)
 	f.write(files{
@@ -111,6 +122,7 @@ func TestMistakes(t *testing.T) {
 		{"paths.protect = ['a/../b']", `the pattern "a/../b" holds ".."`},
 		{"paths.protect = ['./a']", `the pattern "./a" holds "."`},
 		{"paths.protect = ['~/.ssh']", `starts in the home folder`},
+		{`paths.protect = ['data\raw']`, `separate folders with /`},
 		{"paths.protect = ['/']", `names nothing`},
 		{"paths.protect = ['a//b']", `two slashes`},
 		{"paths.protect = ['" + strings.Repeat("{a,b}", 9) + "']", `too many {a,b} alternatives`},

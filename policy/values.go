@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -63,7 +64,7 @@ func fileFrom(dir, path string) string {
 
 // patterns parses a list that adds to the one in the policy. No file can take a pattern away.
 func patterns(effect direction, list func(*Policy) *[]string) parser {
-	return func(_, key string, value tomlfile.Value) ([]edit, *problem) {
+	return func(dir, key string, value tomlfile.Value) ([]edit, *problem) {
 		if len(value.Items) > maxEntries {
 			return nil, problemAt(value, "%s has more than %d patterns; merge them with * or **", key, maxEntries)
 		}
@@ -72,13 +73,25 @@ func patterns(effect direction, list func(*Policy) *[]string) parser {
 			if item.Kind != tomlfile.String {
 				return nil, problemAt(item, "%s must hold strings, not %s; put each pattern in quotes", key, item.Kind)
 			}
-			if err := pattern.Check(item.Text); err != nil {
+			text := pattern.Trim(item.Text)
+			if err := cmp.Or(pattern.Check(text), checkNotAbsolute(text, dir)); err != nil {
 				return nil, problemAt(item, "%s: the pattern %s %v", key, tomlfile.Quote(item.Text), err)
 			}
-			edits = append(edits, addition(key, item, item.Text, effect, list))
+			edits = append(edits, addition(key, item, text, effect, list))
 		}
 		return edits, nil
 	}
+}
+
+// checkNotAbsolute catches a path of the machine, which would be read from the workspace's root and match nothing.
+func checkNotAbsolute(text, dir string) error {
+	// A folder with one name, such as /app, may well have a namesake in the workspace.
+	for _, base := range []string{dir, filepath.Clean(os.Getenv("HOME"))} {
+		if strings.Count(base, "/") > 1 && strings.HasPrefix(text, base+"/") {
+			return errors.New("is an absolute path; write it relative to the workspace root")
+		}
+	}
+	return nil
 }
 
 // allowance parses a number that replaces the one in the policy, and of which more is safer.

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -16,6 +18,17 @@ const (
 	maxLength       = 1024
 	maxAlternatives = 256
 )
+
+// Trim drops the space around a pattern, but for one that a backslash makes part of the name.
+func Trim(pattern string) string {
+	if trimmed := strings.TrimSpace(pattern); !strings.HasSuffix(trimmed, `\`) {
+		return trimmed
+	}
+	return strings.TrimLeftFunc(pattern, unicode.IsSpace)
+}
+
+// windowsPath finds a backslash before a letter or a digit, which need no escape.
+var windowsPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^\\])\\[\pL\pN_]`) })
 
 // Check says what is wrong with a pattern and how to mend it, or returns nil.
 func Check(pattern string) error {
@@ -32,6 +45,8 @@ func Check(pattern string) error {
 		return errors.New(`is negated, which is not supported; list only the paths that you mean, or write '\!' for a name that starts with "!"`)
 	case strings.HasPrefix(pattern, "~/"):
 		return errors.New("starts in the home folder; write it relative to the workspace root")
+	case strings.Contains(pattern, `\`) && windowsPath().MatchString(pattern):
+		return errors.New(`has a backslash before an ordinary character; separate folders with /, and match a backslash with \\`)
 	case hasTooManyAlternatives(pattern):
 		return errors.New("has too many {a,b} alternatives; split it into several patterns")
 	}
