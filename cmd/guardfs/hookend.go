@@ -12,6 +12,9 @@ func (e *enforcer) endCalls(within string) {
 	if e.workspace == "" || fusefs.MountAbove(e.workspace) == "" && !journal.MayHold(e.workspace) {
 		return
 	}
+	if fusefs.IsDead(e.workspace) {
+		return // the next call's hook mounts again, and can say so
+	}
 	j, err := fusefs.Open(e.workspace, journal.Options{}, func(string) {})
 	if err != nil {
 		return

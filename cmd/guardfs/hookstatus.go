@@ -57,6 +57,18 @@ func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
 	return hook
 }
 
+// warnOfIdleHook speaks up before an agent starts whose hook is installed, but will not do all of its work.
+func (in *invocation) warnOfIdleHook(agent string) {
+	hook := hookState(agent, in.workspace, nil)
+	for _, problem := range hook.Problems {
+		notify(problem)
+	}
+	if hook.Installed && install.ReadsProjectOnlyAtRoot(agent) && in.dir != in.workspace && install.Registered(agent, "", os.Getenv) == nil {
+		notify(agent + " does not read the project's settings from a subfolder, so its hook will not fire; start it in " +
+			quote(in.workspace) + ", or run `" + installCommand(agent, false) + "`")
+	}
+}
+
 // forgetFiring makes a hook that was just changed prove itself again.
 func (in *invocation) forgetFiring(name string) {
 	in.withRecords(func(j journal.Journal) { _ = j.ForgetFired(name) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -49,6 +50,7 @@ func run(in *invocation) error {
 	if len(effective.Withheld) > 0 {
 		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
 	}
+	in.warnOfIdleHook(filepath.Base(in.Args().First()))
 	if file := client.UnguardedOutput(); file != "" {
 		notify("your shell opened " + quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
 	}
