@@ -27,6 +27,13 @@ func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
 	return checkpoint, errors.Join(err, s.Sync())
 }
 
+// NextStep returns the lowest number that a new step can have.
+func (s *Store) NextStep() StepID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.nextStep
+}
+
 // DeleteCheckpoint implements [Journal].
 func (s *Store) DeleteCheckpoint(name string) error {
 	key := checkpointKey(name)

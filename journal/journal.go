@@ -107,6 +107,7 @@ type Intent struct {
 	Kind     Kind
 	Command  string
 	Reverses []StepID
+	Cut      *Cut
 	// Caches are the regenerable trees that it works in, sorted. Their evidence may go before they do.
 	Caches []string
 	Resume StepID // an unfinished recovery to carry on, in place of a new step

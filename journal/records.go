@@ -190,10 +190,18 @@ type Step struct {
 	HoldsCache bool `cbor:"25,keyasint,omitempty"`
 	// Caches are the regenerable trees that a recovery works in, sorted.
 	Caches []string `cbor:"26,keyasint,omitempty"`
+	// Cut is set for an undo that took some of its steps back only in part.
+	Cut *Cut `cbor:"27,keyasint,omitempty"`
 
 	// These two follow from other steps. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`
 	Undone bool  `cbor:"31,keyasint,omitempty"`
+}
+
+// A Cut names the steps that ran across a point, and of which only the later changes count.
+type Cut struct {
+	Time  disk.Time `cbor:"1,keyasint"`
+	Steps []StepID  `cbor:"2,keyasint"`
 }
 
 // An Expiry records when and why a step's versions were destroyed.

@@ -111,6 +111,9 @@ func (s *Store) settleStep(id StepID, state callState) error {
 			waiting = true
 		default:
 			waiting = waiting || hold.Op == OpSetAttrs && state == undecided
+			if was == OpHold {
+				s.dateSettled(hold, successor)
+			}
 			if err = s.rewrite(hold, successor); err == nil && was == OpHold {
 				// Whatever was taken back before the command got this far, this was not.
 				err = s.update(id, func(step *Step) { step.UndoneBy, step.RestoredBy = nil, nil })
@@ -213,6 +216,22 @@ func (s *Store) settle(hold *Change, state callState) (successor *Change, supers
 		}
 	}
 	return successor, false, err
+}
+
+// dateSettled moves a change's time from its hold to when the disk says that it happened, since a point may lie in between.
+func (s *Store) dateSettled(change, successor *Change) {
+	stat, err := disk.StatPath(s.root, change.Path)
+	when := stat.Ctime
+	for path := change.Path; disk.Absent(err) && path != ""; when = stat.Mtime {
+		path, _ = disk.Split(path)
+		stat, err = disk.StatPath(s.root, path)
+	}
+	if err == nil && when.Time().After(change.Time.Time()) && when.Time().Before(time.Now()) {
+		change.Time = when
+	}
+	if successor != nil {
+		successor.Time = change.Time
+	}
 }
 
 func (s *Store) madeLater(hold *Change) bool {

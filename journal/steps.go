@@ -133,7 +133,7 @@ func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 		return 0, err
 	}
 	// What it reverses must be on record before its first change, or it could not be finished after a crash.
-	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses, step.Caches = intent.Reverses, intent.Caches }), s.flush())
+	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses, step.Cut, step.Caches = intent.Reverses, intent.Cut, intent.Caches }), s.flush())
 }
 
 // Begin implements [Journal].

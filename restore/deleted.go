@@ -139,7 +139,7 @@ func (s deletionSearch) judge(version Version) (deletion Deletion, missing bool,
 		return deletion, true, nil
 	}
 	now, err := disk.StatPath(s.Root(), path)
-	if err != nil || now.SameContent(version.Was) {
+	if err != nil || s.isBack(version, &now) {
 		return deletion, err != nil, nil
 	}
 	deletion.Replaced = true
@@ -150,4 +150,14 @@ func (s deletionSearch) judge(version Version) (deletion Deletion, missing bool,
 	// To make it anew in the same step is to overwrite it, and what a recovery put there is the file itself.
 	next, err := s.step(later[0].Step)
 	return deletion, next.ID != change.Step && !next.Kind.Recovers(), err
+}
+
+// isBack goes by the bytes, since another file may have the same size and time, and a restored one a new time.
+func (s deletionSearch) isBack(version Version, now *disk.Stat) bool {
+	change, was := version.Change, version.Was
+	if change.Path != version.Path || change.Content != journal.Kept || !locate.HasBytes(was) {
+		return now.SameContent(was)
+	}
+	return now.Type() == was.Type() && now.Size == was.Size && (now.Mtime == was.Mtime || locate.ByRecovery(s.Journal, change.Step, now.Mtime)) &&
+		locate.Same(s.Journal, locate.Source{Version: change}, locate.Source{Path: version.Path}, was)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/restore/internal/compare"
@@ -27,8 +29,6 @@ func NewSideReader(j journal.Journal) SideReader { return compare.NewReader(j) }
 type Diff struct {
 	// Steps are those that it covers, newest first.
 	Steps []journal.Step
-	// Straddling are the steps that it leaves out, because they began before the time that it goes back to.
-	Straddling []journal.Step
 	// Pairs are sorted by path. The sides of one may turn out to be the same once they are read.
 	Pairs []Pair
 	// InGit counts the pairs that are left out, or have lost a side, for being inside a .git folder that no path names.
@@ -41,27 +41,27 @@ func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, err
 	if selection == (Selection{}) && len(paths) > 0 {
 		return compareNewestAt(j, paths)
 	}
-	steps, err := selection.steps(j)
+	selected, err := selection.span(j)
 	if err != nil {
 		return nil, err
 	}
-	diff, err := compareSteps(j, steps, paths)
-	if err == nil {
-		diff.Straddling, err = straddling(j, selection.Since)
-	}
-	return diff, err
+	return compareSpan(j, selected, paths)
 }
 
-func compareSteps(j journal.Journal, steps []journal.Step, paths []string) (*Diff, error) {
-	tree, err := rewind.Steps(j, steps)
+func compareSpan(j journal.Journal, s span, paths []string) (*Diff, error) {
+	tree, err := rewind.Steps(s.in(j), s.steps)
 	if err != nil {
 		return nil, err
 	}
-	pairs, err := compare.Pairs(j, tree, lastEnd(steps))
+	pairs, err := compare.Pairs(j, tree, lastEnd(s.steps))
+	for _, blurred := range s.blurred {
+		side := &Side{Path: blurred.Path, Mode: unix.S_IFREG}
+		pairs = append(pairs, Pair{Old: side, New: side, Unknown: blurred.Reason})
+	}
 	if len(paths) > 0 {
 		pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return !concerns(pair, paths) })
 	}
-	diff := &Diff{Steps: steps}
+	diff := &Diff{Steps: s.steps}
 	diff.Pairs, diff.InGit = withoutGit(pairs, paths)
 	return diff, err
 }
@@ -100,7 +100,7 @@ func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
 func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {
 	var diff *Diff
 	_, err := newestAt(j, paths, func(step journal.Step) (_ bool, err error) {
-		diff, err = compareSteps(j, []journal.Step{step}, paths)
+		diff, err = compareSpan(j, span{steps: []journal.Step{step}}, paths)
 		return err == nil && len(diff.Pairs) > 0, err
 	})
 	return diff, err

@@ -41,11 +41,9 @@ var ErrProtected = journal.ErrProtected
 // A Plan is a recovery that has changed nothing yet.
 type Plan struct {
 	// Steps are those that it takes back, or takes versions from, newest first.
-	Steps []journal.Step
-	// Straddling are the steps that it leaves, because they began before the time that it goes back to.
-	Straddling []journal.Step
-	Actions    []Item
-	Conflicts  []Conflict
+	Steps     []journal.Step
+	Actions   []Item
+	Conflicts []Conflict
 	// Moves are those that took a restore's paths elsewhere, and that it does not reverse.
 	Moves []*journal.Change
 	// Regenerable are the trees that do not come back as they were. Missing are those in which that is a loss.
@@ -53,10 +51,12 @@ type Plan struct {
 	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
 	Progress func(done, total int)
 
-	work      *plan.Plan
-	intent    journal.Intent
-	caches    []string
-	takenBack func(Result) ([]journal.StepID, error)
+	work   *plan.Plan
+	intent journal.Intent
+	caches []string
+	// shortfalls are what the plan does not put back, and that is no reason to leave the rest.
+	shortfalls []Conflict
+	takenBack  func(Result) ([]journal.StepID, error)
 }
 
 func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
@@ -91,9 +91,9 @@ func conflicts(found []plan.Conflict) []Conflict {
 	return converted
 }
 
-// Unresolved returns the conflicts that applying the plan leaves.
+// Unresolved returns what applying the plan leaves other than it was. Apply may add to it.
 func (p *Plan) Unresolved() []Conflict {
-	return slices.DeleteFunc(slices.Clone(p.Conflicts), func(c Conflict) bool { return p.work.Force && !c.Lasting })
+	return slices.DeleteFunc(slices.Concat(p.Conflicts, p.shortfalls), func(c Conflict) bool { return p.work.Force && !c.Lasting })
 }
 
 // Refuses reports whether the plan must not be applied. An undo is all or
@@ -106,7 +106,7 @@ func (p *Plan) Refuses() bool {
 type Result struct {
 	// Step is the recovery's own. It is 0 if the workspace was not changed.
 	Step journal.StepID
-	// Warnings are the paths that did not come back exactly.
+	// Warnings are remarks on what is back.
 	Warnings []Conflict
 }
 
@@ -129,7 +129,10 @@ func (p *Plan) Apply() (result Result, err error) {
 		return result, err
 	}
 	warnings, err := p.work.Apply(editor)
-	if result = (Result{Step: step, Warnings: conflicts(warnings)}); err != nil {
+	for _, warning := range warnings {
+		p.shortfalls = append(p.shortfalls, gap(warning.Path, "%s", warning.Reason))
+	}
+	if result = (Result{Step: step}); err != nil {
 		return result, err
 	}
 	takenBack, err := p.takenBack(result)

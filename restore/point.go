@@ -41,23 +41,6 @@ func resolvePoint(j journal.Journal, point string) (past.Moment, error) {
 	return past.Moment{}, err
 }
 
-// straddling returns the steps that began before a point in time and went on after it.
-func straddling(j journal.Journal, point string) (steps []journal.Step, err error) {
-	moment, isTime := ParseMoment(point)
-	if _, err := strconv.ParseUint(point, 10, 63); err == nil || !isTime {
-		return nil, nil
-	}
-	for step, err := range journal.AllSteps(j) {
-		if err != nil {
-			return nil, err
-		}
-		if step.Start.Time().Before(moment) && step.End.Time().After(moment) && step.Kind != journal.KindHousekeeping {
-			steps = append(steps, step)
-		}
-	}
-	return steps, nil
-}
-
 // ParseAge is [time.ParseDuration] with days ("2d"), and no negative ages.
 func ParseAge(text string) (time.Duration, bool) {
 	if days, ok := strings.CutSuffix(text, "d"); ok {

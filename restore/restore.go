@@ -61,7 +61,7 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 	if p.Steps, err = findSteps(j, ids); err != nil {
 		return nil, err
 	}
-	p.takenBack = func(result Result) ([]journal.StepID, error) {
+	p.takenBack = func(Result) ([]journal.StepID, error) {
 		if request.Into != "" {
 			return nil, nil
 		}
@@ -69,7 +69,7 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 		if err != nil {
 			return nil, err
 		}
-		exact := len(p.Conflicts)+len(result.Warnings) == 0 && len(steps) == 1
+		exact := len(p.Conflicts)+len(p.shortfalls) == 0 && len(steps) == 1
 		f.Journal = j // what the search remembers of later changes is out of date
 		return whollyRestored(f.replayer, steps, losses, exact)
 	}
@@ -81,6 +81,8 @@ func planLosses(j journal.Journal, rest []loss, databases map[string]databaseSet
 	where := plan.Options{Journal: j, Root: j.Root()}
 	if request.Outside != nil {
 		where.Root, where.Outside = *request.Outside, true
+	} else if request.Into == "" {
+		where.Times = plan.NewIfReplaced
 	}
 	for left := []Conflict(nil); ; {
 		losses, stale := slices.Clone(rest), []string(nil)

@@ -16,27 +16,28 @@ type Selection struct {
 	Session string // an id, or "last"
 }
 
-// steps returns those that the selection names, undone or not, newest first.
-func (s Selection) steps(j journal.Journal) ([]journal.Step, error) {
+// span returns what the selection names, undone or not.
+func (s Selection) span(j journal.Journal) (span, error) {
 	switch {
 	case s.Step != 0:
 		step, err := journal.FindStep(j, s.Step)
-		return []journal.Step{step}, StepError(s.Step, err)
+		return span{steps: []journal.Step{step}}, StepError(s.Step, err)
 	case s.Since != "":
 		moment, err := resolvePoint(j, s.Since)
 		if err != nil {
-			return nil, err
+			return span{}, err
 		}
-		return stepsFrom(j, moment.Next)
+		return spanSince(j, moment)
 	case s.Session != "":
 		session, err := FindSession(j, s.Session)
 		if err != nil {
-			return nil, err
+			return span{}, err
 		}
-		return SessionSteps(j, session)
+		steps, err := SessionSteps(j, session)
+		return span{steps: steps}, err
 	}
 	step, err := NewestListed(j)
-	return []journal.Step{step}, err
+	return span{steps: []journal.Step{step}}, err
 }
 
 // StepError explains that a step does not exist.

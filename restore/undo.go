@@ -15,27 +15,16 @@ var ErrNothing = errors.New("nothing to take back")
 
 // PlanUndo plans to reverse steps. The caller holds the journal's recovery lock.
 func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, error) {
-	straddlers, err := straddling(j, selection.Since)
-	if err != nil {
-		return nil, err
-	}
 	r := &replayer{Journal: j}
-	steps, err := stepsToUndo(r, selection)
-	if errors.Is(err, ErrNothing) && len(straddlers) > 0 {
-		err = fmt.Errorf("step %d began before that time and went on after it, and a step is undone whole: `guardfs undo %[1]d`", straddlers[0].ID)
-	}
+	selected, err := spanToUndo(r, selection)
 	if err != nil {
 		return nil, err
 	}
 	kind := journal.KindUndo
-	if len(steps) == 1 && steps[0].Kind == journal.KindUndo && selection.Step != 0 {
+	if len(selected.steps) == 1 && selected.steps[0].Kind == journal.KindUndo && selection.Step != 0 {
 		kind = journal.KindRedo
 	}
-	p, err := planReversal(r, kind, steps, options)
-	if err == nil {
-		p.Straddling = straddlers
-	}
-	return p, err
+	return planReversal(r, kind, selected, options)
 }
 
 // PlanRedo plans to reverse the newest undo that still stands.
@@ -45,36 +34,39 @@ func PlanRedo(j journal.Journal, options Options) (*Plan, error) {
 			return nil, err
 		}
 		if step.Kind == journal.KindUndo && !step.Undone {
-			return planReversal(&replayer{Journal: j}, journal.KindRedo, []journal.Step{step}, options)
+			return planReversal(&replayer{Journal: j}, journal.KindRedo, span{steps: []journal.Step{step}}, options)
 		}
 	}
 	return nil, fmt.Errorf("%w: no undo is left to redo; `guardfs log` lists the steps, and `guardfs undo STEP` reverses one", ErrNothing)
 }
 
-func stepsToUndo(j *replayer, selection Selection) ([]journal.Step, error) {
+func spanToUndo(j *replayer, selection Selection) (span, error) {
 	if selection == (Selection{}) {
 		return newestUndoable(j)
 	}
-	steps, err := selection.steps(j)
+	s, err := selection.span(j)
 	switch {
 	case err != nil:
-		return nil, err
+		return s, err
 	case selection.Step != 0:
-		if steps[0].Undone {
-			return nil, fmt.Errorf("%w: step %d is undone already; `guardfs redo` reverses the newest undo", ErrNothing, selection.Step)
+		if s.steps[0].Undone {
+			return s, fmt.Errorf("%w: step %d is undone already; `guardfs redo` reverses the newest undo", ErrNothing, selection.Step)
 		}
 	case selection.Since != "":
 		// Undos are among them: replaying all that happened is what leads back to the point.
-		if len(steps) == 0 {
-			return nil, fmt.Errorf("%w: nothing has changed since that point; `guardfs log` lists the steps", ErrNothing)
+		if len(s.steps) == 0 && len(s.blurred) > 0 {
+			return s, fmt.Errorf("%w: only %q has changed since, and %s; `guardfs undo STEP` takes a step back whole", ErrNothing, s.blurred[0].Path, s.blurred[0].Reason)
+		}
+		if len(s.steps) == 0 {
+			return s, fmt.Errorf("%w: nothing has changed since that point; `guardfs log` lists the steps", ErrNothing)
 		}
 	default:
-		if steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !PartOfSessionUndo(step) }); len(steps) == 0 {
+		if s.steps = slices.DeleteFunc(s.steps, func(step journal.Step) bool { return !PartOfSessionUndo(step) }); len(s.steps) == 0 {
 			session, err := FindSession(j, selection.Session)
-			return nil, cmp.Or(err, fmt.Errorf("%w: session %s has no step that is not undone; `guardfs log` lists the steps", ErrNothing, session.ID))
+			return s, cmp.Or(err, fmt.Errorf("%w: session %s has no step that is not undone; `guardfs log` lists the steps", ErrNothing, session.ID))
 		}
 	}
-	return steps, nil
+	return s, nil
 }
 
 // PartOfSessionUndo reports whether undoing a step's session reverses the step.
@@ -82,30 +74,31 @@ func PartOfSessionUndo(step journal.Step) bool {
 	return !step.Undone && step.Kind != journal.KindUndo && step.Kind != journal.KindRedo
 }
 
-func newestUndoable(j *replayer) ([]journal.Step, error) {
+func newestUndoable(j *replayer) (span, error) {
 	for step, err := range journal.AllSteps(j) {
 		if err != nil {
-			return nil, err
+			return span{}, err
 		}
 		if step.Undone || step.Kind == journal.KindHousekeeping || step.Kind == journal.KindOutside || step.Kind == journal.KindUndo && !step.Unfinished {
 			continue
 		}
 		if step.Kind == journal.KindUndo {
-			return findSteps(j, step.Reverses)
+			steps, err := findSteps(j, step.Reverses)
+			return span{steps: steps, cut: *cmp.Or(step.Cut, &journal.Cut{})}, err
 		}
 		summary, err := j.summary(step)
 		if err != nil {
-			return nil, err
+			return span{}, err
 		}
 		moot, err := isMoot(j, step)
 		if err != nil {
-			return nil, err
+			return span{}, err
 		}
 		if !moot && (Reversible(summary) || step.State == journal.StatePurged && step.Summary == nil) {
-			return []journal.Step{step}, nil
+			return span{steps: []journal.Step{step}}, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: no step is left to undo; `guardfs log --deleted` lists the deleted files that are kept", ErrNothing)
+	return span{}, fmt.Errorf("%w: no step is left to undo; `guardfs log --deleted` lists the deleted files that are kept", ErrNothing)
 }
 
 // isMoot reports whether a step is a redo of steps that have all been undone again by number.
@@ -126,8 +119,11 @@ func isMoot(j journal.Journal, step journal.Step) (bool, error) {
 	return true, nil
 }
 
-func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options Options) (*Plan, error) {
-	intent := journal.Intent{Kind: kind, Command: options.Command}
+func planReversal(j *replayer, kind journal.Kind, selected span, options Options) (*Plan, error) {
+	steps, intent := selected.steps, journal.Intent{Kind: kind, Command: options.Command}
+	if len(selected.cut.Steps) > 0 {
+		intent.Cut = &selected.cut
+	}
 	for _, step := range steps {
 		if step.State == journal.StatePurged {
 			return nil, fmt.Errorf("step %d is PURGED: what it kept is gone, so nothing was changed; a later step can still be undone by its number", step.ID)
@@ -143,7 +139,11 @@ func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options 
 	if unfinished != nil {
 		intent.Resume, replayed = unfinished.ID, append(slices.Clone(steps), *unfinished)
 	}
-	tree, err := j.takeTree(replayed)
+	standing, err := selected.standingIn(j)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := standing.takeTree(replayed)
 	if err != nil {
 		return nil, err
 	}
@@ -151,13 +151,13 @@ func planReversal(j *replayer, kind journal.Kind, steps []journal.Step, options 
 		return nil, err
 	}
 	unkept := tree.SetAsideUnkept()
-	p, err := newPlan(tree, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed)}, options)
+	p, err := newPlan(tree, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed), Times: plan.NewIfBuilt}, options)
 	if err != nil {
 		return nil, err
 	}
-	p.Steps, p.intent = steps, intent
+	p.Steps, p.intent, p.shortfalls = steps, intent, selected.blurred
 	p.noteUnkept(unkept)
-	p.takenBack = func(Result) ([]journal.StepID, error) { return intent.Reverses, nil }
+	p.takenBack = func(Result) ([]journal.StepID, error) { return selected.whole(), nil }
 	return p, nil
 }
 

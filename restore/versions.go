@@ -87,13 +87,16 @@ func (s *search) lostBy(change *journal.Change, asked string) ([]Version, error)
 	return []Version{versionBefore(change)}, nil
 }
 
-// isFirstWrite reports whether a change only filled a file that its step had just made, as a command does for its shell.
+// isFirstWrite reports whether a change only went on filling a file that its step had made or begun to write, as a command does for its shell.
 func (s *search) isFirstWrite(change *journal.Change) (bool, error) {
-	if change.Op != journal.OpOverwrite || change.Before.Size > 0 {
+	if change.Op != journal.OpAppend && (change.Op != journal.OpOverwrite || change.Before.Size > 0) {
 		return false, nil
 	}
 	earlier, err := s.previous(change.Path, change.Seq)
-	return earlier != nil && earlier.Op == journal.OpCreate && earlier.Step == change.Step, err
+	if earlier == nil || earlier.Step != change.Step {
+		return false, err
+	}
+	return earlier.Op == journal.OpCreate || earlier.Op == journal.OpOverwrite || earlier.Op == journal.OpAppend, err
 }
 
 // carriedBy returns what a move of a path, or of a folder above it, took from there. A file that is back is no version.

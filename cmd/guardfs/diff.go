@@ -82,7 +82,7 @@ type diffPrinter struct {
 // shortfall keeps a part of a diff from passing for the whole.
 func (p *diffPrinter) shortfall(diff *restore.Diff) error {
 	var parts []string
-	if steps := len(purgedSteps(diff)) + len(diff.Straddling); steps > 0 {
+	if steps := len(purgedSteps(diff)); steps > 0 {
 		parts = append(parts, count(steps, "step"))
 	}
 	if p.leftOut > 0 {
@@ -159,9 +159,6 @@ func (p *diffPrinter) sizeLimit() int64 {
 func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
 	if expired := purgedSteps(diff); len(expired) > 0 {
 		remarks = append(remarks, "PURGED, so what changed there cannot be shown: "+describeSteps(expired))
-	}
-	for _, step := range diff.Straddling {
-		remarks = append(remarks, fmt.Sprintf("step %d is left out, since it began before that time; `%s` shows it", step.ID, in.again("diff %d", step.ID)))
 	}
 	if diff.InGit > 0 {
 		remarks = append(remarks, "left out: "+count(diff.InGit, "change")+" inside .git; `guardfs diff` shows them if a path names that folder")

@@ -40,9 +40,6 @@ func (in *invocation) recover(r recovery) error {
 		}
 		progress.stop()
 		result.Warnings = append(result.Warnings, in.notesOnMoves(plan)...)
-		for _, step := range plan.Straddling {
-			notify(fmt.Sprintf("step %d is left as it is: it began before that time, and went on after it", step.ID))
-		}
 		if in.wantsJSON() {
 			err = in.printJSON(recoveryToJSON(plan, result, applies))
 		} else {

@@ -58,11 +58,11 @@ func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse
 		}
 		n := fs.introduce(s.dir, s.Place, &stat, out)
 		fs.nodes.noteEvidence(s.dir, s.Name)
-		fs.nodes.setBorn(n, r.who, t.Step)
+		fs.nodes.setBorn(n, r.who, t.Step, r.Store.NextStep())
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if !t.unkept && !n.isDir() { // a folder's attributes change with its entries, which have records of their own
-			n.writing = &run{ref: ref, made: true, step: t.Step, by: r.who, began: time.Now(), last: time.Now()}
+			n.writing = &run{ref: ref, made: true, step: t.Step, next: r.Store.NextStep(), by: r.who, began: time.Now(), last: time.Now()}
 		}
 		if entry.made != nil {
 			entry.made(n)
@@ -256,7 +256,7 @@ func (r request) arrived(n *node, s site, t treatment) {
 	if n != nil {
 		n.writing = nil // its newest record is now this one
 	}
-	if !r.nodes.touchedBy(n, r.who, t.Step) {
+	if !r.nodes.touchedBy(n, r.who, t.Step, r.Store.NextStep()) {
 		for _, above := range s.levels {
 			r.nodes.disown(above.dir)
 		}

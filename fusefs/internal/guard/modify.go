@@ -37,6 +37,10 @@ type run struct {
 	mapped bool
 	// xattrs means that its record is marked as setting extended attributes.
 	xattrs bool
+	// next is the number that the next step was to have when it began.
+	next journal.StepID
+	// scattered means that it has written in place, as a database does, which is whole only between runs.
+	scattered bool
 	// floor is the offset below which the old bytes have not been kept.
 	floor       int64
 	began, last time.Time
@@ -109,7 +113,7 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 		}
 		// A run that made the file has kept nothing, and what it brought in may be the only copy.
 		replacesMovedIn := n.writing.made && e.from < stat.Size && backdated(&stat)
-		if r.nodes.touchedBy(n, r.who, step); !replacesMovedIn && n.writing.extend(r.who, step, e, stat.Size) {
+		if r.nodes.touchedBy(n, r.who, step, r.Store.NextStep()); !replacesMovedIn && n.writing.extend(r.who, step, r.Store.NextStep(), e, stat.Size) {
 			err := e.act()
 			if stat, statErr := disk.StatFD(d.fd); statErr == nil {
 				r.Store.Settle(n.writing.ref, stat)
@@ -143,13 +147,15 @@ func (r request) leaveVersion(n *node) error {
 }
 
 // extend reports whether the run covers one more edit, and takes it in if so.
-func (w *run) extend(who *caller.Process, step journal.StepID, e edit, size int64) bool {
+func (w *run) extend(who *caller.Process, step, next journal.StepID, e edit, size int64) bool {
 	now := time.Now()
 	if step != w.step || now.Sub(w.last) > longestRunPause {
 		return false
 	}
 	appends := e.from >= size && e.from != noBytes
 	switch {
+	case next != w.next && !w.scattered && (appends || e.shrinks && size <= smallFile):
+		return false // the start of a step is a point to go back to, where a version for it costs little
 	case e.mapped && !w.mapped:
 		return false // whose store it is, is a guess; the run's content must not depend on that
 	case who.Identity != w.by.Identity:
@@ -163,7 +169,7 @@ func (w *run) extend(who *caller.Process, step journal.StepID, e edit, size int6
 	case e.from < size && now.Sub(w.began) >= runPause<<w.breaks && (e.shrinks || size <= smallFile && now.Sub(w.last) >= runPause):
 		return false // it is about to replace what it wrote a while ago
 	}
-	w.last = now
+	w.last, w.scattered = now, w.scattered || e.from < size && !e.shrinks
 	return true
 }
 
@@ -182,7 +188,8 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 	}
 	t.Scratch = t.Scratch && !t.unkept
 	previous, now := n.writing, time.Now()
-	next := &run{step: t.Step, by: r.who, began: now, last: now, xattrs: e.xattrs, mapped: e.mapped}
+	next := &run{step: t.Step, next: r.Store.NextStep(), by: r.who, began: now, last: now, xattrs: e.xattrs, mapped: e.mapped}
+	next.scattered = e.from < stat.Size && !e.shrinks
 	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs}
 	op := journal.OpOverwrite
 	switch {

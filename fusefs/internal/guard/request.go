@@ -108,7 +108,7 @@ func (r request) treat(s site, existing *disk.Stat, n *node) (t treatment, err e
 	if t.Recorder, t.recovering, err = r.recorder(s.Path); err != nil {
 		return t, err
 	}
-	t.Scratch = r.nodes.touchedBy(n, r.who, t.Step) && !t.recovering && !backdated(existing)
+	t.Scratch = r.nodes.touchedBy(n, r.who, t.Step, r.Store.NextStep()) && !t.recovering && !backdated(existing)
 	if t.Cache = s.Tree; s.Tree != "" && !t.recovering {
 		t.Work = policy.WorkOf(r.who.Names, s.Tree, s.Path)
 		t.unkept = s.Listed && !r.Store.Pinned(s.Path)

@@ -31,12 +31,14 @@ type birth struct {
 	by   proc.Identity
 	step journal.StepID
 	at   time.Time
+	// next is the number that the next step was to have. The start of one is a point at which the file was there.
+	next journal.StepID
 }
 
-func (t *table) setBorn(n *node, who *caller.Process, step journal.StepID) {
+func (t *table) setBorn(n *node, who *caller.Process, step, next journal.StepID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	n.born = birth{by: who.Identity, step: step, at: time.Now()}
+	n.born = birth{by: who.Identity, step: step, next: next, at: time.Now()}
 }
 
 // disown ends the scratch life of a node.
@@ -47,13 +49,13 @@ func (t *table) disown(n *node) {
 }
 
 // touchedBy reports whether n is still scratch now that this process is changing it.
-func (t *table) touchedBy(n *node, who *caller.Process, step journal.StepID) (scratch bool) {
+func (t *table) touchedBy(n *node, who *caller.Process, step, next journal.StepID) (scratch bool) {
 	if n == nil {
 		return false
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if who.PID == 0 || n.born.by != who.Identity || n.born.step != step || time.Since(n.born.at) >= scratchAge {
+	if who.PID == 0 || n.born.by != who.Identity || n.born.step != step || n.born.next != next || time.Since(n.born.at) >= scratchAge {
 		n.born = birth{}
 	}
 	return n.born.step != 0

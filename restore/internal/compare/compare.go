@@ -85,6 +85,7 @@ func Pairs(j journal.Journal, tree *rewind.Tree, until time.Time) ([]Pair, error
 		}
 	}
 	pairs := slices.Concat(s.pairFiles(), s.pairFolders(), s.unknown)
+	locate.CheckGaps(j, tree)
 	tangled := map[string]bool{}
 	for _, path := range tree.Tangled {
 		tangled[path] = true

@@ -26,8 +26,13 @@ func Untouched(j journal.Journal, file *rewind.File, found *disk.Stat) bool {
 
 // OnlyRecorded reports whether found is the file as the changes left it, given that the journal has no later one.
 func OnlyRecorded(j journal.Journal, file *rewind.File, found *disk.Stat) bool {
+	return Unbroken(j, file.Last, statOf(file.Left), found)
+}
+
+// Unbroken reports whether found is the file that a change left, untouched since.
+func Unbroken(j journal.Journal, change *journal.Change, left, found *disk.Stat) bool {
 	m := NewMemo(j)
-	t, err := m.trailAfter(file.Last, file.Last.Path, statOf(file.Left))
+	t, err := m.trailAfter(change, change.Path, left)
 	return err == nil && m.leadsTo(t, found)
 }
 

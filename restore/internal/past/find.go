@@ -141,7 +141,7 @@ func (f finder) fromLive(at spot, live *disk.Entry) (found, error) {
 		return f.fromRecords(at, file, live)
 	case live.IsDir():
 		return f.liveFolder(at, file, live)
-	case f.moment.precedes(live.Ctime) || file != nil && file.Type == unix.S_IFDIR:
+	case f.moment.Precedes(live.Ctime) || file != nil && file.Type == unix.S_IFDIR:
 		return found{}, unix.ENOENT
 	}
 	return found{at, *live, locate.Source{Path: at.now}}, nil
@@ -158,7 +158,7 @@ func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found,
 	} else if mtime := f.folderTime(at.now); mtime != nil && !recorded {
 		result.entry.Mtime = *mtime
 	}
-	if at.now != "" && (f.moment.precedes(result.entry.ID.Birth) || !recorded && f.movedUnseen(at.now, live)) {
+	if at.now != "" && (f.moment.Precedes(result.entry.ID.Birth) || !recorded && f.movedUnseen(at.now, live)) {
 		// It is another folder. The files that were kept from this one still need a place.
 		if !f.holdsKept(at.name) {
 			return found{}, unix.ENOENT
@@ -170,7 +170,7 @@ func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found,
 // movedUnseen reports whether a folder may have come to its path by an unguarded
 // rename, which moves its own change time alone, and its parent's modification time.
 func (f finder) movedUnseen(path string, folder *disk.Entry) bool {
-	if !f.moment.precedes(folder.Ctime) || folder.Ctime == folder.Mtime {
+	if !f.moment.Precedes(folder.Ctime) || folder.Ctime == folder.Mtime {
 		return false
 	}
 	dir, _ := disk.Split(path)
@@ -197,9 +197,9 @@ func (f finder) predates(file *rewind.File) bool {
 		return false
 	}
 	if file.Type == unix.S_IFDIR {
-		return !f.moment.precedes(file.Was.ID.Birth)
+		return !f.moment.Precedes(file.Was.ID.Birth)
 	}
-	return file.First() != nil && !f.moment.precedes(file.First().Ctime)
+	return file.First() != nil && !f.moment.Precedes(file.First().Ctime)
 }
 
 // fromRecords finds a file that the changes have touched. live is nil if its name is gone.
@@ -208,7 +208,7 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 		return f.goneFolder(at, file)
 	}
 	first := file.First()
-	if first == nil || f.moment.precedes(first.Ctime) {
+	if first == nil || f.moment.Precedes(first.Ctime) {
 		return found{}, unix.ENOENT // something that no record tells of came between the moment and the first change
 	}
 	if file.Source == nil { // it was only moved, linked or given other attributes

@@ -35,7 +35,9 @@ func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
 	span.end, s.stop = store.Observe(s.note)
 	steps, err := span.steps()
 	if err == nil {
-		s.Tree, err = rewind.Steps(span, steps)
+		s.Tree, err = rewind.Steps(rewind.Only(span, func(change *journal.Change) bool {
+			return change.Step >= moment.Next || moment.Precedes(change.Time)
+		}), steps)
 	}
 	if err != nil {
 		s.stop()
@@ -45,7 +47,7 @@ func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
 	return s, nil
 }
 
-// A span is a journal that has only the changes after a moment and numbered below end.
+// A span is a journal that has only the changes that are numbered below end.
 type span struct {
 	journal.Journal
 	moment Moment
@@ -57,20 +59,17 @@ func (s span) steps() (steps []journal.Step, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if step.ID >= s.moment.Next || s.moment.precedes(step.End) {
+		if step.ID >= s.moment.Next || s.moment.Precedes(step.End) {
 			steps = append(steps, step)
 		}
 	}
 	return steps, nil
 }
 
-// Changes cuts off what a step that was already running did before the moment.
+// Changes leaves out those that came while the snapshot was being taken.
 func (s span) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
-	changes, err := s.Journal.Changes(step, min(before, s.end), limit)
-	for step < s.moment.Next && len(changes) > 0 && !s.moment.precedes(changes[len(changes)-1].Time) {
-		changes = changes[:len(changes)-1]
-	}
-	return changes, err
+	return s.Journal.Changes(step, min(before, s.end), limit)
 }
 
-func (m Moment) precedes(t disk.Time) bool { return t.Time().After(m.Time.Time()) }
+// Precedes reports whether t is later than the moment.
+func (m Moment) Precedes(t disk.Time) bool { return t.Time().After(m.Time.Time()) }

@@ -30,7 +30,7 @@ type applier struct {
 }
 
 // Apply does the work, in an order in which no step undoes another: bytes in
-// place, then names from the top down, then removals, then attributes from the
+// place, then names from the top down, then removals, then new times, then attributes from the
 // bottom up. It returns what it could not make exactly as it was.
 func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 	a := &applier{
@@ -45,6 +45,7 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 		a.spots[n], a.names[s] = s, n
 	}
 	a.advance(0)
+	moved := a.chooseTimes()
 	defer a.releaseSources()
 	if err := a.holdSources(); err != nil {
 		return nil, err
@@ -77,6 +78,7 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 			a.advance(1)
 		}
 	}
+	a.redate(moved)
 	if err = a.finishFolder(a.top); err == nil && a.done < len(p.Actions) {
 		a.advance(len(p.Actions) - a.done) // the attributes of folders
 	}

@@ -41,6 +41,7 @@ type Options struct {
 	Force bool
 	// Until is when the changes ended. A folder that has changed since keeps its time.
 	Until time.Time
+	Times Times
 	// Progress, if set, hears from Apply how many of the actions are done.
 	Progress func(done, total int)
 }
@@ -64,6 +65,7 @@ type Plan struct {
 	rewrites []*rewind.Name
 	resets   map[*rewind.Name]*disk.Entry
 	removals []*rewind.Name
+	redated  []arrival
 }
 
 // New plans. It takes the tree over, and changes nothing on disk.
@@ -90,7 +92,7 @@ func New(tree *rewind.Tree, options Options) (*Plan, error) {
 		func() error { return p.claim(tree.Root) },
 		p.checkUnchanged,
 		func() error { return p.findRemovals(repositories) },
-		p.findWork,
+		p.findWork, p.findRedated,
 	} {
 		if err := stage(); err != nil {
 			return nil, err

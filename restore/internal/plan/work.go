@@ -3,6 +3,7 @@ package plan
 import (
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -64,6 +65,9 @@ func (p *Plan) findWorkInPlace(n *rewind.Name) error {
 	want := *file.Was
 	if n.IsDir() || seen.present() && (file.Rewritten || file.Left != nil && !seen.SameContent(&file.Left.Stat)) {
 		want.Mtime = seen.Mtime // it dates content that stays; a folder's is set last of all
+	}
+	if seen.IsRegular() && n.Now == path && want.Mtime != seen.Mtime && locate.ByRecovery(p.memo, 0, seen.Mtime) {
+		want.Mtime = seen.Mtime // a build may not have seen it yet
 	}
 	if seen.unknown || !p.hasAttrs(n.Now, &want) {
 		p.resets[n] = &want

@@ -77,6 +77,9 @@ type File struct {
 // First returns the file as the oldest change found it, or nil if that is not known. A folder has none.
 func (f *File) First() *disk.Stat { return f.state }
 
+// Oldest returns the oldest change to the file, or nil.
+func (f *File) Oldest() *journal.Change { return f.oldest }
+
 // LiveName returns the first of the file's names that is not gone, or nil.
 func (f *File) LiveName() *Name {
 	for _, n := range f.Names {

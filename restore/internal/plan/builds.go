@@ -1,0 +1,145 @@
+package plan
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/locate"
+)
+
+var (
+	makefiles = strings.Fields("Makefile makefile GNUmakefile")
+	// buildFiles belong to tools that go by modification times, and may build outside the workspace.
+	buildFiles = append(strings.Fields(`CMakeLists.txt build.ninja meson.build Makefile.am Makefile.in configure.ac
+		Cargo.toml pom.xml build.xml Rakefile Snakefile setup.py mix.exs`), makefiles...)
+
+	productFolders    = strings.Fields("build _build builddir target dist out obj CMakeFiles __pycache__ .deps .libs")
+	packageFolders    = strings.Fields("node_modules site-packages")
+	productExtensions = strings.Fields(".o .obj .lo .ko .a .la .lib .so .dylib .dll .exe .out .elf .gch .pch .class .jar .pyc .elc .beam .hi .rlib .wasm")
+	sourceExtensions  = strings.Fields(".c .h .cc .cpp .cxx .hh .hpp .m .s .S .f90 .go .rs .java .kt .cs .swift .py .rb .ex .hs .ts .tsx .sh .md .tex")
+
+	// onlyBuilds matches a command that runs a build tool and nothing else.
+	onlyBuilds = regexp.MustCompile(`^(cd [^;&|]+&& *)?(\w+=\S* +)*(\S*/)?(g?make|ninja|cmake|meson|rake|snakemake|mvn|ant)( ([^;&|\n]|>&)*)?(\| *(tail|head|tee|grep)\b[^;&\n]*)?$`)
+	makeRule   = regexp.MustCompile(`^([^\t#:=][^#:=]*):($|[^=:])`)
+)
+
+func hasExtension(file string, extensions []string) bool {
+	return slices.Contains(extensions, path.Ext(file))
+}
+
+func liesIn(file string, folders []string) bool {
+	return slices.ContainsFunc(strings.Split(path.Dir(file), "/"), func(name string) bool { return slices.Contains(folders, name) })
+}
+
+// builds tells sources from what is built from them, as far as names, makefiles and commands show it.
+type builds struct {
+	*Plan
+	folders map[string]*buildFolder
+	steps   map[journal.StepID]bool
+}
+
+// A buildFolder is what the build files at and above a folder say.
+type buildFolder struct {
+	hasBuildFile bool
+	targets      []makeTarget
+}
+
+// A makeTarget is a name from a makefile in dir. It may hold a %.
+type makeTarget struct{ dir, name string }
+
+func (t makeTarget) matches(file string) bool {
+	file = strings.TrimPrefix(file, t.dir+"/")
+	prefix, suffix, isPattern := strings.Cut(t.name, "%")
+	return file == t.name || isPattern && t.name != "%" && strings.HasPrefix(file, prefix) && strings.HasSuffix(file, suffix)
+}
+
+func (b *builds) above(file string) *buildFolder {
+	dir, _ := disk.Split(file)
+	if b.folders[dir] != nil {
+		return b.folders[dir]
+	}
+	var folder buildFolder
+	if dir != "" {
+		folder = *b.above(dir)
+	}
+	b.folders[dir] = &folder
+	if seen, _ := b.look(dir); seen.absent {
+		return &folder
+	}
+	for _, name := range buildFiles {
+		if _, err := disk.StatPath(b.Root, disk.Join(dir, name)); err == nil {
+			if folder.hasBuildFile = true; slices.Contains(makefiles, name) {
+				folder.targets = slices.Concat(folder.targets, b.targetsOf(dir, name))
+			}
+		}
+	}
+	return &folder
+}
+
+// targetsOf returns the files that a makefile has a recipe for. A rule with none may only name a header's includes.
+func (b *builds) targetsOf(dir, name string) (targets []makeTarget) {
+	fd, err := locate.OpenRegular(b.Root, disk.Join(dir, name))
+	if err != nil {
+		return nil
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	var names []string
+	for lines := bufio.NewScanner(file); lines.Scan(); {
+		line := lines.Text()
+		rule := makeRule.FindStringSubmatch(line)
+		if rule != nil {
+			names = strings.Fields(rule[1])
+		}
+		if strings.HasPrefix(line, "\t") || rule != nil && strings.Contains(line, ";") {
+			for _, name := range names {
+				targets = append(targets, makeTarget{dir, path.Clean(name)})
+			}
+			names = nil
+		}
+	}
+	return targets
+}
+
+// namesProduct goes by the path alone. A source in a folder named build is still a source.
+func (b *builds) namesProduct(file string) bool {
+	return hasExtension(file, productExtensions) || liesIn(file, packageFolders) ||
+		liesIn(file, productFolders) && !hasExtension(file, sourceExtensions) ||
+		slices.ContainsFunc(b.above(file).targets, func(target makeTarget) bool { return target.matches(file) })
+}
+
+// isProgram reports whether a file is executable, and no script.
+func (b *builds) isProgram(file string, stat *disk.Stat) bool {
+	if stat.Perm()&0o100 == 0 {
+		return false
+	}
+	fd, err := locate.OpenRegular(b.Root, file)
+	if err != nil {
+		return false
+	}
+	content := os.NewFile(uintptr(fd), file)
+	defer content.Close()
+	start, _ := io.ReadAll(io.LimitReader(content, 64))
+	return slices.Contains(start, 0)
+}
+
+// byBuildTool reports whether a change was made by a build, or takes one back. `make format` rewrites sources.
+func (b *builds) byBuildTool(file string, change *journal.Change) bool {
+	return !hasExtension(file, sourceExtensions) && !slices.Contains(buildFiles, path.Base(file)) && b.isBuild(change.Step)
+}
+
+func (b *builds) isBuild(id journal.StepID) bool {
+	if _, known := b.steps[id]; !known {
+		b.steps[id] = false                        // ends the recursion even on a damaged record
+		step, _ := journal.FindStep(b.Journal, id) // in doubt, it is not
+		b.steps[id] = onlyBuilds.MatchString(step.Command) || len(step.Reverses) == 1 && b.isBuild(step.Reverses[0])
+	}
+	return b.steps[id]
+}

@@ -1,0 +1,268 @@
+package plan
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/rewind"
+)
+
+// Times says which files come back with a new modification time. With its old one, a
+// source would look older than what was built from the content that it replaces.
+type Times int
+
+// A build product always keeps its time, so that it is built again if its sources are newer.
+const (
+	// OldTimes is for copies, which no build has seen.
+	OldTimes Times = iota
+	// NewIfBuilt keeps a file's time unless there is a sign that it is built from.
+	NewIfBuilt
+	// NewIfReplaced gives a new time to whatever replaces other content.
+	NewIfReplaced
+)
+
+// An arrival is a regular file that the plan brings to a path.
+type arrival struct {
+	path string
+	was  disk.Stat
+	// written is set if the plan writes the file anew.
+	written *rewind.File
+	// left is the change by which the path lost it.
+	left *journal.Change
+	// occupant is the file that is there now, if any.
+	occupant *disk.Stat
+}
+
+// replaces reports whether the path has had other content meanwhile.
+func (a arrival) replaces() bool {
+	return a.occupant != nil || a.left.Path == a.path && a.left.Replaces() && a.left.Op != journal.OpDelete
+}
+
+// A dating chooses the arrivals that get a new time.
+type dating struct {
+	builds
+	arrivals []arrival
+	// newest is the time of the newest file that stays and may have been built, and newestProduct of one that surely was.
+	newest, newestProduct time.Time
+	surveyed              bool
+}
+
+func (p *Plan) findRedated() error {
+	if p.Times == OldTimes {
+		return nil
+	}
+	d := &dating{builds: builds{p, map[string]*buildFolder{}, map[journal.StepID]bool{}}}
+	d.collect(p.tree.Root, "", nil)
+	p.redated = slices.DeleteFunc(d.arrivals, func(a arrival) bool { return !d.needsNewTime(a) })
+	slices.SortStableFunc(p.redated, func(a, b arrival) int { return a.was.Mtime.Time().Compare(b.was.Mtime.Time()) })
+	return nil
+}
+
+// collect finds the arrivals below a folder. carrier is the change that moved it, or one above it, away.
+func (d *dating) collect(dir *rewind.Name, folder string, carrier *journal.Change) {
+	vacant := d.isVacant(folder)
+	for _, n := range dir.Entries() {
+		at, file := disk.Join(folder, n.Base), n.File
+		var moved *journal.Change
+		if !n.Gone && n.Now != at {
+			moved = cmp.Or(carrier, file.Oldest())
+		}
+		switch {
+		case !mayHoldSources(n.Base) || n.Regenerable:
+		case n.IsDir():
+			d.collect(n, at, moved)
+		case file.Type != unix.S_IFREG:
+		case d.isWritten(file):
+			left := file.Source
+			if left.Path != at {
+				left = cmp.Or(file.Oldest(), left)
+			}
+			d.add(arrival{path: at, was: file.Was.Stat, written: file, left: left}, vacant)
+		case n.Gone && file.LiveName() != nil:
+			d.addLive(file.LiveName().Now, at, cmp.Or(file.Source, file.Oldest()))
+		case moved != nil:
+			d.addLive(n.Now, at, moved)
+		}
+	}
+	if carrier != nil {
+		d.addCarried(dir.Now, folder, carrier, dir.Children)
+	}
+}
+
+func mayHoldSources(name string) bool {
+	return name != ".git" && name != policy.StoreName && !slices.Contains(packageFolders, name)
+}
+
+// isWritten reports whether the plan fills a file with earlier bytes.
+func (d *dating) isWritten(file *rewind.File) bool {
+	_, found := d.sources[file]
+	return found
+}
+
+func (d *dating) isVacant(path string) bool {
+	seen, _ := d.look(path)
+	return !seen.present()
+}
+
+func (d *dating) add(a arrival, vacant bool) {
+	if !vacant {
+		if seen, err := d.look(a.path); err == nil && seen.present() && !seen.IsDir() {
+			a.occupant = &seen.Stat
+		}
+	}
+	d.arrivals = append(d.arrivals, a)
+}
+
+func (d *dating) addLive(now, path string, left *journal.Change) {
+	seen, err := d.look(now)
+	switch {
+	case err != nil || !seen.present() || left == nil:
+	case seen.IsRegular():
+		d.add(arrival{path: path, was: seen.Stat, left: left}, false)
+	case seen.IsDir():
+		d.addCarried(now, path, left, nil)
+	}
+}
+
+// addCarried adds what moves back with a folder, and so is in no change of its own.
+func (d *dating) addCarried(now, folder string, move *journal.Change, touched map[string]*rewind.Name) {
+	if d.isVacant(folder) && !d.wasBuiltWithout(disk.Join(folder, "file"), move) {
+		return
+	}
+	for _, name := range d.list(now) {
+		if _, known := touched[name]; !known && mayHoldSources(name) && d.tree.Live[disk.Join(now, name)] == nil {
+			d.addLive(disk.Join(now, name), disk.Join(folder, name), move)
+		}
+	}
+}
+
+// list passes over what it cannot read, as a build would.
+func (d *dating) list(folder string) []string {
+	fd, err := disk.OpenFolder(d.Root, folder)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	names, _ := disk.List(fd)
+	return names
+}
+
+func (d *dating) needsNewTime(a arrival) bool {
+	switch {
+	case !a.replaces() && !d.wasBuiltWithout(a.path, a.left):
+		return false
+	case policy.InGitFolder(a.path) || d.namesProduct(a.path) || d.byBuildTool(a.path, a.left):
+		return false
+	case a.occupant != nil && d.isProgram(a.path, a.occupant):
+		return false
+	case !a.replaces() || d.Times == NewIfReplaced || d.above(a.path).hasBuildFile:
+		return true
+	}
+	d.survey()
+	return d.newest.After(a.left.Time.Time())
+}
+
+// wasBuiltWithout reports whether a build has run while a file was away. It may have linked all the other sources.
+func (d *dating) wasBuiltWithout(path string, left *journal.Change) bool {
+	if !d.above(path).hasBuildFile {
+		return false
+	}
+	d.survey()
+	return d.newestProduct.After(left.Time.Time())
+}
+
+// survey looks at the disk and not the journal, since a build may have run with no guard.
+func (d *dating) survey() {
+	if d.surveyed {
+		return
+	}
+	d.surveyed = true
+	going := map[disk.ID]bool{}
+	for path, n := range d.tree.Live {
+		if !n.IsDir() && (n.Made || d.isWritten(n.File) || d.resets[n] != nil) {
+			seen, _ := d.look(path)
+			going[seen.ID] = true
+		}
+	}
+	now := time.Now()
+	var walk func(folder string)
+	walk = func(folder string) {
+		for _, name := range d.list(folder) {
+			if !mayHoldSources(name) {
+				continue
+			}
+			at := disk.Join(folder, name)
+			seen, _ := d.look(at)
+			switch written := seen.Mtime.Time(); {
+			case seen.IsDir():
+				walk(at)
+			case !seen.IsRegular() || going[seen.ID] || written.After(now) || !written.After(d.newestProduct):
+			case written.After(seen.Ctime.Time()): // it was given that time
+			case d.namesProduct(at) || d.isProgram(at, &seen.Stat):
+				d.newestProduct = written
+				fallthrough
+			case !hasExtension(at, sourceExtensions) && path.Ext(at) != ".log" && !locate.ByRecovery(d.memo, 0, seen.Mtime):
+				if written.After(d.newest) {
+					d.newest = written
+				}
+			}
+		}
+	}
+	walk("")
+}
+
+// chooseTimes gives the new times in the order of the old ones, so that what was out of date stays so.
+// A file that is written anew gets its time with its bytes. It returns the others.
+func (a *applier) chooseTimes() (moved []arrival) {
+	if slices.ContainsFunc(a.redated, sharesSecond) {
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	}
+	var now disk.Time
+	for i, arrived := range a.redated {
+		if i == 0 || arrived.was.Mtime != a.redated[i-1].was.Mtime {
+			now = disk.TimeOf(time.Now())
+		}
+		if file := arrived.written; file != nil && !file.Source.Returnable() {
+			was := *file.Was
+			was.Mtime, file.Was = now, &was
+		} else {
+			arrived.was.Mtime = now
+			moved = append(moved, arrived)
+		}
+	}
+	return moved
+}
+
+// redate gives their new times to files that are in place.
+func (a *applier) redate(moved []arrival) {
+	for _, arrived := range moved {
+		s := a.top
+		for base := range strings.SplitSeq(arrived.path, "/") {
+			s = s.child(base)
+		}
+		err := a.at(s, toPass, func(at disk.Place) error {
+			return withFile(at, unix.S_IFREG, func(fd int, stat *disk.Stat) error {
+				return a.editor.SetAttrs(at, false, func() error {
+					return disk.SetTimes(fd, []unix.Timespec{stat.Atime.Timespec(), arrived.was.Mtime.Timespec()})
+				})
+			})
+		})
+		if err != nil {
+			a.warn(arrived.path, "it could not be given a new time, so a build may pass over it; `touch` it as its owner")
+		}
+	}
+}
+
+// sharesSecond reports whether a new time could pass for the replaced content's. Python's cache knows a source by its size and second.
+func sharesSecond(a arrival) bool {
+	return a.occupant != nil && a.occupant.Mtime.Sec == time.Now().Unix() && path.Ext(a.path) == ".py"
+}
