@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -43,6 +44,10 @@ func (fs *FS) GetXAttr(_ <-chan struct{}, in *fuse.InHeader, name string, into [
 		}
 		return err
 	})
+	// The kernel asks for an ACL to check a right, and takes any error but this one for a refusal.
+	if errors.Is(err, unix.EOPNOTSUPP) && strings.HasPrefix(name, "system.posix_acl_") {
+		err = unix.ENODATA
+	}
 	return uint32(max(size, 0)), status(err)
 }
 
