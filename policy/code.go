@@ -26,7 +26,7 @@ const (
 	AllowNoop Code = "ALLOW_NOOP"
 	// AllowRecoverable means that what the operation destroys is kept first.
 	AllowRecoverable Code = "ALLOW_RECOVERABLE"
-	// AllowRegenerable means that the target is in a tree that a tool can make again.
+	// AllowRegenerable means that the target is not kept: it is in a listed tree, or a tool replaces it in its own cache.
 	AllowRegenerable Code = "ALLOW_REGENERABLE"
 	// AllowScratch means that the same process made the target a moment ago.
 	AllowScratch Code = "ALLOW_SCRATCH"

@@ -70,7 +70,11 @@ func gc(in *invocation) error {
 		if request.DryRun {
 			format = "would expire %s and free %s, leaving %s in the quarantine\n"
 		}
-		_, err = fmt.Fprintf(in.out, format, count(reclaimed.Steps, "step"), size(reclaimed.Bytes), size(reclaimed.Held))
+		expired := count(reclaimed.Steps, "step")
+		if reclaimed.Versions > 0 {
+			expired += " and " + count(reclaimed.Versions, "version") + " from caches,"
+		}
+		_, err = fmt.Fprintf(in.out, format, expired, size(reclaimed.Bytes), size(reclaimed.Held))
 		return err
 	})
 }

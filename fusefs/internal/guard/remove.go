@@ -107,9 +107,13 @@ func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 		} else {
 			quarantined, err = t.Remove(s.Place, victim.fd)
 		}
-		if err == nil {
-			fs.evicted(&victim, s, quarantined)
+		if err != nil {
+			return err
 		}
-		return err
+		if !t.Scratch {
+			fs.nodes.disown(s.dir) // a folder that held something worth keeping is no scratch
+		}
+		fs.evicted(&victim, s, quarantined)
+		return nil
 	})
 }

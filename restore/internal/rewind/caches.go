@@ -72,9 +72,9 @@ func (t *Tree) Caches() []string {
 func (t *Tree) IsUpkeep(n *Name) bool {
 	last, source := n.File.Last, n.File.Source
 	switch {
-	case last == nil || !last.ByTool || last.Op == journal.OpDelete:
+	case last == nil || !last.ByTool || n.Gone && last.Op == journal.OpDelete:
 		return false
-	case source != nil && !n.File.Made:
+	case source != nil && !n.Made && !n.File.Made:
 		return source.Regenerated()
 	}
 	root := t.Live[last.Cache]
