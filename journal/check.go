@@ -10,6 +10,7 @@ import (
 
 	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
 )
 
@@ -37,8 +38,10 @@ type Finding struct {
 type CheckReport struct {
 	Steps, Versions int
 	Findings        []Finding
-	// Rebuilt means that opening the store replaced its journal.
+	// Rebuilt means that the journal was damaged, and has been replaced.
 	Rebuilt bool
+	// Incomplete counts the steps that damage may have cost records, now or earlier.
+	Incomplete int
 }
 
 // Check implements [Journal].
@@ -47,10 +50,16 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
 	s.meter.begin("verifying the journal", 0)
-	if err := s.db.Verify(); err != nil {
-		return CheckReport{}, damaged(err)
-	}
 	a := audit{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
+	err := s.db.Verify()
+	if repair && errors.Is(err, ErrDamaged) {
+		s.meter.begin("rebuilding the journal", 0)
+		a.report.Rebuilt, a.salvaged, err = true, true, s.repairJournal()
+	}
+	if err != nil {
+		return CheckReport{}, err
+	}
+	s.rebuilt = false
 	s.mu.Lock()
 	a.below = s.nextSeq
 	for seq := range s.inFlight {
@@ -73,8 +82,22 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 		}
 		fault.Linger("step checked")
 	}
+	if a.salvaged {
+		a.report.Findings = slices.DeleteFunc(a.report.Findings, func(f Finding) bool { return f.Problem == ProblemOrphan })
+		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
+			return a.report, err
+		}
+	}
 	if repair {
 		s.trySweep()
+	}
+	for step, err := range AllSteps(s) {
+		if err != nil {
+			return a.report, err
+		}
+		if step.Incomplete && step.Kind != KindHousekeeping {
+			a.report.Incomplete++
+		}
 	}
 	return a.report, s.Sync()
 }
@@ -85,8 +108,10 @@ type audit struct {
 	repair bool
 	// crashed means that a record may be ahead of an operation that never came.
 	crashed bool
-	below   uint64 // records from this number up may still be under way
-	report  CheckReport
+	// salvaged means that the journal has just been repaired, so that versions without records are no news.
+	salvaged bool
+	below    uint64 // records from this number up may still be under way
+	report   CheckReport
 }
 
 func (a *audit) noteStrangers(names []string) {
@@ -144,7 +169,7 @@ func (a *audit) step(id StepID) error {
 			err = a.found(ProblemOrphan, id, versions[seq].Path, func() error { return a.adopt(versions[seq], step.Kind) })
 		}
 	}
-	if err != nil || !a.repair || !a.crashed && len(a.report.Findings) == findings {
+	if err != nil || !a.repair || !a.crashed && !a.salvaged && len(a.report.Findings) == findings {
 		return err
 	}
 	return a.recount(id)
@@ -226,7 +251,7 @@ func (s *Store) describeVersion(key quarantine.Key) (*disk.Entry, error) {
 
 // adoptStep makes a record for a step that is known by its folder alone.
 func (a *audit) adoptStep(id StepID) (Step, error) {
-	step := Step{ID: id, Kind: KindCommand, Command: "(recovered from the quarantine)"}
+	step := adoptedStep(id)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.nextStep = max(a.nextStep, id+1)
@@ -276,8 +301,8 @@ func (a *audit) recount(id StepID) error {
 		if now := disk.TimeOf(time.Now()); a.crashed && wasActive {
 			step.Interrupted = &now
 		}
-		if step.Start == (disk.Time{}) {
-			step.Start = first
+		if step.Command == adoptedCommand && first != (disk.Time{}) {
+			step.Start, step.End = first, first
 		}
 		if last.Time().After(step.End.Time()) {
 			step.End = last

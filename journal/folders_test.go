@@ -85,8 +85,8 @@ func TestFolderIndexExpiresWithItsSteps(t *testing.T) {
 // writeAsOlderBuild records a change as a build without the folder index does, in a store that is closed.
 func (f *fixture) writeAsOlderBuild(change Change, dies bool) {
 	store := filepath.Join(f.dir, policy.StoreName, storeFolder)
-	db, err := kv.Open(filepath.Join(store, journalFolder), func() error { return nil })
-	f.check(err)
+	db := kv.New(filepath.Join(store, journalFolder), func() error { return nil })
+	f.check(db.Open())
 	f.check(db.Apply(append(change.writes(KindCommand), put(stepKey(change.Step), Step{ID: change.Step, End: disk.TimeOf(time.Now())}))...))
 	if dies {
 		f.check(os.WriteFile(filepath.Join(store, openMarker), nil, 0o600))

@@ -26,6 +26,7 @@ const (
 	loanTag       = 'l' // -> loan
 	markTag       = 'm' // -> mark
 	totalsTag     = 't' // -> totals
+	gapsTag       = 'i' // -> gaps
 
 	rulingTag       = 'v' // number -> Ruling
 	grantTag        = 'g' // a ruling's digest -> its number

@@ -43,7 +43,7 @@ func PeekFired(workspace string) (map[string]disk.Time, error) {
 	fired := firings{}
 	err = kv.Peek(filepath.Join(disk.FDPath(dir), journalFolder), key(firedTag), fired.add)
 	if err != nil {
-		return nil, whyNotOpened(err)
+		return nil, err
 	}
 	return fired, nil
 }

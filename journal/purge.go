@@ -3,11 +3,9 @@ package journal
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
@@ -52,7 +50,7 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 		}
 	}
 	if !request.All {
-		err := s.purgePaths(request, steps, &result)
+		err := s.purgePaths(request, steps, all, &result)
 		return result, err
 	}
 	due := map[StepID]policy.Code{}
@@ -63,18 +61,13 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 	if result.Bytes, result.Held = usage.Bytes, 0; request.DryRun {
 		return result, nil
 	}
-	var sessions []string
-	err = scan(s.db, kv.Range{Prefix: key(sessionTag)}, func(session Session) error {
-		sessions = append(sessions, session.ID)
-		return nil
-	})
-	if err := errors.Join(err, s.expire(due), s.sweep()); err != nil {
+	if err := errors.Join(s.expire(due), s.sweep(), s.forgetEverything(all)); err != nil {
 		return result, err
 	}
-	return result, s.purgeCommands(all, sessions, func(string) bool { return true })
+	return result, s.scrub()
 }
 
-func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed) error {
+func (s *Store) purgePaths(request PurgeRequest, steps, all []Step, result *Reclaimed) error {
 	wanted, err := s.trace(request.Paths, steps)
 	if err != nil {
 		return err
@@ -135,56 +128,18 @@ func (s *Store) purgePaths(request PurgeRequest, steps []Step, result *Reclaimed
 			return err
 		}
 	}
-	// Even with no version left to purge, an earlier purge may have failed here.
+	// Even with no version left to purge, an earlier purge may have failed from here on.
 	swept := s.sweep()
-	if result.Versions+result.Commands == 0 {
-		return swept
+	if result.Versions+result.Commands > 0 {
+		if err := s.forgetCommands(writers, all, request.Paths); err != nil {
+			return err
+		}
 	}
-	return errors.Join(swept, s.purgeCommands(writers, nil, func(command string) bool {
-		// A command that only made the file has no step where there is no mount.
-		return slices.ContainsFunc(writers, func(step Step) bool { return step.Command == command }) ||
-			slices.ContainsFunc(request.Paths, func(path string) bool {
-				_, name := disk.Split(path)
-				return strings.Contains(command, name)
-			})
-	}))
+	return errors.Join(swept, s.scrub())
 }
 
 func (c *Change) writesContent() bool {
 	return c.Op == OpOverwrite || c.Op == OpAppend || c.Op == OpCreate && c.Type != unix.S_IFDIR
-}
-
-const purgedCommand = "(command line purged)"
-
-// purgeCommands blanks the command lines that wrote purged files, since `echo
-// SECRET > file` holds a version too, and leaves no trace of the old records.
-// Their sessions' commands go too, for they may have handed the secret down.
-func (s *Store) purgeCommands(writers []Step, sessions []string, rulings func(command string) bool) error {
-	s.meter.begin("scrubbing the journal", 0)
-	if err := s.purgeRulings(rulings); err != nil {
-		return err
-	}
-	for _, step := range writers {
-		if err := s.Relabel(step.ID, purgedCommand); err != nil && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-		sessions = append(sessions, step.Session)
-	}
-	slices.Sort(sessions)
-	for _, id := range slices.Compact(sessions) {
-		session, err := s.Session(id)
-		if err == nil {
-			session.Command = purgedCommand
-			err = s.write(put(sessionKey(session.ID), session))
-		}
-		if err != nil && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-	}
-	if err := errors.Join(s.Sync(), s.db.Sync(), s.space.Secure()); err != nil {
-		return err
-	}
-	return s.db.Scrub()
 }
 
 // purgeVersions destroys some of a step's versions, and leaves the rest restorable.

@@ -193,9 +193,11 @@ type Step struct {
 	// Cut is set for an undo that took some of its steps back only in part.
 	Cut *Cut `cbor:"27,keyasint,omitempty"`
 
-	// These two follow from other steps. They are filled in on reading.
+	// These follow from other records. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`
 	Undone bool  `cbor:"31,keyasint,omitempty"`
+	// Incomplete means that damage to the journal may have cost it records. Of those, the ones with a version are made anew.
+	Incomplete bool `cbor:"32,keyasint,omitempty"`
 }
 
 // A Cut names the steps that ran across a point, and of which only the later changes count.

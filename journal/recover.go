@@ -12,8 +12,10 @@ import (
 // recoverFromCrash makes records and disk agree again, from the mark onwards.
 // It can itself be cut short: the mark moves only when it is done.
 func (s *Store) recoverFromCrash() error {
-	if err := errors.Join(s.repayLoans(), s.versions.ClearPartial()); err != nil {
-		return err
+	if !s.frozen {
+		if err := errors.Join(s.repayLoans(), s.versions.ClearPartial()); err != nil {
+			return err
+		}
 	}
 	steps, _, err := s.knownSteps(s.mark.UnsettledStep)
 	if err != nil {
@@ -40,7 +42,7 @@ func (s *Store) recoverSteps(steps []StepID) error {
 		}
 		err := s.eachChange(id, func(change *Change) error {
 			s.nextSeq = max(s.nextSeq, change.nextSeq())
-			if change.Seq < s.mark.UnsettledSeq || s.rebuilt { // adopted versions are in no doubt
+			if change.Seq < s.mark.UnsettledSeq {
 				return kv.ErrStop
 			}
 			unsettled = append(unsettled, change)

@@ -146,16 +146,3 @@ func (s *Store) forgetCalls(age time.Duration) error {
 		return err
 	}), s.write(erasures...))
 }
-
-// purgeRulings blanks the commands that may hold a purged secret.
-func (s *Store) purgeRulings(selects func(command string) bool) error {
-	var writes []kv.Write
-	err := scan(s.db, kv.Range{Prefix: key(rulingTag)}, func(ruling Ruling) error {
-		if ruling.Code != policy.PurgedByPerson && selects(ruling.Call.Command) {
-			ruling.Call.Command, ruling.Digest, ruling.Edits = purgedCommand, "", nil
-			writes = append(writes, put(key(rulingTag, ruling.ID), ruling))
-		}
-		return nil
-	})
-	return errors.Join(err, s.note(writes...))
-}

@@ -66,7 +66,7 @@ func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 			err = errors.Join(err, s.settleStep(hold.Step, state))
 		}
 	}
-	if s.db.Lacks(key(holdTag)) {
+	if !s.frozen && s.db.Lacks(key(holdTag)) {
 		_ = unix.Unlinkat(s.dir, holdMarker, 0)
 	}
 	return err

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -82,10 +83,11 @@ func (s *Store) Steps(before StepID, limit int) ([]Step, error) {
 		return nil, err
 	}
 	steps, err := newestRecords[Step](s.db, stepTag, uint64(before), limit)
+	gaps, gapsErr := s.gaps()
 	standing := standing{db: s.db, undone: map[StepID]bool{}}
 	for i := range steps {
 		step := &steps[i]
-		step.Undone = standing.any(step.UndoneBy)
+		step.Undone, step.Incomplete = standing.any(step.UndoneBy), gaps.cover(step.ID) && step.Expiry == nil
 		switch {
 		case step.Expiry != nil:
 			step.State = StatePurged
@@ -95,7 +97,7 @@ func (s *Store) Steps(before StepID, limit int) ([]Step, error) {
 			step.State = StateRestorable
 		}
 	}
-	return steps, errors.Join(err, standing.err)
+	return steps, cmp.Or(err, gapsErr, standing.err)
 }
 
 // standing works out which recoveries still stand: those that no standing undo has reversed.

@@ -23,7 +23,7 @@ var (
 	// ErrBusy means that another process has the store open.
 	ErrBusy = errors.New("the store is in use")
 	// ErrDamaged means that the records cannot be read. The versions are not affected.
-	ErrDamaged = errors.New("the journal is damaged (the kept files are not; `guardfs fsck --repair` rebuilds it from them)")
+	ErrDamaged = kv.ErrDamaged
 )
 
 // A Store is an open journal and quarantine. One process holds it at a time.
@@ -36,6 +36,10 @@ type Store struct {
 	rebuilt         bool
 	trees           *policy.Trees
 	realRoot        *os.Root
+
+	// frozen means that the disk is not written to, and refusal is then the answer to any change.
+	frozen  bool
+	refusal error
 
 	// loans is held for writing while a file has a mode that is not its own.
 	loans  sync.RWMutex
@@ -77,20 +81,30 @@ type Store struct {
 type Options struct {
 	// Create makes the store if there is none, and has git exclude it.
 	Create bool
-	// Rebuild sets a missing or damaged journal aside and starts one from the quarantine.
+	// Rebuild replaces a missing or damaged journal with what is left of it, and what the quarantine adds.
 	Rebuild bool
 }
 
 // Open opens the store of the workspace behind the descriptor, which must be
 // the real folder and not a guardfs mount. It finishes what a crash left
 // undone. It does not wait: see [ErrBusy].
+//
+// Where it cannot write, and needs to neither create nor rebuild, it opens the store for reading alone.
 func Open(workspace int, options Options) (*Store, error) {
+	s, err := openWith(func(s *Store) error { return s.open(workspace, options) })
+	if cannotWrite(err) && options == (Options{}) {
+		return openWith(func(s *Store) error { return s.openFrozen(workspace, err) })
+	}
+	return s, err
+}
+
+func openWith(open func(*Store) error) (*Store, error) {
 	s := &Store{
 		root: -1, dir: -1, lock: -1,
 		inFlight: map[uint64]StepID{}, active: map[StepID]bool{},
 		steps: map[StepID]*Step{}, outcomes: map[uint64]outcome{},
 	}
-	if err := s.open(workspace, options); err != nil {
+	if err := open(s); err != nil {
 		s.mu.Lock()
 		s.closed = true
 		s.mu.Unlock()
@@ -103,21 +117,26 @@ func Open(workspace int, options Options) (*Store, error) {
 	return s, nil
 }
 
-func (s *Store) open(workspace int, options Options) (err error) {
+// enter opens the store's folder, and reports whether that has its format file yet.
+func (s *Store) enter(workspace int, create bool) (hasFormat bool, err error) {
 	if s.root, err = disk.OpenFolder(workspace, ""); err != nil {
-		return err
+		return false, err
 	}
-	if s.dir, err = openLayout(s.root, options.Create); err != nil {
-		return err
+	if s.dir, err = openLayout(s.root, create); err != nil {
+		return false, err
 	}
-	hasFormat, err := checkFormat(s.path(""))
+	if hasFormat, err = checkFormat(s.path("")); err != nil {
+		return false, err
+	}
+	return hasFormat, checkPrivate(s.root)
+}
+
+func (s *Store) open(workspace int, options Options) error {
+	hasFormat, err := s.enter(workspace, options.Create)
 	if err != nil {
 		return err
 	}
-	if err := checkPrivate(s.root); err != nil {
-		return err
-	}
-	if err := s.takeLock(); err != nil {
+	if err := s.takeLock(unix.O_RDWR | unix.O_CREAT); err != nil {
 		return err
 	}
 	s.space = space.New(s.dir, s.path(journalFolder))
@@ -145,8 +164,9 @@ func (s *Store) open(workspace int, options Options) (err error) {
 
 	err = s.openJournal(crashed, options.Rebuild)
 	if errors.Is(err, ErrDamaged) && options.Rebuild {
-		s.rebuilt = true
-		err = s.rebuild()
+		if s.rebuilt, err = true, s.repairJournal(); err == nil {
+			err = s.readMark(true)
+		}
 	}
 	if err == nil {
 		s.space.Refill(false)
@@ -154,8 +174,8 @@ func (s *Store) open(workspace int, options Options) (err error) {
 	return err
 }
 
-func (s *Store) takeLock() (err error) {
-	if s.lock, err = unix.Openat(s.dir, lockFile, unix.O_RDWR|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err != nil {
+func (s *Store) takeLock(flags int) (err error) {
+	if s.lock, err = unix.Openat(s.dir, lockFile, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err != nil {
 		return err
 	}
 	if err = unix.Flock(s.lock, unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
@@ -164,15 +184,20 @@ func (s *Store) takeLock() (err error) {
 	return err
 }
 
-func (s *Store) openJournal(crashed, verify bool) (err error) {
-	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure, indexFolders); err != nil {
-		return whyNotOpened(err)
+func (s *Store) openJournal(crashed, verify bool) error {
+	s.db = kv.New(s.path(journalFolder), s.space.Secure, indexFolders)
+	err := s.db.Open()
+	if err == nil && verify {
+		err = s.db.Verify()
 	}
-	if verify {
-		if err := s.db.Verify(); err != nil {
-			return damaged(err)
-		}
+	if err != nil {
+		return err
 	}
+	return s.readMark(crashed)
+}
+
+// readMark takes up the journal where it was left.
+func (s *Store) readMark(crashed bool) (err error) {
 	s.mark, err = get[mark](s.db, key(markTag))
 	if errors.Is(err, ErrNotFound) {
 		if steps, _, err := s.versions.Steps(); err != nil || len(steps) > 0 {
@@ -191,7 +216,12 @@ func (s *Store) openJournal(crashed, verify bool) (err error) {
 		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
 			return err
 		}
-		return s.recoverFromCrash()
+		torn := gap{First: s.mark.UnsettledStep}
+		if err := s.recoverFromCrash(); err != nil || !s.db.Torn() {
+			return err
+		}
+		torn.Last = s.nextStep - 1
+		return s.noteGap(torn)
 	}
 	return nil
 }
@@ -204,29 +234,6 @@ func (s *Store) startJournal() error {
 		return err
 	}
 	return errors.Join(s.db.Sync(), s.versions.Commit())
-}
-
-// rebuild replaces the journal with one that has a record for every version.
-func (s *Store) rebuild() error {
-	if s.db != nil {
-		_ = s.db.Close() // it is being set aside for its errors
-		s.db = nil
-	}
-	aside := s.path(journalFolder + ".damaged")
-	if err := os.RemoveAll(aside); err != nil {
-		return err
-	}
-	err := os.Rename(s.path(journalFolder), aside)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	if s.db, err = kv.Open(s.path(journalFolder), s.space.Secure, indexFolders); err != nil {
-		return err
-	}
-	if err := s.startJournal(); err != nil {
-		return err
-	}
-	return s.recoverFromCrash()
 }
 
 // path reaches into the store through its descriptor, and so beneath any mount.
@@ -258,16 +265,21 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 {
+	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && !s.frozen {
 		err = unix.Unlinkat(s.dir, openMarker, 0)
 	}
-	s.space.Refill(true)
+	if !s.frozen {
+		s.space.Refill(true)
+	}
 	s.release()
 	return err
 }
 
 // closeJournal leaves the log to be replayed if there is no room to turn it into a table.
 func (s *Store) closeJournal() error {
+	if s.frozen {
+		return s.db.Close()
+	}
 	if err := s.space.Secure(); err != nil {
 		s.db.Abandon()
 		return err
@@ -293,6 +305,9 @@ func (s *Store) release() {
 const writeBatch = 1000
 
 func (s *Store) write(writes ...kv.Write) error {
+	if s.refusal != nil {
+		return s.refusal
+	}
 	if slices.ContainsFunc(writes, writesStep) {
 		s.counting.Lock()
 		defer s.counting.Unlock()
@@ -303,23 +318,3 @@ func (s *Store) write(writes ...kv.Write) error {
 
 // Spend fails with ENOSPC unless size more bytes leave the journal its room.
 func (s *Store) Spend(size int64) error { return s.space.Spend(size) }
-
-// whyNotOpened calls only damage by that name, since a repair sets a damaged journal aside with its history.
-func whyNotOpened(err error) error {
-	if kv.IsShortage(err) {
-		return err
-	}
-	return damaged(err)
-}
-
-func damaged(cause error) error { return fmt.Errorf("%w: %s", ErrDamaged, firstLine(cause)) }
-
-func firstLine(err error) string {
-	text := err.Error()
-	for i, c := range text {
-		if c == '\n' || i > 200 {
-			return text[:i]
-		}
-	}
-	return text
-}

@@ -75,6 +75,9 @@ func (s *Store) sweep() error {
 
 // trySweep is for where a failure costs only disk space, until the next sweep.
 func (s *Store) trySweep() {
+	if s.frozen {
+		return
+	}
 	if err := s.sweep(); err != nil {
 		log.Print(err)
 	}

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"log"
 	"os"
@@ -106,8 +107,8 @@ func (s *Store) touch(id StepID) (*Step, error) {
 
 // edit returns the step as the next flush will write it. The caller holds mu.
 func (s *Store) edit(id StepID) (*Step, error) {
-	if s.closed {
-		return nil, os.ErrClosed
+	if s.closed || s.refusal != nil {
+		return nil, cmp.Or(s.refusal, os.ErrClosed)
 	}
 	if s.steps[id] == nil {
 		step, err := get[Step](s.db, stepKey(id))
@@ -122,7 +123,7 @@ func (s *Store) edit(id StepID) (*Step, error) {
 
 // syncSoon arranges a sync. An idle store has no timer. The caller holds mu.
 func (s *Store) syncSoon() {
-	if s.timer == nil {
+	if s.timer == nil && s.refusal == nil {
 		s.timer = time.AfterFunc(syncDelay, func() {
 			if err := s.Sync(); err != nil {
 				log.Printf("syncing the journal: %v", err)
@@ -239,7 +240,9 @@ func (s *Store) Sync() error {
 		s.syncSoon()
 		return err
 	}
-	s.mark = settled
+	if s.mark = settled; s.frozen {
+		return nil
+	}
 	_ = s.db.AllocateLog() // write checks the headroom either way
 	// With mu held and no sync due, no change is under way that counts on the headroom.
 	s.space.Refill(s.timer == nil && len(s.inFlight) == 0 && s.db.AtRest())

@@ -141,3 +141,6 @@ func (p *Plan) Apply() (result Result, err error) {
 	}
 	return result, j.Finish(step, takenBack)
 }
+
+// TakesBack reports whether the plan is to reverse its steps, and not only to take versions from them.
+func (p *Plan) TakesBack() bool { return !p.work.Outside && p.intent.Kind != journal.KindRestore }

@@ -89,7 +89,7 @@ func (p *diffPrinter) shortfall(diff *restore.Diff) error {
 		parts = append(parts, "the changes to "+count(p.leftOut, "path"))
 	}
 	if len(parts) == 0 {
-		return nil
+		return p.doubtAbout(diff.Steps)
 	}
 	return exit{exitConflict, fmt.Errorf("this diff is incomplete: it lacks %s; `%s` lists what each step did", strings.Join(parts, " and "), p.again("log"))}
 }

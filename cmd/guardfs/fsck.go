@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/urfave/cli/v2"
@@ -41,8 +40,8 @@ type findingJSON struct {
 
 func (in *invocation) fsck(j journal.Journal) error {
 	report, err := withUpkeepProgress(j, j.Check, in.Bool("repair"))
-	if _, mounted := j.(*fusefs.Client); mounted && errors.Is(err, journal.ErrDamaged) {
-		return fmt.Errorf("%w; `guardfs unmount` first", err)
+	if _, mounted := j.(*fusefs.Client); mounted && in.Bool("repair") && err != nil {
+		return fmt.Errorf("%w; `guardfs unmount`, and run this again", err)
 	}
 	if err != nil {
 		return err
@@ -55,11 +54,12 @@ func (in *invocation) fsck(j journal.Journal) error {
 	}
 	if in.wantsJSON() {
 		err = in.printJSON(struct {
-			Steps    int           `json:"steps"`
-			Versions int           `json:"versions"`
-			Rebuilt  bool          `json:"rebuilt"`
-			Findings []findingJSON `json:"findings"`
-		}{report.Steps, report.Versions, report.Rebuilt, convert(report.Findings, func(f journal.Finding) findingJSON {
+			Steps      int           `json:"steps"`
+			Versions   int           `json:"versions"`
+			Rebuilt    bool          `json:"rebuilt"`
+			Incomplete int           `json:"incomplete_steps"`
+			Findings   []findingJSON `json:"findings"`
+		}{report.Steps, report.Versions, report.Rebuilt, report.Incomplete, convert(report.Findings, func(f journal.Finding) findingJSON {
 			return findingJSON{f.Problem, f.Step, pathToJSON(f.Path), f.Repaired}
 		})})
 	} else {
@@ -76,7 +76,10 @@ func (in *invocation) fsck(j journal.Journal) error {
 
 func (in *invocation) printFindings(report journal.CheckReport) {
 	if report.Rebuilt {
-		fmt.Fprintln(in.out, "rebuilt the journal from the quarantine: every kept file can be restored, but commands, checkpoints, moves and empty folders are not known")
+		fmt.Fprintln(in.out, "rebuilt the journal from its readable records and the quarantine: every kept file can be restored, but commands and checkpoints may be gone")
+	}
+	if report.Incomplete > 0 {
+		fmt.Fprintf(in.out, "%s may be incomplete: %s\n", count(report.Incomplete, "step"), whatDamageCosts)
 	}
 	for _, finding := range report.Findings {
 		text := problemTexts[finding.Problem]

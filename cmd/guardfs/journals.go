@@ -20,6 +20,9 @@ func (in *invocation) withJournal(options journal.Options, use func(journal.Jour
 	if err != nil {
 		return err
 	}
+	if store, ok := j.(*journal.Store); ok && store.Salvaged() {
+		notify("the journal is damaged, and cannot be repaired on this disk; going on with what can be read of it, and with every kept file")
+	}
 	return useSettled(j, use)
 }
 

@@ -73,6 +73,7 @@ type stepJSON struct {
 	AgentSession  string                       `json:"agent_session,omitempty"`
 	Reverses      []journal.StepID             `json:"reverses,omitempty"`
 	Unfinished    bool                         `json:"unfinished,omitempty"`
+	Incomplete    bool                         `json:"incomplete,omitempty"`
 	PurgeCode     policy.Code                  `json:"purge_code,omitempty"`
 	Effects       map[journal.Effect]tallyJSON `json:"effects,omitempty"`
 }
@@ -88,7 +89,7 @@ func stepToJSON(step journal.Step, summary journal.Summary) stepJSON {
 		ID: step.ID, Session: step.Session, Time: step.Start.Time(),
 		Command: step.Command, CommandBase64: exactBytes(step.Command),
 		Agent: step.Agent, AgentSession: step.Conversation,
-		State: step.State, Kind: step.Kind, Reverses: step.Reverses, Unfinished: step.Unfinished,
+		State: step.State, Kind: step.Kind, Reverses: step.Reverses, Unfinished: step.Unfinished, Incomplete: step.Incomplete,
 		Effects: map[journal.Effect]tallyJSON{},
 	}
 	if step.Expiry != nil {

@@ -47,5 +47,8 @@ func unfinishedNote(step journal.Step) string {
 	if step.Unfinished && !step.Undone {
 		return "  (unfinished: run it again)"
 	}
+	if step.Incomplete {
+		return "  (may be incomplete)"
+	}
 	return ""
 }

@@ -45,8 +45,9 @@ func (in *invocation) recover(r recovery) error {
 		} else {
 			in.printRecovery(r, plan, result)
 		}
+		doubt := in.explainIncomplete(plan)
 		if err != nil || len(plan.Unresolved()) == 0 {
-			return cmp.Or(err, in.explainMissing(plan))
+			return cmp.Or(err, in.explainMissing(plan), doubt)
 		}
 		return in.explainConflicts(plan)
 	})
@@ -84,6 +85,8 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 	steps := describeSteps(plan.Steps)
 	if len(plan.Missing) > 0 {
 		steps = "part of " + steps
+	} else if len(incomplete(plan.Steps)) > 0 {
+		steps = "what is on record of " + steps
 	}
 	switch {
 	case len(plan.Actions) == 0 && len(plan.Unresolved())+len(plan.Missing) > 0:

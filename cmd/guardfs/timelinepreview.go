@@ -116,6 +116,9 @@ func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did strin
 		}
 		did = b.describeRecovery(request, plan, result)
 		b.report = append(b.report, did)
+		if doubt := b.doubtAbout(plan.Steps); doubt != nil {
+			b.warn(printable(doubt.Error()))
+		}
 		for _, warning := range result.Warnings {
 			b.warn("note: " + b.show(warning.Path) + ": " + warning.Reason)
 		}

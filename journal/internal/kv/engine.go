@@ -21,11 +21,13 @@ const restAfter = time.Minute
 // An engine is badger, open or resting.
 type engine struct {
 	sync.Mutex
-	badger    *badger.DB // nil while it rests
-	users     int
-	lastUse   time.Time
-	restAfter time.Duration
-	alarm     *time.Timer // set while a rest is due
+	badger        *badger.DB // nil while it rests
+	started       time.Time
+	mergesOnClose bool
+	users         int
+	lastUse       time.Time
+	restAfter     time.Duration
+	alarm         *time.Timer // set while a rest is due
 	// final is why badger will not be opened again.
 	final error
 }
@@ -67,7 +69,7 @@ func (db *DB) rest() {
 	case quiet < e.restAfter:
 		e.alarm.Reset(e.restAfter - quiet)
 		return
-	case e.users > 0 || !db.settled(e.badger) || !db.hasRoomToSpare():
+	case e.users > 0 || !db.settled(e.badger) || !db.hasRoom(roomToSpare) || db.beforeFlush(e.badger) != nil:
 		e.alarm.Reset(e.restAfter)
 		return
 	default:
@@ -83,18 +85,19 @@ func returnMemory() {
 	debug.FreeOSMemory()
 }
 
-// hasRoomToSpare reports whether badger's log may give up its blocks. Whatever is filling a disk would take them.
-func (db *DB) hasRoomToSpare() bool {
-	const plenty = 64 << 20
+// With less room than this, badger's log does not give up its blocks. Whatever is filling the disk would take them.
+const roomToSpare = 64 << 20
+
+func (db *DB) hasRoom(size uint64) bool {
 	var volume unix.Statfs_t
-	return unix.Statfs(db.dir, &volume) == nil && volume.Bavail*uint64(volume.Bsize) >= plenty
+	return unix.Statfs(filepath.Dir(db.dir), &volume) == nil && volume.Bavail*uint64(volume.Bsize) >= size
 }
 
 // start opens badger. The caller holds the engine's lock, or has the only reference.
-func (db *DB) start(mergeOnClose bool) error {
-	opened, err := openBadger(settingsFor(db.dir).WithCompactL0OnClose(mergeOnClose))
+func (db *DB) start(mayMergeOnClose bool) error {
+	opened, err := db.openBadger(mayMergeOnClose)
 	if err != nil {
-		return err
+		return damaged(err)
 	}
 	db.mu.Lock()
 	db.log, db.recent = "", 0 // the new log may have the old one's name
@@ -102,7 +105,7 @@ func (db *DB) start(mergeOnClose bool) error {
 	if err := db.AllocateLog(); err != nil {
 		return errors.Join(err, opened.Close())
 	}
-	db.engine.badger = opened
+	db.engine.badger, db.engine.started = opened, time.Now()
 	return nil
 }
 
@@ -111,12 +114,21 @@ func (db *DB) start(mergeOnClose bool) error {
 func (db *DB) stop() error {
 	e := &db.engine
 	closed, open := make(chan error, 1), e.badger
+	if e.badger = nil; db.inMemory {
+		return open.Close()
+	}
+	db.sealer.Lock()
+	defer db.sealer.Unlock()
+	_ = db.raiseCount(open) // the seal then vouches for less
+	db.watch.set(nil)
 	go func() { closed <- open.Close() }()
-	e.badger = nil
 	const patience = 2 * time.Minute
 	for began := time.Now(); time.Since(began) < patience; {
 		select {
 		case err := <-closed:
+			if err == nil {
+				db.sealClosed(open.Levels(), began.Sub(e.started))
+			}
 			return err
 		case <-time.After(100 * time.Millisecond):
 			if e.final = db.checkPresent(); e.final != nil {
@@ -142,7 +154,10 @@ func (db *DB) shutDown() error {
 	defer e.Unlock()
 	err := e.final
 	if e.badger != nil {
-		err = db.stop()
+		// Rather than have it merge damaged tables, its log is left to the next process.
+		if err = db.beforeFlush(e.badger); err == nil {
+			err = db.stop()
+		}
 	}
 	if e.final = os.ErrClosed; e.alarm != nil {
 		e.alarm.Stop()

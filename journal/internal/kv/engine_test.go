@@ -13,8 +13,8 @@ import (
 
 func restless(t *testing.T, dir string) *DB {
 	t.Helper()
-	db, err := Open(dir, func() error { return nil })
-	must(t, err)
+	db := New(dir, func() error { return nil })
+	must(t, db.Open())
 	db.engine.Lock()
 	defer db.engine.Unlock()
 	db.engine.restAfter = time.Millisecond

@@ -16,8 +16,8 @@ func TestIndexCoversWhatACrashLeftInTheQueue(t *testing.T) {
 		}
 		return entries
 	}
-	recovered, err := Open(crashed(t, db), func() error { return nil }, echo)
-	must(t, err)
+	recovered := New(crashed(t, db), func() error { return nil }, echo)
+	must(t, recovered.Open())
 	defer recovered.Close()
 	if value, err := recovered.Get([]byte("echo queued")); string(value) != "2" {
 		t.Errorf("the entry is %q (%v)", value, err)

@@ -1,16 +1,12 @@
 // Package kv is badger, sized for a journal and guarded against the ways in
-// which a crash or a full disk breaks it.
+// which a crash, a full disk or a damaged one breaks it.
 package kv
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"sync"
 
 	"github.com/dgraph-io/badger/v4"
@@ -25,7 +21,7 @@ const (
 	logSize = memtableSize * 5 / 4
 	// A larger value goes to the value log.
 	largeValue = 64 << 10
-	// Every process that writes leaves a small table, and exits before badger would merge them.
+	// Badger merges the tables that its logs have become once there are this many.
 	tablesBeforeMerge = 8
 	// Each open maps every table and reads its index: a line for each block, and a filter. So tables
 	// are compressed, to be few without a merge needing more room, and their indexes are coarse.
@@ -44,9 +40,13 @@ type DB struct {
 	indexes []Index
 	queue   queue
 	kinds   [256]kind
+	watch   watch
+	sealer  sealer
+	torn    bool
 
-	// scrubbing is held for writing while badger would refuse other writes.
-	scrubbing sync.RWMutex
+	inMemory bool
+	// oversize has the values that are too large for a database in memory.
+	oversize map[string][]byte
 
 	mu sync.Mutex
 	// log is the write-ahead log that was last given its blocks.
@@ -59,25 +59,31 @@ type DB struct {
 // no crash leaves the batch without them. Scan finds them at once, but Get and MayHold may not.
 type Index func(batch []Write) []Write
 
-// Open opens the database in dir, or starts one. The caller holds the store's lock.
+// New returns the database in dir, which is yet to be opened or repaired. The caller holds the store's lock.
 // secure is called ahead of a write that may need more of the disk, which could be fatal without room.
-func Open(dir string, secure func() error, indexes ...Index) (*DB, error) {
+func New(dir string, secure func() error, indexes ...Index) *DB {
 	db := &DB{dir: dir, secure: secure, indexes: indexes}
-	db.engine.restAfter = restAfter
-	err := db.start(false)
-	if err == nil && db.engine.badger.Levels()[0].NumTables >= tablesBeforeMerge {
+	db.engine.restAfter, db.watch.dir = restAfter, dir
+	return db
+}
+
+// Open opens the database, or starts one. The caller has the only reference, and closes it even if this fails.
+func (db *DB) Open() error {
+	finishRewrite(db.dir)
+	err := db.start(true)
+	if err == nil && db.engine.mergesOnClose {
 		if err = db.stop(); err == nil {
-			err = db.start(true)
+			err = db.start(false)
 		}
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := db.replayQueue(); err != nil {
-		return nil, errors.Join(err, db.shutDown())
-	}
-	return db, nil
+	return db.replayQueue()
 }
+
+// Torn reports whether opening found a hole in what was written after the last sync. A power cut can do that, and so can damage.
+func (db *DB) Torn() bool { return db.torn }
 
 // AllocateLog gives the write-ahead log its blocks now. Badger maps it sparse,
 // and a store to a page that the disk has no room for is a fatal signal.
@@ -102,10 +108,11 @@ func (db *DB) AllocateLog() error {
 	return err
 }
 
-// logs returns the names of the write-ahead logs, oldest first. The folder's own path must not be read as a pattern.
 func (db *DB) logs() []string {
-	names, _ := fs.Glob(os.DirFS(db.dir), "*.mem")
-	return names
+	if db.inMemory {
+		return nil
+	}
+	return logsIn(db.dir)
 }
 
 // fit counts writes that are about to be applied, and reports whether they are
@@ -136,57 +143,42 @@ func (db *DB) AtRest() (settled bool) {
 }
 
 func (db *DB) settled(open *badger.DB) bool {
-	return len(db.logs()) == 1 && !slices.ContainsFunc(open.Levels(), func(level badger.LevelInfo) bool { return level.Score >= 1 })
+	return len(db.logs()) == 1 && !mergeDue(open.Levels())
 }
 
 // Sync makes all writes so far survive a power cut.
 func (db *DB) Sync() error {
-	if err := db.Apply(); err != nil {
+	if err := db.Apply(); err != nil || db.inMemory {
 		return err
 	}
-	db.scrubbing.RLock()
-	defer db.scrubbing.RUnlock()
-	if err := db.use((*badger.DB).Sync); err != nil || runtime.GOOS != "darwin" {
-		return err
+	return db.use(db.syncAndSeal)
+}
+
+// syncRest syncs what badger's own Sync leaves out: the logs that wait to become tables.
+func (db *DB) syncRest() (err error) {
+	var names []string
+	if logs := db.logs(); len(logs) > 1 {
+		names = logs[:len(logs)-1]
 	}
-	// There, badger's msync stops at the drive's cache. Go's Sync of any file empties that.
-	manifest, err := os.Open(filepath.Join(db.dir, badger.ManifestFilename))
+	if runtime.GOOS == "darwin" {
+		// There, badger's msync stops at the drive's cache. Go's Sync of any file empties that.
+		names = append(names, badger.ManifestFilename)
+	}
+	for _, name := range names {
+		if failure := syncFile(filepath.Join(db.dir, name)); !errors.Is(failure, os.ErrNotExist) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func syncFile(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer manifest.Close()
-	return manifest.Sync()
-}
-
-// Scrub takes replaced and removed values out of badger's files, where they
-// would otherwise linger until it chose to merge them.
-func (db *DB) Scrub() error {
-	marker := []byte{0}
-	if err := errors.Join(db.removeQueue(), db.Apply(Write{Key: marker, Value: marker})); err != nil {
-		return err
-	}
-	db.scrubbing.Lock()
-	defer db.scrubbing.Unlock()
-	return db.use(func(open *badger.DB) error {
-		// Dropping a prefix is badger's one way to have its log written out and deleted.
-		if err := open.DropPrefix(marker); err != nil {
-			return err
-		}
-		return errors.Join(open.Flatten(1), db.AllocateLog())
-	})
-}
-
-// Verify reads every table against its checksums.
-func (db *DB) Verify() (err error) {
-	defer catch(&err)
-	return db.use((*badger.DB).VerifyChecksum)
-}
-
-// catch turns badger's panic over damaged data into an error.
-func catch(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("a table cannot be read: %v", cause)
-	}
+	defer file.Close()
+	return file.Sync()
 }
 
 // A Write sets a key, or removes it if Value is nil.
@@ -209,17 +201,18 @@ func (db *DB) commit(writes []Write) error {
 			writes = append(entries, writes...)
 		}
 	}
-	return db.use(func(open *badger.DB) error { return db.transact(open, writes) })
+	return db.use(func(open *badger.DB) error {
+		defer db.sealer.dirty.Store(true)
+		return db.transact(open, writes)
+	})
 }
 
 func (db *DB) transact(open *badger.DB, writes []Write) error {
 	if !db.fit(writes) {
-		if err := db.secure(); err != nil {
+		if err := errors.Join(db.secure(), db.beforeFlush(open)); err != nil {
 			return err
 		}
 	}
-	db.scrubbing.RLock()
-	defer db.scrubbing.RUnlock()
 	txn := open.NewTransaction(true)
 	defer func() { txn.Discard() }()
 	for _, write := range writes {
@@ -242,62 +235,4 @@ func (w Write) to(txn *badger.Txn) error {
 		return txn.Delete(w.Key)
 	}
 	return txn.Set(w.Key, w.Value)
-}
-
-// Get returns the value of key, or nil if there is none.
-func (db *DB) Get(key []byte) (value []byte, err error) {
-	if value := db.queued(key); value != nil {
-		return value, nil
-	}
-	err = db.view(func(txn *badger.Txn) error {
-		item, err := txn.Get(key)
-		if errors.Is(err, badger.ErrKeyNotFound) {
-			return nil
-		}
-		if err == nil {
-			value, err = item.ValueCopy([]byte{})
-		}
-		return err
-	})
-	return value, err
-}
-
-func (db *DB) view(read func(*badger.Txn) error) error {
-	return db.use(func(open *badger.DB) error { return open.View(read) })
-}
-
-// A Range selects the keys that start with Prefix.
-type Range struct {
-	Prefix  []byte
-	From    []byte // the first key to consider; nil for the range's own start
-	Reverse bool
-}
-
-// ErrStop ends a Scan early without an error.
-var ErrStop = errors.New("stop")
-
-// Scan visits the range in key order. Key and value are valid during the call only.
-func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
-	if err := db.Apply(); err != nil {
-		return err
-	}
-	return db.view(func(txn *badger.Txn) error { return r.scan(txn, visit) })
-}
-
-func (r Range) scan(txn *badger.Txn, visit func(key, value []byte) error) error {
-	from := r.From
-	if from == nil && r.Reverse {
-		from = append(bytes.Clone(r.Prefix), bytes.Repeat([]byte{0xff}, 17)...)
-	}
-	keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
-	defer keys.Close()
-	for keys.Seek(from); keys.Valid(); keys.Next() {
-		item := keys.Item()
-		if err := item.Value(func(value []byte) error { return visit(item.Key(), value) }); errors.Is(err, ErrStop) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }

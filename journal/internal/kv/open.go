@@ -3,10 +3,10 @@ package kv
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -21,47 +21,150 @@ func settingsFor(dir string) badger.Options {
 		WithBypassLockGuard(true).
 		WithMemTableSize(memtableSize).WithNumMemtables(2).
 		WithBaseTableSize(1 << 20).WithBaseLevelSize(1 << 20).
-		WithNumCompactors(2).WithNumLevelZeroTablesStall(30).
-		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).
+		WithNumCompactors(2).WithNumLevelZeroTables(tablesBeforeMerge).WithNumLevelZeroTablesStall(30).
+		WithValueThreshold(largeValue).WithValueLogFileSize(4 << 20).WithVerifyValueChecksum(true).
 		WithCompression(options.Snappy).WithBlockSize(blockSize).WithBlockCacheSize(blockCacheSize).
 		WithBloomFalsePositive(falsePositives).
 		WithChecksumVerificationMode(options.OnBlockRead)
 }
 
-func openBadger(settings badger.Options) (_ *badger.DB, err error) {
-	defer catch(&err)
-	if !settings.ReadOnly {
-		if err := prepare(settings.Dir); err != nil {
+// openBadger looks at the files before badger does, which deletes what it does not expect, and merges what it cannot read.
+func (db *DB) openBadger(mayMergeOnClose bool) (*badger.DB, error) {
+	s := &db.sealer
+	s.seal = readSeal(db.dir)
+	logged := firstLogged(db.dir)
+	if err := prepare(db.dir); err != nil {
+		return nil, err
+	}
+	ids, unmerged, due := slices.Collect(maps.Keys(s.Sums)), s.Unmerged, s.MergeDue
+	if logged != noLog || s.Unlisted || s.Manifest == 0 || s.Manifest != manifestSum(db.dir) {
+		var err error
+		if ids, unmerged, err = listTables(db.dir, &s.seal, logged); err != nil {
+			return nil, err
+		}
+		var torn bool
+		if _, torn, err = readLogs(db.dir); err != nil {
+			return nil, err
+		}
+		due, db.torn = true, db.torn || torn
+	}
+	tables := make([]*table, len(ids))
+	for i, id := range ids {
+		var err error
+		if tables[i], err = openTable(db.dir, id); err != nil {
 			return nil, err
 		}
 	}
-	if err := checkTables(settings); err != nil {
+	// Every process that writes leaves a small table, and exits before badger would merge them.
+	mergeOnClose := mayMergeOnClose && unmerged+1 >= tablesBeforeMerge
+	if due || mergeOnClose {
+		if err := s.checkAll(tables, func(uint64) bool { return true }); err != nil {
+			return nil, err
+		}
+	}
+	db.watch.set(tables)
+	db.engine.mergesOnClose = mergeOnClose
+	var open *badger.DB
+	err := parsing(func() (err error) {
+		open, err = badger.Open(settingsFor(db.dir).WithCompactL0OnClose(mergeOnClose))
+		return withErrno(err)
+	})
+	if err != nil {
 		return nil, err
 	}
-	opened, err := badger.Open(settings)
-	return opened, withErrno(err)
+	count, err := db.get(open, countKey)
+	if err == nil {
+		s.count, err = s.checkCount(count)
+	}
+	if err != nil {
+		return nil, errors.Join(err, open.Close())
+	}
+	return open, nil
 }
 
-// prepare refuses links: a store can arrive with a clone, and badger would write
-// and delete wherever they lead. It also clears what a crash between creating a
-// log and sizing it leaves behind, which holds nothing and which badger refuses.
-func prepare(dir string) error {
-	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
-		return errors.New("it is not a folder")
+// readManifest returns the tables that badger would open, and how many of them are at level 0.
+func readManifest(dir string) (ids []uint64, unmerged int, err error) {
+	file, err := os.OpenFile(filepath.Join(dir, badger.ManifestFilename), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, fmt.Errorf("the manifest: %w", errors.Unwrap(err))
 	}
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if !entry.Type().IsRegular() {
-			return fmt.Errorf("%q in it is not a regular file", entry.Name())
+	defer file.Close()
+	manifest, _, err := badger.ReplayManifestFile(file, 0, settingsFor(dir))
+	if len(manifest.Levels) > 0 {
+		unmerged = len(manifest.Levels[0].Tables)
+	}
+	return slices.Collect(maps.Keys(manifest.Tables)), unmerged, err
+}
+
+var (
+	errUnlisted  = errors.New("the manifest has lost some of the tables")
+	errTableGone = errors.New("a table is gone")
+)
+
+// listTables is readManifest that fails if the manifest's end is missing. A table that it does not list may be left from a crash.
+// But then a merge was under way, which makes nothing newer than what it reads, or the table is new and the log that has
+// the same records is still there. logged is the version that the logs start with.
+func listTables(dir string, s *seal, logged uint64) (ids []uint64, unmerged int, err error) {
+	present := tablesIn(dir)
+	ids, unmerged, err = readManifest(dir)
+	switch {
+	case errors.Is(err, os.ErrNotExist) && len(present) == 0:
+		return nil, 0, nil
+	case err == nil && s.Unlisted:
+		return nil, 0, errUnlisted
+	case err != nil || len(present) <= len(ids):
+		return ids, unmerged, err
+	}
+	newest := map[bool]uint64{} // by whether it is listed
+	for _, id := range present {
+		if t, err := mapTable(dir, id); err == nil {
+			if listed, version := slices.Contains(ids, id), t.index.MaxVersion(); listed || version < logged || s.Sums[id] != 0 {
+				newest[listed] = max(newest[listed], version)
+			}
+		} else if IsShortage(err) {
+			return nil, 0, err
 		}
-		if kind := filepath.Ext(entry.Name()); kind == ".mem" || kind == ".vlog" || entry.Name() == "DISCARD" {
-			if info, err := entry.Info(); err == nil && info.Size() == 0 {
+	}
+	if newest[false] > newest[true] {
+		err = errUnlisted
+	}
+	return ids, unmerged, err
+}
+
+// prepare refuses links: a store can arrive with a clone, and badger would write and delete wherever they lead.
+// It also clears what a crash between creating a log and sizing it leaves behind, which holds nothing and which
+// badger refuses, and DISCARD, which serves a collection of the value log that is never run, unless it has its size.
+func prepare(dir string) error {
+	const discardSize = 1 << 20
+	entries, err := listFiles(dir)
+	for _, entry := range entries {
+		if kind, discard := filepath.Ext(entry.Name()), entry.Name() == "DISCARD"; kind == ".mem" || kind == ".vlog" || discard {
+			if info, err := entry.Info(); err == nil && (info.Size() == 0 || discard && info.Size() < discardSize) {
 				_ = os.Remove(filepath.Join(dir, entry.Name()))
 			}
 		}
 	}
+	if err != nil {
+		return err
+	}
 	// Badger keeps all of its files open, and makes a few more.
 	return checkDescriptors(max(len(entries), 4) + 4)
+}
+
+func listFiles(dir string) ([]os.DirEntry, error) {
+	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+		return nil, errors.New("it is not a folder")
+	}
+	entries, err := os.ReadDir(dir)
+	if IsShortage(err) {
+		return nil, err
+	}
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			return nil, fmt.Errorf("%q in it is not a regular file", entry.Name())
+		}
+	}
+	return entries, nil
 }
 
 // checkDescriptors fails unless count more files can be opened. If badger runs out at its DISCARD file, it ends the process.
@@ -75,25 +178,4 @@ func checkDescriptors(count int) error {
 		}
 	}
 	return nil
-}
-
-// shortages are the errors that say something about the machine, and nothing about the database.
-var shortages = []unix.Errno{unix.ENOSPC, unix.EDQUOT, unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.EACCES, unix.EPERM, unix.EROFS}
-
-// IsShortage reports whether err comes of a lack of room, descriptors, memory or rights, and so is no sign of damage.
-func IsShortage(err error) bool {
-	return slices.ContainsFunc(shortages, func(errno unix.Errno) bool { return errors.Is(err, errno) })
-}
-
-// withErrno gives an error back its shortage, of which badger passes on only the words.
-func withErrno(err error) error {
-	if err == nil {
-		return nil
-	}
-	for _, errno := range shortages {
-		if before, _, found := strings.Cut(err.Error(), errno.Error()); found {
-			return fmt.Errorf("%s%w", before, errno)
-		}
-	}
-	return err
 }

@@ -49,7 +49,7 @@ func (db *DB) Add(writes ...Write) error {
 	q := &db.queue
 	q.Lock()
 	defer q.Unlock()
-	if q.salt != nil && q.append(db.dir, writes) {
+	if q.salt != nil && !db.inMemory && q.append(db.dir, writes) {
 		return nil
 	}
 	return db.drain(true, writes)
@@ -68,7 +68,7 @@ func (q *queue) append(dir string, writes []Write) bool {
 	}
 	q.entry = entry
 	binary.BigEndian.PutUint32(entry, uint32(len(entry)-entryHeader))
-	binary.BigEndian.PutUint32(entry[4:], q.checksum(entry[entryHeader:]))
+	binary.BigEndian.PutUint32(entry[4:], checksum(q.salt, entry[entryHeader:]))
 	if q.file == nil {
 		var err error
 		if q.file, err = os.OpenFile(filepath.Join(dir, queueName), os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW, 0o600); err != nil {
@@ -83,8 +83,8 @@ func (q *queue) append(dir string, writes []Write) bool {
 	return true
 }
 
-func (q *queue) checksum(body []byte) uint32 {
-	return crc32.Update(crc32.Checksum(q.salt, castagnoli), castagnoli, body)
+func checksum(salt, body []byte) uint32 {
+	return crc32.Update(crc32.Checksum(salt, castagnoli), castagnoli, body)
 }
 
 // drain gives badger the queued writes and then these. With resalt, the queue
@@ -118,31 +118,45 @@ func (db *DB) queued(key []byte) []byte {
 	return nil
 }
 
-// replayQueue takes in what a process left there when it died.
-func (db *DB) replayQueue() error {
-	file, err := os.Open(filepath.Join(db.dir, queueName))
+// readQueue returns the writes up to the first entry that is not whole. torn means that more lie beyond it.
+func readQueue(dir string, salt []byte) (writes []Write, torn bool, err error) {
+	file, err := os.Open(filepath.Join(dir, queueName))
 	if errors.Is(err, os.ErrNotExist) {
-		return nil
+		return nil, false, nil
 	}
 	if err != nil {
-		return err
+		return nil, false, err
 	}
 	defer file.Close()
 	rest, err := io.ReadAll(io.LimitReader(file, queueSize))
+	for whole := true; salt != nil && len(rest) > entryHeader; {
+		size, sum, body := binary.BigEndian.Uint32(rest), binary.BigEndian.Uint32(rest[4:]), rest[entryHeader:]
+		switch {
+		case size == 0 || uint64(size) > uint64(len(body)) || checksum(salt, body[:size]) != sum:
+			whole, rest = false, rest[1:]
+		case !whole:
+			return writes, true, err
+		default:
+			writes, rest = append(writes, parseEntry(body[:size])...), body[size:]
+		}
+	}
+	return writes, false, err
+}
+
+// replayQueue takes in what a process left there when it died.
+func (db *DB) replayQueue() error {
+	if _, err := os.Lstat(filepath.Join(db.dir, queueName)); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	salt, err := db.Get(saltKey)
 	if err != nil {
 		return err
 	}
-	q := &db.queue
-	if q.salt, err = db.Get(saltKey); err != nil {
-		return err
+	writes, torn, err := readQueue(db.dir, salt)
+	if err != nil {
+		return damaged(err)
 	}
-	for q.salt != nil && len(rest) > entryHeader {
-		size, sum := binary.BigEndian.Uint32(rest), binary.BigEndian.Uint32(rest[4:])
-		if rest = rest[entryHeader:]; uint64(size) > uint64(len(rest)) || q.checksum(rest[:size]) != sum {
-			break
-		}
-		q.writes, rest = append(q.writes, parseEntry(rest[:size])...), rest[size:]
-	}
+	db.queue.writes, db.torn = writes, db.torn || torn
 	// A new salt, since entries of this one may lie beyond a part that a power cut took.
 	if err := db.drain(true, nil); err != nil {
 		return err
@@ -174,12 +188,19 @@ func (db *DB) removeQueue() error {
 	if err := db.drain(false, nil); err != nil || q.salt == nil {
 		return err
 	}
-	if q.file != nil {
-		q.file.Close()
+	if q.reset(); db.inMemory {
+		return nil
 	}
-	q.file, q.salt = nil, nil
 	if err := os.Remove(filepath.Join(db.dir, queueName)); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	return nil
+}
+
+// reset leaves the queue as it is before its first use.
+func (q *queue) reset() {
+	if q.file != nil {
+		q.file.Close()
+	}
+	q.file, q.salt, q.size, q.writes = nil, nil, 0, nil
 }

@@ -19,8 +19,8 @@ func must(t *testing.T, err error) {
 
 func openIn(t *testing.T, dir string) *DB {
 	t.Helper()
-	db, err := Open(dir, func() error { return nil })
-	must(t, err)
+	db := New(dir, func() error { return nil })
+	must(t, db.Open())
 	t.Cleanup(func() { must(t, db.Close()) })
 	return db
 }

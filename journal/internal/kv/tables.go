@@ -1,88 +1,250 @@
 package kv
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"runtime"
 	"slices"
+	"sort"
+	"sync/atomic"
 
-	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/fb"
 	"github.com/dgraph-io/badger/v4/pb"
-	"github.com/dgraph-io/badger/v4/table"
+	sst "github.com/dgraph-io/badger/v4/table"
 	"github.com/dgraph-io/badger/v4/y"
+	"github.com/klauspost/compress/snappy"
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
-
-	"guardfs/journal/disk"
 )
 
-// checkTables reads the end of each table before badger does. On a damaged
-// one badger panics in a goroutine of its own, where nothing can catch it.
-func checkTables(options badger.Options) error {
-	names, _ := fs.Glob(os.DirFS(options.Dir), "*.sst")
-	var buffer []byte
+// A table is one of badger's sorted files, read without badger, which takes
+// a block that it cannot read for the end of the table.
+//
+// The file is its blocks and then their index. Each of these ends with a checksum and that checksum's length.
+type table struct {
+	id   uint64
+	data []byte // the file, mapped for as long as the table is reachable
+
+	index    *fb.TableIndex // a copy, which later damage does not reach
+	indexAt  int
+	indexSum uint32
+	last     []byte // key
+
+	// passed holds, for each block that has been found whole, the top bit and the CRC of its bytes as they
+	// are stored. Comparing that takes a fiftieth of the time that unpacking it does.
+	passed []atomic.Uint64
+}
+
+// An entry is one version of a key, as badger stores it: the key ends with the version.
+type entry struct {
+	key   []byte
+	value y.ValueStruct
+}
+
+// tablesIn returns the numbers of the tables that lie in dir. The folder's own path must not be read as a pattern.
+func tablesIn(dir string) (ids []uint64) {
+	names, _ := fs.Glob(os.DirFS(dir), "*.sst")
 	for _, name := range names {
-		err := checkTable(filepath.Join(options.Dir, name), &buffer)
-		if id, isTable := table.ParseFileID(name); err != nil && isTable && inManifest(options, id) {
-			return fmt.Errorf("table %d: %w", id, err)
+		if id, ok := sst.ParseFileID(name); ok {
+			ids = append(ids, id)
 		}
+	}
+	return ids
+}
+
+func allPresent(dir string, ids []uint64) bool {
+	present := tablesIn(dir)
+	return !slices.ContainsFunc(ids, func(id uint64) bool { return !slices.Contains(present, id) })
+}
+
+// mapTable reads a table's index.
+func mapTable(dir string, id uint64) (*table, error) {
+	t := &table{id: id}
+	return t, t.reading(func() error {
+		fd, err := unix.Open(sst.NewFilename(id, dir), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		size, err := unix.Seek(fd, 0, io.SeekEnd)
+		if err != nil || size == 0 {
+			return errors.Join(err, errUnreadable)
+		}
+		if t.data, err = unix.Mmap(fd, 0, int(size), unix.PROT_READ, unix.MAP_SHARED); err != nil {
+			return err
+		}
+		runtime.AddCleanup(t, func(data []byte) { _ = unix.Munmap(data) }, t.data)
+		rest, checksum := cutLast(t.data)
+		blocks, index := cutLast(rest)
+		if err := verifyChecksum(index, checksum); err != nil {
+			return err
+		}
+		t.index, t.indexAt = fb.GetRootAsTableIndex(bytes.Clone(index), 0), len(blocks)
+		t.indexSum, t.passed = crc32.Checksum(t.data[t.indexAt:], castagnoli), make([]atomic.Uint64, t.index.OffsetsLength())
+		return nil
+	})
+}
+
+// openTable also reads the last block. Badger does so in a goroutine of its own, where nothing could catch a panic.
+func openTable(dir string, id uint64) (*table, error) {
+	t, err := mapTable(dir, id)
+	if err != nil {
+		return nil, err
+	}
+	return t, t.reading(func() error {
+		entries, starts, err := t.unpack(len(t.passed) - 1)
+		if err == nil {
+			t.last = y.ParseKey(entryAt(entries, starts, len(starts)-1).key)
+		}
+		return err
+	})
+}
+
+func (t *table) reading(read func() error) error {
+	defer runtime.KeepAlive(t)
+	if err := parsing(read); err != nil {
+		return damaged(fmt.Errorf("table %d: %w", t.id, err))
 	}
 	return nil
 }
 
-// inManifest reports whether badger would open a table. One that a crash cut short, it only deletes.
-func inManifest(options badger.Options, id uint64) bool {
-	file, err := os.Open(filepath.Join(options.Dir, badger.ManifestFilename))
-	if err != nil {
-		return false // its missing records will show the loss
-	}
-	defer file.Close()
-	manifest, _, err := badger.ReplayManifestFile(file, options.ExternalMagicVersion, options)
-	_, listed := manifest.Tables[id]
-	return listed || err != nil
+// cutLast splits off the part whose length ends data.
+func cutLast(data []byte) (rest, part []byte) {
+	end := len(data) - 4
+	start := end - int(binary.BigEndian.Uint32(data[end:]))
+	return data[:start], data[start:end]
 }
 
-// A table ends with its index and that index's checksum, each followed by its length.
-func checkTable(path string, buffer *[]byte) error {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	end, err := unix.Seek(fd, 0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	readPart := func() error {
-		var length [4]byte
-		if end < 4 {
-			return errNoTable
-		}
-		if err := disk.ReadAt(fd, length[:], end-4); err != nil {
-			return err
-		}
-		size := int64(binary.BigEndian.Uint32(length[:]))
-		if end -= 4 + size; end < 0 || size == 0 {
-			return errNoTable
-		}
-		*buffer = slices.Grow((*buffer)[:0], int(size))[:size]
-		return disk.ReadAt(fd, *buffer, end)
-	}
+var errChecksum = errors.New("a checksum does not match")
+
+func verifyChecksum(data, checksum []byte) error {
 	var expected pb.Checksum
-	if err := readPart(); err != nil {
-		return err
+	if len(data) == 0 || proto.Unmarshal(checksum, &expected) != nil || y.VerifyChecksum(data, &expected) != nil {
+		return errChecksum
 	}
-	if err := proto.Unmarshal(*buffer, &expected); err != nil {
-		return err
-	}
-	if err := readPart(); err != nil {
-		return err
-	}
-	return y.VerifyChecksum(*buffer, &expected)
+	return nil
 }
 
-var errNoTable = errors.New("its end is not that of a table")
+// first returns the first key of a block.
+func (t *table) first(block int) []byte {
+	var place fb.BlockOffset
+	t.index.Offsets(&place, block)
+	return y.ParseKey(place.KeyBytes())
+}
+
+// bound returns a key that none in the block is above.
+func (t *table) bound(block int) []byte {
+	if block+1 < len(t.passed) {
+		return t.first(block + 1)
+	}
+	return t.last
+}
+
+// blockOf returns the first block that can have key, or anything above it.
+func (t *table) blockOf(key []byte) int {
+	return max(sort.Search(len(t.passed), func(block int) bool { return bytes.Compare(t.first(block), key) >= 0 })-1, 0)
+}
+
+func (t *table) stored(block int) []byte {
+	var place fb.BlockOffset
+	t.index.Offsets(&place, block)
+	return t.data[place.Offset():][:place.Len()]
+}
+
+func fingerprint(stored []byte) uint64 { return 1<<63 | uint64(crc32.Checksum(stored, castagnoli)) }
+
+// unpack returns the entries of a block, and where each starts.
+func (t *table) unpack(block int) (entries []byte, starts []uint32, err error) {
+	stored := t.stored(block)
+	sum := fingerprint(stored)
+	data, err := decompress(stored)
+	if err != nil {
+		return nil, nil, errChecksum
+	}
+	data, checksum := cutLast(data)
+	if err := verifyChecksum(data, checksum); err != nil {
+		return nil, nil, err
+	}
+	t.passed[block].Store(sum)
+	end := len(data) - 4
+	start := end - 4*int(binary.BigEndian.Uint32(data[end:]))
+	return data[:start], y.BytesToU32Slice(data[start:end]), nil
+}
+
+// Early tables are not compressed. Their blocks start with a zero, where Snappy's have their length.
+func decompress(stored []byte) ([]byte, error) {
+	const mostGain = 64 // of Snappy, and so no reason to set gigabytes aside for nonsense
+	switch size, err := snappy.DecodedLen(stored); {
+	case err != nil || size > mostGain*len(stored):
+		return nil, snappy.ErrCorrupt
+	case size == 0:
+		return bytes.Clone(stored), nil
+	}
+	return snappy.Decode(nil, stored)
+}
+
+// An entry starts with how much of the block's first key it shares, and the length of the rest of its own.
+func entryAt(entries []byte, starts []uint32, i int) (e entry) {
+	const header = 4
+	own := entries[starts[i]:]
+	if i+1 < len(starts) {
+		own = entries[starts[i]:starts[i+1]]
+	}
+	shared, rest := int(binary.NativeEndian.Uint16(own)), int(binary.NativeEndian.Uint16(own[2:]))
+	e.key = append(entries[header:][:shared:shared], own[header:][:rest]...)
+	e.value.Decode(own[header+rest:])
+	return e
+}
+
+func (t *table) entries(block int) (all []entry, err error) {
+	err = t.reading(func() error {
+		entries, starts, err := t.unpack(block)
+		for i := range starts {
+			all = append(all, entryAt(entries, starts, i))
+		}
+		return err
+	})
+	return all, err
+}
+
+// checkBlock and checkIndex look at the file as it is now.
+func (t *table) checkBlock(block int) error {
+	return t.reading(func() (err error) {
+		if t.passed[block].Load() != fingerprint(t.stored(block)) {
+			_, _, err = t.unpack(block)
+		}
+		return err
+	})
+}
+
+func (t *table) checkIndex() error {
+	return t.reading(func() error {
+		if crc32.Checksum(t.data[t.indexAt:], castagnoli) != t.indexSum {
+			return errChecksum
+		}
+		return nil
+	})
+}
+
+// checkAll returns the CRC of a file that is whole. If that is the known one, no block is unpacked.
+func (t *table) checkAll(known uint32) (sum uint32, err error) {
+	err = t.reading(func() error {
+		// Reading it through the map would count as the process's memory.
+		defer func() { _ = unix.Madvise(t.data, unix.MADV_DONTNEED) }()
+		if sum = crc32.Checksum(t.data, castagnoli); sum == known {
+			return nil
+		}
+		err := t.checkIndex()
+		for block := 0; block < len(t.passed) && err == nil; block++ {
+			err = t.checkBlock(block)
+		}
+		return err
+	})
+	return sum, err
+}

@@ -28,6 +28,7 @@ const (
 // Quarantine is the open folder of versions.
 type Quarantine struct {
 	dir, partial int
+	frozen       bool
 }
 
 // Open opens the quarantine of the store behind the descriptor, or makes it.
@@ -42,6 +43,15 @@ func Open(store int) (*Quarantine, error) {
 		return nil, err
 	}
 	return &Quarantine{dir: dir, partial: partial}, nil
+}
+
+// OpenFrozen opens a quarantine that is to stay as it is. Nothing can be copied into it, and what would be removed stays.
+func OpenFrozen(store int) (*Quarantine, error) {
+	dir, err := enter(store, folderName, false)
+	if err != nil {
+		return nil, err
+	}
+	return &Quarantine{dir: dir, partial: -1, frozen: true}, nil
 }
 
 // Close releases the descriptors.
@@ -229,6 +239,9 @@ func (q *Quarantine) Find(key Key) (fd int, err error) {
 
 // Remove destroys a version. One that is not there is no error.
 func (q *Quarantine) Remove(key Key) error {
+	if q.frozen {
+		return nil
+	}
 	err := q.at(key, false, func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
 	if disk.Absent(err) {
 		return nil
@@ -238,7 +251,7 @@ func (q *Quarantine) Remove(key Key) error {
 
 // RemoveStep destroys every version of a step.
 func (q *Quarantine) RemoveStep(step uint64) error {
-	if err := fault.At("remove versions"); err != nil {
+	if err := fault.At("remove versions"); err != nil || q.frozen {
 		return err
 	}
 	return os.RemoveAll(disk.FDPath(q.dir) + "/" + stepName(step))
@@ -297,6 +310,9 @@ func (q *Quarantine) Versions(step uint64) (versions map[uint64]Key, strangers [
 // creations durable. ext4 and XFS log those in order, so syncing one new
 // change syncs them all, without the cost of flushing everybody's data.
 func (q *Quarantine) Commit() error {
+	if q.frozen {
+		return nil
+	}
 	if err := unix.UtimesNanoAt(q.dir, ".", nil, 0); err != nil {
 		return err
 	}

@@ -1,0 +1,145 @@
+package kv
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+
+	"github.com/dgraph-io/badger/v4"
+)
+
+// Get returns the value of key, or nil if there is none.
+func (db *DB) Get(key []byte) (value []byte, err error) {
+	if value := db.queued(key); value != nil {
+		return value, nil
+	}
+	err = db.use(func(open *badger.DB) error {
+		value, err = db.get(open, key)
+		return err
+	})
+	return value, err
+}
+
+func (db *DB) get(open *badger.DB, key []byte) (value []byte, err error) {
+	if _, err := db.watch.ahead(key, key, false); err != nil {
+		return nil, err
+	}
+	txn := open.NewTransaction(false)
+	defer txn.Discard()
+	err = damaged(parsing(func() error {
+		item, err := txn.Get(key)
+		if errors.Is(err, badger.ErrKeyNotFound) {
+			return nil
+		}
+		if err == nil {
+			value, err = db.valueOf(item, []byte{})
+		}
+		return err
+	}))
+	return value, err
+}
+
+var errValueLog = errors.New("a large record cannot be read from the value log")
+
+// valueOf appends an item's value to buffer. For one that it cannot read from its value log, badger gives nothing and no error.
+func (db *DB) valueOf(item *badger.Item, buffer []byte) ([]byte, error) {
+	err := item.Value(func(value []byte) error {
+		buffer = append(buffer, value...)
+		return nil
+	})
+	switch {
+	case err != nil || len(buffer) > 0:
+		return buffer, err
+	case item.ValueSize() > 0:
+		return nil, errValueLog
+	}
+	return append(buffer, db.oversize[string(item.Key())]...), nil
+}
+
+// A Range selects the keys that start with Prefix.
+type Range struct {
+	Prefix  []byte
+	From    []byte // the first key to consider; nil for the range's own start
+	Reverse bool
+}
+
+// ErrStop ends a Scan early without an error.
+var ErrStop = errors.New("stop")
+
+// Scan visits the range in key order. Key and value are valid during the call only.
+// It fails with [ErrDamaged] before it would pass over a key.
+func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
+	if err := db.Apply(); err != nil {
+		return err
+	}
+	return db.use(func(open *badger.DB) error { return db.scan(open, r, visit) })
+}
+
+// above returns a key that is above all that start with prefix.
+func above(prefix []byte) []byte {
+	for end := len(prefix); end > 0; end-- {
+		if prefix[end-1] != 0xff {
+			return append(bytes.Clone(prefix[:end-1]), prefix[end-1]+1)
+		}
+	}
+	return []byte{0xff} // no key starts with that
+}
+
+func (db *DB) scan(open *badger.DB, r Range, visit func(key, value []byte) error) error {
+	from, to := append([]byte{}, r.Prefix...), above(r.Prefix)
+	if r.Reverse {
+		from, to = append(from, bytes.Repeat([]byte{0xff}, 17)...), r.Prefix
+	}
+	if r.From != nil {
+		from = r.From
+	}
+	blocks, err := db.watch.ahead(from, to, r.Reverse)
+	if err != nil {
+		return err
+	}
+	txn := open.NewTransaction(false)
+	defer txn.Discard()
+	keys := txn.NewIterator(badger.IteratorOptions{Prefix: r.Prefix, Reverse: r.Reverse})
+	defer keys.Close()
+	var key []byte
+	value := []byte{}
+	// Badger reads a little ahead, and so may come to a damaged block first.
+	advance := func() (err error) {
+		if key == nil {
+			keys.Seek(from)
+		} else {
+			keys.Next()
+		}
+		if key = nil; keys.Valid() {
+			key = keys.Item().Key()
+			value, err = db.valueOf(keys.Item(), value[:0])
+		}
+		return err
+	}
+	for {
+		if err := parsing(advance); err != nil {
+			return damaged(err)
+		}
+		if key == nil {
+			return blocks.reach(to)
+		}
+		if err := blocks.reach(key); err != nil {
+			return err
+		}
+		if err := visit(key, value); errors.Is(err, ErrStop) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// Peek visits the keys that start with prefix, and writes nothing. The caller keeps others from opening the database.
+func Peek(dir string, prefix []byte, visit func(key, value []byte) error) error {
+	remains, err := readRemains(dir)
+	if err != nil {
+		return err
+	}
+	err = remains.Each(prefix, visit)
+	return cmp.Or(err, remains.damage)
+}
