@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal/disk"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/plan"
 )
@@ -32,7 +33,7 @@ func refuseOpenDatabases(where plan.Options, actions []Item) error {
 	databases := map[string]bool{}
 	for _, action := range actions {
 		// Only what is there can be open. Of the files that are made, few have a database's size or a log's name.
-		database, isLog := databaseOf(action.Path)
+		database, isLog := policy.DatabaseOf(action.Path)
 		if action.Type == unix.S_IFREG && action.Effect != Reset && (isLog || action.Size%512 == 0) {
 			databases[database] = true
 		}
@@ -42,7 +43,7 @@ func refuseOpenDatabases(where plan.Options, actions []Item) error {
 	}
 	open, names := openFiles(), map[string]bool{}
 	for name := range open {
-		database, _ := databaseOf(name)
+		database, _ := policy.DatabaseOf(name)
 		names[database] = true
 	}
 	for database := range databases {
@@ -51,7 +52,7 @@ func refuseOpenDatabases(where plan.Options, actions []Item) error {
 		if _, name := disk.Split(database); !names[name] && len(databases) > few {
 			continue
 		}
-		if process := userOf(where.Root, database, open); process != "" && (isDatabase(where.Journal, database) || statError(where.Root, database+logIndex) == nil) {
+		if process := userOf(where.Root, database, open); process != "" && (isDatabase(where.Journal, database) || statError(where.Root, database+policy.LogIndex) == nil) {
 			return &OpenDatabaseError{database, process}
 		}
 	}
@@ -78,7 +79,7 @@ func openFiles() map[string][]string {
 // userOf names a process that has a part of a database open or locked, or returns "". The
 // daemon of a mount is not one: its descriptors are of the files beneath, on another device.
 func userOf(root int, database string, open map[string][]string) string {
-	for _, part := range partsOf(database) {
+	for _, part := range policy.DatabaseParts(database) {
 		fd, err := locate.OpenRegular(root, part)
 		if err != nil {
 			continue

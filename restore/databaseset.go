@@ -7,6 +7,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 )
 
@@ -25,7 +26,7 @@ func (f *finder) takeDatabases(losses []loss) (rest []loss, sets map[string]data
 		if l.by == nil || !wasOfDatabase(f, l.path, l.file) {
 			continue
 		}
-		database, isLog := databaseOf(l.path)
+		database, isLog := policy.DatabaseOf(l.path)
 		if _, known := own[database]; known || f.logged[database] != nil {
 			continue
 		}
@@ -36,6 +37,11 @@ func (f *finder) takeDatabases(losses []loss) (rest []loss, sets map[string]data
 			own[database] = l
 		}
 	}
+	// A log comes and goes with each use of its database. What a set lacks is worked out for it as a whole.
+	f.gaps = slices.DeleteFunc(f.gaps, func(gap Conflict) bool {
+		database, isLog := policy.DatabaseOf(gap.Path)
+		return isLog && anchors[database] != nil
+	})
 	sets = map[string]databaseSet{}
 	for _, database := range slices.Sorted(maps.Keys(anchors)) {
 		var file *loss
@@ -47,7 +53,7 @@ func (f *finder) takeDatabases(losses []loss) (rest []loss, sets map[string]data
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(losses), func(l loss) bool {
-		database, _ := databaseOf(l.path)
+		database, _ := policy.DatabaseOf(l.path)
 		return anchors[database] != nil && !l.file.Was.IsDir()
 	}), sets, nil
 }
@@ -61,7 +67,7 @@ func (f *finder) setBefore(database string, anchor *journal.Change, file *loss) 
 	if cutShort {
 		f.gaps = append(f.gaps, gap(database, "its log went on being written after step %d, so it comes back as it was before step %d", anchor.Step, moment.Step))
 	}
-	for _, part := range partsOf(database) {
+	for _, part := range policy.DatabaseParts(database) {
 		if part == database && file != nil {
 			set.losses = append(set.losses, *file)
 			continue
@@ -78,13 +84,15 @@ func (f *finder) setBefore(database string, anchor *journal.Change, file *loss) 
 				if l.mayReplace, err = f.hasStayed(database, moment); err != nil {
 					return set, err
 				}
+				// Who names a log alone has not asked to lose what the file has gained since.
+				l.mayReplace = l.mayReplace && (len(f.Paths) == 0 || withinAny(database, f.Paths))
 			}
 			set.losses = append(set.losses, l)
 		case part == database:
 			f.gaps = append(f.gaps, gap(database, "it is not kept as it was before step %d, and its log is of no use without it", anchor.Step))
 			return databaseSet{}, nil
 		default:
-			if set.absent = append(set.absent, part); held.Problem != "" && !strings.HasSuffix(part, logIndex) {
+			if set.absent = append(set.absent, part); held.Problem != "" && !strings.HasSuffix(part, policy.LogIndex) {
 				f.gaps = append(f.gaps, gap(part, "%s; the database comes back without this log, and may lack rows", held.Problem))
 			}
 		}
@@ -128,7 +136,7 @@ func (f *finder) momentBefore(database string, anchor *journal.Change, file *los
 	rewinds := f.Step != 0 || anchor.Op <= journal.OpSetAttrs && anchor.Op != journal.OpDelete
 	for moment = anchor; ; {
 		var earlier *journal.Change
-		for _, part := range partsOf(database) {
+		for _, part := range policy.DatabaseParts(database) {
 			last, err := f.previous(part, moment.Seq)
 			if err != nil {
 				return nil, false, err
@@ -138,7 +146,7 @@ func (f *finder) momentBefore(database string, anchor *journal.Change, file *los
 			}
 			sameStep := last.Step == anchor.Step
 			left, known := leftBy(last, part)
-			goesOn := left != nil && last.Op != journal.OpSetAttrs && !strings.HasSuffix(part, logIndex) &&
+			goesOn := left != nil && last.Op != journal.OpSetAttrs && !strings.HasSuffix(part, policy.LogIndex) &&
 				left.Mtime.Time().After(moment.Time.Time()) && left.Ctime.Time().After(moment.Time.Time())
 			var passes bool
 			switch {
@@ -147,7 +155,7 @@ func (f *finder) momentBefore(database string, anchor *journal.Change, file *los
 			case part == database:
 				passes = true // a log alone is nothing
 			case last.Scratch():
-			case lastWrite != nil && lastWrite.Step == last.Step && (!sameStep || strings.HasSuffix(part, rollbackLog)):
+			case lastWrite != nil && lastWrite.Step == last.Step && (!sameStep || strings.HasSuffix(part, policy.RollbackLog)):
 				// The database did away with it, and not whoever removed the database.
 			default:
 				passes = sameStep || !rewinds
@@ -177,26 +185,44 @@ func writes(change *journal.Change, path string) bool {
 
 // findLogged notes the step that was asked for, or the newest, if it changed a database through its log alone. own is the newest version of the file itself.
 func (f *finder) findLogged(database string, own []loss) error {
-	query := journal.HistoryQuery{Limit: 16}
-	if f.Step != 0 {
-		query.BeforeStep = f.Step + 1
-	}
-	for _, suffix := range writeAheadLogs {
-		query.Path = database + suffix
-		changes, err := f.History(query)
-		if err != nil {
-			return err
-		}
-		at := slices.IndexFunc(changes, func(c journal.Change) bool {
-			left, _ := leftBy(&c, query.Path)
-			return c.Op < journal.OpRebuild && c.Op != journal.OpSetAttrs && (left != nil && left.Size > 0 || c.Replaces() && c.Before.Size > 0)
-		})
+	for _, suffix := range []string{policy.SQLiteLog, policy.DuckDBLog} {
+		change, err := f.logChange(database + suffix)
 		switch {
-		case at < 0 || f.Step != 0 && changes[at].Step != f.Step:
-		case len(own) > 0 && own[0].by != nil && (changes[at].Step == own[0].step || changes[at].Seq < own[0].by.Seq || !writes(own[0].by, database)):
+		case err != nil:
+			return err
+		case change == nil:
+		case len(own) > 0 && own[0].by != nil && (change.Step == own[0].step || change.Seq < own[0].by.Seq || !writes(own[0].by, database)):
 		case isDatabase(f, database) || f.Step != 0 && f.isAbsent(database):
-			f.logged[database] = &changes[at]
+			f.logged[database] = change
 		}
 	}
 	return nil
+}
+
+// logChange returns the first change that the step asked for made to the rows in a log, or else the newest of any step.
+func (f *finder) logChange(log string) (found *journal.Change, err error) {
+	query := journal.HistoryQuery{Path: log, Limit: 16}
+	var step journal.Step
+	if f.Step != 0 {
+		if step, err = f.step(f.Step); err != nil {
+			return nil, err
+		}
+		query.BeforeStep = f.Step + 1
+	}
+	// A server's one long step writes to the log before and after the others.
+	for change, err := range journal.AllHistory(f, query) {
+		if err != nil || change.Step != f.Step && change.Time.Time().Before(step.Start.Time()) {
+			return found, err
+		}
+		left, _ := leftBy(&change, log)
+		hasRows := left != nil && left.Size > 0 || change.Replaces() && change.Before.Size > 0
+		switch {
+		case !hasRows || change.Op >= journal.OpRebuild || change.Op == journal.OpSetAttrs:
+		case f.Step == 0:
+			return &change, nil
+		case change.Step == f.Step:
+			found = &change
+		}
+	}
+	return found, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/disk"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
@@ -31,12 +32,12 @@ func alignDatabases(j journal.Journal, tree *rewind.Tree) error {
 			if err := visit(n, at); err != nil {
 				return err
 			}
-			if database, _ := databaseOf(n.Base); wasOfDatabase(s, at, n.File) && (oldest[database] == nil || n.File.Source.Seq < oldest[database].Seq) {
+			if database, _ := policy.DatabaseOf(n.Base); wasOfDatabase(s, at, n.File) && (oldest[database] == nil || n.File.Source.Seq < oldest[database].Seq) {
 				oldest[database] = n.File.Source
 			}
 		}
 		for database, change := range oldest {
-			for _, part := range partsOf(database) {
+			for _, part := range policy.DatabaseParts(database) {
 				if err := s.alignPart(tree, dir, part, change); err != nil {
 					return err
 				}
@@ -54,7 +55,7 @@ func (s *search) alignPart(tree *rewind.Tree, dir *rewind.Name, base string, cha
 		now = disk.Join(dir.Spot(), base)
 	}
 	child, mentioned := dir.Children[base]
-	if child != nil || tree.Live[now] != nil || strings.HasSuffix(base, logIndex) {
+	if child != nil || tree.Live[now] != nil || strings.HasSuffix(base, policy.LogIndex) {
 		return nil
 	}
 	var held locate.Occupant
@@ -65,7 +66,7 @@ func (s *search) alignPart(tree *rewind.Tree, dir *rewind.Name, base string, cha
 	}
 	stat, err := disk.StatPath(s.Root(), now)
 	there := err == nil && stat.IsRegular() && stat.Size > 0
-	switch _, isLog := databaseOf(base); {
+	switch _, isLog := policy.DatabaseOf(base); {
 	case held.File != nil && held.Problem == "" && held.File.Was.IsRegular() && held.File.Was.Size > 0:
 		n := &rewind.Name{Gone: true, MayReplace: true}
 		n.Bind(held.File)

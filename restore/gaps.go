@@ -145,7 +145,7 @@ func (f *finder) checkVacant(vacant string, l loss, folder string, newest bool) 
 	// Only a folder that was asked for, or lies in one that was, is promised whole.
 	partial := vacant != l.path && l.path != folder && folder != noFolder
 	switch moved := recorded && slices.Contains(last.Vacated(), vacant); {
-	case moved && partial && newest && f.inPlace:
+	case moved && partial && newest && f.inPlace && !f.isAbsent(last.Path):
 		return &MovedError{Path: folder, Move: last, Step: l.step}
 	case moved:
 		if f.noteMove(last); partial {

@@ -229,13 +229,16 @@ func (f *finder) newestMoved(move *journal.Change, path string) ([]loss, error) 
 	switch {
 	case err != nil || len(c.losses)+len(c.gaps) == 0:
 		return nil, err
-	case f.isAbsent(path) && !c.refilled && c.quarantined == 0 && (f.inPlace || len(c.losses) == 0):
-		return nil, &MovedError{Path: path, Move: move}
 	case c.away == 0 && len(c.losses) > 0 && !f.isAbsent(path):
 		return nil, nil
-	case len(c.losses) == 0:
-		f.gaps = append(f.gaps, gap(path, "what comes back is older: %s", c.gaps[0].Reason))
+	case c.away == 0 && len(c.gaps) > 0:
+		f.gaps = append(f.gaps, gap(path, "what comes back is older, since %s", c.gaps[0].Reason))
+		if !c.refilled {
+			f.noteMove(move)
+		}
 		return nil, nil
+	case f.isAbsent(path) && !c.refilled && c.quarantined == 0 && f.inPlace:
+		return nil, &MovedError{Path: path, Move: move}
 	case !c.losses[0].file.Was.IsDir():
 		err = f.checkNewest(c.losses[0])
 	}

@@ -88,7 +88,7 @@ func (s *search) load(c *cargo, path string, held locate.Occupant, until time.Ti
 
 // take returns a cargo's losses, and notes what the person must hear of them.
 func (f *finder) take(c *cargo) []loss {
-	if f.gaps = append(f.gaps, c.gaps...); !c.refilled || len(c.losses) > 1 {
+	if f.gaps = append(f.gaps, c.gaps...); c.away+len(c.gaps) > 0 && (!c.refilled || len(c.losses) > 1) {
 		f.noteMove(c.move)
 	}
 	return c.losses
@@ -135,7 +135,8 @@ func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, carg
 			if err != nil {
 				return nil, nil, err
 			}
-			if certain && c.away+len(c.gaps) > 0 || c.quarantined > 0 {
+			// What has come back is no longer the newest loss, but is still what the step took.
+			if certain && (f.Step != 0 || c.away+len(c.gaps) > 0) || c.quarantined > 0 {
 				cargoes = append(cargoes, c)
 			}
 		}

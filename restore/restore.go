@@ -112,7 +112,7 @@ func planLosses(j journal.Journal, rest []loss, databases map[string]databaseSet
 		}
 		planned := len(databases)
 		for _, obstacle := range obstacles {
-			database, _ := databaseOf(strings.TrimPrefix(obstacle.Path, request.Into+"/"))
+			database, _ := policy.DatabaseOf(strings.TrimPrefix(obstacle.Path, request.Into+"/"))
 			if _, known := databases[database]; known {
 				delete(databases, database)
 				left = append(left, obstacle)

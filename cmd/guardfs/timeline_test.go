@@ -88,6 +88,22 @@ func TestTimelineFindsAndRestoresAFile(t *testing.T) {
 	w.expectFile("src/deep/Needle.go", "")
 }
 
+func TestTimelineRestoresWhatAMoveTook(t *testing.T) {
+	t.Parallel()
+	w := newWindow(t, false)
+	w.guardfs("run", "--", "mv", "notes", "aside")
+	w.guardfs("run", "--", "rm", "aside")
+	w.press("guardfs restore", "Enter")
+	w.see(`> 5 rm aside`)
+	w.press("Down")
+	w.see(`> 4 mv notes aside.*moved +notes -> aside`)
+	w.press("Enter", "r")
+	w.see(`Preview.*restored +notes.*y do it`)
+	w.press("y")
+	w.see("from step 4")
+	w.expectFile("notes", "third\n")
+}
+
 func TestTimelineShowsConflictsBeforeAnUndo(t *testing.T) {
 	t.Parallel()
 	w := newWindow(t, true)

@@ -109,5 +109,20 @@ func (c *collector) add(file string, target journal.Target) {
 	}
 	if target.Path = place.Relative(file, c.workspace); !c.seen[target] {
 		c.seen[target], c.targets = true, append(c.targets, target)
+		if !target.AttrsOnly {
+			c.addLogs(file)
+		}
+	}
+}
+
+// addLogs adds the logs of a database, which whoever opens it next moves into it or throws away.
+func (c *collector) addLogs(file string) {
+	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() || !policy.MayBeDatabase(info.Size()) {
+		return
+	}
+	for _, log := range policy.DatabaseParts(file)[1:] {
+		if info, err := os.Lstat(log); err == nil && info.Mode().IsRegular() {
+			c.add(log, journal.Target{})
+		}
 	}
 }
