@@ -26,12 +26,20 @@ const (
 
 // SettleHolds implements [Journal].
 func (s *Store) SettleHolds() error {
-	return s.settleEach(func(hold openHold) (callState, bool) {
+	var edits []StepID
+	err := s.settleEach(func(hold openHold) (callState, bool) {
+		if hold.Instant {
+			edits = append(edits, hold.Step)
+		}
 		if time.Since(hold.Start.Time()) > holdLife {
 			return abandoned, true
 		}
 		return undecided, true
 	})
+	for _, step := range edits {
+		err = errors.Join(err, s.disownOverdue(step))
+	}
+	return err
 }
 
 // Conclude implements [Journal]. It looks at no other call's holds, so that a large one costs later hooks nothing.

@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"guardfs/journal/disk"
 )
@@ -49,6 +50,22 @@ func (s *Store) EndCalls(ending Ending) error {
 		err = errors.Join(err, s.disown(step))
 	}
 	return err
+}
+
+// reportTime is more than lies between an edit and the end of the hook that reports it.
+const reportTime = time.Minute
+
+// disownOverdue is for the time before an agent says that its turn is over, which it may never do.
+func (s *Store) disownOverdue(id StepID) error {
+	overdue := false
+	err := s.eachChange(id, func(change *Change) error {
+		overdue = overdue || change.After != nil && time.Since(change.After.Mtime.Time()) > reportTime
+		return nil
+	})
+	if err != nil || !overdue {
+		return err
+	}
+	return s.disown(id)
 }
 
 // disown takes a step from the edit that never came. Its copies stay, since they may be the only ones.
