@@ -46,8 +46,8 @@ type Plan struct {
 	Conflicts []Conflict
 	// Moves are those that took a restore's paths elsewhere, and that it does not reverse.
 	Moves []*journal.Change
-	// Regenerable are the trees that do not come back as they were. Missing are those in which that is a loss.
-	Regenerable, Missing []string
+	// Regenerable are the trees that do not come back as they were.
+	Regenerable []string
 	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
 	Progress func(done, total int)
 

@@ -15,7 +15,9 @@ func (p *Plan) noteUnkept(unkept rewind.Unkept) {
 		inCache := slices.ContainsFunc(unkept.Regenerated, func(tree string) bool { return disk.Within(action.Path, tree) })
 		return action.Effect == Restored || action.Effect == MovedBack || !inCache
 	})
-	if p.Missing = unkept.Missing; !otherWork {
-		p.Missing = p.Regenerable
+	for _, tree := range p.Regenerable {
+		if !otherWork || slices.Contains(unkept.Missing, tree) {
+			p.shortfalls = append(p.shortfalls, gap(tree, "it counts as regenerable, and some of it was not kept or has expired; run the tool that made it"))
+		}
 	}
 }

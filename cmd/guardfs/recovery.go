@@ -47,7 +47,7 @@ func (in *invocation) recover(r recovery) error {
 		}
 		doubt := in.explainIncomplete(plan)
 		if err != nil || len(plan.Unresolved()) == 0 {
-			return cmp.Or(err, in.explainMissing(plan), doubt)
+			return cmp.Or(err, doubt)
 		}
 		return in.explainConflicts(plan)
 	})
@@ -83,13 +83,13 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		return
 	}
 	steps := describeSteps(plan.Steps)
-	if len(plan.Missing) > 0 {
+	if len(plan.Regenerable) > 0 && len(plan.Unresolved()) > 0 {
 		steps = "part of " + steps
 	} else if len(incomplete(plan.Steps)) > 0 {
 		steps = "what is on record of " + steps
 	}
 	switch {
-	case len(plan.Actions) == 0 && len(plan.Unresolved())+len(plan.Missing) > 0:
+	case len(plan.Actions) == 0 && len(plan.Unresolved()) > 0:
 	case len(plan.Actions) == 0 && len(plan.Regenerable) == 0:
 		fmt.Fprintf(in.out, "nothing to do: it is all as it was before %s\n", steps)
 	case in.Bool("dry-run"):
@@ -102,6 +102,17 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 	in.printUnkept(plan)
 	in.listConflicts("note", result.Warnings)
 	in.remindIfAdrift()
+}
+
+// printUnkept names the regenerable trees that a recovery does not put back as they were.
+func (in *invocation) printUnkept(plan *restore.Plan) {
+	const most = 5
+	for _, tree := range plan.Regenerable[:min(len(plan.Regenerable), most)] {
+		fmt.Fprintln(in.out, in.describeUnkept(tree))
+	}
+	if more := len(plan.Regenerable) - most; more > 0 {
+		fmt.Fprintf(in.out, "  and %d more; --json lists them all\n", more)
+	}
 }
 
 func (in *invocation) describeUnkept(tree string) string {
