@@ -44,7 +44,15 @@ func newFinder(j journal.Journal, request Request) *finder {
 	}
 }
 
-func (f *finder) findLosses() (losses []loss, err error) {
+func (f *finder) findLosses() ([]loss, error) {
+	losses, err := f.keptLosses()
+	if err != nil {
+		return nil, err
+	}
+	return losses, f.noteDiscarded(losses)
+}
+
+func (f *finder) keptLosses() (losses []loss, err error) {
 	if f.Step != 0 {
 		return f.lossesOfStep()
 	}

@@ -1,8 +1,12 @@
 package restore
 
 import (
+	"maps"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal"
 	"guardfs/journal/disk"
 	"guardfs/restore/internal/rewind"
 )
@@ -20,4 +24,31 @@ func (p *Plan) noteUnkept(unkept rewind.Unkept) {
 			p.shortfalls = append(p.shortfalls, gap(tree, "it counts as regenerable, and some of it was not kept or has expired; run the tool that made it"))
 		}
 	}
+}
+
+// noteDiscarded notes a gap for each listed tree that the steps took from the folders that are asked for.
+func (f *finder) noteDiscarded(losses []loss) error {
+	steps := map[journal.StepID]bool{}
+	for _, l := range losses {
+		if l.file.Type == unix.S_IFDIR || !slices.Contains(f.Paths, l.path) {
+			steps[l.step] = true
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(steps)) {
+		step, err := f.step(id)
+		if err != nil {
+			return err
+		}
+		replayed, err := f.replay(step)
+		if err != nil {
+			return err
+		}
+		for _, d := range replayed.net {
+			holds := func(folder string) bool { return disk.Within(d.Path, folder) }
+			if d.Effect == journal.Discarded && (len(f.Paths) == 0 || slices.ContainsFunc(f.Paths, holds)) {
+				f.gaps = append(f.gaps, gap(d.Path, "it is listed as regenerable, so what step %d took from it was not kept; run the tool that made it", id))
+			}
+		}
+	}
+	return nil
 }
