@@ -17,6 +17,8 @@ type enforcer struct {
 	*invocation
 	call    journal.Call
 	request intercept.Request
+	// alsoEdits are paths of the workspace that the caller changes for the call, besides those of the request.
+	alsoEdits []string
 	// settles means that the workspace is the caller's own, so that a store may be made in it just for the records.
 	settles bool
 	// greets is set for an agent, whose conversation has a session. restarts freezes its policy anew.
@@ -115,7 +117,7 @@ func (e *enforcer) enforce() (r ruling, err error) {
 			r.Verdict = unkept(assessment.Verdict, err)
 		}
 	}
-	return e.record(r, record, assessment.Edited)
+	return e.record(r, record, append(assessment.Edited, e.alsoEdits...))
 }
 
 // without lets other commands have the store while something slow goes on.
@@ -164,7 +166,8 @@ func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ r
 	}
 	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
 	client, mounted := e.journal.(*fusefs.Client)
-	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r) && !(e.onlyAsks && e.greets)
+	reviews := e.onlyAsks && e.greets
+	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r) && !reviews
 	switch err = e.fault; {
 	case records && announces:
 		r.ID, err = client.Admit(record, edited)

@@ -39,6 +39,11 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	if e.request.Dir = realPath(payload.Dir); len(payload.Edits) > 0 {
 		e.call.Command = e.editLabel(payload.Tool)
 	}
+	if payload.Tidies != "" && e.workspace != "" {
+		if path, inside := e.inWorkspace(realPath(payload.Tidies)); inside {
+			e.alsoEdits = []string{path}
+		}
+	}
 	return e, os.Chdir("/")
 }
 

@@ -31,6 +31,8 @@ type Payload struct {
 	// Tool is the tool's name, or "" if it is none that runs commands or changes files.
 	Tool string
 	intercept.Request
+	// Tidies is a folder that the agent tidies by itself as part of the call, if there is one.
+	Tidies string
 	// Background means that the tool may still be at work after it has reported.
 	Background bool
 	// Instant means that the tool changes one file at once and is then reported on, or else changes nothing.

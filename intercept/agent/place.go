@@ -41,18 +41,19 @@ func from(base, dir string) string {
 	return path.Join(base, dir)
 }
 
-// worktreeAround returns the linked worktree that holds a folder, and its branch. Either may be "".
-func worktreeAround(dir string) (root, branch string) {
+// worktreeAround returns the linked worktree that holds a folder, its own folder in the repository, and its branch. Each may be "".
+func worktreeAround(dir string) (root, gitDir, branch string) {
 	for root = dir; root != "/"; root = path.Dir(root) {
 		link, _ := os.ReadFile(path.Join(root, ".git"))
-		gitDir, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
+		named, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
+		gitDir = from(root, named)
 		// A submodule has such a file too, but no common folder.
-		if _, err := os.Stat(path.Join(from(root, gitDir), "commondir")); !linked || err != nil {
+		if _, err := os.Stat(path.Join(gitDir, "commondir")); !linked || err != nil {
 			continue
 		}
-		head, _ := os.ReadFile(path.Join(from(root, gitDir), "HEAD"))
+		head, _ := os.ReadFile(path.Join(gitDir, "HEAD"))
 		_, branch, _ = strings.Cut(strings.TrimSpace(string(head)), "ref: refs/heads/")
-		return root, branch
+		return root, gitDir, branch
 	}
-	return "", ""
+	return "", "", ""
 }

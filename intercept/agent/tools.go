@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
+	"path"
 	"strings"
 
 	"guardfs/intercept"
@@ -103,12 +104,13 @@ func (p *Payload) readWorktreeRemoval(a arguments) bool {
 	if a["action"] != "remove" || p.Event == After {
 		return a["action"] == "remove"
 	}
-	root, branch := worktreeAround(p.Dir)
+	root, gitDir, branch := worktreeAround(p.Dir)
 	if root == "" {
 		return false
 	}
 	p.Edits, p.Command = []intercept.Edit{{Path: root, Deletes: true}}, shell.Join([]string{"git", "worktree", "remove", "--force", root})
-	if branch != "" {
+	// Claude moves the worktree's records aside among the others' before it deletes them.
+	if p.Tidies = path.Dir(gitDir); branch != "" {
 		p.Command = shell.Join([]string{"git", "branch", "-D", branch}) + "; " + p.Command
 	}
 	return true

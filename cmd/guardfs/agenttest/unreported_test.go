@@ -40,6 +40,18 @@ func TestAFailedEditTakesNothingOfThePersons(t *testing.T) {
 	r.wantFile("data.txt", "old\n", told)
 }
 
+// Claude Code leaves a part of the removal to git and does the rest itself, which must still be one step.
+func TestAWorktreeBehindTheMount(t *testing.T) {
+	r := newRig(t)
+	if r.agent != "claude" {
+		t.Skip("this client makes no worktrees")
+	}
+	r.run("guardfs", "install", r.agent, "--user")
+	c := r.start(guarded, r.client.approving)
+	c.worktreeComesBack()
+	c.finish()
+}
+
 // failingEdits replace a text that the file does not have. Gemini would ask the model to mend that, so it is told to create the file.
 var failingEdits = map[string]func(path string) call{
 	"claude": func(path string) call {
