@@ -88,7 +88,7 @@ func (c *Change) wellFormed() bool {
 		return c.Before != nil && c.Path != ""
 	case OpSetAttrs:
 		return c.Before != nil
-	case OpHold:
+	case OpHold, OpCopy:
 		return c.Path != "" && (c.Before != nil || c.Content == NotKept)
 	case OpRename, OpExchange:
 		return c.After != nil && c.Path != "" && c.From != "" && !disk.Within(c.Path, c.From) && (c.Before != nil || c.Op == OpRename && c.Content == NotKept)

@@ -204,7 +204,7 @@ func (s *Store) settle(hold *Change, state callState) (successor *Change, supers
 	later, err := s.History(HistoryQuery{Path: hold.Path, After: hold.Seq + 1, Limit: 8})
 	for i := len(later) - 1; i >= 0; i-- {
 		switch next := &later[i]; {
-		case next.Path != hold.Path || next.Op == OpHold && state == concluded:
+		case next.Path != hold.Path || next.Op == OpCopy || next.Op == OpHold && state == concluded:
 		case next.Before == nil:
 			now = nil
 		case hasSame(next):
@@ -244,7 +244,7 @@ func (s *Store) dateSettled(change, successor *Change) {
 
 func (s *Store) madeLater(hold *Change) bool {
 	later, _ := s.History(HistoryQuery{Path: hold.Path, After: hold.Seq + 1, Limit: 1})
-	return len(later) > 0 && later[0].Before == nil
+	return len(later) > 0 && later[0].Before == nil && later[0].Op != OpCopy
 }
 
 // sameContent reports whether the file behind fd, which is of the held type, still has what was held.
@@ -288,6 +288,9 @@ func (s *Store) rewrite(hold, successor *Change) error {
 	if successor != nil {
 		writes = successor.writes(KindCommand)
 	}
+	s.mu.Lock()
+	s.noteGitChange(hold)
+	s.mu.Unlock()
 	return s.amend(hold.Step, 0, append(writes, hold.writes(KindCommand)...))
 }
 

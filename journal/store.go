@@ -73,8 +73,10 @@ type Store struct {
 	steps     map[StepID]*Step  // newer than their records
 	outcomes  map[uint64]outcome
 	observers map[*func(*Change)]bool
-	timer     *time.Timer // set while a sync is due
-	closed    bool
+	// gitChanges are the files of git folders that have changed since the store was opened, each with its newest step.
+	gitChanges map[string]StepID
+	timer      *time.Timer // set while a sync is due
+	closed     bool
 }
 
 // Options says how to open a store.
@@ -256,6 +258,7 @@ func (s *Store) Close() error {
 	s.closing.Store(true)
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
+	s.copyGitState()
 	err := s.Sync()
 	s.syncing.Lock()
 	defer s.syncing.Unlock()

@@ -71,6 +71,7 @@ func (s *Store) perform(change *Change, e effect) error {
 	if step, err := s.touch(change.Step); err == nil {
 		step.advance()
 		step.Bytes += change.heldBytes()
+		s.noteGitChange(change)
 		if ref := change.ref(); ref.gitIndex != "" && change.After != nil {
 			s.outcomes[ref.seq] = outcome{ref, change.After.Stat} // for its digest
 		}

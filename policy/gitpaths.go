@@ -37,7 +37,29 @@ func IsGitLock(path string) bool {
 // IsGitIndex reports whether path is the index of a repository.
 func IsGitIndex(path string) bool { return inRepository(path, "index") }
 
+// IsGitSharedIndex reports whether path is the larger half of a split index, which git touches whenever it reads it.
+func IsGitSharedIndex(path string) bool {
+	at := strings.LastIndex(path, "/sharedindex")
+	return at >= 0 && IsGitIndex(path[:at]+"/index")
+}
+
 // IsGitObjects reports whether path is the folder of a repository's objects.
 func IsGitObjects(path string) bool {
-	return inRepository(path, "objects") || inRepository(path, "lfs/objects")
+	bare := strings.HasSuffix(path, ".git/objects") || strings.HasSuffix(path, ".bare/objects")
+	return bare || inRepository(path, "objects") || inRepository(path, "lfs/objects")
+}
+
+// MayBeGits reports whether path lies below a `.git`, or below what may be a bare repository.
+func MayBeGits(path string) bool {
+	return strings.Contains(path, ".git/") || strings.Contains(path, ".bare/")
+}
+
+// IsGitState reports whether a path, counted from a git folder, is where git has its index, refs, reflogs or settings.
+func IsGitState(inside string) bool {
+	first, _, _ := strings.Cut(inside, "/")
+	switch first {
+	case "HEAD", "index", "config", "config.worktree", "packed-refs", "refs", "logs", "reftable":
+		return !strings.HasSuffix(inside, ".lock")
+	}
+	return strings.HasPrefix(first, "sharedindex.")
 }

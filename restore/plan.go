@@ -8,6 +8,7 @@ import (
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/repository"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -56,10 +57,15 @@ type Plan struct {
 	caches []string
 	// shortfalls are what the plan does not put back, and that is no reason to leave the rest.
 	shortfalls []Conflict
+	merge      *repository.Merge
 	takenBack  func(Result) ([]journal.StepID, error)
 }
 
 func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
+	return newMergingPlan(tree, &repository.Merge{}, where, options)
+}
+
+func newMergingPlan(tree *rewind.Tree, merge *repository.Merge, where plan.Options, options Options) (*Plan, error) {
 	where.Force = options.Force
 	caches := tree.Caches()
 	work, err := plan.New(tree, where)
@@ -67,6 +73,7 @@ func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, err
 		return nil, err
 	}
 	p := &Plan{work: work, caches: caches, Actions: items(work.Actions), Conflicts: conflicts(work.Conflicts)}
+	p.addMerge(merge)
 	for _, action := range p.Actions {
 		for _, path := range []string{action.Path, action.To} {
 			if !where.Outside && path != "" && options.Policy.Protects(path) {
@@ -129,10 +136,13 @@ func (p *Plan) Apply() (result Result, err error) {
 		return result, err
 	}
 	warnings, err := p.work.Apply(editor)
+	if err == nil {
+		err = p.merge.Apply(editor)
+	}
 	for _, warning := range warnings {
 		p.shortfalls = append(p.shortfalls, gap(warning.Path, "%s", warning.Reason))
 	}
-	if result = (Result{Step: step}); err != nil {
+	if result = (Result{Step: step, Warnings: remarks(p.merge.Notes)}); err != nil {
 		return result, err
 	}
 	takenBack, err := p.takenBack(result)

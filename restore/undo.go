@@ -8,6 +8,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/repository"
 )
 
 // ErrNothing means that no step is left to undo or redo.
@@ -151,7 +152,11 @@ func planReversal(j *replayer, kind journal.Kind, selected span, options Options
 		return nil, err
 	}
 	unkept := tree.SetAsideUnkept()
-	p, err := newPlan(tree, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed), Times: plan.NewIfBuilt}, options)
+	merge, err := repository.Reverse(standing.Journal, tree, replayed)
+	if err != nil {
+		return nil, err
+	}
+	p, err := newMergingPlan(tree, merge, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed), Times: plan.NewIfBuilt}, options)
 	if err != nil {
 		return nil, err
 	}

@@ -83,7 +83,7 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		return
 	}
 	steps := describeSteps(plan.Steps)
-	if len(plan.Regenerable) > 0 && len(plan.Unresolved()) > 0 {
+	if len(plan.Regenerable) > 0 && len(plan.Unresolved()) > 0 || plan.LeavesPartOfRepository() {
 		steps = "part of " + steps
 	} else if len(incomplete(plan.Steps)) > 0 {
 		steps = "what is on record of " + steps

@@ -33,7 +33,7 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 	if t.recovery.runsIn(p) {
 		return t.recovery.step, true, nil
 	}
-	if p.refreshesIndex && policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) {
+	if p.refreshesIndex && (policy.IsGitIndex(strings.TrimSuffix(path, ".lock")) || policy.IsGitSharedIndex(path)) {
 		step, err = t.housekeepingStep()
 		return step, false, err
 	}

@@ -34,7 +34,7 @@ func isGitObject(path string) bool {
 // expendable reports whether path can come, go or change behind the journal's
 // back, or git's, without being anyone's work.
 func (p *Plan) expendable(path string) bool {
-	if policy.IsGitLock(path) || isGitObject(path) {
+	if policy.IsGitLock(path) || isGitObject(path) || policy.IsGitSharedIndex(path) {
 		return true
 	}
 	for ; path != ""; path, _ = disk.Split(path) {

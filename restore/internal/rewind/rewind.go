@@ -264,7 +264,7 @@ func (t *Tree) place(dir *Name, base string, n *Name) {
 }
 
 func (t *Tree) tangle(path string) {
-	if !policy.IsGitIndex(path) && !policy.IsGitLock(path) { // housekeeping comes between any two changes
+	if !policy.IsGitIndex(path) && !policy.IsGitSharedIndex(path) && !policy.IsGitLock(path) { // housekeeping comes between any two changes
 		t.Tangled = append(t.Tangled, path)
 	}
 }

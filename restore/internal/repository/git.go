@@ -1,0 +1,104 @@
+package repository
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// A scratch is a throwaway repository. It has none of the real one's settings, so git runs no hook,
+// filter or monitor in it, and reaches no remote.
+type scratch struct {
+	dir string
+}
+
+var errNoGit = errors.New("git is not installed, and is needed to keep the later work")
+
+// newScratch makes one below a folder. hash is git's name for the kind of its object ids.
+func newScratch(below, hash string, reftable bool) (scratch, error) {
+	dir, err := os.MkdirTemp(below, "")
+	if err != nil {
+		return scratch{}, err
+	}
+	args := []string{"init", "--quiet", "--template="}
+	if hash != "sha1" {
+		args = append(args, "--object-format="+hash)
+	}
+	if reftable {
+		args = append(args, "--ref-format=reftable")
+	}
+	s := scratch{dir}
+	if _, err = s.git("", args...); err != nil && reftable && !errors.Is(err, errNoGit) {
+		err = fmt.Errorf("its refs are in a reftable, for which git 2.48 or later is needed (%w)", err)
+	}
+	return s, err
+}
+
+func (s scratch) git(input string, args ...string) (string, error) {
+	command := exec.Command("git", args...)
+	command.Dir = s.dir
+	command.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "LC_ALL=C", "GIT_DIR=" + s.path(""), "GIT_WORK_TREE=" + s.dir,
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_NO_REPLACE_OBJECTS=1", "GIT_LITERAL_PATHSPECS=1", "GIT_TEST_FSYNC=0",
+		"GIT_COMMITTER_NAME=guardfs", "GIT_COMMITTER_EMAIL=guardfs",
+	}
+	var stdout, stderr bytes.Buffer
+	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
+	err := command.Run()
+	if errors.Is(err, exec.ErrNotFound) {
+		return "", errNoGit
+	}
+	if err != nil {
+		cause, _, _ := strings.Cut(stderr.String(), "\n")
+		return "", fmt.Errorf("git %s failed with %q: %w", args[0], strings.ReplaceAll(cause, s.dir+"/", ""), err)
+	}
+	return stdout.String(), nil
+}
+
+// path returns where a file of the git folder is.
+func (s scratch) path(name string) string { return filepath.Join(s.dir, ".git", name) }
+
+func (s scratch) put(name string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(s.path(name)), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(s.path(name), content, 0o600)
+}
+
+func (s scratch) putAll(contents files) error {
+	for name, content := range contents {
+		if err := s.put(name, content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// files are the contents of some of a git folder's, by their paths from there.
+type files map[string][]byte
+
+// take reads the files that a test picks.
+func (s scratch) take(wanted func(name string) bool) (files, error) {
+	found := files{}
+	return found, filepath.WalkDir(s.path(""), func(path string, entry fs.DirEntry, err error) error {
+		if name := strings.TrimPrefix(path, s.path("")+"/"); err == nil && entry.Type().IsRegular() && wanted(name) {
+			found[name], err = os.ReadFile(path)
+		}
+		return err
+	})
+}
+
+// borrow lets git read the objects in another folder. It must write none then, or it would touch those that are there.
+func (s scratch) borrow(objects string) error {
+	// A link spares quoting the path.
+	return errors.Join(os.Symlink(objects, s.path("borrowed")), s.put("objects/info/alternates", []byte("../borrowed\n")))
+}
+
+func records(output string) []string {
+	return strings.FieldsFunc(output, func(c rune) bool { return c == 0 })
+}

@@ -1,0 +1,98 @@
+package repository
+
+import (
+	"bytes"
+	"path"
+	"slices"
+	"strings"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/restore/internal/rewind"
+)
+
+func isLock(path string) bool { return strings.HasSuffix(path, ".lock") }
+
+// isScrap reports whether a file of a git folder is one that git writes in passing, and that is nobody's work.
+func isScrap(inside string) bool {
+	switch inside {
+	case "ORIG_HEAD", "FETCH_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDITMSG", "MERGE_RR", "gc.log", "info/refs",
+		"objects/info/packs", "objects/pack/multi-pack-index":
+		return true
+	}
+	return strings.HasPrefix(inside, "objects/info/commit-graph")
+}
+
+// underWay are what a git folder has during a merge, a rebase, a cherry-pick or a revert.
+var underWay = strings.Fields("MERGE_HEAD MERGE_MODE MERGE_MSG CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer")
+
+// hide takes paths out of the tree, so that the plan leaves them as they are. It reports whether it found any.
+func (r *reversal) hide(hidden func(path string) bool) (found bool) {
+	var visit func(dir *rewind.Name, path string)
+	visit = func(dir *rewind.Name, path string) {
+		for base, n := range dir.Children {
+			if at := disk.Join(path, base); n != nil && hidden(at) {
+				n.Lift()
+				found = true
+			} else if n != nil {
+				visit(n, at)
+			}
+		}
+	}
+	visit(r.tree.Root, "")
+	for path, n := range r.tree.Live {
+		if hidden(path) {
+			n.Gone = true
+			delete(r.tree.Live, path)
+		}
+	}
+	r.tree.Tangled = slices.DeleteFunc(r.tree.Tangled, hidden)
+	r.tree.Gaps = slices.DeleteFunc(r.tree.Gaps, func(gap rewind.Gap) bool { return hidden(gap.Earlier.Path) || hidden(gap.Later.Path) })
+	return found
+}
+
+// leaveEnded keeps an operation that the steps ended from starting again on top of other commits.
+func (r *repository) leaveEnded(folder string) {
+	if r.hide(func(path string) bool {
+		inside, ok := strings.CutPrefix(path, folder+"/")
+		first, _, _ := strings.Cut(inside, "/")
+		return ok && slices.Contains(underWay, first)
+	}) {
+		r.conflict(folder+"/HEAD", "it has moved since, so the merge, rebase or cherry-pick that was under way is not taken up again")
+	}
+}
+
+// spareIfWorkedIn leaves whole a git folder that the steps made, if its refs have changed since. Half of one is of no use.
+func (r *reversal) spareIfWorkedIn(folder string, changes []*journal.Change) {
+	if n := r.tree.Live[folder]; n == nil || !n.Made || r.wasThere(folder) {
+		return
+	}
+	after := newRun(r, changes).after
+	refs := slices.Concat(r.history.list(folder+"/refs"), r.history.list(folder+"/logs"), []string{folder + "/HEAD", folder + "/reftable/tables.list"})
+	if !slices.ContainsFunc(refs, func(path string) bool { return !r.history.same(path, after, present) }) {
+		return
+	}
+	r.hide(func(path string) bool { return disk.Within(path, folder) || r.pointsTo(path, folder) })
+	r.Conflicts = append(r.Conflicts, Remark{folder, "git has been used in it since, so it stays, with its commits"})
+}
+
+// wasThere reports whether the past has something at a path.
+func (r *reversal) wasThere(path string) bool {
+	n := r.tree.Root
+	for base := range strings.SplitSeq(path, "/") {
+		if n = n.Children[base]; n == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// pointsTo reports whether a file is the `.git` by which a worktree or a submodule finds a git folder.
+func (r *reversal) pointsTo(file, folder string) bool {
+	if path.Base(file) != ".git" {
+		return false
+	}
+	content, _ := readLive(r.root, file)
+	target, ok := bytes.CutPrefix(bytes.TrimSpace(content), []byte("gitdir: "))
+	return ok && r.locate(path.Dir(file), string(target)) == folder
+}

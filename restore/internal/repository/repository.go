@@ -1,0 +1,260 @@
+package repository
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"guardfs/journal"
+	"guardfs/journal/disk"
+	"guardfs/policy"
+	"guardfs/restore/internal/rewind"
+)
+
+// A Remark is something to tell the person about one of git's files or refs.
+type Remark struct{ Path, Reason string }
+
+// A Merge is what an undo does to repositories, besides putting files back.
+type Merge struct {
+	Writes []Write
+	// Conflicts are what cannot be taken back, and Notes what is better left.
+	Conflicts, Notes []Remark
+
+	root int
+}
+
+// A reversal is the working out of a merge.
+type reversal struct {
+	*Merge
+	history *history
+	tree    *rewind.Tree
+	steps   map[journal.StepID]journal.Step
+	// temporary is the folder of the scratches.
+	temporary string
+	// changedBelow are the folders in which the steps changed something of git's.
+	changedBelow map[string]bool
+	// pushesSeen are the steps whose pushes the refs tell of.
+	pushesSeen map[journal.StepID]bool
+}
+
+// A repository is one that was there before the steps, and still is.
+type repository struct {
+	*reversal
+	path string
+	// folders are path and those of the linked worktrees.
+	folders []string
+	runs    []*run // newest first
+	// departs means that the result is not what putting the old files back would give.
+	departs bool
+	// followsRemote means that a remote-tracking ref is left as the steps left it.
+	followsRemote bool
+
+	hash     string
+	plain    scratch
+	objects  *objects
+	settings map[string]settings // by the file's content
+}
+
+// Reverse works out how to take back what steps did to repositories. tree is the steps played
+// backwards, and loses the files that the merge deals with. Nothing in the workspace changes.
+func Reverse(j journal.Journal, tree *rewind.Tree, steps []journal.Step) (*Merge, error) {
+	r := &reversal{
+		Merge: &Merge{root: j.Root()}, history: newHistory(j), tree: tree,
+		steps: map[journal.StepID]journal.Step{}, changedBelow: map[string]bool{}, pushesSeen: map[journal.StepID]bool{},
+	}
+	defer func() { _ = os.RemoveAll(r.temporary) }()
+	for _, step := range steps {
+		r.steps[step.ID] = step
+	}
+	changes, err := r.changesByRepository()
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range slices.Sorted(maps.Keys(changes)) {
+		for _, folder := range r.foldersOf(path) {
+			r.spareIfWorkedIn(folder, changes[path])
+		}
+		if r.stays(path) {
+			folders := slices.DeleteFunc(r.foldersOf(path), func(folder string) bool { return !r.stays(folder) })
+			(&repository{reversal: r, path: path, folders: folders, settings: map[string]settings{}}).reverse(changes[path])
+		}
+	}
+	r.tellOfOtherPushes(steps)
+	return r.Merge, cmp.Or(r.history.err, r.checkLocks())
+}
+
+// changesByRepository returns the steps' changes to each repository's git folders, oldest first.
+func (r *reversal) changesByRepository() (map[string][]*journal.Change, error) {
+	folders := map[string]bool{}
+	for path, n := range r.tree.Live {
+		if n.IsDir() && journal.IsGitFolder(r.root, path) {
+			folders[path] = true
+		}
+	}
+	if len(folders) == 0 {
+		return nil, nil
+	}
+	found := map[string][]*journal.Change{}
+	for id := range r.steps {
+		for change, err := range journal.AllChanges(r.history.journal, id) {
+			if err != nil {
+				return nil, err
+			}
+			folder, _ := disk.Split(cmp.Or(gitsPath(change.Path), gitsPath(change.From)))
+			for folder != "" && !folders[folder] {
+				r.changedBelow[folder] = r.changedBelow[folder] || change.Op < journal.OpRebuild
+				folder, _ = disk.Split(folder)
+			}
+			if folder != "" && change.Op < journal.OpRebuild {
+				common := journal.GitCommonFolder(folder)
+				found[common], r.history.first = append(found[common], &change), min(r.history.first, change.Seq)
+			}
+		}
+	}
+	for _, changes := range found {
+		slices.SortFunc(changes, bySeq)
+	}
+	return found, nil
+}
+
+func gitsPath(path string) string {
+	if policy.MayBeGits(path) {
+		return path
+	}
+	return ""
+}
+
+func bySeq(a, b *journal.Change) int { return cmp.Compare(a.Seq, b.Seq) }
+
+func (r *reversal) foldersOf(path string) []string {
+	folders := []string{path}
+	for _, name := range namesIn(r.root, path+"/worktrees") {
+		folders = append(folders, path+"/worktrees/"+name)
+	}
+	return slices.DeleteFunc(folders, func(folder string) bool { return !journal.IsGitFolder(r.root, folder) })
+}
+
+// stays reports whether a git folder was where it is before the steps.
+func (r *reversal) stays(folder string) bool {
+	for path := folder; path != ""; path, _ = disk.Split(path) {
+		if n := r.tree.Live[path]; n != nil && (n.Made || n.Path() != path) {
+			return false
+		}
+	}
+	objects := r.tree.Live[folder+"/objects"]
+	return journal.IsGitFolder(r.root, folder) && (objects == nil || !objects.Made)
+}
+
+// split returns the git folder that a path lies in, and the rest. Both are empty if it lies in none of the repository's.
+func (r *repository) split(path string) (folder, inside string) {
+	for _, folder := range slices.Backward(r.folders) {
+		if inside, ok := strings.CutPrefix(path, folder+"/"); ok {
+			return folder, inside
+		}
+	}
+	return "", ""
+}
+
+// partOf names the files that say one thing together: all the refs, one index, or one file of settings.
+// It returns "" for any other path.
+func (r *repository) partOf(path string) string {
+	switch folder, inside := r.split(path); {
+	case !policy.IsGitState(inside):
+		return ""
+	case inside == "index" || strings.HasPrefix(inside, "sharedindex."):
+		return folder + "/index"
+	case strings.HasPrefix(inside, "config"):
+		return path
+	}
+	return r.path + "/refs"
+}
+
+func (r *repository) reverse(changes []*journal.Change) {
+	unbroken := r.findRuns(changes)
+	// asLeft says of each part that the steps touched whether its old files can simply come back.
+	asLeft := map[string]bool{}
+	all := newRun(r.reversal, changes)
+	for path := range all.touched {
+		if part := r.partOf(path); part != "" {
+			soFar, met := asLeft[part]
+			asLeft[part] = (soFar || !met) && unbroken && r.history.isAsLeft(path, all.after)
+		} else if _, inside := r.split(path); isScrap(inside) && !r.history.isAsLeft(path, all.after) {
+			r.hide(func(other string) bool { return other == path })
+		}
+	}
+	if len(asLeft) == 0 {
+		return
+	}
+	writes, failures := r.reverseParts(asLeft)
+	if failures[r.path+"/refs"] != nil && all.mayHaveReachedRemote() {
+		asLeft[r.path+"/refs"] = false
+	}
+	exact := !r.departs && !slices.Contains(slices.Collect(maps.Values(asLeft)), false)
+	for _, part := range slices.Sorted(maps.Keys(asLeft)) {
+		err := failures[part]
+		if exact || err != nil && asLeft[part] {
+			continue
+		}
+		r.hide(func(path string) bool { return r.partOf(path) == part })
+		if err != nil {
+			r.conflict(part, "it stays as it is, so that no later work is lost: %v", err)
+		} else {
+			r.Writes = append(r.Writes, writes[part]...)
+		}
+	}
+}
+
+// reverseParts returns what to write for each part, or why that is not known.
+func (r *repository) reverseParts(parts map[string]bool) (writes map[string][]Write, failures map[string]error) {
+	writes, failures = map[string][]Write{}, map[string]error{}
+	refs, err := r.path+"/refs", r.prepare()
+	if failures[refs] = err; err == nil {
+		writes[refs], failures[refs] = r.reverseRefs()
+	}
+	for _, part := range slices.Sorted(maps.Keys(parts)) {
+		switch folder, inside := r.split(part); {
+		case part == refs:
+		case inside == "index":
+			if failures[part] = failures[refs]; failures[part] == nil {
+				writes[part], failures[part] = r.reverseIndex(folder)
+			}
+		default:
+			if failures[part] = err; err == nil {
+				writes[part], failures[part] = r.reverseSettings(part)
+			}
+		}
+	}
+	if r.objects != nil {
+		if err := cmp.Or(r.objects.err, r.bringBackObjects()); err != nil {
+			for part := range parts {
+				failures[part] = err
+			}
+		}
+	}
+	return writes, failures
+}
+
+func (r *repository) prepare() (err error) {
+	if r.temporary == "" {
+		if r.temporary, err = os.MkdirTemp("", "guardfs-git-"); err != nil {
+			return err
+		}
+	}
+	if r.plain, err = newScratch(r.temporary, "sha1", false); err != nil {
+		return err
+	}
+	now, err := r.readSettings(r.history.now, r.path+"/config")
+	r.hash = cmp.Or(now.last("extensions.objectformat"), "sha1")
+	return err
+}
+
+func (r *repository) newScratch(reftable bool) (scratch, error) {
+	return newScratch(r.temporary, r.hash, reftable)
+}
+
+func (r *repository) conflict(path, format string, args ...any) {
+	r.Conflicts, r.departs = append(r.Conflicts, Remark{path, fmt.Sprintf(format, args...)}), true
+}
