@@ -129,6 +129,14 @@ func (c *Content) NextData(offset int64) int64 {
 	return c.index.NextData(offset)
 }
 
+// NextHole returns offset, or if data is there, its end as far as that is known.
+func (c *Content) NextHole(offset int64) int64 {
+	if c.index == nil {
+		return disk.NextHole(c.fd, offset)
+	}
+	return c.index.NextHole(offset)
+}
+
 // SameStart reports whether both begin with the same size bytes. What cannot be read differs.
 // Where both have a hole, nothing is read.
 func (c *Content) SameStart(other *Content, size int64) bool {

@@ -140,6 +140,11 @@ func (p *Past) ReadAt(moment, path string, buffer []byte, offset int64) (int, er
 	return p.view(moment).ReadAt(path, buffer, offset)
 }
 
+// Seek finds the next hole in a regular file, or else its next data.
+func (p *Past) Seek(moment, path string, offset int64, hole bool) (int64, error) {
+	return p.view(moment).Seek(path, offset, hole)
+}
+
 // Forget drops all that is remembered of versions. It must be called when some have been destroyed.
 func (p *Past) Forget() {
 	p.mu.Lock()

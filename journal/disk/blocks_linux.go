@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"math"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,6 +17,15 @@ func NextData(fd int, offset int64) int64 {
 		return offset
 	}
 	return max(next, offset)
+}
+
+// NextHole returns offset, or if data is there, its end. If that is not known, there is none. It moves the descriptor's position.
+func NextHole(fd int, offset int64) int64 {
+	next, err := unix.Seek(fd, offset, unix.SEEK_HOLE)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return next
 }
 
 // Clone makes dst share the blocks of src, or fails.

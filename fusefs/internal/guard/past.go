@@ -153,18 +153,8 @@ func (fs *FS) readPastFolder(e *pastEntry) (listing []fuse.DirEntry, err error) 
 	return listing, err
 }
 
-// seekPast knows of no holes.
 func (fs *FS) seekPast(e *pastEntry, in *fuse.LseekIn, out *fuse.LseekOut) error {
-	entry, err := fs.statPast(e)
-	switch {
-	case err != nil:
-		return err
-	case in.Offset >= uint64(entry.Size):
-		return unix.ENXIO
-	case in.Whence == unix.SEEK_HOLE:
-		out.Offset = uint64(entry.Size)
-	default:
-		out.Offset = in.Offset
-	}
-	return nil
+	offset, err := fs.Past.Seek(e.moment, e.path, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
+	out.Offset = uint64(offset)
+	return err
 }

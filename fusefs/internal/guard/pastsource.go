@@ -14,6 +14,8 @@ type Past interface {
 	List(moment, path string) (map[string]uint32, error)
 	// ReadAt falls short only at the end of the file.
 	ReadAt(moment, path string, buffer []byte, offset int64) (int, error)
+	// Seek answers as lseek does to SEEK_HOLE, or else to SEEK_DATA.
+	Seek(moment, path string, offset int64, hole bool) (int64, error)
 	// Forget is called when versions have been destroyed.
 	Forget()
 }

@@ -121,6 +121,17 @@ func (x *Index) NextData(offset int64) int64 {
 	return max(offset, x.Entry.Size)
 }
 
+// NextHole returns offset, or if data is there, its end.
+func (x *Index) NextHole(offset int64) int64 {
+	for _, e := range x.from(offset / blockSize) {
+		if e.Block*blockSize > offset {
+			break
+		}
+		offset = (e.Block + e.Count) * blockSize
+	}
+	return offset
+}
+
 // within returns the parts of the extents that lie in a range of the file's blocks.
 func (x *Index) within(first, end int64) (parts []extent) {
 	for _, e := range x.from(first) {

@@ -1,7 +1,9 @@
 package past
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"slices"
 	"sync"
 
@@ -107,18 +109,49 @@ func (v *View) List(path string) (map[string]uint32, error) {
 
 // ReadAt reads from a regular file, and falls short only at its end.
 func (v *View) ReadAt(path string, buffer []byte, offset int64) (int, error) {
-	return ask(v, func(f finder) (int, error) {
-		file, err := f.find(path)
-		size := min(int64(len(buffer)), file.entry.Size-offset)
-		if err != nil || size <= 0 {
-			return 0, err
+	size, err := v.read(path, offset, func(content *journal.Content, size int64) (int64, error) {
+		size = min(int64(len(buffer)), size-offset)
+		return size, content.Fill(buffer[:size], offset)
+	})
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return int(size), err
+}
+
+// Seek answers as lseek does to SEEK_HOLE, or else to SEEK_DATA, so that a copy can skip the holes.
+func (v *View) Seek(path string, offset int64, hole bool) (int64, error) {
+	next, err := v.read(path, offset, func(content *journal.Content, size int64) (int64, error) {
+		if hole {
+			return min(content.NextHole(offset), size), nil
 		}
-		err = v.fill(file, buffer[:size], offset)
+		if next := content.NextData(offset); next < size {
+			return next, nil
+		}
+		return 0, io.EOF
+	})
+	if errors.Is(err, io.EOF) {
+		err = unix.ENXIO
+	}
+	return next, err
+}
+
+// read gives use the content and the size that a regular file had, or fails with io.EOF if offset is not within it.
+func (v *View) read(path string, offset int64, use func(content *journal.Content, size int64) (int64, error)) (int64, error) {
+	return ask(v, func(f finder) (result int64, err error) {
+		file, err := f.find(path)
+		if err != nil || offset < 0 || offset >= file.entry.Size {
+			return 0, cmp.Or(err, io.EOF)
+		}
+		err = v.withContent(file, func(content *journal.Content) (err error) {
+			result, err = use(content, file.entry.Size)
+			return err
+		})
 		if version := file.source.Version; version != nil {
 			if err != nil && f.outdated(version.Path, version.Before.ID) {
 				err = errOutdated // it may have been moved back
 			}
-			return int(size), err
+			return result, err
 		}
 		// The file in the workspace may have changed during the read.
 		again, againErr := f.find(path)
@@ -128,14 +161,14 @@ func (v *View) ReadAt(path string, buffer []byte, offset int64) (int, error) {
 		if againErr != nil {
 			return 0, againErr
 		}
-		return int(size), err
+		return result, err
 	})
 }
 
-func (v *View) fill(file found, buffer []byte, offset int64) error {
+func (v *View) withContent(file found, use func(*journal.Content) error) error {
 	version := file.source.Version
 	if v.pooled != nil && version != nil && version.Seq == v.pooledSeq {
-		return v.pooled.Fill(buffer, offset)
+		return use(v.pooled)
 	}
 	content, err := file.source.Open(v.store)
 	if err != nil {
@@ -143,11 +176,11 @@ func (v *View) fill(file found, buffer []byte, offset int64) error {
 	}
 	if version == nil || version.Pooled == nil {
 		defer content.Close()
-		return content.Fill(buffer, offset)
+		return use(content)
 	}
 	if v.pooled != nil {
 		v.pooled.Close()
 	}
 	v.pooled, v.pooledSeq = content, version.Seq
-	return content.Fill(buffer, offset)
+	return use(content)
 }
