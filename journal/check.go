@@ -99,6 +99,9 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 			a.report.Incomplete++
 		}
 	}
+	if !repair {
+		return a.report, nil
+	}
 	return a.report, s.Sync()
 }
 

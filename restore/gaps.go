@@ -153,6 +153,9 @@ func (f *finder) checkVacant(vacant string, l loss, folder string, newest bool) 
 		}
 	case !newest || recorded && last.Op == journal.OpDelete:
 	case partial:
+		if step, err := f.step(l.step); err != nil || step.Incomplete {
+			return err // the record of its delete is one that damage takes, which the caller tells
+		}
 		f.gaps = append(f.gaps, gap(vacant, "it was deleted or moved outside guardfs, so only what step %d took from it comes back; the rest is not kept", l.step))
 	default:
 		return f.checkNewest(l)
@@ -172,7 +175,8 @@ func (s *search) lastStanding(path string, seq uint64) (*journal.Change, error) 
 		}
 		reversed, err := findSteps(s, step.Reverses)
 		isRecovery := func(step journal.Step) bool { return step.Kind.Recovers() }
-		if err != nil || !(isRecovery(step) && step.Undone || !step.Undone && slices.ContainsFunc(reversed, isRecovery)) {
+		cancels := isRecovery(step) && step.Undone || !step.Undone && slices.ContainsFunc(reversed, isRecovery)
+		if err != nil || !cancels {
 			return &change, err
 		}
 	}

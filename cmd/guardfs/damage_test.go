@@ -159,7 +159,7 @@ func (r *rig) expectReadable(files precious, when string) {
 	r.expect(0, "rm -r data", "log")
 	r.expect(0, "deleted", "show")
 	r.expect(0, "data/", "diff", "--stat")
-	r.expect(0, "1 step", "status")
+	r.expect(0, "quarantine .* KiB", "status")
 	r.expect(0, "0 problems", "fsck")
 	out := filepath.Join(r.base, fmt.Sprint("out", time.Now().UnixNano()))
 	r.guardfs("restore", "--to", out, "data")
@@ -209,6 +209,32 @@ func TestRestoreFromADiskThatCannotBeWritten(t *testing.T) {
 	})
 }
 
+// A file system turns read-only when it meets an error, whatever is open on it.
+func TestRestoreFromADiskThatFailsUnderTheMount(t *testing.T) {
+	asRoot(t, []string{"at once", "after a sync"}, func(t *testing.T, when string) {
+		r := newRig(t)
+		disk := onLoopDisk(r, "ext4", 64<<20)
+		r.run("mount", "-o", "remount,errors=remount-ro", disk.mountpoint)
+		files := r.plant(30)
+		r.sh("echo precious > other")
+		daemon := r.mount()
+		r.run("rm", "-r", "data")
+		if when == "after a sync" {
+			r.guardfs("checkpoint", "synced")
+			r.run("sync", "-f", disk.mountpoint)
+		}
+		r.run("mount", "-o", "remount,abort", disk.mountpoint)
+		if r.try("rm", "other").code == 0 || r.try("guardfs", "checkpoint", "x").code == 0 {
+			t.Fatal("a change went through")
+		}
+		r.expect(0, fmt.Sprint("daemon pid ", daemon), "status")
+		r.expectReadable(files, "mounted")
+		r.try("guardfs", "unmount")
+		r.awaitExit(daemon)
+		r.expectReadable(files, "unmounted")
+	})
+}
+
 func TestRestoreFromADiskThatIsDamagedAndReadOnly(t *testing.T) {
 	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
 		r := newRig(t)
@@ -219,7 +245,7 @@ func TestRestoreFromADiskThatIsDamagedAndReadOnly(t *testing.T) {
 		disk.makeReadOnly()
 		r.expect(1, "the journal is damaged", "fsck")
 		r.expect(0, "may be incomplete(?s:.*)guardfs: the journal is damaged", "log")
-		r.guardfs("restore", "--to", filepath.Join(r.base, "out"), "--step", "1")
+		r.guardfs("restore", "--to", filepath.Join(r.base, "out"), "data")
 		if missing := files.missingFrom(filepath.Join(r.base, "out")); len(missing) > 0 {
 			t.Fatalf("%d files did not come back", len(missing))
 		}

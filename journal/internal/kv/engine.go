@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -39,7 +40,7 @@ func (db *DB) use(work func(*badger.DB) error) error {
 	err := e.final
 	if err == nil && e.badger == nil {
 		// Badger would start an empty journal in the place of one that was deleted.
-		if err = errors.Join(db.checkPresent(), db.secure()); err == nil {
+		if err = cmp.Or(db.checkPresent(), db.checkWritable(), db.secure()); err == nil {
 			err = db.start(false)
 		}
 	}
@@ -117,6 +118,9 @@ func (db *DB) stop() error {
 	if e.badger = nil; db.inMemory {
 		return open.Close()
 	}
+	if e.final = db.checkWritable(); e.final != nil {
+		return e.final
+	}
 	db.sealer.Lock()
 	defer db.sealer.Unlock()
 	_ = db.raiseCount(open) // the seal then vouches for less
@@ -131,7 +135,7 @@ func (db *DB) stop() error {
 			}
 			return err
 		case <-time.After(100 * time.Millisecond):
-			if e.final = db.checkPresent(); e.final != nil {
+			if e.final = cmp.Or(db.checkPresent(), db.checkWritable()); e.final != nil {
 				return e.final
 			}
 		}

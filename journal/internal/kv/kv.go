@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
 	"golang.org/x/sys/unix"
@@ -47,6 +48,9 @@ type DB struct {
 	inMemory bool
 	// oversize has the values that are too large for a database in memory.
 	oversize map[string][]byte
+	// twin is the copy in memory that has taken over since the disk turned read-only.
+	twin     atomic.Pointer[DB]
+	twinning sync.Mutex
 
 	mu sync.Mutex
 	// log is the write-ahead log that was last given its blocks.
@@ -151,6 +155,9 @@ func (db *DB) Sync() error {
 	if err := db.Apply(); err != nil || db.inMemory {
 		return err
 	}
+	if db.twin.Load() != nil {
+		return errReadOnly
+	}
 	return db.use(db.syncAndSeal)
 }
 
@@ -190,9 +197,11 @@ type Write struct {
 // hundreds, are atomic. They outlive the process, but not the machine until Sync.
 func (db *DB) Apply(writes ...Write) error {
 	db.noteKinds(writes)
-	db.queue.Lock()
-	defer db.queue.Unlock()
-	return db.drain(false, writes)
+	return db.orTwin(func(db *DB) error {
+		db.queue.Lock()
+		defer db.queue.Unlock()
+		return db.drain(false, writes)
+	})
 }
 
 func (db *DB) commit(writes []Write) error {
@@ -208,6 +217,9 @@ func (db *DB) commit(writes []Write) error {
 }
 
 func (db *DB) transact(open *badger.DB, writes []Write) error {
+	if err := db.checkWritable(); err != nil {
+		return err
+	}
 	if !db.fit(writes) {
 		if err := errors.Join(db.secure(), db.beforeFlush(open)); err != nil {
 			return err

@@ -49,6 +49,9 @@ func (db *DB) Add(writes ...Write) error {
 	q := &db.queue
 	q.Lock()
 	defer q.Unlock()
+	if db.twin.Load() != nil {
+		return errReadOnly
+	}
 	if q.salt != nil && !db.inMemory && q.append(db.dir, writes) {
 		return nil
 	}

@@ -10,12 +10,14 @@ import (
 
 // Get returns the value of key, or nil if there is none.
 func (db *DB) Get(key []byte) (value []byte, err error) {
-	if value := db.queued(key); value != nil {
-		return value, nil
-	}
-	err = db.use(func(open *badger.DB) error {
-		value, err = db.get(open, key)
-		return err
+	err = db.orTwin(func(db *DB) error {
+		if value = db.queued(key); value != nil {
+			return nil
+		}
+		return db.use(func(open *badger.DB) error {
+			value, err = db.get(open, key)
+			return err
+		})
 	})
 	return value, err
 }
@@ -72,7 +74,14 @@ func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
 	if err := db.Apply(); err != nil {
 		return err
 	}
-	return db.use(func(open *badger.DB) error { return db.scan(open, r, visit) })
+	var failure error // a write that visit makes may be refused, and that is no reason to begin again
+	err := db.orTwin(func(db *DB) error {
+		return db.use(func(open *badger.DB) error {
+			failure = db.scan(open, r, visit)
+			return nil
+		})
+	})
+	return cmp.Or(err, failure)
 }
 
 // above returns a key that is above all that start with prefix.

@@ -42,7 +42,7 @@ func (r *Remains) lose(span Span, err error) error {
 	return nil
 }
 
-func readRemains(dir string) (*Remains, error) {
+func readRemains(dir string, indexes ...Index) (*Remains, error) {
 	r := &Remains{dir: dir}
 	if _, err := listFiles(dir); err != nil {
 		return r, r.lose(everything, err)
@@ -68,14 +68,17 @@ func readRemains(dir string) (*Remains, error) {
 		}
 	}
 	queued, torn, err := readQueue(dir, own[saltKey[0]])
-	r.addQueued(queued)
+	r.addQueued(queued, indexes)
 	r.torn = r.torn || torn
 	_, behind := s.checkCount(own[countKey[0]])
 	return r, errors.Join(r.lose(everything, err), r.lose(everything, behind))
 }
 
-// addQueued adds writes that are newer than all the rest.
-func (r *Remains) addQueued(writes []Write) {
+// addQueued adds writes that are newer than all the rest, and those that the indexes call for.
+func (r *Remains) addQueued(writes []Write, indexes []Index) {
+	for _, index := range indexes {
+		writes = append(index(writes), writes...)
+	}
 	for _, write := range writes {
 		r.logged = append(r.logged, entry{y.KeyWithTs(write.Key, math.MaxInt64+uint64(len(r.logged))), y.ValueStruct{Value: write.Value}})
 	}

@@ -85,10 +85,7 @@ func (db *DB) rewrite(edit Edit, aside string) error {
 
 // build writes the next database. What waits in the queue is among the remains, unless its file or its salt is damaged.
 func (db *DB) build(old *Remains, edit Edit, queued []Write) error {
-	old.addQueued(queued)
-	for _, index := range db.indexes {
-		old.addQueued(index(queued))
-	}
+	old.addQueued(queued, db.indexes)
 	if err := os.RemoveAll(db.dir + building); err != nil {
 		return err
 	}

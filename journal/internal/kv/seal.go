@@ -207,6 +207,10 @@ func (db *DB) beforeFlush(open *badger.DB) error {
 
 // Verify reads all of the database from its files, and fails with [ErrDamaged] unless it is whole.
 func (db *DB) Verify() error {
+	return db.orTwin((*DB).verify)
+}
+
+func (db *DB) verify() error {
 	return db.use(func(open *badger.DB) error {
 		if db.inMemory {
 			return db.sealer.verdict // all was read to make it
