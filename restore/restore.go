@@ -33,6 +33,9 @@ type Request struct {
 func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, error) {
 	f := newFinder(j, request)
 	losses, err := f.findLosses()
+	if err == nil {
+		losses, err = f.completeAltered(losses)
+	}
 	if err != nil {
 		return nil, err
 	}

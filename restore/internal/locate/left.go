@@ -173,7 +173,7 @@ func SameFolder(j journal.Journal, folder *rewind.File, path string, found *disk
 	if same && born {
 		return true, nil
 	}
-	if born && !ByRecovery(m, folder.Last.Step, found.ID.Birth) && !m.copiedAfter(folder.Last.Time.Time()) {
+	if born && !m.duringRecovery(folder.Last.Step, found.ID.Birth, ClockSlack) && !m.copiedAfter(folder.Last.Time.Time()) {
 		return false, nil
 	}
 	later, err := m.History(journal.HistoryQuery{Path: path, After: folder.Last.Seq, Limit: math.MaxInt32})

@@ -166,18 +166,18 @@ func (m *Memo) duringFailure(when disk.Time) bool {
 	})
 }
 
-// ByRecovery reports whether a file's time was set by a recovery that came after a step.
+// ByRecovery reports whether a modification time was set by a recovery that came after a step.
 func ByRecovery(j journal.Journal, after journal.StepID, when disk.Time) bool {
-	steps, _ := NewMemo(j).stepsFrom(after + 1) // in doubt, it was not
-	return slices.ContainsFunc(steps, func(step journal.Step) bool {
-		return step.Kind.Recovers() && !when.Time().After(endOf(step)) && when.Time().Add(Tick(when)).After(step.Start.Time())
-	})
+	return NewMemo(j).duringRecovery(after, when, 0)
 }
 
-// Tick returns how long the clock that gave a file this time may have stood at it.
-func Tick(t disk.Time) time.Duration {
-	if t.Nsec == 0 {
-		return 2 * time.Second
+// duringRecovery allows for a time that lags behind the journal's clock.
+func (m *Memo) duringRecovery(after journal.StepID, when disk.Time, lag time.Duration) bool {
+	if when.Nsec == 0 { // the file system may count whole seconds, or pairs of them
+		lag = 2 * time.Second
 	}
-	return ClockSlack
+	steps, _ := m.stepsFrom(after + 1) // in doubt, it was not
+	return slices.ContainsFunc(steps, func(step journal.Step) bool {
+		return step.Kind.Recovers() && !when.Time().After(endOf(step)) && when.Time().Add(lag).After(step.Start.Time())
+	})
 }

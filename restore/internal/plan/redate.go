@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -80,6 +81,8 @@ func (d *dating) collect(dir *rewind.Name, folder string, carrier *journal.Chang
 		case !mayHoldSources(n.Base) || n.Regenerable:
 		case n.IsDir():
 			d.collect(n, at, moved)
+		case file.Type == unix.S_IFLNK && n.Gone && file.Source != nil:
+			d.addTarget(at, file)
 		case file.Type != unix.S_IFREG:
 		case d.isWritten(file):
 			left := file.Source
@@ -133,6 +136,18 @@ func (d *dating) addLive(now, path string, left *journal.Change) {
 	}
 }
 
+// addTarget adds the file that a symlink leads to again, since a build goes by that file's time.
+func (d *dating) addTarget(link string, file *rewind.File) {
+	target := path.Join(path.Dir(link), file.Was.Target)
+	if path.IsAbs(file.Was.Target) || !filepath.IsLocal(target) || d.tree.Live[target] != nil || !d.above(link).hasBuildFile {
+		return
+	}
+	now, isThere := d.describe(link)
+	if seen, err := d.look(target); isThere && now.Target != file.Was.Target && err == nil && seen.IsRegular() {
+		d.arrivals = append(d.arrivals, arrival{path: target, was: seen.Stat, left: file.Source, occupant: &seen.Stat})
+	}
+}
+
 // addCarried adds what moves back with a folder, and so is in no change of its own.
 func (d *dating) addCarried(now, folder string, move *journal.Change, touched map[string]*rewind.Name) {
 	if d.isVacant(folder) && !d.wasBuiltWithout(disk.Join(folder, "file"), move) {
@@ -168,7 +183,7 @@ func (d *dating) needsNewTime(a arrival) bool {
 		return true
 	}
 	d.survey()
-	return d.newest.After(a.left.Time.Time())
+	return d.newest.After(a.left.Time.Time()) || d.newestProduct.After(a.left.Time.Time())
 }
 
 // wasBuiltWithout reports whether a build has run while a file was away. It may have linked all the other sources.
@@ -190,10 +205,13 @@ func (d *dating) survey() {
 	for path, n := range d.tree.Live {
 		if !n.IsDir() && (n.Made || d.isWritten(n.File) || d.resets[n] != nil) {
 			seen, _ := d.look(path)
-			going[seen.ID] = true
+			if going[seen.ID] = true; n.File.Left != nil { // its folder may be locked, and that of another link open
+				going[n.File.Left.ID] = true
+			}
 		}
 	}
 	now := time.Now()
+	d.newestProduct = earliest(d.tree.Root, now)
 	var walk func(folder string)
 	walk = func(folder string) {
 		for _, name := range d.list(folder) {
@@ -209,15 +227,25 @@ func (d *dating) survey() {
 			case written.After(seen.Ctime.Time()): // it was given that time
 			case d.namesProduct(at) || d.isProgram(at, &seen.Stat):
 				d.newestProduct = written
-				fallthrough
-			case !hasExtension(at, sourceExtensions) && path.Ext(at) != ".log" && !locate.ByRecovery(d.memo, 0, seen.Mtime):
-				if written.After(d.newest) {
-					d.newest = written
-				}
+			case written.After(d.newest) && !hasExtension(at, sourceExtensions) && path.Ext(at) != ".log" && !locate.ByRecovery(d.memo, 0, seen.Mtime):
+				d.newest = written
 			}
 		}
 	}
 	walk("")
+}
+
+// earliest returns the time of the oldest change at or below a name, if that is before when.
+func earliest(n *rewind.Name, when time.Time) time.Time {
+	if change := cmp.Or(n.File.Oldest(), n.File.Source); change != nil && change.Time.Time().Before(when) {
+		when = change.Time.Time()
+	}
+	for _, child := range n.Children {
+		if child != nil {
+			when = earliest(child, when)
+		}
+	}
+	return when
 }
 
 // chooseTimes gives the new times in the order of the old ones, so that what was out of date stays so.
