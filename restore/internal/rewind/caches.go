@@ -8,18 +8,10 @@ import (
 	"guardfs/policy"
 )
 
-// Unkept names the regenerable trees in which the past cannot be had.
-type Unkept struct {
-	// Missing are those with changes that were not kept, or whose versions went ahead of their step.
-	Missing []string
-	// Regenerated are those in which a tool replaced files of its own cache.
-	Regenerated []string
-}
-
-// SetAsideUnkept takes out of the past what regenerable trees have lost, so that all the rest can come back.
+// SetAsideUnkept takes out of the past what regenerable trees have lost, so that all the rest can come back, and names those trees.
 // A cache file that a tool replaced is to be removed: the tool would trust one that is newer than its source.
-func (t *Tree) SetAsideUnkept() Unkept {
-	missing, regenerated := map[string]bool{}, map[string]bool{}
+func (t *Tree) SetAsideUnkept() []string {
+	missing := map[string]bool{}
 	var visit func(*Name)
 	visit = func(n *Name) {
 		for _, child := range n.Children {
@@ -32,7 +24,7 @@ func (t *Tree) SetAsideUnkept() Unkept {
 			missing[n.Path()] = true
 		case source == nil || source.Cache == "":
 		case source.Regenerated():
-			regenerated[source.Cache] = true
+			missing[source.Cache] = true
 			n.Made, n.File.Made = true, true
 			n.Lift()
 		case source.Content == journal.Purged && source.Code != policy.PurgedByPerson:
@@ -41,7 +33,7 @@ func (t *Tree) SetAsideUnkept() Unkept {
 		}
 	}
 	visit(t.Root)
-	return Unkept{slices.Sorted(maps.Keys(missing)), slices.Sorted(maps.Keys(regenerated))}
+	return slices.Sorted(maps.Keys(missing))
 }
 
 func (t *Tree) leaveAsItIs(n *Name) {
