@@ -8,12 +8,19 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/internal/proc"
 )
 
 // CheckAnswers returns a [*FrozenError] if one of the absolute paths leads into a mount whose daemon
-// does not answer. The channel is then closed if that ever does.
+// does not answer. The channel is then closed if that ever does. If they lead into no mount, and yet this
+// process is stuck in one, all mounts are asked.
 func CheckAnswers(paths []string) (<-chan struct{}, error) {
 	mounted := Mounted()
+	inMount := func(path string) bool { return mountOnTheWay(path, mounted) != "" }
+	if !slices.ContainsFunc(paths, inMount) && proc.StuckInFuse(time.Second) {
+		paths = mounted
+	}
 	asked := map[string]bool{"": true}
 	for _, path := range paths {
 		if workspace := mountOnTheWay(path, mounted); !asked[workspace] {

@@ -85,6 +85,19 @@ func (n *namespace) realLocation(workspace string) (found location) {
 	return found
 }
 
+// pathsInto returns the paths at which the namespace has mounted a folder, or a part of it.
+func (n *namespace) pathsInto(folder location) (paths []string) {
+	for _, m := range n.mounts {
+		switch shown := locate(m, m.Mountpoint); {
+		case folder.holds(shown):
+			paths = append(paths, m.Mountpoint)
+		case shown.holds(folder):
+			paths = append(paths, path.Join(m.Mountpoint, strings.TrimPrefix(folder.path, shown.path)))
+		}
+	}
+	return paths
+}
+
 // isCopy reports whether the kernel made m from one of own's mounts, in starting a namespace or by
 // propagation. Otherwise someone has asked for it, by a bind.
 func (n *namespace) isCopy(m, original *mountinfo.Info, own *namespace) bool {

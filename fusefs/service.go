@@ -137,6 +137,9 @@ func (d *daemon) serveSessions() {
 		return none{}, nil
 	})
 	serve(d, callJoin, func(who *caller.Process, r joinRequest) (journal.Session, error) {
+		if word, _ := readMarker(d.store.Root()); word == temporaryWord {
+			unmarkStanding(d.store.Root()) // this run takes the place of the one whose mount died
+		}
 		session, err := d.callers.Join(who, r.Args, r.Policy)
 		if err != nil {
 			return journal.Session{}, err

@@ -42,7 +42,7 @@ func sharedUse(pid int, fd, path string) string {
 		return ""
 	}
 	updates := descriptor.Flags&(unix.O_ACCMODE|unix.O_APPEND) == unix.O_RDWR
-	if updates && !isSwapFile(path) || isLockFile(path, file.Size) || isDatabaseName(path) || isSQLite(proc.Path(pid, "fd/"+fd)) {
+	if updates && !isSwapFile(path) && !isLogFile(path) || isLockFile(path, file.Size) || isDatabaseName(path) || isSQLite(proc.Path(pid, "fd/"+fd)) {
 		return useOpen
 	}
 	return ""
@@ -50,8 +50,13 @@ func sharedUse(pid int, fd, path string) string {
 
 // isSwapFile knows vim's, which it updates in place and shares with nobody.
 func isSwapFile(path string) bool {
-	is, _ := filepath.Match(".*.sw[a-p]", filepath.Base(path))
+	is, _ := filepath.Match(".sw[a-p]", filepath.Ext(path))
 	return is
+}
+
+// isLogFile knows a file that is only added to, although Go and others open whatever they create for reading too.
+func isLogFile(path string) bool {
+	return slices.Contains([]string{".log", ".out", ".err"}, strings.ToLower(filepath.Ext(path)))
 }
 
 // isLockFile tells a file that is there to be locked, and holds a pid at most, from a list of packages.
@@ -76,17 +81,18 @@ func isSQLite(path string) bool {
 	return err == nil && string(head) == magic
 }
 
-// UnseenDatabaseUser finds a program that uses a database in a workspace that is not mounted, although /proc
-// shows no such path: it is another user's, or in a container. Its PID is 0 if it cannot be named.
+// UnseenDatabaseUser finds a program that shares a file in a workspace that is not mounted, although /proc
+// shows no such path: it is another user's, or comes by a bind. Its PID is 0 if it cannot be named.
 func UnseenDatabaseUser(workspace string) (Process, bool) {
-	databases := databasesIn(workspace)
-	if len(databases) == 0 {
-		return Process{}, false
-	}
 	spaces := namespacesOf(proc.All())
 	own := spaces[0]
 	real := own.realLocation(workspace)
-	for _, database := range databases {
+	for _, space := range spaces {
+		if user, found := space.sharerByBind(real, workspace); found {
+			return user, true
+		}
+	}
+	for _, database := range databasesIn(workspace) {
 		place := own.realLocation(database)
 		// A program in a container opens the real file whenever it likes, as a web server does for each request.
 		for _, space := range spaces[1:] {
@@ -103,6 +109,24 @@ func UnseenDatabaseUser(workspace string) (Process, bool) {
 			user := openerOf(database)
 			user.Shares, user.Use = database, useOpen
 			return user, true
+		}
+	}
+	return Process{}, false
+}
+
+// sharerByBind finds a process that shares a file of the real folder by another path than the workspace's own.
+func (n *namespace) sharerByBind(real location, workspace string) (Process, bool) {
+	for _, alias := range n.pathsInto(real) {
+		if alias == workspace {
+			continue
+		}
+		for _, process := range n.processes {
+			// Another volume may be mounted inside this one.
+			if seen := (view{workspace: alias}).inspect(process.PID); seen.shares != "" && real.holds(n.realLocation(seen.shares)) {
+				user := describe(process)
+				user.Shares, user.Use = seen.shares, seen.use
+				return user, true
+			}
 		}
 	}
 	return Process{}, false
@@ -133,7 +157,7 @@ func databasesIn(workspace string) (found []string) {
 }
 
 // staysOpen asks for a lease, which the kernel refuses while anyone else has the file open. A reader that is
-// just passing is waited for.
+// just passing is waited for. Only a file's owner may ask, so another's file is told by its locks.
 func staysOpen(path string) bool {
 	const patience = 300 * time.Millisecond
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -147,11 +171,16 @@ func staysOpen(path string) bool {
 		return false
 	}
 	for began := time.Now(); time.Since(began) < patience; time.Sleep(20 * time.Millisecond) {
-		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK); !errors.Is(err, unix.EAGAIN) {
+		if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK); !errors.Is(err, unix.EAGAIN) && !isLocked(fd) {
 			return false
 		}
 	}
 	return true
+}
+
+func isLocked(fd int) bool {
+	whole := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &whole) == nil && whole.Type != unix.F_UNLCK
 }
 
 // openerOf goes by the inode, since the process knows the file by another path.

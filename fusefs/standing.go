@@ -1,9 +1,9 @@
 package fusefs
 
 import (
+	"io"
 	"os"
 	"path"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -15,18 +15,38 @@ import (
 // its daemon means that the guard went off unasked, even after the dead mount is cleared away.
 var standingMarker = path.Join(path.Dir(journal.LogPath), "mounted")
 
-const allowOtherWord = "allow-other"
+// What the marker may say.
+const (
+	allowOtherWord = "allow-other"
+	// temporaryWord stands for a temporary mount, which has a marker only once it has been found dead.
+	temporaryWord = "temporary"
+)
 
 // markStanding does what it can: a full disk must not keep the workspace from being guarded.
 func markStanding(root int, options MountOptions) {
-	fd, err := unix.Openat(root, standingMarker, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return
-	}
-	defer unix.Close(fd)
+	word := ""
 	if options.AllowOther {
-		_, _ = unix.Write(fd, []byte(allowOtherWord))
+		word = allowOtherWord
 	}
+	writeMarker(root, unix.O_TRUNC, word)
+}
+
+func writeMarker(root, flags int, word string) {
+	if fd, err := unix.Openat(root, standingMarker, flags|unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err == nil {
+		_, _ = unix.Write(fd, []byte(word))
+		unix.Close(fd)
+	}
+}
+
+func readMarker(root int) (word string, found bool) {
+	fd, err := unix.Openat(root, standingMarker, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", false
+	}
+	file := os.NewFile(uintptr(fd), standingMarker)
+	defer file.Close()
+	text, err := io.ReadAll(file)
+	return string(text), err == nil
 }
 
 func unmarkStanding(root int) { _ = unix.Unlinkat(root, standingMarker, 0) }
@@ -45,17 +65,10 @@ func inRealFolder(workspace string, use func(root int)) {
 // Lapsed reports whether the workspace should be mounted and is not, since its daemon died. It returns how it was mounted.
 func Lapsed(workspace string) (options MountOptions, lapsed bool) {
 	inRealFolder(workspace, func(root int) {
-		text, err := os.ReadFile(filepath.Join(workspace, standingMarker))
-		options.AllowOther, lapsed = string(text) == allowOtherWord, err == nil && !daemonRuns(root)
+		word, found := readMarker(root)
+		options.AllowOther, lapsed = word == allowOtherWord, found && !daemonRuns(root)
 	})
 	return options, lapsed
-}
-
-// DeclareLapsed makes [Lapsed] true until the workspace is mounted again, or [AcceptLapse] is called.
-func DeclareLapsed(workspace string) {
-	if _, lapsed := Lapsed(workspace); !lapsed {
-		inRealFolder(workspace, func(root int) { markStanding(root, MountOptions{}) })
-	}
 }
 
 // AcceptLapse notes that the person wants the workspace unmounted.

@@ -65,6 +65,17 @@ func TestOthersInAUsersMount(t *testing.T) {
 	}
 }
 
+func TestRootsDatabaseInAUsersWorkspace(t *testing.T) {
+	t.Parallel()
+	run := guestRig(t, "")
+	got := run(`export ANN="setpriv --reuid=65534 --regid=65534 --clear-groups"
+		sqlite3 ws/app.db 'pragma journal_mode=wal' 'create table t(x)' '.system $ANN ./guardfs -C ws run -- true || echo refused $? > said' >&2
+		cat said; ann ./guardfs -C ws run -- echo ran`)
+	if want := "refused 3\nran\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAUsersMountWhereRootIsForbidden(t *testing.T) {
 	t.Parallel()
 	run := guestRig(t, `#user_allow_other\n`)

@@ -63,22 +63,19 @@ func mount(in *invocation) error {
 			}
 			return err
 		}
-		if err := in.checkBypassers(false); err != nil {
+		bypassers := fusefs.Bypassers(in.workspace)
+		if err := in.checkSharersUnlessForced(bypassers); err != nil {
 			return err
 		}
+		tellOfBypassers(bypassers)
 		return serve()
 	}
-	client, err := in.connectOrMount(options, func() error { return in.checkBypassers(false) })
+	client, bypassers, err := in.connectOrMount(options, in.checkSharersUnlessForced)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if options.AllowOther && !client.Status.AllowOther {
-		return fmt.Errorf("%s is mounted already, without --allow-other; `guardfs unmount` it first", quote(in.workspace))
-	}
-	if err := client.Stay(); err != nil {
-		return err
-	}
+	tellOfBypassers(bypassers)
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
 	}
@@ -97,36 +94,45 @@ type mountJSON struct {
 	PID       int    `json:"pid,omitempty"`
 }
 
-// connectOrMount joins the workspace's mount, and starts a daemon if it has none. check may object to either.
-func (in *invocation) connectOrMount(options fusefs.MountOptions, check func() error) (*fusefs.Client, error) {
-	args := []string{"mount", "--daemon"}
+// connectOrMount joins the workspace's mount, and starts a daemon if it has none. It returns the processes
+// that work beneath the mount, to which check may object.
+func (in *invocation) connectOrMount(options fusefs.MountOptions, check func([]fusefs.Process) error) (*fusefs.Client, []fusefs.Process, error) {
+	// Every mount starts as a temporary one, since it has to pass the check again: a program may open its database meanwhile.
+	args := []string{"mount", "--daemon", "--temporary"}
 	if options.AllowOther {
 		args = append(args, "--allow-other")
 	}
-	if options.Temporary {
-		args = append(args, "--temporary")
-	}
 	// Another run may take its mount down between our starting and our joining it.
-	for attempt := 0; ; attempt++ {
+	for attempt := 0; attempt <= 20; attempt++ {
 		client, err := fusefs.Connect(in.workspace, notify)
 		if errors.Is(err, fusefs.ErrNotMounted) {
 			err = fusefs.CheckMountable(in.workspace)
 		}
-		if err == nil && attempt == 0 {
-			if err = check(); err != nil && client != nil {
-				client.Close()
+		if err != nil {
+			return nil, nil, err
+		}
+		bypassers := fusefs.Bypassers(in.workspace)
+		if err = check(bypassers); client == nil {
+			if err == nil {
+				err = fusefs.Start(append(args, "--", in.workspace))
 			}
+			if err != nil {
+				return nil, nil, err
+			}
+			continue
 		}
-		switch {
-		case err != nil:
-			return nil, err
-		case client != nil:
-			return client, nil
-		case attempt == 20:
-			return nil, errors.New("the workspace was unmounted each time that it came up; try again")
+		if err == nil && options.AllowOther && !client.Status.AllowOther {
+			err = fmt.Errorf("%s is mounted already, without --allow-other; `guardfs unmount` it first", quote(in.workspace))
 		}
-		if err := fusefs.Start(append(args, "--", in.workspace)); err != nil {
-			return nil, err
+		if err == nil && !options.Temporary {
+			err = client.Stay()
 		}
+		if err != nil {
+			client.Close()
+			_ = fusefs.UnmountIfIdle(in.workspace) // a mount that others use stays
+			return nil, nil, err
+		}
+		return client, bypassers, nil
 	}
+	return nil, nil, errors.New("the workspace was unmounted each time that it came up; try again")
 }

@@ -9,19 +9,13 @@ import (
 	"guardfs/fusefs"
 )
 
-// checkBypassers deals with the processes that were inside before the mount, and so work beneath it.
-func (in *invocation) checkBypassers(exceptCallers bool) error {
-	bypassers := fusefs.Bypassers(in.workspace)
-	if !in.Bool("force") {
-		if err := in.checkSharers(bypassers); err != nil {
-			return exit{exitConflict, fmt.Errorf("%w, or pass --force if nothing else will use that file", err)}
-		}
+// checkSharersUnlessForced is [invocation.checkSharers] for a verb that has --force.
+func (in *invocation) checkSharersUnlessForced(bypassers []fusefs.Process) error {
+	if in.Bool("force") {
+		return nil
 	}
-	if exceptCallers {
-		bypassers = slices.DeleteFunc(bypassers, func(p fusefs.Process) bool { return p.Own })
-	}
-	if len(bypassers) > 0 {
-		notify(bypassHint(bypassers))
+	if err := in.checkSharers(bypassers); err != nil {
+		return exit{exitConflict, fmt.Errorf("%w, or pass --force if nothing else will use that file", err)}
 	}
 	return nil
 }
@@ -45,6 +39,13 @@ func (in *invocation) checkSharers(bypassers []fusefs.Process) error {
 	}
 	return fmt.Errorf("%s has %s %s, and would not share its locks with anything behind the mount, which can corrupt the file; "+
 		"stop it and start it again after `guardfs mount`", who, quote(sharer.Shares), sharer.Use)
+}
+
+// tellOfBypassers names the processes that were inside before the mount, and so work beneath it.
+func tellOfBypassers(bypassers []fusefs.Process) {
+	if len(bypassers) > 0 {
+		notify(bypassHint(bypassers))
+	}
 }
 
 func bypassHint(bypassers []fusefs.Process) string {

@@ -25,13 +25,12 @@ func (in *invocation) remountIfDead() (notice string, err error) {
 		} else if !errors.Is(err, fusefs.ErrNotMounted) {
 			return "", err
 		}
-		fusefs.DeclareLapsed(in.workspace)
 	}
 	options, lapsed := fusefs.Lapsed(in.workspace)
 	if !lapsed {
 		return "", nil
 	}
-	client, err := in.connectOrMount(options, func() error { return in.checkSharers(fusefs.Bypassers(in.workspace)) })
+	client, _, err := in.connectOrMount(options, in.checkSharers)
 	if err != nil {
 		return "", fmt.Errorf("its daemon has died, and %s cannot be mounted again: %w; to go on without the mount, the person can run `guardfs unmount`", quote(in.workspace), err)
 	}

@@ -31,11 +31,12 @@ func run(in *invocation) error {
 	if err := in.checkConfinable(); err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
-	// The shell that calls `run` is no bypasser worth a word: the command enters afresh.
-	client, err := in.connectOrMount(fusefs.MountOptions{Temporary: true}, func() error { return in.checkBypassers(true) })
+	client, bypassers, err := in.connectOrMount(fusefs.MountOptions{Temporary: true}, in.checkSharersUnlessForced)
 	if err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
+	// The shell that calls `run` is no bypasser worth a word: the command enters afresh.
+	tellOfBypassers(slices.DeleteFunc(bypassers, func(p fusefs.Process) bool { return p.Own }))
 	effective, err := policy.Load(in.workspace)
 	if err == nil {
 		err = in.applyTask(effective)
@@ -74,15 +75,15 @@ func run(in *invocation) error {
 
 // leaveMount unmounts a temporary mount, or says why it stays.
 func (in *invocation) leaveMount(outcome fusefs.Outcome, temporary bool) {
-	stays := func(why string, lingers bool) {
-		next := either(lingers, "it unmounts by itself afterwards, or with `%s`", "run `%s` when that is done")
-		notify("still mounted and guarded, " + why + "; " + fmt.Sprintf(next, in.again("unmount")))
-	}
+	const byItself = "it unmounts by itself afterwards"
+	stays := func(why, next string) { notify("still mounted and guarded, " + why + "; " + next) }
 	var busy *fusefs.BusyError
-	if survivors := describeProcesses(outcome.Survivors); len(outcome.Survivors) > 0 && temporary {
-		stays(either(outcome.SurvivorsInside, "held by "+survivors, "since the command left "+survivors+" running"), true)
+	if survivors := describeProcesses(outcome.Survivors); temporary && outcome.SurvivorsInside {
+		stays("held by "+survivors, byItself)
+	} else if temporary && len(outcome.Survivors) > 0 {
+		stays("since the command left "+survivors+" running", byItself+", or with `"+in.again("unmount")+"`")
 	} else if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
-		stays("held by "+describeProcesses(busy.Holders), busy.Lingers)
+		stays("held by "+describeProcesses(busy.Holders), either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
 	} else if err != nil {
 		notify(err.Error())
 	}

@@ -6,10 +6,26 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Stopped reports whether the process stands still, for a signal or a debugger.
 func (s Stat) Stopped() bool { return s.State == 'T' || s.State == 't' }
+
+// StuckInFuse reports whether a thread of this process waits for a FUSE daemon, and still has not run after some time.
+func StuckInFuse(patience time.Duration) bool {
+	self := os.Getpid()
+	for _, thread := range names(Path(self, "task")) {
+		of := func(name string) string { return string(read(self, "task/"+thread+"/"+name, 128)) }
+		waits := func() bool { return strings.HasPrefix(of("wchan"), "request_wait_answer") }
+		if ran := of("schedstat"); waits() {
+			if time.Sleep(patience); waits() && of("schedstat") == ran {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // An Opened is how a process has a file open.
 type Opened struct {
