@@ -45,7 +45,11 @@ func (c *Client) Close() error {
 }
 
 // Stay keeps a temporary mount up after its last session.
-func (c *Client) Stay() error { return discard(callStay.Call(c.conn, none{})) }
+func (c *Client) Stay() error {
+	// A run that is leaving then either sees this, or has tried to unmount while this client held the mount.
+	defer takeTurn(c.workspace)()
+	return discard(callStay.Call(c.conn, none{}))
+}
 
 func discard(_ none, err error) error { return err }
 

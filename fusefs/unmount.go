@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ import (
 // turn. Lazily, it succeeds even if the mount is in use.
 func detach(workspace string, lazily bool, wanted func() bool) error {
 	// Unmounting goes by path. The second of two at once would take what lies beneath, such as the person's own volume.
-	defer takeTurn(filepath.Dir(workspace))()
+	defer takeTurn(workspace)()
 	own := mountAt(workspace)
 	if own == nil || !wanted() {
 		return nil
@@ -61,19 +60,6 @@ func detach(workspace string, lazily bool, wanted func() bool) error {
 }
 
 func always() bool { return true }
-
-// takeTurn locks a folder until the returned function is called. It goes on without
-// the lock if it may not read the folder, or some other program keeps that locked.
-func takeTurn(dir string) (done func()) {
-	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return func() {}
-	}
-	for began := time.Now(); time.Since(began) < daemonPatience && errors.Is(unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK); {
-		time.Sleep(time.Millisecond)
-	}
-	return func() { unix.Close(fd) }
-}
 
 // Unmount ends the mount, and returns once the daemon has let go of the store. The calling process must not be
 // inside the workspace. If only binds and watches need the mount, the daemon unmounts when they go, unless force is set.
@@ -125,7 +111,7 @@ func unmountUnless(workspace string, force bool, giveUp func() bool) error {
 		}
 		err := error(unix.EBUSY)
 		if len(needing) == 0 {
-			err = detach(workspace, false, always)
+			err = detach(workspace, false, func() bool { return !giveUp() })
 		}
 		switch {
 		case err == nil || mountAt(workspace) == nil:
