@@ -8,10 +8,18 @@ import (
 	"guardfs/policy"
 )
 
-// SetAsideUnkept takes out of the past what regenerable trees have lost, so that all the rest can come back, and names those trees.
+// Unkept names the regenerable trees in which the past cannot be had.
+type Unkept struct {
+	// Missing are those with changes that were not kept, or whose versions went ahead of their step.
+	Missing []string
+	// Regenerated are those in which a tool replaced files of its own cache.
+	Regenerated []string
+}
+
+// SetAsideUnkept takes out of the past what regenerable trees have lost, so that all the rest can come back.
 // A cache file that a tool replaced is to be removed: the tool would trust one that is newer than its source.
-func (t *Tree) SetAsideUnkept() []string {
-	missing := map[string]bool{}
+func (t *Tree) SetAsideUnkept() Unkept {
+	missing, regenerated := map[string]bool{}, map[string]bool{}
 	var visit func(*Name)
 	visit = func(n *Name) {
 		for _, child := range n.Children {
@@ -24,7 +32,7 @@ func (t *Tree) SetAsideUnkept() []string {
 			missing[n.Path()] = true
 		case source == nil || source.Cache == "":
 		case source.Regenerated():
-			missing[source.Cache] = true
+			regenerated[source.Cache] = true
 			n.Made, n.File.Made = true, true
 			n.Lift()
 		case source.Content == journal.Purged && source.Code != policy.PurgedByPerson:
@@ -33,7 +41,7 @@ func (t *Tree) SetAsideUnkept() []string {
 		}
 	}
 	visit(t.Root)
-	return slices.Sorted(maps.Keys(missing))
+	return Unkept{slices.Sorted(maps.Keys(missing)), slices.Sorted(maps.Keys(regenerated))}
 }
 
 func (t *Tree) leaveAsItIs(n *Name) {
