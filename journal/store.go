@@ -241,6 +241,9 @@ func (s *Store) startJournal() error {
 // path reaches into the store through its descriptor, and so beneath any mount.
 func (s *Store) path(name string) string { return filepath.Join(disk.FDPath(s.dir), name) }
 
+// WatchDamage returns what tells of the damage that any read has met. Whoever went on without that read's answer may have a wrong one.
+func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
+
 // Root returns the descriptor of the real workspace folder.
 func (s *Store) Root() int { return s.root }
 

@@ -59,7 +59,7 @@ func Destructive(step journal.Step, summary journal.Summary) bool {
 // Listed reports whether a step is worth a line in the log: it is not housekeeping, and it did something.
 func Listed(step journal.Step, summary journal.Summary) bool {
 	return step.Kind != journal.KindHousekeeping &&
-		(len(summary.Tallies) > 0 || step.Kind.Recovers() || step.State == journal.StatePurged && step.Summary == nil)
+		(len(summary.Tallies) > 0 || step.Kind.Recovers() || step.Incomplete || step.State == journal.StatePurged && step.Summary == nil)
 }
 
 // NewestListed returns the step that the log begins with.

@@ -95,7 +95,7 @@ func newestUndoable(j *replayer) (span, error) {
 		if err != nil {
 			return span{}, err
 		}
-		if !moot && (Reversible(summary) || step.State == journal.StatePurged && step.Summary == nil) {
+		if step.Incomplete || !moot && (Reversible(summary) || step.State == journal.StatePurged && step.Summary == nil) {
 			return span{steps: []journal.Step{step}}, nil
 		}
 	}

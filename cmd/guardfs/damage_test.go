@@ -148,6 +148,28 @@ func TestRepairKeepsWhatIsReadable(t *testing.T) {
 	}
 }
 
+// A step that kept no file and has lost its changes is not passed over for the one before it.
+func TestStepThatLostAllItsChangesIsStillTheNewest(t *testing.T) {
+	r := newRig(t)
+	r.sh("mkdir data; touch earlier; for i in $(seq 600); do echo $i > data/$i; done")
+	r.mount()
+	r.run("rm", "-r", "data")
+	r.run("mv", "earlier", "later")
+	r.guardfs("unmount")
+	tables, _ := filepath.Glob(r.path(storeDir + "journal/*.sst"))
+	for at := int64(4096); at < 1<<20; at += 4096 {
+		whole, err := os.ReadFile(tables[0])
+		r.check(err)
+		if r.scrawlOnTable(at); r.try("guardfs", "diff", "2").code != 0 {
+			break
+		}
+		r.check(os.WriteFile(tables[0], whole, 0o600))
+	}
+	r.expect(0, "rebuilt", "fsck", "--repair")
+	r.expect(0, `mv earlier later  \(may be incomplete\)`, "log")
+	r.expect(3, "may be incomplete.*step 2", "undo")
+}
+
 // makeReadOnly waits for the daemon to let go of the store, and for any process that a parallel test has forked but not started.
 func (d loopDisk) makeReadOnly() {
 	d.run("sh", "-c", `for try in $(seq 100); do mount -o remount,ro,bind "$0" && exit; sleep 0.1; done; exit 1`, d.mountpoint)

@@ -67,13 +67,20 @@ func TestRepairRebuildsTheJournal(t *testing.T) {
 			r.expect(1, "^guardfs: the journal is damaged.*fsck --repair.*\n$", "fsck")
 			r.expect(0, "rebuilt the journal", "fsck", "--repair")
 			r.expect(0, "0 problems", "fsck")
+			// In place, a file that replaces other content gets a new time.
+			out := filepath.Join(r.base, "out")
+			r.guardfs("restore", "--step", "1", "--to", out)
+			copies, err := takeSnapshot(out, snapshotOptions{})
+			r.check(err)
 			r.guardfs("restore", "--step", "2")
 			r.guardfs("restore", "--step", "1")
-			after := r.snapshot()
 			for name := range files {
-				if after[name] != before[name] {
-					t.Errorf("%q is %s, and was %s", name, after[name], before[name])
+				if copies[name] != before[name] {
+					t.Errorf("%q is %s, and was %s", name, copies[name], before[name])
 				}
+			}
+			if missing := files.missingFrom(r.dir); len(missing) > 0 {
+				t.Errorf("%d files did not come back", len(missing))
 			}
 			r.guardfs("run", "--", "touch", "new")
 			if id := r.steps()[0].ID; id != 5 {

@@ -23,15 +23,31 @@ func (in *invocation) withJournal(options journal.Options, use func(journal.Jour
 	if store, ok := j.(*journal.Store); ok && store.Salvaged() {
 		notify("the journal is damaged, and cannot be repaired on this disk; going on with what can be read of it, and with every kept file")
 	}
+	if options.Rebuild {
+		_ = j.SettleHolds() // damage is what use is here for
+		err = use(j)
+		return cmp.Or(err, j.Close())
+	}
 	return useSettled(j, use)
 }
 
 // useSettled lets use see what the holds turned out to be, and closes the journal.
+// If any read has met damage, that is the outcome, even where use could do without the answer.
 func useSettled(j journal.Journal, use func(journal.Journal) error) error {
+	damageMet := j.(damageWatcher).WatchDamage()
 	_ = j.SettleHolds() // they stay as they are, and a full disk must not shut a person out
-	err := use(j)
+	err := damageMet()
+	if err == nil {
+		err = use(j)
+	}
+	if !errors.Is(err, journal.ErrDamaged) {
+		err = cmp.Or(damageMet(), err)
+	}
 	return cmp.Or(err, j.Close())
 }
+
+// A damageWatcher is a store or the mount's client.
+type damageWatcher interface{ WatchDamage() (met func() error) }
 
 // policyOf returns the policy that holds: the frozen one under a mount, else that of the files.
 func (in *invocation) policyOf(j journal.Journal) (*policy.Policy, error) {

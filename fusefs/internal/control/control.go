@@ -92,6 +92,8 @@ type Method[In, Out any] string
 type Conn struct {
 	FD        int // the mount's root
 	Sentinels Sentinels
+	// Failures, if set, gets the first failure that stands for each sentinel, by that sentinel.
+	Failures *sync.Map
 }
 
 // Call sends in to the daemon and waits for its answer.
@@ -115,7 +117,11 @@ func (m Method[In, Out]) Call(conn Conn, in In) (out Out, err error) {
 		return out, &remoteError{answer.Error, ErrOutdated}
 	}
 	if answer.Error != "" {
-		return out, &remoteError{answer.Error, conn.Sentinels[answer.Sentinel]}
+		failure := &remoteError{answer.Error, conn.Sentinels[answer.Sentinel]}
+		if conn.Failures != nil {
+			conn.Failures.LoadOrStore(failure.sentinel, failure)
+		}
+		return out, failure
 	}
 	return out, decoder.Unmarshal(answer.Output, &out)
 }

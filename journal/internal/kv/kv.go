@@ -44,6 +44,8 @@ type DB struct {
 	watch   watch
 	sealer  sealer
 	torn    bool
+	// met is the first damage that a read has met since the last repair.
+	met atomic.Pointer[error]
 
 	inMemory bool
 	// oversize has the values that are too large for a database in memory.

@@ -19,7 +19,22 @@ func (db *DB) Get(key []byte) (value []byte, err error) {
 			return err
 		})
 	})
-	return value, err
+	return value, db.note(err)
+}
+
+func (db *DB) note(err error) error {
+	if errors.Is(err, ErrDamaged) {
+		db.met.CompareAndSwap(nil, new(err))
+	}
+	return err
+}
+
+// Damage returns the damage that a read has met, whatever its caller made of that.
+func (db *DB) Damage() error {
+	if met := db.met.Load(); met != nil {
+		return *met
+	}
+	return nil
 }
 
 func (db *DB) get(open *badger.DB, key []byte) (value []byte, err error) {
@@ -81,7 +96,7 @@ func (db *DB) Scan(r Range, visit func(key, value []byte) error) error {
 			return nil
 		})
 	})
-	return cmp.Or(err, failure)
+	return db.note(cmp.Or(err, failure))
 }
 
 // above returns a key that is above all that start with prefix.

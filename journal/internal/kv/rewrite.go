@@ -79,6 +79,7 @@ func (db *DB) rewrite(edit Edit, aside string) error {
 		return err
 	}
 	q.reset()
+	db.met.Store(nil)
 	db.sealer.checked, db.torn = time.Time{}, false
 	return nil
 }
