@@ -105,3 +105,8 @@ func (a *Assessment) Targets() ([]journal.Target, error) {
 func MayLinger(command string) bool {
 	return regexp.MustCompile(`(^|[^&>|<])&($|[^&>])|\b(nohup|setsid|coproc|tmux|screen|systemd-run|daemonize)\b`).MatchString(command)
 }
+
+// OnlyRemoves reports whether a command is plainly one rm, with nothing beside it that could write a file.
+func OnlyRemoves(command string) bool {
+	return regexp.MustCompile(`^rm [^;&|<>(\n\x60]*$`).MatchString(strings.TrimSpace(command))
+}

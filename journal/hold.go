@@ -35,6 +35,8 @@ type HoldRequest struct {
 	Lingers bool
 	// Creates asks for a step even if no target exists yet, so that undo can remove them.
 	Creates bool
+	// Removes means that the call does nothing but delete, so that the disk shows whether it has run.
+	Removes bool
 }
 
 // An openHold marks a step whose call may still be to come.
@@ -46,6 +48,8 @@ type openHold struct {
 	// These two are the call's.
 	Subagent string `cbor:"5,keyasint,omitempty"`
 	Instant  bool   `cbor:"6,keyasint,omitempty"`
+
+	Removes bool `cbor:"7,keyasint,omitempty"`
 }
 
 // MayHold reports whether a workspace that is not mounted may have holds to settle. It is cheaper than opening the store.
@@ -89,7 +93,7 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	}
 	open := openHold{
 		Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now()), Lingers: request.Lingers,
-		Subagent: request.Call.Subagent, Instant: request.Call.Instant,
+		Subagent: request.Call.Subagent, Instant: request.Call.Instant, Removes: request.Removes,
 	}
 	if marker, err := unix.Openat(s.dir, holdMarker, unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
 		unix.Close(marker) // without it, the holds are settled later

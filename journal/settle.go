@@ -34,7 +34,7 @@ func (s *Store) SettleHolds() error {
 		if time.Since(hold.Start.Time()) > holdLife {
 			return abandoned, true
 		}
-		return undecided, true
+		return undecided, !hold.Removes || !s.allInPlace(hold.Step)
 	})
 	for _, step := range edits {
 		err = errors.Join(err, s.disownOverdue(step))

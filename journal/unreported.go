@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ func (e Ending) Covers(key, subagent string) bool {
 
 // EndCalls implements [Journal].
 func (s *Store) EndCalls(ending Ending) error {
-	var unmade []StepID
+	var unmade, removals []StepID
 	err := s.settleEach(func(hold openHold) (callState, bool) {
 		switch {
 		case !ending.Covers(hold.Call, hold.Subagent):
@@ -43,13 +44,43 @@ func (s *Store) EndCalls(ending Ending) error {
 			unmade = append(unmade, hold.Step)
 		case hold.Lingers || ending.LatestCommand.Time().After(hold.Start.Time()):
 			return undecided, true
+		case hold.Removes:
+			removals = append(removals, hold.Step)
 		}
 		return abandoned, true
 	})
+	unmade = append(unmade, slices.DeleteFunc(removals, s.leftNameEmpty)...)
 	for _, step := range unmade {
 		err = errors.Join(err, s.disown(step))
 	}
 	return err
+}
+
+// allInPlace reports whether each file that a step holds still has its name.
+func (s *Store) allInPlace(id StepID) bool {
+	return s.eachChange(id, func(hold *Change) error {
+		if hold.Before == nil {
+			return nil
+		}
+		if now, err := disk.StatPath(s.root, hold.Path); err != nil || now.ID != hold.Before.ID {
+			return ErrNotFound
+		}
+		return nil
+	}) == nil
+}
+
+// leftNameEmpty reports whether a settled step may have removed something and put nothing in its place.
+func (s *Store) leftNameEmpty(id StepID) bool {
+	unfilled := 0 // what replaces a held file is a creation that is not itself a hold
+	err := s.eachChange(id, func(change *Change) error {
+		if change.Op == OpDelete || change.Op == OpDiscard {
+			unfilled++
+		} else if change.Op == OpCreate && !change.Held {
+			unfilled--
+		}
+		return nil
+	})
+	return err != nil || unfilled > 0
 }
 
 // reportTime is more than lies between an edit and the end of the hook that reports it.
@@ -68,7 +99,7 @@ func (s *Store) disownOverdue(id StepID) error {
 	return s.disown(id)
 }
 
-// disown takes a step from the edit that never came. Its copies stay, since they may be the only ones.
+// disown takes a step from the call that never ran. Its copies stay, since they may be the only ones.
 func (s *Store) disown(id StepID) error {
 	return ignoreNotFound(s.update(id, func(step *Step) {
 		if step.Kind == KindCommand {

@@ -45,6 +45,7 @@ func (e *enforcer) hold(at stakes, effective *policy.Policy) (journal.StepID, er
 	step, err := e.journal.Hold(journal.HoldRequest{
 		Call: e.call, Targets: at.targets, Policy: effective,
 		Lingers: intercept.MayLinger(e.request.Command), Creates: len(e.request.Edits) > 0,
+		Removes: e.greets && intercept.OnlyRemoves(e.request.Command),
 	})
 	const often = 32
 	if err == nil && step != 0 && step%often == 0 {
