@@ -34,8 +34,8 @@ func TestLoadWithNoFiles(t *testing.T) {
 
 func TestPatternsAsPeopleTypeThem(t *testing.T) {
 	f := newFixture(t)
-	f.write(files{policy.FileName: "paths.protect = [' .env', 'data/\u00a0', 'spaced\\ ']"})
-	equal(t, "patterns", f.load().Protect, []string{".env", "data/", `spaced\ `})
+	f.write(files{policy.FileName: "paths.protect = [' .env', 'data/\u00a0', 'spaced\\ ', 'pages/\\_app.tsx']"})
+	equal(t, "patterns", f.load().Protect, []string{".env", "data/", `spaced\ `, `pages/\_app.tsx`})
 
 	f.write(files{policy.FileName: "paths.protect = ['" + f.path("data") + "']"})
 	if _, err := policy.Load(f.root); err == nil || !strings.Contains(err.Error(), "is an absolute path") {
@@ -123,6 +123,7 @@ func TestMistakes(t *testing.T) {
 		{"paths.protect = ['./a']", `the pattern "./a" holds "."`},
 		{"paths.protect = ['~/.ssh']", `starts in the home folder`},
 		{`paths.protect = ['data\raw']`, `separate folders with /`},
+		{`paths.protect = ['data\_raw']`, `separate folders with /`},
 		{"paths.protect = ['/']", `names nothing`},
 		{"paths.protect = ['a//b']", `two slashes`},
 		{"paths.protect = ['" + strings.Repeat("{a,b}", 9) + "']", `too many {a,b} alternatives`},

@@ -27,8 +27,8 @@ func Trim(pattern string) string {
 	return strings.TrimLeftFunc(pattern, unicode.IsSpace)
 }
 
-// windowsPath finds a backslash before a letter or a digit, which need no escape.
-var windowsPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^\\])\\[\pL\pN_]`) })
+// windowsPath finds a backslash before a letter or a digit, which need no escape, or between a name and an underscore.
+var windowsPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^\\])\\[\pL\pN]|[\pL\pN]\\_`) })
 
 // Check says what is wrong with a pattern and how to mend it, or returns nil.
 func Check(pattern string) error {
