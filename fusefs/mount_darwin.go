@@ -53,6 +53,9 @@ func MountAbove(string) string { return "" }
 // MountOverWorkingDir finds no mount.
 func MountOverWorkingDir(string) string { return "" }
 
+// PackageVariables finds no mount to call for any.
+func PackageVariables(string) map[string]string { return nil }
+
 // Bypassers finds no mount to bypass.
 func Bypassers(string) []Process { return nil }
 

@@ -3,6 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -76,11 +79,19 @@ func mount(in *invocation) error {
 	}
 	defer client.Close()
 	tellOfBypassers(bypassers)
+	tellOfVariables(fusefs.PackageVariables(in.workspace))
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
 	}
 	fmt.Fprintf(in.out, "guarding %s\n", quote(in.workspace))
 	return nil
+}
+
+func tellOfVariables(variables map[string]string) {
+	settings := convert(slices.Sorted(maps.Keys(variables)), func(name string) string { return name + "=" + quote(variables[name]) })
+	if len(settings) > 0 {
+		notify("no hard link can leave a mount, so before you add packages here, run: export " + strings.Join(settings, " "))
+	}
 }
 
 // pastSource joins two packages that do not know each other.

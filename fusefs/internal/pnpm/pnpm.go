@@ -12,6 +12,7 @@ package pnpm
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,11 +42,17 @@ func StoreIsOutside(pid int, workspace string) bool {
 
 // SetEnvironment does by variables, for the commands that this process starts, what no answer to a link can.
 func SetEnvironment(workspace string) {
-	for _, variables := range []map[string]string{storeVariables(workspace), yarnVariables(workspace)} {
-		for name, value := range variables {
-			_ = os.Setenv(name, value) // it fails only for a malformed one
-		}
+	for name, value := range Variables(workspace) {
+		_ = os.Setenv(name, value) // it fails only for a malformed one
 	}
+}
+
+// Variables returns those that [SetEnvironment] would set.
+func Variables(workspace string) map[string]string {
+	all := map[string]string{}
+	maps.Copy(all, storeVariables(workspace))
+	maps.Copy(all, yarnVariables(workspace))
+	return all
 }
 
 // storeVariables name the store, if it is on the workspace's volume and pnpm's home is not.
