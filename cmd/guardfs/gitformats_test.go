@@ -65,6 +65,16 @@ func TestGitFormats(t *testing.T) {
 	}
 }
 
+// TestNewGit runs the transcripts that choose their formats themselves.
+func TestNewGit(t *testing.T) {
+	t.Parallel()
+	path := newGitFolder(t) + ":" + os.Getenv("PATH")
+	testscript.Run(t, testscript.Params{Dir: "../../testdata/git/new", Cmds: scriptCommands, Setup: func(env *testscript.Env) error {
+		defer env.Setenv("PATH", path)
+		return setUpScript(env)
+	}})
+}
+
 // newGitFolder returns the folder of a git that can migrate reflogs to and from a reftable.
 func newGitFolder(t *testing.T) string {
 	program, err := exec.LookPath("/usr/local/lib/guardfs-ci/git/bin/git")

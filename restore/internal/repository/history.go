@@ -283,15 +283,16 @@ func (h *history) same(path string, a, b moment) bool {
 
 // isAsLeft reports whether the plan will find a file as it was at a moment.
 func (h *history) isAsLeft(path string, at moment) bool {
-	changes := h.of(path)
-	for _, change := range slices.Backward(changes) {
-		if change.Op >= journal.OpRebuild {
+	stat, err := disk.StatPath(h.journal.Root(), path)
+	for _, change := range slices.Backward(h.of(path)) {
+		switch {
+		case change.Op >= journal.OpRebuild:
 			continue
-		}
+		case err != nil || !stat.IsRegular() || policy.IsGitIndex(path):
+		case change.Seq <= at.seq && change.Op == journal.OpDelete: // it may have come with a folder
+			return !stat.Ctime.Time().After(at.until)
 		// git may have written the same bytes again. Only of an index does the plan know that this means nothing.
-		rewritten := change.Seq > at.seq && !h.kindOf(change.Step).Recovers()
-		if stat, err := disk.StatPath(h.journal.Root(), path); err == nil && stat.IsRegular() && !policy.IsGitIndex(path) &&
-			(rewritten || change.After == nil || !change.After.SameContent(&stat)) {
+		case change.Seq > at.seq && !h.kindOf(change.Step).Recovers(), change.After == nil, !change.After.SameContent(&stat):
 			return false
 		}
 		break

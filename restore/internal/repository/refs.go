@@ -20,6 +20,9 @@ type refs struct {
 // unknown is the value of a ref that cannot be told.
 const unknown = "?"
 
+// reftableHead is what the file HEAD has when the real one is in a reftable.
+const reftableHead = "ref: refs/heads/.invalid\n"
+
 func isSymbolic(value string) bool { return strings.HasPrefix(value, "ref: ") }
 
 func isObjectID(value string) bool {
@@ -93,9 +96,7 @@ func (r *repository) readRefs(read view, matters func(path string) bool) (refs, 
 func (r *repository) refFiles(read view, folder string, matters func(path string) bool) (files, error) {
 	list := folder + "/reftable/tables.list"
 	tables, err := read(list)
-	if errors.Is(err, errUnknown) && !matters(list) {
-		return files{"HEAD": []byte(unknown)}, nil
-	} else if err != nil {
+	if err != nil && matters(list) {
 		return nil, err
 	} else if tables != nil {
 		return r.fromReftable(folder, tables)
@@ -116,6 +117,9 @@ func (r *repository) refFiles(read view, folder string, matters func(path string
 		case !isLog && name != "packed-refs":
 			contents[name] = []byte(unknown)
 		}
+	}
+	if string(contents["HEAD"]) == reftableHead {
+		return files{"HEAD": []byte(unknown)}, nil
 	}
 	return contents, nil
 }

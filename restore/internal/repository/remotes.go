@@ -2,6 +2,7 @@ package repository
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 	"guardfs/journal"
 	"guardfs/journal/disk"
 )
+
+// pushReason is what a push writes into the reflog of a remote-tracking ref, in any language.
+const pushReason = "update by push"
 
 // tellsOfRemote reports whether a ref that the run changed is a remote-tracking one that followed its remote.
 // An undo does not reach the remote, so the old value would be false. It says so.
@@ -31,10 +35,10 @@ func (m refsMerge) tellsOfRemote(ref string) bool {
 		return false
 	}
 	urlBefore, url := m.urlOf(m.run.asFound, name), m.urlOf(m.run.asLeft, name)
-	pushed := logged("update by push")
+	pushed := logged(pushReason)
 	switch {
 	case m.isUndoneToo(url):
-		m.notePushes()
+		m.notePushes(m.run)
 		return false
 	case pushed:
 	case url != urlBefore || url == "":
@@ -58,14 +62,32 @@ func (m refsMerge) tellsOfRemote(ref string) bool {
 		m.conflict(ref, "a push cannot be taken back: the remote keeps %s; %s", short(after), formerly(before))
 	}
 	if pushed {
-		m.notePushes()
+		m.notePushes(m.run)
 	}
 	return true
 }
 
-func (m refsMerge) notePushes() {
-	for id := range m.run.steps {
-		m.pushesSeen[id] = true
+func (r *reversal) notePushes(run *run) {
+	for id := range run.steps {
+		r.pushesSeen[id] = true
+	}
+}
+
+// tellOfPushes is for a repository that the steps made, and that goes whole.
+func (r *repository) tellOfPushes(run *run) {
+	for _, path := range slices.Sorted(maps.Keys(run.touched)) {
+		name, tracks := strings.CutPrefix(path, r.path+"/logs/refs/remotes/")
+		if !tracks || run.isRecovery() {
+			continue
+		}
+		content, _ := run.asLeft(path) // without it, the command line may still tell
+		log := parseReflog(content)
+		if !slices.ContainsFunc(log, func(entry logEntry) bool { return strings.HasSuffix(entry.rest, "\t"+pushReason) }) {
+			continue
+		}
+		if r.notePushes(run); r.prepare() != nil || !r.isUndoneToo(r.urlOf(r.history.now, name)) {
+			r.conflict(r.path+"/refs/remotes/"+name, "a push cannot be taken back: the remote keeps %s", short(log.tip()))
+		}
 	}
 }
 

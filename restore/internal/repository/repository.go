@@ -40,7 +40,7 @@ type reversal struct {
 	pushesSeen map[journal.StepID]bool
 }
 
-// A repository is one that was there before the steps, and still is.
+// A repository is one that the steps changed.
 type repository struct {
 	*reversal
 	path string
@@ -77,9 +77,12 @@ func Reverse(j journal.Journal, tree *rewind.Tree, steps []journal.Step) (*Merge
 		for _, folder := range r.foldersOf(path) {
 			r.spareIfWorkedIn(folder, changes[path])
 		}
+		repo := &repository{reversal: r, path: path, settings: map[string]settings{}}
 		if r.stays(path) {
-			folders := slices.DeleteFunc(r.foldersOf(path), func(folder string) bool { return !r.stays(folder) })
-			(&repository{reversal: r, path: path, folders: folders, settings: map[string]settings{}}).reverse(changes[path])
+			repo.folders = slices.DeleteFunc(r.foldersOf(path), func(folder string) bool { return !r.stays(folder) })
+			repo.reverse(changes[path])
+		} else {
+			repo.tellOfPushes(newRun(r, changes[path]))
 		}
 	}
 	r.tellOfOtherPushes(steps)
@@ -188,10 +191,17 @@ func (r *repository) reverse(changes []*journal.Change) {
 	if len(asLeft) == 0 {
 		return
 	}
-	writes, failures := r.reverseParts(asLeft)
-	if failures[r.path+"/refs"] != nil && all.mayHaveReachedRemote() {
-		asLeft[r.path+"/refs"] = false
+	// Refs can also change in files that no change names: those of a folder that was moved, or of another format.
+	others := []string{r.path + "/reftable/tables.list"}
+	if slices.ContainsFunc(changes, r.movesFolderOfRefs) {
+		others = r.stateFiles()
 	}
+	for _, path := range others {
+		if part := r.partOf(path); asLeft[part] && !all.touched[path] && !r.history.same(path, all.after, present) {
+			asLeft[part] = false
+		}
+	}
+	writes, failures := r.reverseParts(asLeft, all)
 	exact := !r.departs && !slices.Contains(slices.Collect(maps.Values(asLeft)), false)
 	for _, part := range slices.Sorted(maps.Keys(asLeft)) {
 		err := failures[part]
@@ -207,13 +217,17 @@ func (r *repository) reverse(changes []*journal.Change) {
 	}
 }
 
-// reverseParts returns what to write for each part, or why that is not known.
-func (r *repository) reverseParts(parts map[string]bool) (writes map[string][]Write, failures map[string]error) {
+// reverseParts returns what to write for each part, or why that is not known. parts says which are as they were left.
+func (r *repository) reverseParts(parts map[string]bool, all *run) (writes map[string][]Write, failures map[string]error) {
 	writes, failures = map[string][]Write{}, map[string]error{}
 	refs, err := r.path+"/refs", r.prepare()
 	if failures[refs] = err; err == nil {
 		writes[refs], failures[refs] = r.reverseRefs()
 	}
+	if failures[refs] != nil && parts[refs] && all.mayHaveReachedRemote() {
+		parts[refs] = false
+	}
+	keepsFormat := failures[refs] == nil || !parts[refs]
 	for _, part := range slices.Sorted(maps.Keys(parts)) {
 		switch folder, inside := r.split(part); {
 		case part == refs:
@@ -223,7 +237,7 @@ func (r *repository) reverseParts(parts map[string]bool) (writes map[string][]Wr
 			}
 		default:
 			if failures[part] = err; err == nil {
-				writes[part], failures[part] = r.reverseSettings(part)
+				writes[part], failures[part] = r.reverseSettings(part, keepsFormat)
 			}
 		}
 	}

@@ -45,7 +45,8 @@ func (r *repository) readSettings(read view, path string) (settings, error) {
 	return found, nil
 }
 
-func (r *repository) reverseSettings(path string) ([]Write, error) {
+// reverseSettings leaves the keys that name the format of the refs if keepsFormat says that those stay in today's.
+func (r *repository) reverseSettings(path string, keepsFormat bool) ([]Write, error) {
 	now, err := r.readSettings(r.history.now, path)
 	if err != nil {
 		return nil, err
@@ -62,7 +63,7 @@ func (r *repository) reverseSettings(path string) ([]Write, error) {
 		}
 		for _, key := range differingFunc(before, after, slices.Equal) {
 			switch {
-			case key == "extensions.refstorage" || key == "core.repositoryformatversion": // the refs are written in today's format
+			case keepsFormat && (key == "extensions.refstorage" || key == "core.repositoryformatversion"):
 			case slices.Equal(wanted[key], after[key]):
 				wanted[key] = before[key]
 			case !slices.Equal(wanted[key], before[key]):
