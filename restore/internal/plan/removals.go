@@ -121,6 +121,9 @@ func (p *Plan) clear(dir *rewind.Name) error {
 			}
 		}
 	}
+	if stays && p.Force {
+		p.lasting(dir.Now, "the folder stays, since something else has been put in it")
+	}
 	for n := dir; stays && n != nil && n.Made; {
 		n.Made = false
 		above, _ := disk.Split(n.Now)
