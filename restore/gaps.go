@@ -146,7 +146,7 @@ func (f *finder) checkVacant(vacant string, l loss, folder string, newest bool) 
 	partial := vacant != l.path && l.path != folder && folder != noFolder
 	switch moved := recorded && slices.Contains(last.Vacated(), vacant); {
 	case moved && partial && newest && f.inPlace && !f.isAbsent(last.Path):
-		return &MovedError{Path: folder, Move: last, Step: l.step}
+		return &MovedError{Path: folder, Move: last, Stands: true, Step: l.step}
 	case moved:
 		if f.noteMove(last); partial {
 			f.gaps = append(f.gaps, gap(vacant, "only what step %d took from it comes back, since step %d moved the rest", l.step, last.Step))

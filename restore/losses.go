@@ -246,7 +246,7 @@ func (f *finder) newestMoved(move *journal.Change, path string) ([]loss, error) 
 		}
 		return nil, nil
 	case f.isAbsent(path) && !c.refilled && c.quarantined == 0 && f.inPlace:
-		return nil, &MovedError{Path: path, Move: move}
+		return nil, &MovedError{Path: path, Move: move, Stands: stands(f, move)}
 	case !c.losses[0].file.Was.IsDir():
 		err = f.checkNewest(c.losses[0])
 	}

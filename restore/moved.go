@@ -14,12 +14,20 @@ import (
 type MovedError struct {
 	Path string
 	Move *journal.Change
+	// Stands means that what was moved is still where it went, so that an undo can move it back.
+	Stands bool
 	// Step, if set, took something from the folder before a part of it was moved.
 	Step journal.StepID
 }
 
 func (e *MovedError) Error() string {
 	return fmt.Sprintf("step %d moved %q to %q", e.Move.Step, e.Move.From, e.Move.Path)
+}
+
+// stands reports whether the file that a move took is still at the path to which it went.
+func stands(j journal.Journal, move *journal.Change) bool {
+	now, err := disk.StatPath(j.Root(), move.Path)
+	return err == nil && now.ID.Is(move.After.ID) && (now.IsDir() || now.SameContent(&move.After.Stat))
 }
 
 // A cargo is all that a move took from one path.

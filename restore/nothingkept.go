@@ -16,6 +16,8 @@ type NothingKeptError struct {
 	Step journal.StepID // if one was asked for
 	// MovedBy is the change that moved the path away, if that is what became of it.
 	MovedBy *journal.Change
+	// Stands is as in [MovedError].
+	Stands bool
 	// Regenerable is the tree that it lay in, if that is why.
 	Regenerable string
 	Similar     []string
@@ -38,7 +40,7 @@ func nothingKept(j journal.Journal, path string, step journal.StepID) error {
 			return err
 		}
 		if len(changes) > 0 && changes[0].Op == journal.OpRename && changes[0].From == at {
-			e.MovedBy = &changes[0]
+			e.MovedBy, e.Stands = &changes[0], stands(j, &changes[0])
 		} else if slices.ContainsFunc(changes, func(c journal.Change) bool { return c.Op == journal.OpDiscard }) {
 			e.Regenerable = at
 		}

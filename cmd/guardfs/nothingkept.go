@@ -34,7 +34,7 @@ func (in *invocation) explainNothingKept(err error) error {
 	}
 	switch moved, reading := nothing.MovedBy, in.otherReading(nothing); {
 	case moved != nil:
-		message += "; " + in.describeMove(moved)
+		message += "; " + in.describeMove(moved, nothing.Stands)
 	case nothing.Regenerable != "":
 		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
 	case reading != "":
@@ -47,24 +47,28 @@ func (in *invocation) explainNothingKept(err error) error {
 	return errors.New(message)
 }
 
-func (in *invocation) describeMove(move *journal.Change) string {
-	format := either(move.Op == journal.OpExchange, "step %d exchanged %s and %s, which `%s` takes back", "step %d moved %s to %s, which `%s` takes back")
-	return fmt.Sprintf(format, move.Step, in.show(move.From), in.show(move.Path), in.again("undo %d", move.Step))
+func (in *invocation) describeMove(move *journal.Change, undoable bool) string {
+	format := either(move.Op == journal.OpExchange, "step %d exchanged %s and %s", "step %d moved %s to %s")
+	text := fmt.Sprintf(format, move.Step, in.show(move.From), in.show(move.Path))
+	if undoable {
+		text += ", which `" + in.again("undo %d", move.Step) + "` takes back"
+	}
+	return text
 }
 
 func (in *invocation) explainMoved(moved *restore.MovedError) error {
 	path := in.show(moved.Path)
 	if moved.Step != 0 {
 		return fmt.Errorf("nothing was changed, since only a part of %s would come back: %s; then run this again, or take that part alone with `%s`",
-			path, in.describeMove(moved.Move), in.again("restore %s --step %d", path, moved.Step))
+			path, in.describeMove(moved.Move, moved.Stands), in.again("restore %s --step %d", path, moved.Step))
 	}
-	return fmt.Errorf("nothing was changed: %s; for a copy, use `%s`", in.describeMove(moved.Move), in.again("restore %s --version %d", path, moved.Move.Seq))
+	return fmt.Errorf("nothing was changed: %s; for a copy, use `%s`", in.describeMove(moved.Move, moved.Stands), in.again("restore %s --version %d", path, moved.Move.Seq))
 }
 
-// notesOnMoves names the moves that took the restored paths elsewhere.
+// notesOnMoves names the moves that took the restored paths elsewhere. It offers no undo, since what is back is in its way.
 func (in *invocation) notesOnMoves(plan *restore.Plan) []restore.Conflict {
 	return convert(plan.Moves, func(move *journal.Change) restore.Conflict {
-		return restore.Conflict{Path: move.From, Reason: in.describeMove(move)}
+		return restore.Conflict{Path: move.From, Reason: in.describeMove(move, false)}
 	})
 }
 
