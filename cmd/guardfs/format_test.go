@@ -25,7 +25,11 @@ func TestStoresOfEveryFormat(t *testing.T) {
 				if mounted {
 					r.mount()
 				}
-				r.guardfs("undo", "--since", "start")
+				if os.Geteuid() == 0 {
+					r.guardfs("undo", "--since", "start")
+				} else { // the files on record were root's
+					r.expect(exitConflict, "only root can give it back its owner", "undo", "--since", "start")
+				}
 				const want = "README.md big.log notes secret src\n" +
 					"readme\nnotes\nsecret\nmain\nodd\n" +
 					"src 750\nsrc/empty 755\nnotes 644\n" +
