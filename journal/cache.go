@@ -3,7 +3,7 @@ package journal
 import (
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // classify gives a recovery's change the tree that it is in, and notes a version that may expire early.

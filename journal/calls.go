@@ -7,7 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 func TestRecordThatGuardfsWouldNotWriteIsDamage(t *testing.T) {

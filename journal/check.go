@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"

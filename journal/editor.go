@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // storeEditor is the Editor of a workspace that is not mounted. It takes each

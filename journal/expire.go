@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"

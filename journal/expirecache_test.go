@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 

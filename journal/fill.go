@@ -3,7 +3,7 @@ package journal
 import (
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // A Version names the content that a change kept.

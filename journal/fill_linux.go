@@ -3,7 +3,7 @@ package journal
 import (
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // dress is [disk.Apply] for a file that is open for writing, and looked like made when it was empty.

@@ -9,7 +9,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )

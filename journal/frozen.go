@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
 	"guardfs/journal/internal/space"

@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"math"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 )
 

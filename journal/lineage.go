@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // A lineage is some paths, with the other names that their files have had. A

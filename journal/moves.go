@@ -3,7 +3,7 @@ package journal
 import (
 	"strings"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 

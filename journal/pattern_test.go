@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 )
 

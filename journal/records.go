@@ -1,7 +1,7 @@
 package journal
 
 import (
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/quarantine"
 	"guardfs/policy"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 )
 

@@ -1,6 +1,6 @@
 package journal
 
-import "guardfs/journal/disk"
+import "guardfs/internal/disk"
 
 // A Revival is a free path, and the version that a recovery wants a copy of there.
 type Revival struct {

@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )

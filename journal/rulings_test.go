@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/policy"
 )

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 )
 

@@ -6,7 +6,7 @@ import (
 	"log"
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/journal/internal/pool"
 	"guardfs/journal/internal/quarantine"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // No hook follows a call that the person declines, an edit that fails in some agents, or a command of a skill.

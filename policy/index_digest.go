@@ -1,6 +1,6 @@
 package policy
 
-import "guardfs/policy/internal/git"
+import "guardfs/internal/git"
 
 // IndexDigest hashes what a git index says: paths, modes, object ids, stages, and the intent-to-add
 // and skip-worktree flags. It leaves out cached stat data and extensions, so the refresh done by

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"guardfs/policy/internal/regular"
+	"guardfs/internal/disk/regular"
 	"guardfs/policy/internal/tomlfile"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"guardfs/policy/internal/regular"
+	"guardfs/internal/disk/regular"
 )
 
 //go:embed profiles

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/policy/internal/git"
+	"guardfs/internal/disk/regular"
+	"guardfs/internal/git"
 	"guardfs/policy/internal/pattern"
-	"guardfs/policy/internal/regular"
 )
 
 // Files reads the real workspace without going through the mount. The error for a missing path

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"guardfs/policy/internal/regular"
+	"guardfs/internal/disk/regular"
 	"guardfs/policy/internal/tomlfile"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/plan"

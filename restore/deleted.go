@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 )
 

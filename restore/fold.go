@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A Group stands for one item, or for all the items of one effect in a folder.

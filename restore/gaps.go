@@ -7,8 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 )
 

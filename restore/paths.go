@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 

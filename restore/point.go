@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/past"
 )
 

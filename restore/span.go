@@ -3,8 +3,8 @@ package restore
 import (
 	"slices"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/policy"
 	"guardfs/restore/internal/past"
 	"guardfs/restore/internal/rewind"

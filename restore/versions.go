@@ -3,8 +3,8 @@ package restore
 import (
 	"iter"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 )
 
@@ -57,11 +57,11 @@ func allow(in *invocation) error {
 	case refusal.Granted != nil || time.Since(refusal.Time.Time()) > refusalLife:
 		return fmt.Errorf("refusal %d is over a day old, or was let pass before; have the command sent again, for a new number", id)
 	case isAsker(refusal):
-		err = fusefs.ErrGuarded
+		err = service.ErrGuarded
 	default:
 		err = j.Grant(id)
 	}
-	if errors.Is(err, fusefs.ErrGuarded) {
+	if errors.Is(err, service.ErrGuarded) {
 		return exit{exitBlocked, errors.New("allow is for the person, and an agent cannot grant it to itself; run it in a terminal of your own")}
 	} else if err != nil {
 		return err
@@ -77,7 +77,7 @@ func allow(in *invocation) error {
 // isAsker reports whether this process works for the agent that was refused. A sandbox hides the
 // agent's process, but its commands still inherit the id of its session, or at least its name.
 func isAsker(refusal journal.Ruling) bool {
-	return fusefs.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), func(setting string) bool { return isInherited(setting, refusal.Call) })
+	return service.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), func(setting string) bool { return isInherited(setting, refusal.Call) })
 }
 
 // isInherited reports whether a NAME=VALUE of an environment shows it to come from the agent that made a call.

@@ -9,9 +9,9 @@ import (
 	"fmt"
 	"io"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -63,7 +63,7 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 
 // workspaceFor is the workspace that dir plainly belongs to, or else the invocation's.
 func (in *invocation) workspaceFor(dir string) string {
-	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && fusefs.MountAbove(dir) == "" && isMarked(in.workspace) {
+	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && service.MountAbove(dir) == "" && isMarked(in.workspace) {
 		return in.workspace
 	}
 	if own := findAnyWorkspace(dir); isMarked(own) {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -74,7 +74,7 @@ func (in *invocation) setCheckpoint(j journal.Journal) error {
 	if err != nil {
 		return err
 	}
-	_, mounted := j.(*fusefs.Client)
+	_, mounted := j.(*service.Client)
 	return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
 		quote(name), in.again("undo --since %s", quote(name)), either(mounted, "", ", under a mount"), in.showPast(name)))
 }

@@ -5,14 +5,14 @@ import (
 	"os"
 	"path/filepath"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
 // findAnyWorkspace is for the classifier, which also works where there is none: in the home folder, all is outside.
 func findAnyWorkspace(dir string) string {
-	workspace, _ := fusefs.Find(dir)
+	workspace, _ := service.Find(dir)
 	return workspace
 }
 
@@ -22,14 +22,14 @@ func isMarked(workspace string) bool {
 		_, err := os.Lstat(filepath.Join(workspace, name))
 		return err == nil
 	}
-	return workspace != "" && (fusefs.MountAbove(workspace) != "" || exists(policy.StoreName) || exists(".git"))
+	return workspace != "" && (service.MountAbove(workspace) != "" || exists(policy.StoreName) || exists(".git"))
 }
 
 // environmentOf describes a workspace as it is now, with the policy that holds for this process.
 func environmentOf(workspace string) (env intercept.Environment, err error) {
 	env.Workspace = workspace
-	client, err := fusefs.Connect(workspace, notify)
-	if errors.Is(err, fusefs.ErrNotMounted) {
+	client, err := service.Connect(workspace, notify)
+	if errors.Is(err, service.ErrNotMounted) {
 		env.Policy, err = policy.Load(workspace)
 		return env, err
 	}
@@ -43,7 +43,7 @@ func environmentOf(workspace string) (env intercept.Environment, err error) {
 	return env, err
 }
 
-func mountedPolicy(workspace string, client *fusefs.Client) (*policy.Policy, error) {
+func mountedPolicy(workspace string, client *service.Client) (*policy.Policy, error) {
 	effective := client.Status.Policy
 	if client.Status.Session == "" {
 		// Outside a session the rules are not frozen, though the mount's path classes are.

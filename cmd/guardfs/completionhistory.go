@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 )
 
@@ -25,10 +25,10 @@ func (r *tabRequest) withHistory(use func(*invocation, journal.Journal)) {
 		return
 	}
 	in := &invocation{dir: realPath(absoluteFrom(dir, expandHome(r.dir)))}
-	if in.workspace, err = fusefs.Find(in.dir); err != nil {
+	if in.workspace, err = service.Find(in.dir); err != nil {
 		return
 	}
-	if j, err := fusefs.TryOpen(in.workspace); err == nil {
+	if j, err := service.TryOpen(in.workspace); err == nil {
 		_ = useSettled(j, func(j journal.Journal) error {
 			use(in, j)
 			return nil

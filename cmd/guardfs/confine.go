@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -19,11 +19,11 @@ func (in *invocation) checkConfinable() error {
 	if !in.Bool("confine") {
 		return nil
 	}
-	return fusefs.CheckConfinable()
+	return service.CheckConfinable()
 }
 
 // applyConfinement prepares what --confine asks for, and marks the session's policy.
-func (in *invocation) applyConfinement(client *fusefs.Client, effective *policy.Policy) error {
+func (in *invocation) applyConfinement(client *service.Client, effective *policy.Policy) error {
 	if in.Bool("confine") {
 		if err := client.Confine(in.Args().Slice(), effective, notify); err != nil {
 			return fmt.Errorf("%w; the command was not run", err)

@@ -13,7 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 func doctorVerb() *cli.Command {
@@ -107,7 +107,7 @@ func (e *examination) examine() error {
 		dir, _ := unix.Getwd() // unlike os.Getwd, it asks no mount
 		here = filepath.Join(dir, here)
 	}
-	mounts, reachable, err := e.examineMounts(fusefs.MountAbove(filepath.Clean(here)))
+	mounts, reachable, err := e.examineMounts(service.MountAbove(filepath.Clean(here)))
 	if err := e.report(mounts, err); err != nil {
 		return err
 	}

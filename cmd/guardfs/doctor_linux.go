@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 func blockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }
@@ -19,7 +19,7 @@ func examineMachine() []diagnosis {
 
 func examineDevice() diagnosis {
 	d := diagnosis{Check: "fuse"}
-	if err := fusefs.CheckDevice(); err != nil {
+	if err := service.CheckDevice(); err != nil {
 		return d.because(unhealthy, err)
 	}
 	return d.is(healthy, "/dev/fuse can be opened")
@@ -27,7 +27,7 @@ func examineDevice() diagnosis {
 
 func examineHelper() diagnosis {
 	d := diagnosis{Check: "fusermount3"}
-	path, err := fusefs.CheckHelper()
+	path, err := service.CheckHelper()
 	switch {
 	case err == nil:
 		return d.is(healthy, "%s can mount for any user", quote(path))
@@ -40,12 +40,12 @@ func examineHelper() diagnosis {
 
 func examineAllowOther() diagnosis {
 	d := diagnosis{Check: "allow-other"}
-	switch err := fusefs.CheckAllowOther(); {
+	switch err := service.CheckAllowOther(); {
 	case os.Geteuid() == 0:
 		return d.is(healthy, "root's mounts admit other users without user_allow_other")
 	case err == nil:
 		return d.is(healthy, "/etc/fuse.conf has user_allow_other, so root can enter your mounts")
-	case errors.Is(err, fusefs.ErrOthersForbidden):
+	case errors.Is(err, service.ErrOthersForbidden):
 		return d.is(optional, "%v, so sudo, Docker and other users cannot enter your mounts", err).
 			fixedBy(`printf '\nuser_allow_other\n' | sudo tee -a /etc/fuse.conf`)
 	}
@@ -54,7 +54,7 @@ func examineAllowOther() diagnosis {
 
 func examineLandlock() diagnosis {
 	d := diagnosis{Check: "landlock"}
-	if err := fusefs.CheckConfinable(); err != nil {
+	if err := service.CheckConfinable(); err != nil {
 		return d.because(optional, err)
 	}
 	return d.is(healthy, "the kernel can hold a command inside the workspace, for `run --confine`")

@@ -12,7 +12,7 @@ import (
 	"mvdan.cc/sh/v3/shell"
 
 	"guardfs/intercept/install"
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // examineHooks takes a nil fired to mean that it is not known which hooks have fired.

@@ -7,13 +7,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 // examineMounts asks all mounts at once, so that frozen ones cost their time only once. Trouble is a failure
 // in own, the mount that the doctor was called in, and a warning in another. reachable is about own.
 func (e *examination) examineMounts(own string) (_ []diagnosis, reachable bool, _ error) {
-	workspaces := fusefs.Mounted()
+	workspaces := service.Mounted()
 	if len(workspaces) == 0 {
 		return []diagnosis{
 			diagnosis{Check: "mount"}.is(healthy, "nothing is mounted, so no mount is stale"),
@@ -56,18 +56,18 @@ func (e *examination) examineOneMount(workspace string) ([]diagnosis, error) {
 
 func describeFrozen(workspace string) diagnosis {
 	d := diagnosis{Check: "mount", Subject: workspace}.is(unhealthy, "%s is frozen: its daemon gave no answer within %s", quote(workspace), mountPart.patience)
-	pid, stopped := fusefs.DaemonOf(workspace)
-	return d.fixedBy("%s", frozenRemedy(&fusefs.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}))
+	pid, stopped := service.DaemonOf(workspace)
+	return d.fixedBy("%s", frozenRemedy(&service.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}))
 }
 
 func examineMount(workspace string) diagnosis {
 	d := diagnosis{Check: "mount", Subject: workspace}
-	client, err := fusefs.Reach(workspace)
+	client, err := service.Reach(workspace)
 	switch {
-	case errors.Is(err, fusefs.ErrStale):
+	case errors.Is(err, service.ErrStale):
 		return d.is(unhealthy, "%s is a stale mount: its daemon has died; what it kept is safe", quote(workspace)).
 			fixedBy("guardfs unmount %s; a shell that is inside then needs `cd \"$PWD\"`", quote(workspace))
-	case errors.Is(err, fusefs.ErrNotMounted):
+	case errors.Is(err, service.ErrNotMounted):
 		return d.is(skipped, "%s was unmounted just now", quote(workspace))
 	case errors.Is(err, unix.EACCES):
 		return d.is(skipped, "%s is another user's mount", quote(workspace))
@@ -79,14 +79,14 @@ func examineMount(workspace string) diagnosis {
 }
 
 func examineBypassers(workspace string) []diagnosis {
-	client, err := fusefs.Reach(workspace)
+	client, err := service.Reach(workspace)
 	if err != nil {
 		return nil // the mount has gone since it answered
 	}
 	client.Close()
 	mount := client.Status
-	bypassers := slices.DeleteFunc(fusefs.Bypassers(workspace), func(p fusefs.Process) bool {
-		waits := p.Own && mount.Session != "" || slices.ContainsFunc(mount.Sessions, func(s fusefs.LiveSession) bool { return s.Awaits(p.PID) })
+	bypassers := slices.DeleteFunc(service.Bypassers(workspace), func(p service.Process) bool {
+		waits := p.Own && mount.Session != "" || slices.ContainsFunc(mount.Sessions, func(s service.LiveSession) bool { return s.Awaits(p.PID) })
 		return waits && p.Shares == ""
 	})
 	d := diagnosis{Check: "bypass", Subject: workspace}
@@ -94,13 +94,13 @@ func examineBypassers(workspace string) []diagnosis {
 		return []diagnosis{d.is(healthy, "no process works beneath the mount of %s", quote(workspace))}
 	}
 	var found []diagnosis
-	var others []fusefs.Process
+	var others []service.Process
 	for _, p := range bypassers {
 		if p.Shares == "" {
 			others = append(others, p)
 			continue
 		}
-		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", describeProcesses([]fusefs.Process{p}), quote(p.Shares), p.Use).
+		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", describeProcesses([]service.Process{p}), quote(p.Shares), p.Use).
 			fixedBy("restart that program before anything else opens the file"))
 	}
 	if len(others) > 0 {

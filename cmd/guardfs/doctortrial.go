@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -41,7 +41,7 @@ func tryLive(wanted context.Context) (d diagnosis) {
 			d = d.is(unhealthy, "cannot remove the scratch folder: %v", err).fixedBy("fusermount3 -uz %s, then delete %s", quote(t.workspace), quote(scratch))
 		}
 	}()
-	unmountable := fusefs.CheckMountable(t.workspace)
+	unmountable := service.CheckMountable(t.workspace)
 	if unmountable == nil {
 		if err = t.loseAndRestore(t.withMount); err == nil {
 			return d.is(healthy, "a file that was deleted in a scratch mount came back, with its bytes, mode and time")
@@ -64,7 +64,7 @@ func tryLive(wanted context.Context) (d diagnosis) {
 func makeScratch() (scratch string, err error) {
 	err = errors.New("every folder for temporary files is guarded")
 	for _, dir := range []string{os.TempDir(), "/tmp", "/var/tmp"} {
-		if dir, _ = filepath.Abs(dir); fusefs.MountAbove(dir) != "" || fusefs.MountAbove(realPath(dir)) != "" {
+		if dir, _ = filepath.Abs(dir); service.MountAbove(dir) != "" || service.MountAbove(realPath(dir)) != "" {
 			continue
 		}
 		if scratch, err = os.MkdirTemp(realPath(dir), "guardfs-doctor-"); err == nil {
@@ -76,10 +76,10 @@ func makeScratch() (scratch string, err error) {
 
 func (t trial) cleanUp() error {
 	// This clears the mount of a daemon that had to be killed.
-	if client, err := fusefs.Connect(t.workspace, func(string) {}); !errors.Is(err, fusefs.ErrNotMounted) {
+	if client, err := service.Connect(t.workspace, func(string) {}); !errors.Is(err, service.ErrNotMounted) {
 		if err == nil {
 			client.Close()
-			err = fusefs.Unmount(t.workspace, true)
+			err = service.Unmount(t.workspace, true)
 		}
 		if err != nil {
 			return err
@@ -145,7 +145,7 @@ func (t trial) withMount(path string, restore func() error) error {
 		unmount()
 		<-ended
 	}()
-	for !slices.Contains(fusefs.Mounted(), t.workspace) {
+	for !slices.Contains(service.Mounted(), t.workspace) {
 		select {
 		case <-ended:
 			return complaintIn(&complaint, fmt.Errorf("the daemon ended before it had mounted: %s", daemon.ProcessState))

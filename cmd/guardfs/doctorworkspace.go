@@ -7,16 +7,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
+	"guardfs/internal/disk"
+	"guardfs/internal/service"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/policy"
 )
 
 // examineWorkspace never opens the store for itself, since that writes to it.
 func (in *invocation) examineWorkspace() []diagnosis {
 	var err error
-	if in.workspace, err = fusefs.Find(in.dir); err != nil {
+	if in.workspace, err = service.Find(in.dir); err != nil {
 		none := diagnosis{Check: "workspace"}.is(skipped, "%s is no workspace; run this in a project to check that too", quote(in.dir))
 		return append([]diagnosis{none, examineSpace(in.dir)}, examineHooks("", nil)...)
 	}
@@ -34,7 +34,7 @@ func examineUnreachable() []diagnosis {
 func (in *invocation) examineHistory() (diagnosis, map[string]disk.Time) {
 	d, name := diagnosis{Check: "workspace", Subject: in.workspace}, quote(in.workspace)
 	seeLog := "`" + in.again("log") + "` shows what can be brought back"
-	if client, err := fusefs.Reach(in.workspace); err == nil {
+	if client, err := service.Reach(in.workspace); err == nil {
 		defer client.Close()
 		fired, err := client.Fired()
 		if err != nil {

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -72,7 +72,7 @@ func (e *enforcer) enforce() (r ruling, err error) {
 		}
 	}
 	// A person's harmless lines are not recorded, so most of them need no store.
-	if !e.person || fusefs.MountAbove(e.workspace) != "" {
+	if !e.person || service.MountAbove(e.workspace) != "" {
 		e.open(e.settles)
 	}
 	assessment, env, err := e.assess()
@@ -162,10 +162,10 @@ func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ r
 	record.Call, record.Decision, record.Code, record.Rule, record.Reason = e.call, r.Decision, r.Code, r.Rule, r.Reason
 	record.Step = r.Step
 	if r.Decision.Stops() && !e.person {
-		record.Asker = fusefs.Asker()
+		record.Asker = service.Asker()
 	}
 	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
-	client, mounted := e.journal.(*fusefs.Client)
+	client, mounted := e.journal.(*service.Client)
 	reviews := e.onlyAsks && e.greets
 	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r) && !reviews
 	switch err = e.fault; {

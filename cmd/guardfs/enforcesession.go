@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -15,13 +15,13 @@ import (
 func (e *enforcer) environment() (env intercept.Environment, err error) {
 	env.Workspace = e.workspace
 	current := func() (*policy.Policy, error) { return policy.Load(e.workspace) }
-	if client, mounted := e.journal.(*fusefs.Client); mounted {
+	if client, mounted := e.journal.(*service.Client); mounted {
 		current = func() (*policy.Policy, error) { return mountedPolicy(e.workspace, client) }
 		// An agent's own tools work where it stands, wherever it starts its hooks.
-		env.Mounted = e.beneath != e.workspace && (!e.greets || !client.HostBypasses() || fusefs.Asker() == "")
+		env.Mounted = e.beneath != e.workspace && (!e.greets || !client.HostBypasses() || service.Asker() == "")
 		env.Unguarded = client.MountedInside
 		env.DaemonPID, e.call.Session = client.Status.PID, client.Status.Session
-	} else if e.journal == nil && e.fault != nil && fusefs.MountAbove(e.workspace) != "" {
+	} else if e.journal == nil && e.fault != nil && service.MountAbove(e.workspace) != "" {
 		return intercept.Environment{}, e.fault
 	}
 	if e.greets && e.journal != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 )
 
@@ -40,7 +40,7 @@ type findingJSON struct {
 
 func (in *invocation) fsck(j journal.Journal) error {
 	report, err := withUpkeepProgress(j, j.Check, in.Bool("repair"))
-	if _, mounted := j.(*fusefs.Client); mounted && in.Bool("repair") && err != nil {
+	if _, mounted := j.(*service.Client); mounted && in.Bool("repair") && err != nil {
 		return fmt.Errorf("%w; `guardfs unmount`, and run this again", err)
 	}
 	if err != nil {

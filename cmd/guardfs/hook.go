@@ -10,8 +10,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
 	"guardfs/intercept/agent"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -103,7 +103,7 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 	if payload.Event == agent.Before {
 		rehearse(payload.Command)
 	}
-	defer fusefs.RememberMounts()()
+	defer service.RememberMounts()()
 	e, err := enforcerFor(c, payload)
 	if err != nil {
 		return agent.Reply{}, err

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -25,7 +25,7 @@ func (e *enforcer) introduce() (string, error) {
 		return "", err
 	}
 	const verbs = " `guardfs log` lists the steps, and `guardfs undo N` takes one back."
-	switch _, mounted := e.journal.(*fusefs.Client); {
+	switch _, mounted := e.journal.(*service.Client); {
 	case e.workspace == "":
 		return "This agent is not behind the guardfs mount, and is in no project, so nothing that it deletes or overwrites can be undone.", nil
 	case env.Mounted:
@@ -41,11 +41,11 @@ func (e *enforcer) introduce() (string, error) {
 
 // conclude ends a call's step. It returns what the caller should hear of it, which is usually nothing.
 func (e *enforcer) conclude(ended bool) (string, error) {
-	if e.workspace == "" || fusefs.MountAbove(e.workspace) == "" && !journal.MayHold(e.workspace) {
+	if e.workspace == "" || service.MountAbove(e.workspace) == "" && !journal.MayHold(e.workspace) {
 		return "", nil
 	}
 	defer e.close()
-	if e.journal, e.fault = fusefs.Open(e.workspace, journal.Options{}, notify); e.fault != nil {
+	if e.journal, e.fault = service.Open(e.workspace, journal.Options{}, notify); e.fault != nil {
 		e.journal = nil
 		return "", e.fault
 	}

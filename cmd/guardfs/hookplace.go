@@ -7,9 +7,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
 	"guardfs/intercept/agent"
 	"guardfs/intercept/install"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -18,7 +18,7 @@ import (
 func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	in := &invocation{Context: c, dir: realPath(payload.Standing)}
 	if own, err := workingDir(); err == nil {
-		in.beneath = fusefs.MountOverWorkingDir(own)
+		in.beneath = service.MountOverWorkingDir(own)
 	}
 	in.workspace = findAnyWorkspace(in.dir)
 	project := in.workspace
@@ -50,10 +50,10 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 // hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
 // one, from a project that has no mount and no task policy to hold it.
 func (in *invocation) hasLeft(project string) bool {
-	if !isMarked(in.workspace) || fusefs.MountAbove(project) != "" {
+	if !isMarked(in.workspace) || service.MountAbove(project) != "" {
 		return false
 	}
-	if isMarked(project) && strings.HasPrefix(in.dir, project+"/") && fusefs.MountAbove(in.dir) == "" {
+	if isMarked(project) && strings.HasPrefix(in.dir, project+"/") && service.MountAbove(in.dir) == "" {
 		return false
 	}
 	own, err := policy.Load(project)

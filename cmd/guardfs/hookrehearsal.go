@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"runtime"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -17,7 +17,7 @@ func rehearse(command string) {
 	}
 	go func() {
 		defer func() { _ = recover() }() // a fault is for the real check to meet and report
-		fusefs.Rehearse()
+		service.Rehearse()
 		_ = json.Unmarshal([]byte(`{"retention":{},"rules":{},"confine":{}}`), policy.Default())
 		intercept.Rehearse(command)
 	}()

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"guardfs/intercept/install"
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 type hookJSON struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 // An invocation is one call of a verb, placed in its workspace.
@@ -29,7 +29,7 @@ type invocation struct {
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
 func action(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 	return placed(maxArgs, func(in *invocation) (err error) {
-		if in.workspace, err = fusefs.Find(in.dir); err != nil {
+		if in.workspace, err = service.Find(in.dir); err != nil {
 			return err
 		}
 		return verb(in)
@@ -49,7 +49,7 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 			return err
 		}
 		if !c.IsSet("C") {
-			in.beneath = fusefs.MountOverWorkingDir(in.dir)
+			in.beneath = service.MountOverWorkingDir(in.dir)
 		}
 		_, lost := unix.Getwd()
 		if in.adrift = lost != nil && !c.IsSet("C"); c.IsSet("C") {
@@ -67,10 +67,10 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 
 // personOnly refuses a verb inside a guarded session, this workspace's or another's.
 func (in *invocation) personOnly() error {
-	guarded := os.Getenv(fusefs.SessionVariable) != ""
+	guarded := os.Getenv(service.SessionVariable) != ""
 	if !guarded {
-		client, err := fusefs.Connect(in.workspace, notify)
-		if errors.Is(err, fusefs.ErrNotMounted) {
+		client, err := service.Connect(in.workspace, notify)
+		if errors.Is(err, service.ErrNotMounted) {
 			return nil
 		}
 		if err != nil {
@@ -80,7 +80,7 @@ func (in *invocation) personOnly() error {
 		guarded = client.Status.Session != ""
 	}
 	if guarded {
-		return fmt.Errorf("%s: %w", in.Command.Name, fusefs.ErrGuarded)
+		return fmt.Errorf("%s: %w", in.Command.Name, service.ErrGuarded)
 	}
 	return nil
 }
@@ -95,4 +95,4 @@ func (in *invocation) again(format string, args ...any) string {
 }
 
 // ownCommandLine labels the step of a verb that changes files.
-func ownCommandLine() string { return fusefs.CommandLine(append([]string{"guardfs"}, os.Args[1:]...)) }
+func ownCommandLine() string { return service.CommandLine(append([]string{"guardfs"}, os.Args[1:]...)) }

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"os"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
 
 // withJournal opens the workspace's history for the length of use.
 func (in *invocation) withJournal(options journal.Options, use func(journal.Journal) error) error {
-	j, err := fusefs.Open(in.workspace, options, notify)
+	j, err := service.Open(in.workspace, options, notify)
 	if errors.Is(err, journal.ErrNoStore) {
 		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, quote(in.workspace))
 	}
@@ -51,7 +51,7 @@ type damageWatcher interface{ WatchDamage() (met func() error) }
 
 // policyOf returns the policy that holds: the frozen one under a mount, else that of the files.
 func (in *invocation) policyOf(j journal.Journal) (*policy.Policy, error) {
-	if client, mounted := j.(*fusefs.Client); mounted {
+	if client, mounted := j.(*service.Client); mounted {
 		return client.Status.Policy, nil
 	}
 	return policy.Load(in.workspace)
@@ -61,7 +61,7 @@ func (in *invocation) policyOf(j journal.Journal) (*policy.Policy, error) {
 // no store for those alone, since it would then be the workspace of all below it.
 func openRecords(workspace string, own, create bool) (j journal.Journal, elsewhere bool, err error) {
 	if workspace != "" {
-		if j, err = fusefs.Open(workspace, journal.Options{Create: own && create}, notify); !errors.Is(err, journal.ErrNoStore) || own {
+		if j, err = service.Open(workspace, journal.Options{Create: own && create}, notify); !errors.Is(err, journal.ErrNoStore) || own {
 			return j, false, err
 		}
 	}
@@ -75,7 +75,7 @@ func openRecords(workspace string, own, create bool) (j journal.Journal, elsewhe
 		err = journal.ErrNoStore
 	}
 	if err == nil {
-		j, err = fusefs.Open(folder, journal.Options{Create: create}, notify)
+		j, err = service.Open(folder, journal.Options{Create: create}, notify)
 	}
 	return j, true, err
 }

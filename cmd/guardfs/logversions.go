@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/restore"
 )
 
@@ -53,11 +53,11 @@ func main() {
 
 func exitCode(err error) int {
 	var explicit exit
-	var stopped *fusefs.StoppedError
+	var stopped *service.StoppedError
 	switch {
 	case errors.As(err, &explicit):
 		return explicit.code
-	case errors.Is(err, fusefs.ErrGuarded), errors.Is(err, restore.ErrProtected):
+	case errors.Is(err, service.ErrGuarded), errors.Is(err, restore.ErrProtected):
 		return exitBlocked
 	case errors.As(err, &stopped):
 		return exitConflict

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -34,7 +34,7 @@ func mountVerb() *cli.Command {
 // nameWorkspace takes the verb's argument for the workspace, or else finds it.
 func (in *invocation) nameWorkspace() (err error) {
 	if !in.Args().Present() {
-		in.workspace, err = fusefs.Find(in.dir)
+		in.workspace, err = service.Find(in.dir)
 		return err
 	}
 	in.workspace, err = in.folder(in.Args().First())
@@ -43,30 +43,30 @@ func (in *invocation) nameWorkspace() (err error) {
 
 func mount(in *invocation) error {
 	if in.Bool("echo") {
-		return fusefs.Echo()
+		return service.Echo()
 	}
 	if err := in.nameWorkspace(); err != nil {
 		return err
 	}
-	options := fusefs.MountOptions{
+	options := service.MountOptions{
 		AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon"),
 		Past: pastSource{}, EchoArgs: []string{"mount", "--echo"},
 	}
 	serve := func() error {
 		watchdog.pause() // a daemon must never enter its own mount
-		return fusefs.Serve(in.workspace, options, notify)
+		return service.Serve(in.workspace, options, notify)
 	}
 	if options.Background {
 		return serve()
 	}
 	if in.Bool("foreground") {
-		if client, err := fusefs.Connect(in.workspace, notify); !errors.Is(err, fusefs.ErrNotMounted) {
+		if client, err := service.Connect(in.workspace, notify); !errors.Is(err, service.ErrNotMounted) {
 			if err == nil {
 				err = fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", quote(in.workspace), client.Status.PID)
 			}
 			return err
 		}
-		bypassers := fusefs.Bypassers(in.workspace)
+		bypassers := service.Bypassers(in.workspace)
 		if err := in.checkSharersUnlessForced(bypassers); err != nil {
 			return err
 		}
@@ -79,7 +79,7 @@ func mount(in *invocation) error {
 	}
 	defer client.Close()
 	tellOfBypassers(bypassers)
-	tellOfVariables(fusefs.PackageVariables(in.workspace))
+	tellOfVariables(service.PackageVariables(in.workspace))
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
 	}
@@ -97,7 +97,7 @@ func tellOfVariables(variables map[string]string) {
 // pastSource joins two packages that do not know each other.
 type pastSource struct{}
 
-func (pastSource) PastOf(store *journal.Store) fusefs.Past { return restore.NewPast(store) }
+func (pastSource) PastOf(store *journal.Store) service.Past { return restore.NewPast(store) }
 
 type mountJSON struct {
 	Workspace string `json:"workspace"`
@@ -107,7 +107,7 @@ type mountJSON struct {
 
 // connectOrMount joins the workspace's mount, and starts a daemon if it has none. It returns the processes
 // that work beneath the mount, to which check may object.
-func (in *invocation) connectOrMount(options fusefs.MountOptions, check func([]fusefs.Process) error) (*fusefs.Client, []fusefs.Process, error) {
+func (in *invocation) connectOrMount(options service.MountOptions, check func([]service.Process) error) (*service.Client, []service.Process, error) {
 	// Every mount starts as a temporary one, since it has to pass the check again: a program may open its database meanwhile.
 	args := []string{"mount", "--daemon", "--temporary"}
 	if options.AllowOther {
@@ -115,17 +115,17 @@ func (in *invocation) connectOrMount(options fusefs.MountOptions, check func([]f
 	}
 	// Another run may take its mount down between our starting and our joining it.
 	for attempt := 0; attempt <= 20; attempt++ {
-		client, err := fusefs.Connect(in.workspace, notify)
-		if errors.Is(err, fusefs.ErrNotMounted) {
-			err = fusefs.CheckMountable(in.workspace)
+		client, err := service.Connect(in.workspace, notify)
+		if errors.Is(err, service.ErrNotMounted) {
+			err = service.CheckMountable(in.workspace)
 		}
 		if err != nil {
 			return nil, nil, err
 		}
-		bypassers := fusefs.Bypassers(in.workspace)
+		bypassers := service.Bypassers(in.workspace)
 		if err = check(bypassers); client == nil {
 			if err == nil {
-				err = fusefs.Start(append(args, "--", in.workspace))
+				err = service.Start(append(args, "--", in.workspace))
 			}
 			if err != nil {
 				return nil, nil, err
@@ -140,7 +140,7 @@ func (in *invocation) connectOrMount(options fusefs.MountOptions, check func([]f
 		}
 		if err != nil {
 			client.Close()
-			_ = fusefs.UnmountIfIdle(in.workspace) // a mount that others use stays
+			_ = service.UnmountIfIdle(in.workspace) // a mount that others use stays
 			return nil, nil, err
 		}
 		return client, bypassers, nil

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore"
 )
 

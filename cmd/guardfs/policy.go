@@ -7,8 +7,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -24,10 +24,10 @@ func policyVerb() *cli.Command {
 func showPolicy(in *invocation) error {
 	var frozen *policy.Policy
 	inSession := false
-	if client, err := fusefs.Connect(in.workspace, notify); err == nil {
+	if client, err := service.Connect(in.workspace, notify); err == nil {
 		frozen, inSession = client.Status.Policy, client.Status.Session != ""
 		client.Close()
-	} else if !errors.Is(err, fusefs.ErrNotMounted) {
+	} else if !errors.Is(err, service.ErrNotMounted) {
 		return err
 	}
 	effective := frozen

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 // checkSharersUnlessForced is [invocation.checkSharers] for a verb that has --force.
-func (in *invocation) checkSharersUnlessForced(bypassers []fusefs.Process) error {
+func (in *invocation) checkSharersUnlessForced(bypassers []service.Process) error {
 	if in.Bool("force") {
 		return nil
 	}
@@ -21,14 +21,14 @@ func (in *invocation) checkSharersUnlessForced(bypassers []fusefs.Process) error
 }
 
 // checkSharers refuses a mount that would give a second view of a file which a program relies on locks for.
-func (in *invocation) checkSharers(bypassers []fusefs.Process) error {
-	var sharer fusefs.Process
-	i := slices.IndexFunc(bypassers, func(p fusefs.Process) bool { return p.Shares != "" })
+func (in *invocation) checkSharers(bypassers []service.Process) error {
+	var sharer service.Process
+	i := slices.IndexFunc(bypassers, func(p service.Process) bool { return p.Shares != "" })
 	found := i >= 0
 	if found {
 		sharer = bypassers[i]
-	} else if fusefs.MountAbove(in.workspace) == "" {
-		sharer, found = fusefs.UnseenDatabaseUser(in.workspace)
+	} else if service.MountAbove(in.workspace) == "" {
+		sharer, found = service.UnseenDatabaseUser(in.workspace)
 	}
 	if !found {
 		return nil
@@ -42,17 +42,17 @@ func (in *invocation) checkSharers(bypassers []fusefs.Process) error {
 }
 
 // tellOfBypassers names the processes that were inside before the mount, and so work beneath it.
-func tellOfBypassers(bypassers []fusefs.Process) {
+func tellOfBypassers(bypassers []service.Process) {
 	if len(bypassers) > 0 {
 		notify(bypassHint(bypassers))
 	}
 }
 
-func bypassHint(bypassers []fusefs.Process) string {
+func bypassHint(bypassers []service.Process) string {
 	return "inside from before the mount, and so not guarded until `cd .` or a restart: " + describeProcesses(bypassers)
 }
 
-func describeProcesses(processes []fusefs.Process) string {
+func describeProcesses(processes []service.Process) string {
 	const most = 3
 	names := convert(processes[:min(len(processes), most)], describeProcess)
 	if len(processes) > most {
@@ -64,7 +64,7 @@ func describeProcesses(processes []fusefs.Process) string {
 	return strings.Join(names, ", ")
 }
 
-func describeProcess(p fusefs.Process) string {
+func describeProcess(p service.Process) string {
 	if p.PID == 0 {
 		return p.Needs
 	}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"guardfs/fusefs"
 	"guardfs/intercept"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -18,15 +18,15 @@ func (in *invocation) remountIfDead() (notice string, err error) {
 	if in.workspace == "" {
 		return "", nil
 	}
-	if fusefs.IsDead(in.workspace) {
-		if client, err := fusefs.Connect(in.workspace, func(string) {}); err == nil {
+	if service.IsDead(in.workspace) {
+		if client, err := service.Connect(in.workspace, func(string) {}); err == nil {
 			client.Close() // another hook was quicker
 			return in.remountNotice(), nil
-		} else if !errors.Is(err, fusefs.ErrNotMounted) {
+		} else if !errors.Is(err, service.ErrNotMounted) {
 			return "", err
 		}
 	}
-	options, lapsed := fusefs.Lapsed(in.workspace)
+	options, lapsed := service.Lapsed(in.workspace)
 	if !lapsed {
 		return "", nil
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -31,12 +31,12 @@ func run(in *invocation) error {
 	if err := in.checkConfinable(); err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
-	client, bypassers, err := in.connectOrMount(fusefs.MountOptions{Temporary: true}, in.checkSharersUnlessForced)
+	client, bypassers, err := in.connectOrMount(service.MountOptions{Temporary: true}, in.checkSharersUnlessForced)
 	if err != nil {
 		return fmt.Errorf("%w; the command was not run", err)
 	}
 	// The shell that calls `run` is no bypasser worth a word: the command enters afresh.
-	tellOfBypassers(slices.DeleteFunc(bypassers, func(p fusefs.Process) bool { return p.Own }))
+	tellOfBypassers(slices.DeleteFunc(bypassers, func(p service.Process) bool { return p.Own }))
 	effective, err := policy.Load(in.workspace)
 	if err == nil {
 		err = in.applyTask(effective)
@@ -46,7 +46,7 @@ func run(in *invocation) error {
 	}
 	if err != nil {
 		client.Close()
-		return errors.Join(err, fusefs.UnmountIfIdle(in.workspace))
+		return errors.Join(err, service.UnmountIfIdle(in.workspace))
 	}
 	if len(effective.Withheld) > 0 {
 		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
@@ -56,7 +56,7 @@ func run(in *invocation) error {
 		notify("your shell opened " + quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
 	}
 	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective, watchdog.onlyWarn)
-	died := errors.Is(runErr, fusefs.ErrDaemonDied)
+	died := errors.Is(runErr, service.ErrDaemonDied)
 	if !died && outcome.Session.ID != "" {
 		if err := in.summarizeSession(client, outcome.Session, effective); err != nil {
 			notify("cannot summarise the session: " + err.Error())
@@ -74,15 +74,15 @@ func run(in *invocation) error {
 }
 
 // leaveMount unmounts a temporary mount, or says why it stays.
-func (in *invocation) leaveMount(outcome fusefs.Outcome, temporary bool) {
+func (in *invocation) leaveMount(outcome service.Outcome, temporary bool) {
 	const byItself = "it unmounts by itself afterwards"
 	stays := func(why, next string) { notify("still mounted and guarded, " + why + "; " + next) }
-	var busy *fusefs.BusyError
+	var busy *service.BusyError
 	if survivors := describeProcesses(outcome.Survivors); temporary && outcome.SurvivorsInside {
 		stays("held by "+survivors, byItself)
 	} else if temporary && len(outcome.Survivors) > 0 {
 		stays("since the command left "+survivors+" running", byItself+", or with `"+in.again("unmount")+"`")
-	} else if err := fusefs.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
+	} else if err := service.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
 		stays("held by "+describeProcesses(busy.Holders), either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
 	} else if err != nil {
 		notify(err.Error())

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -57,7 +57,7 @@ func (in *invocation) showStep(j journal.Journal) error {
 	destructive := restore.Destructive(step, summary)
 	in.printNet(step, destructive, net, paths)
 	if destructive && step.State == journal.StateRestorable && len(paths) == 0 {
-		if _, mounted := j.(*fusefs.Client); mounted {
+		if _, mounted := j.(*service.Client); mounted {
 			fmt.Fprintf(in.out, "to look at what was there before: ls %s\n", in.showPast(fmt.Sprint(step.ID)))
 		}
 		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", step.ID))

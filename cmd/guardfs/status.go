@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -54,7 +54,7 @@ func status(in *invocation) error {
 		}
 		report.Steps, report.QuarantineBytes, report.QuotaBytes = usage.Steps, usage.Bytes, effective.Retention.MaxBytes
 		report.Warnings = append(report.Warnings, spaceWarnings(usage, effective)...)
-		if client, mounted := j.(*fusefs.Client); mounted {
+		if client, mounted := j.(*service.Client); mounted {
 			report.addMount(client.Status)
 		}
 		return nil
@@ -62,7 +62,7 @@ func status(in *invocation) error {
 	if err != nil && !errors.Is(err, journal.ErrNoStore) {
 		return err
 	}
-	if _, lapsed := fusefs.Lapsed(in.workspace); lapsed {
+	if _, lapsed := service.Lapsed(in.workspace); lapsed {
 		report.Warnings = append(report.Warnings, "the guard is off, since its daemon died; `guardfs mount` turns it on again, as does the next hook, and `guardfs unmount` leaves it off")
 	}
 	report.Hooks = in.hooks()
@@ -93,14 +93,14 @@ func status(in *invocation) error {
 	return nil
 }
 
-func (report *statusJSON) addMount(mount fusefs.Status) {
+func (report *statusJSON) addMount(mount service.Status) {
 	report.Mounted, report.PID = true, mount.PID
-	report.Sessions = convert(mount.Sessions, func(s fusefs.LiveSession) sessionJSON { return sessionJSON(s) })
+	report.Sessions = convert(mount.Sessions, func(s service.LiveSession) sessionJSON { return sessionJSON(s) })
 	if !mount.Watching {
 		report.Warnings = append(report.Warnings, "fanotify is not available here, so the mount uses short caches and is slower")
 	}
 	// In a session, the shell that started it only waits.
-	bypassers := slices.DeleteFunc(fusefs.Bypassers(report.Workspace), func(p fusefs.Process) bool { return p.Own && mount.Session != "" })
+	bypassers := slices.DeleteFunc(service.Bypassers(report.Workspace), func(p service.Process) bool { return p.Own && mount.Session != "" })
 	if len(bypassers) > 0 {
 		report.Warnings = append(report.Warnings, bypassHint(bypassers))
 	}

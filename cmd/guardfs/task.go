@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/policy"
 )
 
@@ -63,8 +63,8 @@ func taskOfSessionIn(workspace string) (*policy.Task, error) {
 	if workspace == "" {
 		return nil, nil
 	}
-	client, err := fusefs.Connect(workspace, notify)
-	if errors.Is(err, fusefs.ErrNotMounted) {
+	client, err := service.Connect(workspace, notify)
+	if errors.Is(err, service.ErrNotMounted) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -78,7 +78,7 @@ func taskOfSessionIn(workspace string) (*policy.Task, error) {
 
 // returnToTask has a call judged by its task's workspace, even after a cd to another project.
 func (in *invocation) returnToTask() {
-	if workspace := os.Getenv(taskVariable); workspace != "" && fusefs.MountAbove(workspace) == workspace {
+	if workspace := os.Getenv(taskVariable); workspace != "" && service.MountAbove(workspace) == workspace {
 		in.workspace = workspace
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/cmd/guardfs/internal/timeline"
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -61,7 +61,7 @@ func (b *browser) warn(message string) {
 
 // visit is withJournal that writes nothing to the terminal, and whose error is safe to show.
 func (b *browser) visit(use func(journal.Journal) error) error {
-	j, err := fusefs.Open(b.workspace, journal.Options{}, b.warn)
+	j, err := service.Open(b.workspace, journal.Options{}, b.warn)
 	if err == nil {
 		err = useSettled(j, use)
 	}

@@ -8,7 +8,7 @@ import (
 
 	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/cmd/guardfs/internal/timeline"
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -34,7 +34,7 @@ func (b *browser) plan(j journal.Journal, request timeline.Request) (*restore.Pl
 	if request.Force {
 		command = append(command, "--force")
 	}
-	return b.planRecovery(j, r, restore.Options{Force: request.Force, Command: fusefs.CommandLine(command)}, b.warn)
+	return b.planRecovery(j, r, restore.Options{Force: request.Force, Command: service.CommandLine(command)}, b.warn)
 }
 
 func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, err error) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 func unmountVerb() *cli.Command {
@@ -22,17 +22,17 @@ func unmount(in *invocation) error {
 	if err := in.nameWorkspace(); err != nil {
 		return err
 	}
-	if above := fusefs.MountAbove(in.workspace); above != "" {
+	if above := service.MountAbove(in.workspace); above != "" {
 		in.workspace = above
 	}
 	if err := in.personOnly(); err != nil {
 		return err
 	}
 	report := "%s is not mounted\n"
-	if fusefs.MountAbove(in.workspace) != "" {
+	if service.MountAbove(in.workspace) != "" {
 		report = "no longer guarding %s\n"
-		var busy *fusefs.BusyError
-		if err := fusefs.Unmount(in.workspace, in.Bool("force")); errors.As(err, &busy) && busy.Lingers {
+		var busy *service.BusyError
+		if err := service.Unmount(in.workspace, in.Bool("force")); errors.As(err, &busy) && busy.Lingers {
 			return exit{exitConflict, fmt.Errorf("%s is held by %s; it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force %s` cuts that off now",
 				quote(in.workspace), describeProcesses(busy.Holders), quote(in.workspace))}
 		} else if busy != nil {
@@ -42,7 +42,7 @@ func unmount(in *invocation) error {
 			return err
 		}
 	}
-	fusefs.AcceptLapse(in.workspace)
+	service.AcceptLapse(in.workspace)
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace})
 	}

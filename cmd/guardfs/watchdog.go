@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"guardfs/fusefs"
+	"guardfs/internal/service"
 )
 
 // Any call on any path may wait for ever if it leads into a mount whose daemon does not answer.
@@ -62,8 +62,8 @@ func (w *frozenWatch) watch() {
 		if react == nil {
 			continue
 		}
-		answers, err := fusefs.CheckAnswers(paths)
-		for frozen := (*fusefs.FrozenError)(nil); errors.As(err, &frozen); {
+		answers, err := service.CheckAnswers(paths)
+		for frozen := (*service.FrozenError)(nil); errors.As(err, &frozen); {
 			if _, react = w.now(); react != nil {
 				react(fmt.Errorf("the daemon for %s does not answer, and whatever uses that folder waits; %s", quote(frozen.Workspace), frozenRemedy(frozen)))
 			}
@@ -81,7 +81,7 @@ func giveUp(err error) {
 	os.Exit(exitConflict)
 }
 
-func frozenRemedy(frozen *fusefs.FrozenError) string {
+func frozenRemedy(frozen *service.FrozenError) string {
 	switch workspace := quote(frozen.Workspace); {
 	case frozen.Stopped:
 		return fmt.Sprintf("the daemon was stopped; let it go on: kill -CONT %d", frozen.PID)

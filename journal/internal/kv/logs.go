@@ -11,7 +11,7 @@ import (
 
 	"github.com/dgraph-io/badger/v4/y"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // What badger's logs are made of. A write-ahead log and a value log have the same header and entries.

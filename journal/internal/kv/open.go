@@ -12,7 +12,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 func settingsFor(dir string) badger.Options {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // The cbor numbers and the block size are the store's format.

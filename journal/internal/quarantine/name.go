@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // A Cause says what was about to happen to a file when it was kept.

@@ -3,7 +3,7 @@ package quarantine
 import (
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // Read opens a version that is a regular file of the caller's own, and readable as it is.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"guardfs/policy/internal/regular"
+	"guardfs/internal/disk/regular"
 )
 
 const maxSize = 1 << 20

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // pairFiles pairs by path all that is not a rename. So no pair depends on another, and a swap applies in any order.

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )

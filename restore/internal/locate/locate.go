@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/rewind"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A Memo is a journal that remembers the answers which following one file after another would ask for

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A trail is a file in the workspace whose start is the bytes that are sought, as one change left it.

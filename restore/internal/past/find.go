@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"

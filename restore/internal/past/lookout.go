@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A lookout notes what changes touch. Each is noted before it reaches the disk.

@@ -8,8 +8,8 @@ package past
 import (
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )

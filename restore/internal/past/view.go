@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A View is the workspace at one moment. It stays so while the workspace goes on

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/policy"
 )
 

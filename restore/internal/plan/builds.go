@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 )
 

@@ -3,8 +3,8 @@ package plan
 import (
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // createNameless fails: a file that has no name cannot be given one here.

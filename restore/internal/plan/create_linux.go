@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 const nameless = unix.O_TMPFILE | unix.O_RDWR | unix.O_CLOEXEC

@@ -3,7 +3,7 @@ package plan
 import (
 	"cmp"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // A spot is where an entry is at this moment of the work. Moving a folder's spot moves all below it.

@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/restore/internal/rewind"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // objects knows which of a repository's objects are left, and brings back those that were pruned under guard.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // reverseRefs also notes each run's bases.

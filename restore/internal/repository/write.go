@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A Write gives one of git's files new content, or with none, removes it.

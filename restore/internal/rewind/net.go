@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 	"guardfs/policy"
 )
 

@@ -3,8 +3,8 @@ package rewind
 import (
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/disk"
 )
 
 // A reversal is one change being taken back.

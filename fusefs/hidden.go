@@ -1,0 +1,161 @@
+//go:build linux
+
+package fusefs
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// Under the mount, .guardfs is not the store but a read-only stand-in that no
+// listing shows. A restore reads the versions that it needs from there.
+const versionsFolder = "versions"
+
+// VersionPath is where a version's bytes can be read, from the mount's root.
+func VersionPath(step journal.StepID, seq uint64) string {
+	return fmt.Sprintf("%s/%s/%d-%d", policy.StoreName, versionsFolder, step, seq)
+}
+
+// A pooled version is two files, named like any other but for these endings.
+const (
+	IndexEnding = "-index"
+	PoolEnding  = "-pool"
+)
+
+// A hiddenEntry is something of the past, or a version if it has a step, or else .guardfs or its folder of versions.
+type hiddenEntry struct {
+	past          *pastEntry
+	holdsVersions bool
+	step          journal.StepID
+	seq           uint64
+	ending        string
+}
+
+// refusal is the error for any change.
+func (e *hiddenEntry) refusal() error {
+	if e.past != nil {
+		return unix.EROFS
+	}
+	return unix.EPERM
+}
+
+func (fs *FS) isHidden(id uint64) bool {
+	n := fs.nodes.get(id)
+	return n != nil && n.hidden != nil
+}
+
+// hiddenDevice sets the inode numbers of hidden entries apart from real ones.
+const hiddenDevice = ^uint64(0)
+
+func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
+	entry := &hiddenEntry{}
+	switch {
+	case dir.hidden == nil:
+	case !dir.hidden.holdsVersions && name == versionsFolder:
+		entry.holdsVersions = true
+	case !dir.hidden.holdsVersions && name == pointsFolder && fs.Past != nil:
+		return fs.lookupPast(dir, name, out)
+	case !dir.hidden.holdsVersions:
+		return unix.ENOENT
+	default:
+		if _, err := fmt.Sscanf(name, "%d-%d", &entry.step, &entry.seq); err != nil || entry.step == 0 {
+			return unix.ENOENT
+		}
+		for _, ending := range []string{IndexEnding, PoolEnding} {
+			if strings.HasSuffix(name, ending) {
+				entry.ending = ending
+			}
+		}
+	}
+	stat, fd, err := fs.statHidden(entry)
+	if err != nil {
+		return err
+	}
+	n, _ := fs.nodes.lookedUp(dir, name, &stat, entry)
+	out.NodeId = n.id
+	fs.fillEntryAttr(n, &stat, out)
+	if fd >= 0 {
+		fs.nodes.install(n, fd, read).release()
+	} else {
+		out.SetEntryTimeout(longCache)
+	}
+	return nil
+}
+
+// statHidden describes an entry, and opens it if it is a version.
+func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error) {
+	if entry.step == 0 {
+		stat = fs.standInFolder()
+		if fd = -1; entry.holdsVersions {
+			stat.ID.Inode = 2
+		}
+	} else {
+		if fd, err = fs.openVersion(entry); errors.Is(err, journal.ErrNotFound) {
+			err = unix.ENOENT
+		}
+		if err != nil {
+			return stat, -1, err
+		}
+		stat, err = disk.StatFD(fd)
+		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + 2*entry.seq}
+		if entry.ending == PoolEnding {
+			stat.ID.Inode++
+		}
+	}
+	stat.Device, stat.UID, stat.GID = hiddenDevice, fs.owner.Uid, fs.owner.Gid
+	return stat, fd, err
+}
+
+func (fs *FS) standInFolder() disk.Stat {
+	return disk.Stat{
+		Mode: unix.S_IFDIR | 0o500, Links: 2, UID: fs.owner.Uid, GID: fs.owner.Gid, ID: disk.ID{Inode: 1},
+		Mtime: fs.began, Atime: fs.began, Ctime: fs.began,
+	}
+}
+
+func (fs *FS) openVersion(entry *hiddenEntry) (int, error) {
+	if entry.ending == "" {
+		return fs.Store.OpenVersion(entry.step, entry.seq)
+	}
+	wanted, other, err := fs.Store.OpenPooled(entry.step, entry.seq)
+	if err != nil {
+		return -1, err
+	}
+	if entry.ending == PoolEnding {
+		wanted, other = other, wanted
+	}
+	unix.Close(other)
+	return wanted, nil
+}
+
+func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
+	if need&write != 0 || n.isDir() || n.isPast() {
+		return nil, n.hidden.refusal()
+	}
+	_, fd, err := fs.statHidden(n.hidden)
+	if err != nil {
+		return nil, err
+	}
+	return fs.nodes.install(n, fd, read), nil
+}
+
+// DropVersions lets go of all that is cached of versions, after some were destroyed.
+func (fs *FS) DropVersions() {
+	if fs.Past != nil {
+		fs.Past.Forget()
+	}
+	for _, n := range fs.nodes.all() {
+		if n.hidden != nil && (!n.isDir() || n.isPast()) {
+			fs.nodes.evict(n)
+			fs.server.InodeNotify(n.id, 0, 0)
+		}
+	}
+}

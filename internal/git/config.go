@@ -1,0 +1,158 @@
+package git
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"maps"
+	"os"
+	"path"
+	"strings"
+
+	gitconfig "github.com/go-git/go-git/v5/plumbing/format/config"
+
+	"guardfs/internal/disk/regular"
+)
+
+// maxIncludes bounds the files that one configuration file brings in, and so ends a cycle.
+const maxIncludes = 64
+
+// uncertain stands for a value that depends on an includeIf condition or on the position of an
+// include, neither of which is evaluated. No real value can hold a NUL.
+const uncertain = "\x00"
+
+// config maps "section.key", in lower case, to its value.
+type config map[string]string
+
+type configReader struct {
+	read     func(name string) ([]byte, error)
+	home     string
+	includes int
+}
+
+// readUserIgnores returns the rules of the user's global ignore file.
+func readUserIgnores(home string) []rule {
+	xdg := os.Getenv("XDG_CONFIG_HOME")
+	if xdg == "" && home != "" {
+		xdg = path.Join(home, ".config")
+	}
+	var files []string
+	if os.Getenv("GIT_CONFIG_NOSYSTEM") == "" {
+		files = append(files, cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"))
+	}
+	if global, set := os.LookupEnv("GIT_CONFIG_GLOBAL"); set {
+		files = append(files, global)
+	} else {
+		files = append(files, under(xdg, "git/config"), under(home, ".gitconfig"))
+	}
+	reader := configReader{read: readOutside, home: home}
+	config, err := reader.load(files...)
+	if err != nil {
+		return nil
+	}
+	file, set := config["core.excludesfile"]
+	if !set {
+		file = under(xdg, "git/ignore")
+	}
+	return reader.excludes("", file)
+}
+
+// excludes reads the file that core.excludesFile names. It gives no rules when in doubt, and that is
+// safe: this file has the lowest precedence, so its rules can only add to what is ignored.
+func (r *configReader) excludes(dir, file string) []rule {
+	if file == "" || file == uncertain {
+		return nil
+	}
+	file, known := r.expand(dir, file)
+	if !known {
+		return nil
+	}
+	content, err := r.read(file)
+	if err != nil {
+		return nil
+	}
+	return parseRules(content)
+}
+
+// load reads files in rising order of precedence.
+func (r *configReader) load(files ...string) (config, error) {
+	merged := config{}
+	for _, file := range files {
+		if file == "" || file == os.DevNull {
+			continue
+		}
+		values, err := r.loadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(merged, values)
+	}
+	return merged, nil
+}
+
+func (r *configReader) loadFile(file string) (config, error) {
+	content, err := r.read(file)
+	if regular.Missing(err) {
+		return config{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	parsed := gitconfig.New()
+	if err := gitconfig.NewDecoder(bytes.NewReader(bytes.TrimPrefix(content, byteOrderMark))).Decode(parsed); err != nil {
+		return nil, err
+	}
+	values := config{}
+	for _, section := range parsed.Sections {
+		for _, option := range section.Options {
+			values[strings.ToLower(section.Name+"."+option.Key)] = option.Value
+		}
+	}
+	for _, name := range parsed.Section("include").OptionAll("path") {
+		err = errors.Join(err, r.include(values, path.Dir(file), name, false))
+	}
+	for _, condition := range parsed.Section("includeIf").Subsections {
+		for _, name := range condition.OptionAll("path") {
+			err = errors.Join(err, r.include(values, path.Dir(file), name, true))
+		}
+	}
+	return values, err
+}
+
+func (r *configReader) include(into config, dir, name string, conditional bool) error {
+	file, known := r.expand(dir, name)
+	if r.includes++; !known || r.includes > maxIncludes {
+		return errUnsupported
+	}
+	included, err := r.loadFile(file)
+	for key, value := range included {
+		if own, set := into[key]; set && own != value || !set && conditional {
+			value = uncertain
+		}
+		into[key] = value
+	}
+	return err
+}
+
+// expand turns a path in a configuration value into an absolute one, if it can.
+func (r *configReader) expand(dir, name string) (file string, known bool) {
+	if rest, found := strings.CutPrefix(name, "~/"); found {
+		return under(r.home, rest), r.home != ""
+	}
+	file = resolve(dir, name)
+	return file, path.IsAbs(file) && !strings.HasPrefix(name, "~") && !strings.HasPrefix(name, "%(")
+}
+
+func homeFolder() string {
+	if home := os.Getenv("HOME"); path.IsAbs(home) {
+		return home
+	}
+	return ""
+}
+
+// under joins dir and name, or gives "" if there is no dir.
+func under(dir, name string) string {
+	if dir == "" {
+		return ""
+	}
+	return path.Join(dir, name)
+}

@@ -1,0 +1,94 @@
+package git
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"guardfs/internal/disk/regular"
+)
+
+const (
+	maxFileSize = 256 << 20
+	maxSymlinks = 40
+)
+
+// disk reads by absolute path. A git folder can be anywhere, but the daemon must never touch its own
+// mount, so whatever leads into the workspace is read through Files.
+type disk struct {
+	root  string // absolute, with no symlinks
+	files Files
+}
+
+func (d disk) lstat(name string) (fs.FileInfo, error) {
+	name, inside, err := d.locate(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case inside:
+		return d.files.Lstat(name)
+	default:
+		return os.Lstat(name)
+	}
+}
+
+func (d disk) read(name string) ([]byte, error) {
+	name, inside, err := d.locate(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case inside:
+		return d.files.ReadFile(name)
+	default:
+		return readOutside(name)
+	}
+}
+
+func readOutside(name string) ([]byte, error) {
+	return regular.Read(name, maxFileSize)
+}
+
+// locate returns name relative to the workspace if it leads there, and else with no symlinks left.
+// It follows them one by one, because the kernel would follow one straight into the mount.
+func (d disk) locate(name string) (located string, inside bool, err error) {
+	for range maxSymlinks {
+		if rest, found := strings.CutPrefix(name+"/", strings.TrimSuffix(d.root, "/")+"/"); found {
+			return strings.TrimSuffix(rest, "/"), true, nil
+		}
+		next, err := followFirstSymlink(name)
+		if err != nil || next == "" {
+			return name, false, err
+		}
+		name = next
+	}
+	return "", false, syscall.ELOOP
+}
+
+// followFirstSymlink returns name with its first symlink replaced, or "" if it has none.
+func followFirstSymlink(name string) (string, error) {
+	reached := "/"
+	parts := strings.Split(name[1:], "/")
+	for i, part := range parts {
+		next := path.Join(reached, part)
+		info, err := os.Lstat(next)
+		if err != nil {
+			return "", err
+		}
+		if info.Mode()&fs.ModeSymlink != 0 {
+			target, err := os.Readlink(next)
+			return path.Join(resolve(reached, target), path.Join(parts[i+1:]...)), err
+		}
+		reached = next
+	}
+	return "", nil
+}
+
+// resolve makes name, as written in a file in the folder dir, absolute and clean.
+func resolve(dir, name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join(dir, name)
+}

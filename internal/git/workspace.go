@@ -1,0 +1,74 @@
+// Package git answers, from a repository's files alone, whether git ignores a folder and tracks
+// nothing in it. Running git instead would re-enter the mount and could deadlock.
+//
+// A wrong "yes" destroys data and a wrong "no" only costs disk space, so every doubt is a "no".
+package git
+
+import (
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"guardfs/internal/disk/regular"
+)
+
+// Files reads the real workspace by relative path.
+type Files interface {
+	Lstat(path string) (fs.FileInfo, error)
+	ReadFile(path string) ([]byte, error)
+}
+
+// Workspace answers for the repositories inside one folder. It is safe for concurrent use.
+type Workspace struct {
+	disk        disk
+	home        string
+	userIgnores []rule
+	indexes     indexCache
+}
+
+// NewWorkspace reads the user's configuration by ordinary paths, so root must not be mounted yet.
+func NewWorkspace(root string, files Files) *Workspace {
+	if absolute, err := filepath.Abs(root); err == nil {
+		root = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(root); err == nil {
+		root = resolved
+	}
+	home := homeFolder()
+	return &Workspace{disk: disk{root: root, files: files}, home: home, userIgnores: readUserIgnores(home)}
+}
+
+// Disowns reports whether the nearest repository above dir ignores all of it and tracks none of it.
+func (w *Workspace) Disowns(dir string) bool {
+	top, found := w.nearestTop(dir)
+	if !found {
+		return false
+	}
+	repo, err := w.openRepository(top)
+	if err != nil {
+		return false
+	}
+	inside := strings.TrimPrefix(dir[len(top):], "/")
+	if ignored, err := w.ignores(repo, inside); err != nil || !ignored {
+		return false
+	}
+	tracked, err := w.trackedPaths(repo)
+	return err == nil && !tracked.touches(inside)
+}
+
+// nearestTop returns the nearest folder above dir, inside the workspace, that has a .git.
+func (w *Workspace) nearestTop(dir string) (top string, found bool) {
+	for dir != "" {
+		dir = parent(dir)
+		if _, err := w.disk.files.Lstat(path.Join(dir, ".git")); !regular.Missing(err) {
+			return dir, err == nil
+		}
+	}
+	return "", false
+}
+
+// parent is path.Dir with "" for the top.
+func parent(file string) string {
+	return file[:max(strings.LastIndexByte(file, '/'), 0)]
+}

@@ -1,0 +1,91 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/control"
+)
+
+// Connect reaches the workspace's daemon. If that has died, it clears the
+// stale mount away and returns [ErrNotMounted].
+func Connect(workspace string, notify Notify) (*Client, error) {
+	client, err := connect(workspace)
+	if !disconnected(err) {
+		return client, err
+	}
+	if err := clearStale(workspace); err != nil {
+		return nil, err
+	}
+	inRealFolder(workspace, func(root int) { writeMarker(root, unix.O_EXCL, temporaryWord) }) // unless it was a standing one
+	notify("the daemon for " + workspace + " had died, and its mount was cleared, so nothing is kept until it is mounted again; a shell that was inside needs `cd \"$PWD\"`")
+	return connect(workspace)
+}
+
+// Reach is [Connect], but leaves a stale mount as it is and returns [ErrStale].
+func Reach(workspace string) (*Client, error) {
+	client, err := connect(workspace)
+	if disconnected(err) {
+		return nil, ErrStale
+	}
+	return client, err
+}
+
+func connect(workspace string) (*Client, error) {
+	if mountAt(workspace) == nil {
+		return nil, ErrNotMounted
+	}
+	fd, err := unix.Open(workspace, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	client := &Client{workspace: workspace, conn: control.Conn{FD: fd, Sentinels: sentinels}}
+	isMount := true
+	if err == nil {
+		if client.Status, err = callStatus.Call(client.conn, none{}); err != nil {
+			var stat unix.Statfs_t
+			isMount = unix.Fstatfs(fd, &stat) != nil || stat.Type == unix.FUSE_SUPER_MAGIC
+			unix.Close(fd)
+		}
+	}
+	switch {
+	case err == nil:
+		return client, nil
+	case errors.Is(err, unix.ENOTTY) && !isMount:
+		return nil, ErrNotMounted // it was unmounted this instant
+	case errors.Is(err, unix.EACCES):
+		return nil, fmt.Errorf("%s is mounted by another user, or its mode shuts you out: %w; run guardfs as its owner, or `chmod u+rwx` it", workspace, err)
+	}
+	return nil, fmt.Errorf("cannot reach the daemon for %s: %w", workspace, err)
+}
+
+// clearStale removes the mount that a dead daemon left.
+func clearStale(workspace string) error {
+	// A `guardfs run` holds the mount until it has stopped its command. Detaching
+	// before that would let the command's absolute paths reach the real folder.
+	const patience = 3 * time.Second
+	for began := time.Now(); isStale(workspace); time.Sleep(10 * time.Millisecond) {
+		err := detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience, func() bool { return isStale(workspace) })
+		if err != nil && !errors.Is(err, unix.EBUSY) && isStale(workspace) {
+			return fmt.Errorf("the daemon for %s has died, and its mount cannot be cleared: %w; run `fusermount3 -uz` on it", workspace, err)
+		}
+	}
+	return nil
+}
+
+func isStale(workspace string) bool {
+	client, err := connect(workspace)
+	if err == nil {
+		client.Close()
+	}
+	return disconnected(err)
+}
+
+func disconnected(err error) bool {
+	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
+}
+
+func anyRunHolds(workspace string) bool {
+	return slices.ContainsFunc(Holders(workspace), func(holder Process) bool { return holder.guards })
+}

@@ -1,0 +1,83 @@
+package service
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/proc"
+)
+
+// CheckAnswers returns a [*FrozenError] if one of the absolute paths leads into a mount whose daemon
+// does not answer. The channel is then closed if that ever does. If they lead into no mount, and yet this
+// process is stuck in one, all mounts are asked.
+func CheckAnswers(paths []string) (<-chan struct{}, error) {
+	mounted := Mounted()
+	inMount := func(path string) bool { return mountOnTheWay(path, mounted) != "" }
+	if !slices.ContainsFunc(paths, inMount) && proc.StuckInFuse(time.Second) {
+		paths = mounted
+	}
+	asked := map[string]bool{"": true}
+	for _, path := range paths {
+		if workspace := mountOnTheWay(path, mounted); !asked[workspace] {
+			if answered, err := ask(workspace); err != nil {
+				return answered, err
+			}
+			asked[workspace] = true
+		}
+	}
+	return nil, nil
+}
+
+func ask(workspace string) (<-chan struct{}, error) {
+	const firstLook, patience = 500 * time.Millisecond, 5 * time.Second
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		_ = ping(workspace)
+	}()
+	frozen := &FrozenError{Workspace: workspace}
+	for _, wait := range []time.Duration{firstLook, patience - firstLook} {
+		select {
+		case <-answered:
+			return nil, nil
+		case <-time.After(wait):
+		}
+		if frozen.PID, frozen.Stopped = DaemonOf(workspace); frozen.Stopped {
+			break
+		}
+	}
+	return answered, frozen
+}
+
+// ping makes the one request that the kernel never answers from a cache, and that waits for no lock or disk in the daemon.
+func ping(workspace string) error { return unix.Statfs(workspace, new(unix.Statfs_t)) }
+
+// IsDead reports whether the workspace has a mount whose daemon has died.
+func IsDead(workspace string) bool { return isMounted(workspace) && disconnected(ping(workspace)) }
+
+// mountOnTheWay follows an absolute path and its symlinks as far as the first mount, which it does not enter.
+func mountOnTheWay(path string, mounted []string) string {
+	const mostLinks = 40
+	reached, rest := "/", strings.Split(path, "/")
+	for links := 0; len(rest) > 0 && links < mostLinks; {
+		next := filepath.Join(reached, rest[0])
+		if rest = rest[1:]; slices.Contains(mounted, next) {
+			return next
+		}
+		target, err := os.Readlink(next)
+		if err != nil {
+			reached = next
+			continue
+		}
+		if links++; filepath.IsAbs(target) {
+			reached = "/"
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return ""
+}

@@ -1,0 +1,92 @@
+package service
+
+import (
+	"errors"
+	"log"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/proc"
+)
+
+// daemonVariable holds the daemon's pid in the environment of a guarded command. It is how
+// the daemon knows what the command has left running, once nothing shows in their ancestry.
+const daemonVariable = "GUARDFS_DAEMON"
+
+// lingering is the state of a temporary mount whose last session has ended while it was still needed.
+type lingering struct {
+	mu     sync.Mutex
+	active bool
+	// survivors may come back to the workspace by its path, and must then find it guarded.
+	survivors []proc.Identity
+}
+
+// linger has the daemon unmount as soon as nothing needs the mount, unless someone asks for it to stay.
+func (d *daemon) linger(survivors []proc.Identity) {
+	l := &d.lingering
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.survivors = append(l.survivors, survivors...)
+	if !l.active {
+		l.active = true
+		go d.leaveWhenIdle()
+	}
+}
+
+func (d *daemon) leaveWhenIdle() {
+	const interval = 500 * time.Millisecond
+	idle := func() bool { return d.temporary.Load() && len(d.callers.Sessions()) == 0 }
+	var witness Process // the last one that needed the mount, which is cheaper to ask again than all
+	for ; ; time.Sleep(interval) {
+		if !idle() || d.stillNeeds(witness) || d.hasSurvivors() {
+			continue
+		}
+		workspace := d.mountpoint()
+		if needing := append(dependants(workspace, proc.All()), Holders(workspace)...); len(needing) > 0 {
+			witness = needing[0]
+			continue
+		}
+		witness = Process{}
+		// A session that joins now holds the mount open, so the kernel settles the race.
+		if err := detach(workspace, false, idle); err != nil && !errors.Is(err, unix.EBUSY) {
+			log.Printf("cannot unmount although nothing needs the mount: %v", err)
+			return
+		}
+	}
+}
+
+func (d *daemon) stillNeeds(witness Process) bool {
+	workspace := d.mountpoint()
+	if witness.PID == 0 {
+		return witness.Needs != "" && len(dependants(workspace, nil)) > 0
+	}
+	process, alive := proc.Read(witness.PID)
+	return alive && (viewOf(workspace, true).inspect(process.PID).inside || len(dependants(workspace, []proc.Stat{process})) > 0)
+}
+
+func (l *lingering) hasKnownSurvivors() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.survivors = slices.DeleteFunc(l.survivors, func(survivor proc.Identity) bool { return !survivor.Alive() })
+	return len(l.survivors) > 0
+}
+
+// hasSurvivors also finds those that the known ones have started since.
+func (d *daemon) hasSurvivors() bool {
+	if d.lingering.hasKnownSurvivors() {
+		return true
+	}
+	setting := daemonVariable + "=" + strconv.Itoa(os.Getpid())
+	for _, process := range proc.All() {
+		if process.State != 'Z' && proc.HasInEnvironment(process.PID, setting) {
+			d.linger([]proc.Identity{process.Identity})
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,193 @@
+//go:build linux
+
+package service
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/fusefs/device"
+	"guardfs/internal/caller"
+	"guardfs/internal/proc"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// Holders returns the processes that keep the workspace's mount busy.
+func Holders(workspace string) []Process { return survey(workspace, true) }
+
+// Bypassers returns the processes that work in the real folder, where a mount does not see them.
+func Bypassers(workspace string) []Process { return survey(workspace, false) }
+
+// UnguardedOutput names the file in the workspace that this process's standard output
+// overwrites beneath the mount, or returns "".
+func (c *Client) UnguardedOutput() string {
+	link := proc.Path(os.Getpid(), "fd/1")
+	target, _ := os.Readlink(link)
+	flags, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_GETFL, 0)
+	if err != nil || flags&unix.O_APPEND != 0 || !viewOf(c.workspace, false).sees(link, target) {
+		return ""
+	}
+	return target
+}
+
+func survey(workspace string, throughMount bool) (found []Process) {
+	view := viewOf(workspace, throughMount)
+	above := proc.Ancestors(os.Getpid())
+	for _, stat := range proc.All() {
+		if stat.PID == os.Getpid() {
+			continue
+		}
+		seen := view.inspect(stat.PID)
+		if !seen.inside {
+			continue
+		}
+		args := stat.Args()
+		own := strings.HasSuffix(args[0], "guardfs")
+		if own && !throughMount {
+			continue
+		}
+		found = append(found, Process{
+			PID: stat.PID, Command: caller.Label(args), Shares: seen.shares, Use: seen.use, guards: own && slices.Contains(args, "run"),
+			Own: stat.Group == unix.Getpgrp() || slices.ContainsFunc(above, func(a proc.Stat) bool { return a.PID == stat.PID }),
+		})
+	}
+	return found
+}
+
+func describe(process proc.Stat) Process {
+	return Process{PID: process.PID, Command: caller.Label(process.Args())}
+}
+
+// A view is the workspace as seen through its mount, or beneath it.
+type view struct {
+	workspace    string
+	mount        uint64 // its device; 0 if there is no mount
+	throughMount bool
+}
+
+func viewOf(workspace string, throughMount bool) view {
+	return view{workspace: workspace, mount: deviceOf(mountAt(workspace)), throughMount: throughMount}
+}
+
+func (v view) holds(path string) bool {
+	return within(path, v.workspace) && !within(path, v.workspace+"/"+policy.StoreName)
+}
+
+// sees reports whether a link in /proc leads into this view. It asks no daemon.
+func (v view) sees(link, target string) bool {
+	var stat unix.Statx_t
+	if !v.holds(target) {
+		return false
+	}
+	if err := unix.Statx(unix.AT_FDCWD, link, unix.AT_STATX_DONT_SYNC, 0, &stat); err != nil {
+		return v.throughMount && disconnected(err)
+	}
+	return (unix.Mkdev(stat.Dev_major, stat.Dev_minor) == v.mount) == v.throughMount
+}
+
+// A sighting is what a process has of a view.
+type sighting struct {
+	inside bool
+	// shares and use are those of a [Process], and are looked for only beneath the mount.
+	shares, use string
+}
+
+func (v view) inspect(pid int) (seen sighting) {
+	cwd, err := os.Readlink(proc.Path(pid, "cwd"))
+	if err != nil {
+		return seen // a kernel thread, or another user's
+	}
+	seen.inside = v.sees(proc.Path(pid, "cwd"), cwd)
+	for fd, target := range proc.OpenFiles(pid) {
+		if !v.sees(proc.Path(pid, "fd/"+fd), target) {
+			continue
+		}
+		if seen.inside = true; v.throughMount {
+			break
+		}
+		if use := sharedUse(pid, fd, target); use != "" && seen.use != useLocked {
+			seen.shares, seen.use = target, use
+		}
+	}
+	if seen.inside && (v.throughMount || seen.shares != "") {
+		return seen
+	}
+	mapped, shares := v.inspectMaps(pid)
+	if shares != "" {
+		return sighting{true, shares, useLocked}
+	}
+	return sighting{inside: seen.inside || mapped}
+}
+
+func (v view) inspectMaps(pid int) (mapped bool, shares string) {
+	maps, err := os.Open(proc.Path(pid, "maps"))
+	if err != nil {
+		return false, ""
+	}
+	defer maps.Close()
+	mount := fmt.Sprintf("%02x:%02x", unix.Major(v.mount), unix.Minor(v.mount))
+	for lines := bufio.NewScanner(maps); lines.Scan(); {
+		// address, permissions, offset, device, inode, path
+		head, path, isFile := strings.Cut(lines.Text(), " /")
+		if path = "/" + path; !isFile || !v.holds(path) {
+			continue
+		}
+		if fields := strings.Fields(head); len(fields) >= 4 && (fields[3] == mount) == v.throughMount {
+			if fields[1][1] == 'w' && fields[1][3] == 's' && !strings.HasSuffix(path, " (deleted)") {
+				return true, path
+			}
+			mapped = true
+		}
+	}
+	return mapped, ""
+}
+
+// HostBypasses reports whether the agent or shell that started this process is still in the folder beneath the mount.
+func (c *Client) HostBypasses() bool {
+	link := proc.Path(c.Status.Host, "cwd")
+	dir, err := os.Readlink(link)
+	return err == nil && viewOf(c.workspace, false).sees(link, dir)
+}
+
+// DaemonOf finds a workspace's daemon without asking it, by the log that it holds open. The pid is 0 if none shows.
+func DaemonOf(workspace string) (pid int, stopped bool) {
+	for _, stat := range proc.All() {
+		hasLog, hasDevice := false, false
+		for _, target := range proc.OpenFiles(stat.PID) {
+			hasLog, hasDevice = hasLog || target == workspace+"/"+journal.LogPath, hasDevice || target == device.Path
+		}
+		if hasLog && hasDevice {
+			return stat.PID, stat.Stopped()
+		}
+	}
+	return 0, false
+}
+
+// stoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z.
+func stoppedStoreHolder(workspace string) (Process, bool) {
+	store := workspace + "/" + path.Dir(journal.LogPath)
+	for _, stat := range proc.All() {
+		if !stat.Stopped() {
+			continue
+		}
+		for fd, target := range proc.OpenFiles(stat.PID) {
+			if opened, _ := proc.Descriptor(stat.PID, fd); opened.Locked && within(target, store) {
+				return describe(stat), true
+			}
+		}
+	}
+	return Process{}, false
+}
+
+// Awaits reports whether a process is the one that started the session's `guardfs run`, and so only waits.
+func (s LiveSession) Awaits(pid int) bool {
+	runner, ok := proc.Read(s.PID)
+	return ok && runner.Parent == pid
+}

@@ -1,0 +1,92 @@
+//go:build linux
+
+package service
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/proc"
+)
+
+// readyMark ends what a background daemon writes to its starter, once the mount answers.
+const readyMark = "\x00ready"
+
+// Start runs this program again with args, which must make it call [Serve] in
+// the background, and returns once the mount answers.
+func Start(args []string) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	daemon := exec.Command(program)
+	daemon.Args = append([]string{"guardfs"}, args...)
+	daemon.Dir = "/"
+	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	report, err := daemon.StderrPipe()
+	if err != nil {
+		return err
+	}
+	if err := daemon.Start(); err != nil {
+		return fmt.Errorf("cannot start the daemon: %w", err)
+	}
+	output, _ := io.ReadAll(report)
+	if bytes.HasSuffix(output, []byte(readyMark)) {
+		return errors.Join(report.Close(), daemon.Process.Release())
+	}
+	exit := daemon.Wait()
+	if message := strings.TrimSpace(strings.ReplaceAll("\n"+string(output), "\nguardfs: ", "\n")); message != "" {
+		return errors.New(strings.ReplaceAll(message, "\n", "; "))
+	}
+	return fmt.Errorf("the daemon ended before it had mounted: %w", exit)
+}
+
+// reportReady tells the starter, and sends standard error to the log from now on.
+func reportReady(logFile *os.File) error {
+	_, err := os.Stderr.WriteString(readyMark)
+	if logFile == nil {
+		return err
+	}
+	// Opened anew, so that the lock on the log does not outlast Serve.
+	unlocked, openErr := os.OpenFile(proc.Path(os.Getpid(), "fd/"+strconv.Itoa(int(logFile.Fd()))), os.O_WRONLY|os.O_APPEND, 0)
+	if openErr != nil {
+		return errors.Join(openErr, os.Stderr.Close())
+	}
+	defer unlocked.Close()
+	log.SetOutput(boundedLog{})
+	return errors.Join(err, unix.Dup3(int(unlocked.Fd()), unix.Stderr, 0))
+}
+
+// A boundedLog starts standard error afresh when that grows large. On a full disk every refusal
+// is logged, and would use up the room that the journal needs.
+type boundedLog struct{}
+
+func (boundedLog) Write(line []byte) (int, error) {
+	const most = 128 << 10
+	var stat unix.Stat_t
+	if unix.Fstat(unix.Stderr, &stat) == nil && stat.Size > most {
+		_ = unix.Ftruncate(unix.Stderr, 0)
+	}
+	return os.Stderr.Write(line)
+}
+
+// closeInherited lets go of the starter's pipes and files, which the daemon
+// would otherwise hold open long after it. Go's own are all close-on-exec.
+func closeInherited() {
+	for name := range proc.OpenFiles(os.Getpid()) {
+		fd, _ := strconv.Atoi(name)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
