@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -70,7 +71,7 @@ func allow(in *invocation) error {
 		return in.printJSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(journal.GrantLife)})
 	}
 	_, err = fmt.Fprintf(in.out, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s\n",
-		journal.GrantLife.Minutes(), quote(refusal.Dir), printable(refusal.Call.Command), printable(refusal.Reason))
+		journal.GrantLife.Minutes(), text.Quote(refusal.Dir), text.Printable(refusal.Call.Command), text.Printable(refusal.Reason))
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"guardfs/internal/text"
 )
 
 // Flags that several verbs share. Each verb needs an instance of its own.
@@ -72,7 +74,7 @@ func takesValue(flags []cli.Flag, arg string) bool {
 // atMost fails if a verb has more arguments than it takes.
 func atMost(c *cli.Context, count int) error {
 	if c.NArg() > count {
-		return usageError(c, fmt.Errorf("unexpected argument %s", quote(c.Args().Get(count))))
+		return usageError(c, fmt.Errorf("unexpected argument %s", text.Quote(c.Args().Get(count))))
 	}
 	return nil
 }

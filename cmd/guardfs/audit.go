@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -51,7 +52,7 @@ func (in *invocation) sieve() (s sieve, err error) {
 	}
 	for _, decision := range in.StringSlice("decision") {
 		if decision = strings.ToLower(decision); !slices.Contains([]policy.Decision{policy.Allow, policy.Preserve, policy.Ask, policy.Block}, policy.Decision(decision)) {
-			return s, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", quote(decision)))
+			return s, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(decision)))
 		}
 		s.decisions = append(s.decisions, decision)
 	}
@@ -98,8 +99,8 @@ func audit(in *invocation) error {
 	}
 	for _, e := range entries {
 		if !in.wantsJSON() {
-			fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, when(e.Time), printable(cmp.Or(e.Session, "-")), printable(e.Caller), e.Kind,
-				e.Decision, printable(strings.TrimSpace(string(e.Code)+" "+e.Rule)), oneLine(e.Command))
+			fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, when(e.Time), text.Printable(cmp.Or(e.Session, "-")), text.Printable(e.Caller), e.Kind,
+				e.Decision, text.Printable(strings.TrimSpace(string(e.Code)+" "+e.Rule)), text.OneLine(e.Command))
 		} else if err := in.printJSON(e); err != nil {
 			return err
 		}
@@ -124,7 +125,7 @@ func (in *invocation) exportCommands(t trail, s sieve) error {
 		seen[command] = true
 		// The fixture is judged from the workspace's root.
 		if below, inside := in.inWorkspace(r.Dir); in.workspace != "" && inside && below != "" {
-			command = "cd " + quote("./"+below) + " || exit\n" + command
+			command = "cd " + text.Quote("./"+below) + " || exit\n" + command
 		}
 		fmt.Fprint(in.out, separator)
 		if err := in.printJSON(fixtureCase{fmt.Sprint("ruling ", r.ID), command, r.Call.Agent}); err != nil {
@@ -132,6 +133,6 @@ func (in *invocation) exportCommands(t trail, s sieve) error {
 		}
 		separator = ","
 	}
-	_, err := fmt.Fprintln(in.out, either(len(seen) == 0, "[]", "]"))
+	_, err := fmt.Fprintln(in.out, text.Either(len(seen) == 0, "[]", "]"))
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -98,18 +99,18 @@ func (in *invocation) commandToCheck() (string, error) {
 // guardfs was meant to be judged as one.
 func shellWord(arg string) string {
 	if arg == "" || strings.ContainsAny(arg, " \t\n'\"") {
-		return quote(arg)
+		return text.Quote(arg)
 	}
 	return arg
 }
 
 func describeVerdict(v intercept.Verdict) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "%s %s: %s\n", v.Decision, v.Code, printable(v.Reason))
+	var written strings.Builder
+	fmt.Fprintf(&written, "%s %s: %s\n", v.Decision, v.Code, text.Printable(v.Reason))
 	for _, field := range [][2]string{{"command", v.Part}, {"in", v.Script}, {"target", v.Target}, {"instead", v.Instead}, {"rule", v.Rule}} {
 		if field[1] != "" {
-			fmt.Fprintf(&text, "  %-8s %s\n", field[0], printable(field[1]))
+			fmt.Fprintf(&written, "  %-8s %s\n", field[0], text.Printable(field[1]))
 		}
 	}
-	return text.String()
+	return written.String()
 }

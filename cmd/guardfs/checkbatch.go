@@ -12,6 +12,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -22,7 +23,7 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 	for number := 1; ; number++ {
 		line, err := readLine(input)
 		if len(line) == 0 && errors.Is(err, io.EOF) && malformed > 0 {
-			return fmt.Errorf("%s could not be read, and got BLOCK_BAD_INPUT; each must be JSON such as {\"command\": \"ls\"}", count(malformed, "line"))
+			return fmt.Errorf("%s could not be read, and got BLOCK_BAD_INPUT; each must be JSON such as {\"command\": \"ls\"}", text.Count(malformed, "line"))
 		} else if len(line) == 0 && errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil && !errors.Is(err, io.EOF) {

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -51,7 +52,7 @@ func (in *invocation) deleteCheckpoint(j journal.Journal) error {
 	name := in.Args().First()
 	err := j.DeleteCheckpoint(name)
 	if errors.Is(err, journal.ErrNotFound) {
-		return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", quote(name))
+		return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", text.Quote(name))
 	}
 	return err
 }
@@ -63,7 +64,7 @@ func (in *invocation) listCheckpoints(j journal.Journal) error {
 	}
 	slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
 	for _, c := range checkpoints {
-		err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", when(c.Time.Time()), c.NextStep, quote(c.Name))))
+		err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", when(c.Time.Time()), c.NextStep, text.Quote(c.Name))))
 	}
 	return err
 }
@@ -76,7 +77,7 @@ func (in *invocation) setCheckpoint(j journal.Journal) error {
 	}
 	_, mounted := j.(*service.Client)
 	return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
-		quote(name), in.again("undo --since %s", quote(name)), either(mounted, "", ", under a mount"), in.showPast(name)))
+		text.Quote(name), in.again("undo --since %s", text.Quote(name)), text.Either(mounted, "", ", under a mount"), in.showPast(name)))
 }
 
 func (in *invocation) printCheckpoint(c journal.Checkpoint, text string) error {

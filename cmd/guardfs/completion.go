@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"guardfs/internal/text"
 )
 
 //go:embed completions
@@ -70,7 +72,7 @@ func answerTab(c *cli.Context) error {
 // quotableIf leaves out, for a word in quotes, the names that are not printable.
 // zsh and fish escape those only outside quotes, and inside garble them or send them to the terminal.
 func (o offer) quotableIf(quoted bool) offer {
-	o.choices = slices.DeleteFunc(o.choices, func(c tabChoice) bool { return quoted && printable(c.name) != c.name })
+	o.choices = slices.DeleteFunc(o.choices, func(c tabChoice) bool { return quoted && text.Printable(c.name) != c.name })
 	return o
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/intercept/install"
+	"guardfs/internal/text"
 )
 
 // offers returns the kind of the answer to Tab after some words, and the words offered.
@@ -152,7 +153,7 @@ func TestCompletionInAShell(t *testing.T) {
 		for _, opening := range []string{"", "'", `"`} {
 			keys, want := "restore ", []string{"restore"}
 			for _, name := range awkwardNames {
-				if opening == "" || d.name == "bash" || printable(name) == name {
+				if opening == "" || d.name == "bash" || text.Printable(name) == name {
 					keys, want = keys+opening+name[:1]+"\t", append(want, name)
 				}
 			}

@@ -4,6 +4,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"guardfs/internal/text"
 )
 
 // Readline puts a completion on the line as it is, and has its own idea of where a word starts.
@@ -85,7 +87,7 @@ func (o offer) forBash(line typedLine, tail, purpose string) []string {
 		return []string{string(o.kind)}
 	}
 	if purpose == bashLists && len(o.choices) > 1 {
-		return append([]string{"listing"}, convert(o.choices, func(c tabChoice) string { return printable(c.name) })...)
+		return append([]string{"listing"}, convert(o.choices, func(c tabChoice) string { return text.Printable(c.name) })...)
 	}
 	if line.dangling {
 		tail = strings.TrimSuffix(tail, `\`)
@@ -113,17 +115,17 @@ func (o offer) forBash(line typedLine, tail, purpose string) []string {
 }
 
 // extend adds text to what was typed. An open quote is repeated, which readline takes for the same one, and closed.
-func extend(typed, text string, open byte) string {
+func extend(typed, written string, open byte) string {
 	mark := strings.Trim(string(open), "\x00")
 	extended := mark + typed
-	for len(text) > 0 {
-		_, size := utf8.DecodeRuneInString(text)
-		c := text[:size]
-		text = text[size:]
+	for len(written) > 0 {
+		_, size := utf8.DecodeRuneInString(written)
+		c := written[:size]
+		written = written[size:]
 		switch {
-		case printable(c) != c:
-			extended += mark + quote(c) + mark
-		case quote(c) == c, open != 0 && !strings.Contains("'\"\\$`!", c):
+		case text.Printable(c) != c:
+			extended += mark + text.Quote(c) + mark
+		case text.Quote(c) == c, open != 0 && !strings.Contains("'\"\\$`!", c):
 			extended += c
 		default:
 			extended += mark + `\` + c + mark

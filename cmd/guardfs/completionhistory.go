@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -118,7 +119,7 @@ func newestChoices(j journal.Journal, nameOf func(journal.Step) string) (choices
 		name := nameOf(step)
 		offered := slices.ContainsFunc(choices, func(c tabChoice) bool { return c.name == name })
 		if name != "" && !offered && step.Kind != journal.KindHousekeeping && step.State != journal.StatePurged {
-			choices = append(choices, tabChoice{name, oneLine(step.Command)})
+			choices = append(choices, tabChoice{name, text.OneLine(step.Command)})
 		}
 	}
 	return choices

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -38,18 +39,18 @@ func (in *invocation) applyConfinement(client *service.Client, effective *policy
 
 // describeConfinement gives the lines of `guardfs policy`.
 func describeConfinement(c policy.Confinement) string {
-	var text strings.Builder
+	var written strings.Builder
 	lines := func(label, format string, values []string) {
 		for _, value := range values {
-			fmt.Fprintf(&text, "%-12s "+format+"\n", label, quote(value))
+			fmt.Fprintf(&written, "%-12s "+format+"\n", label, text.Quote(value))
 		}
 	}
 	if c.Active {
-		fmt.Fprintf(&text, "%-12s %s\n", "confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these")
+		fmt.Fprintf(&written, "%-12s %s\n", "confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these")
 		lines("writable", "%s", c.Granted)
 	} else {
 		lines("writable", "%s, under `run --confine`", c.Writable)
 		lines("writable", "the state of %s, under `run --confine`", c.Agents)
 	}
-	return text.String()
+	return written.String()
 }

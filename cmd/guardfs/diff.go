@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -38,7 +39,7 @@ func showDiff(in *invocation) error {
 		args = args[1:]
 	}
 	if since, isTime := restore.ParseMoment(selection.Since); isTime && since.After(time.Now()) {
-		err = fmt.Errorf("%s is yet to come; name a time in the past, or an age such as 10m", quote(selection.Since))
+		err = fmt.Errorf("%s is yet to come; name a time in the past, or an age such as 10m", text.Quote(selection.Since))
 	}
 	if err != nil {
 		return err
@@ -83,10 +84,10 @@ type diffPrinter struct {
 func (p *diffPrinter) shortfall(diff *restore.Diff) error {
 	var parts []string
 	if steps := len(purgedSteps(diff)); steps > 0 {
-		parts = append(parts, count(steps, "step"))
+		parts = append(parts, text.Count(steps, "step"))
 	}
 	if p.leftOut > 0 {
-		parts = append(parts, "the changes to "+count(p.leftOut, "path"))
+		parts = append(parts, "the changes to "+text.Count(p.leftOut, "path"))
 	}
 	if len(parts) == 0 {
 		return p.doubtAbout(diff.Steps)
@@ -161,19 +162,19 @@ func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
 		remarks = append(remarks, "PURGED, so what changed there cannot be shown: "+describeSteps(expired))
 	}
 	if diff.InGit > 0 {
-		remarks = append(remarks, "left out: "+count(diff.InGit, "change")+" inside .git; `guardfs diff` shows them if a path names that folder")
+		remarks = append(remarks, "left out: "+text.Count(diff.InGit, "change")+" inside .git; `guardfs diff` shows them if a path names that folder")
 	}
 	return remarks
 }
 
 // remark keeps what is no part of a patch out of a pipe.
-func (p *diffPrinter) remark(text string) {
+func (p *diffPrinter) remark(written string) {
 	if p.forPerson {
-		fmt.Fprintln(p.out, p.paint(yellow, printable(text)))
+		fmt.Fprintln(p.out, p.paint(yellow, text.Printable(written)))
 		return
 	}
 	_ = p.out.Flush() // so that the two streams stay in order; the next write reports a failure
-	notify(text)
+	notify(written)
 }
 
 func (p *diffPrinter) printFile(file fileDiff) error {

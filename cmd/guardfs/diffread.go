@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/patch"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -137,7 +138,7 @@ func (f fileDiff) notes() (notes []string) {
 	case f.missing != "":
 		notes = append(notes, fmt.Sprintf("%s, but %s", effect, f.missing))
 	case f.exceeds != 0:
-		notes = append(notes, fmt.Sprintf("%s (%s), and left out for being over %s", effect, f.sizes(), size(f.exceeds)))
+		notes = append(notes, fmt.Sprintf("%s (%s), and left out for being over %s", effect, f.sizes(), text.Size(f.exceeds)))
 	case f.patch == nil && effect != journal.Altered:
 		what := typeNames[side.Type()]
 		if side.Type() == unix.S_IFDIR && effect != journal.Overwritten {
@@ -159,7 +160,7 @@ func (f fileDiff) notes() (notes []string) {
 
 func (f fileDiff) sizes() string {
 	if f.Old == nil || f.New == nil {
-		return size(f.Either().Size)
+		return text.Size(f.Either().Size)
 	}
-	return size(f.Old.Size) + " -> " + size(f.New.Size)
+	return text.Size(f.Old.Size) + " -> " + text.Size(f.New.Size)
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/patch"
+	"guardfs/internal/text"
 	"guardfs/restore"
 )
 
@@ -52,7 +53,7 @@ func bodyForPerson(file fileDiff) iter.Seq[patch.Line] {
 			notes = append(notes, fmt.Sprintf("binary file %s (%s)", effectOfPair(file.Pair), file.sizes()))
 		}
 		for _, note := range notes {
-			if !yield(patch.Line{Kind: patch.Remark, Text: printable(note)}) {
+			if !yield(patch.Line{Kind: patch.Remark, Text: text.Printable(note)}) {
 				return
 			}
 		}
@@ -70,7 +71,7 @@ func bodyForPerson(file fileDiff) iter.Seq[patch.Line] {
 // printableContent is printable for a line of a file, in which tabs and the end of a CRLF line are at home.
 func printableContent(line string) string {
 	line, hasReturn := strings.CutSuffix(line, "\r")
-	if line = strings.Join(convert(strings.Split(line, "\t"), printable), "\t"); hasReturn {
+	if line = strings.Join(convert(strings.Split(line, "\t"), text.Printable), "\t"); hasReturn {
 		return line + "^M"
 	}
 	return line

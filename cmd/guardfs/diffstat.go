@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"guardfs/internal/text"
 )
 
 // A statRow is a file's line of --stat. One with no lines to count has a word instead.
@@ -58,5 +60,5 @@ func (p *diffPrinter) printStat() {
 	}
 	// As git writes it, with no commas in the numbers.
 	fmt.Fprintf(p.out, " %d %s changed, %d %s(+), %d %s(-)\n",
-		len(p.stat), plural(len(p.stat), "file"), added, plural(added, "insertion"), removed, plural(removed, "deletion"))
+		len(p.stat), text.Plural(len(p.stat), "file"), added, text.Plural(added, "insertion"), removed, text.Plural(removed, "deletion"))
 }

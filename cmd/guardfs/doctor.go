@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 func doctorVerb() *cli.Command {
@@ -132,9 +133,9 @@ func (e *examination) report(found []diagnosis, err error) error {
 			continue
 		}
 		status := e.painter.paint(healthColours[d.Status], fmt.Sprintf("%-8s", d.Status))
-		fmt.Fprintf(e.out, "%s  %-11s  %s\n", status, d.Check, printable(d.Detail))
+		fmt.Fprintf(e.out, "%s  %-11s  %s\n", status, d.Check, text.Printable(d.Detail))
 		if d.Fix != "" {
-			fmt.Fprintf(e.out, "%22s %s %s\n", "", e.painter.paint(bold, "fix:"), printable(d.Fix))
+			fmt.Fprintf(e.out, "%22s %s %s\n", "", e.painter.paint(bold, "fix:"), text.Printable(d.Fix))
 		}
 	}
 	return errors.Join(err, e.out.Flush())
@@ -142,14 +143,14 @@ func (e *examination) report(found []diagnosis, err error) error {
 
 func (e *examination) conclude() error {
 	if e.tally[unhealthy] > 0 {
-		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", count(e.tally[unhealthy], "check"), e.again("doctor"))}
+		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", text.Count(e.tally[unhealthy], "check"), e.again("doctor"))}
 	}
 	if e.wantsJSON() {
 		return nil
 	}
 	verdict := "guardfs works here"
 	if e.tally[doubtful] > 0 {
-		verdict += ", with " + count(e.tally[doubtful], "warning")
+		verdict += ", with " + text.Count(e.tally[doubtful], "warning")
 	}
 	fmt.Fprintf(e.out, "\n%s.\n", verdict)
 	return nil

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 func blockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }
@@ -30,7 +31,7 @@ func examineHelper() diagnosis {
 	path, err := service.CheckHelper()
 	switch {
 	case err == nil:
-		return d.is(healthy, "%s can mount for any user", quote(path))
+		return d.is(healthy, "%s can mount for any user", text.Quote(path))
 	case os.Geteuid() == 0:
 		d = d.because(optional, err)
 		return d.is(optional, "%s (you are root)", d.Detail)
@@ -90,7 +91,7 @@ func (a appArmor) examine(root bool) diagnosis {
 	case !a.enabled:
 		return d.is(healthy, "AppArmor is not in use")
 	case confined:
-		return d.is(doubtful, "the AppArmor profile %s confines this process, and may forbid mounts", quote(profile)).
+		return d.is(doubtful, "the AppArmor profile %s confines this process, and may forbid mounts", text.Quote(profile)).
 			fixedBy("if the trial fails, start the container with --security-opt apparmor=unconfined, or use a terminal outside the snap or sandbox")
 	case len(places) > 0 && !root:
 		return d.is(optional, "AppArmor lets fusermount3 mount only on %s", strings.Join(places, ", ")).

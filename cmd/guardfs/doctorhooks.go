@@ -13,6 +13,7 @@ import (
 
 	"guardfs/intercept/install"
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 )
 
 // examineHooks takes a nil fired to mean that it is not known which hooks have fired.
@@ -27,21 +28,21 @@ func examineHook(hook hookJSON, workspace string, firingKnown bool) diagnosis {
 	for _, file := range hook.Files {
 		for _, program := range programsCalledBy(file, agent) {
 			if _, err := exec.LookPath(program); err != nil {
-				return d.is(unhealthy, "%s: %s calls %s, which cannot be run, so the agent may refuse every call", agent, quote(file), quote(program)).
+				return d.is(unhealthy, "%s: %s calls %s, which cannot be run, so the agent may refuse every call", agent, text.Quote(file), text.Quote(program)).
 					fixedBy("%s", reinstallCommand(agent, file))
 			}
 		}
 	}
 	for _, flaw := range hook.flaws {
 		if !flaw.Outdated {
-			return d.is(unhealthy, "%s: %s: %s", agent, quote(flaw.File), printable(flaw.Cause)).fixedBy("correct that file, and restart %s", agent)
+			return d.is(unhealthy, "%s: %s: %s", agent, text.Quote(flaw.File), text.Printable(flaw.Cause)).fixedBy("correct that file, and restart %s", agent)
 		}
 	}
 	if len(hook.flaws) > 0 {
-		return d.is(doubtful, "%s: the hook in %s is incomplete: %s", agent, quote(hook.flaws[0].File), hook.flaws[0].Cause).
+		return d.is(doubtful, "%s: the hook in %s is incomplete: %s", agent, text.Quote(hook.flaws[0].File), hook.flaws[0].Cause).
 			fixedBy("%s", reinstallCommand(agent, hook.flaws[0].File))
 	}
-	files := strings.Join(convert(hook.Files, quote), " and ")
+	files := strings.Join(convert(hook.Files, text.Quote), " and ")
 	switch _, absent := exec.LookPath(agent); {
 	case hook.Active, !hook.Installed && hook.LastFired != nil:
 		return d.is(healthy, "%s: %s", agent, hook.describe())

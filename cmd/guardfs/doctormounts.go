@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 // examineMounts asks all mounts at once, so that frozen ones cost their time only once. Trouble is a failure
@@ -55,7 +56,7 @@ func (e *examination) examineOneMount(workspace string) ([]diagnosis, error) {
 }
 
 func describeFrozen(workspace string) diagnosis {
-	d := diagnosis{Check: "mount", Subject: workspace}.is(unhealthy, "%s is frozen: its daemon gave no answer within %s", quote(workspace), mountPart.patience)
+	d := diagnosis{Check: "mount", Subject: workspace}.is(unhealthy, "%s is frozen: its daemon gave no answer within %s", text.Quote(workspace), mountPart.patience)
 	pid, stopped := service.DaemonOf(workspace)
 	return d.fixedBy("%s", frozenRemedy(&service.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}))
 }
@@ -65,17 +66,17 @@ func examineMount(workspace string) diagnosis {
 	client, err := service.Reach(workspace)
 	switch {
 	case errors.Is(err, service.ErrStale):
-		return d.is(unhealthy, "%s is a stale mount: its daemon has died; what it kept is safe", quote(workspace)).
-			fixedBy("guardfs unmount %s; a shell that is inside then needs `cd \"$PWD\"`", quote(workspace))
+		return d.is(unhealthy, "%s is a stale mount: its daemon has died; what it kept is safe", text.Quote(workspace)).
+			fixedBy("guardfs unmount %s; a shell that is inside then needs `cd \"$PWD\"`", text.Quote(workspace))
 	case errors.Is(err, service.ErrNotMounted):
-		return d.is(skipped, "%s was unmounted just now", quote(workspace))
+		return d.is(skipped, "%s was unmounted just now", text.Quote(workspace))
 	case errors.Is(err, unix.EACCES):
-		return d.is(skipped, "%s is another user's mount", quote(workspace))
+		return d.is(skipped, "%s is another user's mount", text.Quote(workspace))
 	case err != nil:
-		return d.is(unhealthy, "%v", err).fixedBy("guardfs unmount %s, and mount it again", quote(workspace))
+		return d.is(unhealthy, "%v", err).fixedBy("guardfs unmount %s, and mount it again", text.Quote(workspace))
 	}
 	defer client.Close()
-	return d.is(healthy, "%s answers (daemon pid %d)", quote(workspace), client.Status.PID)
+	return d.is(healthy, "%s answers (daemon pid %d)", text.Quote(workspace), client.Status.PID)
 }
 
 func examineBypassers(workspace string) []diagnosis {
@@ -91,7 +92,7 @@ func examineBypassers(workspace string) []diagnosis {
 	})
 	d := diagnosis{Check: "bypass", Subject: workspace}
 	if len(bypassers) == 0 {
-		return []diagnosis{d.is(healthy, "no process works beneath the mount of %s", quote(workspace))}
+		return []diagnosis{d.is(healthy, "no process works beneath the mount of %s", text.Quote(workspace))}
 	}
 	var found []diagnosis
 	var others []service.Process
@@ -100,11 +101,11 @@ func examineBypassers(workspace string) []diagnosis {
 			others = append(others, p)
 			continue
 		}
-		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", describeProcesses([]service.Process{p}), quote(p.Shares), p.Use).
+		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", describeProcesses([]service.Process{p}), text.Quote(p.Shares), p.Use).
 			fixedBy("restart that program before anything else opens the file"))
 	}
 	if len(others) > 0 {
-		found = append(found, d.is(doubtful, "in %s from before the mount, and so not guarded: %s", quote(workspace), describeProcesses(others)).
+		found = append(found, d.is(doubtful, "in %s from before the mount, and so not guarded: %s", text.Quote(workspace), describeProcesses(others)).
 			fixedBy("in a shell, type `cd .`; restart any other program"))
 	}
 	return found

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"guardfs/internal/text"
 )
 
 // A doctorPart is some of the doctor's checks, which run in a process of their own.
@@ -103,7 +105,7 @@ func (e *examination) await(p doctorPart, args ...string) (found []diagnosis, er
 		err = child.Start()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot start a check: %w; see that %s can be run", err, quote(child.Path))
+		return nil, fmt.Errorf("cannot start a check: %w; see that %s can be run", err, text.Quote(child.Path))
 	}
 	ended := make(chan error, 1)
 	go func() { ended <- child.Wait() }()

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -38,7 +39,7 @@ func tryLive(wanted context.Context) (d diagnosis) {
 	t := trial{wanted: wanted, scratch: scratch, workspace: filepath.Join(scratch, "workspace")}
 	defer func() {
 		if err := t.cleanUp(); err != nil {
-			d = d.is(unhealthy, "cannot remove the scratch folder: %v", err).fixedBy("fusermount3 -uz %s, then delete %s", quote(t.workspace), quote(scratch))
+			d = d.is(unhealthy, "cannot remove the scratch folder: %v", err).fixedBy("fusermount3 -uz %s, then delete %s", text.Quote(t.workspace), text.Quote(scratch))
 		}
 	}()
 	unmountable := service.CheckMountable(t.workspace)

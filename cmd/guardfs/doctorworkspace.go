@@ -9,6 +9,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -17,7 +18,7 @@ import (
 func (in *invocation) examineWorkspace() []diagnosis {
 	var err error
 	if in.workspace, err = service.Find(in.dir); err != nil {
-		none := diagnosis{Check: "workspace"}.is(skipped, "%s is no workspace; run this in a project to check that too", quote(in.dir))
+		none := diagnosis{Check: "workspace"}.is(skipped, "%s is no workspace; run this in a project to check that too", text.Quote(in.dir))
 		return append([]diagnosis{none, examineSpace(in.dir)}, examineHooks("", nil)...)
 	}
 	state, fired := in.examineHistory()
@@ -32,7 +33,7 @@ func examineUnreachable() []diagnosis {
 
 // examineHistory also says when each agent's hook last fired, or returns nil if that cannot be told.
 func (in *invocation) examineHistory() (diagnosis, map[string]disk.Time) {
-	d, name := diagnosis{Check: "workspace", Subject: in.workspace}, quote(in.workspace)
+	d, name := diagnosis{Check: "workspace", Subject: in.workspace}, text.Quote(in.workspace)
 	seeLog := "`" + in.again("log") + "` shows what can be brought back"
 	if client, err := service.Reach(in.workspace); err == nil {
 		defer client.Close()
@@ -55,7 +56,7 @@ func (in *invocation) examineHistory() (diagnosis, map[string]disk.Time) {
 		return d.is(unhealthy, "the journal of %s cannot be read; the kept files are not affected", name).fixedBy("%s", in.again("fsck --repair")), nil
 	default:
 		if d = d.because(unhealthy, err); d.Fix == "" {
-			d = d.fixedBy("see that you may read %s", quote(filepath.Join(in.workspace, policy.StoreName)))
+			d = d.fixedBy("see that you may read %s", text.Quote(filepath.Join(in.workspace, policy.StoreName)))
 		}
 		return d, nil
 	}
@@ -68,13 +69,13 @@ func examineSpace(dir string) diagnosis {
 	d := diagnosis{Check: "space", Subject: dir}
 	var volume unix.Statfs_t
 	if err := unix.Statfs(dir, &volume); err != nil || volume.Blocks == 0 {
-		return d.is(skipped, "the file system of %s does not say how much is free", quote(dir))
+		return d.is(skipped, "the file system of %s does not say how much is free", text.Quote(dir))
 	}
 	free := int64(volume.Bavail) * blockSize(&volume)
-	d = d.is(healthy, "%s free on the disk of %s", size(free), quote(dir))
+	d = d.is(healthy, "%s free on the disk of %s", text.Size(free), text.Quote(dir))
 	switch {
 	case volume.Files > 0 && volume.Ffree == 0:
-		d = d.is(unhealthy, "the disk of %s has no inodes left, so nothing more can be kept", quote(dir))
+		d = d.is(unhealthy, "the disk of %s has no inodes left, so nothing more can be kept", text.Quote(dir))
 	case free < leastSpace:
 		d = d.is(unhealthy, "only %s; an overwrite that cannot be kept is refused", d.Detail)
 	case free < lowSpace:

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept/eval"
+	"guardfs/internal/text"
 )
 
 func evalVerb() *cli.Command {
@@ -71,10 +72,10 @@ func (in *invocation) printReport(r eval.Report) {
 	section := func(title string, findings []eval.Finding, of string) {
 		fmt.Fprintf(in.out, "%-17s %d%s\n", title, len(findings), of)
 		for _, f := range findings {
-			fmt.Fprintf(in.out, "  %s: %s", oneLine(f.Label), oneLine(f.Command))
+			fmt.Fprintf(in.out, "  %s: %s", text.OneLine(f.Label), text.OneLine(f.Command))
 			for _, note := range []string{f.Class, f.Detail} {
 				if note != "" {
-					fmt.Fprintf(in.out, "  (%s)", oneLine(note))
+					fmt.Fprintf(in.out, "  (%s)", text.OneLine(note))
 				}
 			}
 			fmt.Fprintln(in.out)
@@ -94,7 +95,7 @@ func (in *invocation) printReport(r eval.Report) {
 		if i == 0 {
 			fmt.Fprintln(in.out, "cost per byte, from 4 KiB to 64 KiB")
 		}
-		fmt.Fprintf(in.out, "  %-15s x%.2f  %s\n", s.Family, s.Growth, either(s.Flat, "flat", "GROWS"))
+		fmt.Fprintf(in.out, "  %-15s x%.2f  %s\n", s.Family, s.Growth, text.Either(s.Flat, "flat", "GROWS"))
 	}
-	fmt.Fprintln(in.out, either(r.Clean, "clean", "not clean"))
+	fmt.Fprintln(in.out, text.Either(r.Clean, "clean", "not clean"))
 }

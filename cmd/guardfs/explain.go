@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -103,20 +104,20 @@ func (t trail) storyOf(id string) (s story, found bool) {
 }
 
 func (in *invocation) tell(s story) {
-	fmt.Fprintf(in.out, "%-9s %s\n", "command", printable(s.Command))
+	fmt.Fprintf(in.out, "%-9s %s\n", "command", text.Printable(s.Command))
 	from := cmp.Or(s.Caller, "an unknown caller")
 	if s.Session != "" {
 		from += ", in session " + s.Session
 	}
 	if s.Cwd != "" {
-		from += ", in " + quote(s.Cwd)
+		from += ", in " + text.Quote(s.Cwd)
 	}
-	fmt.Fprintf(in.out, "%-9s %s\n\n", "from", printable(from))
+	fmt.Fprintf(in.out, "%-9s %s\n\n", "from", text.Printable(from))
 	for _, e := range s.Events {
-		fmt.Fprintf(in.out, "%s  %-8s %-8s %s\n", when(e.Time), e.ID, e.Kind, printable(e.describe()))
+		fmt.Fprintf(in.out, "%s  %-8s %-8s %s\n", when(e.Time), e.ID, e.Kind, text.Printable(e.describe()))
 	}
 	for _, step := range s.steps {
-		fmt.Fprintf(in.out, "\nstep %d, which is %s: %s\n", step.ID, step.State, oneLine(step.Command))
+		fmt.Fprintf(in.out, "\nstep %d, which is %s: %s\n", step.ID, step.State, text.OneLine(step.Command))
 		in.printSummary(in.out, "  ", *step.Summary)
 	}
 	if len(s.steps) == 0 && !strings.HasPrefix(s.ID, stepPrefix) {
@@ -127,24 +128,24 @@ func (in *invocation) tell(s story) {
 func (e entry) describe() string {
 	switch e.Kind {
 	case kindGate:
-		outcome := count(e.Findings, "finding")
+		outcome := text.Count(e.Findings, "finding")
 		if e.TimedOut {
 			outcome = "failed: it timed out"
 		} else if e.Failed {
 			outcome = fmt.Sprintf("failed, with exit %d", e.Exit)
 		}
-		return fmt.Sprintf("%s %s: %s: %s, in %d ms", e.Decision, e.Code, quote(e.Checker), outcome, e.Millis)
+		return fmt.Sprintf("%s %s: %s: %s, in %d ms", e.Decision, e.Code, text.Quote(e.Checker), outcome, e.Millis)
 	case kindOverride:
 		return string(e.Code) + ": the person let it pass once"
 	case kindRestore:
 		return e.Command
 	}
-	text := fmt.Sprintf("%s %s", e.Decision, e.Code)
+	written := fmt.Sprintf("%s %s", e.Decision, e.Code)
 	if e.Rule != "" {
-		text += " by the rule " + e.Rule
+		written += " by the rule " + e.Rule
 	}
 	if e.Reason != "" {
-		text += ": " + e.Reason
+		written += ": " + e.Reason
 	}
-	return text
+	return written
 }

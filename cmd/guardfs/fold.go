@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -87,7 +88,7 @@ func (in *invocation) describeItem(item restore.Item) string {
 	case item.To != "":
 		return path + " -> " + in.show(item.To)
 	case item.Code != "":
-		return path + "  (" + printable(string(item.Code)) + ")"
+		return path + "  (" + text.Printable(string(item.Code)) + ")"
 	case item.Effect == journal.Discarded:
 		return path + notKept
 	}
@@ -102,13 +103,13 @@ func describeGroup(effect journal.Effect, group restore.Group) string {
 func describeAmount(effect journal.Effect, files, folders int, bytes int64) string {
 	var parts []string
 	if files > 0 {
-		parts = append(parts, count(files, "file"))
+		parts = append(parts, text.Count(files, "file"))
 	}
 	if folders > 0 {
-		parts = append(parts, count(folders, "folder"))
+		parts = append(parts, text.Count(folders, "folder"))
 	}
 	if bytes > 0 && effect != journal.Moved && effect != journal.Altered && effect != journal.Appended {
-		parts = append(parts, size(bytes))
+		parts = append(parts, text.Size(bytes))
 	}
 	if len(parts) == 0 {
 		return ""

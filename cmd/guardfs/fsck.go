@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -69,9 +70,9 @@ func (in *invocation) fsck(j journal.Journal) error {
 	case err != nil || open == 0:
 		return err
 	case in.Bool("repair"):
-		return fmt.Errorf("%s left that only you can judge; do as its line says, and run this again", count(open, "problem"))
+		return fmt.Errorf("%s left that only you can judge; do as its line says, and run this again", text.Count(open, "problem"))
 	}
-	return fmt.Errorf("found %s; `%s` mends what can be mended", count(open, "problem"), in.again("fsck --repair"))
+	return fmt.Errorf("found %s; `%s` mends what can be mended", text.Count(open, "problem"), in.again("fsck --repair"))
 }
 
 func (in *invocation) printFindings(report journal.CheckReport) {
@@ -79,18 +80,18 @@ func (in *invocation) printFindings(report journal.CheckReport) {
 		fmt.Fprintln(in.out, "rebuilt the journal from its readable records and the quarantine: every kept file can be restored, but commands and checkpoints may be gone")
 	}
 	if report.Incomplete > 0 {
-		fmt.Fprintf(in.out, "%s may be incomplete: %s\n", count(report.Incomplete, "step"), whatDamageCosts)
+		fmt.Fprintf(in.out, "%s may be incomplete: %s\n", text.Count(report.Incomplete, "step"), whatDamageCosts)
 	}
 	for _, finding := range report.Findings {
-		text := problemTexts[finding.Problem]
+		written := problemTexts[finding.Problem]
 		switch {
 		case finding.Problem == journal.ProblemStranger:
-			fmt.Fprintf(in.out, "%s %s\n", quote(finding.Path), text.found)
+			fmt.Fprintf(in.out, "%s %s\n", text.Quote(finding.Path), written.found)
 		case finding.Repaired:
-			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.show(finding.Path), text.found, text.repaired)
+			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.show(finding.Path), written.found, written.repaired)
 		default:
-			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.show(finding.Path), text.found)
+			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.show(finding.Path), written.found)
 		}
 	}
-	fmt.Fprintf(in.out, "checked %s and %s: %s\n", count(report.Steps, "step"), count(report.Versions, "version"), count(len(report.Findings), "problem"))
+	fmt.Fprintf(in.out, "checked %s and %s: %s\n", text.Count(report.Steps, "step"), text.Count(report.Versions, "version"), text.Count(len(report.Findings), "problem"))
 }

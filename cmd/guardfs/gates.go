@@ -8,6 +8,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -17,7 +18,7 @@ func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(po
 	for _, g := range gates {
 		result := run(g, dir)
 		records = append(records, result.GateRecord)
-		checker := quote(filepath.Base(result.Checker))
+		checker := text.Quote(filepath.Base(result.Checker))
 		// The reason is stored, so whatever came from the checker goes with the advice.
 		switch {
 		case result.Failed:
@@ -27,7 +28,7 @@ func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(po
 			}, records
 		case result.Findings > 0:
 			return intercept.Verdict{
-				Decision: policy.Block, Code: policy.BlockGateFindings, Reason: fmt.Sprintf("the check that must come first, %s, has %s", checker, count(result.Findings, "finding")),
+				Decision: policy.Block, Code: policy.BlockGateFindings, Reason: fmt.Sprintf("the check that must come first, %s, has %s", checker, text.Count(result.Findings, "finding")),
 				Instead: fmt.Sprintf("Put them right, and try again: %s.", cmp.Or(strings.Join(result.Places, ", "), "run the checker to see them")),
 			}, records
 		}

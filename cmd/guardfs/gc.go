@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -36,7 +37,7 @@ func (in *invocation) printReclaimedJSON(r journal.Reclaimed) error {
 func gc(in *invocation) error {
 	age, valid := restore.ParseAge(in.String("older-than"))
 	if in.IsSet("older-than") && !valid {
-		return usageError(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", quote(in.String("older-than"))))
+		return usageError(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", text.Quote(in.String("older-than"))))
 	}
 	if in.IsSet("older-than") && age < journal.RetentionFloor && !in.Bool("dry-run") {
 		if err := in.personOnly(); err != nil {
@@ -57,7 +58,7 @@ func gc(in *invocation) error {
 			return err
 		}
 		if reclaimed.PinnedBy != "" {
-			name := quote(reclaimed.PinnedBy)
+			name := text.Quote(reclaimed.PinnedBy)
 			notify(fmt.Sprintf("checkpoint %s holds on to the steps after it; `%s` lets them go", name, in.again("checkpoint --delete %s", name)))
 		}
 		for _, warning := range spaceWarnings(journal.Usage{Bytes: reclaimed.Held, Free: lowSpace}, effective) {
@@ -70,11 +71,11 @@ func gc(in *invocation) error {
 		if request.DryRun {
 			format = "would expire %s and free %s, leaving %s in the quarantine\n"
 		}
-		expired := count(reclaimed.Steps, "step")
+		expired := text.Count(reclaimed.Steps, "step")
 		if reclaimed.Versions > 0 {
-			expired += " and " + count(reclaimed.Versions, "version") + " from caches,"
+			expired += " and " + text.Count(reclaimed.Versions, "version") + " from caches,"
 		}
-		_, err = fmt.Fprintf(in.out, format, expired, size(reclaimed.Bytes), size(reclaimed.Held))
+		_, err = fmt.Fprintf(in.out, format, expired, text.Size(reclaimed.Bytes), text.Size(reclaimed.Held))
 		return err
 	})
 }

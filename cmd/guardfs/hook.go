@@ -12,6 +12,7 @@ import (
 
 	"guardfs/intercept/agent"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -35,7 +36,7 @@ func hook(c *cli.Context) error {
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {
-		return usageError(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", quote(name), strings.Join(agent.Names, ", ")))
+		return usageError(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", text.Quote(name), strings.Join(agent.Names, ", ")))
 	}
 	reply := answerInTime(c, name)
 	fmt.Fprint(c.App.Writer, reply.Stdout)
@@ -88,7 +89,7 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 
 // failed denies a call that is still to run. After it, there is only something to tell.
 func failed(payload *agent.Payload, code policy.Code, cause error) agent.Reply {
-	why := printable(cause.Error())
+	why := text.Printable(cause.Error())
 	if payload.Event != agent.Before {
 		return payload.Tell("guardfs has a fault: " + why + ". Tell the person; `guardfs status` shows whether the guard is sound.")
 	}
@@ -166,9 +167,9 @@ func (e *enforcer) explain(r ruling) string {
 		lines = append(lines, "Do not retry it in another form. If it is needed, ask the person to run it.")
 	default:
 		lines = append(lines, fmt.Sprintf("Do not retry it in another form. If it is needed, ask the person to run `guardfs allow %d` in a terminal of their own, in %s, "+
-			"and then send the same call again.", r.ID, quote(e.whereRecorded())))
+			"and then send the same call again.", r.ID, text.Quote(e.whereRecorded())))
 	}
-	return strings.Join(convert(lines, printable), "\n")
+	return strings.Join(convert(lines, text.Printable), "\n")
 }
 
 // editLabel names the step of an edit tool.
@@ -180,7 +181,7 @@ func (e *enforcer) editLabel(tool string) string {
 		if relative, inside := e.inWorkspace(path); inside && e.workspace != "" {
 			path = relative
 		}
-		words = append(words, quote(path))
+		words = append(words, text.Quote(path))
 	}
 	if len(e.request.Edits) > most {
 		words = append(words, "...")

@@ -10,6 +10,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -29,7 +30,7 @@ func (e *enforcer) introduce() (string, error) {
 	case e.workspace == "":
 		return "This agent is not behind the guardfs mount, and is in no project, so nothing that it deletes or overwrites can be undone.", nil
 	case env.Mounted:
-		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + quote(e.workspace) +
+		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + text.Quote(e.workspace) +
 			" is kept, and nothing outside it is." + verbs, nil
 	case mounted:
 		return "This agent is not behind the guardfs mount: it was in the folder before the mount was made. Only the files that a command or " +
@@ -122,7 +123,7 @@ func (e *enforcer) describeSurprises(losses []intercept.Loss, steps []journal.St
 		return ""
 	}
 	const most = 5
-	lines := []string{"guardfs: that command destroyed " + count(len(losses), "file") + " that it did not name."}
+	lines := []string{"guardfs: that command destroyed " + text.Count(len(losses), "file") + " that it did not name."}
 	for _, effect := range []journal.Effect{journal.Deleted, journal.Overwritten} {
 		var names []string
 		for _, loss := range losses {
@@ -151,7 +152,7 @@ func (e *enforcer) describeSurprises(losses []intercept.Loss, steps []journal.St
 func (e *enforcer) showBriefly(path string) string {
 	const most = 150
 	if len(path) > most {
-		return "..." + quote(path[len(path)-most:])
+		return "..." + text.Quote(path[len(path)-most:])
 	}
 	return e.show(path)
 }

@@ -7,6 +7,7 @@ import (
 
 	"guardfs/intercept/install"
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -45,7 +46,7 @@ func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
 	hook.flaws = install.Flaws(agent, workspace, os.Getenv)
 	read := len(hook.Files)
 	for _, flaw := range hook.flaws {
-		problem := quote(flaw.File) + ": " + printable(flaw.Cause)
+		problem := text.Quote(flaw.File) + ": " + text.Printable(flaw.Cause)
 		if flaw.Outdated {
 			problem += "; run `" + reinstallCommand(agent, flaw.File) + "`"
 		} else {
@@ -65,7 +66,7 @@ func (in *invocation) warnOfIdleHook(agent string) {
 	}
 	if hook.Installed && install.ReadsProjectOnlyAtRoot(agent) && in.dir != in.workspace && install.Registered(agent, "", os.Getenv) == nil {
 		notify(agent + " does not read the project's settings from a subfolder, so its hook will not fire; start it in " +
-			quote(in.workspace) + ", or run `" + installCommand(agent, false) + "`")
+			text.Quote(in.workspace) + ", or run `" + installCommand(agent, false) + "`")
 	}
 }
 
@@ -77,7 +78,7 @@ func (in *invocation) forgetFiring(name string) {
 func (hook hookJSON) describe() string {
 	switch {
 	case len(hook.Problems) > 0:
-		return either(hook.Active, "active", "installed") + ", but " + strings.Join(hook.Problems, "; ")
+		return text.Either(hook.Active, "active", "installed") + ", but " + strings.Join(hook.Problems, "; ")
 	case hook.Active:
 		return "active, last fired " + when(*hook.LastFired)
 	case hook.Installed:

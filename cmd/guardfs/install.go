@@ -10,6 +10,7 @@ import (
 
 	"guardfs/intercept/install"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 func installVerb() *cli.Command {
@@ -49,7 +50,7 @@ func installAgent(in *invocation) error {
 func (in *invocation) installTarget() (install.Target, error) {
 	target := install.Target{Agent: in.Args().First(), Getenv: os.Getenv}
 	if !slices.Contains(install.Agents, target.Agent) {
-		problem := quote(target.Agent) + " is not an agent that guardfs knows"
+		problem := text.Quote(target.Agent) + " is not an agent that guardfs knows"
 		if !in.Args().Present() {
 			problem = "name an agent"
 		}
@@ -60,7 +61,7 @@ func (in *invocation) installTarget() (install.Target, error) {
 		return target, nil
 	}
 	if err != nil {
-		return target, fmt.Errorf("%s is not a project; go to one, or mean all of them: guardfs %s %s --user", quote(in.dir), in.Command.Name, target.Agent)
+		return target, fmt.Errorf("%s is not a project; go to one, or mean all of them: guardfs %s %s --user", text.Quote(in.dir), in.Command.Name, target.Agent)
 	}
 	target.Workspace = in.workspace
 	return target, nil
@@ -81,7 +82,7 @@ func (in *invocation) installNotes(target install.Target, report install.Report,
 		notes = append(notes, "the hook is in both the project's settings and your own, and may fire twice: one is enough")
 	}
 	return append(notes, fmt.Sprintf("before you move or remove %s, run `%s`: an agent may refuse every call while its hook is missing",
-		quote(binary), in.uninstallCommand(target)))
+		text.Quote(binary), in.uninstallCommand(target)))
 }
 
 type installedFileJSON struct {
@@ -97,7 +98,7 @@ var actionRemarks = map[install.Action]string{
 func (in *invocation) printInstallation(done string, target install.Target, report install.Report, steps, notes []string) error {
 	scope, where := "user", "for all your projects"
 	if target.Workspace != "" {
-		scope, where = "project", "in "+quote(target.Workspace)
+		scope, where = "project", "in "+text.Quote(target.Workspace)
 	}
 	if in.wantsJSON() {
 		return in.printJSON(struct {
@@ -112,17 +113,17 @@ func (in *invocation) printInstallation(done string, target install.Target, repo
 	}
 	fmt.Fprintf(in.out, "%s: %s %s\n", target.Agent, done, where)
 	for _, file := range report.Files {
-		name := quote(file.Path)
+		name := text.Quote(file.Path)
 		if path, inside := in.inWorkspace(file.Path); inside && target.Workspace != "" {
 			name = in.show(path)
 		}
 		fmt.Fprintf(in.out, "  %-9s  %s%s\n", file.Action, name, actionRemarks[file.Action])
 	}
 	for _, step := range steps {
-		fmt.Fprintf(in.out, "to do: %s\n", printable(step))
+		fmt.Fprintf(in.out, "to do: %s\n", text.Printable(step))
 	}
 	for _, note := range notes {
-		fmt.Fprintf(in.out, "note: %s\n", printable(note))
+		fmt.Fprintf(in.out, "note: %s\n", text.Printable(note))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 // An invocation is one call of a verb, placed in its workspace.
@@ -89,7 +90,7 @@ func (in *invocation) personOnly() error {
 func (in *invocation) again(format string, args ...any) string {
 	command := "guardfs "
 	if in.IsSet("C") {
-		command += "-C " + quote(in.String("C")) + " "
+		command += "-C " + text.Quote(in.String("C")) + " "
 	}
 	return command + fmt.Sprintf(format, args...)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -15,7 +16,7 @@ import (
 func (in *invocation) withJournal(options journal.Options, use func(journal.Journal) error) error {
 	j, err := service.Open(in.workspace, options, notify)
 	if errors.Is(err, journal.ErrNoStore) {
-		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, quote(in.workspace))
+		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, text.Quote(in.workspace))
 	}
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -25,7 +26,7 @@ func (in *invocation) knownPaths(j journal.Journal, args []string) ([]string, er
 			return nil, err
 		}
 		if !known {
-			return nil, fmt.Errorf("no step on record changed %s, %s", quote(args[i]), in.adviseOnUnknown(args[i]))
+			return nil, fmt.Errorf("no step on record changed %s, %s", text.Quote(args[i]), in.adviseOnUnknown(args[i]))
 		}
 	}
 	return paths, nil
@@ -37,9 +38,9 @@ func (in *invocation) adviseOnUnknown(arg string) string {
 	case isNumber(arg) || stepRange.MatchString(arg):
 		return fmt.Sprintf("which is read as a path: only the first argument is a step; `%s` shows all the steps from one on", in.again("diff --since STEP"))
 	case isTime:
-		return fmt.Sprintf("which is read as a path; `%s` shows the steps from that time on", in.again("diff --since %s", quote(arg)))
+		return fmt.Sprintf("which is read as a path; `%s` shows the steps from that time on", in.again("diff --since %s", text.Quote(arg)))
 	case journal.IsPattern(arg):
-		return fmt.Sprintf("which is read as a path; `%s` lists what it matches", in.again("log %s", quote(arg)))
+		return fmt.Sprintf("which is read as a path; `%s` lists what it matches", in.again("log %s", text.Quote(arg)))
 	}
 	return fmt.Sprintf("and there is no such path; `%s` lists the steps", in.again("log"))
 }

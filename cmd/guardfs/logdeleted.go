@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -57,7 +58,7 @@ func (l *lister) deleted(query journal.HistoryQuery) error {
 	case l.listed == 0 || l.wantsJSON():
 		return nil
 	case cutShort:
-		fmt.Fprintf(l.out, "these are the newest %s; for the rest, add a 'PATTERN' or --all\n", count(int(l.listed), "file"))
+		fmt.Fprintf(l.out, "these are the newest %s; for the rest, add a 'PATTERN' or --all\n", text.Count(int(l.listed), "file"))
 	case l.folded:
 		fmt.Fprintln(l.out, "to list every file, add a 'PATTERN' or --all")
 	}
@@ -99,7 +100,7 @@ func (d *deletedLister) printRun() {
 		if d.replaced[v.Path] {
 			note = "  (another file is there now)"
 		}
-		fmt.Fprintf(d.out, "%s%9s  %s%s\n", underStep, size(v.Size), d.show(v.Path), note)
+		fmt.Fprintf(d.out, "%s%9s  %s%s\n", underStep, text.Size(v.Size), d.show(v.Path), note)
 	}
 }
 
@@ -146,7 +147,7 @@ func (l *lister) explainNothingDeleted(query journal.HistoryQuery) error {
 		}
 		return nil
 	}
-	arg := quote(l.Args().First())
+	arg := text.Quote(l.Args().First())
 	if journal.IsPattern(query.Pattern) {
 		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, l.again("log %s", arg))
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -15,10 +16,10 @@ const underStep = "       "
 // printStep writes a step's heading. On a terminal, a command that does not fit gets a line of its own.
 func (in *invocation) printStep(step journal.Step, destructive bool) {
 	screen := in.screen()
-	heading, command := stepHeading(step, destructive), oneLine(step.Command)
+	heading, command := stepHeading(step, destructive), text.OneLine(step.Command)
 	gap, note := "  ", unfinishedNote(step)
 	if screen.terminal && utf8.RuneCountInString(heading+gap+command+note) > screen.columns {
-		gap, command = "\n"+underStep, cutTo(command, screen.columns-len(underStep+note))
+		gap, command = "\n"+underStep, text.CutTo(command, screen.columns-len(underStep+note))
 	}
 	tone := toneOf(step, destructive)
 	fmt.Fprint(in.out, screen.paint(tone, heading), gap, screen.paint(tone, command), note, "\n")
@@ -29,7 +30,7 @@ func stepHeading(step journal.Step, destructive bool) string {
 	if destructive {
 		mark = "!"
 	}
-	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, ago(step.Start.Time(), time.Now()), printable(cmp.Or(step.Session, "-")), step.State)
+	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.State)
 }
 
 // toneOf keeps red for a loss that has not been made good.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -109,7 +110,7 @@ func (l *lister) versions(query journal.HistoryQuery) error {
 		fmt.Fprintln(l.out, "to list every version, add --all")
 	case exists:
 	case query.Pattern != "":
-		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", quote(l.Args().First()), l.again("log --deleted"))
+		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", text.Quote(l.Args().First()), l.again("log --deleted"))
 	default:
 		return l.explainNothingKept(restore.NothingKept(l.journal, query.Path))
 	}
@@ -143,15 +144,15 @@ func (l *lister) printVersions(run versionRun, query journal.HistoryQuery, folds
 		}
 		switch {
 		case v.problem != "":
-			fmt.Fprintf(l.out, "  version %d is not kept: %s\n", v.number, printable(v.problem))
+			fmt.Fprintf(l.out, "  version %d is not kept: %s\n", v.number, text.Printable(v.problem))
 		case v.number == 0:
 			fmt.Fprintf(l.out, "  had mode %04o\n", v.mode)
 		case v.IsDir():
 			fmt.Fprintf(l.out, "  version %d: the folder\n", v.number)
 		case isOther(v):
-			fmt.Fprintf(l.out, "  version %d: %s\n", v.number, size(v.Size))
+			fmt.Fprintf(l.out, "  version %d: %s\n", v.number, text.Size(v.Size))
 		default:
-			fmt.Fprintf(l.out, "  version %d: %s, last modified %s\n", v.number, size(v.Size), when(v.modified.Time()))
+			fmt.Fprintf(l.out, "  version %d: %s, last modified %s\n", v.number, text.Size(v.Size), when(v.modified.Time()))
 		}
 	}
 }

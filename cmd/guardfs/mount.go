@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -62,7 +63,7 @@ func mount(in *invocation) error {
 	if in.Bool("foreground") {
 		if client, err := service.Connect(in.workspace, notify); !errors.Is(err, service.ErrNotMounted) {
 			if err == nil {
-				err = fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", quote(in.workspace), client.Status.PID)
+				err = fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", text.Quote(in.workspace), client.Status.PID)
 			}
 			return err
 		}
@@ -83,12 +84,12 @@ func mount(in *invocation) error {
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
 	}
-	fmt.Fprintf(in.out, "guarding %s\n", quote(in.workspace))
+	fmt.Fprintf(in.out, "guarding %s\n", text.Quote(in.workspace))
 	return nil
 }
 
 func tellOfVariables(variables map[string]string) {
-	settings := convert(slices.Sorted(maps.Keys(variables)), func(name string) string { return name + "=" + quote(variables[name]) })
+	settings := convert(slices.Sorted(maps.Keys(variables)), func(name string) string { return name + "=" + text.Quote(variables[name]) })
 	if len(settings) > 0 {
 		notify("no hard link can leave a mount, so before you add packages here, run: export " + strings.Join(settings, " "))
 	}
@@ -133,7 +134,7 @@ func (in *invocation) connectOrMount(options service.MountOptions, check func([]
 			continue
 		}
 		if err == nil && options.AllowOther && !client.Status.AllowOther {
-			err = fmt.Errorf("%s is mounted already, without --allow-other; `guardfs unmount` it first", quote(in.workspace))
+			err = fmt.Errorf("%s is mounted already, without --allow-other; `guardfs unmount` it first", text.Quote(in.workspace))
 		}
 		if err == nil && !options.Temporary {
 			err = client.Stay()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -16,7 +17,7 @@ func (in *invocation) explainNothingKept(err error) error {
 		return in.explainMoved(moved)
 	}
 	if open := (*restore.OpenDatabaseError)(nil); errors.As(err, &open) {
-		return exit{exitConflict, fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", printable(open.Process), in.show(open.Path))}
+		return exit{exitConflict, fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", text.Printable(open.Process), in.show(open.Path))}
 	}
 	if split := (*restore.SplitDatabaseError)(nil); errors.As(err, &split) {
 		return exit{exitConflict, fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", in.show(split.Path))}
@@ -48,12 +49,12 @@ func (in *invocation) explainNothingKept(err error) error {
 }
 
 func (in *invocation) describeMove(move *journal.Change, undoable bool) string {
-	format := either(move.Op == journal.OpExchange, "step %d exchanged %s and %s", "step %d moved %s to %s")
-	text := fmt.Sprintf(format, move.Step, in.show(move.From), in.show(move.Path))
+	format := text.Either(move.Op == journal.OpExchange, "step %d exchanged %s and %s", "step %d moved %s to %s")
+	written := fmt.Sprintf(format, move.Step, in.show(move.From), in.show(move.Path))
 	if undoable {
-		text += ", which `" + in.again("undo %d", move.Step) + "` takes back"
+		written += ", which `" + in.again("undo %d", move.Step) + "` takes back"
 	}
-	return text
+	return written
 }
 
 func (in *invocation) explainMoved(moved *restore.MovedError) error {

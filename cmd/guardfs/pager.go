@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/text"
 )
 
 // pagerCommand returns the shell command that pages standard output, or "" if none should.
@@ -78,5 +80,5 @@ func (in *invocation) forImpatientReader(write func() error) error {
 }
 
 func pagerFailure(command string, err error) error {
-	return fmt.Errorf("the pager %s failed: %w; name another in GUARDFS_PAGER, or pass --no-pager", quote(command), err)
+	return fmt.Errorf("the pager %s failed: %w; name another in GUARDFS_PAGER, or pass --no-pager", text.Quote(command), err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 )
 
@@ -61,7 +62,7 @@ func (in *invocation) folder(arg string) (string, error) {
 	dir := realPath(in.absolute(arg))
 	info, err := os.Stat(dir)
 	if arg == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || err == nil && !info.IsDir() {
-		return "", fmt.Errorf("%s is not a folder; name one that exists", quote(arg))
+		return "", fmt.Errorf("%s is not a folder; name one that exists", text.Quote(arg))
 	}
 	return dir, nil
 }
@@ -95,7 +96,7 @@ func (in *invocation) resolvePaths(j journal.Journal, args []string) ([]string, 
 			path, inside = "", true
 		}
 		if !inside {
-			return nil, fmt.Errorf("%s is outside the workspace %s; use -C to name another", quote(arg), quote(in.workspace))
+			return nil, fmt.Errorf("%s is outside the workspace %s; use -C to name another", text.Quote(arg), text.Quote(in.workspace))
 		}
 		paths = append(paths, path)
 	}

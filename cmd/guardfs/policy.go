@@ -9,6 +9,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -55,7 +56,7 @@ func showPolicy(in *invocation) error {
 		if !source.Trusted && source.Scope == "workspace" {
 			note = "  (not trusted: it can only tighten)"
 		}
-		fmt.Fprintf(in.out, "%-12s %s%s\n", "read", quote(source.Path), note)
+		fmt.Fprintf(in.out, "%-12s %s%s\n", "read", text.Quote(source.Path), note)
 	}
 	for _, setting := range effective.Withheld {
 		fmt.Fprintf(in.out, "%-12s %s, until `guardfs trust`\n", "withheld", describeWithheld(setting))
@@ -64,23 +65,23 @@ func showPolicy(in *invocation) error {
 }
 
 func describeRules(p *policy.Policy) string {
-	var text strings.Builder
+	var written strings.Builder
 	class := func(class policy.Class, builtIn string, patterns []string) {
-		fmt.Fprintf(&text, "%-12s %s\n", class, strings.Join(append([]string{builtIn}, convert(patterns, quote)...), ", "))
+		fmt.Fprintf(&written, "%-12s %s\n", class, strings.Join(append([]string{builtIn}, convert(patterns, text.Quote)...), ", "))
 	}
 	class(policy.Protect, policy.StoreName, p.Protect)
 	class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
 	class(policy.Keep, "everything else", p.Keep)
-	fmt.Fprintf(&text, "%-12s %s, up to %s\n", "retention", count(p.Retention.Days, "day"), size(p.Retention.MaxBytes))
+	fmt.Fprintf(&written, "%-12s %s, up to %s\n", "retention", text.Count(p.Retention.Days, "day"), text.Size(p.Retention.MaxBytes))
 	for _, pack := range p.Rules.Packs {
-		fmt.Fprintf(&text, "%-12s %s\n", "rule pack", quote(pack.Path))
+		fmt.Fprintf(&written, "%-12s %s\n", "rule pack", text.Quote(pack.Path))
 	}
 	if len(p.Rules.Disable) > 0 {
-		fmt.Fprintf(&text, "%-12s %s\n", "rules off", strings.Join(p.Rules.Disable, ", "))
+		fmt.Fprintf(&written, "%-12s %s\n", "rules off", strings.Join(p.Rules.Disable, ", "))
 	}
-	return text.String()
+	return written.String()
 }
 
 func describeWithheld(setting policy.Withheld) string {
-	return printable(fmt.Sprintf("%s = %s (line %d)", setting.Key, setting.Value, setting.Line))
+	return text.Printable(fmt.Sprintf("%s = %s (line %d)", setting.Key, setting.Value, setting.Line))
 }

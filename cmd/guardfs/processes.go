@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 // checkSharersUnlessForced is [invocation.checkSharers] for a verb that has --force.
@@ -35,10 +36,10 @@ func (in *invocation) checkSharers(bypassers []service.Process) error {
 	}
 	who := describeProcess(sharer)
 	if sharer.PID == 0 {
-		who = "another user's process (`sudo fuser -v " + quote(sharer.Shares) + "` names it)"
+		who = "another user's process (`sudo fuser -v " + text.Quote(sharer.Shares) + "` names it)"
 	}
 	return fmt.Errorf("%s has %s %s, and would not share its locks with anything behind the mount, which can corrupt the file; "+
-		"stop it and start it again after `guardfs mount`", who, quote(sharer.Shares), sharer.Use)
+		"stop it and start it again after `guardfs mount`", who, text.Quote(sharer.Shares), sharer.Use)
 }
 
 // tellOfBypassers names the processes that were inside before the mount, and so work beneath it.

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -41,9 +42,9 @@ func showProgress(describe func() string) (stop func()) {
 			case <-time.After(wait):
 			}
 			if inForeground(os.Stderr) {
-				line := fmt.Sprintf("guardfs: %s (%d s)", printable(describe()), time.Since(began)/time.Second)
+				line := fmt.Sprintf("guardfs: %s (%d s)", text.Printable(describe()), time.Since(began)/time.Second)
 				// A line that wrapped could not be rewritten.
-				fmt.Fprint(os.Stderr, "\r"+cutTo(line, columnsOf(os.Stderr)-1)+"\x1b[K")
+				fmt.Fprint(os.Stderr, "\r"+text.CutTo(line, columnsOf(os.Stderr)-1)+"\x1b[K")
 				drawn = true
 			}
 		}
@@ -75,14 +76,14 @@ func withUpkeepProgress[Request, Report any](j journal.Journal, work func(Reques
 		if now.Stage == "" {
 			return "working"
 		}
-		text := now.Stage
+		written := now.Stage
 		if now.Steps > 0 {
-			text += fmt.Sprintf(", step %s of %s", humanize.Comma(int64(now.Step)), humanize.Comma(int64(now.Steps)))
+			written += fmt.Sprintf(", step %s of %s", humanize.Comma(int64(now.Step)), humanize.Comma(int64(now.Steps)))
 		}
 		if now.Changes > 0 {
-			text += ", " + count(now.Changes, "change")
+			written += ", " + text.Count(now.Changes, "change")
 		}
-		return text
+		return written
 	})()
 	return work(request)
 }
@@ -105,9 +106,9 @@ func meter(j journal.Journal, doing string) *meteredJournal {
 
 func (m *meteredJournal) describe() string {
 	if done, total := m.done.Load(), m.total.Load(); total > 0 {
-		return fmt.Sprintf("putting back, %s of %s, %d%%", humanize.Comma(done), count(int(total), "path"), 100*done/total)
+		return fmt.Sprintf("putting back, %s of %s, %d%%", humanize.Comma(done), text.Count(int(total), "path"), 100*done/total)
 	}
-	return m.doing + ", " + count(int(m.read.Load()), "change") + " read"
+	return m.doing + ", " + text.Count(int(m.read.Load()), "change") + " read"
 }
 
 func (m *meteredJournal) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -74,22 +75,22 @@ func purge(in *invocation) error {
 	if in.wantsJSON() {
 		return in.printReclaimedJSON(reclaimed)
 	}
-	_, err := fmt.Fprintln(in.out, either(request.DryRun, "would destroy", "destroyed"), in.describePurge(reclaimed))
+	_, err := fmt.Fprintln(in.out, text.Either(request.DryRun, "would destroy", "destroyed"), in.describePurge(reclaimed))
 	return err
 }
 
 func (in *invocation) describePurge(r journal.Reclaimed) string {
 	if in.Bool("all") {
-		return fmt.Sprintf("all that %s kept (%s)", count(r.Steps, "step"), size(r.Bytes))
+		return fmt.Sprintf("all that %s kept (%s)", text.Count(r.Steps, "step"), text.Size(r.Bytes))
 	}
-	text := fmt.Sprintf("%s (%s)", count(r.Versions, "version"), size(r.Bytes))
+	written := fmt.Sprintf("%s (%s)", text.Count(r.Versions, "version"), text.Size(r.Bytes))
 	if len(r.Paths) > 0 {
-		text += ", among them of " + strings.Join(convert(r.Paths, in.show), ", ")
+		written += ", among them of " + strings.Join(convert(r.Paths, in.show), ", ")
 	}
 	if r.Commands > 0 {
-		text += fmt.Sprintf(", and %s that wrote there", count(r.Commands, "command line"))
+		written += fmt.Sprintf(", and %s that wrote there", text.Count(r.Commands, "command line"))
 	}
-	return text
+	return written
 }
 
 func confirm(what string) error {

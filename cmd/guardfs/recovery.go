@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -127,7 +128,7 @@ func (in *invocation) remindIfAdrift() {
 
 func describeSteps(steps []journal.Step) string {
 	if len(steps) == 1 {
-		return fmt.Sprintf("step %d: %s", steps[0].ID, oneLine(steps[0].Command))
+		return fmt.Sprintf("step %d: %s", steps[0].ID, text.OneLine(steps[0].Command))
 	}
 	if len(steps) > 8 {
 		return fmt.Sprintf("%d steps, from %d to %d", len(steps), steps[len(steps)-1].ID, steps[0].ID)
@@ -150,7 +151,7 @@ func (in *invocation) explainConflicts(plan *restore.Plan) error {
 	unresolved := plan.Unresolved()
 	in.listConflicts("conflict", unresolved)
 	forceHelps := yieldsToForce(unresolved)
-	message := count(len(unresolved), "path") + " could not be brought back in full"
+	message := text.Count(len(unresolved), "path") + " could not be brought back in full"
 	switch {
 	case plan.Refuses() && forceHelps:
 		message = "nothing was changed; undo the later steps first, or pass --force, which keeps what it replaces"

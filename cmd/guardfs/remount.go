@@ -8,6 +8,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -32,13 +33,13 @@ func (in *invocation) remountIfDead() (notice string, err error) {
 	}
 	client, _, err := in.connectOrMount(options, in.checkSharers)
 	if err != nil {
-		return "", fmt.Errorf("its daemon has died, and %s cannot be mounted again: %w; to go on without the mount, the person can run `guardfs unmount`", quote(in.workspace), err)
+		return "", fmt.Errorf("its daemon has died, and %s cannot be mounted again: %w; to go on without the mount, the person can run `guardfs unmount`", text.Quote(in.workspace), err)
 	}
 	return in.remountNotice(), client.Close()
 }
 
 func (in *invocation) remountNotice() string {
-	return "the daemon had died, and " + quote(in.workspace) + " is mounted again, with all that it had kept"
+	return "the daemon had died, and " + text.Quote(in.workspace) + " is mounted again, with all that it had kept"
 }
 
 const afterRemount = "enter the folder afresh with `cd \"$PWD\"`"

@@ -12,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -40,7 +41,7 @@ func (in *invocation) show(path string) string {
 	if strings.HasSuffix(path, "/") {
 		relative += "/"
 	}
-	return quote(relative)
+	return text.Quote(relative)
 }
 
 // pastFolder is where a mount has the workspace as it was at each point.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -66,7 +67,7 @@ func restorePaths(in *invocation) (err error) {
 		}
 		folder, err := unix.Open(base, disk.AsFolder, 0)
 		if err != nil {
-			return nil, fmt.Errorf("cannot restore into %s: %w; name a folder", quote(to), err)
+			return nil, fmt.Errorf("cannot restore into %s: %w; name a folder", text.Quote(to), err)
 		}
 		if request.Outside, request.Into = &folder, ""; base != to {
 			request.Into, _ = filepath.Rel(base, to)

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -83,7 +84,7 @@ func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Pol
 	}
 	for _, arg := range in.Args().Slice() {
 		// The kernel takes .. after a symlink from where that leads.
-		dir, name := filepath.Split(either(filepath.IsAbs(arg), "", in.dir+"/") + trimSlashes(arg))
+		dir, name := filepath.Split(text.Either(filepath.IsAbs(arg), "", in.dir+"/") + trimSlashes(arg))
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 			dir = resolved
 		}
@@ -91,15 +92,15 @@ func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Pol
 		path, inside := in.inWorkspace(file)
 		verdict := checker.Assess(intercept.Request{Dir: in.dir, Edits: []intercept.Edit{{Path: file, Deletes: true}}}).Verdict
 		if !verdict.Decision.Stops() && (!inside || path == "") {
-			verdict.Code, verdict.Reason = policy.BlockOutOfWorkspace, "it is not inside the workspace "+quote(in.workspace)
+			verdict.Code, verdict.Reason = policy.BlockOutOfWorkspace, "it is not inside the workspace "+text.Quote(in.workspace)
 		}
 		if verdict.Decision.Stops() || !inside || path == "" {
-			return nil, nil, exit{exitBlocked, fmt.Errorf("%s: cannot remove %s: %s; nothing was removed (name unprotected paths inside the workspace)", verdict.Code, quote(arg), verdict.Reason)}
+			return nil, nil, exit{exitBlocked, fmt.Errorf("%s: cannot remove %s: %s; nothing was removed (name unprotected paths inside the workspace)", verdict.Code, text.Quote(arg), verdict.Reason)}
 		}
 		if _, err := os.Lstat(file); err == nil {
 			targets = append(targets, journal.Target{Path: path, Tree: true, Sure: true})
 		} else if !in.Bool("force") {
-			return nil, nil, fmt.Errorf("cannot remove %s: %w; nothing was removed (-f passes over it)", quote(arg), errors.Unwrap(err))
+			return nil, nil, fmt.Errorf("cannot remove %s: %w; nothing was removed (-f passes over it)", text.Quote(arg), errors.Unwrap(err))
 		}
 	}
 	return targets, env.Policy, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept"
+	"guardfs/internal/text"
 )
 
 func rulesVerb() *cli.Command {
@@ -44,9 +45,9 @@ func listRules(in *invocation) error {
 	}
 	switch {
 	case listed == 0:
-		return fmt.Errorf("no rule's id starts with %s; `guardfs rules` lists them all", quote(in.Args().First()))
+		return fmt.Errorf("no rule's id starts with %s; `guardfs rules` lists them all", text.Quote(in.Args().First()))
 	case failed > 0:
-		return fmt.Errorf("%s went the wrong way; correct the rule, or the example", count(failed, "example"))
+		return fmt.Errorf("%s went the wrong way; correct the rule, or the example", text.Count(failed, "example"))
 	}
 	return nil
 }
@@ -56,15 +57,15 @@ func (in *invocation) printRule(r intercept.Rule) {
 	if r.Disabled {
 		decision = "off"
 	}
-	fmt.Fprintf(in.out, "%-26s %-5s  %s\n", r.ID, decision, printable(r.Reason))
+	fmt.Fprintf(in.out, "%-26s %-5s  %s\n", r.ID, decision, text.Printable(r.Reason))
 	if !in.Args().Present() {
 		return
 	}
-	fmt.Fprintf(in.out, "  instead  %s\n", printable(r.Instead))
+	fmt.Fprintf(in.out, "  instead  %s\n", text.Printable(r.Instead))
 	for _, command := range r.Stops {
-		fmt.Fprintf(in.out, "  stops    %s\n", oneLine(command))
+		fmt.Fprintf(in.out, "  stops    %s\n", text.OneLine(command))
 	}
 	for _, command := range r.Passes {
-		fmt.Fprintf(in.out, "  passes   %s\n", oneLine(command))
+		fmt.Fprintf(in.out, "  passes   %s\n", text.OneLine(command))
 	}
 }

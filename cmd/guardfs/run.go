@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -49,11 +50,11 @@ func run(in *invocation) error {
 		return errors.Join(err, service.UnmountIfIdle(in.workspace))
 	}
 	if len(effective.Withheld) > 0 {
-		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, count(len(effective.Withheld), "setting")))
+		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, text.Count(len(effective.Withheld), "setting")))
 	}
 	in.warnOfIdleHook(filepath.Base(in.Args().First()))
 	if file := client.UnguardedOutput(); file != "" {
-		notify("your shell opened " + quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
+		notify("your shell opened " + text.Quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
 	}
 	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective, watchdog.onlyWarn)
 	died := errors.Is(runErr, service.ErrDaemonDied)
@@ -83,7 +84,7 @@ func (in *invocation) leaveMount(outcome service.Outcome, temporary bool) {
 	} else if temporary && len(outcome.Survivors) > 0 {
 		stays("since the command left "+survivors+" running", byItself+", or with `"+in.again("unmount")+"`")
 	} else if err := service.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
-		stays("held by "+describeProcesses(busy.Holders), either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
+		stays("held by "+describeProcesses(busy.Holders), text.Either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
 	} else if err != nil {
 		notify(err.Error())
 	}

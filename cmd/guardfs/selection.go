@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -34,10 +35,10 @@ func (in *invocation) selection(namesStep bool, advice string) (restore.Selectio
 
 func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
 
-func parseStep(text string) (journal.StepID, error) {
-	number, err := strconv.ParseUint(text, 10, 63)
+func parseStep(written string) (journal.StepID, error) {
+	number, err := strconv.ParseUint(written, 10, 63)
 	if err != nil || number == 0 {
-		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", quote(text))
+		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", text.Quote(written))
 	}
 	return journal.StepID(number), nil
 }

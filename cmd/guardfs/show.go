@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -68,10 +69,10 @@ func (in *invocation) showStep(j journal.Journal) error {
 func (in *invocation) printNet(step journal.Step, destructive bool, net []restore.Item, paths []string) {
 	tone := toneOf(step, destructive)
 	fmt.Fprintf(in.out, "%s  %s%s\n", in.screen().paint(tone, stepHeading(step, destructive)), step.Start.Time().Format("2006-01-02 15:04:05 MST"), unfinishedNote(step))
-	fmt.Fprintf(in.out, "$ %s\n", in.screen().paint(tone, printable(step.Command)))
+	fmt.Fprintf(in.out, "$ %s\n", in.screen().paint(tone, text.Printable(step.Command)))
 	switch folded := in.printFolding(net, in.Bool("all") || len(paths) > 0); {
 	case step.Expiry != nil:
-		fmt.Fprintf(in.out, "  what it kept was destroyed on %s (%s)\n", when(step.Expiry.Time.Time()), printable(string(step.Expiry.Code)))
+		fmt.Fprintf(in.out, "  what it kept was destroyed on %s (%s)\n", when(step.Expiry.Time.Time()), text.Printable(string(step.Expiry.Code)))
 	case len(net) == 0 && len(paths) > 0:
 		fmt.Fprintf(in.out, "  no net change there; `%s` lists the rest\n", in.again("show %d", step.ID))
 	case len(net) == 0:

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -70,22 +71,22 @@ func status(in *invocation) error {
 		return in.printJSON(report)
 	}
 	line := func(label, format string, args ...any) {
-		fmt.Fprintf(in.out, "%-11s %s\n", label, printable(fmt.Sprintf(format, args...)))
+		fmt.Fprintf(in.out, "%-11s %s\n", label, text.Printable(fmt.Sprintf(format, args...)))
 	}
-	line("workspace", "%s", quote(in.workspace))
+	line("workspace", "%s", text.Quote(in.workspace))
 	if report.Mounted {
 		line("guard", "mounted (daemon pid %d)", report.PID)
 	} else {
 		line("guard", "not mounted; start with `guardfs run -- COMMAND` or `guardfs mount`")
 	}
 	for _, session := range report.Sessions {
-		line("session", "%s  %s (pid %d)", session.ID, oneLine(session.Command), session.PID)
+		line("session", "%s  %s (pid %d)", session.ID, text.OneLine(session.Command), session.PID)
 	}
 	for _, hook := range report.Hooks {
 		line("hook", "%s: %s", hook.Agent, hook.describe())
 	}
 	if err == nil {
-		line("quarantine", "%s of %s, in %s", size(report.QuarantineBytes), size(report.QuotaBytes), count(report.Steps, "step"))
+		line("quarantine", "%s of %s, in %s", text.Size(report.QuarantineBytes), text.Size(report.QuotaBytes), text.Count(report.Steps, "step"))
 	}
 	for _, warning := range report.Warnings {
 		line("warning", "%s", warning)
@@ -113,11 +114,11 @@ func spaceWarnings(usage journal.Usage, effective *policy.Policy) (warnings []st
 	const remedy = "free it with `guardfs gc --older-than AGE`, `guardfs purge PATH` or `guardfs purge --all`"
 	if usage.Free < lowSpace {
 		warnings = append(warnings, fmt.Sprintf("the disk is nearly full (%s free), and an overwrite that cannot be kept is refused; the quarantine holds %s: %s",
-			size(usage.Free), size(usage.Bytes), remedy))
+			text.Size(usage.Free), text.Size(usage.Bytes), remedy))
 	}
 	if quota := effective.Retention.MaxBytes; usage.Bytes > quota {
 		warnings = append(warnings, fmt.Sprintf("the quarantine holds %s, over its quota of %s; nothing expires in its first 24 hours or after a checkpoint: %s",
-			size(usage.Bytes), size(quota), remedy))
+			text.Size(usage.Bytes), text.Size(quota), remedy))
 	}
 	return warnings
 }

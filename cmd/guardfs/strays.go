@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"guardfs/intercept"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -61,9 +62,9 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 				}
 				continue
 			}
-			fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", r.ID, stray.Kind, either(r.Stopped, "stopped", "ran"), stray.Code, oneLine(cmp.Or(stray.Part, r.Command)))
+			fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", r.ID, stray.Kind, text.Either(r.Stopped, "stopped", "ran"), stray.Code, text.OneLine(cmp.Or(stray.Part, r.Command)))
 			if stray.Path != "" {
-				fmt.Fprintf(in.out, "  (%s)", printable(stray.Path))
+				fmt.Fprintf(in.out, "  (%s)", text.Printable(stray.Path))
 			}
 			fmt.Fprintln(in.out)
 		}
@@ -72,7 +73,7 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 		if frozen.Task == nil {
 			against = "the empty task policy, since it had none"
 		}
-		notify(fmt.Sprintf("%s in %s of session %s, against %s", count(found, "stray"), count(len(replays), "command"), s.session.ID, against))
+		notify(fmt.Sprintf("%s in %s of session %s, against %s", text.Count(found, "stray"), text.Count(len(replays), "command"), s.session.ID, against))
 	}
 	return nil
 }

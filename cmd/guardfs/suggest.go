@@ -8,6 +8,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/urfave/cli/v2"
+
+	"guardfs/internal/text"
 )
 
 // commandsFor returns what people mean by a word that other tools use.
@@ -104,9 +106,9 @@ func notAVerb(app *cli.App, word string) error {
 		meant = nearestNames(strings.ToLower(word), convert(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
 	}
 	if len(meant) == 0 {
-		return fmt.Errorf("%s is not a verb; `guardfs help` lists them, and `guardfs run -- COMMAND` guards a command", quote(word))
+		return fmt.Errorf("%s is not a verb; `guardfs help` lists them, and `guardfs run -- COMMAND` guards a command", text.Quote(word))
 	}
-	return fmt.Errorf("%s is not a verb; did you mean `guardfs %s`?", quote(word), strings.Join(meant, "` or `guardfs "))
+	return fmt.Errorf("%s is not a verb; did you mean `guardfs %s`?", text.Quote(word), strings.Join(meant, "` or `guardfs "))
 }
 
 // usageError adds a next step to a complaint about the command line, and puts the parser's own in plain words.
@@ -114,7 +116,7 @@ func usageError(c *cli.Context, err error) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
 		err = notAFlag(c, name)
 	} else if name, bare := strings.CutPrefix(err.Error(), "flag needs an argument: -"); bare {
-		err = fmt.Errorf("%s needs a value", quote(dashed(name)))
+		err = fmt.Errorf("%s needs a value", text.Quote(dashed(name)))
 	} else if rest, unparsed := strings.CutSuffix(err.Error(), ": parse error"); unparsed {
 		if complaint, name, found := strings.Cut(rest, " for flag -"); found {
 			err = fmt.Errorf("%s for %s", complaint, dashed(name))
@@ -145,7 +147,7 @@ func notAFlag(c *cli.Context, name string) error {
 			takers = append(takers, verb.Name)
 		}
 	}
-	unknown, hasVerb := quote(dashed(name))+" is not a flag of `"+c.Command.HelpName+"`", c.App.Command(c.Command.Name) != nil
+	unknown, hasVerb := text.Quote(dashed(name))+" is not a flag of `"+c.Command.HelpName+"`", c.App.Command(c.Command.Name) != nil
 	switch {
 	case name == "C":
 		return errors.New("-C goes before the verb, as in `guardfs -C DIR " + c.Command.Name + "`")

@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -37,7 +38,7 @@ func (in *invocation) applyTask(effective *policy.Policy) (err error) {
 		return err
 	case frozen == nil:
 	case workspace != in.workspace:
-		return fmt.Errorf("this session's task policy holds it inside %s; run the command there", quote(workspace))
+		return fmt.Errorf("this session's task policy holds it inside %s; run the command there", text.Quote(workspace))
 	default:
 		if effective.Task = frozen; named {
 			notify("--task is ignored, since this session keeps the task policy that it began with")
@@ -87,13 +88,13 @@ func describeTask(task *policy.Task) string {
 	if task == nil {
 		return ""
 	}
-	var text strings.Builder
+	var written strings.Builder
 	row := func(label string, values ...string) {
 		if len(values) > 0 {
-			fmt.Fprintf(&text, "%-12s %s\n", label, printable(strings.Join(values, ", ")))
+			fmt.Fprintf(&written, "%-12s %s\n", label, text.Printable(strings.Join(values, ", ")))
 		}
 	}
-	source := quote(task.Source)
+	source := text.Quote(task.Source)
 	if task.Detected {
 		source += "  (profiles detected)"
 	}
@@ -104,5 +105,5 @@ func describeTask(task *policy.Task) string {
 	if len(task.AllowTools)+len(task.AllowCommands) == 0 {
 		row("commands", "none that installs, builds, tests or runs")
 	}
-	return text.String()
+	return written.String()
 }

@@ -11,6 +11,7 @@ import (
 	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -66,7 +67,7 @@ func (b *browser) visit(use func(journal.Journal) error) error {
 		err = useSettled(j, use)
 	}
 	if err != nil {
-		return errors.New(printable(err.Error()))
+		return errors.New(text.Printable(err.Error()))
 	}
 	return nil
 }
@@ -102,13 +103,13 @@ func (b *browser) describeStep(step journal.Step, summary journal.Summary) timel
 	const longestCommand = 2000
 	described := timeline.Step{
 		ID: step.ID, Time: step.Start.Time(), State: step.State, Destructive: restore.Destructive(step, summary),
-		Command: printable(step.Command[:min(len(step.Command), longestCommand)]),
+		Command: text.Printable(step.Command[:min(len(step.Command), longestCommand)]),
 	}
 	var parts, paths []string
 	for _, effect := range notableEffects(summary) {
 		tally := summary.Tallies[effect]
 		part := string(effect) + " " + b.nameSamples(tally, len(tally.Samples))
-		parts, paths = append(parts, part), append(paths, convert(tally.Samples, printable)...)
+		parts, paths = append(parts, part), append(paths, convert(tally.Samples, text.Printable)...)
 		described.Partial = described.Partial || effect == journal.Moved || tally.Files+tally.Folders > len(tally.Samples)
 	}
 	described.Summary, described.Paths = strings.Join(parts, "; "), strings.Join(paths, "\n")
@@ -140,9 +141,9 @@ func (b *browser) Paths(steps []journal.StepID) (paths []string, err error) {
 
 func searchable(path, movedTo string) string {
 	if movedTo == "" {
-		return printable(path) + "\n"
+		return text.Printable(path) + "\n"
 	}
-	return printable(path) + "\n" + printable(movedTo) + "\n"
+	return text.Printable(path) + "\n" + text.Printable(movedTo) + "\n"
 }
 
 func (b *browser) Files(step journal.StepID) (files []timeline.File, remarks []string, err error) {

@@ -9,6 +9,7 @@ import (
 	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -63,7 +64,7 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 	default:
 		add(patch.Header, "Restore all that was lost in %s", describeSteps(plan.Steps))
 	}
-	switch conflicts := count(len(plan.Conflicts), "conflict"); {
+	switch conflicts := text.Count(len(plan.Conflicts), "conflict"); {
 	case plan.Refuses():
 		add(patch.Remark, "%s, so this cannot be done as it is. Undo the later steps first, or press f to force it, which keeps what it replaces.", conflicts)
 	case len(plan.Actions) == 0 && len(plan.Conflicts) > 0:
@@ -71,7 +72,7 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 	case len(plan.Actions) == 0:
 		add(patch.Remark, "There is nothing to do: all that is kept is as it was before the step.")
 	default:
-		add(patch.Remark, "Press y to change %s. What that replaces is kept, so it can be undone.", count(len(plan.Actions), "path"))
+		add(patch.Remark, "Press y to change %s. What that replaces is kept, so it can be undone.", text.Count(len(plan.Actions), "path"))
 		preview.Apply = func() (string, *timeline.Preview, error) { return b.apply(request, plan) }
 	}
 	add(patch.Context, "")
@@ -80,7 +81,7 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 		if request.Force && !conflict.Lasting {
 			label = "forced"
 		}
-		add(patch.Removed, "  %-11s  %s: %s", label, b.show(conflict.Path), printable(conflict.Reason))
+		add(patch.Removed, "  %-11s  %s: %s", label, b.show(conflict.Path), text.Printable(conflict.Reason))
 	}
 	for _, note := range b.notesOnMoves(plan) {
 		add(patch.Remark, "  %-11s  %s", "note", note.Reason)
@@ -111,13 +112,13 @@ func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did strin
 		result, err := plan.Apply()
 		if err != nil {
 			err = explainFailure(result, err)
-			b.report = append(b.report, printable(err.Error()))
+			b.report = append(b.report, text.Printable(err.Error()))
 			return err
 		}
 		did = b.describeRecovery(request, plan, result)
 		b.report = append(b.report, did)
 		if doubt := b.doubtAbout(plan.Steps); doubt != nil {
-			b.warn(printable(doubt.Error()))
+			b.warn(text.Printable(doubt.Error()))
 		}
 		for _, warning := range result.Warnings {
 			b.warn("note: " + b.show(warning.Path) + ": " + warning.Reason)
@@ -135,10 +136,10 @@ func (b *browser) describeRecovery(request timeline.Request, plan *restore.Plan,
 	case request.File != nil:
 		parts = append(parts, fmt.Sprintf("restored %s from step %d", request.File.Name, request.Step))
 	default:
-		parts = append(parts, fmt.Sprintf("restored %s from step %d", count(len(plan.Actions), "path"), request.Step))
+		parts = append(parts, fmt.Sprintf("restored %s from step %d", text.Count(len(plan.Actions), "path"), request.Step))
 	}
 	if left := len(plan.Unresolved()); left > 0 {
-		parts = append(parts, count(left, "path")+" could not be brought back")
+		parts = append(parts, text.Count(left, "path")+" could not be brought back")
 	}
 	return strings.Join(append(parts, fmt.Sprintf("`%s` takes that back", b.again("undo %d", result.Step))), "; ")
 }

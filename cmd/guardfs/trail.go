@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -175,7 +176,7 @@ func (t trail) entriesOfStep(step journal.Step) (entries []entry) {
 	const most = 100
 	for _, item := range t.refused[step.ID][:min(len(t.refused[step.ID]), most)] {
 		refusal := base
-		refusal.Kind, refusal.Caller, refusal.Decision, refusal.Code, refusal.Reason = kindRefusal, "mount", policy.Block, item.Code, "a change to "+quote(item.Path)
+		refusal.Kind, refusal.Caller, refusal.Decision, refusal.Code, refusal.Reason = kindRefusal, "mount", policy.Block, item.Code, "a change to "+text.Quote(item.Path)
 		entries = append(entries, refusal)
 	}
 	if step.Kind.Recovers() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -52,14 +53,14 @@ func (in *invocation) explainNotAStep(arg string, err error) error {
 		isPoint = isPoint || slices.ContainsFunc(checkpoints, func(c journal.Checkpoint) bool { return c.Name == arg })
 		return err
 	})
-	advice := fmt.Sprintf("`%s` brings back a path", in.again("restore %s", quote(arg)))
+	advice := fmt.Sprintf("`%s` brings back a path", in.again("restore %s", text.Quote(arg)))
 	switch {
 	case isPoint:
-		advice = fmt.Sprintf("`%s` goes back to that point", in.again("undo --since %s", quote(arg)))
+		advice = fmt.Sprintf("`%s` goes back to that point", in.again("undo --since %s", text.Quote(arg)))
 	case arg == "last" || arg == "all":
 		advice = fmt.Sprintf("`%s` takes back the newest step, `%s` the newest session", in.again("undo"), in.again("undo --session last"))
 	case isNumber(strings.TrimPrefix(arg, "s")):
 		advice = fmt.Sprintf("`%s` takes back that session", in.again("undo --session %s", arg))
 	}
-	return fmt.Errorf("%s is not a step's number; %s, and `%s` lists the steps", quote(arg), advice, in.again("log"))
+	return fmt.Errorf("%s is not a step's number; %s, and `%s` lists the steps", text.Quote(arg), advice, in.again("log"))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept/install"
+	"guardfs/internal/text"
 )
 
 func uninstallVerb() *cli.Command {
@@ -41,7 +42,7 @@ func uninstallAgent(in *invocation) error {
 		if target.Workspace == "" {
 			other.Workspace = in.workspace
 		}
-		notes = append(notes, fmt.Sprintf("the hook is still in %s; to remove that: %s", quote(file), in.uninstallCommand(other)))
+		notes = append(notes, fmt.Sprintf("the hook is still in %s; to remove that: %s", text.Quote(file), in.uninstallCommand(other)))
 	}
 	if len(report.Files) == 0 {
 		return in.printInstallation("not installed", target, report, nil, notes)

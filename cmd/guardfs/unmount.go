@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 func unmountVerb() *cli.Command {
@@ -34,10 +35,10 @@ func unmount(in *invocation) error {
 		var busy *service.BusyError
 		if err := service.Unmount(in.workspace, in.Bool("force")); errors.As(err, &busy) && busy.Lingers {
 			return exit{exitConflict, fmt.Errorf("%s is held by %s; it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force %s` cuts that off now",
-				quote(in.workspace), describeProcesses(busy.Holders), quote(in.workspace))}
+				text.Quote(in.workspace), describeProcesses(busy.Holders), text.Quote(in.workspace))}
 		} else if busy != nil {
 			return exit{exitConflict, fmt.Errorf("%s is held by %s; end those or cd out, then run `guardfs unmount %s`",
-				quote(in.workspace), describeProcesses(busy.Holders), quote(in.workspace))}
+				text.Quote(in.workspace), describeProcesses(busy.Holders), text.Quote(in.workspace))}
 		} else if err != nil {
 			return err
 		}
@@ -46,6 +47,6 @@ func unmount(in *invocation) error {
 	if in.wantsJSON() {
 		return in.printJSON(mountJSON{Workspace: in.workspace})
 	}
-	fmt.Fprintf(in.out, report, quote(in.workspace))
+	fmt.Fprintf(in.out, report, text.Quote(in.workspace))
 	return nil
 }

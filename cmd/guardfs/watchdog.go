@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"guardfs/internal/service"
+	"guardfs/internal/text"
 )
 
 // Any call on any path may wait for ever if it leads into a mount whose daemon does not answer.
@@ -65,7 +66,7 @@ func (w *frozenWatch) watch() {
 		answers, err := service.CheckAnswers(paths)
 		for frozen := (*service.FrozenError)(nil); errors.As(err, &frozen); {
 			if _, react = w.now(); react != nil {
-				react(fmt.Errorf("the daemon for %s does not answer, and whatever uses that folder waits; %s", quote(frozen.Workspace), frozenRemedy(frozen)))
+				react(fmt.Errorf("the daemon for %s does not answer, and whatever uses that folder waits; %s", text.Quote(frozen.Workspace), frozenRemedy(frozen)))
 			}
 			select {
 			case <-answers:
@@ -82,7 +83,7 @@ func giveUp(err error) {
 }
 
 func frozenRemedy(frozen *service.FrozenError) string {
-	switch workspace := quote(frozen.Workspace); {
+	switch workspace := text.Quote(frozen.Workspace); {
 	case frozen.Stopped:
 		return fmt.Sprintf("the daemon was stopped; let it go on: kill -CONT %d", frozen.PID)
 	case frozen.PID != 0:

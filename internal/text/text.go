@@ -1,0 +1,77 @@
+// Package text words things for a person. File names and command lines are untrusted: all of them
+// pass through [Printable] or [Quote] on their way to a terminal.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Printable escapes whatever could act on a terminal, or hide or reorder text.
+func Printable(text string) string {
+	var escaped strings.Builder
+	for len(text) > 0 {
+		c, size := utf8.DecodeRuneInString(text)
+		switch {
+		case c == '\n':
+			escaped.WriteString(`\n`)
+		case c == '\t':
+			escaped.WriteString(`\t`)
+		case c == utf8.RuneError && size == 1 || !unicode.IsGraphic(c):
+			for _, b := range []byte(text[:size]) {
+				fmt.Fprintf(&escaped, `\x%02x`, b)
+			}
+		default:
+			escaped.WriteRune(c)
+		}
+		text = text[size:]
+	}
+	return escaped.String()
+}
+
+// Quote renders a name so that pasting it into bash or zsh gives its exact bytes.
+func Quote(name string) string {
+	if Printable(name) != name {
+		return "$'" + Printable(strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(name)) + "'"
+	}
+	plain := func(c rune) bool {
+		return unicode.IsLetter(c) || unicode.IsDigit(c) || unicode.IsMark(c) || strings.ContainsRune("_-./+@%:", c)
+	}
+	if name != "" && strings.IndexFunc(name, func(c rune) bool { return !plain(c) }) < 0 {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+}
+
+// OneLine shortens a command line to fit a listing.
+func OneLine(command string) string { return CutTo(Printable(command), 200) }
+
+// CutTo shortens printable text to so many characters, dots included.
+func CutTo(text string, most int) string {
+	const dots = "..."
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:max(most-len(dots), 0)]) + dots
+	}
+	return text
+}
+
+// Plural gives the noun the ending that n asks for.
+func Plural(n int, noun string) string { return Either(n == 1, noun, noun+"s") }
+
+// Count is a number with its noun.
+func Count(n int, noun string) string { return humanize.Comma(int64(n)) + " " + Plural(n, noun) }
+
+// Size is a number of bytes in a fitting unit.
+func Size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
+// Either picks the word for a state.
+func Either(state bool, yes, no string) string {
+	if state {
+		return yes
+	}
+	return no
+}
