@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
+	"guardfs/restore/patch"
 )
 
 // The sizes past which a file is not read: to be shown or counted, and to be put in a patch.

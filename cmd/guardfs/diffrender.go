@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/internal/text"
 	"guardfs/restore"
+	"guardfs/restore/patch"
 )
 
 var lineColours = [...]colour{

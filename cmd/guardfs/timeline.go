@@ -8,13 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
+	"guardfs/restore/patch"
 )
 
 // A browser answers the timeline. It has the journal open only during a call, and a call that

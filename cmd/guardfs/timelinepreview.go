@@ -6,12 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
+	"guardfs/restore/patch"
 )
 
 // plan makes the plan of the command line that does the same, and labels its step with that.

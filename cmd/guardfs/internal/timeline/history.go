@@ -7,8 +7,8 @@ package timeline
 import (
 	"time"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/journal"
+	"guardfs/restore/patch"
 )
 
 // A History answers the timeline. All of its text must be safe to print. Calls never overlap.

@@ -5,7 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"guardfs/cmd/guardfs/internal/patch"
+	"guardfs/restore/patch"
 )
 
 // A key is a character that was typed, or one of the constants.

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/journal"
+	"guardfs/restore/patch"
 )
 
 // A pane is a part of the screen that can have the keys. They are in the order in which one leads to the next.

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/journal"
+	"guardfs/restore/patch"
 )
 
 // A longHistory has as many steps as its count, each with 10,000 files.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"guardfs/cmd/guardfs/internal/patch"
 	"guardfs/journal"
+	"guardfs/restore/patch"
 )
 
 // Below these widths, the screen has one pane at a time, and a diff that has the keys takes all of it.
