@@ -1,0 +1,262 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+	"pgregory.net/rapid"
+)
+
+// checkModel runs a property with a fixed seed, a few times. For a long run
+// with fresh seeds, set GUARDFS_MODEL_ROUNDS.
+func checkModel(t *testing.T, property func(*rapid.T)) {
+	const variable = "GUARDFS_MODEL_ROUNDS"
+	settings := map[string]string{"rapid.checks": strconv.Itoa(rounds(t, variable, 10)), "rapid.nofailfile": "true", "rapid.seed": "1"}
+	if os.Getenv(variable) != "" {
+		delete(settings, "rapid.seed")
+	}
+	flag.Visit(func(given *flag.Flag) { delete(settings, given.Name) })
+	for name, value := range settings {
+		if err := flag.Set(name, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	rapid.Check(t, property)
+}
+
+// A model is a mounted workspace and a plain folder that are given the same calls.
+type model struct {
+	*rig
+	t       *rapid.T
+	plain   string
+	workers []*worker
+}
+
+type worker struct {
+	process *exec.Cmd
+	in      io.WriteCloser
+	out     *json.Decoder
+}
+
+const startingTree = `
+	mkdir -p a/b b c/a/c empty
+	echo one > a/a; echo two > a/b/c; echo three > b/a; head -c 300000 /dev/zero | tr '\0' x > b/b
+	ln b/a c/b; ln -s missing c/c; : > a/c; chmod 750 c; chmod 400 a/b/c`
+
+func newModel(t *rapid.T) *model {
+	mode := rapid.SampledFrom([]string{"GUARDFS_DEFAULT=1", "GUARDFS_SERVE_OPEN=1", "GUARDFS_DESCRIPTORS=1"}).Draw(t, "mode")
+	m := &model{rig: newRig(t, mode), t: t}
+	m.plain = filepath.Join(m.base, "plain")
+	m.sh("mkdir ../plain; for side in . ../plain; do (cd $side; " + startingTree + "); done")
+	m.mount()
+	t.Cleanup(m.stopWorkers)
+	return m
+}
+
+func (m *model) worker(index int) *worker {
+	for len(m.workers) <= index {
+		w := &worker{process: m.command("model-worker", m.dir, m.plain)}
+		w.process.Dir, w.process.Stderr = "/", os.Stderr
+		out, err := w.process.StdoutPipe()
+		m.check(err)
+		w.in, err = w.process.StdinPipe()
+		m.check(err)
+		m.check(w.process.Start())
+		w.out, m.workers = json.NewDecoder(out), append(m.workers, w)
+	}
+	return m.workers[index]
+}
+
+// stopWorkers also closes their files, which an undo would leave on other inodes than the plain folder's.
+func (m *model) stopWorkers() {
+	for _, w := range m.workers {
+		w.in.Close()
+		_ = w.process.Wait()
+	}
+	m.workers = nil
+}
+
+// perform gives each worker its calls, all at once, and compares the results.
+func (m *model) perform(batches map[int][]call) {
+	for index, calls := range batches {
+		m.check(json.NewEncoder(m.worker(index).in).Encode(calls))
+	}
+	for index, calls := range batches {
+		var results []callResult
+		m.check(m.workers[index].out.Decode(&results))
+		for i, result := range results {
+			if result.Plain[:2] == "ok" {
+				m.t.Logf("worker %d: %+v", index, calls[i])
+			}
+			if result.Mount != result.Plain {
+				m.t.Fatalf("%+v gave %q in the mount, and %q on disk", calls[i], result.Mount, result.Plain)
+			}
+		}
+	}
+}
+
+func (m *model) expectSidesEqual() {
+	plain, err := takeSnapshot(m.plain, snapshotOptions{noTimes: true})
+	m.check(err)
+	mount, err := takeSnapshot(m.dir, snapshotOptions{noTimes: true})
+	m.check(err)
+	if diff := plain.diff(mount); diff != "" {
+		m.t.Fatalf("the mount differs from the plain folder:\n%s", diff)
+	}
+}
+
+// calls draws calls on paths that begin with prefix. Few names make for many collisions.
+func calls(prefix string) *rapid.Generator[[]call] {
+	path := rapid.Custom(func(t *rapid.T) string {
+		depth := rapid.SampledFrom([]int{1, 2, 2, 2, 3}).Draw(t, "depth")
+		return prefix + strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "c"}), depth, depth).Draw(t, "names"), "/")
+	})
+	ops := strings.Split("put,put,put,append,append,mkdir,mkdir,rmdir,unlink,unlink,remove tree,rename,rename,rename,rename,link,link,"+
+		"symlink,mkfifo,chmod,chown,truncate,utimes,setxattr,removexattr,stat,list,open,open,open,close,"+
+		"fstat,pwrite,pwrite,pwrite,pread,ftruncate,fchmod,fallocate,flink,copy range,mmap", ",")
+	flags := map[string][]int{
+		"rename":    {0, 0, 0, unix.RENAME_EXCHANGE, unix.RENAME_NOREPLACE},
+		"open":      {0, 0, unix.O_CREAT, unix.O_CREAT | unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_TMPFILE},
+		"fallocate": {0, unix.FALLOC_FL_KEEP_SIZE, unix.FALLOC_FL_PUNCH_HOLE | unix.FALLOC_FL_KEEP_SIZE},
+	}
+	// rapid favours small values and early choices; the scrambling evens that out.
+	pick := func(t *rapid.T, label string, n int) int {
+		return int(rapid.Uint32().Draw(t, label) * 2654435761 >> 8 % uint32(n))
+	}
+	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) call {
+		c := call{
+			Op: ops[pick(t, "op", len(ops))], Path: path.Draw(t, "path"), Other: path.Draw(t, "other"),
+			Slot:   rapid.IntRange(0, slots-1).Draw(t, "slot"),
+			Mode:   rapid.SampledFrom([]uint32{0o644, 0o755, 0o444, 0o555, 0o1777, 0o700, 0o300, 0o200, 0}).Draw(t, "mode"),
+			Offset: rapid.SampledFrom([]int64{0, 2, 5000, 400000}).Draw(t, "offset"),
+			Length: rapid.SampledFrom([]int64{4, 0, 1, 9000, 300000}).Draw(t, "length"),
+			Fill:   rapid.Byte().Draw(t, "fill"),
+		}
+		if choices := flags[c.Op]; choices != nil {
+			c.Flags = choices[pick(t, "flags", len(choices))]
+		}
+		if c.Op == "remove tree" && os.Geteuid() != 0 {
+			c.Op = "rmdir"
+		}
+		return c
+	}), 4, 16)
+}
+
+// maybeUnmounted runs recoveries with or without the mount.
+func (m *model) maybeUnmounted(recover func()) {
+	m.stopWorkers()
+	if rapid.Bool().Draw(m.t, "unmounted") {
+		m.guardfs("unmount")
+		defer m.mount()
+	}
+	recover()
+}
+
+func (m *model) expectClean() {
+	m.stopWorkers()
+	m.expectSidesEqual()
+	m.guardfs("fsck")
+	m.guardfs("unmount")
+	if log, err := os.ReadFile(m.path(".guardfs/store/daemon.log")); err != nil || len(log) > 0 {
+		m.t.Fatalf("the daemon's log: %v\n%s", err, log)
+	}
+}
+
+// Any earlier point can be reached from any later one, and left again.
+func TestModelUndoToPoint(t *testing.T) {
+	checkModel(t, func(t *rapid.T) {
+		m := newModel(t)
+		var points []snapshot
+		mark := func() {
+			m.guardfs("checkpoint", fmt.Sprint("p", len(points)))
+			points = append(points, m.snapshot())
+		}
+		travel := func() {
+			point := rapid.IntRange(0, len(points)-1).Draw(t, "point")
+			m.maybeUnmounted(func() {
+				later := m.snapshot()
+				got := m.try("guardfs", "undo", "--since", fmt.Sprint("p", point))
+				if got.code != 0 && !strings.Contains(got.stderr, "nothing has changed") {
+					t.Fatalf("undo: %v", got)
+				}
+				m.expectTree(points[point], fmt.Sprint("after undoing to point ", point))
+				if got.code == 0 {
+					m.guardfs("redo")
+				}
+				m.expectTree(later, "after the redo")
+			})
+		}
+		mark()
+		for _, action := range rapid.SliceOfN(rapid.IntRange(0, 9), 8, 24).Draw(t, "actions") {
+			switch action {
+			case 6:
+				m.perform(map[int][]call{0: calls("w0").Draw(t, "calls"), 1: calls("w1").Draw(t, "calls"), 2: calls("w2").Draw(t, "calls")})
+			case 7, 8:
+				m.expectSidesEqual()
+				mark()
+			case 9:
+				travel()
+			default:
+				m.perform(map[int][]call{action % 3: calls("").Draw(t, "calls")})
+			}
+		}
+		travel()
+		m.expectClean()
+	})
+}
+
+// Repeating undo passes through every earlier tree, and repeating redo comes back through them.
+func TestModelWalkBack(t *testing.T) {
+	checkModel(t, func(t *rapid.T) {
+		m := newModel(t)
+		// A step that leaves nothing but a folder's time changed is not one to undo.
+		look := func() snapshot {
+			taken, err := takeSnapshot(m.dir, snapshotOptions{noFolderTimes: true})
+			m.check(err)
+			return taken
+		}
+		trees, undoable := []snapshot{look()}, 0
+		for range rapid.IntRange(2, 7).Draw(t, "commands") {
+			m.perform(map[int][]call{0: slices.Concat(calls("").Draw(t, "calls"), calls("").Draw(t, "more calls"))})
+			m.stopWorkers()
+			steps := slices.DeleteFunc(m.steps(), func(step stepJSON) bool {
+				delete(step.Effects, "temporary")
+				return len(step.Effects) == 0
+			})
+			if tree := look(); len(steps) == undoable+1 {
+				trees, undoable = append(trees, tree), len(steps)
+			} else if len(steps) > undoable {
+				t.Skip("the worker stalled, and its calls became two steps")
+			} else if diff := trees[undoable].diff(tree); diff != "" {
+				t.Fatalf("the log has no step for this:\n%s", diff)
+			}
+		}
+		m.maybeUnmounted(func() {
+			expect := func(verb string, index int) {
+				t.Logf("%s", m.guardfs(verb))
+				if diff := trees[index].diff(look()); diff != "" {
+					t.Fatalf("%s should have led to tree %d:\n%s", verb, index, diff)
+				}
+			}
+			for index := undoable - 1; index >= 0; index-- {
+				expect("undo", index)
+			}
+			for index := 1; index <= undoable; index++ {
+				expect("redo", index)
+			}
+		})
+		m.expectClean()
+	})
+}

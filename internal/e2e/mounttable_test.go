@@ -1,0 +1,28 @@
+//go:build linux
+
+package e2e
+
+import (
+	"testing"
+
+	"guardfs/internal/service"
+)
+
+// A hook that waits for the store must see a mount that comes or goes meanwhile.
+func TestRememberedMountsFollowTheKernel(t *testing.T) {
+	r := newRig(t)
+	defer service.RememberMounts()()
+	expect := func(when, want string) {
+		t.Helper()
+		for range 2 { // the kernel reports each change once
+			if got := service.MountAbove(r.path("src")); got != want {
+				t.Fatalf("%s, the mount is %q, want %q", when, got, want)
+			}
+		}
+	}
+	expect("at first", "")
+	r.mount()
+	expect("once mounted", r.dir)
+	r.guardfs("unmount")
+	expect("once unmounted", "")
+}

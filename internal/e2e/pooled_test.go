@@ -1,0 +1,218 @@
+//go:build linux
+
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+const poolAll = "GUARDFS_POOLED_SIZE=1"
+
+// A scribbler makes some random changes in place to a file. The first always destroys something.
+func init() {
+	programs["scribbler"] = func() {
+		seed, _ := strconv.ParseUint(os.Args[2], 10, 64)
+		if err := scribble(os.Args[1], seed); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+	}
+}
+
+func scribble(path string, seed uint64) error {
+	random := rand.New(rand.NewPCG(seed, 0))
+	fd, err := unix.Open(path, unix.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	for i := 0; i < 4 && err == nil; i++ {
+		size, _ := unix.Seek(fd, 0, unix.SEEK_END)
+		offset, data := random.Int64N(size), make([]byte, 1+random.IntN(9000))
+		for i := range data {
+			data[i] = byte(random.Uint32())
+		}
+		switch kind := random.IntN(6); {
+		case kind == 0:
+			err = unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, int64(len(data)))
+		case kind == 1 && size > 100_000:
+			err = unix.Ftruncate(fd, size-int64(len(data)))
+		case kind == 2:
+			var mapped []byte
+			if mapped, err = unix.Mmap(fd, 0, int(size), unix.PROT_WRITE|unix.PROT_READ, unix.MAP_SHARED); err == nil {
+				copy(mapped[offset:], data)
+				err = errors.Join(unix.Msync(mapped, unix.MS_SYNC), unix.Munmap(mapped))
+			}
+		case kind == 3 && i > 0:
+			_, err = unix.Pwrite(fd, data, size+offset%9000)
+		default:
+			_, err = unix.Pwrite(fd, data, offset)
+		}
+	}
+	return err
+}
+
+func (r *rig) read(name string) []byte {
+	r.t.Helper()
+	content, err := os.ReadFile(r.path(name))
+	r.check(err)
+	return content
+}
+
+func (r *rig) held() int64 {
+	r.t.Helper()
+	return decodeLines[statusJSON](r, r.guardfs("status", "--json"))[0].QuarantineBytes
+}
+
+func (r *rig) pools() []string {
+	paths, _ := filepath.Glob(r.path(storeDir + "pools/*"))
+	return paths
+}
+
+// GUARDFS_BIG_STEPS sets the number of versions.
+func TestBigFileVersionsAreExact(t *testing.T) {
+	t.Parallel()
+	const size = 2<<20 + 123
+	r, seed := newRig(t, poolAll), rand.Uint64()
+	t.Logf("seed %d", seed)
+	random := rand.New(rand.NewPCG(seed, 1))
+	r.sh(fmt.Sprintf("head -c %d /dev/urandom > db; setfattr -n user.k -v 0xff db 2>/dev/null || true", size))
+	type version struct {
+		step, name string
+		content    []byte
+	}
+	var versions []version
+	name, steps := "db", rounds(t, "GUARDFS_BIG_STEPS", 20)
+	for i := range steps {
+		switch next := fmt.Sprint("db", i); random.IntN(5) {
+		case 0: // with no mount, and leaving the time as it was
+			r.sh(fmt.Sprintf("touch -r %[1]s ../time; scribbler %[1]s %[2]d; touch -r ../time %[1]s", name, random.Uint64()))
+		case 1:
+			r.guardfs("run", "--", "mv", name, next)
+			name = next
+		case 2:
+			r.sh(fmt.Sprintf("ln %s ../%s; scribbler ../%[2]s %d", name, next, random.Uint64()))
+		}
+		content := r.read(name)
+		r.guardfs("run", "--", "scribbler", name, fmt.Sprint(random.Uint64()))
+		versions = append(versions, version{fmt.Sprint(r.steps()[0].ID), name, content})
+	}
+	if held := r.held(); held > size+int64(steps)*128<<10 || len(r.pools()) != 1 {
+		t.Fatalf("%d versions take %d bytes, in the pools %q", steps, held, r.pools())
+	}
+	expectAll := func(when string) {
+		for _, v := range versions {
+			into := filepath.Join(r.base, "restored")
+			r.guardfs("restore", "--step", v.step, "--to", into)
+			if got, _ := os.ReadFile(filepath.Join(into, v.name)); !bytes.Equal(got, v.content) {
+				t.Fatalf("%s, the version of step %s differs", when, v.step)
+			}
+			removeScratch(into)
+		}
+		r.expect(0, "0 problems", "fsck")
+	}
+	r.mount()
+	r.guardfs("undo")
+	if !bytes.Equal(r.read(name), versions[steps-1].content) {
+		t.Fatal("the undo left other bytes")
+	}
+	expectAll("mounted")
+	r.guardfs("unmount")
+
+	r.sh("rm -r " + name + " " + storeDir + "journal")
+	r.expect(0, "rebuilt the journal", "fsck", "--repair")
+	expectAll("with the file gone and the journal rebuilt")
+}
+
+func TestAppendingToABigFileCopiesNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sh("head -c 5M /dev/urandom > log")
+	before := r.snapshot()
+	r.guardfs("checkpoint", "start")
+	for range 3 {
+		r.guardfs("run", "--", "sh", "-c", "echo more >> log")
+	}
+	if held := r.held(); held != 0 || len(r.versionFiles())+len(r.pools()) > 0 {
+		t.Fatalf("the appends kept %d bytes", held)
+	}
+	// The bytes from before the appends are then the start of a pooled version.
+	r.guardfs("run", "--", "scribbler", "log", "1")
+	r.undoAll()
+	r.expectTree(before, "after the undo")
+}
+
+// The faults come while one file gets its first pooled version, and another its second.
+func TestFaultWhilePooling(t *testing.T) {
+	t.Parallel()
+	atEachPoint(t, "fill pool, sync pool, write index, publish copy, record, act", func(r *rig, f fault) string {
+		r.env = append(r.env, poolAll)
+		r.sh("head -c 300K /dev/urandom > old; head -c 300K /dev/urandom > new")
+		r.guardfs("checkpoint", "start")
+		before, first := r.snapshot(), precious{"old": r.read("old"), "new": r.read("new")}
+		r.guardfs("run", "--", "scribbler", "old", "1")
+		second := precious{"old": r.read("old")}
+		point := r.arm(f, func() {
+			r.try("guardfs", "run", "--", "sh", "-c", "echo x | dd of=old conv=notrunc; echo x | dd of=new conv=notrunc")
+		})
+		when := fmt.Sprintf("after %s at %q", f.action, point)
+		r.expectSurvival(first, when)
+		r.expectSurvival(second, when)
+		if pools, versions := len(r.pools()), len(r.versionFiles()); pools > versions {
+			r.t.Fatalf("%s, %d versions have %d pools", when, versions, pools)
+		}
+		r.undoAll()
+		r.expectTree(before, when+" and an undo")
+		return point
+	})
+}
+
+func TestFaultWhileSweeping(t *testing.T) {
+	t.Parallel()
+	atEachPoint(t, "record expiry, remove versions, sweep", func(r *rig, f fault) string {
+		r.env = append(r.env, poolAll)
+		r.sh("head -c 300K /dev/urandom > db")
+		r.guardfs("run", "--", "scribbler", "db", "1")
+		r.guardfs("checkpoint", "start")
+		files := precious{"db": r.read("db")}
+		r.guardfs("run", "--", "scribbler", "db", "2")
+		point := r.arm(f, func() { r.try("guardfs", "gc", "--older-than", "0s") })
+		r.expectSurvival(files, fmt.Sprintf("after %s at %q", f.action, point))
+		return point
+	})
+}
+
+// A version that does not fit is refused, and leaves the pool fit for the next.
+func TestFullDiskWhilePooling(t *testing.T) {
+	t.Parallel()
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		r := newRig(t)
+		disk := onLoopDisk(r, fsType, 64<<20)
+		r.sh("head -c 6M /dev/urandom > db")
+		first := precious{"db": r.read("db")}
+		r.guardfs("run", "--", "dd", "if=/dev/urandom", "of=db", "bs=1M", "count=5", "conv=notrunc")
+		second := precious{"db": r.read("db")}
+		r.sh("head -c 5M /dev/zero > ../room")
+		disk.fill()
+		r.sh("rm ../room; sync -f .")
+		r.expectNoSpace("guardfs run -- dd if=/dev/zero of=db count=1 conv=notrunc")
+		if len(second.missingFrom(r.dir)) > 0 {
+			t.Fatal("the refused write changed the file")
+		}
+		r.check(os.Remove(filepath.Join(disk.mountpoint, "filler")))
+		r.guardfs("run", "--", "scribbler", "db", "1")
+		r.expectSurvival(first, "after the disk was full")
+		if r.expectSurvival(second, "after the disk was full"); len(r.pools()) != 1 {
+			t.Fatalf("the pools are %q", r.pools())
+		}
+	})
+}
