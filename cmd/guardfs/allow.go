@@ -13,6 +13,7 @@ import (
 
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 )
 
@@ -36,7 +37,7 @@ type grantJSON struct {
 }
 
 func allow(in *invocation) error {
-	in.workspace = findAnyWorkspace(in.dir)
+	in.workspace = workspace.FindAny(in.dir)
 	if err := in.personOnly(); err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func allow(in *invocation) error {
 		return usageError(in.Context, errors.New("give the number that the refusal named"))
 	}
 	var refusal journal.Ruling
-	j, _, err := openRecords(in.workspace, false, false)
+	j, err := workspace.OpenRecords(in.workspace, false, false, notify)
 	if err == nil {
 		defer j.Close()
 		refusal, err = j.Ruling(id)

@@ -13,6 +13,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -32,7 +33,7 @@ func checkVerb() *cli.Command {
 }
 
 func check(in *invocation) error {
-	in.workspace = findAnyWorkspace(in.dir)
+	in.workspace = workspace.FindAny(in.dir)
 	if in.Bool("batch") {
 		if err := atMost(in.Context, 0); err != nil {
 			return err
@@ -51,7 +52,7 @@ func check(in *invocation) error {
 	}
 	e := enforcer{
 		invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, call: journal.Call{Agent: journal.ByCheck},
-		settles: isMarked(in.workspace), onlyAsks: !in.Bool("enforce"),
+		settles: workspace.IsMarked(in.workspace), onlyAsks: !in.Bool("enforce"),
 	}
 	verdict, err := e.enforce()
 	if err != nil {

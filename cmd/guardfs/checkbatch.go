@@ -13,6 +13,7 @@ import (
 	"guardfs/intercept/gate"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/policy"
 )
 
@@ -64,10 +65,10 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 
 // workspaceFor is the workspace that dir plainly belongs to, or else the invocation's.
 func (in *invocation) workspaceFor(dir string) string {
-	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && service.MountAbove(dir) == "" && isMarked(in.workspace) {
+	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && service.MountAbove(dir) == "" && workspace.IsMarked(in.workspace) {
 		return in.workspace
 	}
-	if own := findAnyWorkspace(dir); isMarked(own) {
+	if own := workspace.FindAny(dir); workspace.IsMarked(own) {
 		return own
 	}
 	return in.workspace

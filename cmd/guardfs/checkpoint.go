@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -38,27 +38,27 @@ func checkpoint(in *invocation) error {
 	case in.Bool("delete") && name == "":
 		return errors.New("name the checkpoint to delete; `guardfs checkpoint` lists them")
 	case in.Bool("delete"):
-		return in.withJournal(journal.Options{}, in.deleteCheckpoint)
+		return in.withWorkspace(journal.Options{}, in.deleteCheckpoint)
 	case !in.Args().Present():
-		return in.withJournal(journal.Options{}, in.listCheckpoints)
+		return in.withWorkspace(journal.Options{}, in.listCheckpoints)
 	}
 	if err := restore.CheckCheckpointName(name); err != nil {
 		return err
 	}
-	return in.withJournal(journal.Options{Create: true}, in.setCheckpoint)
+	return in.withWorkspace(journal.Options{Create: true}, in.setCheckpoint)
 }
 
-func (in *invocation) deleteCheckpoint(j journal.Journal) error {
+func (in *invocation) deleteCheckpoint(w *workspace.Workspace) error {
 	name := in.Args().First()
-	err := j.DeleteCheckpoint(name)
+	err := w.DeleteCheckpoint(name)
 	if errors.Is(err, journal.ErrNotFound) {
 		return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", text.Quote(name))
 	}
 	return err
 }
 
-func (in *invocation) listCheckpoints(j journal.Journal) error {
-	checkpoints, err := j.Checkpoints()
+func (in *invocation) listCheckpoints(w *workspace.Workspace) error {
+	checkpoints, err := w.Checkpoints()
 	if err == nil && len(checkpoints) == 0 && !in.wantsJSON() {
 		notify("there are no checkpoints; `guardfs checkpoint NAME` sets one")
 	}
@@ -69,15 +69,14 @@ func (in *invocation) listCheckpoints(j journal.Journal) error {
 	return err
 }
 
-func (in *invocation) setCheckpoint(j journal.Journal) error {
+func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
 	name := in.Args().First()
-	c, err := j.SetCheckpoint(name)
+	c, err := w.SetCheckpoint(name)
 	if err != nil {
 		return err
 	}
-	_, mounted := j.(*service.Client)
 	return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
-		text.Quote(name), in.again("undo --since %s", text.Quote(name)), text.Either(mounted, "", ", under a mount"), in.showPast(name)))
+		text.Quote(name), in.again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.showPast(name)))
 }
 
 func (in *invocation) printCheckpoint(c journal.Checkpoint, text string) error {

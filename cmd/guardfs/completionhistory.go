@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 )
 
@@ -20,17 +20,17 @@ const (
 )
 
 // withHistory does nothing if there is no history, or it cannot be had at once. Tab is no time for a complaint.
-func (r *tabRequest) withHistory(use func(*invocation, journal.Journal)) {
+func (r *tabRequest) withHistory(use func(*invocation, *workspace.Workspace)) {
 	dir, err := workingDir()
 	if err != nil {
 		return
 	}
 	in := &invocation{dir: realPath(absoluteFrom(dir, expandHome(r.dir)))}
-	if in.workspace, err = service.Find(in.dir); err != nil {
+	if in.workspace, err = workspace.Find(in.dir); err != nil {
 		return
 	}
-	if j, err := service.TryOpen(in.workspace); err == nil {
-		_ = useSettled(j, func(j journal.Journal) error {
+	if j, err := workspace.TryOpen(in.workspace); err == nil {
+		_ = j.Use(func(j *workspace.Workspace) error {
 			use(in, j)
 			return nil
 		})
@@ -49,11 +49,7 @@ func expandHome(word string) string {
 func (r *tabRequest) keptPaths(word string) offer {
 	stem, start := filepath.Split(word)
 	o := offer{kind: offersKept, stem: stem}
-	r.withHistory(func(in *invocation, j journal.Journal) {
-		lister, ok := j.(journal.KeptLister)
-		if !ok {
-			return
-		}
+	r.withHistory(func(in *invocation, j *workspace.Workspace) {
 		// As written comes first, since a symlink may have taken a folder's place.
 		written := in.absolute(expandHome(stem))
 		for _, folder := range slices.Compact([]string{written, realPath(written)}) {
@@ -64,7 +60,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 			if folder != "" {
 				folder += "/"
 			}
-			paths, _ := lister.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
+			paths, _ := j.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
 			o.choices = convert(paths, func(path string) tabChoice {
 				name := strings.TrimPrefix(path, folder)
 				if word == "" && strings.IndexAny(name, "-~") == 0 {
@@ -78,7 +74,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 }
 
 func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (choices []tabChoice) {
-	r.withHistory(func(_ *invocation, j journal.Journal) {
+	r.withHistory(func(_ *invocation, j *workspace.Workspace) {
 		for _, source := range sources {
 			choices = append(choices, source(j)...)
 		}

@@ -10,6 +10,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -17,7 +18,7 @@ import (
 // examineWorkspace never opens the store for itself, since that writes to it.
 func (in *invocation) examineWorkspace() []diagnosis {
 	var err error
-	if in.workspace, err = service.Find(in.dir); err != nil {
+	if in.workspace, err = workspace.Find(in.dir); err != nil {
 		none := diagnosis{Check: "workspace"}.is(skipped, "%s is no workspace; run this in a project to check that too", text.Quote(in.dir))
 		return append([]diagnosis{none, examineSpace(in.dir)}, examineHooks("", nil)...)
 	}

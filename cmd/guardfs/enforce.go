@@ -7,6 +7,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
 	"guardfs/internal/service"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -30,7 +31,7 @@ type enforcer struct {
 	// approved is the ruling that the person has just said yes to.
 	approved uint64
 
-	journal journal.Journal
+	journal *workspace.Workspace
 	// elsewhere means that the journal is not the workspace's own.
 	elsewhere bool
 	// fault is why there is no journal.
@@ -51,7 +52,16 @@ func (e *enforcer) open(own bool) {
 		e.fault = journal.ErrNoStore
 		return
 	}
-	e.journal, e.elsewhere, e.fault = openRecords(e.workspace, own || e.onlyAsks, !e.onlyAsks)
+	e.journal, e.fault = workspace.OpenRecords(e.workspace, own || e.onlyAsks, !e.onlyAsks, notify)
+	e.elsewhere = e.journal != nil && e.journal.Elsewhere
+}
+
+// state is that of an unmounted workspace while no journal is open.
+func (e *enforcer) state() workspace.State {
+	if e.journal == nil {
+		return workspace.State{Path: e.workspace}
+	}
+	return e.journal.State
 }
 
 func (e *enforcer) close() {
@@ -122,8 +132,7 @@ func (e *enforcer) enforce() (r ruling, err error) {
 
 // without lets other commands have the store while something slow goes on.
 func (e *enforcer) without(slow func()) {
-	_, unmounted := e.journal.(*journal.Store)
-	if unmounted {
+	if e.journal != nil && !e.journal.Mounted {
 		e.close()
 		defer e.open(!e.elsewhere)
 	}
@@ -165,16 +174,15 @@ func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ r
 		record.Asker = service.Asker()
 	}
 	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
-	client, mounted := e.journal.(*service.Client)
 	reviews := e.onlyAsks && e.greets
-	records, announces := e.journal != nil && (!e.person || !harmless), mounted && e.mayRun(r) && !reviews
+	records, announces := e.journal != nil && (!e.person || !harmless), e.state().Mounted && e.mayRun(r) && !reviews
 	switch err = e.fault; {
 	case records && announces:
-		r.ID, err = client.Admit(record, edited)
+		r.ID, err = e.journal.Admit(record, edited)
 	case records:
 		r.ID, err = e.journal.Record(record)
 	case announces:
-		err = client.Announce(e.call, edited, r.Step)
+		err = e.journal.Announce(e.call, edited, r.Step)
 	}
 	if records {
 		e.call.Ruling = r.ID

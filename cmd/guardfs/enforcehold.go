@@ -47,18 +47,10 @@ func (e *enforcer) hold(at stakes, effective *policy.Policy) (journal.StepID, er
 		Lingers: intercept.MayLinger(e.request.Command), Creates: len(e.request.Edits) > 0,
 		Removes: e.greets && intercept.OnlyRemoves(e.request.Command),
 	})
-	const often = 32
-	if err == nil && step != 0 && step%often == 0 {
-		e.tidy(effective)
+	if err == nil && step != 0 {
+		e.journal.ExpireIfDue(step, effective)
 	}
 	return step, err
-}
-
-// tidy applies the retention limits where there is no daemon to do it. What fails waits for the next time.
-func (e *enforcer) tidy(effective *policy.Policy) {
-	if store, unmounted := e.journal.(*journal.Store); unmounted && effective != nil && store.SettleHolds() == nil {
-		_, _ = store.Expire(journal.ExpireBy(effective.Retention))
-	}
 }
 
 func unkept(v intercept.Verdict, cause error) intercept.Verdict {

@@ -1,58 +1,35 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
-	"sync"
-
 	"guardfs/intercept"
 	"guardfs/internal/service"
-	"guardfs/journal"
-	"guardfs/policy"
+	"guardfs/internal/workspace"
 )
 
 // environment also places the call in its session.
 func (e *enforcer) environment() (env intercept.Environment, err error) {
-	env.Workspace = e.workspace
-	current := func() (*policy.Policy, error) { return policy.Load(e.workspace) }
-	if client, mounted := e.journal.(*service.Client); mounted {
-		current = func() (*policy.Policy, error) { return mountedPolicy(e.workspace, client) }
+	state := e.state()
+	env = intercept.Environment{Workspace: e.workspace, DaemonPID: state.Mount.PID, Unguarded: state.MountedInside}
+	if state.Mounted {
 		// An agent's own tools work where it stands, wherever it starts its hooks.
-		env.Mounted = e.beneath != e.workspace && (!e.greets || !client.HostBypasses() || service.Asker() == "")
-		env.Unguarded = client.MountedInside
-		env.DaemonPID, e.call.Session = client.Status.PID, client.Status.Session
+		env.Mounted = e.beneath != e.workspace && (!e.greets || !state.HostBypasses() || service.Asker() == "")
+		e.call.Session = state.Mount.Session
 	} else if e.journal == nil && e.fault != nil && service.MountAbove(e.workspace) != "" {
 		return intercept.Environment{}, e.fault
 	}
-	if e.greets && e.journal != nil {
-		env.Policy, err = e.greet(sync.OnceValues(current))
-	} else {
-		env.Policy, err = current()
+	if !e.greets || e.journal == nil {
+		env.Policy, err = state.CallPolicy()
+		return env, err
+	}
+	session, fault := e.journal.AgentSession(e.call.Agent, e.call.Conversation, e.restarts)
+	if fault == nil {
+		e.call.Session = session.ID
+		env.Policy, err = workspace.FrozenPolicy(session)
+	} else if env.Policy, err = state.CallPolicy(); err == nil { // so it was the journal that failed
+		e.close()
+		e.fault = fault
 	}
 	return env, err
-}
-
-// greet returns the policy that the conversation began with. Only a new one needs the current policy, which may fail to load.
-func (e *enforcer) greet(current func() (*policy.Policy, error)) (*policy.Policy, error) {
-	greeting := journal.Greeting{Agent: e.call.Agent, Conversation: e.call.Conversation}
-	session, err := journal.Session{}, journal.ErrNotFound
-	if !e.restarts && !e.elsewhere {
-		session, err = e.journal.Greet(greeting)
-	}
-	if errors.Is(err, journal.ErrNotFound) {
-		if greeting.Policy, err = current(); err != nil {
-			return greeting.Policy, err
-		}
-		session, err = e.journal.Greet(greeting)
-	}
-	if err != nil {
-		e.close()
-		e.fault = err
-		return current()
-	}
-	e.call.Session = session.ID
-	frozen := policy.Default()
-	return frozen, json.Unmarshal(session.Policy, frozen)
 }
 
 func (e *enforcer) assess() (*intercept.Assessment, intercept.Environment, error) {

@@ -9,6 +9,7 @@ import (
 
 	"guardfs/intercept/eval"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 func evalVerb() *cli.Command {
@@ -57,7 +58,7 @@ func (in *invocation) guardToMeasure() (eval.Guard, error) {
 	if in.IsSet("guard") {
 		return eval.Program(in.String("guard"), in.dir)
 	}
-	checker, err := in.checker(findAnyWorkspace(in.dir))
+	checker, err := in.checker(workspace.FindAny(in.dir))
 	return func(command string) (bool, time.Duration, error) {
 		began := time.Now()
 		verdict := checker.Check(command, in.dir)

@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 )
 
@@ -19,7 +19,7 @@ func fsckVerb() *cli.Command {
 			jsonFlag(),
 		},
 		Action: action(0, func(in *invocation) error {
-			return in.withJournal(journal.Options{Rebuild: in.Bool("repair")}, in.fsck)
+			return in.withWorkspace(journal.Options{Rebuild: in.Bool("repair")}, in.fsck)
 		}),
 	}
 }
@@ -39,9 +39,9 @@ type findingJSON struct {
 	Repaired bool `json:"repaired"`
 }
 
-func (in *invocation) fsck(j journal.Journal) error {
-	report, err := withUpkeepProgress(j, j.Check, in.Bool("repair"))
-	if _, mounted := j.(*service.Client); mounted && in.Bool("repair") && err != nil {
+func (in *invocation) fsck(w *workspace.Workspace) error {
+	report, err := withUpkeepProgress(w, w.Check, in.Bool("repair"))
+	if w.Mounted && in.Bool("repair") && err != nil {
 		return fmt.Errorf("%w; `guardfs unmount`, and run this again", err)
 	}
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -44,8 +45,8 @@ func gc(in *invocation) error {
 			return err
 		}
 	}
-	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		effective, err := in.policyOf(j)
+	return in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
+		effective, err := w.Policy()
 		if err != nil {
 			return err
 		}
@@ -53,7 +54,7 @@ func gc(in *invocation) error {
 		if request.DryRun = in.Bool("dry-run"); in.IsSet("older-than") {
 			request.MaxAge = age
 		}
-		reclaimed, err := withUpkeepProgress(j, j.Expire, request)
+		reclaimed, err := withUpkeepProgress(w, w.Expire, request)
 		if err != nil {
 			return err
 		}

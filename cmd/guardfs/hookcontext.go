@@ -11,6 +11,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -21,18 +22,20 @@ func (e *enforcer) introduce() (string, error) {
 	defer e.close()
 	e.open(e.settles)
 	env, err := e.environment()
-	e.tidy(env.Policy)
+	if e.journal != nil {
+		e.journal.ExpireIfDue(0, env.Policy)
+	}
 	if err = cmp.Or(err, e.fault); err != nil {
 		return "", err
 	}
 	const verbs = " `guardfs log` lists the steps, and `guardfs undo N` takes one back."
-	switch _, mounted := e.journal.(*service.Client); {
+	switch {
 	case e.workspace == "":
 		return "This agent is not behind the guardfs mount, and is in no project, so nothing that it deletes or overwrites can be undone.", nil
 	case env.Mounted:
 		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + text.Quote(e.workspace) +
 			" is kept, and nothing outside it is." + verbs, nil
-	case mounted:
+	case e.state().Mounted:
 		return "This agent is not behind the guardfs mount: it was in the folder before the mount was made. Only the files that a command or " +
 			"an edit names are kept, not what a script or a build destroys. The person can restart it with `guardfs run`." + verbs, nil
 	}
@@ -46,8 +49,7 @@ func (e *enforcer) conclude(ended bool) (string, error) {
 		return "", nil
 	}
 	defer e.close()
-	if e.journal, e.fault = service.Open(e.workspace, journal.Options{}, notify); e.fault != nil {
-		e.journal = nil
+	if e.journal, e.fault = workspace.Open(e.workspace, journal.Options{}, notify); e.fault != nil {
 		return "", e.fault
 	}
 	ids, err := e.journal.Conclude(e.call.Key(), ended)

@@ -3,6 +3,7 @@ package main
 import (
 	"guardfs/internal/disk"
 	"guardfs/internal/service"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 )
 
@@ -15,7 +16,7 @@ func (e *enforcer) endCalls(within string) {
 	if service.IsDead(e.workspace) {
 		return // the next call's hook mounts again, and can say so
 	}
-	j, err := service.Open(e.workspace, journal.Options{}, func(string) {})
+	j, err := workspace.Open(e.workspace, journal.Options{}, func(string) {})
 	if err != nil {
 		return
 	}

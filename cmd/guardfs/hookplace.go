@@ -10,6 +10,7 @@ import (
 	"guardfs/intercept/agent"
 	"guardfs/intercept/install"
 	"guardfs/internal/service"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -20,10 +21,10 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	if own, err := workingDir(); err == nil {
 		in.beneath = service.MountOverWorkingDir(own)
 	}
-	in.workspace = findAnyWorkspace(in.dir)
+	in.workspace = workspace.FindAny(in.dir)
 	project := in.workspace
 	if payload.Project != "" && payload.Project != payload.Standing {
-		if project = findAnyWorkspace(realPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
+		if project = workspace.FindAny(realPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
 			in.workspace = project
 		}
 	}
@@ -34,7 +35,7 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 			Agent: payload.Agent, Conversation: payload.Conversation, Subagent: payload.Subagent, ID: payload.CallID,
 			Command: payload.Command, Instant: payload.Instant,
 		},
-		settles: in.workspace == project && (isMarked(project) || isInstalledIn(project, payload.Agent)),
+		settles: in.workspace == project && (workspace.IsMarked(project) || isInstalledIn(project, payload.Agent)),
 	}
 	if e.request.Dir = realPath(payload.Dir); len(payload.Edits) > 0 {
 		e.call.Command = e.editLabel(payload.Tool)
@@ -50,10 +51,10 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 // hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
 // one, from a project that has no mount and no task policy to hold it.
 func (in *invocation) hasLeft(project string) bool {
-	if !isMarked(in.workspace) || service.MountAbove(project) != "" {
+	if !workspace.IsMarked(in.workspace) || service.MountAbove(project) != "" {
 		return false
 	}
-	if isMarked(project) && strings.HasPrefix(in.dir, project+"/") && service.MountAbove(in.dir) == "" {
+	if workspace.IsMarked(project) && strings.HasPrefix(in.dir, project+"/") && service.MountAbove(in.dir) == "" {
 		return false
 	}
 	own, err := policy.Load(project)

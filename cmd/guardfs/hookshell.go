@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"guardfs/intercept"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
 
 // hookShell checks a typed line before it runs, or concludes it. Its arguments are pre or post, and the shell's pid.
 func hookShell(in *invocation) error {
-	in.workspace = findAnyWorkspace(in.dir)
+	in.workspace = workspace.FindAny(in.dir)
 	e := &enforcer{
 		invocation: in, person: true, request: intercept.Request{Dir: in.dir},
 		call: journal.Call{Agent: journal.ByShell, ID: in.Args().Get(2)},

@@ -9,8 +9,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept/install"
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 func installVerb() *cli.Command {
@@ -57,7 +57,7 @@ func (in *invocation) installTarget() (install.Target, error) {
 		return target, fmt.Errorf("%s: choose from %s", problem, strings.Join(install.Agents, ", "))
 	}
 	var err error
-	if in.workspace, err = service.Find(in.dir); in.Bool("user") || install.UserOnly(target.Agent) {
+	if in.workspace, err = workspace.Find(in.dir); in.Bool("user") || install.UserOnly(target.Agent) {
 		return target, nil
 	}
 	if err != nil {

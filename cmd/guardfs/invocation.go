@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 // An invocation is one call of a verb, placed in its workspace.
@@ -30,7 +30,7 @@ type invocation struct {
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
 func action(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 	return placed(maxArgs, func(in *invocation) (err error) {
-		if in.workspace, err = service.Find(in.dir); err != nil {
+		if in.workspace, err = workspace.Find(in.dir); err != nil {
 			return err
 		}
 		return verb(in)
@@ -70,15 +70,11 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 func (in *invocation) personOnly() error {
 	guarded := os.Getenv(service.SessionVariable) != ""
 	if !guarded {
-		client, err := service.Connect(in.workspace, notify)
-		if errors.Is(err, service.ErrNotMounted) {
-			return nil
-		}
+		state, err := workspace.Inspect(in.workspace, notify)
 		if err != nil {
 			return err
 		}
-		defer client.Close()
-		guarded = client.Status.Session != ""
+		guarded = state.InSession()
 	}
 	if guarded {
 		return fmt.Errorf("%s: %w", in.Command.Name, service.ErrGuarded)

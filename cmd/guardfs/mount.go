@@ -11,6 +11,7 @@ import (
 
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -35,7 +36,7 @@ func mountVerb() *cli.Command {
 // nameWorkspace takes the verb's argument for the workspace, or else finds it.
 func (in *invocation) nameWorkspace() (err error) {
 	if !in.Args().Present() {
-		in.workspace, err = service.Find(in.dir)
+		in.workspace, err = workspace.Find(in.dir)
 		return err
 	}
 	in.workspace, err = in.folder(in.Args().First())

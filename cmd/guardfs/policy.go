@@ -1,15 +1,14 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept"
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/policy"
 )
 
@@ -23,22 +22,15 @@ func policyVerb() *cli.Command {
 }
 
 func showPolicy(in *invocation) error {
-	var frozen *policy.Policy
-	inSession := false
-	if client, err := service.Connect(in.workspace, notify); err == nil {
-		frozen, inSession = client.Status.Policy, client.Status.Session != ""
-		client.Close()
-	} else if !errors.Is(err, service.ErrNotMounted) {
+	state, err := workspace.Inspect(in.workspace, notify)
+	if err != nil {
 		return err
 	}
-	effective := frozen
-	if !inSession {
-		var err error
-		if effective, err = policy.Load(in.workspace); err != nil {
-			return err
-		}
+	effective, err := state.SessionPolicy()
+	if err != nil {
+		return err
 	}
-	if frozen != nil && describeRules(frozen) != describeRules(effective) {
+	if state.Mounted && describeRules(state.Mount.Policy) != describeRules(effective) {
 		notify("the mount keeps the policy that it started with; unmount and mount again to apply this one everywhere")
 	}
 	if err := in.applyTask(effective); err != nil {

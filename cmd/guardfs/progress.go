@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -61,18 +62,10 @@ func inForeground(terminal *os.File) bool {
 	return err != nil || group == unix.Getpgrp()
 }
 
-// An upkeeper says how far its expiry, purge or check has come. A store is one, and so is a mount's client.
-type upkeeper interface {
-	Progress() (journal.Progress, error)
-}
-
 // withUpkeepProgress runs an expiry, a purge or a check, and polls whoever does the work.
-func withUpkeepProgress[Request, Report any](j journal.Journal, work func(Request) (Report, error), request Request) (Report, error) {
+func withUpkeepProgress[Request, Report any](w *workspace.Workspace, work func(Request) (Report, error), request Request) (Report, error) {
 	defer showProgress(func() string {
-		var now journal.Progress
-		if source, ok := j.(upkeeper); ok {
-			now, _ = source.Progress() // an older daemon does not say
-		}
+		now, _ := w.Progress() // the work itself reports a failure
 		if now.Stage == "" {
 			return "working"
 		}

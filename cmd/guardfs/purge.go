@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -36,31 +37,31 @@ func purge(in *invocation) error {
 	}
 	request := journal.PurgeRequest{All: in.Bool("all"), DryRun: in.Bool("dry-run") || !in.Bool("yes")}
 	var reclaimed journal.Reclaimed
-	send := func(j journal.Journal) (err error) {
-		if request.Paths, err = in.paths(j); err != nil {
+	send := func(w *workspace.Workspace) (err error) {
+		if request.Paths, err = in.paths(w); err != nil {
 			return err
 		}
 		// A mistyped name must not pass for purged, also beside a right one.
 		for _, path := range request.Paths {
-			found, err := withUpkeepProgress(j, j.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
+			found, err := withUpkeepProgress(w, w.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
 			if err != nil {
 				return err
 			}
 			if found.Versions+found.Commands == 0 {
 				// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
 				if !in.Bool("dry-run") {
-					if _, err := withUpkeepProgress(j, j.Purge, journal.PurgeRequest{}); err != nil {
+					if _, err := withUpkeepProgress(w, w.Purge, journal.PurgeRequest{}); err != nil {
 						return err
 					}
 				}
-				return in.explainNothingKept(restore.NothingKept(j, path))
+				return in.explainNothingKept(restore.NothingKept(w, path))
 			}
 		}
-		reclaimed, err = withUpkeepProgress(j, j.Purge, request)
+		reclaimed, err = withUpkeepProgress(w, w.Purge, request)
 		return err
 	}
 	// The store is not held while the person thinks.
-	if err := in.withJournal(journal.Options{}, send); err != nil {
+	if err := in.withWorkspace(journal.Options{}, send); err != nil {
 		return err
 	}
 	if request.DryRun && !in.Bool("dry-run") {
@@ -68,7 +69,7 @@ func purge(in *invocation) error {
 			return err
 		}
 		request.DryRun = false
-		if err := in.withJournal(journal.Options{}, send); err != nil {
+		if err := in.withWorkspace(journal.Options{}, send); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -25,7 +26,7 @@ type recovery struct {
 
 // recover plans, applies unless told or obliged not to, and reports.
 func (in *invocation) recover(r recovery) error {
-	return in.withJournal(journal.Options{}, func(j journal.Journal) error {
+	return in.withWorkspace(journal.Options{}, func(j *workspace.Workspace) error {
 		progress := meter(j, "planning")
 		defer progress.stop()
 		plan, err := in.planRecovery(j, progress.follow(r), restore.Options{Force: in.Bool("force"), Command: ownCommandLine()}, notify)
@@ -55,8 +56,8 @@ func (in *invocation) recover(r recovery) error {
 }
 
 // planRecovery plans under the policy that holds, and shuts other recoveries out until the journal is closed.
-func (in *invocation) planRecovery(j journal.Journal, r recovery, options restore.Options, warn func(string)) (plan *restore.Plan, err error) {
-	if options.Policy, err = in.policyOf(j); err != nil {
+func (in *invocation) planRecovery(j *workspace.Workspace, r recovery, options restore.Options, warn func(string)) (plan *restore.Plan, err error) {
+	if options.Policy, err = j.Policy(); err != nil {
 		// The file may be the very thing that needs to be brought back.
 		warn(err.Error() + "; going on with the default policy")
 		options.Policy = policy.Default()

@@ -8,6 +8,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 func rulesVerb() *cli.Command {
@@ -20,7 +21,7 @@ func rulesVerb() *cli.Command {
 }
 
 func listRules(in *invocation) error {
-	checker, err := in.checker(findAnyWorkspace(in.dir))
+	checker, err := in.checker(workspace.FindAny(in.dir))
 	if err != nil {
 		return err
 	}

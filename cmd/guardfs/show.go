@@ -6,8 +6,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -20,12 +20,12 @@ func showVerb() *cli.Command {
 			"Example: guardfs show 12 src",
 		Flags: []cli.Flag{unfoldFlag(), jsonFlag()},
 		Action: action(-1, func(in *invocation) error {
-			return in.withJournal(journal.Options{}, in.showStep)
+			return in.withWorkspace(journal.Options{}, in.showStep)
 		}),
 	}
 }
 
-func (in *invocation) showStep(j journal.Journal) error {
+func (in *invocation) showStep(j *workspace.Workspace) error {
 	number, args := "", in.Args().Slice()
 	if len(args) > 0 && isNumber(args[0]) {
 		number, args = args[0], args[1:]
@@ -58,7 +58,7 @@ func (in *invocation) showStep(j journal.Journal) error {
 	destructive := restore.Destructive(step, summary)
 	in.printNet(step, destructive, net, paths)
 	if destructive && step.State == journal.StateRestorable && len(paths) == 0 {
-		if _, mounted := j.(*service.Client); mounted {
+		if j.Mounted {
 			fmt.Fprintf(in.out, "to look at what was there before: ls %s\n", in.showPast(fmt.Sprint(step.ID)))
 		}
 		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", step.ID))

@@ -9,6 +9,7 @@ import (
 
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -44,19 +45,19 @@ func status(in *invocation) error {
 		mountJSON: mountJSON{Workspace: in.workspace}, WorkspaceBase64: exactBytes(in.workspace),
 		Sessions: []sessionJSON{}, Warnings: []string{},
 	}
-	err := in.withJournal(journal.Options{}, func(j journal.Journal) error {
-		usage, err := j.Usage()
+	err := in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
+		usage, err := w.Usage()
 		if err != nil {
 			return err
 		}
-		effective, err := in.policyOf(j)
+		effective, err := w.Policy()
 		if err != nil {
 			return err
 		}
 		report.Steps, report.QuarantineBytes, report.QuotaBytes = usage.Steps, usage.Bytes, effective.Retention.MaxBytes
 		report.Warnings = append(report.Warnings, spaceWarnings(usage, effective)...)
-		if client, mounted := j.(*service.Client); mounted {
-			report.addMount(client.Status)
+		if w.Mounted {
+			report.addMount(w.Mount)
 		}
 		return nil
 	})

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,6 +9,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -35,12 +35,11 @@ type strayJSON struct {
 
 func (in *invocation) listStrays(t trail, s sieve) error {
 	// Only the task policy counts, and only the session's own: today's files would be a guess.
-	frozen, effective := policy.Default(), policy.Default()
-	if len(s.session.Policy) > 0 {
-		if err := json.Unmarshal(s.session.Policy, frozen); err != nil {
-			return fmt.Errorf("the policy of session %s cannot be read: %w; `guardfs fsck` checks the journal", s.session.ID, err)
-		}
+	frozen, err := workspace.FrozenPolicy(s.session)
+	if err != nil {
+		return fmt.Errorf("the policy of session %s cannot be read: %w; `guardfs fsck` checks the journal", s.session.ID, err)
 	}
+	effective := policy.Default()
 	effective.Task, effective.Rules.Packs = frozen.Task, frozen.Rules.Packs
 	replays, found, checkers := in.replaysOf(t, s), 0, map[string]*intercept.Checker{}
 	for _, r := range replays {

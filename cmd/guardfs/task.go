@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/policy"
 )
 
@@ -60,21 +60,15 @@ func (in *invocation) sessionTask() (task *policy.Task, workspace string, err er
 	return nil, "", nil
 }
 
-func taskOfSessionIn(workspace string) (*policy.Task, error) {
-	if workspace == "" {
+func taskOfSessionIn(path string) (*policy.Task, error) {
+	if path == "" {
 		return nil, nil
 	}
-	client, err := service.Connect(workspace, notify)
-	if errors.Is(err, service.ErrNotMounted) {
-		return nil, nil
-	} else if err != nil {
+	state, err := workspace.Inspect(path, notify)
+	if err != nil || !state.InSession() {
 		return nil, err
 	}
-	defer client.Close()
-	if client.Status.Session == "" {
-		return nil, nil
-	}
-	return client.Status.Policy.Task, nil
+	return state.Mount.Policy.Task, nil
 }
 
 // returnToTask has a call judged by its task's workspace, even after a cd to another project.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"guardfs/cmd/guardfs/internal/timeline"
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -61,10 +61,10 @@ func (b *browser) warn(message string) {
 }
 
 // visit is withJournal that writes nothing to the terminal, and whose error is safe to show.
-func (b *browser) visit(use func(journal.Journal) error) error {
-	j, err := service.Open(b.workspace, journal.Options{}, b.warn)
+func (b *browser) visit(use func(*workspace.Workspace) error) error {
+	j, err := workspace.Open(b.workspace, journal.Options{}, b.warn)
 	if err == nil {
-		err = useSettled(j, use)
+		err = j.Use(use)
 	}
 	if err != nil {
 		return errors.New(text.Printable(err.Error()))
@@ -74,7 +74,7 @@ func (b *browser) visit(use func(journal.Journal) error) error {
 
 func (b *browser) Steps(before journal.StepID) (listed []timeline.Step, next journal.StepID, err error) {
 	const pageSize = 256
-	err = b.visit(func(j journal.Journal) error {
+	err = b.visit(func(j *workspace.Workspace) error {
 		began := time.Now()
 		for next = before; ; {
 			steps, err := j.Steps(next, pageSize)
@@ -117,7 +117,7 @@ func (b *browser) describeStep(step journal.Step, summary journal.Summary) timel
 }
 
 func (b *browser) Paths(steps []journal.StepID) (paths []string, err error) {
-	err = b.visit(func(j journal.Journal) error {
+	err = b.visit(func(j *workspace.Workspace) error {
 		began := time.Now()
 		for _, id := range steps {
 			net, err := restore.Net(j, journal.Step{ID: id})
@@ -148,7 +148,7 @@ func searchable(path, movedTo string) string {
 
 func (b *browser) Files(step journal.StepID) (files []timeline.File, remarks []string, err error) {
 	var diff *restore.Diff
-	err = b.visit(func(j journal.Journal) (err error) {
+	err = b.visit(func(j *workspace.Workspace) (err error) {
 		diff, err = restore.Compare(j, restore.Selection{Step: step}, nil)
 		return err
 	})
@@ -174,7 +174,7 @@ func (b *browser) Files(step journal.StepID) (files []timeline.File, remarks []s
 func (b *browser) diffLines(step journal.StepID, pair restore.Pair) (lines []patch.Line, err error) {
 	const mostBytes = 1 << 20
 	var file fileDiff
-	err = b.visit(func(j journal.Journal) error {
+	err = b.visit(func(j *workspace.Workspace) error {
 		file = readPair(restore.NewSideReader(j), pair, maxShown)
 		return nil
 	})

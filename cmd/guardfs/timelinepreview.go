@@ -9,13 +9,14 @@ import (
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 	"guardfs/restore/patch"
 )
 
 // plan makes the plan of the command line that does the same, and labels its step with that.
-func (b *browser) plan(j journal.Journal, request timeline.Request) (*restore.Plan, error) {
+func (b *browser) plan(j *workspace.Workspace, request timeline.Request) (*restore.Plan, error) {
 	step := strconv.FormatUint(uint64(request.Step), 10)
 	command, wanted := []string{"guardfs", "restore", "--step", step}, restore.Request{Step: request.Step}
 	r := recovery{plan: func(j journal.Journal, options restore.Options) (*restore.Plan, error) {
@@ -39,7 +40,7 @@ func (b *browser) plan(j journal.Journal, request timeline.Request) (*restore.Pl
 }
 
 func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, err error) {
-	err = b.visit(func(j journal.Journal) error {
+	err = b.visit(func(j *workspace.Workspace) error {
 		plan, err := b.plan(j, request)
 		if err == nil {
 			preview = b.preview(request, plan)
@@ -100,7 +101,7 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 
 // apply plans afresh, since the journal was closed while the person read, and goes ahead only with what they saw.
 func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did string, instead *timeline.Preview, err error) {
-	err = b.visit(func(j journal.Journal) error {
+	err = b.visit(func(j *workspace.Workspace) error {
 		plan, err := b.plan(j, request)
 		if err != nil {
 			return err

@@ -59,8 +59,8 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	}
 	d := &daemon{workspace: workspace, options: options, control: &control.Server{Sentinels: sentinels}}
 	d.temporary.Store(options.Temporary)
-	if d.store, err = openStore(workspace, journal.Options{Create: true}, true, notify); err != nil {
-		if options.Background && errors.Is(err, errMounted) {
+	if d.store, err = OpenStore(workspace, journal.Options{Create: true}, true, notify); err != nil {
+		if options.Background && errors.Is(err, ErrMounted) {
 			return reportReady(nil) // another daemon won the race, which serves as well
 		}
 		return err

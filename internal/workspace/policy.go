@@ -1,0 +1,67 @@
+package workspace
+
+import (
+	"encoding/json"
+	"errors"
+
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// A mount, a `guardfs run` and an agent's conversation each freeze the policy as they start,
+// so that no job can loosen its own guard. This file says which of those holds for what.
+
+// Policy says what is kept and for how long: the session's or the mount's, or with neither, that of the files.
+func (s State) Policy() (*policy.Policy, error) {
+	if s.Mounted {
+		return s.Mount.Policy, nil
+	}
+	return policy.Load(s.Path)
+}
+
+// CallPolicy judges a call of this process. Outside a session the rules are
+// not frozen, though the mount's path classes are.
+func (s State) CallPolicy() (*policy.Policy, error) {
+	if !s.Mounted || s.InSession() {
+		return s.Policy()
+	}
+	current, err := policy.Load(s.Path)
+	if err != nil {
+		return s.Mount.Policy, err
+	}
+	effective := *s.Mount.Policy
+	effective.Rules, effective.Task, effective.Gates = current.Rules, current.Task, current.Gates
+	return &effective, nil
+}
+
+// SessionPolicy is that of this process's session, or outside one, that of the next.
+func (s State) SessionPolicy() (*policy.Policy, error) {
+	if s.InSession() {
+		return s.Mount.Policy, nil
+	}
+	return policy.Load(s.Path)
+}
+
+// FrozenPolicy returns the policy that a recorded session began with, or the default if it has none.
+func FrozenPolicy(session journal.Session) (*policy.Policy, error) {
+	frozen := policy.Default()
+	if len(session.Policy) == 0 {
+		return frozen, nil
+	}
+	return frozen, json.Unmarshal(session.Policy, frozen)
+}
+
+// AgentSession returns the session of an agent's conversation, for [FrozenPolicy]. Only a new one, or one
+// that restarts, needs the current policy, which may fail to load.
+func (w *Workspace) AgentSession(agent, conversation string, restarts bool) (session journal.Session, err error) {
+	greeting := journal.Greeting{Agent: agent, Conversation: conversation}
+	if !restarts && !w.Elsewhere {
+		if session, err = w.Greet(greeting); !errors.Is(err, journal.ErrNotFound) {
+			return session, err
+		}
+	}
+	if greeting.Policy, err = w.CallPolicy(); err != nil {
+		return session, err
+	}
+	return w.Greet(greeting)
+}

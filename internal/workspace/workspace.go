@@ -1,0 +1,139 @@
+// Package workspace finds and opens a workspace, picks its recorder, and says which policy holds.
+//
+// The recorder is the mount if there is one, and otherwise the store with its holds. Whatever differs
+// between the two is a field or a method of [Workspace], so that no caller asks which one it has.
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	"guardfs/internal/service"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// A Journal is what the store and the mount's client both offer.
+type Journal interface {
+	journal.Journal
+	journal.KeptLister
+	// Progress says how far an expiry, a purge or a check has come. It may be called while that runs.
+	Progress() (journal.Progress, error)
+	// WatchDamage returns what tells of the damage that any read has met.
+	WatchDamage() (met func() error)
+}
+
+// A Workspace is one that is open. Until it is closed, it cannot be unmounted; and
+// without a mount, no other command can open it.
+type Workspace struct {
+	Journal
+	State
+	// Salvaged means that the journal is damaged and could not be repaired, so that only a part of it shows.
+	Salvaged bool
+	// Elsewhere means that the journal is not the workspace's own: see [OpenRecords].
+	Elsewhere bool
+}
+
+// Open clears a stale mount away, and waits its turn if another command has the store.
+func Open(path string, options journal.Options, notify service.Notify) (*Workspace, error) {
+	for {
+		client, err := service.Connect(path, notify)
+		if !errors.Is(err, service.ErrNotMounted) {
+			return throughMount(path, client, err)
+		}
+		if w, err := throughStore(path, options, true, notify); !errors.Is(err, service.ErrMounted) {
+			return w, err
+		}
+	}
+}
+
+// TryOpen is [Open] for a caller that would rather go without than wait, or clear a stale mount away.
+func TryOpen(path string) (*Workspace, error) {
+	if client, err := service.Reach(path); !errors.Is(err, service.ErrNotMounted) {
+		return throughMount(path, client, err)
+	}
+	return throughStore(path, journal.Options{}, false, nil)
+}
+
+func throughMount(path string, client *service.Client, err error) (*Workspace, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Workspace{Journal: client, State: stateOf(path, client)}, nil
+}
+
+func throughStore(path string, options journal.Options, waits bool, notify service.Notify) (*Workspace, error) {
+	store, err := service.OpenStore(path, options, waits, notify)
+	if err != nil {
+		return nil, err
+	}
+	return &Workspace{Journal: store, State: State{Path: path}, Salvaged: store.Salvaged()}, nil
+}
+
+// OpenRecords opens the journal that has a folder's rulings. Unless own is set, the folder gets no store
+// for those alone, since it would then be the workspace of all below it: they go to the user's state folder.
+func OpenRecords(path string, own, create bool, notify service.Notify) (w *Workspace, err error) {
+	if path != "" {
+		if w, err = Open(path, journal.Options{Create: own && create}, notify); !errors.Is(err, journal.ErrNoStore) || own {
+			return w, err
+		}
+	}
+	folder := policy.StateFolder()
+	if folder == "" {
+		return nil, errors.New("there is no home folder to keep records in; set HOME")
+	}
+	if create {
+		err = os.MkdirAll(folder, 0o700)
+	} else if _, err = os.Stat(folder); err != nil {
+		err = journal.ErrNoStore
+	}
+	if err != nil {
+		return nil, err
+	}
+	if w, err = Open(folder, journal.Options{Create: create}, notify); err == nil {
+		w.Path, w.Elsewhere = path, true
+	}
+	return w, err
+}
+
+// Use lets use see what the holds turned out to be, and closes the workspace.
+// If any read has met damage, that is the outcome, even where use could do without the answer.
+func (w *Workspace) Use(use func(*Workspace) error) error {
+	damageMet := w.WatchDamage()
+	_ = w.SettleHolds() // they stay as they are, and a full disk must not shut a person out
+	err := damageMet()
+	if err == nil {
+		err = use(w)
+	}
+	if !errors.Is(err, journal.ErrDamaged) {
+		err = cmp.Or(damageMet(), err)
+	}
+	return cmp.Or(err, w.Close())
+}
+
+// Announce has the mount label the step that follows with a call. paths are those of an edit tool, and
+// held is the step with the call's holds, if it has one. Without a mount, the holds are the whole step.
+func (w *Workspace) Announce(call journal.Call, paths []string, held journal.StepID) error {
+	if !w.Mounted {
+		return nil
+	}
+	return w.client.Announce(call, paths, held)
+}
+
+// Admit records the ruling of a call that may run, and announces the call, in one round trip.
+func (w *Workspace) Admit(ruling journal.Ruling, paths []string) (uint64, error) {
+	if !w.Mounted {
+		return w.Record(ruling)
+	}
+	return w.client.Admit(ruling, paths)
+}
+
+// ExpireIfDue applies the retention limits where there is no daemon to do it. step is the one that was just
+// held, or 0 as a conversation starts. What fails waits for the next time.
+func (w *Workspace) ExpireIfDue(step journal.StepID, effective *policy.Policy) {
+	const often = 32
+	if !w.Mounted && step%often == 0 && effective != nil && w.SettleHolds() == nil {
+		_, _ = w.Expire(journal.ExpireBy(effective.Retention))
+	}
+}
