@@ -69,7 +69,7 @@ func allow(in *invocation) error {
 		return err
 	}
 	if in.wantsJSON() {
-		return in.printJSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(journal.GrantLife)})
+		return in.out.JSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(journal.GrantLife)})
 	}
 	_, err = fmt.Fprintf(in.out, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s\n",
 		journal.GrantLife.Minutes(), text.Quote(refusal.Dir), text.Printable(refusal.Call.Command), text.Printable(refusal.Reason))

@@ -99,9 +99,9 @@ func audit(in *invocation) error {
 	}
 	for _, e := range entries {
 		if !in.wantsJSON() {
-			fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, when(e.Time), text.Printable(cmp.Or(e.Session, "-")), text.Printable(e.Caller), e.Kind,
+			fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, text.When(e.Time), text.Printable(cmp.Or(e.Session, "-")), text.Printable(e.Caller), e.Kind,
 				e.Decision, text.Printable(strings.TrimSpace(string(e.Code)+" "+e.Rule)), text.OneLine(e.Command))
-		} else if err := in.printJSON(e); err != nil {
+		} else if err := in.out.JSON(e); err != nil {
 			return err
 		}
 	}
@@ -128,7 +128,7 @@ func (in *invocation) exportCommands(t trail, s sieve) error {
 			command = "cd " + text.Quote("./"+below) + " || exit\n" + command
 		}
 		fmt.Fprint(in.out, separator)
-		if err := in.printJSON(fixtureCase{fmt.Sprint("ruling ", r.ID), command, r.Call.Agent}); err != nil {
+		if err := in.out.JSON(fixtureCase{fmt.Sprint("ruling ", r.ID), command, r.Call.Agent}); err != nil {
 			return err
 		}
 		separator = ","

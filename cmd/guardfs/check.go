@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -59,7 +60,7 @@ func check(in *invocation) error {
 		return err
 	}
 	if in.wantsJSON() {
-		err = in.printJSON(verdict)
+		err = in.out.JSON(verdict)
 	} else {
 		_, err = fmt.Fprint(in.out, describeVerdict(verdict.Verdict), in.describeRecord(verdict))
 	}
@@ -86,7 +87,7 @@ func (in *invocation) commandToCheck() (string, error) {
 	case in.NArg() > 1:
 		// The caller's shell has split it already.
 		return strings.Join(convert(in.Args().Slice(), shellWord), " "), nil
-	case isTerminal(os.Stdin) && in.NArg() == 0:
+	case render.IsTerminal(os.Stdin) && in.NArg() == 0:
 		return "", usageError(in.Context, errors.New("name a command, in single quotes, or pass it on standard input"))
 	}
 	command, err := io.ReadAll(io.LimitReader(os.Stdin, intercept.MaxCommand+int64(len("\uFEFF"))+1))

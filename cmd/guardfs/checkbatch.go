@@ -51,7 +51,7 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 				verdict, _ = passGates(verdict, assessment.Gates(), cmp.Or(workspace, dir), run)
 			}
 		}
-		if err := in.printJSON(verdict); err != nil {
+		if err := in.out.JSON(verdict); err != nil {
 			return err
 		}
 		// A caller may wait for each answer before it sends the next line.

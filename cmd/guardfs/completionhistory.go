@@ -84,7 +84,9 @@ func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (
 
 func checkpointChoices(j journal.Journal) []tabChoice {
 	checkpoints, _ := j.Checkpoints()
-	return convert(checkpoints, func(c journal.Checkpoint) tabChoice { return tabChoice{c.Name, "checkpoint of " + when(c.Time.Time())} })
+	return convert(checkpoints, func(c journal.Checkpoint) tabChoice {
+		return tabChoice{c.Name, "checkpoint of " + text.When(c.Time.Time())}
+	})
 }
 
 func stepsFrom(start string) func(journal.Journal) []tabChoice {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -56,7 +57,7 @@ func showDiff(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	printer := &diffPrinter{invocation: in, forPerson: isTerminal(os.Stdout) && !in.wantsJSON(), painter: painterFor(os.Stdout)}
+	printer := &diffPrinter{invocation: in, forPerson: render.IsTerminal(os.Stdout) && !in.wantsJSON(), Painter: render.PainterFor(os.Stdout)}
 	if printer.forPerson {
 		err = in.page(func() error { return printer.print(diff) })
 	} else {
@@ -71,7 +72,7 @@ func showDiff(in *invocation) error {
 // A diffPrinter prints for a person at a terminal, or else for git or a script.
 type diffPrinter struct {
 	*invocation
-	painter
+	render.Painter
 	forPerson bool
 	stat      []statRow
 	// differing counts the files that differ or may, and remarked those about which standard error was to be told.
@@ -107,7 +108,7 @@ const mostRemarks = 20
 
 func (p *diffPrinter) print(diff *restore.Diff) error {
 	if p.forPerson && len(diff.Steps) > 0 {
-		fmt.Fprintln(p.out, p.paint(yellow, describeSteps(diff.Steps)))
+		fmt.Fprintln(p.out, p.Paint(render.Yellow, describeSteps(diff.Steps)))
 	}
 	remarks := p.remarksOnDiff(diff)
 	for _, remark := range remarks {
@@ -170,7 +171,7 @@ func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
 // remark keeps what is no part of a patch out of a pipe.
 func (p *diffPrinter) remark(written string) {
 	if p.forPerson {
-		fmt.Fprintln(p.out, p.paint(yellow, text.Printable(written)))
+		fmt.Fprintln(p.out, p.Paint(render.Yellow, text.Printable(written)))
 		return
 	}
 	_ = p.out.Flush() // so that the two streams stay in order; the next write reports a failure
@@ -187,12 +188,12 @@ func (p *diffPrinter) printFile(file fileDiff) error {
 	}
 	switch {
 	case p.wantsJSON():
-		return p.printJSON(fileDiffToJSON(file, !p.Bool("stat")))
+		return p.out.JSON(fileDiffToJSON(file, !p.Bool("stat")))
 	case p.Bool("stat"):
 		p.stat = append(p.stat, p.statRowOf(file))
 	case p.forPerson:
 		for line := range p.linesForPerson(file) {
-			if _, err := fmt.Fprintln(p.out, p.paint(lineColours[line.Kind], line.Text)); err != nil {
+			if _, err := fmt.Fprintln(p.out, p.Paint(lineColours[line.Kind], line.Text)); err != nil {
 				return err
 			}
 		}

@@ -3,12 +3,13 @@ package main
 import (
 	"fmt"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/journal"
 	"guardfs/restore"
 )
 
 type fileDiffJSON struct {
-	itemJSON
+	render.ItemJSON
 	Old         *diffSideJSON `json:"old,omitempty"`
 	New         *diffSideJSON `json:"new,omitempty"`
 	Added       int           `json:"added"`
@@ -38,14 +39,14 @@ func fileDiffToJSON(file fileDiff, withPatch bool) fileDiffJSON {
 		item.Path, item.To = file.Old.Path, file.New.Path
 	}
 	converted := fileDiffJSON{
-		itemJSON: itemToJSON(item), Old: toJSON(file.Old), New: toJSON(file.New),
+		ItemJSON: render.ItemToJSON(item), Old: toJSON(file.Old), New: toJSON(file.New),
 		Complete: file.missing == "" && file.exceeds == 0, Notes: file.notes(),
 	}
 	if file.inPatch() {
 		converted.Added, converted.Removed, converted.Binary = file.patch.Added, file.patch.Removed, file.patch.Binary
 		if withPatch {
 			converted.Patch = string(file.patch.Bytes())
-			converted.PatchBase64 = exactBytes(converted.Patch)
+			converted.PatchBase64 = render.ExactBytes(converted.Patch)
 		}
 	}
 	return converted

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -140,7 +141,7 @@ func (f fileDiff) notes() (notes []string) {
 	case f.exceeds != 0:
 		notes = append(notes, fmt.Sprintf("%s (%s), and left out for being over %s", effect, f.sizes(), text.Size(f.exceeds)))
 	case f.patch == nil && effect != journal.Altered:
-		what := typeNames[side.Type()]
+		what := render.TypeNames[side.Type()]
 		if side.Type() == unix.S_IFDIR && effect != journal.Overwritten {
 			what = "empty folder"
 		}

@@ -7,21 +7,22 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/restore"
 	"guardfs/restore/patch"
 )
 
-var lineColours = [...]colour{
-	patch.Header: bold, patch.Range: cyan, patch.Context: plain, patch.Added: green, patch.Removed: red, patch.Remark: yellow,
+var lineColours = [...]render.Colour{
+	patch.Header: render.Bold, patch.Range: render.Cyan, patch.Context: render.Plain, patch.Added: render.Green, patch.Removed: render.Red, patch.Remark: render.Yellow,
 }
 
 func (in *invocation) showPair(pair restore.Pair) string {
 	show := func(side *restore.Side) string {
 		if side.Type() == unix.S_IFDIR {
-			return in.show(side.Path + "/")
+			return in.place().Path(side.Path + "/")
 		}
-		return in.show(side.Path)
+		return in.place().Path(side.Path)
 	}
 	if pair.Renamed() {
 		return show(pair.Old) + " -> " + show(pair.New)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 )
 
@@ -36,7 +37,7 @@ func (in *invocation) statRowOf(file fileDiff) statRow {
 }
 
 func (p *diffPrinter) printStat() {
-	columns := p.screen().columns
+	columns := p.out.Screen().Columns
 	var nameWidth, most, added, removed int
 	for _, row := range p.stat {
 		nameWidth, most = max(nameWidth, uniseg.StringWidth(row.name)), max(most, row.added+row.removed)
@@ -53,7 +54,7 @@ func (p *diffPrinter) printStat() {
 	}
 	for _, row := range p.stat {
 		if row.word == "" {
-			row.word = fmt.Sprintf("%*d %s%s", countWidth, row.added+row.removed, p.paint(green, bar("+", row.added)), p.paint(red, bar("-", row.removed)))
+			row.word = fmt.Sprintf("%*d %s%s", countWidth, row.added+row.removed, p.Paint(render.Green, bar("+", row.added)), p.Paint(render.Red, bar("-", row.removed)))
 		}
 		padding := strings.Repeat(" ", max(nameWidth-uniseg.StringWidth(row.name), 0))
 		fmt.Fprintf(p.out, " %s%s | %s\n", row.name, padding, row.word)

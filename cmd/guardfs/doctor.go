@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 )
@@ -39,7 +39,7 @@ const (
 	skipped   health = "skipped"
 )
 
-var healthColours = map[health]colour{healthy: green, optional: cyan, doubtful: yellow, unhealthy: red, skipped: faint}
+var healthColours = map[health]render.Colour{healthy: render.Green, optional: render.Cyan, doubtful: render.Yellow, unhealthy: render.Red, skipped: render.Faint}
 
 // A diagnosis is the outcome of one check. Its subject is the folder or the agent that it concerns.
 type diagnosis struct {
@@ -71,7 +71,7 @@ func (d diagnosis) because(status health, err error) diagnosis {
 type examination struct {
 	*invocation
 	interrupted context.Context
-	painter     painter
+	painter     render.Painter
 	tally       map[health]int
 }
 
@@ -86,8 +86,8 @@ func doctor(c *cli.Context) error {
 	interrupted, stop := signal.NotifyContext(c.Context, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	defer stop()
 	e := &examination{
-		invocation:  &invocation{Context: c, out: c.App.Writer.(*bufio.Writer)},
-		interrupted: interrupted, painter: painterFor(os.Stdout), tally: map[health]int{},
+		invocation:  &invocation{Context: c, out: c.App.Writer.(*render.Output)},
+		interrupted: interrupted, painter: render.PainterFor(os.Stdout), tally: map[health]int{},
 	}
 	err := e.examine()
 	if interrupted.Err() != nil {
@@ -129,13 +129,13 @@ func (e *examination) report(found []diagnosis, err error) error {
 	}
 	for _, d := range found {
 		if e.tally[d.Status]++; e.wantsJSON() {
-			err = errors.Join(err, e.printJSON(d))
+			err = errors.Join(err, e.out.JSON(d))
 			continue
 		}
-		status := e.painter.paint(healthColours[d.Status], fmt.Sprintf("%-8s", d.Status))
+		status := e.painter.Paint(healthColours[d.Status], fmt.Sprintf("%-8s", d.Status))
 		fmt.Fprintf(e.out, "%s  %-11s  %s\n", status, d.Check, text.Printable(d.Detail))
 		if d.Fix != "" {
-			fmt.Fprintf(e.out, "%22s %s %s\n", "", e.painter.paint(bold, "fix:"), text.Printable(d.Fix))
+			fmt.Fprintf(e.out, "%22s %s %s\n", "", e.painter.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
 		}
 	}
 	return errors.Join(err, e.out.Flush())

@@ -44,7 +44,7 @@ func evaluate(in *invocation) error {
 	}
 	report := eval.Run(guard, fixtures, in.Duration("budget"))
 	if in.wantsJSON() {
-		err = in.printJSON(report)
+		err = in.out.JSON(report)
 	} else {
 		in.printReport(report)
 	}

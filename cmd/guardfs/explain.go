@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/journal"
 )
@@ -30,7 +31,7 @@ type story struct {
 	// Events are the entries of the decision, of the refusal that it overrides or its override, and of its steps.
 	Events []entry `json:"events"`
 	// Followed are those steps.
-	Followed []stepJSON `json:"followed"`
+	Followed []render.StepJSON `json:"followed"`
 
 	steps []journal.Step
 }
@@ -53,7 +54,7 @@ func explain(in *invocation) error {
 		return fmt.Errorf("no decision %s is on record here; `guardfs audit` lists them", id)
 	}
 	if in.wantsJSON() {
-		return in.printJSON(s)
+		return in.out.JSON(s)
 	}
 	in.tell(s)
 	return nil
@@ -83,13 +84,13 @@ func (t trail) storyOf(id string) (s story, found bool) {
 			}
 		}
 	}
-	s.Followed = []stepJSON{}
+	s.Followed = []render.StepJSON{}
 	for _, step := range t.steps {
 		own := fmt.Sprint(stepPrefix, step.ID)
 		if slices.ContainsFunc(step.Reverses, func(reversed journal.StepID) bool { return related[fmt.Sprint(stepPrefix, reversed)] }) {
 			related[own] = true
 		} else if related[own] {
-			s.steps, s.Followed = append(s.steps, step), append(s.Followed, stepToJSON(step, *step.Summary))
+			s.steps, s.Followed = append(s.steps, step), append(s.Followed, render.StepToJSON(step, *step.Summary))
 		}
 	}
 	for _, e := range entries {
@@ -114,11 +115,11 @@ func (in *invocation) tell(s story) {
 	}
 	fmt.Fprintf(in.out, "%-9s %s\n\n", "from", text.Printable(from))
 	for _, e := range s.Events {
-		fmt.Fprintf(in.out, "%s  %-8s %-8s %s\n", when(e.Time), e.ID, e.Kind, text.Printable(e.describe()))
+		fmt.Fprintf(in.out, "%s  %-8s %-8s %s\n", text.When(e.Time), e.ID, e.Kind, text.Printable(e.describe()))
 	}
 	for _, step := range s.steps {
 		fmt.Fprintf(in.out, "\nstep %d, which is %s: %s\n", step.ID, step.State, text.OneLine(step.Command))
-		in.printSummary(in.out, "  ", *step.Summary)
+		in.out.Summary(in.place(), "  ", *step.Summary)
 	}
 	if len(s.steps) == 0 && !strings.HasPrefix(s.ID, stepPrefix) {
 		fmt.Fprintln(in.out, "\nno step followed: nothing in the workspace is known to have changed")

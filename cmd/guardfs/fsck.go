@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -35,12 +36,12 @@ var problemTexts = map[journal.Problem]struct{ found, repaired string }{
 type findingJSON struct {
 	Problem journal.Problem `json:"problem"`
 	Step    journal.StepID  `json:"step,omitempty"`
-	pathJSON
+	render.PathJSON
 	Repaired bool `json:"repaired"`
 }
 
 func (in *invocation) fsck(w *workspace.Workspace) error {
-	report, err := withUpkeepProgress(w, w.Check, in.Bool("repair"))
+	report, err := render.WithUpkeepProgress(w, w.Check, in.Bool("repair"))
 	if w.Mounted && in.Bool("repair") && err != nil {
 		return fmt.Errorf("%w; `guardfs unmount`, and run this again", err)
 	}
@@ -54,14 +55,14 @@ func (in *invocation) fsck(w *workspace.Workspace) error {
 		}
 	}
 	if in.wantsJSON() {
-		err = in.printJSON(struct {
+		err = in.out.JSON(struct {
 			Steps      int           `json:"steps"`
 			Versions   int           `json:"versions"`
 			Rebuilt    bool          `json:"rebuilt"`
 			Incomplete int           `json:"incomplete_steps"`
 			Findings   []findingJSON `json:"findings"`
 		}{report.Steps, report.Versions, report.Rebuilt, report.Incomplete, convert(report.Findings, func(f journal.Finding) findingJSON {
-			return findingJSON{f.Problem, f.Step, pathToJSON(f.Path), f.Repaired}
+			return findingJSON{f.Problem, f.Step, render.PathToJSON(f.Path), f.Repaired}
 		})})
 	} else {
 		in.printFindings(report)
@@ -88,9 +89,9 @@ func (in *invocation) printFindings(report journal.CheckReport) {
 		case finding.Problem == journal.ProblemStranger:
 			fmt.Fprintf(in.out, "%s %s\n", text.Quote(finding.Path), written.found)
 		case finding.Repaired:
-			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.show(finding.Path), written.found, written.repaired)
+			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.place().Path(finding.Path), written.found, written.repaired)
 		default:
-			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.show(finding.Path), written.found)
+			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.place().Path(finding.Path), written.found)
 		}
 	}
 	fmt.Fprintf(in.out, "checked %s and %s: %s\n", text.Count(report.Steps, "step"), text.Count(report.Versions, "version"), text.Count(len(report.Findings), "problem"))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -32,7 +33,7 @@ type reclaimedJSON struct {
 }
 
 func (in *invocation) printReclaimedJSON(r journal.Reclaimed) error {
-	return in.printJSON(reclaimedJSON{in.Bool("dry-run"), r.Steps, r.Versions, r.Bytes, r.Held})
+	return in.out.JSON(reclaimedJSON{in.Bool("dry-run"), r.Steps, r.Versions, r.Bytes, r.Held})
 }
 
 func gc(in *invocation) error {
@@ -54,7 +55,7 @@ func gc(in *invocation) error {
 		if request.DryRun = in.Bool("dry-run"); in.IsSet("older-than") {
 			request.MaxAge = age
 		}
-		reclaimed, err := withUpkeepProgress(w, w.Expire, request)
+		reclaimed, err := render.WithUpkeepProgress(w, w.Expire, request)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/urfave/cli/v2"
+
+	"guardfs/cmd/guardfs/internal/render"
 )
 
 const firstAid = `Just lost something? These destroy nothing:
@@ -121,7 +123,7 @@ func printFlagHelp(out io.Writer, title string, flags []cli.Flag) {
 func printHanging(out io.Writer, label, text string) {
 	line := label
 	for i, word := range strings.Fields(text) {
-		if i > 0 && utf8.RuneCountInString(line+word) >= usualColumns {
+		if i > 0 && utf8.RuneCountInString(line+word) >= render.UsualColumns {
 			fmt.Fprintln(out, line)
 			line = strings.Repeat(" ", len(label))
 		} else if i > 0 {

@@ -5,17 +5,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/urfave/cli/v2"
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
+
+	"guardfs/cmd/guardfs/internal/render"
 )
 
 // parseOnly takes a command line as far as its verb's action. It returns that verb, and what was printed.
 func parseOnly(args ...string) (reached, printed string, err error) {
-	var text strings.Builder
-	out := bufio.NewWriter(&text)
+	var printedText strings.Builder
+	out := bufio.NewWriter(&printedText)
 	verbs := verbsFor(nil)
 	for _, verb := range verbs {
 		verb.Action = func(c *cli.Context) error {
@@ -28,7 +29,7 @@ func parseOnly(args ...string) (reached, printed string, err error) {
 	app := newApp(out, verbs)
 	err = app.Run(flagsFirst(app, args))
 	out.Flush()
-	return reached, text.String(), err
+	return reached, printedText.String(), err
 }
 
 // guardfsCallsIn returns the arguments of each call of guardfs in a shell command.
@@ -87,7 +88,7 @@ func TestOverviewNamesEachVerbOnceAndFitsATerminal(t *testing.T) {
 		}
 	}
 	for line := range strings.SplitSeq(overview, "\n") {
-		if len(line) > usualColumns {
+		if len(line) > render.UsualColumns {
 			t.Errorf("too long: %s", line)
 		}
 	}
@@ -103,19 +104,6 @@ func TestSuggestedCommandsParse(t *testing.T) {
 			if reached, _, err := parseOnly(strings.Fields("guardfs " + command)...); reached == "" || err != nil {
 				t.Errorf("%s, for %s: %v", command, word, err)
 			}
-		}
-	}
-}
-
-func TestAgo(t *testing.T) {
-	const day = 24 * time.Hour
-	now := time.Date(2026, 6, 30, 12, 0, 0, 0, time.UTC)
-	for age, want := range map[time.Duration]string{
-		-time.Second: "just now", 4 * time.Second: "just now", 59 * time.Second: "59 s ago", 3 * time.Minute: "3 min ago",
-		47 * time.Hour: "47 h ago", 99 * day: "99 days ago", 100 * day: "2026-03-22", -day: "2026-07-01",
-	} {
-		if got := ago(now.Add(-age), now); got != want {
-			t.Errorf("%v is %q, want %q", age, got, want)
 		}
 	}
 }

@@ -156,5 +156,5 @@ func (e *enforcer) showBriefly(path string) string {
 	if len(path) > most {
 		return "..." + text.Quote(path[len(path)-most:])
 	}
-	return e.show(path)
+	return e.place().Path(path)
 }

@@ -80,9 +80,9 @@ func (hook hookJSON) describe() string {
 	case len(hook.Problems) > 0:
 		return text.Either(hook.Active, "active", "installed") + ", but " + strings.Join(hook.Problems, "; ")
 	case hook.Active:
-		return "active, last fired " + when(*hook.LastFired)
+		return "active, last fired " + text.When(*hook.LastFired)
 	case hook.Installed:
 		return "installed, but has not fired here yet; restart the agent, and see that it trusts the hook"
 	}
-	return "in no settings that guardfs knows, last fired " + when(*hook.LastFired)
+	return "in no settings that guardfs knows, last fired " + text.When(*hook.LastFired)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept/install"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -86,7 +87,7 @@ func (in *invocation) installNotes(target install.Target, report install.Report,
 }
 
 type installedFileJSON struct {
-	pathJSON
+	render.PathJSON
 	Action install.Action `json:"action"`
 }
 
@@ -101,21 +102,21 @@ func (in *invocation) printInstallation(done string, target install.Target, repo
 		scope, where = "project", "in "+text.Quote(target.Workspace)
 	}
 	if in.wantsJSON() {
-		return in.printJSON(struct {
+		return in.out.JSON(struct {
 			Agent string              `json:"agent"`
 			Scope string              `json:"scope"`
 			Files []installedFileJSON `json:"files"`
 			Steps []string            `json:"steps"`
 			Notes []string            `json:"notes"`
 		}{target.Agent, scope, convert(report.Files, func(file install.File) installedFileJSON {
-			return installedFileJSON{pathToJSON(file.Path), file.Action}
+			return installedFileJSON{render.PathToJSON(file.Path), file.Action}
 		}), append([]string{}, steps...), append([]string{}, notes...)})
 	}
 	fmt.Fprintf(in.out, "%s: %s %s\n", target.Agent, done, where)
 	for _, file := range report.Files {
 		name := text.Quote(file.Path)
 		if path, inside := in.inWorkspace(file.Path); inside && target.Workspace != "" {
-			name = in.show(path)
+			name = in.place().Path(path)
 		}
 		fmt.Fprintf(in.out, "  %-9s  %s%s\n", file.Action, name, actionRemarks[file.Action])
 	}

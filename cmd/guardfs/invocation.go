@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -17,14 +17,13 @@ import (
 // An invocation is one call of a verb, placed in its workspace.
 type invocation struct {
 	*cli.Context
-	out       *bufio.Writer
+	out       *render.Output
 	dir       string // the working directory, or that of -C
 	workspace string
 	// adrift means that the working directory had been deleted.
 	adrift bool
 	// beneath is the mounted workspace whose real folder the caller is still in, if any.
 	beneath string
-	stdout  screenTraits // see screen
 }
 
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
@@ -45,7 +44,7 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 				return err
 			}
 		}
-		in := &invocation{Context: c, out: c.App.Writer.(*bufio.Writer)}
+		in := &invocation{Context: c, out: c.App.Writer.(*render.Output)}
 		if in.dir, err = workingDir(); err != nil && !filepath.IsAbs(c.String("C")) {
 			return err
 		}

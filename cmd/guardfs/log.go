@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -134,10 +135,10 @@ func (l *lister) mayFold() bool { return !l.Bool("all") && !l.IsSet("limit") && 
 
 // beginProgress shows progress, below all that has been listed, until endProgress.
 func (l *lister) beginProgress(describe func() string) {
-	if l.screen().terminal {
+	if l.out.Screen().Terminal {
 		_ = l.out.Flush() // full reports a failure
 	}
-	l.stopProgress = showProgress(describe)
+	l.stopProgress = render.ShowProgress(describe)
 }
 
 func (l *lister) endProgress() {
@@ -156,8 +157,8 @@ func (l *lister) summaryOf(step journal.Step) (journal.Summary, error) {
 	if restore.HasSummary(step) {
 		return *step.Summary, nil
 	}
-	reader := &meteredJournal{Journal: l.journal, doing: fmt.Sprintf("summarising step %d", step.ID)}
-	l.beginProgress(reader.describe)
+	reader := &render.Meter{Journal: l.journal, Doing: fmt.Sprintf("summarising step %d", step.ID)}
+	l.beginProgress(reader.Describe)
 	defer l.endProgress()
 	return restore.SummaryOf(reader, step)
 }
@@ -182,14 +183,14 @@ func (l *lister) steps() error {
 			continue
 		}
 		if l.listed++; l.wantsJSON() {
-			if err := l.printJSON(stepToJSON(step, summary)); err != nil {
+			if err := l.out.JSON(render.StepToJSON(step, summary)); err != nil {
 				return err
 			}
 			continue
 		}
 		destructive := restore.Destructive(step, summary)
 		l.printStep(step, destructive)
-		l.printSummary(l.out, underStep, summary)
+		l.out.Summary(l.place(), underStep, summary)
 		if toUndo == 0 && destructive && step.State == journal.StateRestorable {
 			toUndo = step.ID
 		}
@@ -197,9 +198,9 @@ func (l *lister) steps() error {
 	switch {
 	case l.listed == 0 && !l.full() && !l.wantsJSON():
 		notify("no changes are on record; they come from `guardfs run -- COMMAND` or `guardfs mount`")
-	case toUndo != 0 && l.screen().terminal:
+	case toUndo != 0 && l.out.Screen().Terminal:
 		hint := fmt.Sprintf("! deleted or overwrote. Look: %s   Take back: %s", l.again("show %d", toUndo), l.again("undo %d", toUndo))
-		fmt.Fprintf(l.out, "\n%s\n", l.screen().paint(faint, hint))
+		fmt.Fprintf(l.out, "\n%s\n", l.out.Screen().Paint(render.Faint, hint))
 	}
 	return nil
 }

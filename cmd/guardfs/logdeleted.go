@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -90,8 +91,8 @@ func (d *deletedLister) printRun() {
 		return
 	}
 	d.printStep(d.run.step, true)
-	if d.folds && len(d.run.versions) > mostUnfolded {
-		d.printSummary(d.out, underStep, d.run.summary())
+	if d.folds && len(d.run.versions) > render.MostUnfolded {
+		d.out.Summary(d.place(), underStep, d.run.summary())
 		d.folded, d.newestFolded = true, d.newestFolded || d.steps == 1
 		return
 	}
@@ -100,7 +101,7 @@ func (d *deletedLister) printRun() {
 		if d.replaced[v.Path] {
 			note = "  (another file is there now)"
 		}
-		fmt.Fprintf(d.out, "%s%9s  %s%s\n", underStep, text.Size(v.Size), d.show(v.Path), note)
+		fmt.Fprintf(d.out, "%s%9s  %s%s\n", underStep, text.Size(v.Size), d.place().Path(v.Path), note)
 	}
 }
 
@@ -111,12 +112,12 @@ func (d *deletedLister) printWayBack(query journal.HistoryQuery) error {
 	if d.newestFolded && (!moved || query.Path != "") {
 		command := d.again("restore --step %d", change.Step)
 		if query.Path != "" {
-			command += " " + d.show(query.Path)
+			command += " " + d.place().Path(query.Path)
 		}
 		fmt.Fprintf(d.out, "to bring back what step %d took: %s\n", change.Step, command)
 		return nil
 	}
-	command := d.again("restore %s", d.show(d.newest.Path))
+	command := d.again("restore %s", d.place().Path(d.newest.Path))
 	for newest, err := range restore.Versions(d.journal, journal.HistoryQuery{Path: d.newest.Path, Limit: 2}) {
 		if err != nil {
 			return err
@@ -158,7 +159,7 @@ func (l *lister) explainNothingDeleted(query journal.HistoryQuery) error {
 			return err
 		}
 		if query.Pattern != "" { // a bare name, which was found in another folder
-			arg = l.show(other.Path)
+			arg = l.place().Path(other.Path)
 		}
 		return fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, l.again("log %s", arg))
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/journal"
 )
@@ -15,14 +16,14 @@ const underStep = "       "
 
 // printStep writes a step's heading. On a terminal, a command that does not fit gets a line of its own.
 func (in *invocation) printStep(step journal.Step, destructive bool) {
-	screen := in.screen()
+	screen := in.out.Screen()
 	heading, command := stepHeading(step, destructive), text.OneLine(step.Command)
 	gap, note := "  ", unfinishedNote(step)
-	if screen.terminal && utf8.RuneCountInString(heading+gap+command+note) > screen.columns {
-		gap, command = "\n"+underStep, text.CutTo(command, screen.columns-len(underStep+note))
+	if screen.Terminal && utf8.RuneCountInString(heading+gap+command+note) > screen.Columns {
+		gap, command = "\n"+underStep, text.CutTo(command, screen.Columns-len(underStep+note))
 	}
 	tone := toneOf(step, destructive)
-	fmt.Fprint(in.out, screen.paint(tone, heading), gap, screen.paint(tone, command), note, "\n")
+	fmt.Fprint(in.out, screen.Paint(tone, heading), gap, screen.Paint(tone, command), note, "\n")
 }
 
 func stepHeading(step journal.Step, destructive bool) string {
@@ -30,18 +31,18 @@ func stepHeading(step journal.Step, destructive bool) string {
 	if destructive {
 		mark = "!"
 	}
-	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.State)
+	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, render.Ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.State)
 }
 
 // toneOf keeps red for a loss that has not been made good.
-func toneOf(step journal.Step, destructive bool) colour {
+func toneOf(step journal.Step, destructive bool) render.Colour {
 	switch {
 	case step.State != journal.StateRestorable:
-		return faint
+		return render.Faint
 	case destructive:
-		return bold + ";" + red
+		return render.Bold + ";" + render.Red
 	}
-	return plain
+	return render.Plain
 }
 
 func unfinishedNote(step journal.Step) string {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -11,8 +12,8 @@ import (
 )
 
 type versionJSON struct {
-	stepJSON
-	itemJSON
+	render.StepJSON
+	render.ItemJSON
 	Version uint64 `json:"version,omitempty"`
 }
 
@@ -42,7 +43,7 @@ func versionOf(version restore.Version) keptVersion {
 
 func (l *lister) printVersionJSON(step journal.Step, v keptVersion) error {
 	l.endProgress()
-	return l.printJSON(versionJSON{stepToJSON(step, journal.Summary{}), itemToJSON(v.Item), v.number})
+	return l.out.JSON(versionJSON{render.StepToJSON(step, journal.Summary{}), render.ItemToJSON(v.Item), v.number})
 }
 
 // A versionRun is versions of one step that follow each other in a listing, and so share a heading.
@@ -57,7 +58,7 @@ func (r *versionRun) continuesWith(step journal.Step) bool {
 
 func (r *versionRun) summary() journal.Summary {
 	items := convert(r.versions, func(v keptVersion) restore.Item { return v.Item })
-	sortByPath(items)
+	render.SortByPath(items)
 	return restore.Summarize(items)
 }
 
@@ -129,18 +130,18 @@ func (l *lister) printVersions(run versionRun, query journal.HistoryQuery, folds
 	summary := run.summary()
 	l.printStep(run.step, restore.Destructive(run.step, summary))
 	isOther := func(v keptVersion) bool { return v.Path != query.Path }
-	if folds && len(run.versions) > mostUnfolded && slices.ContainsFunc(run.versions, isOther) {
-		l.printSummary(l.out, underStep, summary)
+	if folds && len(run.versions) > render.MostUnfolded && slices.ContainsFunc(run.versions, isOther) {
+		l.out.Summary(l.place(), underStep, summary)
 		l.folded = true
 		return
 	}
 	for _, v := range run.versions {
-		fmt.Fprint(l.out, underStep, l.screen().effect(v.Effect))
+		fmt.Fprint(l.out, underStep, l.out.Screen().Effect(v.Effect))
 		if isOther(v) {
-			fmt.Fprintf(l.out, "  %s", l.show(v.Path))
+			fmt.Fprintf(l.out, "  %s", l.place().Path(v.Path))
 		}
 		if v.To != "" {
-			fmt.Fprintf(l.out, "  to %s", l.show(v.To))
+			fmt.Fprintf(l.out, "  to %s", l.place().Path(v.To))
 		}
 		switch {
 		case v.problem != "":
@@ -152,7 +153,7 @@ func (l *lister) printVersions(run versionRun, query journal.HistoryQuery, folds
 		case isOther(v):
 			fmt.Fprintf(l.out, "  version %d: %s\n", v.number, text.Size(v.Size))
 		default:
-			fmt.Fprintf(l.out, "  version %d: %s, last modified %s\n", v.number, text.Size(v.Size), when(v.modified.Time()))
+			fmt.Fprintf(l.out, "  version %d: %s, last modified %s\n", v.number, text.Size(v.Size), text.When(v.modified.Time()))
 		}
 	}
 }

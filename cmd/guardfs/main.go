@@ -2,12 +2,15 @@
 package main
 
 import (
-	"bufio"
+	"context"
 	"errors"
+	"io"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/service"
 	"guardfs/restore"
 )
@@ -36,19 +39,19 @@ func (e exit) Unwrap() error { return e.err }
 
 func main() {
 	go watchdog.watch()
-	out := bufio.NewWriter(os.Stdout)
+	out := render.NewOutput(os.Stdout)
 	app := newApp(out, verbsFor(os.Args))
 	err := app.Run(flagsFirst(app, os.Args))
 	if flushErr := out.Flush(); err == nil {
 		err = flushErr
 	}
-	if err == nil {
-		return
+	if err != nil && err.Error() != "" && !errors.Is(err, context.Canceled) {
+		notify(err.Error())
 	}
-	if message := err.Error(); message != "" {
-		notify(message)
+	interrupts.dieIfCaught()
+	if err != nil {
+		os.Exit(exitCode(err))
 	}
-	os.Exit(exitCode(err))
 }
 
 func exitCode(err error) int {
@@ -80,7 +83,7 @@ func verbsFor(args []string) []*cli.Command {
 	}
 }
 
-func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
+func newApp(out io.Writer, verbs []*cli.Command) *cli.App {
 	onUsageError := func(c *cli.Context, err error, _ bool) error { return usageError(c, err) }
 	app := &cli.App{
 		Name:           "guardfs",
@@ -95,6 +98,9 @@ func newApp(out *bufio.Writer, verbs []*cli.Command) *cli.App {
 	}
 	for _, verb := range app.Commands {
 		verb.OnUsageError, verb.HideHelpCommand = onUsageError, true // a file may be called "help"
+		if slices.Contains(longVerbs, verb.Name) {
+			verb.Before = interrupts.offer
+		}
 	}
 	guide(app)
 	return app

@@ -83,7 +83,7 @@ func mount(in *invocation) error {
 	tellOfBypassers(bypassers)
 	tellOfVariables(service.PackageVariables(in.workspace))
 	if in.wantsJSON() {
-		return in.printJSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
+		return in.out.JSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
 	}
 	fmt.Fprintf(in.out, "guarding %s\n", text.Quote(in.workspace))
 	return nil

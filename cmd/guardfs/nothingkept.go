@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -17,16 +18,16 @@ func (in *invocation) explainNothingKept(err error) error {
 		return in.explainMoved(moved)
 	}
 	if open := (*restore.OpenDatabaseError)(nil); errors.As(err, &open) {
-		return exit{exitConflict, fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", text.Printable(open.Process), in.show(open.Path))}
+		return exit{exitConflict, fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", text.Printable(open.Process), in.place().Path(open.Path))}
 	}
 	if split := (*restore.SplitDatabaseError)(nil); errors.As(err, &split) {
-		return exit{exitConflict, fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", in.show(split.Path))}
+		return exit{exitConflict, fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", in.place().Path(split.Path))}
 	}
 	var nothing *restore.NothingKeptError
 	if !errors.As(err, &nothing) {
 		return err
 	}
-	message := "nothing is kept for " + in.show(nothing.Path)
+	message := "nothing is kept for " + in.place().Path(nothing.Path)
 	if nothing.Step != 0 {
 		message += fmt.Sprintf(" in step %d", nothing.Step)
 	}
@@ -37,11 +38,11 @@ func (in *invocation) explainNothingKept(err error) error {
 	case moved != nil:
 		message += "; " + in.describeMove(moved, nothing.Stands)
 	case nothing.Regenerable != "":
-		message += "; " + in.show(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
+		message += "; " + in.place().Path(nothing.Regenerable+"/") + " is regenerable: run the tool that made it"
 	case reading != "":
 		message += "; " + reading
 	case len(nothing.Similar) > 0:
-		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.show), ", ") + "; name one of those, or see `guardfs log --deleted`"
+		message += "; the nearest names with versions are " + strings.Join(convert(nothing.Similar, in.place().Path), ", ") + "; name one of those, or see `guardfs log --deleted`"
 	default:
 		message += "; `guardfs log` shows what was changed under the guard"
 	}
@@ -50,7 +51,7 @@ func (in *invocation) explainNothingKept(err error) error {
 
 func (in *invocation) describeMove(move *journal.Change, undoable bool) string {
 	format := text.Either(move.Op == journal.OpExchange, "step %d exchanged %s and %s", "step %d moved %s to %s")
-	written := fmt.Sprintf(format, move.Step, in.show(move.From), in.show(move.Path))
+	written := fmt.Sprintf(format, move.Step, in.place().Path(move.From), in.place().Path(move.Path))
 	if undoable {
 		written += ", which `" + in.again("undo %d", move.Step) + "` takes back"
 	}
@@ -58,7 +59,7 @@ func (in *invocation) describeMove(move *journal.Change, undoable bool) string {
 }
 
 func (in *invocation) explainMoved(moved *restore.MovedError) error {
-	path := in.show(moved.Path)
+	path := in.place().Path(moved.Path)
 	if moved.Step != 0 {
 		return fmt.Errorf("nothing was changed, since only a part of %s would come back: %s; then run this again, or take that part alone with `%s`",
 			path, in.describeMove(moved.Move, moved.Stands), in.again("restore %s --step %d", path, moved.Step))
@@ -75,13 +76,13 @@ func (in *invocation) notesOnMoves(plan *restore.Plan) []restore.Conflict {
 
 // otherReading says what to do if a path that has no version looks like a pattern or a step. Otherwise it is "".
 func (in *invocation) otherReading(nothing *restore.NothingKeptError) string {
-	arg := in.show(nothing.Path)
+	arg := in.place().Path(nothing.Path)
 	switch {
-	case disk.Within(nothing.Path, pastFolder):
+	case disk.Within(nothing.Path, render.PastFolder):
 		return "that is the past itself, so copy from it with `cp -a`, or name the path as it is in the workspace"
 	case len(nothing.Matches) > 0:
 		return fmt.Sprintf("as a pattern it matches %s; `%s` lists all that do, and `guardfs %s` takes their paths",
-			strings.Join(convert(nothing.Matches, in.show), ", "), in.again("log %s", arg), in.Command.Name)
+			strings.Join(convert(nothing.Matches, in.place().Path), ", "), in.again("log %s", arg), in.Command.Name)
 	case journal.IsPattern(nothing.Path) && len(nothing.Similar) == 0:
 		return fmt.Sprintf("`%s` looks for it as a pattern, in every folder", in.again("log %s", arg))
 	case isNumber(arg) && in.Command.Name == "restore":

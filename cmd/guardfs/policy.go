@@ -40,7 +40,7 @@ func showPolicy(in *invocation) error {
 		return err
 	}
 	if in.wantsJSON() {
-		return in.printJSON(effective)
+		return in.out.JSON(effective)
 	}
 	fmt.Fprint(in.out, describeRules(effective), describeTask(effective.Task), describeConfinement(effective.Confine))
 	for _, source := range effective.Sources {

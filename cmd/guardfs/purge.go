@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -43,21 +44,21 @@ func purge(in *invocation) error {
 		}
 		// A mistyped name must not pass for purged, also beside a right one.
 		for _, path := range request.Paths {
-			found, err := withUpkeepProgress(w, w.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
+			found, err := render.WithUpkeepProgress(w, w.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
 			if err != nil {
 				return err
 			}
 			if found.Versions+found.Commands == 0 {
 				// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
 				if !in.Bool("dry-run") {
-					if _, err := withUpkeepProgress(w, w.Purge, journal.PurgeRequest{}); err != nil {
+					if _, err := render.WithUpkeepProgress(w, w.Purge, journal.PurgeRequest{}); err != nil {
 						return err
 					}
 				}
 				return in.explainNothingKept(restore.NothingKept(w, path))
 			}
 		}
-		reclaimed, err = withUpkeepProgress(w, w.Purge, request)
+		reclaimed, err = render.WithUpkeepProgress(w, w.Purge, request)
 		return err
 	}
 	// The store is not held while the person thinks.
@@ -86,7 +87,7 @@ func (in *invocation) describePurge(r journal.Reclaimed) string {
 	}
 	written := fmt.Sprintf("%s (%s)", text.Count(r.Versions, "version"), text.Size(r.Bytes))
 	if len(r.Paths) > 0 {
-		written += ", among them of " + strings.Join(convert(r.Paths, in.show), ", ")
+		written += ", among them of " + strings.Join(convert(r.Paths, in.place().Path), ", ")
 	}
 	if r.Commands > 0 {
 		written += fmt.Sprintf(", and %s that wrote there", text.Count(r.Commands, "command line"))
@@ -95,9 +96,10 @@ func (in *invocation) describePurge(r journal.Reclaimed) string {
 }
 
 func confirm(what string) error {
-	if !isTerminal(os.Stdin) {
+	if !render.IsTerminal(os.Stdin) {
 		return exit{exitConflict, fmt.Errorf("this would %s; pass --yes to go ahead", what)}
 	}
+	defer interrupts.pause()()
 	fmt.Fprintf(os.Stderr, "%s? [y/N] ", what)
 	if answer, _ := bufio.NewReader(os.Stdin).ReadString('\n'); !isYes(answer) {
 		return exit{exitConflict, errors.New("nothing was purged; to go ahead, run it again and answer y")}

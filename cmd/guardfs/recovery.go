@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -27,9 +28,9 @@ type recovery struct {
 // recover plans, applies unless told or obliged not to, and reports.
 func (in *invocation) recover(r recovery) error {
 	return in.withWorkspace(journal.Options{}, func(j *workspace.Workspace) error {
-		progress := meter(j, "planning")
-		defer progress.stop()
-		plan, err := in.planRecovery(j, progress.follow(r), restore.Options{Force: in.Bool("force"), Command: ownCommandLine()}, notify)
+		progress := render.StartMeter(j, "planning")
+		defer progress.Stop()
+		plan, err := in.planRecovery(j, follow(progress, r), restore.Options{Force: in.Bool("force"), Command: ownCommandLine()}, notify)
 		if err != nil {
 			return err
 		}
@@ -40,10 +41,10 @@ func (in *invocation) recover(r recovery) error {
 				return explainFailure(result, err)
 			}
 		}
-		progress.stop()
+		progress.Stop()
 		result.Warnings = append(result.Warnings, in.notesOnMoves(plan)...)
 		if in.wantsJSON() {
-			err = in.printJSON(recoveryToJSON(plan, result, applies))
+			err = in.out.JSON(recoveryToJSON(plan, result, applies))
 		} else {
 			in.printRecovery(r, plan, result)
 		}
@@ -96,10 +97,10 @@ func (in *invocation) printRecovery(r recovery, plan *restore.Plan, result resto
 		fmt.Fprintf(in.out, "nothing to do: it is all as it was before %s\n", steps)
 	case in.Bool("dry-run"):
 		fmt.Fprintf(in.out, "%s %s\n", r.would, steps)
-		in.printItems(plan.Actions)
+		in.out.Items(in.place(), plan.Actions, in.Bool("all"))
 	default:
 		fmt.Fprintf(in.out, "%s %s\n", r.did, steps)
-		in.printSummary(in.out, "  ", restore.Summarize(plan.Actions))
+		in.out.Summary(in.place(), "  ", restore.Summarize(plan.Actions))
 	}
 	in.printUnkept(plan)
 	in.listConflicts("note", result.Warnings)
@@ -118,7 +119,7 @@ func (in *invocation) printUnkept(plan *restore.Plan) {
 }
 
 func (in *invocation) describeUnkept(tree string) string {
-	return fmt.Sprintf("  %-*s  %s  (regenerable: run the tool that made it)", effectColumns, "not kept", in.show(tree+"/"))
+	return fmt.Sprintf("  %-*s  %s  (regenerable: run the tool that made it)", render.EffectColumns, "not kept", in.place().Path(tree+"/"))
 }
 
 func (in *invocation) remindIfAdrift() {
@@ -141,7 +142,7 @@ func (in *invocation) listConflicts(label string, conflicts []restore.Conflict) 
 	const most = 20
 	_ = in.out.Flush() // so that the two streams stay in order; main reports a failure
 	for _, conflict := range conflicts[:min(len(conflicts), most)] {
-		notify(fmt.Sprintf("%s: %s: %s", label, in.show(conflict.Path), conflict.Reason))
+		notify(fmt.Sprintf("%s: %s: %s", label, in.place().Path(conflict.Path), conflict.Reason))
 	}
 	if len(conflicts) > most {
 		notify(fmt.Sprintf("and %d more; --json lists them all", len(conflicts)-most))
@@ -169,29 +170,43 @@ func yieldsToForce(conflicts []restore.Conflict) bool {
 }
 
 type recoveryJSON struct {
-	Applied     bool             `json:"applied"`
-	Step        journal.StepID   `json:"step,omitempty"`
-	Steps       []journal.StepID `json:"steps"`
-	Changes     []itemJSON       `json:"changes"`
-	Conflicts   []conflictJSON   `json:"conflicts"`
-	Warnings    []conflictJSON   `json:"warnings"`
-	Regenerable []pathJSON       `json:"regenerable"`
+	Applied     bool              `json:"applied"`
+	Step        journal.StepID    `json:"step,omitempty"`
+	Steps       []journal.StepID  `json:"steps"`
+	Changes     []render.ItemJSON `json:"changes"`
+	Conflicts   []conflictJSON    `json:"conflicts"`
+	Warnings    []conflictJSON    `json:"warnings"`
+	Regenerable []render.PathJSON `json:"regenerable"`
 }
 
 type conflictJSON struct {
-	pathJSON
+	render.PathJSON
 	Reason string `json:"reason"`
 }
 
 func recoveryToJSON(plan *restore.Plan, result restore.Result, applied bool) recoveryJSON {
 	toJSON := func(conflict restore.Conflict) conflictJSON {
-		return conflictJSON{pathToJSON(conflict.Path), conflict.Reason}
+		return conflictJSON{render.PathToJSON(conflict.Path), conflict.Reason}
 	}
 	return recoveryJSON{
 		Applied: applied, Step: result.Step,
 		Steps:     convert(plan.Steps, func(step journal.Step) journal.StepID { return step.ID }),
-		Changes:   convert(plan.Actions, itemToJSON),
+		Changes:   convert(plan.Actions, render.ItemToJSON),
 		Conflicts: convert(plan.Unresolved(), toJSON), Warnings: convert(result.Warnings, toJSON),
-		Regenerable: convert(plan.Regenerable, pathToJSON),
+		Regenerable: convert(plan.Regenerable, render.PathToJSON),
 	}
+}
+
+// follow returns a recovery that is planned through m, and tells m how far it has been applied.
+func follow(m *render.Meter, r recovery) recovery {
+	plan := r.plan
+	r.plan = func(_ journal.Journal, options restore.Options) (*restore.Plan, error) {
+		p, err := plan(m, options)
+		if err != nil {
+			return nil, err
+		}
+		p.Progress = m.Applied
+		return p, nil
+	}
+	return r
 }

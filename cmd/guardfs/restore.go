@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -42,7 +43,7 @@ func restorePaths(in *invocation) (err error) {
 		if request.Step, err = parseStep(in.String("step")); err != nil {
 			return err
 		}
-	case !in.Args().Present() && in.NumFlags() == 0 && isTerminal(os.Stdin) && isCapableTerminal(os.Stdout):
+	case !in.Args().Present() && in.NumFlags() == 0 && render.IsTerminal(os.Stdin) && render.IsCapableTerminal(os.Stdout):
 		return in.openTimeline()
 	case !in.Args().Present():
 		return usageError(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))

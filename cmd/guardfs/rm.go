@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept"
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -30,9 +31,9 @@ func rmVerb() *cli.Command {
 }
 
 type removalJSON struct {
-	Step    journal.StepID `json:"step,omitempty"`
-	Applied bool           `json:"applied"`
-	Changes []itemJSON     `json:"changes"`
+	Step    journal.StepID    `json:"step,omitempty"`
+	Applied bool              `json:"applied"`
+	Changes []render.ItemJSON `json:"changes"`
 }
 
 func remove(in *invocation) error {
@@ -125,19 +126,19 @@ func (in *invocation) printRemoval(entries []journal.Surveyed, step journal.Step
 		items = append(items, item)
 	}
 	if in.wantsJSON() {
-		return in.printJSON(removalJSON{step, !dry, convert(items, itemToJSON)})
+		return in.out.JSON(removalJSON{step, !dry, convert(items, render.ItemToJSON)})
 	}
-	sortByPath(items)
+	render.SortByPath(items)
 	summary := restore.Summarize(items)
 	switch _, kept := summary.Tallies[journal.Deleted]; {
 	case dry && len(items) > 0:
 		fmt.Fprintln(in.out, "would remove")
-		in.printItems(items)
+		in.out.Items(in.place(), items, in.Bool("all"))
 	case kept:
-		in.printSummary(in.out, "", summary)
+		in.out.Summary(in.place(), "", summary)
 		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", step))
 	default:
-		in.printSummary(in.out, "", summary)
+		in.out.Summary(in.place(), "", summary)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func listRules(in *invocation) error {
 		listed++
 		if !in.wantsJSON() {
 			in.printRule(r)
-		} else if err := in.printJSON(r); err != nil {
+		} else if err := in.out.JSON(r); err != nil {
 			return err
 		}
 		// The built-in examples are written for the machine that their tests make up.

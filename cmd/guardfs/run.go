@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -106,7 +107,9 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 		_ = j.Summarize(steps[0].ID, steps[0].Revision, summary) // it spares the next log the same work
 	}
 	delete(summary.Tallies, journal.Temporary)
-	in.printSummary(os.Stderr, "guardfs: ", summary)
+	stderr := render.NewOutput(os.Stderr)
+	stderr.Summary(in.place(), "guardfs: ", summary)
+	_ = stderr.Flush() // as with notify, there is nowhere to report a failure
 	delete(summary.Tallies, journal.Discarded)
 	if restore.Reversible(summary) && len(steps) == 1 {
 		notify("to take it back: " + in.again("undo %d", steps[0].ID))

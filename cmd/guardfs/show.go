@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -34,8 +35,8 @@ func (in *invocation) showStep(j *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	reader := meter(j, "summarising")
-	defer reader.stop()
+	reader := render.StartMeter(j, "summarising")
+	defer reader.Stop()
 	step, err := stepToShow(reader, number, paths)
 	if err != nil {
 		return err
@@ -45,21 +46,21 @@ func (in *invocation) showStep(j *workspace.Workspace) error {
 		return err
 	}
 	summary := restore.Summarize(net)
-	reader.stop()
+	reader.Stop()
 	if len(paths) > 0 {
 		net = slices.DeleteFunc(net, func(item restore.Item) bool { return !item.BearsOn(paths) })
 	}
 	if in.wantsJSON() {
-		return in.printJSON(struct {
-			stepJSON
-			Changes []itemJSON `json:"changes"`
-		}{stepToJSON(step, summary), convert(net, itemToJSON)})
+		return in.out.JSON(struct {
+			render.StepJSON
+			Changes []render.ItemJSON `json:"changes"`
+		}{render.StepToJSON(step, summary), convert(net, render.ItemToJSON)})
 	}
 	destructive := restore.Destructive(step, summary)
 	in.printNet(step, destructive, net, paths)
 	if destructive && step.State == journal.StateRestorable && len(paths) == 0 {
 		if j.Mounted {
-			fmt.Fprintf(in.out, "to look at what was there before: ls %s\n", in.showPast(fmt.Sprint(step.ID)))
+			fmt.Fprintf(in.out, "to look at what was there before: ls %s\n", in.place().Past(fmt.Sprint(step.ID)))
 		}
 		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", step.ID))
 	}
@@ -68,11 +69,11 @@ func (in *invocation) showStep(j *workspace.Workspace) error {
 
 func (in *invocation) printNet(step journal.Step, destructive bool, net []restore.Item, paths []string) {
 	tone := toneOf(step, destructive)
-	fmt.Fprintf(in.out, "%s  %s%s\n", in.screen().paint(tone, stepHeading(step, destructive)), step.Start.Time().Format("2006-01-02 15:04:05 MST"), unfinishedNote(step))
-	fmt.Fprintf(in.out, "$ %s\n", in.screen().paint(tone, text.Printable(step.Command)))
-	switch folded := in.printFolding(net, in.Bool("all") || len(paths) > 0); {
+	fmt.Fprintf(in.out, "%s  %s%s\n", in.out.Screen().Paint(tone, stepHeading(step, destructive)), step.Start.Time().Format("2006-01-02 15:04:05 MST"), unfinishedNote(step))
+	fmt.Fprintf(in.out, "$ %s\n", in.out.Screen().Paint(tone, text.Printable(step.Command)))
+	switch folded := in.out.Folding(in.place(), net, in.Bool("all") || len(paths) > 0); {
 	case step.Expiry != nil:
-		fmt.Fprintf(in.out, "  what it kept was destroyed on %s (%s)\n", when(step.Expiry.Time.Time()), text.Printable(string(step.Expiry.Code)))
+		fmt.Fprintf(in.out, "  what it kept was destroyed on %s (%s)\n", text.When(step.Expiry.Time.Time()), text.Printable(string(step.Expiry.Code)))
 	case len(net) == 0 && len(paths) > 0:
 		fmt.Fprintf(in.out, "  no net change there; `%s` lists the rest\n", in.again("show %d", step.ID))
 	case len(net) == 0:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -42,7 +43,7 @@ type sessionJSON struct {
 
 func status(in *invocation) error {
 	report := statusJSON{
-		mountJSON: mountJSON{Workspace: in.workspace}, WorkspaceBase64: exactBytes(in.workspace),
+		mountJSON: mountJSON{Workspace: in.workspace}, WorkspaceBase64: render.ExactBytes(in.workspace),
 		Sessions: []sessionJSON{}, Warnings: []string{},
 	}
 	err := in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
@@ -69,7 +70,7 @@ func status(in *invocation) error {
 	}
 	report.Hooks = in.hooks()
 	if in.wantsJSON() {
-		return in.printJSON(report)
+		return in.out.JSON(report)
 	}
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(in.out, "%-11s %s\n", label, text.Printable(fmt.Sprintf(format, args...)))

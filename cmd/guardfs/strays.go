@@ -56,7 +56,7 @@ func (in *invocation) listStrays(t trail, s sieve) error {
 		}
 		for _, stray := range strays {
 			if found++; in.wantsJSON() {
-				if err := in.printJSON(strayJSON{r, stray}); err != nil {
+				if err := in.out.JSON(strayJSON{r, stray}); err != nil {
 					return err
 				}
 				continue

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -36,8 +37,9 @@ func (in *invocation) openTimeline() error {
 		return err
 	}
 	b := &browser{invocation: in}
-	watchdog.pause() // it would leave the terminal as the timeline has set it
-	signal, err := timeline.Run(b, bool(painterFor(os.Stdout)))
+	interrupts.pause() // the timeline has its own handling
+	watchdog.pause()   // it would leave the terminal as the timeline has set it
+	signal, err := timeline.Run(b, bool(render.PainterFor(os.Stdout)))
 	for _, warning := range b.warnings {
 		notify(warning)
 	}
@@ -106,9 +108,9 @@ func (b *browser) describeStep(step journal.Step, summary journal.Summary) timel
 		Command: text.Printable(step.Command[:min(len(step.Command), longestCommand)]),
 	}
 	var parts, paths []string
-	for _, effect := range notableEffects(summary) {
+	for _, effect := range render.NotableEffects(summary) {
 		tally := summary.Tallies[effect]
-		part := string(effect) + " " + b.nameSamples(tally, len(tally.Samples))
+		part := string(effect) + " " + b.place().Samples(tally, len(tally.Samples))
 		parts, paths = append(parts, part), append(paths, convert(tally.Samples, text.Printable)...)
 		described.Partial = described.Partial || effect == journal.Moved || tally.Files+tally.Folders > len(tally.Samples)
 	}
@@ -189,7 +191,7 @@ func (b *browser) diffLines(step journal.StepID, pair restore.Pair) (lines []pat
 	room := mostBytes
 	for line := range bodyForPerson(file) {
 		if room -= len(line.Text); room < 0 {
-			remark(fmt.Sprintf("The rest is too long for here; `%s` shows it all.", b.again("diff %d %s", step, b.show(pair.Either().Path))))
+			remark(fmt.Sprintf("The rest is too long for here; `%s` shows it all.", b.again("diff %d %s", step, b.place().Path(pair.Either().Path))))
 			break
 		}
 		lines = append(lines, line)

@@ -82,7 +82,7 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 		if request.Force && !conflict.Lasting {
 			label = "forced"
 		}
-		add(patch.Removed, "  %-11s  %s: %s", label, b.show(conflict.Path), text.Printable(conflict.Reason))
+		add(patch.Removed, "  %-11s  %s: %s", label, b.place().Path(conflict.Path), text.Printable(conflict.Reason))
 	}
 	for _, note := range b.notesOnMoves(plan) {
 		add(patch.Remark, "  %-11s  %s", "note", note.Reason)
@@ -94,7 +94,7 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 		return preview
 	}
 	for _, action := range plan.Actions {
-		add(patch.Context, "  %-11s  %s", action.Effect, b.describeItem(action))
+		add(patch.Context, "  %-11s  %s", action.Effect, b.place().Item(action))
 	}
 	return preview
 }
@@ -122,7 +122,7 @@ func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did strin
 			b.warn(text.Printable(doubt.Error()))
 		}
 		for _, warning := range result.Warnings {
-			b.warn("note: " + b.show(warning.Path) + ": " + warning.Reason)
+			b.warn("note: " + b.place().Path(warning.Path) + ": " + warning.Reason)
 		}
 		return nil
 	})

@@ -39,12 +39,12 @@ func trust(in *invocation) error {
 		return err
 	}
 	if in.wantsJSON() {
-		return in.printJSON(struct {
+		return in.out.JSON(struct {
 			Trusted string            `json:"trusted"`
 			Granted []policy.Withheld `json:"granted"`
 		}{filepath.Join(in.workspace, policy.FileName), append([]policy.Withheld{}, before.Withheld...)})
 	}
-	fmt.Fprintf(in.out, "trusted %s as it is now, for mounts and sessions that start from here on\n", in.show(policy.FileName))
+	fmt.Fprintf(in.out, "trusted %s as it is now, for mounts and sessions that start from here on\n", in.place().Path(policy.FileName))
 	for _, setting := range before.Withheld {
 		fmt.Fprintf(in.out, "  %s\n", describeWithheld(setting))
 	}

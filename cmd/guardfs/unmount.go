@@ -45,7 +45,7 @@ func unmount(in *invocation) error {
 	}
 	service.AcceptLapse(in.workspace)
 	if in.wantsJSON() {
-		return in.printJSON(mountJSON{Workspace: in.workspace})
+		return in.out.JSON(mountJSON{Workspace: in.workspace})
 	}
 	fmt.Fprintf(in.out, report, text.Quote(in.workspace))
 	return nil

@@ -4,7 +4,9 @@ package text
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -46,6 +48,24 @@ func Quote(name string) string {
 	}
 	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
+
+// Path renders a workspace's path as it would be typed in dir.
+func Path(dir, workspace, path string) string {
+	relative, err := filepath.Rel(dir, filepath.Join(workspace, path))
+	if err != nil {
+		relative = path
+	}
+	if strings.HasPrefix(relative, "-") {
+		relative = "./" + relative
+	}
+	if strings.HasSuffix(path, "/") {
+		relative += "/"
+	}
+	return Quote(relative)
+}
+
+// When renders a time to the second.
+func When(t time.Time) string { return t.Format(time.DateTime) }
 
 // OneLine shortens a command line to fit a listing.
 func OneLine(command string) string { return CutTo(Printable(command), 200) }

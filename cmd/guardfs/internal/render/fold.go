@@ -1,13 +1,11 @@
-package main
+package render
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
@@ -16,45 +14,32 @@ import (
 )
 
 const (
-	// A list of up to mostUnfolded paths is never folded.
-	mostUnfolded = 20
+	// MostUnfolded is the length up to which a list is never folded.
+	MostUnfolded = 20
 	// mostGroups is how many lines a folded list has for one effect.
 	mostGroups = 10
 )
 
-func unfoldFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "all", Usage: "list every path, and fold none into its folder"}
-}
-
-// unfoldDryRunFlag is for a verb that acts, where --all alone would be taken to mean "act on everything".
-func unfoldDryRunFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "all", Usage: "with --dry-run, list every path", Action: func(c *cli.Context, set bool) error {
-		if set && !c.Bool("dry-run") {
-			return usageError(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
-		}
-		return nil
-	}}
-}
-
-func sortByPath(items []restore.Item) {
+// SortByPath puts items in the order in which they are listed.
+func SortByPath(items []restore.Item) {
 	slices.SortStableFunc(items, func(a, b restore.Item) int { return disk.ComparePaths(a.Path, b.Path) })
 }
 
-// printItems lists sorted items, and folds a long list unless --all is given.
-func (in *invocation) printItems(items []restore.Item) {
-	if in.printFolding(items, in.Bool("all")) {
-		fmt.Fprintln(in.out, "to list every path, add --all")
+// Items lists sorted items, and folds a long list unless --all has set unfold.
+func (o *Output) Items(p Place, items []restore.Item, unfold bool) {
+	if o.Folding(p, items, unfold) {
+		fmt.Fprintln(o, "to list every path, add --all")
 	}
 }
 
-// printFolding reports whether any path went unnamed.
-func (in *invocation) printFolding(items []restore.Item, unfold bool) (folded bool) {
+// Folding is Items without the hint. It reports whether any path went unnamed.
+func (o *Output) Folding(p Place, items []restore.Item, unfold bool) (folded bool) {
 	line := func(effect journal.Effect, text string) {
-		fmt.Fprintf(in.out, "  %s  %s\n", in.screen().effect(effect), text)
+		fmt.Fprintf(o, "  %s  %s\n", o.Screen().Effect(effect), text)
 	}
-	if unfold || len(items) <= mostUnfolded {
+	if unfold || len(items) <= MostUnfolded {
 		for _, item := range items {
-			line(item.Effect, in.describeItem(item))
+			line(item.Effect, p.Item(item))
 		}
 		return false
 	}
@@ -62,9 +47,9 @@ func (in *invocation) printFolding(items []restore.Item, unfold bool) (folded bo
 	for _, effect := range effectOrder {
 		folding := foldings[effect]
 		for _, group := range folding.Groups {
-			text := "in " + in.show(group.Path)
+			text := "in " + p.Path(group.Path)
 			if group.Item != nil {
-				text = in.describeItem(*group.Item)
+				text = p.Item(*group.Item)
 			}
 			if group.Item == nil || group.Count() > 1 {
 				text, folded = text+describeGroup(effect, group), true
@@ -79,14 +64,15 @@ func (in *invocation) printFolding(items []restore.Item, unfold bool) (folded bo
 	return folded
 }
 
-func (in *invocation) describeItem(item restore.Item) string {
+// Item names a changed path, with where it went or why it was refused.
+func (p Place) Item(item restore.Item) string {
 	path := item.Path
 	if item.IsDir() {
 		path += "/"
 	}
-	switch path = in.show(path); {
+	switch path = p.Path(path); {
 	case item.To != "":
-		return path + " -> " + in.show(item.To)
+		return path + " -> " + p.Path(item.To)
 	case item.Code != "":
 		return path + "  (" + text.Printable(string(item.Code)) + ")"
 	case item.Effect == journal.Discarded:

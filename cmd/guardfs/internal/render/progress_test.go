@@ -1,4 +1,4 @@
-package main
+package render
 
 import (
 	"os"
@@ -38,7 +38,7 @@ func TestProgressWaitsAndKeepsToTerminals(t *testing.T) {
 		os.Stderr = work.stderr
 		synctest.Test(t, func(t *testing.T) { // in which the clock is simulated
 			shown := false
-			stop := showProgress(func() string { shown = true; return "working" })
+			stop := ShowProgress(func() string { shown = true; return "working" })
 			time.Sleep(work.takes)
 			if stop(); shown != work.shown {
 				t.Errorf("%s: shown is %v", work.name, shown)

@@ -1,9 +1,10 @@
-package main
+package render
 
 import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -16,17 +17,15 @@ import (
 	"guardfs/restore"
 )
 
-func (in *invocation) wantsJSON() bool { return in.Bool("json") }
-
-// printJSON writes one line. It also escapes the control and direction
+// JSON writes one line. It also escapes the control and direction
 // characters that JSON lets through and a terminal would act on.
-func (in *invocation) printJSON(value any) error {
-	encoder := json.NewEncoder(terminalSafe{in})
+func (o *Output) JSON(value any) error {
+	encoder := json.NewEncoder(terminalSafe{o})
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
 }
 
-type terminalSafe struct{ *invocation }
+type terminalSafe struct{ out io.Writer }
 
 func (w terminalSafe) Write(line []byte) (int, error) {
 	for _, c := range string(line) {
@@ -41,27 +40,30 @@ func (w terminalSafe) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// exactBytes returns the base64 of text that a JSON string cannot hold, and otherwise nothing.
-func exactBytes(text string) string {
+// ExactBytes returns the base64 of text that a JSON string cannot hold, and otherwise nothing.
+func ExactBytes(text string) string {
 	if utf8.ValidString(text) {
 		return ""
 	}
 	return base64.StdEncoding.EncodeToString([]byte(text))
 }
 
-type pathJSON struct {
+// PathJSON is a path as --json gives it.
+type PathJSON struct {
 	Path       string `json:"path"`
 	PathBase64 string `json:"path_base64,omitempty"`
 }
 
-func pathToJSON(path string) pathJSON {
+// PathToJSON calls the workspace itself ".".
+func PathToJSON(path string) PathJSON {
 	if path == "" {
 		path = "."
 	}
-	return pathJSON{path, exactBytes(path)}
+	return PathJSON{path, ExactBytes(path)}
 }
 
-type stepJSON struct {
+// StepJSON is a step as --json gives it.
+type StepJSON struct {
 	ID            journal.StepID               `json:"id"`
 	Session       string                       `json:"session"`
 	Time          time.Time                    `json:"time"`
@@ -75,35 +77,38 @@ type stepJSON struct {
 	Unfinished    bool                         `json:"unfinished,omitempty"`
 	Incomplete    bool                         `json:"incomplete,omitempty"`
 	PurgeCode     policy.Code                  `json:"purge_code,omitempty"`
-	Effects       map[journal.Effect]tallyJSON `json:"effects,omitempty"`
+	Effects       map[journal.Effect]TallyJSON `json:"effects,omitempty"`
 }
 
-type tallyJSON struct {
+// TallyJSON is the amount of one effect as --json gives it.
+type TallyJSON struct {
 	Files   int   `json:"files"`
 	Folders int   `json:"folders"`
 	Bytes   int64 `json:"bytes"`
 }
 
-func stepToJSON(step journal.Step, summary journal.Summary) stepJSON {
-	converted := stepJSON{
+// StepToJSON gives a step with the amounts of its summary.
+func StepToJSON(step journal.Step, summary journal.Summary) StepJSON {
+	converted := StepJSON{
 		ID: step.ID, Session: step.Session, Time: step.Start.Time(),
-		Command: step.Command, CommandBase64: exactBytes(step.Command),
+		Command: step.Command, CommandBase64: ExactBytes(step.Command),
 		Agent: step.Agent, AgentSession: step.Conversation,
 		State: step.State, Kind: step.Kind, Reverses: step.Reverses, Unfinished: step.Unfinished, Incomplete: step.Incomplete,
-		Effects: map[journal.Effect]tallyJSON{},
+		Effects: map[journal.Effect]TallyJSON{},
 	}
 	if step.Expiry != nil {
 		converted.PurgeCode = step.Expiry.Code
 	}
 	for effect, tally := range summary.Tallies {
-		converted.Effects[effect] = tallyJSON{tally.Files, tally.Folders, tally.Bytes}
+		converted.Effects[effect] = TallyJSON{tally.Files, tally.Folders, tally.Bytes}
 	}
 	return converted
 }
 
-type itemJSON struct {
+// ItemJSON is a changed path as --json gives it.
+type ItemJSON struct {
 	Effect journal.Effect `json:"effect"`
-	pathJSON
+	PathJSON
 	To       string      `json:"to,omitempty"`
 	ToBase64 string      `json:"to_base64,omitempty"`
 	Type     string      `json:"type,omitempty"`
@@ -111,11 +116,13 @@ type itemJSON struct {
 	Code     policy.Code `json:"code,omitempty"`
 }
 
-var typeNames = map[uint32]string{
+// TypeNames has the word for each type of file.
+var TypeNames = map[uint32]string{
 	unix.S_IFREG: "file", unix.S_IFDIR: "folder", unix.S_IFLNK: "symlink", unix.S_IFIFO: "fifo",
 	unix.S_IFSOCK: "socket", unix.S_IFCHR: "device", unix.S_IFBLK: "device",
 }
 
-func itemToJSON(item restore.Item) itemJSON {
-	return itemJSON{item.Effect, pathToJSON(item.Path), item.To, exactBytes(item.To), typeNames[item.Type], item.Size, item.Code}
+// ItemToJSON names the item's type in words.
+func ItemToJSON(item restore.Item) ItemJSON {
+	return ItemJSON{item.Effect, PathToJSON(item.Path), item.To, ExactBytes(item.To), TypeNames[item.Type], item.Size, item.Code}
 }

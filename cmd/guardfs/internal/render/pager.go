@@ -1,4 +1,4 @@
-package main
+package render
 
 import (
 	"bufio"
@@ -14,9 +14,9 @@ import (
 	"guardfs/internal/text"
 )
 
-// pagerCommand returns the shell command that pages standard output, or "" if none should.
-func pagerCommand() string {
-	if !isCapableTerminal(os.Stdout) {
+// Pager returns the shell command that pages this output, or "" if none should.
+func (o *Output) Pager() string {
+	if !IsCapableTerminal(o.file) {
 		return ""
 	}
 	for _, variable := range []string{"GUARDFS_PAGER", "PAGER"} {
@@ -30,15 +30,11 @@ func pagerCommand() string {
 	return "less"
 }
 
-// page sends what write prints through the pager, if there is one. A write to in.out may then wait
+// Page sends what write prints to o through a pager. A write may then wait
 // for a person, as one to a pipe may, so write must not have the journal open when it prints.
-func (in *invocation) page(write func() error) error {
-	command := pagerCommand()
-	if command == "" || in.Bool("no-pager") {
-		return write()
-	}
+func (o *Output) Page(command string, write func() error) error {
 	pager := exec.Command("sh", "-c", command)
-	pager.Stdout, pager.Stderr, pager.Env = os.Stdout, os.Stderr, os.Environ()
+	pager.Stdout, pager.Stderr, pager.Env = o.file, os.Stderr, os.Environ()
 	if _, set := os.LookupEnv("LESS"); !set {
 		pager.Env = append(pager.Env, "LESS=FRX") // leave a short text on the screen, and pass colours
 	}
@@ -53,28 +49,16 @@ func (in *invocation) page(write func() error) error {
 	if err := pager.Start(); err != nil {
 		return pagerFailure(command, err)
 	}
-	defer watchdog.pause()() // to exit would leave the pager with the terminal
-	terminal := in.out
-	in.out = bufio.NewWriter(input)
-	err = errors.Join(write(), in.out.Flush())
-	in.out = terminal
+	terminal := o.Writer
+	o.Writer = bufio.NewWriter(input)
+	err = errors.Join(write(), o.Flush())
+	o.Writer = terminal
 	input.Close()
 	if failure := pager.Wait(); failure != nil && len(interrupts) == 0 {
 		return pagerFailure(command, failure)
 	}
 	if errors.Is(err, unix.EPIPE) { // the person has read enough
 		return nil
-	}
-	return err
-}
-
-// forImpatientReader runs write, and exits as if by SIGPIPE if its reader has gone. Really to
-// die of `log | head` would leave the store open, and the next command a recovery to run.
-func (in *invocation) forImpatientReader(write func() error) error {
-	signal.Ignore(unix.SIGPIPE)
-	err := write()
-	if errors.Is(in.out.Flush(), unix.EPIPE) {
-		return exit{code: 128 + int(unix.SIGPIPE)}
 	}
 	return err
 }

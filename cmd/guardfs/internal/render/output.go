@@ -1,0 +1,26 @@
+// Package render writes what the verbs found, for a person or as JSON. It decides nothing and changes nothing.
+// Names and command lines are untrusted: none reaches a terminal with a character that the terminal would act on.
+package render
+
+import (
+	"bufio"
+	"os"
+)
+
+// An Output is standard output or error, buffered. Its errors come with Flush.
+type Output struct {
+	*bufio.Writer
+	file   *os.File
+	screen Screen
+}
+
+// NewOutput asks nothing of file until it is needed.
+func NewOutput(file *os.File) *Output { return &Output{Writer: bufio.NewWriter(file), file: file} }
+
+// Screen describes the reader. It asks once, since a log may have 100,000 steps.
+func (o *Output) Screen() Screen {
+	if o.screen.Columns == 0 {
+		o.screen = Screen{PainterFor(o.file), columnsOf(o.file), IsTerminal(o.file)}
+	}
+	return o.screen
+}

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/text"
+)
+
+// notify writes one line to standard error.
+func notify(message string) { fmt.Fprintln(os.Stderr, "guardfs: "+text.Printable(message)) }
+
+func isYes(answer string) bool {
+	word := strings.ToLower(strings.TrimSpace(answer))
+	return word == "y" || word == "yes"
+}
+
+func (in *invocation) wantsJSON() bool { return in.Bool("json") }
+
+func (in *invocation) place() render.Place { return render.Place{Dir: in.dir, Workspace: in.workspace} }
+
+func unfoldFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "all", Usage: "list every path, and fold none into its folder"}
+}
+
+// unfoldDryRunFlag is for a verb that acts, where --all alone would be taken to mean "act on everything".
+func unfoldDryRunFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "all", Usage: "with --dry-run, list every path", Action: func(c *cli.Context, set bool) error {
+		if set && !c.Bool("dry-run") {
+			return usageError(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
+		}
+		return nil
+	}}
+}
+
+// page sends what write prints through the pager, if there is one.
+func (in *invocation) page(write func() error) error {
+	pager := in.out.Pager()
+	if pager == "" || in.Bool("no-pager") {
+		return write()
+	}
+	// To exit would leave the pager with the terminal.
+	defer watchdog.pause()()
+	defer interrupts.pause()()
+	return in.out.Page(pager, write)
+}
+
+// forImpatientReader runs write, and exits as if by SIGPIPE if its reader has gone. Really to
+// die of `log | head` would leave the store open, and the next command a repair to run.
+func (in *invocation) forImpatientReader(write func() error) error {
+	signal.Ignore(unix.SIGPIPE)
+	err := write()
+	if errors.Is(in.out.Flush(), unix.EPIPE) {
+		return exit{code: 128 + int(unix.SIGPIPE)}
+	}
+	return err
+}
