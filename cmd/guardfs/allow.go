@@ -11,14 +11,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/audit"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 )
-
-// refusalLife is how long after a refusal it can be overridden. An older number is more likely a slip.
-const refusalLife = 24 * time.Hour
 
 func allowVerb() *cli.Command {
 	return &cli.Command{
@@ -56,7 +54,7 @@ func allow(in *invocation) error {
 		return fmt.Errorf("there is no refusal %d here; run this in the folder that the refusal named", id)
 	case err != nil:
 		return err
-	case refusal.Granted != nil || time.Since(refusal.Time.Time()) > refusalLife:
+	case refusal.Granted != nil || time.Since(refusal.Time.Time()) > audit.RefusalLife:
 		return fmt.Errorf("refusal %d is over a day old, or was let pass before; have the command sent again, for a new number", id)
 	case isAsker(refusal):
 		err = service.ErrGuarded

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/audit"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/policy"
@@ -29,71 +32,67 @@ func auditVerb() *cli.Command {
 			&cli.BoolFlag{Name: "commands", Usage: "print the commands that passed, as a benign.json for `guardfs eval`"},
 			jsonFlag(),
 		},
-		Action: placed(0, audit),
+		Action: placed(0, printAudit),
 	}
 }
 
-// A sieve is the filters of the command line.
-type sieve struct {
-	session      journal.Session
-	decisions    []string
-	since, until time.Time
+func explainVerb() *cli.Command {
+	return &cli.Command{
+		Name: "explain", Usage: "tell one decision's story: its checks, any override, and the step that followed", ArgsUsage: "ID",
+		Description: "`guardfs audit` lists the ids.\n\nExample: guardfs explain 12",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      placed(1, explain),
+	}
 }
 
-func (in *invocation) sieve() (s sieve, err error) {
+func (in *invocation) auditFilter() (f audit.Filter, err error) {
 	if err := nonEmpty(in.Context, "session", "since", "until"); err != nil {
-		return s, err
+		return f, err
 	}
-	for flag, moment := range map[string]*time.Time{"since": &s.since, "until": &s.until} {
+	for flag, moment := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		var ok bool
 		if *moment, ok = restore.ParseMoment(in.String(flag)); !ok && in.IsSet(flag) {
-			return s, usageError(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag))
+			return f, usageError(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag))
 		}
 	}
-	for _, decision := range in.StringSlice("decision") {
-		if decision = strings.ToLower(decision); !slices.Contains([]policy.Decision{policy.Allow, policy.Preserve, policy.Ask, policy.Block}, policy.Decision(decision)) {
-			return s, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(decision)))
+	for _, word := range in.StringSlice("decision") {
+		decision := policy.Decision(strings.ToLower(word))
+		if !slices.Contains([]policy.Decision{policy.Allow, policy.Preserve, policy.Ask, policy.Block}, decision) {
+			return f, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(string(decision))))
 		}
-		s.decisions = append(s.decisions, decision)
+		f.Decisions = append(f.Decisions, decision)
 	}
-	return s, nil
+	return f, nil
 }
 
-func (s sieve) passes(e entry) bool {
-	return (s.session.ID == "" || s.session.ID == e.Session || s.session.ID == e.AgentSession) &&
-		(s.decisions == nil || slices.Contains(s.decisions, string(e.Decision))) &&
-		!e.Time.Before(s.since) && (s.until.IsZero() || e.Time.Before(s.until))
-}
-
-func audit(in *invocation) error {
-	s, err := in.sieve()
+func printAudit(in *invocation) error {
+	filter, err := in.auditFilter()
 	if err != nil {
 		return err
 	}
 	if in.Bool("strays") && in.Bool("commands") {
 		return usageError(in.Context, errors.New("give one of --strays and --commands"))
 	}
-	var t trail
+	var trail audit.Trail
+	ofSession := in.IsSet("session") || in.Bool("strays")
 	err = in.withTrail(func(j journal.Journal) (err error) {
-		if in.IsSet("session") || in.Bool("strays") {
-			if s.session, err = restore.FindSession(j, cmp.Or(in.String("session"), "last")); err != nil {
+		if ofSession {
+			if filter.Session, err = restore.FindSession(j, cmp.Or(in.String("session"), "last")); err != nil {
 				return err
 			}
 		}
-		if t, err = readTrail(j, s.since); err == nil && in.Bool("strays") {
-			return in.listStrays(t, s)
-		}
+		trail, err = audit.Read(j, filter.Since)
 		return err
 	})
 	switch {
-	case err != nil && (!errors.Is(err, journal.ErrNoStore) || in.IsSet("session") || in.Bool("strays")):
+	case err != nil && (ofSession || !errors.Is(err, journal.ErrNoStore)):
 		return err
 	case in.Bool("strays"):
-		return nil
+		return in.printStrays(trail, filter)
 	case in.Bool("commands"):
-		return in.exportCommands(t, s)
+		return in.printFixtures(trail.Fixtures(filter, in.workspace))
 	}
-	entries := slices.DeleteFunc(t.entries(), func(e entry) bool { return !s.passes(e) })
+	entries := trail.Entries(filter)
 	if len(entries) == 0 && !in.wantsJSON() {
 		notify("no decisions like that are on record")
 	}
@@ -108,31 +107,113 @@ func audit(in *invocation) error {
 	return nil
 }
 
-// exportCommands leaves out what was stopped or overridden, and what was stored only in part.
-func (in *invocation) exportCommands(t trail, s sieve) error {
-	type fixtureCase struct {
-		Label   string `json:"label"`
-		Command string `json:"command"`
-		Class   string `json:"class"`
+func (in *invocation) printStrays(trail audit.Trail, filter audit.Filter) error {
+	replay, err := trail.Replay(filter, in.workspace)
+	if err != nil {
+		return err
 	}
-	seen, separator := map[string]bool{}, "[\n"
-	for _, r := range t.rulings {
-		entries := entriesOfRuling(r, nil)
-		command := r.Call.Command
-		if r.Decision.Stops() || r.Overrides != 0 || r.Code == policy.PurgedByPerson || len(r.Edits) > 0 || !journal.IsWhole(command) || seen[command] || !s.passes(entries[len(entries)-1]) {
+	for _, s := range replay.Strays {
+		if in.wantsJSON() {
+			if err := in.out.JSON(s); err != nil {
+				return err
+			}
 			continue
 		}
-		seen[command] = true
-		// The fixture is judged from the workspace's root.
-		if below, inside := in.inWorkspace(r.Dir); in.workspace != "" && inside && below != "" {
-			command = "cd " + text.Quote("./"+below) + " || exit\n" + command
+		fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", s.ID, s.Kind, text.Either(s.Stopped, "stopped", "ran"), s.Code, text.OneLine(cmp.Or(s.Part, s.Command)))
+		if s.Path != "" {
+			fmt.Fprintf(in.out, "  (%s)", text.Printable(s.Path))
 		}
-		fmt.Fprint(in.out, separator)
-		if err := in.out.JSON(fixtureCase{fmt.Sprint("ruling ", r.ID), command, r.Call.Agent}); err != nil {
+		fmt.Fprintln(in.out)
+	}
+	if !in.wantsJSON() {
+		notify(fmt.Sprintf("%s in %s of session %s, against %s", text.Count(len(replay.Strays), "stray"), text.Count(replay.Commands, "command"), filter.Session.ID,
+			text.Either(replay.HadTask, "its task policy", "the empty task policy, since it had none")))
+	}
+	return nil
+}
+
+// printFixtures prints a JSON array with one element on each line.
+func (in *invocation) printFixtures(fixtures []audit.Fixture) error {
+	for i, fixture := range fixtures {
+		fmt.Fprint(in.out, text.Either(i == 0, "[\n", ","))
+		if err := in.out.JSON(fixture); err != nil {
 			return err
 		}
-		separator = ","
 	}
-	_, err := fmt.Fprintln(in.out, text.Either(len(seen) == 0, "[]", "]"))
+	_, err := fmt.Fprintln(in.out, text.Either(len(fixtures) == 0, "[]", "]"))
 	return err
+}
+
+func explain(in *invocation) error {
+	id := in.Args().First()
+	if _, err := strconv.ParseUint(strings.TrimPrefix(id, audit.StepPrefix), 10, 63); err != nil {
+		return usageError(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
+	}
+	var trail audit.Trail
+	err := in.withTrail(func(j journal.Journal) (err error) {
+		trail, err = audit.Read(j, time.Time{})
+		return err
+	})
+	if err != nil && !errors.Is(err, journal.ErrNoStore) {
+		return err
+	}
+	story, found := trail.Story(id)
+	if !found {
+		return fmt.Errorf("no decision %s is on record here; `guardfs audit` lists them", id)
+	}
+	if in.wantsJSON() {
+		return in.out.JSON(struct {
+			audit.Story
+			Followed []render.StepJSON `json:"followed"`
+		}{story, convert(story.Followed, func(step journal.Step) render.StepJSON { return render.StepToJSON(step, *step.Summary) })})
+	}
+	in.printStory(story)
+	return nil
+}
+
+func (in *invocation) printStory(s audit.Story) {
+	fmt.Fprintf(in.out, "%-9s %s\n", "command", text.Printable(s.Command))
+	from := cmp.Or(s.Caller, "an unknown caller")
+	if s.Session != "" {
+		from += ", in session " + s.Session
+	}
+	if s.Cwd != "" {
+		from += ", in " + text.Quote(s.Cwd)
+	}
+	fmt.Fprintf(in.out, "%-9s %s\n\n", "from", text.Printable(from))
+	for _, e := range s.Events {
+		fmt.Fprintf(in.out, "%s  %-8s %-8s %s\n", text.When(e.Time), e.ID, e.Kind, text.Printable(describeEntry(e)))
+	}
+	for _, step := range s.Followed {
+		fmt.Fprintf(in.out, "\nstep %d, which is %s: %s\n", step.ID, step.State, text.OneLine(step.Command))
+		in.out.Summary(in.place(), "  ", *step.Summary)
+	}
+	if len(s.Followed) == 0 && !strings.HasPrefix(s.ID, audit.StepPrefix) {
+		fmt.Fprintln(in.out, "\nno step followed: nothing in the workspace is known to have changed")
+	}
+}
+
+func describeEntry(e audit.Entry) string {
+	switch e.Kind {
+	case audit.KindGate:
+		outcome := text.Count(e.Findings, "finding")
+		if e.TimedOut {
+			outcome = "failed: it timed out"
+		} else if e.Failed {
+			outcome = fmt.Sprintf("failed, with exit %d", e.Exit)
+		}
+		return fmt.Sprintf("%s %s: %s: %s, in %d ms", e.Decision, e.Code, text.Quote(e.Checker), outcome, e.Millis)
+	case audit.KindOverride:
+		return string(e.Code) + ": the person let it pass once"
+	case audit.KindRestore:
+		return e.Command
+	}
+	line := fmt.Sprintf("%s %s", e.Decision, e.Code)
+	if e.Rule != "" {
+		line += " by the rule " + e.Rule
+	}
+	if e.Reason != "" {
+		line += ": " + e.Reason
+	}
+	return line
 }

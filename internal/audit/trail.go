@@ -1,0 +1,223 @@
+// Package audit tells what guardfs decided, and what came of it. It only reads: each entry is
+// worked out from the rulings and the steps, so the trail cannot disagree with them.
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"guardfs/internal/text"
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
+)
+
+// The kinds of entry in the audit trail.
+const (
+	KindVerdict  = "verdict"
+	KindGate     = "gate"
+	KindOverride = "override"
+	KindRefusal  = "refusal" // by the mount
+	KindRestore  = "restore"
+	KindExpiry   = "expiry"
+)
+
+// RefusalLife is how long after a refusal it can be overridden. An older number is more likely a slip.
+const RefusalLife = 24 * time.Hour
+
+// StepPrefix starts the id of an entry that comes from a step. The others have their ruling's number.
+const StepPrefix = "step-"
+
+func idOfStep(step journal.StepID) string { return fmt.Sprint(StepPrefix, step) }
+
+// An Entry is one line of the audit trail. It is flat, and no field changes its type, for the sake of log shippers.
+type Entry struct {
+	ID           string           `json:"id"`
+	Kind         string           `json:"kind"`
+	Time         time.Time        `json:"time"`
+	Session      string           `json:"session"`
+	AgentSession string           `json:"agent_session,omitempty"`
+	Caller       string           `json:"caller"`
+	Decision     policy.Decision  `json:"decision"`
+	Code         policy.Code      `json:"code"`
+	Rule         string           `json:"rule"`
+	Reason       string           `json:"reason,omitempty"`
+	Command      string           `json:"command"`
+	Cwd          string           `json:"cwd,omitempty"`
+	Steps        []journal.StepID `json:"steps,omitempty"`
+	Overrides    string           `json:"overrides,omitempty"`
+	*Gate
+}
+
+// A Gate is how a checker came out.
+type Gate struct {
+	Checker    string `json:"checker"`
+	Findings   int    `json:"findings"`
+	Failed     bool   `json:"failed"`
+	TimedOut   bool   `json:"timed_out"`
+	Overflowed bool   `json:"overflowed"`
+	Exit       int    `json:"exit"`
+	Millis     int64  `json:"duration_ms"`
+}
+
+// A Filter selects entries. The zero value selects all.
+type Filter struct {
+	Session      journal.Session
+	Decisions    []policy.Decision
+	Since, Until time.Time
+}
+
+func (f Filter) selects(e Entry) bool {
+	return (f.Session.ID == "" || f.Session.ID == e.Session || f.Session.ID == e.AgentSession) &&
+		(f.Decisions == nil || slices.Contains(f.Decisions, e.Decision)) &&
+		!e.Time.Before(f.Since) && (f.Until.IsZero() || e.Time.Before(f.Until))
+}
+
+func (f Filter) selectsRuling(r journal.Ruling) bool {
+	return f.selects(Entry{Session: r.Call.Session, AgentSession: r.Call.Conversation, Time: r.Time.Time(), Decision: r.Decision})
+}
+
+// A Trail is what a journal has on record, oldest first.
+type Trail struct {
+	rulings []journal.Ruling
+	steps   []journal.Step
+	// refused holds the changes that the mount refused to each step.
+	refused map[journal.StepID][]restore.Item
+}
+
+// Read reads the records from a time on.
+func Read(j journal.Journal, since time.Time) (t Trail, err error) {
+	for ruling, err := range journal.AllRulings(j) {
+		if err != nil {
+			return t, err
+		}
+		if ruling.Time.Time().Before(since.Add(-RefusalLife)) { // until then it can still be overridden
+			break
+		}
+		t.rulings = append(t.rulings, ruling)
+	}
+	t.refused = map[journal.StepID][]restore.Item{}
+	for step, err := range journal.AllSteps(j) {
+		if err != nil {
+			return t, err
+		}
+		if step.Kind == journal.KindHousekeeping || step.Expiry == nil && step.End.Time().Before(since) {
+			continue
+		}
+		summary, err := restore.SummaryOf(j, step)
+		if _, some := summary.Tallies[journal.Refused]; some && err == nil {
+			var net []restore.Item
+			net, err = restore.Net(j, step)
+			t.refused[step.ID] = slices.DeleteFunc(net, func(item restore.Item) bool { return item.Effect != journal.Refused })
+		}
+		if err != nil {
+			return t, err
+		}
+		if step.Summary = &summary; restore.Listed(step, summary) || step.Expiry != nil {
+			t.steps = append(t.steps, step)
+		}
+	}
+	slices.Reverse(t.rulings)
+	slices.Reverse(t.steps)
+	return t, nil
+}
+
+// followers returns the steps that each ruling led to.
+func (t Trail) followers() map[uint64][]journal.StepID {
+	listed, steps := map[journal.StepID]bool{}, map[uint64][]journal.StepID{}
+	for _, step := range t.steps {
+		listed[step.ID], steps[step.Ruling] = true, append(steps[step.Ruling], step.ID)
+	}
+	for _, ruling := range t.rulings {
+		if listed[ruling.Step] {
+			steps[ruling.ID] = slices.Insert(steps[ruling.ID], 0, ruling.Step)
+		}
+		// A script that checks a command and then runs it is one step, which began before the ruling or after it.
+		if ruling.Call.Agent == journal.ByCheck && !ruling.Question && !ruling.Decision.Stops() && ruling.Code != policy.AllowNoop && steps[ruling.ID] == nil {
+			at := slices.IndexFunc(t.steps, func(step journal.Step) bool {
+				sameWork := step.Session == ruling.Call.Session || strings.Contains(step.Command, ruling.Call.Command)
+				return step.Agent == "" && step.Kind == journal.KindCommand && sameWork &&
+					step.End.Time().After(ruling.Time.Time()) && step.Start.Time().Before(ruling.Time.Time().Add(time.Minute))
+			})
+			if at >= 0 && t.steps[at].Session != "" {
+				steps[ruling.ID] = []journal.StepID{t.steps[at].ID}
+			}
+		}
+	}
+	return steps
+}
+
+// Entries returns those that f selects, oldest first.
+func (t Trail) Entries(f Filter) (entries []Entry) {
+	followers := t.followers()
+	for _, ruling := range t.rulings {
+		entries = append(entries, entriesOfRuling(ruling, followers[ruling.ID])...)
+	}
+	for _, step := range t.steps {
+		entries = append(entries, t.entriesOfStep(step)...)
+	}
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return !f.selects(e) })
+	slices.SortStableFunc(entries, func(a, b Entry) int { return a.Time.Compare(b.Time) })
+	return entries
+}
+
+func entriesOfRuling(r journal.Ruling, steps []journal.StepID) (entries []Entry) {
+	base := Entry{
+		ID: strconv.FormatUint(r.ID, 10), Time: r.Time.Time(), Session: r.Call.Session, AgentSession: r.Call.Conversation,
+		Caller: r.Call.Agent, Command: r.Call.Command, Cwd: r.Dir,
+	}
+	for _, g := range r.Gates {
+		checked := base
+		checked.Kind, checked.Rule, checked.Decision, checked.Code = KindGate, "gate", policy.Allow, policy.AllowGateClean
+		if checked.Gate = new(Gate(g)); g.Failed || g.Findings > 0 {
+			checked.Decision, checked.Code = policy.Block, r.Code
+		}
+		entries = append(entries, checked)
+	}
+	verdict := base
+	verdict.Kind, verdict.Decision, verdict.Code, verdict.Rule, verdict.Reason, verdict.Steps = KindVerdict, r.Decision, r.Code, r.Rule, r.Reason, steps
+	if r.Code == policy.PurgedByPerson {
+		verdict.Kind = KindExpiry
+	}
+	if r.Overrides != 0 {
+		verdict.Overrides = strconv.FormatUint(r.Overrides, 10)
+	}
+	if entries = append(entries, verdict); r.Granted != nil {
+		granted := base
+		granted.Kind, granted.Time, granted.Caller, granted.Rule = KindOverride, r.Granted.Time(), "person", r.Rule
+		granted.Decision, granted.Code = policy.Allow, policy.AllowOverride
+		entries = append(entries, granted)
+	}
+	return entries
+}
+
+func (t Trail) entriesOfStep(step journal.Step) (entries []Entry) {
+	base := Entry{
+		ID: idOfStep(step.ID), Time: step.Start.Time(), Session: step.Session, AgentSession: step.Conversation,
+		Command: step.Command, Steps: []journal.StepID{step.ID}, Decision: policy.Allow,
+	}
+	const most = 100
+	for _, item := range t.refused[step.ID][:min(len(t.refused[step.ID]), most)] {
+		refusal := base
+		refusal.Kind, refusal.Caller, refusal.Decision, refusal.Code, refusal.Reason = KindRefusal, "mount", policy.Block, item.Code, "a change to "+text.Quote(item.Path)
+		entries = append(entries, refusal)
+	}
+	if step.Kind.Recovers() {
+		recovery := base
+		recovery.Kind, recovery.Caller, recovery.Code = KindRestore, cmp.Or(step.Agent, string(step.Kind)), policy.AllowRecoverable
+		entries = append(entries, recovery)
+	}
+	if step.Expiry != nil {
+		expiry := base
+		expiry.Kind, expiry.Time, expiry.Caller, expiry.Code = KindExpiry, step.Expiry.Time.Time(), "retention", step.Expiry.Code
+		if expiry.Code == policy.PurgedByPerson {
+			expiry.Caller = "person"
+		}
+		entries = append(entries, expiry)
+	}
+	return entries
+}
