@@ -4,17 +4,18 @@ import (
 	"bytes"
 	"compress/zlib"
 	"crypto/sha1"
-	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/bluekeyes/go-gitdiff/gitdiff"
 )
 
 // quote writes a name as a C string if it needs to be. For git, so does one with a byte above 127,
 // and one in a folder whose name ends in a space, where git would look for the start of the second name.
+// go-gitdiff does not quote that one, escapes every script but Latin, and ends no name with a tab, so headers are ours.
 func quote(name string, forGit bool) string {
 	const special, letters = "\a\b\t\n\v\f\r\"\\", `abtnvfr"\`
 	var quoted strings.Builder
@@ -50,17 +51,10 @@ func objectName(f File) string {
 
 // writeBinary writes each side whole, the new one first.
 func writeBinary(out *bytes.Buffer, old, new []byte) {
-	const bytesPerLine = 52
-	const lengths = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 	out.WriteString("GIT binary patch\n")
 	for _, content := range [][]byte{new, old} {
-		fmt.Fprintf(out, "literal %d\n", len(content))
-		for line := range slices.Chunk(deflate(content), bytesPerLine) {
-			out.WriteByte(lengths[len(line)-1])
-			writeBase85(out, line)
-			out.WriteByte('\n')
-		}
-		out.WriteByte('\n')
+		side := gitdiff.BinaryFragment{Method: gitdiff.BinaryPatchLiteral, Size: int64(len(content)), RawData: deflate(content)}
+		out.WriteString(side.String())
 	}
 }
 
@@ -71,18 +65,4 @@ func deflate(content []byte) []byte {
 	_, _ = w.Write(content)
 	_ = w.Close()
 	return deflated.Bytes()
-}
-
-// writeBase85 uses git's digits, which are not those of Ascii85.
-func writeBase85(out *bytes.Buffer, data []byte) {
-	const digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~"
-	for group := range slices.Chunk(data, 4) {
-		var padded [4]byte
-		var encoded [5]byte
-		copy(padded[:], group)
-		for i, value := len(encoded)-1, binary.BigEndian.Uint32(padded[:]); i >= 0; i, value = i-1, value/85 {
-			encoded[i] = digits[value%85]
-		}
-		out.Write(encoded[:])
-	}
 }
