@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/text"
@@ -68,28 +67,6 @@ func flagsFor(name string) []string {
 	return nil
 }
 
-// nearestNames returns the names that a word begins, or else those that it is the fewest slips away from.
-func nearestNames(word string, names []string) (nearest []string) {
-	letters := func(text string) string { return string(slices.Sorted(slices.Values([]rune(text)))) }
-	least := min(len(word)/3, 2)
-	for _, name := range names {
-		distance := levenshtein.ComputeDistance(word, name)
-		switch {
-		case len(word) > 1 && strings.HasPrefix(name, word):
-			distance = 0
-		case distance == 2 && letters(word) == letters(name): // two letters swapped are one slip
-			distance = 1
-		}
-		if distance < least {
-			least, nearest = distance, nil
-		}
-		if distance == least {
-			nearest = append(nearest, name)
-		}
-	}
-	return nearest
-}
-
 // withoutVerb is the app's action.
 func withoutVerb(c *cli.Context) error {
 	if !c.Args().Present() {
@@ -103,7 +80,7 @@ func withoutVerb(c *cli.Context) error {
 func notAVerb(app *cli.App, word string) error {
 	meant := commandsFor(strings.ToLower(word))
 	if meant == nil {
-		meant = nearestNames(strings.ToLower(word), convert(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
+		meant = text.Nearest(word, convert(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
 	}
 	if len(meant) == 0 {
 		return fmt.Errorf("%s is not a verb; `guardfs help` lists them, and `guardfs run -- COMMAND` guards a command", text.Quote(word))
@@ -139,7 +116,7 @@ func notAFlag(c *cli.Context, name string) error {
 	own := namesOfFlags(c.Command.VisibleFlags())
 	meant := slices.DeleteFunc(flagsFor(name), func(flag string) bool { return !slices.Contains(own, flag) })
 	if len(meant) == 0 {
-		meant = nearestNames(strings.ToLower(name), own)
+		meant = text.Nearest(name, own)
 	}
 	var takers []string
 	for _, verb := range c.App.VisibleCommands() {

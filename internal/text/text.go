@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/rivo/uniseg"
 )
 
 // Printable escapes whatever could act on a terminal, or hide or reorder text.
@@ -36,6 +37,9 @@ func Printable(text string) string {
 }
 
 // Quote renders a name so that pasting it into bash or zsh gives its exact bytes.
+//
+// The shell library's syntax.Quote is for scripts, and does not serve at a prompt: it leaves "!", "^" and "}"
+// open to history expansion and to zsh, and its \u escapes give other bytes in a locale that is not UTF-8.
 func Quote(name string) string {
 	if Printable(name) != name {
 		return "$'" + Printable(strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(name)) + "'"
@@ -46,8 +50,12 @@ func Quote(name string) string {
 	if name != "" && strings.IndexFunc(name, func(c rune) bool { return !plain(c) }) < 0 {
 		return name
 	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
+	return SingleQuoted(name)
 }
+
+// SingleQuoted makes one word for a POSIX shell, and is not for a terminal. Unlike syntax.Quote it takes
+// any bytes and changes none but the quote, so what searches a command for secrets still finds them.
+func SingleQuoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // Path renders a workspace's path as it would be typed in dir.
 func Path(dir, workspace, path string) string {
@@ -70,11 +78,19 @@ func When(t time.Time) string { return t.Format(time.DateTime) }
 // OneLine shortens a command line to fit a listing.
 func OneLine(command string) string { return CutTo(Printable(command), 200) }
 
-// CutTo shortens printable text to so many characters, dots included.
-func CutTo(text string, most int) string {
+// CutTo shortens printable text to so many columns of a screen, dots included.
+func CutTo(text string, columns int) string {
 	const dots = "..."
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:max(most-len(dots), 0)]) + dots
+	if len(text) <= columns { // no character has more columns than bytes
+		return text
+	}
+	used, fits := 0, 0
+	for clusters := uniseg.NewGraphemes(text); clusters.Next(); {
+		if used += clusters.Width(); used > columns {
+			return text[:fits] + dots
+		} else if used <= columns-len(dots) {
+			_, fits = clusters.Positions()
+		}
 	}
 	return text
 }

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+	"github.com/rivo/uniseg"
 
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -71,7 +71,7 @@ func (o *Output) Summary(p Place, prefix string, summary journal.Summary) {
 		tally := summary.Tallies[effect]
 		line := p.describeTally(effect, tally, len(tally.Samples))
 		room := screen.Columns - len(prefix) - EffectColumns - 2
-		for named := len(tally.Samples) - 1; named > 0 && utf8.RuneCountInString(line) > room; named-- {
+		for named := len(tally.Samples) - 1; named > 0 && uniseg.StringWidth(line) > room; named-- {
 			line = p.describeTally(effect, tally, named)
 		}
 		fmt.Fprintf(o, "%s%s  %s\n", prefix, screen.Effect(effect), line)
