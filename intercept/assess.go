@@ -101,6 +101,14 @@ func (a *Assessment) Targets() ([]journal.Target, error) {
 	return nil, nil
 }
 
+// Moves returns the moves that no mount will record, and that need nothing kept.
+func (a *Assessment) Moves() []journal.Move {
+	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted {
+		return preserve.Moves(a.effects, scene.Workspace, scene.ZoneOf, a.weight != judge.Harmless)
+	}
+	return nil
+}
+
 // MayLinger reports whether part of a command may go on after the shell has returned.
 func MayLinger(command string) bool {
 	return regexp.MustCompile(`(^|[^&>|<])&($|[^&>])|\b(nohup|setsid|coproc|tmux|screen|systemd-run|daemonize)\b`).MatchString(command)

@@ -30,6 +30,7 @@ const (
 type HoldRequest struct {
 	Call    Call
 	Targets []Target
+	Moves   []Move
 	Policy  *policy.Policy
 	// Lingers means that the call may go on after it is reported to have ended.
 	Lingers bool
@@ -68,9 +69,10 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	if err != nil {
 		return 0, err
 	}
+	moves, entries := s.moveHolds(request.Moves, entries)
 	chooseLinks(entries, request.Targets, s.space.Available()/2)
 	var bytes int64
-	anything := request.Creates
+	anything := request.Creates || len(moves) > 0
 	for _, entry := range entries {
 		if anything = anything || entry.Stat != nil; entry.needsCopy() {
 			bytes += entry.copySize()
@@ -100,6 +102,11 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	}
 	if err = s.write(put(holdKey(step), open)); err == nil {
 		err = s.holdAll(step, entries, deadline)
+	}
+	for _, move := range moves {
+		if move.Step = step; err == nil {
+			err = s.perform(move, effect{act: func() error { return nil }})
+		}
 	}
 	if err == nil {
 		err = s.Sync()

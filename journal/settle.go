@@ -145,6 +145,10 @@ func ignoreNotFound(err error) error {
 // settle makes a hold the change that leads to what its path has now. A file that took
 // the held one's place is a second change. superseded means that another step has kept the same.
 func (s *Store) settle(hold *Change, state callState) (successor *Change, superseded bool, err error) {
+	if hold.From != "" {
+		superseded, err = s.settleMove(hold)
+		return nil, superseded, err
+	}
 	hold.Op, hold.After = OpHold, nil
 	before := hold.Before
 	fd, err := disk.OpenPath(s.root, hold.Path)

@@ -122,8 +122,8 @@ func (e *enforcer) enforce() (r ruling, err error) {
 	if len(gates) > 0 && r.Decision != policy.Block && !waivesGates {
 		e.without(func() { r.Verdict, record.Gates = passGates(r.Verdict, gates, e.whereRecorded(), gate.Run) })
 	}
-	if e.mayRun(r) && at.any() {
-		if r.Step, err = e.hold(at, env.Policy); err != nil && !waivesHold {
+	if e.mayRun(r) && (at.any() || len(at.moves) > 0 && !e.elsewhere) {
+		if r.Step, err = e.hold(at, env.Policy); err != nil && at.any() && !waivesHold {
 			r.Verdict = unkept(assessment.Verdict, err)
 		}
 	}

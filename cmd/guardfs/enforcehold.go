@@ -12,6 +12,8 @@ import (
 type stakes struct {
 	targets    []journal.Target
 	unknowable error
+	// moves risk nothing. They are put on record where that can be done, and never stop a call.
+	moves []journal.Move
 }
 
 func (s stakes) any() bool { return len(s.targets) > 0 || s.unknowable != nil }
@@ -20,6 +22,7 @@ func (e *enforcer) stakesOf(assessment *intercept.Assessment) (s stakes) {
 	// A new file is not worth a store of its own.
 	if !e.onlyAsks && (!e.elsewhere || assessment.Code != policy.AllowNoop) {
 		s.targets, s.unknowable = assessment.Targets()
+		s.moves = assessment.Moves()
 	}
 	return s
 }
@@ -43,7 +46,7 @@ func (e *enforcer) hold(at stakes, effective *policy.Policy) (journal.StepID, er
 		_ = e.journal.SettleHolds() // no hook comes after this caller's commands
 	}
 	step, err := e.journal.Hold(journal.HoldRequest{
-		Call: e.call, Targets: at.targets, Policy: effective,
+		Call: e.call, Targets: at.targets, Moves: at.moves, Policy: effective,
 		Lingers: intercept.MayLinger(e.request.Command), Creates: len(e.request.Edits) > 0,
 		Removes: e.greets && intercept.OnlyRemoves(e.request.Command),
 	})

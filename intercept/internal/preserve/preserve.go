@@ -40,7 +40,7 @@ func Targets(effects []effect.Effect, workspace string, zoneOf func(string) poli
 			}
 		case e.Fresh || !strings.HasPrefix(e.Path, "/"):
 		case e.Kind == effect.Delete || e.Kind == effect.Overwrite || e.Kind == effect.Attributes && e.Recursive,
-			e.Kind == effect.Move && c.endangers(e, effects[i+1:], zoneOf):
+			e.Kind == effect.Move && (c.endangers(e, effects[i+1:], zoneOf) || c.carriesTarget(e)):
 			err = c.file(e)
 		}
 		if err != nil {
@@ -67,6 +67,14 @@ func (c *collector) endangers(move effect.Effect, later []effect.Effect, zoneOf 
 			return err == nil || place.IsPattern(e.Path)
 		}
 		return mark.In(e.Path) || place.IsPattern(move.Text) || place.Relate(e.Path, move.Text) != place.Apart
+	})
+}
+
+// carriesTarget reports whether the command also destroys something in a folder that it moves. A copy of that alone would come back without the rest.
+func (c *collector) carriesTarget(move effect.Effect) bool {
+	return !place.IsPattern(move.Path) && slices.ContainsFunc(c.effects, func(e effect.Effect) bool {
+		destroys := (e.Kind == effect.Delete || e.Kind == effect.Overwrite) && !e.Fresh && strings.HasPrefix(e.Path, "/")
+		return destroys && place.Relate(e.Path, move.Path) == place.Inside
 	})
 }
 

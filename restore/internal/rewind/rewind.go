@@ -295,7 +295,7 @@ func (t *Tree) Reverse(change *journal.Change, interrupted *disk.Time) {
 			t.Holds = append(t.Holds, change)
 		}
 	}
-	if change.Held && change.Op != journal.OpCreate && change.Op != journal.OpDelete {
+	if change.Held && change.Op != journal.OpCreate && change.Op != journal.OpDelete && change.Op != journal.OpRename {
 		return // its folder's time was noted for nothing
 	}
 	r.folderTime(change.Path, change.Parent)

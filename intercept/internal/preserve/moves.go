@@ -1,0 +1,29 @@
+package preserve
+
+import (
+	"strings"
+
+	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/place"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// Moves returns the moves within the workspace that put nothing at stake, so that a record is all they need.
+// copied says whether the command's other moves are among its [Targets]. If not, undoing these alone would be half the work.
+func Moves(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone, copied bool) (moves []journal.Move) {
+	c := &collector{workspace: workspace}
+	isPlain := func(file string) bool {
+		return strings.HasPrefix(file, "/") && !place.IsPattern(file) && place.Within(file, workspace)
+	}
+	for i, e := range effects {
+		switch {
+		case e.Kind != effect.Move || e.Fresh:
+		case isPlain(e.Path) && isPlain(e.Text) && !c.endangers(e, effects[i+1:], zoneOf):
+			moves = append(moves, journal.Move{From: place.Relative(e.Path, workspace), To: place.Relative(e.Text, workspace)})
+		case !copied:
+			return nil
+		}
+	}
+	return moves
+}
