@@ -3,7 +3,7 @@ package journal
 import (
 	"slices"
 
-	"guardfs/journal/disk"
+	"guardfs/internal/disk"
 )
 
 // A Move is a rename that a command is expected to make, to a path that is free. It needs no copy: its hold

@@ -42,15 +42,20 @@ var toolFiles = []struct {
 	{"{build-script-*,cc,cc1*,as,ar,ld,ld.*,rust-lld,mold}", "**/{debug,release}/**", ToolWork},
 }
 
-// bulkFiles are where tools put their thousands of files, in the same form.
-var bulkFiles = []string{
-	"node_modules/*/**/*",
-	"**/__pycache__/*.pyc",
-	"{.mypy_cache,.ruff_cache}/**",
-	"**/site-packages/*/**/*",
-	"**/{debug,release}/{.fingerprint,build,deps,examples,incremental}/**",
-	"*/doc/*/**/*",
-}
+// These are in the same form.
+var (
+	// manyIntermediates are what a build writes by the thousand for its own use.
+	manyIntermediates = []string{
+		"**/__pycache__/*.pyc",
+		"{.mypy_cache,.ruff_cache}/**",
+		"node_modules/.{cache,vite,vite-temp}/**",
+		"**/{debug,release}/{.fingerprint,build,deps,examples,incremental}/**",
+	}
+	intermediateFiles = append([]string{".pytest_cache/**", "*/{CACHEDIR.TAG,.rustc_info.json}"}, manyIntermediates...)
+	bulkFiles         = append([]string{"node_modules/*/**/*", "**/site-packages/*/**/*", "*/doc/*/**/*"}, manyIntermediates...)
+	// outputFiles are where a build leaves its results, and where a person may put a file beside them.
+	outputFiles = []string{"**/{debug,release}/*"}
+)
 
 // WorkOf says whose work a change to a file of the tree is, by the names that its process goes by.
 func WorkOf(programs []string, tree, file string) Work {
@@ -64,8 +69,16 @@ func WorkOf(programs []string, tree, file string) Work {
 }
 
 // IsBulk reports whether a file of the tree lies among installed packages or a build's intermediate files.
-func IsBulk(tree, file string) bool {
-	return slices.ContainsFunc(bulkFiles, func(files string) bool { return doublestar.MatchUnvalidated(files, fromTree(tree, file)) })
+func IsBulk(tree, file string) bool { return liesIn(bulkFiles, tree, file) }
+
+// IsIntermediate reports whether a file of the tree lies among those that a build or a test run writes for its own use.
+func IsIntermediate(tree, file string) bool { return liesIn(intermediateFiles, tree, file) }
+
+// IsOutput reports whether a file of the tree lies where a build leaves its results.
+func IsOutput(tree, file string) bool { return liesIn(outputFiles, tree, file) }
+
+func liesIn(places []string, tree, file string) bool {
+	return slices.ContainsFunc(places, func(files string) bool { return doublestar.MatchUnvalidated(files, fromTree(tree, file)) })
 }
 
 func fromTree(tree, file string) string { return file[len(tree)-len(path.Base(tree)):] }

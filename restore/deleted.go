@@ -6,6 +6,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 )
 
@@ -63,8 +64,13 @@ func (s deletionSearch) isGitsOwn(path string) bool {
 	return repository != "" && !belongsToGit(s.query.Path) && s.query.Pattern == "" && !s.isAbsent(repository)
 }
 
+// isChurn reports whether a tool cleared out one of its packages or intermediate files, from a tree that is still there.
+func (s deletionSearch) isChurn(change *journal.Change) bool {
+	return change.ToolsOwn(s.query.Path) && s.query.Pattern == "" && policy.IsBulk(change.Cache, change.Path) && !s.isAbsent(change.Cache)
+}
+
 func (s deletionSearch) deletedBy(change *journal.Change) ([]Version, error) {
-	if s.met[change.Path] || change.Op != journal.OpDelete || change.Content == journal.Purged || change.Content == journal.Lost || s.isGitsOwn(change.Path) {
+	if s.met[change.Path] || change.Op != journal.OpDelete || change.Content == journal.Purged || change.Content == journal.Lost || s.isGitsOwn(change.Path) || s.isChurn(change) {
 		return nil, nil
 	}
 	if saved, err := s.endsSave(change); err != nil || saved && s.query.Pattern == "" && change.Path != s.query.Path {
@@ -104,7 +110,7 @@ func (s deletionSearch) lostFromPath(move *journal.Change) (versions []Version, 
 
 // movedAndReplaced returns a file that was moved, if next another was moved over it, or it was deleted out of the query's sight.
 func (s deletionSearch) movedAndReplaced(move *journal.Change) ([]Version, error) {
-	if move.Op != journal.OpRename || move.After.IsDir() || s.met[move.From] || s.isGitsOwn(move.From) {
+	if move.Op != journal.OpRename || move.After.IsDir() || s.met[move.From] || s.isGitsOwn(move.From) || s.isChurn(move) {
 		return nil, nil
 	}
 	if now, err := disk.StatPath(s.Root(), move.Path); err == nil && now.ID.Is(move.After.ID) && now.SameContent(&move.After.Stat) {

@@ -33,6 +33,8 @@ type Diff struct {
 	Pairs []Pair
 	// InGit counts the pairs that are left out, or have lost a side, for being inside a .git folder that no path names.
 	InGit int
+	// InCaches counts those that are left out for being a tool's work in a known cache that no path names.
+	InCaches int
 }
 
 // Compare returns what steps did to paths, or with none to everything. With nothing
@@ -62,8 +64,16 @@ func compareSpan(j journal.Journal, s span, paths []string) (*Diff, error) {
 		pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return !concerns(pair, paths) })
 	}
 	diff := &Diff{Steps: s.steps}
-	diff.Pairs, diff.InGit = withoutGit(pairs, paths)
+	pairs, diff.InGit = withoutGit(pairs, paths)
+	diff.Pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return isToolsOwn(pair.Old, paths) && isToolsOwn(pair.New, paths) })
+	diff.InCaches = len(pairs) - len(diff.Pairs)
 	return diff, err
+}
+
+// isToolsOwn reports whether a side is absent, or a tool's work in a tree that none of the paths names.
+func isToolsOwn(side *Side, paths []string) bool {
+	return side == nil || side.By.ToolsOwn("") && disk.Within(side.Path, side.By.Cache) &&
+		!slices.ContainsFunc(paths, func(path string) bool { return !side.By.ToolsOwn(path) })
 }
 
 // concerns reports whether a pair is at or below one of the paths, or is of a folder that hides what happened to one.

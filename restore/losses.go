@@ -305,11 +305,11 @@ func withAllDeleted(losses []loss, deletes []*journal.Change, folder *journal.Ch
 }
 
 // destroys reports whether a person who names the folder could mean this loss.
-// A growing log is none, and nor is git's rewriting of its own files.
+// A growing log is none, and nor is git's rewriting of its own files, or a tool's work in its cache.
 func (l loss) destroys(folder string) bool {
 	repository := gitFolder(l.path)
 	gitAtWork := l.mayReplace && repository != "" && !disk.Within(folder, repository)
-	return !l.attrsOnly() && !l.file.OnlyGrew && !gitAtWork
+	return !l.attrsOnly() && !l.file.OnlyGrew && !gitAtWork && !l.by.ToolsOwn(folder)
 }
 
 func versionLoss(j journal.Journal, change *journal.Change) ([]loss, error) {

@@ -120,7 +120,7 @@ func (s *survey) addLive(n *rewind.Name) {
 		s.giveUp(n.Now, unix.S_IFDIR, regenerable)
 		return
 	}
-	side := &Side{Path: n.Now, Mode: file.Type, crashed: file.Unsure != nil && !n.IsDir()}
+	side := &Side{Path: n.Now, Mode: file.Type, By: file.Last, crashed: file.Unsure != nil && !n.IsDir()}
 	if left := file.Left; left != nil {
 		side.Mode, side.Size = left.Mode, left.Size
 		// The file's own last change is the surest start, since other steps may have come before this one's end.
@@ -148,7 +148,7 @@ func (s *survey) addEarlier(n *rewind.Name, path string) error {
 		s.giveUp(path, unix.S_IFDIR, regenerable)
 	case n.Regenerable:
 	case file.Source != nil:
-		old = &Side{Path: path, Mode: file.Was.Mode, Size: file.Was.Size, earlier: file}
+		old = &Side{Path: path, Mode: file.Was.Mode, Size: file.Was.Size, By: file.Source, earlier: file}
 	case left != nil:
 		if old = left.at(path); file.Was != nil {
 			old.Mode = file.Was.Mode

@@ -18,6 +18,8 @@ type Side struct {
 	Path string
 	Mode uint32 // its type and permission bits
 	Size int64
+	// By is the change that took the file from there, or left it so, if one did.
+	By *journal.Change
 
 	// Its bytes are those that earlier had before the changes, or else those at the first mark that leads anywhere.
 	earlier *rewind.File

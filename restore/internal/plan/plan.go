@@ -57,6 +57,8 @@ type Plan struct {
 	memo *locate.Memo
 	// regenerable are the paths that such trees have now.
 	regenerable map[string]bool
+	// caches are the regenerable trees that the changes worked in, sorted.
+	caches []string
 	// displaced are the live names whose place another name needs.
 	displaced map[*rewind.Name]bool
 	// placed are the names that have a place in the tree.
@@ -71,13 +73,15 @@ type Plan struct {
 // New plans. It takes the tree over, and changes nothing on disk.
 func New(tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
-		Options: options, tree: tree, memo: locate.NewMemo(options.Journal),
+		Options: options, tree: tree, memo: locate.NewMemo(options.Journal), caches: tree.Caches(),
 		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
 		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
 	locate.CheckGaps(p.memo, tree)
 	for _, path := range tree.Tangled {
-		p.conflict(path, "something else changed it in between")
+		if !p.isBuilt(path, true) {
+			p.conflict(path, "something else changed it in between")
+		}
 	}
 	p.regenerable = map[string]bool{}
 	for path, n := range tree.Live {

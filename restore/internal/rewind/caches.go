@@ -55,7 +55,7 @@ func (t *Tree) leaveAsItIs(n *Name) {
 	n.Lift()
 }
 
-// Caches returns the regenerable trees that hold what the changes left, sorted.
+// Caches returns the regenerable trees that hold what the changes left, or held what they took, sorted.
 func (t *Tree) Caches() []string {
 	trees := map[string]bool{}
 	for _, n := range t.Live {
@@ -63,6 +63,11 @@ func (t *Tree) Caches() []string {
 			trees[last.Cache] = true
 		} else if n.Regenerable {
 			trees[n.Now] = true
+		}
+	}
+	for _, change := range t.Deletes {
+		if change.Cache != "" {
+			trees[change.Cache] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(trees))
