@@ -24,13 +24,17 @@ type View struct {
 	// pooled is the pooled version that was last read, since opening one reads its whole index.
 	pooled    *journal.Content
 	pooledSeq uint64
-	closed    bool
+	// sound holds the numbers of the pooled versions whose checksum was found right, which takes a whole read.
+	sound  map[uint64]bool
+	closed bool
 	// listings counts those under way. They hold on to a closed view, or each entry would take a snapshot of its own.
 	listings int
 }
 
 // New reads nothing yet.
-func New(store *journal.Store, moment Moment) *View { return &View{store: store, moment: moment} }
+func New(store *journal.Store, moment Moment) *View {
+	return &View{store: store, moment: moment, sound: map[uint64]bool{}}
+}
 
 // Close frees all that the view holds. A call that comes later is still answered, but nothing is held for the next.
 func (v *View) Close() {
@@ -177,6 +181,13 @@ func (v *View) withContent(file found, use func(*journal.Content) error) error {
 	if version == nil || version.Pooled == nil {
 		defer content.Close()
 		return use(content)
+	}
+	if !v.sound[version.Seq] {
+		if err := content.Check(file.entry.Size); err != nil {
+			content.Close()
+			return err
+		}
+		v.sound[version.Seq] = true
 	}
 	if v.pooled != nil {
 		v.pooled.Close()
