@@ -37,7 +37,7 @@ func (db *DB) openBadger(mayMergeOnClose bool) (*badger.DB, error) {
 		return nil, err
 	}
 	ids, unmerged, due := slices.Collect(maps.Keys(s.Sums)), s.Unmerged, s.MergeDue
-	if logged != noLog || s.Unlisted || s.Manifest == 0 || s.Manifest != manifestSum(db.dir) {
+	if !s.describes(db.dir, logged) {
 		var err error
 		if ids, unmerged, err = listTables(db.dir, &s.seal, logged); err != nil {
 			return nil, err
@@ -102,8 +102,8 @@ var (
 )
 
 // listTables is readManifest that fails if the manifest's end is missing. A table that it does not list may be left from a crash.
-// But then a merge was under way, which makes nothing newer than what it reads, or the table is new and the log that has
-// the same records is still there. logged is the version that the logs start with.
+// But then a merge has read it, and made one with a higher number; or a merge was making it, and it has nothing newer than
+// what that read; or the log that has the same records is still there. logged is the version that the logs start with.
 func listTables(dir string, s *seal, logged uint64) (ids []uint64, unmerged int, err error) {
 	present := tablesIn(dir)
 	ids, unmerged, err = readManifest(dir)
@@ -112,13 +112,17 @@ func listTables(dir string, s *seal, logged uint64) (ids []uint64, unmerged int,
 		return nil, 0, nil
 	case err == nil && s.Unlisted:
 		return nil, 0, errUnlisted
-	case err != nil || len(present) <= len(ids):
+	case err != nil || len(present) <= len(ids) || s.describes(dir, logged):
 		return ids, unmerged, err
 	}
 	newest := map[bool]uint64{} // by whether it is listed
 	for _, id := range present {
+		listed := slices.Contains(ids, id)
+		if !listed && len(ids) > 0 && id < slices.Max(ids) {
+			continue
+		}
 		if t, err := mapTable(dir, id); err == nil {
-			if listed, version := slices.Contains(ids, id), t.index.MaxVersion(); listed || version < logged || s.Sums[id] != 0 {
+			if version := t.index.MaxVersion(); listed || version < logged || s.Sums[id] != 0 {
 				newest[listed] = max(newest[listed], version)
 			}
 		} else if IsShortage(err) {

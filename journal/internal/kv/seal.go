@@ -62,6 +62,11 @@ func (s *seal) write(dir string) {
 	}
 }
 
+// describes reports whether the database is as the last close left it. Any table that is not listed is then a stray.
+func (s *seal) describes(dir string, logged uint64) bool {
+	return logged == noLog && !s.Unlisted && s.Manifest != 0 && s.Manifest == manifestSum(dir)
+}
+
 // checkCount takes the value of countKey.
 func (s *seal) checkCount(value []byte) (count uint64, err error) {
 	if count, _ = binary.Uvarint(value); count < s.Count {
@@ -227,7 +232,7 @@ func (db *DB) verify() error {
 
 // checkManifest fails unless the next open would find the tables that badger has now.
 func (db *DB) checkManifest(open *badger.DB) (err error) {
-	// A merge changes the manifest an instant before it does badger's own list.
+	// Badger changes its own list only once it has synced the change to the manifest, however long the disk takes.
 	for range 5 {
 		var listed []uint64
 		if listed, _, err = readManifest(db.dir); err == nil && len(listed) != countTables(open.Levels()) {
@@ -238,6 +243,7 @@ func (db *DB) checkManifest(open *badger.DB) (err error) {
 		if err == nil {
 			return nil
 		}
+		_ = syncFile(filepath.Join(db.dir, badger.ManifestFilename)) // which ends no sooner than badger's
 		time.Sleep(50 * time.Millisecond)
 	}
 	return damaged(err)
