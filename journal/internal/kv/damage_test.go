@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
@@ -154,12 +155,14 @@ func (s sample) expectRepair(t *testing.T, db *DB, what string) {
 }
 
 func TestDamageIsNoticedAndRepaired(t *testing.T) {
+	t.Parallel()
 	s := newSample(t)
 	unclosed := copyOf(t, s.dir)
 	must(t, s.Close())
 	for seed, pattern := range []string{"*.sst", "*.sst", "*.vlog", "MANIFEST", "*", "*.mem", "MANIFEST", "*"} {
 		source := map[bool]string{true: s.dir, false: unclosed}[seed < 5]
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel() // most of the time goes in waiting for syncs
 			random, noticed := rand.New(rand.NewPCG(uint64(seed), 0)), 0
 			for range 8 {
 				dir := copyOf(t, source)
@@ -194,6 +197,7 @@ func TestDamageIsNoticedAndRepaired(t *testing.T) {
 }
 
 func TestDamageWhileOpenIsNoticed(t *testing.T) {
+	t.Parallel()
 	s := newSample(t)
 	must(t, s.Close())
 	random := rand.New(rand.NewPCG(1, 1))
@@ -207,6 +211,8 @@ func TestDamageWhileOpenIsNoticed(t *testing.T) {
 		s.expectRightOrDamaged(t, db, random, what)
 		if err := db.Verify(); !errors.Is(err, ErrDamaged) {
 			t.Fatalf("%s: Verify gave %v", what, err)
+		} else if !strings.HasPrefix(err.Error(), ErrDamaged.Error()) {
+			t.Errorf("%s: the message does not start with what to do: %v", what, err)
 		}
 		s.expectRepair(t, db, what)
 		must(t, db.Close())
@@ -215,6 +221,7 @@ func TestDamageWhileOpenIsNoticed(t *testing.T) {
 
 // A merge would drop the rest of the table, and the damage with it.
 func TestDamagedTableIsNeverMerged(t *testing.T) {
+	t.Parallel()
 	for name, reopens := range map[string]bool{"by short processes": true, "by a long one": false} {
 		t.Run(name, func(t *testing.T) {
 			s := newSample(t)

@@ -108,10 +108,11 @@ func openTable(dir string, id uint64) (*table, error) {
 
 func (t *table) reading(read func() error) error {
 	defer runtime.KeepAlive(t)
-	if err := parsing(read); err != nil {
-		return damaged(fmt.Errorf("table %d: %w", t.id, err))
+	err := parsing(read)
+	if err == nil || errors.Is(err, ErrDamaged) {
+		return err
 	}
-	return nil
+	return damaged(fmt.Errorf("table %d: %w", t.id, err))
 }
 
 // cutLast splits off the part whose length ends data.
