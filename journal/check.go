@@ -219,7 +219,9 @@ func (a *audit) change(change *Change, kind Kind, present bool) error {
 		return errors.Join(a.versions.Remove(change.version()), a.write(change.erasures()...))
 	}
 	// With no mount, a tool that edits whatever it finds can reach a version.
-	edited := !a.crashed && version.IsRegular() && version.Mtime != change.Before.Mtime
+	// An archive that keeps only whole seconds, as tar's usual format does, is no such tool.
+	archived := version.Mtime == disk.Time{Sec: change.Before.Mtime.Sec}
+	edited := !a.crashed && version.IsRegular() && version.Mtime != change.Before.Mtime && !archived
 	if change.Content == Kept && version.Type() == change.Before.Type() && version.Size == change.Before.Size && !edited {
 		return nil
 	}
