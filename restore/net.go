@@ -16,6 +16,8 @@ type Item struct {
 	Type   uint32 // its S_IFMT bits; 0 if unknown
 	Size   int64
 	Code   policy.Code // why it was refused
+	// ByTool means that a package manager or a compiler took the file, from its own tree.
+	ByTool bool
 }
 
 // IsDir reports whether the path is a folder's.
@@ -30,6 +32,7 @@ func items(differences []rewind.Difference) []Item {
 	found := make([]Item, len(differences))
 	for i, d := range differences {
 		found[i] = Item{Effect: d.Effect, Path: d.Path, To: d.To, Type: d.Type, Size: d.Size, Code: d.Code}
+		found[i].ByTool = d.Name != nil && d.Name.File.Source.ToolsOwn("")
 	}
 	return found
 }

@@ -82,7 +82,7 @@ func (e *enforcer) conclude(ended bool) (string, error) {
 
 func (e *enforcer) lossesIn(net []restore.Item, steps []journal.StepID) (losses []intercept.Loss) {
 	for _, item := range net {
-		if item.Type == unix.S_IFREG && item.Size > 0 && (item.Effect == journal.Deleted || item.Effect == journal.Overwritten) {
+		if item.Type == unix.S_IFREG && item.Size > 0 && !item.ByTool && (item.Effect == journal.Deleted || item.Effect == journal.Overwritten) {
 			losses = append(losses, intercept.Loss{
 				Path: item.Path, Size: item.Size, Deleted: item.Effect == journal.Deleted,
 				Recall: func() ([]byte, string) { return recall(e.journal, item.Path, steps) },
