@@ -166,7 +166,7 @@ func (in *invocation) remarksOnDiff(diff *restore.Diff) (remarks []string) {
 		remarks = append(remarks, "left out: "+text.Count(diff.InGit, "change")+" inside .git; `guardfs diff` shows them if a path names that folder")
 	}
 	if diff.InCaches > 0 {
-		remarks = append(remarks, "left out: "+count(diff.InCaches, "change")+" by a tool in its cache; `guardfs diff` shows them if a path names that folder")
+		remarks = append(remarks, "left out: "+text.Count(diff.InCaches, "change")+" by a tool in its cache; `guardfs diff` shows them if a path names that folder")
 	}
 	return remarks
 }
