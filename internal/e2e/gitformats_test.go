@@ -82,7 +82,7 @@ func newGitFolder(t *testing.T) string {
 		program, err = exec.LookPath("git")
 	}
 	if err != nil || exec.Command(program, "init", "-q", "--ref-format=reftable", t.TempDir()).Run() != nil {
-		lacking(t, "no git with reftable is installed; .ci/run installs one")
+		lacking(t, "no git with reftable is installed; scripts/setup installs one, given micromamba")
 	}
 	return filepath.Dir(program)
 }

@@ -19,12 +19,12 @@ import (
 	"pgregory.net/rapid"
 )
 
-// checkModel runs a property with a fixed seed, a few times. For a long run
-// with fresh seeds, set GUARDFS_MODEL_ROUNDS.
+// checkModel runs a property with a fixed seed, a few times. A longer run, by GUARDFS_MODEL_ROUNDS, has fresh seeds.
 func checkModel(t *testing.T, property func(*rapid.T)) {
-	const variable = "GUARDFS_MODEL_ROUNDS"
-	settings := map[string]string{"rapid.checks": strconv.Itoa(rounds(t, variable, 10)), "rapid.nofailfile": "true", "rapid.seed": "1"}
-	if os.Getenv(variable) != "" {
+	const quick = 10
+	checks := rounds(t, "GUARDFS_MODEL_ROUNDS", quick)
+	settings := map[string]string{"rapid.checks": strconv.Itoa(checks), "rapid.nofailfile": "true", "rapid.seed": "1"}
+	if checks > quick {
 		delete(settings, "rapid.seed")
 	}
 	flag.Visit(func(given *flag.Flag) { delete(settings, given.Name) })
@@ -229,16 +229,20 @@ func TestModelWalkBack(t *testing.T) {
 		}
 		trees, undoable := []snapshot{look()}, 0
 		for range rapid.IntRange(2, 7).Draw(t, "commands") {
-			m.perform(map[int][]call{0: slices.Concat(calls("").Draw(t, "calls"), calls("").Draw(t, "more calls"))})
+			m.perform(map[int][]call{0: calls("").Draw(t, "calls")})
+			if rapid.IntRange(0, 3).Draw(t, "split") == 0 {
+				m.guardfs("checkpoint", fmt.Sprint("split", len(trees))) // which ends the step, as a stall does
+			}
+			m.perform(map[int][]call{0: calls("").Draw(t, "more calls")})
 			m.stopWorkers()
 			steps := slices.DeleteFunc(m.steps(), func(step stepJSON) bool {
 				delete(step.Effects, "temporary")
 				return len(step.Effects) == 0
 			})
-			if tree := look(); len(steps) == undoable+1 {
-				trees, undoable = append(trees, tree), len(steps)
-			} else if len(steps) > undoable {
-				t.Skip("the worker stalled, and its calls became two steps")
+			if tree := look(); len(steps) > undoable {
+				// Where one command became several steps, the trees between them were not seen.
+				unseen := make([]snapshot, len(steps)-undoable-1)
+				trees, undoable = append(append(trees, unseen...), tree), len(steps)
 			} else if diff := trees[undoable].diff(tree); diff != "" {
 				t.Fatalf("the log has no step for this:\n%s", diff)
 			}
@@ -246,6 +250,9 @@ func TestModelWalkBack(t *testing.T) {
 		m.maybeUnmounted(func() {
 			expect := func(verb string, index int) {
 				t.Logf("%s", m.guardfs(verb))
+				if trees[index] == nil {
+					trees[index] = look() // redo must come back through it
+				}
 				if diff := trees[index].diff(look()); diff != "" {
 					t.Fatalf("%s should have led to tree %d:\n%s", verb, index, diff)
 				}

@@ -207,6 +207,6 @@ func lacking(t *testing.T, format string, args ...any) {
 func needProgram(t *testing.T, name string) {
 	t.Helper()
 	if _, err := exec.LookPath(name); err != nil {
-		lacking(t, "%s is not installed; .ci/run must name its package", name)
+		lacking(t, "%s is not installed; scripts/setup installs what the tests need", name)
 	}
 }
