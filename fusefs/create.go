@@ -173,10 +173,10 @@ func (fs *FS) Mkdir(_ <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.
 
 // Mknod makes a FIFO, a socket, a device or an empty file.
 func (fs *FS) Mknod(_ <-chan struct{}, in *fuse.MknodIn, name string, out *fuse.EntryOut) fuse.Status {
-	if in.Mode == reviveMode {
+	if in.Mode == copyMode {
 		// In doubt it is a recovery, which would take an empty file for the one that it asked for.
 		if r := fs.begin(&in.InHeader); fs.Callers.MayBeRecovering(r.who) {
-			return r.revive(name, out)
+			return r.copyVersion(name, out)
 		}
 	}
 	return fs.create(&in.InHeader, newEntry{

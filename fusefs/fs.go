@@ -123,9 +123,6 @@ func (fs *FS) Init(server *fuse.Server) {
 
 // Ioctl carries the control channel. History is its owner's alone, as the store is on disk.
 func (fs *FS) Ioctl(cancel <-chan struct{}, in *fuse.IoctlIn, input []byte, _ *fuse.IoctlOut, output []byte) fuse.Status {
-	if in.Cmd == fillCommand {
-		return status(fs.fill(in, input))
-	}
 	if in.NodeId != fuse.FUSE_ROOT_ID || in.Cmd != control.Command {
 		return status(fs.fileFlags(in, output))
 	}

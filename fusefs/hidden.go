@@ -12,6 +12,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -19,16 +20,10 @@ import (
 // listing shows. A restore reads the versions that it needs from there.
 const versionsFolder = "versions"
 
-// VersionPath is where a version's bytes can be read, from the mount's root.
-func VersionPath(step journal.StepID, seq uint64) string {
-	return fmt.Sprintf("%s/%s/%d-%d", policy.StoreName, versionsFolder, step, seq)
+// VersionPath is where a part of a version can be read, from the mount's root.
+func VersionPath(step journal.StepID, seq uint64, part versions.Part) string {
+	return fmt.Sprintf("%s/%s/%d-%d%s", policy.StoreName, versionsFolder, step, seq, part)
 }
-
-// A pooled version is two files, named like any other but for these endings.
-const (
-	IndexEnding = "-index"
-	PoolEnding  = "-pool"
-)
 
 // A hiddenEntry is something of the past, or a version if it has a step, or else .guardfs or its folder of versions.
 type hiddenEntry struct {
@@ -36,7 +31,7 @@ type hiddenEntry struct {
 	holdsVersions bool
 	step          journal.StepID
 	seq           uint64
-	ending        string
+	part          int // in versions.Parts
 }
 
 // refusal is the error for any change.
@@ -69,9 +64,9 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 		if _, err := fmt.Sscanf(name, "%d-%d", &entry.step, &entry.seq); err != nil || entry.step == 0 {
 			return unix.ENOENT
 		}
-		for _, ending := range []string{IndexEnding, PoolEnding} {
-			if strings.HasSuffix(name, ending) {
-				entry.ending = ending
+		for i, part := range versions.Parts {
+			if strings.HasSuffix(name, string(part)) {
+				entry.part = i
 			}
 		}
 	}
@@ -98,17 +93,14 @@ func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error)
 			stat.ID.Inode = 2
 		}
 	} else {
-		if fd, err = fs.openVersion(entry); errors.Is(err, journal.ErrNotFound) {
+		if fd, err = fs.Store.OpenPart(entry.step, entry.seq, versions.Parts[entry.part]); errors.Is(err, journal.ErrNotFound) {
 			err = unix.ENOENT
 		}
 		if err != nil {
 			return stat, -1, err
 		}
 		stat, err = disk.StatFD(fd)
-		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + 2*entry.seq}
-		if entry.ending == PoolEnding {
-			stat.ID.Inode++
-		}
+		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + uint64(len(versions.Parts))*entry.seq + uint64(entry.part)}
 	}
 	stat.Device, stat.UID, stat.GID = hiddenDevice, fs.owner.Uid, fs.owner.Gid
 	return stat, fd, err
@@ -119,21 +111,6 @@ func (fs *FS) standInFolder() disk.Stat {
 		Mode: unix.S_IFDIR | 0o500, Links: 2, UID: fs.owner.Uid, GID: fs.owner.Gid, ID: disk.ID{Inode: 1},
 		Mtime: fs.began, Atime: fs.began, Ctime: fs.began,
 	}
-}
-
-func (fs *FS) openVersion(entry *hiddenEntry) (int, error) {
-	if entry.ending == "" {
-		return fs.Store.OpenVersion(entry.step, entry.seq)
-	}
-	wanted, other, err := fs.Store.OpenPooled(entry.step, entry.seq)
-	if err != nil {
-		return -1, err
-	}
-	if entry.ending == PoolEnding {
-		wanted, other = other, wanted
-	}
-	unix.Close(other)
-	return wanted, nil
 }
 
 func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {

@@ -116,7 +116,7 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 		if r.nodes.touchedBy(n, r.who, step, r.Store.NextStep()); !replacesMovedIn && n.writing.extend(r.who, step, r.Store.NextStep(), e, stat.Size) {
 			err := e.act()
 			if stat, statErr := disk.StatFD(d.fd); statErr == nil {
-				r.Store.Settle(n.writing.ref, stat)
+				r.Store.NoteOutcome(n.writing.ref, stat)
 			}
 			return err
 		}

@@ -1,5 +1,6 @@
 package intercept
 
+
 import (
 	"path"
 	"regexp"
@@ -12,6 +13,7 @@ import (
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/preserve"
 	"guardfs/internal/agents"
+	"guardfs/policy"
 	"guardfs/journal"
 )
 
@@ -94,7 +96,7 @@ func (c *Checker) isAgentNote(file string, disk *place.Disk) bool {
 }
 
 // Targets returns what must be kept first where no mount will keep it. It may ask git.
-func (a *Assessment) Targets() ([]journal.Target, error) {
+func (a *Assessment) Targets() ([]policy.Target, error) {
 	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted && (a.weight != judge.Harmless || len(a.Edited) > 0) {
 		return preserve.Targets(a.effects, scene.Workspace, scene.ZoneOf)
 	}

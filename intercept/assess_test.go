@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"guardfs/journal"
+	"guardfs/policy"
 )
 
 func TestTargetsCoverEachRepositoryThatIsNamed(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTargetsCoverEachRepositoryThatIsNamed(t *testing.T) {
 	}
 	targets, err := checker.Assess(Request{Dir: workspace, Command: command}).Targets()
 	for _, want := range []string{"a/work", "b/work"} {
-		if !slices.ContainsFunc(targets, func(target journal.Target) bool { return target.Path == want }) {
+		if !slices.ContainsFunc(targets, func(target policy.Target) bool { return target.Path == want }) {
 			t.Errorf("%s is not among %v (%v)", want, targets, err)
 		}
 	}

@@ -2,44 +2,19 @@ package journal
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"time"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
-// The callers that are no agent's hook.
-const (
-	ByShell = "shell"
-	ByCheck = "check"
-)
-
-// A Call is a tool call of an agent, or a line of a shell, as its hook reports it.
-type Call struct {
-	// Agent is the hook's name, and Conversation the agent's own id for its session.
-	Agent        string `cbor:"1,keyasint,omitempty"`
-	Conversation string `cbor:"2,keyasint,omitempty"`
-	ID           string `cbor:"3,keyasint,omitempty"`
-	// Command is the command as typed, or an edit tool's name and paths.
-	Command string `cbor:"4,keyasint,omitempty"`
-	Session string `cbor:"5,keyasint,omitempty"`
-	// Ruling is the one that let the call through, once it is on record.
-	Ruling uint64 `cbor:"6,keyasint,omitempty"`
-	// Subagent is the one that makes it, whose turn may outlast the conversation's.
-	Subagent string `cbor:"7,keyasint,omitempty"`
-	// Instant marks an edit that is reported as soon as it is made. So if it is not, it was not made.
-	Instant bool `cbor:"8,keyasint,omitempty"`
-}
-
-// Key ties the hook after a call to the one before it. Some agents give their calls no id.
-func (c Call) Key() string { return c.Conversation + "\x00" + cmp.Or(c.ID, digest(c.Command)) }
-
 // StartCall opens a step for a call.
-func (s *Store) StartCall(call Call) (StepID, error) {
+func (s *Store) StartCall(call rulings.Call) (StepID, error) {
 	id, err := s.StartStep(KindCommand, call.Session, call.Command)
 	if err != nil {
 		return 0, err
@@ -49,8 +24,8 @@ func (s *Store) StartCall(call Call) (StepID, error) {
 	})
 }
 
-// A Greeting says that an agent's hook has fired.
-type Greeting struct {
+// A SessionRequest says which conversation an agent's hook has been called for.
+type SessionRequest struct {
 	Agent, Conversation string
 	// Policy is the one to freeze, if the conversation is new or is starting again. Otherwise it may be nil.
 	Policy *policy.Policy
@@ -63,14 +38,16 @@ type conversation struct {
 	Latest    string    `cbor:"4,keyasint,omitempty"` // the session that it was last in, of either kind
 }
 
-// Greet implements [Journal].
-func (s *Store) Greet(greeting Greeting) (Session, error) { return s.GreetWithin(greeting, nil) }
+// OpenAgentSession implements [Sessions].
+func (s *Store) OpenAgentSession(request SessionRequest) (Session, error) {
+	return s.OpenAgentSessionWithin(request, nil)
+}
 
-// GreetWithin is Greet for an agent that may be under a `guardfs run`, whose session it then shares.
-func (s *Store) GreetWithin(greeting Greeting, run *Session) (session Session, err error) {
-	s.greeting.Lock()
-	defer s.greeting.Unlock()
-	known, err := get[conversation](s.db, conversationKey(greeting.Conversation))
+// OpenAgentSessionWithin is OpenAgentSession for an agent that may be under a `guardfs run`, whose session it then shares.
+func (s *Store) OpenAgentSessionWithin(request SessionRequest, run *Session) (session Session, err error) {
+	s.conversing.Lock()
+	defer s.conversing.Unlock()
+	known, err := schema.Get[conversation](s.db, conversationKey(request.Conversation))
 	if errors.Is(err, ErrNotFound) {
 		s.mu.Lock()
 		known.FirstStep = s.nextStep
@@ -80,29 +57,32 @@ func (s *Store) GreetWithin(greeting Greeting, run *Session) (session Session, e
 	}
 	if run != nil {
 		session = *run
-	} else if session, err = s.sessionUnder(greeting, known.Session); err != nil {
+	} else if session, err = s.sessionUnder(request, known.Session); err != nil {
 		return session, err
 	} else {
 		known.Session = session.ID
 	}
 	known.Seen, known.Latest = disk.TimeOf(time.Now()), session.ID
-	return session, s.note(put(conversationKey(greeting.Conversation), known), put(firedKey(greeting.Agent), known.Seen))
+	return session, s.note(schema.Put(conversationKey(request.Conversation), known), schema.Put(hookTimeKey(request.Agent), known.Seen))
 }
 
 // sessionUnder returns a conversation's session. A change of policy makes a new one, since a frozen one never changes.
-func (s *Store) sessionUnder(greeting Greeting, id string) (Session, error) {
-	session, err := get[Session](s.db, sessionKey(id))
-	if greeting.Policy == nil || err != nil && !errors.Is(err, ErrNotFound) {
+func (s *Store) sessionUnder(request SessionRequest, id string) (Session, error) {
+	session, err := schema.Get[Session](s.db, sessionKey(id))
+	if request.Policy == nil || err != nil && !errors.Is(err, ErrNotFound) {
 		return session, err
 	}
-	if frozen, _ := json.Marshal(greeting.Policy); bytes.Equal(frozen, session.Policy) {
+	if frozen, _ := json.Marshal(request.Policy); bytes.Equal(frozen, session.Policy) {
 		return session, nil
 	}
-	return s.StartSession(greeting.Agent, greeting.Policy)
+	return s.StartSession(request.Agent, request.Policy)
 }
 
 // note writes records that belong to no step.
 func (s *Store) note(writes ...kv.Write) error {
+	if len(writes) == 0 {
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -112,21 +92,35 @@ func (s *Store) note(writes ...kv.Write) error {
 	return s.write(writes...)
 }
 
-// Fired implements [Journal].
-func (s *Store) Fired() (map[string]disk.Time, error) {
-	fired := firings{}
-	return fired, s.db.Scan(kv.Range{Prefix: key(firedTag)}, fired.add)
+// LastHookTimes implements [Sessions].
+func (s *Store) LastHookTimes() (map[string]disk.Time, error) {
+	times := hookTimes{}
+	return times, s.db.Scan(kv.Range{Prefix: schema.Key(schema.HookTimeTag)}, times.add)
 }
 
-// firings holds when each agent's hook last fired.
-type firings map[string]disk.Time
+// hookTimes holds when each agent's hook was last called.
+type hookTimes map[string]disk.Time
 
-func (f firings) add(key, value []byte) (err error) {
-	f[string(key[1:])], err = decode[disk.Time](value)
+func (f hookTimes) add(key, value []byte) (err error) {
+	f[string(key[1:])], err = schema.Decode[disk.Time](value)
 	return err
 }
 
-// ForgetFired implements [Journal].
-func (s *Store) ForgetFired(agent string) error {
-	return s.note(kv.Write{Key: firedKey(agent)})
+// ForgetHookTime implements [Sessions].
+func (s *Store) ForgetHookTime(agent string) error {
+	return s.note(kv.Write{Key: hookTimeKey(agent)})
+}
+
+// forgetCalls removes the rulings and the conversations that are past an age. No gc takes them
+// sooner than it does the steps' tombstones, so that the trail outlasts what it tells of.
+func (s *Store) forgetCalls(age time.Duration) error {
+	age = max(age, tombstoneLife)
+	var erasures []kv.Write
+	return errors.Join(s.ExpireRulings(age), s.db.Scan(kv.Range{Prefix: schema.Key(schema.ConversationTag)}, func(key, value []byte) error {
+		known, err := schema.Decode[conversation](value)
+		if err == nil && time.Since(known.Seen.Time()) > age {
+			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
+		}
+		return err
+	}), s.write(erasures...))
 }

@@ -10,10 +10,11 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
-// Changes implements [Journal].
+// Changes implements [Records].
 func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change, err error) {
 	if err := s.flush(); err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ type changeDecoder func(record, settled []byte) (*Change, error)
 
 func (s *Store) scanChangesBy(decode changeDecoder, step StepID, before uint64, visit func(*Change) error) error {
 	var settledKey, settled []byte // going backwards, an outcome comes just before its change
-	r := kv.Range{Prefix: key(changeTag, uint64(step)), From: outcomeKey(step, max(before, 1)-1), Reverse: true}
+	r := kv.Range{Prefix: schema.Key(schema.ChangeTag, uint64(step)), From: outcomeKey(step, max(before, 1)-1), Reverse: true}
 	return s.db.Scan(r, func(key, value []byte) error {
 		if len(key) > changeKeySize {
 			settledKey, settled = append(settledKey[:0], key...), append(settled[:0], value...)
@@ -62,9 +63,9 @@ func (s *Store) eachChange(step StepID, visit func(*Change) error) error {
 }
 
 func decodeChange(record, settled []byte) (*Change, error) {
-	change, err := decode[Change](record)
+	change, err := schema.Decode[Change](record)
 	if err == nil && len(settled) > 0 {
-		change.After, err = decode[*Outcome](settled)
+		change.After, err = schema.Decode[*Outcome](settled)
 	}
 	if err == nil && !change.wellFormed() {
 		err = fmt.Errorf("%w: change %d is not one that guardfs wrote", ErrDamaged, change.Seq)

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/schema"
 )
 
 // A Problem is one kind of disagreement between records and versions.
@@ -44,8 +46,8 @@ type CheckReport struct {
 	Incomplete int
 }
 
-// Check implements [Journal].
-func (s *Store) Check(repair bool) (CheckReport, error) {
+// Check implements [Upkeep].
+func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
@@ -76,6 +78,10 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 	a.noteStrangers(strangers)
 	s.meter.begin("checking versions", len(steps))
 	for _, id := range steps {
+		// Only this audit gives their records back to the versions of a journal that was just rebuilt.
+		if ctx.Err() != nil && !a.salvaged {
+			return a.report, ctx.Err()
+		}
 		s.meter.nextStep()
 		if err := a.step(id); err != nil {
 			return a.report, err
@@ -84,7 +90,7 @@ func (s *Store) Check(repair bool) (CheckReport, error) {
 	}
 	if a.salvaged {
 		a.report.Findings = slices.DeleteFunc(a.report.Findings, func(f Finding) bool { return f.Problem == ProblemOrphan })
-		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
+		if err := s.write(kv.Write{Key: schema.Key(schema.TotalsTag)}); err != nil {
 			return a.report, err
 		}
 	}
@@ -139,7 +145,7 @@ func (a *audit) step(id StepID) error {
 	}
 	a.noteStrangers(strangers)
 	a.report.Steps++
-	step, err := get[Step](a.db, stepKey(id))
+	step, err := schema.Get[Step](a.db, stepKey(id))
 	if errors.Is(err, ErrNotFound) && a.repair {
 		step, err = a.adoptStep(id)
 	}
@@ -166,7 +172,7 @@ func (a *audit) step(id StepID) error {
 		return a.change(change, step.Kind, present)
 	})
 	for _, seq := range slices.Sorted(maps.Keys(versions)) {
-		if err == nil && a.crashed && a.has(holdKey(id)) && seq >= a.mark.UnsettledSeq {
+		if err == nil && a.crashed && schema.Has(a.db, holdKey(id)) && seq >= a.mark.UnsettledSeq {
 			err = a.versions.Remove(versions[seq]) // a hold was cut short, so its command was not let through
 		} else if err == nil && !a.underWay(id, seq) {
 			err = a.found(ProblemOrphan, id, versions[seq].Path, func() error { return a.adopt(versions[seq], step.Kind) })
@@ -260,7 +266,7 @@ func (a *audit) adoptStep(id StepID) (Step, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.nextStep = max(a.nextStep, id+1)
-	return step, a.write(put(stepKey(id), step))
+	return step, a.write(schema.Put(stepKey(id), step))
 }
 
 // adopt makes a record for a version from its place and its own attributes.

@@ -6,22 +6,23 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
-// Checkpoints implements [Journal].
+// Checkpoints implements [Reader].
 func (s *Store) Checkpoints() (checkpoints []Checkpoint, err error) {
-	err = scan(s.db, kv.Range{Prefix: key(checkpointTag)}, func(checkpoint Checkpoint) error {
+	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.CheckpointTag)}, func(checkpoint Checkpoint) error {
 		checkpoints = append(checkpoints, checkpoint)
 		return nil
 	})
 	return checkpoints, err
 }
 
-// SetCheckpoint implements [Journal]. A name that is taken moves to now.
+// SetCheckpoint implements [Upkeep]. A name that is taken moves to now.
 func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
 	s.mu.Lock()
 	checkpoint := Checkpoint{Name: name, Time: disk.TimeOf(time.Now()), NextStep: s.nextStep}
-	err := s.write(put(checkpointKey(name), checkpoint))
+	err := s.write(schema.Put(checkpointKey(name), checkpoint))
 	s.syncSoon()
 	s.mu.Unlock()
 	return checkpoint, errors.Join(err, s.Sync())
@@ -34,10 +35,10 @@ func (s *Store) NextStep() StepID {
 	return s.nextStep
 }
 
-// DeleteCheckpoint implements [Journal].
+// DeleteCheckpoint implements [Upkeep].
 func (s *Store) DeleteCheckpoint(name string) error {
 	key := checkpointKey(name)
-	if _, err := get[Checkpoint](s.db, key); err != nil {
+	if _, err := schema.Get[Checkpoint](s.db, key); err != nil {
 		return err
 	}
 	return s.write(kv.Write{Key: key})

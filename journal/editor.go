@@ -32,8 +32,20 @@ func (e storeEditor) Link(from, at disk.Place) error {
 	return withEntry(from, func(fd int) error { return e.recorder.Link(fd, from.Path, at) })
 }
 
-func (e storeEditor) Return(deleted *Change, at disk.Place) error {
-	return e.recorder.Return(deleted.Step, deleted.Seq, at)
+func (e storeEditor) MoveBack(deleted *Change, at disk.Place) error {
+	return e.recorder.MoveBack(deleted.Step, deleted.Seq, at)
+}
+
+func (e storeEditor) PrepareCopies(targets []RestoreTarget) (Copier, error) {
+	store := e.recorder.Store
+	return func(at disk.Place) error {
+		fd, err := store.CopyExpected(at)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		return e.Create(at, unix.S_IFREG, func() error { return disk.Link(fd, at) })
+	}, store.Expect(targets)
 }
 
 func (e storeEditor) Remove(at disk.Place, _ bool) error {
@@ -85,8 +97,11 @@ func (Plain) Overwrite(_ disk.Place, write func() error) error { return write() 
 // SetAttrs implements [Editor].
 func (Plain) SetAttrs(_ disk.Place, _ bool, set func() error) error { return set() }
 
-// Return implements [Editor]. No version leaves the quarantine for where nothing would keep it again.
-func (Plain) Return(*Change, disk.Place) error { return errStays }
+// MoveBack implements [Editor]. No version leaves the quarantine for where nothing would keep it again.
+func (Plain) MoveBack(*Change, disk.Place) error { return errStays }
+
+// PrepareCopies implements [Editor].
+func (Plain) PrepareCopies([]RestoreTarget) (Copier, error) { return nil, errors.ErrUnsupported }
 
 // Remove implements [Editor].
 func (Plain) Remove(at disk.Place, isDir bool) error { return disk.Remove(at, isDir) }

@@ -2,14 +2,19 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -49,10 +54,10 @@ type Reclaimed struct {
 	PinnedBy string
 }
 
-// Expire implements [Journal]. Steps go whole, and oldest first, since undoing
+// Expire implements [Upkeep]. Steps go whole, and oldest first, since undoing
 // one may need what a later one kept. Versions from regenerable trees never make
 // a step expire: they go by themselves, for as long as the quota is exceeded.
-func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
+func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
@@ -81,15 +86,15 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	result := Reclaimed{Held: sum.Bytes + pools}
 	var caches cacheVersions
 	if result.Held > request.MaxBytes {
-		if caches, err = s.findCacheVersions(sum.Unexpired); err != nil {
+		if caches, err = s.findCacheVersions(ctx, sum.Unexpired); err != nil {
 			return Reclaimed{}, err
 		}
 	}
 	due := map[StepID]policy.Code{}
 	pooled := sync.OnceValue(s.pooledBytes)
-	err = scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
-		if step.Expiry != nil {
-			return nil
+	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
+		if step.Expiry != nil || ctx.Err() != nil {
+			return ctx.Err()
 		}
 		age, code := time.Since(step.End.Time()), policy.ExpiredAge
 		if age < request.MaxAge {
@@ -116,8 +121,11 @@ func (s *Store) Expire(request ExpireRequest) (Reclaimed, error) {
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	if err = errors.Join(s.expire(due), s.expireCacheVersions(doomed)); err == nil && len(due)+len(doomed) > 0 {
+	if err = errors.Join(s.expireInTurn(ctx, due), s.expireCacheVersions(ctx, doomed)); err == nil && len(due)+len(doomed) > 0 {
 		err = s.sweep()
+	}
+	if ctx.Err() != nil {
+		return result, cmp.Or(err, ctx.Err())
 	}
 	swept := false
 	if time.Now().Unix() >= sum.NextSweep {
@@ -137,24 +145,33 @@ func (r *Reclaimed) count(step Step) {
 	r.Held -= step.Bytes
 }
 
+// expireInTurn stops between batches once it is cancelled, so that the steps which are left are the newest.
+func (s *Store) expireInTurn(ctx context.Context, due map[StepID]policy.Code) error {
+	for batch := range slices.Chunk(slices.Sorted(maps.Keys(due)), 1024) {
+		if ctx.Err() != nil {
+			break
+		}
+		if err := s.expire(batch, func(id StepID) policy.Code { return due[id] }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // expire records the expiry of steps, durably, and then destroys what they kept.
-func (s *Store) expire(due map[StepID]policy.Code) error {
+func (s *Store) expire(due []StepID, why func(StepID) policy.Code) error {
 	if len(due) == 0 {
 		return nil
 	}
-	oldest := Newest
-	for id := range due {
-		oldest = min(oldest, id)
-	}
-	release, err := s.keepUnsettled(oldest)
+	release, err := s.keepUnsettled(slices.Min(due))
 	if err != nil {
 		return err
 	}
 	if err := fault.At("record expiry"); err != nil {
 		return err
 	}
-	for id, code := range due {
-		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: code}
+	for _, id := range due {
+		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: why(id)}
 		if err := s.update(id, func(step *Step) { step.Expiry, step.Bytes = expiry, 0 }); err != nil {
 			return err
 		}
@@ -164,7 +181,7 @@ func (s *Store) expire(due map[StepID]policy.Code) error {
 	}
 	// Versions go first: on a full disk, erasing the records needs the room.
 	s.meter.begin("removing versions", len(due))
-	for id := range due {
+	for _, id := range due {
 		s.meter.nextStep()
 		if err := s.versions.RemoveStep(uint64(id)); err != nil {
 			return err
@@ -174,7 +191,7 @@ func (s *Store) expire(due map[StepID]policy.Code) error {
 		return err
 	}
 	s.meter.begin("erasing records", len(due))
-	for id := range due {
+	for _, id := range due {
 		s.meter.nextStep()
 		if err := s.destroy(id); err != nil {
 			return err
@@ -213,7 +230,7 @@ func (s *Store) destroy(id StepID) error {
 func (s *Store) forget() error {
 	var erasures []kv.Write
 	inUse := map[string]bool{}
-	err := scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+	err := schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag)}, func(step Step) error {
 		switch {
 		case s.closing.Load():
 			return os.ErrClosed
@@ -228,8 +245,8 @@ func (s *Store) forget() error {
 		return err
 	}
 	newest := true // it stays, since the next session takes its number from it
-	err = s.db.Scan(kv.Range{Prefix: key(sessionTag), Reverse: true}, func(key, value []byte) error {
-		session, err := decode[Session](value)
+	err = s.db.Scan(kv.Range{Prefix: schema.Key(schema.SessionTag), Reverse: true}, func(key, value []byte) error {
+		session, err := schema.Decode[Session](value)
 		if err == nil && !newest && !inUse[session.ID] && time.Since(session.Start.Time()) > tombstoneLife {
 			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
 		}

@@ -2,11 +2,13 @@ package journal
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"time"
 
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -26,9 +28,9 @@ type cacheVersion struct {
 	bytes int64 // with its share of a pool
 }
 
-func (s *Store) findCacheVersions(from StepID) (found cacheVersions, err error) {
+func (s *Store) findCacheVersions(ctx context.Context, from StepID) (found cacheVersions, err error) {
 	var steps []Step
-	err = scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(from)}, func(step Step) error {
+	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(from)}, func(step Step) error {
 		if step.HoldsCache && step.Expiry == nil {
 			steps = append(steps, step)
 		}
@@ -38,8 +40,8 @@ func (s *Store) findCacheVersions(from StepID) (found cacheVersions, err error) 
 	for _, step := range steps {
 		cached := cachedStep{Step: step}
 		err = cmp.Or(err, s.eachChange(step.ID, func(change *Change) error {
-			if change.Cache == "" || change.Content != Kept {
-				return nil
+			if change.Cache == "" || change.Content != Kept || ctx.Err() != nil {
+				return ctx.Err()
 			}
 			if change.Pooled != nil && shares == nil {
 				_, shares, _ = s.census(newestFirst)
@@ -90,8 +92,11 @@ func (s *Store) chooseCacheVersions(caches cacheVersions, pin Checkpoint, quota 
 	return doomed
 }
 
-func (s *Store) expireCacheVersions(doomed []cachedStep) error {
+func (s *Store) expireCacheVersions(ctx context.Context, doomed []cachedStep) error {
 	for _, step := range doomed {
+		if ctx.Err() != nil {
+			break
+		}
 		changes := make([]*Change, len(step.versions))
 		for i, version := range step.versions {
 			changes[i] = version.Change

@@ -32,7 +32,7 @@ func TestCachesNeverPushOutALoss(t *testing.T) {
 			f := newFixture(t)
 			f.deletedAgo(5 * day)
 			cleared := f.clearedAgo(c.age)
-			done, err := f.Expire(ExpireBy(policy.Retention{Days: 30, MaxBytes: 2 * fileSize}))
+			done, err := f.Expire(f.Context(), ExpireBy(policy.Retention{Days: 30, MaxBytes: 2 * fileSize}))
 			f.check(err)
 			if loss, err := FindStep(f, 1); err != nil || loss.State != StateRestorable {
 				t.Errorf("the older loss is %s (%v)", loss.State, err)

@@ -11,6 +11,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // The folder index lists, in the order of their numbers, the changes that cost
@@ -30,7 +31,7 @@ type span struct {
 
 // spanKey has the members, one bit each, in the key, so that no entry replaces another.
 func spanKey(s span, members uint64) []byte {
-	return key(folderTag, s.folder, s.first, uint64(s.step), uint64(s.loss), members)
+	return schema.Key(schema.FolderTag, s.folder, s.first, uint64(s.step), uint64(s.loss), members)
 }
 
 func parseSpanKey(key []byte) (s span, members uint64) {
@@ -78,7 +79,7 @@ func (all spans) writes() (entries []kv.Write) {
 func indexFolders(writes []kv.Write) []kv.Write {
 	all := spans{}
 	for _, write := range writes {
-		if write.Key[0] == pathTag {
+		if write.Key[0] == schema.PathTag {
 			all.add(parseIndexEntry(write.Key, write.Value))
 		}
 	}
@@ -98,7 +99,7 @@ func (s *Store) completeFolderIndex() error {
 		return nil
 	}
 	all := spans{}
-	err := s.db.Scan(kv.Range{Prefix: key(pathTag)}, func(key, value []byte) error {
+	err := s.db.Scan(kv.Range{Prefix: schema.Key(schema.PathTag)}, func(key, value []byte) error {
 		if s.closing.Load() {
 			return kv.ErrStop
 		}
@@ -127,7 +128,7 @@ func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexE
 	if query.Moved {
 		folder = movesHash(query.Path)
 	}
-	r := kv.Range{Prefix: key(folderTag, folder), From: key(folderTag, folder, before), Reverse: true}
+	r := kv.Range{Prefix: schema.Key(schema.FolderTag, folder), From: schema.Key(schema.FolderTag, folder, before), Reverse: true}
 	err = s.db.Scan(r, func(key, _ []byte) error {
 		span, members := parseSpanKey(key)
 		// The entries for the same numbers are in no useful order, so all of them are read.
@@ -156,7 +157,7 @@ func (s *Store) searchFolderIndex(query HistoryQuery, limit int) (found []indexE
 // trimFolderIndex erases the entries of the steps below unexpired. It gives way to Close.
 func (s *Store) trimFolderIndex(unexpired StepID) error {
 	var erasures []kv.Write
-	err := s.db.Scan(kv.Range{Prefix: key(folderTag)}, func(key, _ []byte) (err error) {
+	err := s.db.Scan(kv.Range{Prefix: schema.Key(schema.FolderTag)}, func(key, _ []byte) (err error) {
 		if s.closing.Load() {
 			return kv.ErrStop
 		}

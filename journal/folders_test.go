@@ -11,6 +11,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -69,10 +70,10 @@ func TestFolderIndexAgreesWithThePathIndex(t *testing.T) {
 func TestFolderIndexExpiresWithItsSteps(t *testing.T) {
 	f := newFixture(t)
 	f.deletedAgo(40*day, 35*day, day)
-	_, err := f.Expire(ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30})
+	_, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30})
 	f.check(err)
 	var steps []StepID
-	f.check(f.db.Scan(kv.Range{Prefix: key(folderTag, folderHash(""))}, func(key, _ []byte) error {
+	f.check(f.db.Scan(kv.Range{Prefix: schema.Key(schema.FolderTag, folderHash(""))}, func(key, _ []byte) error {
 		span, _ := parseSpanKey(key)
 		steps = append(steps, span.step)
 		return nil
@@ -87,12 +88,12 @@ func (f *fixture) writeAsOlderBuild(change Change, dies bool) {
 	store := filepath.Join(f.dir, policy.StoreName, storeFolder)
 	db := kv.New(filepath.Join(store, journalFolder), func() error { return nil })
 	f.check(db.Open())
-	f.check(db.Apply(append(change.writes(KindCommand), put(stepKey(change.Step), Step{ID: change.Step, End: disk.TimeOf(time.Now())}))...))
+	f.check(db.Apply(append(change.writes(KindCommand), schema.Put(stepKey(change.Step), Step{ID: change.Step, End: disk.TimeOf(time.Now())}))...))
 	if dies {
 		f.check(os.WriteFile(filepath.Join(store, openMarker), nil, 0o600))
 	} else {
 		step, seq := change.Step+1, change.Seq+1
-		f.check(db.Apply(put(key(markTag), mark{UnsettledStep: step, UnsettledSeq: seq, NextStep: step, NextSeq: seq})))
+		f.check(db.Apply(schema.Put(schema.Key(schema.MarkTag), mark{UnsettledStep: step, UnsettledSeq: seq, NextStep: step, NextSeq: seq})))
 	}
 	f.check(db.Close())
 }
@@ -114,7 +115,7 @@ func TestFolderIndexHidesNothingThatAnOlderBuildRecorded(t *testing.T) {
 		f.openStore()
 		expect(false)
 		f.openStore()
-		_, err := f.Expire(ExpireBy(policy.Default().Retention))
+		_, err := f.Expire(f.Context(), ExpireBy(policy.Default().Retention))
 		f.check(err)
 		expect(true)
 		f.openStore()

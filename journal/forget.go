@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,11 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
-	"guardfs/journal/internal/kv"
-	"guardfs/policy"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/rulings"
 )
-
-const purgedCommand = "(command line purged)"
 
 // forgetCommands blanks the command lines that wrote purged files, since `echo SECRET > file` holds a version
 // too. Their sessions' commands go as well, for they may have handed the secret down, and so does every copy of either.
@@ -23,85 +20,54 @@ func (s *Store) forgetCommands(writers, all []Step, paths []string) error {
 	for _, step := range writers {
 		commands[step.Command], sessions[step.Session] = true, true
 	}
-	err := editEach(s, sessionTag, func(session *Session) bool {
+	err := s.editSessions(func(session *Session) bool {
 		if !sessions[session.ID] && !commands[session.Command] {
 			return false
 		}
-		commands[session.Command], session.Command = true, purgedCommand
+		commands[session.Command], session.Command = true, schema.PurgedCommand
 		return true
 	})
 	for _, step := range all {
 		if err == nil && commands[step.Command] {
-			err = ignoreNotFound(s.Relabel(step.ID, purgedCommand))
+			err = ignoreNotFound(s.Relabel(step.ID, schema.PurgedCommand))
 		}
 	}
 	if err != nil {
 		return err
 	}
-	return editEach(s, rulingTag, func(ruling *Ruling) bool {
+	return s.BlankRulings(func(ruling *rulings.Ruling) bool {
 		// A command that only made the file has no step where there is no mount.
 		names := slices.ContainsFunc(paths, func(path string) bool {
 			_, name := disk.Split(path)
 			return strings.Contains(ruling.Call.Command, name)
 		})
-		return (names || commands[ruling.Call.Command]) && ruling.blank()
+		return names || commands[ruling.Call.Command]
 	})
-}
-
-// blank removes the command, and whatever may quote it. It reports whether the ruling can have had any.
-func (r *Ruling) blank() bool {
-	r.Call.Command, r.Reason, r.Digest, r.Edits = purgedCommand, "", "", nil
-	return r.Code != policy.PurgedByPerson
 }
 
 // forgetEverything removes the commands and the paths from what is left of expired steps, and from the records around them.
 func (s *Store) forgetEverything(steps []Step) error {
 	for _, step := range steps {
-		err := s.update(step.ID, func(step *Step) { step.Command, step.Summary, step.Caches = purgedCommand, nil, nil })
+		err := s.update(step.ID, func(step *Step) { step.Command, step.Summary, step.Caches = schema.PurgedCommand, nil, nil })
 		if ignoreNotFound(err) != nil {
 			return err
 		}
 	}
 	return errors.Join(
-		editEach(s, sessionTag, func(session *Session) bool {
-			session.Command, session.Dir = purgedCommand, session.Workspace
+		s.editSessions(func(session *Session) bool {
+			session.Command, session.Dir = schema.PurgedCommand, session.Workspace
 			return true
 		}),
-		editEach(s, rulingTag, func(ruling *Ruling) bool {
+		s.BlankRulings(func(ruling *rulings.Ruling) bool {
 			ruling.Dir = ruling.Workspace
-			return ruling.blank()
+			return true
 		}),
-		s.eraseEach(grantTag, func([]byte) bool { return true }),
-		s.eraseEach(pinnedPathTag, func(path []byte) bool {
+		s.eraseEach(schema.GrantTag, func([]byte) bool { return true }),
+		s.eraseEach(schema.PinnedPathTag, func(path []byte) bool {
 			_, err := disk.StatPath(s.root, string(path))
 			return disk.Absent(err)
 		}),
 	)
-}
-
-// editEach stores anew the records with a tag that edit has changed.
-func editEach[T any](s *Store, tag byte, edit func(*T) bool) error {
-	var writes []kv.Write
-	err := s.db.Scan(kv.Range{Prefix: key(tag)}, func(at, value []byte) error {
-		record, err := decode[T](value)
-		if err == nil && edit(&record) {
-			writes = append(writes, put(bytes.Clone(at), record))
-		}
-		return err
-	})
-	return errors.Join(err, s.note(writes...))
-}
-
-// eraseEach erases the keys with a tag that are chosen by what follows it.
-func (s *Store) eraseEach(tag byte, chosen func(rest []byte) bool) error {
-	var erasures []kv.Write
-	err := s.db.Scan(kv.Range{Prefix: key(tag)}, func(at, _ []byte) error {
-		if chosen(at[1:]) {
-			erasures = append(erasures, kv.Write{Key: bytes.Clone(at)})
-		}
-		return nil
-	})
-	return errors.Join(err, s.note(erasures...))
 }
 
 // scrub leaves no trace of the old records, nor of what the daemon has said about files.
@@ -117,4 +83,14 @@ func (s *Store) scrub() error {
 		return fmt.Errorf("the versions are destroyed, but the journal could not be written anew without its old records: %w; remove the cause, and purge again", err)
 	}
 	return nil
+}
+
+func (s *Store) editSessions(edit func(*Session) bool) error {
+	writes, err := schema.Edits(s.db, schema.SessionTag, edit)
+	return errors.Join(err, s.note(writes...))
+}
+
+func (s *Store) eraseEach(tag byte, chosen func(rest []byte) bool) error {
+	erasures, err := schema.Erasures(s.db, tag, chosen)
+	return errors.Join(err, s.note(erasures...))
 }

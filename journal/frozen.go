@@ -44,7 +44,7 @@ func (s *Store) openFrozen(workspace int, cause error) (err error) {
 	if err != nil {
 		return err
 	}
-	_ = s.SettleHolds() // they stay as they are
+	_ = s.ResolveHolds() // they stay as they are
 	err = s.Sync()
 	s.refusal = fmt.Errorf("the history can only be read (%w); `guardfs restore --to DIR` brings files back to another disk", cause)
 	return err
@@ -58,7 +58,7 @@ func (s *Store) copyJournal(edit kv.Edit, crashed bool) error {
 	if s.db != nil {
 		_ = s.db.Close() // it is in memory
 	}
-	s.db = db
+	s.use(db)
 	return s.readMark(crashed)
 }
 

@@ -9,7 +9,7 @@ import (
 	"guardfs/journal/internal/kv"
 )
 
-// History implements [Journal].
+// History implements [Records].
 func (s *Store) History(query HistoryQuery) ([]Change, error) {
 	if err := s.flush(); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/rulings"
+	"guardfs/journal/survey"
 	"guardfs/policy"
 )
 
@@ -28,8 +32,8 @@ const (
 
 // A HoldRequest asks that targets be kept ahead of a call.
 type HoldRequest struct {
-	Call    Call
-	Targets []Target
+	Call rulings.Call
+	Targets []policy.Target
 	Moves   []Move
 	Policy  *policy.Policy
 	// Lingers means that the call may go on after it is reported to have ended.
@@ -60,22 +64,23 @@ func MayHold(workspace string) bool {
 }
 
 // MayHold reports whether any call may have open holds. Under a mount, few ever do, and a search for none is slow.
-func (s *Store) MayHold() bool { return s.db.MayHold(holdTag) }
+func (s *Store) MayHold() bool { return s.db.MayHold(schema.HoldTag) }
 
-// Hold implements [Journal].
-func (s *Store) Hold(request HoldRequest) (StepID, error) {
-	deadline := time.Now().Add(maxHoldTime)
-	entries, err := s.Survey(SurveyRequest{Targets: request.Targets, Policy: request.Policy, Most: MaxHeldFiles})
+// Hold implements [Holder].
+func (s *Store) Hold(ctx context.Context, request HoldRequest) (StepID, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxHoldTime, fmt.Errorf("copying took over %v", maxHoldTime))
+	defer cancel()
+	entries, err := s.Survey(ctx, survey.Request{Targets: request.Targets, Policy: request.Policy, Most: MaxHeldFiles})
 	if err != nil {
 		return 0, err
 	}
 	moves, entries := s.moveHolds(request.Moves, entries)
-	chooseLinks(entries, request.Targets, s.space.Available()/2)
+	survey.ChooseLinks(entries, request.Targets, s.space.Available()/2)
 	var bytes int64
 	anything := request.Creates || len(moves) > 0
 	for _, entry := range entries {
-		if anything = anything || entry.Stat != nil; entry.needsCopy() {
-			bytes += entry.copySize()
+		if anything = anything || entry.Stat != nil; entry.NeedsCopy() {
+			bytes += entry.CopySize()
 		}
 	}
 	if bytes > MaxHeldBytes {
@@ -100,8 +105,8 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	if marker, err := unix.Openat(s.dir, holdMarker, unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
 		unix.Close(marker) // without it, the holds are settled later
 	}
-	if err = s.write(put(holdKey(step), open)); err == nil {
-		err = s.holdAll(step, entries, deadline)
+	if err = s.write(schema.Put(holdKey(step), open)); err == nil {
+		err = s.holdAll(ctx, step, entries)
 	}
 	for _, move := range moves {
 		if move.Step = step; err == nil {
@@ -118,12 +123,8 @@ func (s *Store) Hold(request HoldRequest) (StepID, error) {
 	return step, nil
 }
 
-func (e Surveyed) needsCopy() bool {
-	return e.Stat != nil && !e.Unkept && !e.linked && !e.AttrsOnly && (e.Stat.IsRegular() || e.Stat.Type() == unix.S_IFLNK)
-}
-
 // holdAll copies first and publishes afterwards, so that many copies share one sync.
-func (s *Store) holdAll(step StepID, entries []Surveyed, deadline time.Time) error {
+func (s *Store) holdAll(ctx context.Context, step StepID, entries []survey.Entry) error {
 	const few = 16 // for which a sync each is cheaper than flushing the whole disk
 	var holds []*Change
 	staged := func(i int) string { return "held-" + strconv.Itoa(i) }
@@ -136,17 +137,17 @@ func (s *Store) holdAll(step StepID, entries []Surveyed, deadline time.Time) err
 	}()
 	trees := map[string]bool{}
 	for _, entry := range entries {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("copying took over %v", maxHoldTime)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
-		hold := &Change{Step: step, Op: OpHold, Held: true, Path: entry.Path, Cache: entry.Cache, Linked: entry.linked}
+		hold := &Change{Step: step, Op: OpHold, Held: true, Path: entry.Path, Cache: entry.Cache, Linked: entry.Linked}
 		if entry.Unkept {
 			if trees[entry.Cache] || entry.AttrsOnly {
 				continue
 			}
 			hold.Path, hold.Code, trees[entry.Cache] = entry.Cache, policy.AllowRegenerable, true
 		}
-		if err := s.stage(hold, entry.needsCopy(), staged(len(holds)), len(entries) <= few); err != nil && !disk.Absent(err) {
+		if err := s.stage(hold, entry.NeedsCopy(), staged(len(holds)), len(entries) <= few); err != nil && !disk.Absent(err) {
 			return &fs.PathError{Op: "cannot copy", Path: hold.Path, Err: err}
 		}
 		holds = append(holds, hold)
@@ -158,8 +159,8 @@ func (s *Store) holdAll(step StepID, entries []Surveyed, deadline time.Time) err
 	}
 	for i, hold := range holds {
 		e := effect{act: func() error { return nil }}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("copying took over %v", maxHoldTime)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		} else if hold.Content == Kept {
 			e.keep = func() error { return s.versions.Publish(staged(i), hold.version()) }
 		} else if hold.Linked && hold.Before != nil {

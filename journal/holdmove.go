@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/survey"
 )
 
 // A Move is a rename that a command is expected to make, to a path that is free. It needs no copy: its hold
@@ -12,10 +13,10 @@ type Move struct{ From, To string }
 
 // moveHolds returns the holds for some moves, and the entries that those do not stand for. A move in or
 // around something that is copied is left to the copies, whose records go by path.
-func (s *Store) moveHolds(moves []Move, entries []Surveyed) (holds []*Change, rest []Surveyed) {
+func (s *Store) moveHolds(moves []Move, entries []survey.Entry) (holds []*Change, rest []survey.Entry) {
 	arrivals := map[string]bool{}
 	for _, move := range moves {
-		meetsCopy := func(e Surveyed) bool {
+		meetsCopy := func(e survey.Entry) bool {
 			return e.Stat != nil && (disk.Within(e.Path, move.From) || disk.Within(move.From, e.Path) || disk.Within(move.To, e.Path))
 		}
 		hold := &Change{Op: OpRename, Held: true, From: move.From, Path: move.To, After: &Outcome{}}
@@ -29,7 +30,7 @@ func (s *Store) moveHolds(moves []Move, entries []Surveyed) (holds []*Change, re
 			holds, arrivals[move.To] = append(holds, hold), true
 		}
 	}
-	return holds, slices.DeleteFunc(entries, func(e Surveyed) bool { return arrivals[e.Path] })
+	return holds, slices.DeleteFunc(entries, func(e survey.Entry) bool { return arrivals[e.Path] })
 }
 
 // timeAbove returns the modification time of a path's folder, or nil if that is yet to be made.

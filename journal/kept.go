@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // A KeptQuery selects the entries of one folder by the start of their paths.
@@ -15,14 +16,7 @@ type KeptQuery struct {
 	Limit  int
 }
 
-// A KeptLister is a [Journal] that can list what is kept. A [Store] is one, and so is a mount's client.
-type KeptLister interface {
-	// Kept returns the entries of one folder, deleted or not, that have something to restore: their paths,
-	// in order, folders with a final slash. Past the limit only the last follows, to show what all start with.
-	Kept(KeptQuery) ([]string, error)
-}
-
-// Kept implements [KeptLister].
+// Kept implements [Reader].
 func (s *Store) Kept(query KeptQuery) ([]string, error) {
 	if err := s.flush(); err != nil {
 		return nil, err
@@ -114,5 +108,5 @@ func (w keptWalk) restorable(entry indexEntry) (*Change, error) {
 
 // lostNothing reports whether the folder index rules out any loss below a folder.
 func (w keptWalk) lostNothing(folder string) bool {
-	return w.indexed && w.db.Lacks(key(folderTag, folderHash(folder)))
+	return w.indexed && w.db.Lacks(schema.Key(schema.FolderTag, folderHash(folder)))
 }

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"math"
@@ -35,7 +36,7 @@ func (l lineage) concerns(change *Change) bool {
 	return l.covers(change) || change.Op == OpCreate && change.After != nil && change.Seq < l.files[change.After.ID]
 }
 
-func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
+func (s *Store) trace(ctx context.Context, paths []string, steps []Step) (lineage, error) {
 	found := lineage{paths: map[string]uint64{}, files: map[disk.ID]uint64{}}
 	for _, path := range paths {
 		found.paths[path] = math.MaxUint64
@@ -44,11 +45,11 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 		s.meter.begin("following renames", len(steps))
 		for _, step := range steps {
 			s.meter.nextStep()
-			err = errors.Join(err, s.eachChange(step.ID, func(change *Change) error {
+			err = cmp.Or(ctx.Err(), errors.Join(err, s.eachChange(step.ID, func(change *Change) error {
 				s.meter.nextChange()
 				visit(change)
-				return nil
-			}))
+				return ctx.Err()
+			})))
 		}
 		return err
 	}
@@ -72,7 +73,7 @@ func (s *Store) trace(paths []string, steps []Step) (lineage, error) {
 		}
 	}
 	carried := newCarriage(paths, moves)
-	err = errors.Join(err, eachChange(func(change *Change) {
+	err = cmp.Or(err, eachChange(func(change *Change) {
 		if change.Before != nil {
 			found.meet(change.Before.ID, change.Path, change.Seq)
 			carried.meet(&change.Before.Stat, change.Path, change.Seq, false)

@@ -10,6 +10,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // A loan is the record of a file whose mode is not its own for a moment.
@@ -36,7 +37,7 @@ func (s *Store) Lend(fd int, path string, bits uint32, use func() error) error {
 		return unix.EACCES
 	}
 	record := loan{Path: path, ID: stat.ID, Mode: stat.Perm(), Lent: stat.Perm() | bits}
-	if err := s.write(put(key(loanTag), record)); err != nil {
+	if err := s.write(schema.Put(schema.Key(schema.LoanTag), record)); err != nil {
 		return err
 	}
 	if err = disk.Chmod(fd, record.Lent); err == nil {
@@ -47,7 +48,7 @@ func (s *Store) Lend(fd int, path string, bits uint32, use func() error) error {
 		}
 		s.noteRepaid(fd, &stat)
 	}
-	_ = s.write(kv.Write{Key: key(loanTag)}) // a loan that was repaid is not repaid again: see repay
+	_ = s.write(kv.Write{Key: schema.Key(schema.LoanTag)}) // a loan that was repaid is not repaid again: see repay
 	return err
 }
 
@@ -58,8 +59,8 @@ func (s *Store) LendFolder(fd int, path string, use func()) error {
 	if err != nil {
 		return err
 	}
-	record, at := loan{Path: path, ID: stat.ID, Mode: stat.Perm(), Lent: stat.Perm() | 0o700}, key(loanTag, stat.ID.Inode)
-	if err := s.write(put(at, record)); err != nil {
+	record, at := loan{Path: path, ID: stat.ID, Mode: stat.Perm(), Lent: stat.Perm() | 0o700}, schema.Key(schema.LoanTag, stat.ID.Inode)
+	if err := s.write(schema.Put(at, record)); err != nil {
 		return err
 	}
 	s.loans.Lock()
@@ -150,8 +151,8 @@ func (s *Store) Reopen(fd int, path string, flags int) (int, error) {
 // repayLoans gives their modes back to the files that a crash caught in a loan.
 func (s *Store) repayLoans() error {
 	var repaid []kv.Write
-	err := s.db.Scan(kv.Range{Prefix: key(loanTag)}, func(at, value []byte) error {
-		record, err := decode[loan](value)
+	err := s.db.Scan(kv.Range{Prefix: schema.Key(schema.LoanTag)}, func(at, value []byte) error {
+		record, err := schema.Decode[loan](value)
 		if err != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func (r Recorder) Create(at disk.Place, fileType uint32, create func() error) (R
 	if err != nil {
 		return Ref{}, stat, err
 	}
-	r.Store.Settle(change.ref(), stat)
+	r.Store.NoteOutcome(change.ref(), stat)
 	return change.ref(), stat, createErr
 }
 
@@ -173,7 +173,7 @@ type File struct {
 }
 
 // Modify journals that act starts a run of writes (OpOverwrite, OpAppend) or
-// of attribute changes (OpSetAttrs). The run may go on, with [Store.Settle].
+// of attribute changes (OpSetAttrs). The run may go on, with [Store.NoteOutcome].
 func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
 	change.Nameless, change.SetsXattrs = file.Nameless, file.SetsXattrs
@@ -186,7 +186,7 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 		ref = change.ref()
 		err := act()
 		if stat, err := disk.StatFD(file.FD); err == nil {
-			r.Store.Settle(ref, stat)
+			r.Store.NoteOutcome(ref, stat)
 		}
 		return err
 	}}
@@ -212,14 +212,6 @@ func (r Recorder) Note(op Op, path string, code policy.Code) error {
 		}
 		return nil
 	}})
-}
-
-func (s *Store) has(key []byte) bool {
-	if !s.db.MayHold(key[0]) {
-		return false
-	}
-	value, err := s.db.Get(key)
-	return value != nil || err != nil
 }
 
 // Detach returns a nameless copy of the file behind fd. A process that writes

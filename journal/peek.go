@@ -8,11 +8,12 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
-// PeekFired is [Journal.Fired] for a caller that must change nothing, in a workspace that is not
+// PeekHookTimes is [Sessions.LastHookTimes] for a caller that must change nothing, in a workspace that is not
 // mounted. It fails with [ErrBusy] if the store is open, or waits to be recovered from a crash.
-func PeekFired(workspace string) (map[string]disk.Time, error) {
+func PeekHookTimes(workspace string) (map[string]disk.Time, error) {
 	root, err := unix.Open(workspace, disk.AsFolder, 0)
 	if err != nil {
 		return nil, err
@@ -40,10 +41,10 @@ func PeekFired(workspace string) (map[string]disk.Time, error) {
 	if _, err := disk.StatAt(dir, openMarker); err == nil {
 		return nil, ErrBusy
 	}
-	fired := firings{}
-	err = kv.Peek(filepath.Join(disk.FDPath(dir), journalFolder), key(firedTag), fired.add)
+	times := hookTimes{}
+	err = kv.Peek(filepath.Join(disk.FDPath(dir), journalFolder), schema.Key(schema.HookTimeTag), times.add)
 	if err != nil {
 		return nil, err
 	}
-	return fired, nil
+	return times, nil
 }

@@ -1,14 +1,14 @@
 package journal
 
 import (
-	"errors"
-
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/pool"
 	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -48,7 +48,7 @@ func (s *Store) reflinks() bool {
 
 // poolVersion keeps the file behind fd. The blocks are on disk before their index has a name.
 func (s *Store) poolVersion(change *Change, fd int) error {
-	change.Pooled = &Pooled{}
+	change.Pooled = &versions.Pooled{}
 	readable, err := s.openToCopy(fd, change.Path)
 	if err != nil {
 		return err
@@ -71,22 +71,24 @@ func (s *Store) poolVersion(change *Change, fd int) error {
 	return s.write(change.asNewest())
 }
 
-func pooledAs(index *pool.Index, size int64) *Pooled {
+func pooledAs(index *pool.Index, size int64) *versions.Pooled {
 	const block = 4096
-	return &Pooled{Pool: index.Pool, Sum: index.Sum, Bytes: (size + block - 1) / block * block}
+	return &versions.Pooled{Pool: index.Pool, Sum: index.Sum, Bytes: (size + block - 1) / block * block}
 }
 
-func (c *Change) asNewest() kv.Write { return put(newestKey(c.Before.ID), versionRef{c.Step, c.Seq}) }
+func (c *Change) asNewest() kv.Write {
+	return schema.Put(newestKey(c.Before.ID), versionRef{c.Step, c.Seq})
+}
 
 // isNewest reports whether the file's next version would be compared with that of this change.
 func (s *Store) isNewest(change *Change) bool {
-	ref, err := get[versionRef](s.db, newestKey(change.Before.ID))
+	ref, err := schema.Get[versionRef](s.db, newestKey(change.Before.ID))
 	return err == nil && ref.Seq == change.Seq
 }
 
 // newestIndex returns the file's newest pooled version, or nil.
 func (s *Store) newestIndex(file disk.ID) *pool.Index {
-	ref, err := get[versionRef](s.db, newestKey(file))
+	ref, err := schema.Get[versionRef](s.db, newestKey(file))
 	if err != nil {
 		return nil
 	}
@@ -124,25 +126,3 @@ func (s *Store) openIndex(key quarantine.Key) (fd int, stat disk.Stat, err error
 	fd, err = s.openToCopy(handle, "")
 	return fd, stat, err
 }
-
-// OpenPooled implements [Journal].
-func (s *Store) OpenPooled(step StepID, seq uint64) (index, blocks int, err error) {
-	change, err := s.change(step, seq)
-	if err != nil {
-		return -1, -1, err
-	}
-	if change.Content != Kept || change.Pooled == nil {
-		return -1, -1, ErrNotFound
-	}
-	if index, _, err = s.openIndex(change.version()); err != nil {
-		return -1, -1, err
-	}
-	if blocks, err = s.pools().Open(change.Pooled.Pool); err != nil {
-		unix.Close(index)
-		return -1, -1, err
-	}
-	return index, blocks, nil
-}
-
-// errPooled keeps an index from being taken for the file that it describes.
-var errPooled = errors.New("the version is pooled, and is read with ReadVersion")

@@ -14,6 +14,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/pool"
+	"guardfs/journal/internal/schema"
 )
 
 const (
@@ -68,7 +69,7 @@ func (f *bigFixture) read(id StepID) ([]byte, error) {
 	if len(changes) == 0 {
 		return nil, errors.Join(err, ErrNotFound)
 	}
-	content, err := ReadVersion(f.Store, &changes[0])
+	content, err := f.OpenVersion(&changes[0])
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +118,7 @@ func (f *bigFixture) expectHeld(foretold, want int64) {
 }
 
 func (f *bigFixture) problems(repair bool) (problems []Problem) {
-	report, err := f.Check(repair)
+	report, err := f.Check(f.Context(), repair)
 	f.check(err)
 	for _, finding := range report.Findings {
 		problems = append(problems, finding.Problem)
@@ -133,7 +134,7 @@ func TestBlocksOutliveTheStepThatStoredThem(t *testing.T) {
 	const changed = 64 * block
 	f.expectHeld(bigSize+3*changed, bigSize+3*changed)
 
-	result, err := f.Expire(ExpireRequest{MaxAge: 30 * day, MaxBytes: bigSize + changed + changed/2})
+	result, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: bigSize + changed + changed/2})
 	if f.check(err); result.Steps != 2 || f.inPools(f.want[2][:block]) {
 		t.Fatalf("age and quota should each take a step, and its blocks: %+v", result)
 	}
@@ -142,7 +143,7 @@ func TestBlocksOutliveTheStepThatStoredThem(t *testing.T) {
 
 	f.overwrite(2*day, 100, 1)
 	f.expectExact(3, 4, 5)
-	if result, err = f.Expire(ExpireRequest{MaxAge: day}); err != nil || len(f.poolFiles()) > 0 || f.isNewestOfAnything() {
+	if result, err = f.Expire(f.Context(), ExpireRequest{MaxAge: day}); err != nil || len(f.poolFiles()) > 0 || f.isNewestOfAnything() {
 		t.Fatalf("with every step expired, the pools are %q: %v", f.poolFiles(), err)
 	}
 	f.expectHeld(result.Held, 0)
@@ -153,7 +154,7 @@ func TestBlocksOutliveTheStepThatStoredThem(t *testing.T) {
 func (f *bigFixture) isNewestOfAnything() bool {
 	stat, err := disk.StatPath(f.Root(), f.path)
 	f.check(err)
-	return f.has(newestKey(stat.ID))
+	return schema.Has(f.db, newestKey(stat.ID))
 }
 
 func TestPurgeDestroysOnlyItsOwnBlocks(t *testing.T) {
@@ -164,14 +165,14 @@ func TestPurgeDestroysOnlyItsOwnBlocks(t *testing.T) {
 	f.path = "public"
 	f.overwrite(0, 0, 64)
 
-	result, err := f.Purge(PurgeRequest{Paths: []string{"secrets"}})
+	result, err := f.Purge(f.Context(), PurgeRequest{Paths: []string{"secrets"}})
 	if f.check(err); result.Versions != 2 || f.inPools(f.want[1][:block]) || f.inPools(f.want[2][:block]) {
 		t.Fatalf("purged blocks are still there: %+v", result)
 	}
 	f.expectHeld(result.Held, bigSize)
 	f.expectExact(3)
 
-	result, err = f.Purge(PurgeRequest{All: true})
+	result, err = f.Purge(f.Context(), PurgeRequest{All: true})
 	if f.check(err); len(f.poolFiles()) > 0 || result.Bytes < bigSize || f.problems(false) != nil {
 		t.Fatalf("after purging all (%+v), the pools are %q", result, f.poolFiles())
 	}
@@ -214,7 +215,7 @@ func TestDamagedIndexCostsNoBlocks(t *testing.T) {
 	whole, err := os.ReadFile(index)
 	f.check(errors.Join(err, os.WriteFile(index, whole[1:], 0o600)))
 
-	if _, err := f.Expire(ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30}); !errors.Is(err, pool.ErrDamaged) {
+	if _, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30}); !errors.Is(err, pool.ErrDamaged) {
 		t.Fatalf("the expiry gave %v", err)
 	}
 	if got := f.problems(true); !slices.Equal(got, []Problem{ProblemStranger, ProblemMissing}) {

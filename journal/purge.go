@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -9,6 +11,8 @@ import (
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -19,8 +23,9 @@ type PurgeRequest struct {
 	DryRun bool
 }
 
-// Purge implements [Journal]. No checkpoint stands in its way.
-func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
+// Purge implements [Upkeep]. No checkpoint stands in its way. It can be cancelled only until it begins
+// to destroy: the records that go first may be those that lead to a secret's other names.
+func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
@@ -29,46 +34,46 @@ func (s *Store) Purge(request PurgeRequest) (Reclaimed, error) {
 		return Reclaimed{}, err
 	}
 	var steps, all []Step
-	err = scan(s.db, kv.Range{Prefix: key(stepTag)}, func(step Step) error {
+	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag)}, func(step Step) error {
 		if all = append(all, step); step.Expiry == nil {
 			steps = append(steps, step)
 		}
 		return nil
 	})
 	result := Reclaimed{Held: usage.Bytes}
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return result, err
 	}
 	if !request.DryRun && (request.All || len(request.Paths) > 0) {
 		// The paths are left out: a name can be what is to be forgotten.
-		call := Call{Agent: "person", Command: "guardfs purge ..."}
+		call := rulings.Call{Agent: "person", Command: "guardfs purge ..."}
 		if request.All {
 			call.Command = "guardfs purge --all"
 		}
-		if _, err := s.Record(Ruling{Call: call, Decision: policy.Allow, Code: policy.PurgedByPerson}); err != nil {
+		if _, err := s.Record(rulings.Ruling{Call: call, Decision: policy.Allow, Code: policy.PurgedByPerson}); err != nil {
 			return result, err
 		}
 	}
 	if !request.All {
-		err := s.purgePaths(request, steps, all, &result)
+		err := s.purgePaths(ctx, request, steps, all, &result)
 		return result, err
 	}
-	due := map[StepID]policy.Code{}
+	var due []StepID
 	for _, step := range steps {
-		due[step.ID] = policy.PurgedByPerson
+		due = append(due, step.ID)
 		result.count(step)
 	}
 	if result.Bytes, result.Held = usage.Bytes, 0; request.DryRun {
 		return result, nil
 	}
-	if err := errors.Join(s.expire(due), s.sweep(), s.forgetEverything(all)); err != nil {
+	if err := errors.Join(s.expire(due, byPerson), s.sweep(), s.forgetEverything(all)); err != nil {
 		return result, err
 	}
 	return result, s.scrub()
 }
 
-func (s *Store) purgePaths(request PurgeRequest, steps, all []Step, result *Reclaimed) error {
-	wanted, err := s.trace(request.Paths, steps)
+func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all []Step, result *Reclaimed) error {
+	wanted, err := s.trace(ctx, request.Paths, steps)
 	if err != nil {
 		return err
 	}
@@ -89,12 +94,12 @@ func (s *Store) purgePaths(request PurgeRequest, steps, all []Step, result *Recl
 			} else if !wanted.concerns(change) {
 				didMore = true
 			}
-			return nil
+			return ctx.Err()
 		})
 		if err != nil {
 			return err
 		}
-		if wrote && !step.Kind.Recovers() && step.Command != purgedCommand {
+		if wrote && !step.Kind.Recovers() && step.Command != schema.PurgedCommand {
 			writers = append(writers, step)
 		}
 		if len(doomed) == 0 {
@@ -115,7 +120,7 @@ func (s *Store) purgePaths(request PurgeRequest, steps, all []Step, result *Recl
 			if didMore {
 				return s.purgeVersions(step, doomed, policy.PurgedByPerson)
 			}
-			return s.expire(map[StepID]policy.Code{step.ID: policy.PurgedByPerson})
+			return s.expire([]StepID{step.ID}, byPerson)
 		})
 	}
 	blocks := s.pooledBytesOf(pooled)
@@ -137,6 +142,8 @@ func (s *Store) purgePaths(request PurgeRequest, steps, all []Step, result *Recl
 	}
 	return errors.Join(swept, s.scrub())
 }
+
+func byPerson(StepID) policy.Code { return policy.PurgedByPerson }
 
 func (c *Change) writesContent() bool {
 	return c.Op == OpOverwrite || c.Op == OpAppend || c.Op == OpCreate && c.Type != unix.S_IFDIR

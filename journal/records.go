@@ -3,6 +3,7 @@ package journal
 import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -69,7 +70,7 @@ type Change struct {
 	// Held means that the change began as an OpHold. The next number is kept for a file that takes its place.
 	Held bool `cbor:"16,keyasint,omitempty"`
 	// Pooled is set if the version shares its blocks with others of the same file.
-	Pooled *Pooled `cbor:"17,keyasint,omitempty"`
+	Pooled *versions.Pooled `cbor:"17,keyasint,omitempty"`
 	// Return is set if the version is Returned.
 	Return *Return `cbor:"18,keyasint,omitempty"`
 
@@ -86,13 +87,6 @@ type Return struct {
 	Path string    `cbor:"1,keyasint"`
 	Seq  uint64    `cbor:"2,keyasint"`
 	Stat disk.Stat `cbor:"3,keyasint"`
-}
-
-// Pooled describes a version that is an index to blocks in a pool.
-type Pooled struct {
-	Pool  uint64 `cbor:"1,keyasint"`
-	Sum   uint32 `cbor:"2,keyasint"` // of its blocks
-	Bytes int64  `cbor:"3,keyasint"` // that the index takes
 }
 
 // An Outcome is how a change left a file. Undo compares it with the file today.
@@ -233,9 +227,7 @@ const (
 // A Summary is a step's net changes in brief, stored so that listing steps
 // does not read their changes.
 type Summary struct {
-	Tallies map[Effect]Tally `cbor:"1,keyasint,omitempty"`
-	// Folded is unset in a summary whose samples are merely the first few paths.
-	Folded bool `cbor:"2,keyasint,omitempty"`
+	Tallies map[Effect]Tally `cbor:"1,keyasint,omitempty"` // number 2 is in older records
 }
 
 // A Tally counts the paths that share an effect.

@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // recoverFromCrash makes records and disk agree again, from the mark onwards.
@@ -70,7 +71,7 @@ func (s *Store) knownSteps(from StepID) (steps []StepID, strangers []string, err
 			steps = append(steps, StepID(folder))
 		}
 	}
-	err = scan(s.db, kv.Range{Prefix: key(stepTag), From: stepKey(from)}, func(step Step) error {
+	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(from)}, func(step Step) error {
 		steps = append(steps, step.ID)
 		return nil
 	})

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"slices"
@@ -8,57 +9,66 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/survey"
 	"guardfs/policy"
 )
 
-// Remove deletes surveyed entries, so that undo brings them back. It returns their step, also if it fails half way.
-func Remove(j Journal, command string, entries []Surveyed) (step StepID, err error) {
-	r := remover{}
-	if store, unmounted := j.(*Store); unmounted {
-		if step, err = store.StartStep(KindCommand, "", command); err != nil {
-			return 0, err
-		}
-		r.recorder = Recorder{Store: store, Step: step, Unwatched: true}
+// Remove implements [Holder].
+func (s *Store) Remove(ctx context.Context, command string, entries []survey.Entry) (StepID, error) {
+	step, err := s.StartStep(KindCommand, "", command)
+	if err != nil {
+		return 0, err
 	}
-	// Caches go first, while the mount can still see the evidence for them.
-	others := slices.DeleteFunc(slices.Clone(entries), func(entry Surveyed) bool { return entry.Cache != "" })
-	caches := slices.DeleteFunc(slices.Clone(entries), func(entry Surveyed) bool { return entry.Cache == "" })
-	for _, entry := range slices.Concat(caches, others) {
-		err := atPath(j.Root(), entry.Path, func(at disk.Place) error { return r.remove(at, entry) })
-		if err != nil && !disk.Absent(err) {
-			return step, &fs.PathError{Op: "cannot remove", Path: entry.Path, Err: err}
+	noted := "" // the tree of the last OpDiscard
+	return step, removeEach(ctx, s.root, entries, func(at disk.Place, entry survey.Entry) error {
+		recorder := Recorder{Store: s, Step: step, Cache: entry.Cache, Unwatched: true}
+		if !entry.Unkept {
+			return storeEditor{recorder}.Remove(at, entry.Stat.IsDir())
 		}
-		if step == 0 && !entry.Unkept {
-			if changes, _ := j.History(HistoryQuery{Path: entry.Path, Limit: 1}); len(changes) > 0 {
+		if entry.Cache != noted {
+			if err := recorder.Note(OpDiscard, entry.Cache, policy.AllowRegenerable); err != nil {
+				return err
+			}
+			noted = entry.Cache
+		}
+		return removeTree(at)
+	})
+}
+
+// RemoveThrough is [Holder.Remove] under a mount, which does the keeping.
+func RemoveThrough(ctx context.Context, mount Reader, entries []survey.Entry) (step StepID, err error) {
+	err = removeEach(ctx, mount.Root(), entries, func(at disk.Place, entry survey.Entry) error {
+		if entry.Unkept {
+			return removeTree(at)
+		}
+		err := disk.Remove(at, entry.Stat.IsDir())
+		if err == nil && step == 0 {
+			if changes, _ := mount.History(HistoryQuery{Path: entry.Path, Limit: 1}); len(changes) > 0 {
 				step = changes[0].Step
 			}
 		}
-	}
-	return step, nil
+		return err
+	})
+	return step, err
 }
 
-type remover struct {
-	recorder Recorder // has no store under a mount, which does the keeping
-	noted    string   // the tree of the last OpDiscard
-}
-
-func (r *remover) remove(at disk.Place, entry Surveyed) error {
-	mounted := r.recorder.Store == nil
-	switch {
-	case entry.Unkept:
-		if !mounted && entry.Cache != r.noted {
-			if err := r.recorder.Note(OpDiscard, entry.Cache, policy.AllowRegenerable); err != nil {
-				return err
-			}
-			r.noted = entry.Cache
+func removeEach(ctx context.Context, root int, entries []survey.Entry, remove func(disk.Place, survey.Entry) error) error {
+	// Caches go first, while the mount can still see the evidence for them.
+	others := slices.DeleteFunc(slices.Clone(entries), func(entry survey.Entry) bool { return entry.Cache != "" })
+	caches := slices.DeleteFunc(slices.Clone(entries), func(entry survey.Entry) bool { return entry.Cache == "" })
+	for _, entry := range slices.Concat(caches, others) {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		return os.RemoveAll(disk.FDPath(at.Dir) + "/" + at.Name)
-	case mounted:
-		return disk.Remove(at, entry.Stat.IsDir())
+		err := atPath(root, entry.Path, func(at disk.Place) error { return remove(at, entry) })
+		if err != nil && !disk.Absent(err) {
+			return &fs.PathError{Op: "cannot remove", Path: entry.Path, Err: err}
+		}
 	}
-	r.recorder.Cache = entry.Cache
-	return storeEditor{r.recorder}.Remove(at, entry.Stat.IsDir())
+	return nil
 }
+
+func removeTree(at disk.Place) error { return os.RemoveAll(disk.FDPath(at.Dir) + "/" + at.Name) }
 
 func atPath(root int, path string, use func(disk.Place) error) error {
 	dir, name := disk.Split(path)

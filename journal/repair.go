@@ -11,6 +11,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // A gap is a run of steps that may have lost some of their records.
@@ -26,7 +27,7 @@ func (all gaps) cover(id StepID) bool {
 }
 
 func (s *Store) gaps() (gaps, error) {
-	all, err := get[gaps](s.db, key(gapsTag))
+	all, err := schema.Get[gaps](s.db, schema.Key(schema.GapsTag))
 	return all, ignoreNotFound(err)
 }
 
@@ -35,7 +36,7 @@ func (s *Store) noteGap(g gap) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.write(put(key(gapsTag), append(all, g))), s.db.Sync())
+	return errors.Join(s.write(schema.Put(schema.Key(schema.GapsTag), append(all, g))), s.db.Sync())
 }
 
 // adoptedCommand labels a step whose own record is lost.
@@ -95,8 +96,8 @@ type salvage struct {
 
 func (v *salvage) run(old *kv.Remains, write func(...kv.Write) error) error {
 	v.write = write
-	err := old.Each(key(stepTag), func(at, value []byte) error {
-		if step, err := decode[Step](value); err == nil && bytes.Equal(at, stepKey(step.ID)) {
+	err := old.Each(schema.Key(schema.StepTag), func(at, value []byte) error {
+		if step, err := schema.Decode[Step](value); err == nil && bytes.Equal(at, stepKey(step.ID)) {
 			v.steps[step.ID] = step
 		}
 		return nil
@@ -114,7 +115,7 @@ func (v *salvage) run(old *kv.Remains, write func(...kv.Write) error) error {
 		v.nextStep = max(v.nextStep, id+1)
 	}
 	if v.lost = append(v.lost, old.Lost...); len(v.lost) == 0 && !v.marked {
-		v.lost = []kv.Span{{From: key(changeTag), To: key(changeTag + 1)}} // the files are gone altogether
+		v.lost = []kv.Span{{From: schema.Key(schema.ChangeTag), To: schema.Key(schema.ChangeTag + 1)}} // the files are gone altogether
 	}
 	v.findGaps()
 	now := disk.TimeOf(time.Now())
@@ -123,13 +124,13 @@ func (v *salvage) run(old *kv.Remains, write func(...kv.Write) error) error {
 		if v.gaps.cover(id) {
 			step.Interrupted = cmp.Or(step.Interrupted, &now)
 		}
-		if err = errors.Join(err, write(put(stepKey(id), step))); v.holding[id] {
-			err = errors.Join(err, write(put(holdKey(id), openHold{Step: id, Start: step.Start})))
+		if err = errors.Join(err, write(schema.Put(stepKey(id), step))); v.holding[id] {
+			err = errors.Join(err, write(schema.Put(holdKey(id), openHold{Step: id, Start: step.Start})))
 		}
 	}
 	// Every step is to be audited, and no change taken for one that a crash cut short.
 	settled := mark{UnsettledStep: 1, UnsettledSeq: v.nextSeq, NextStep: v.nextStep, NextSeq: v.nextSeq}
-	return errors.Join(err, write(put(key(markTag), settled), put(key(gapsTag), v.gaps)))
+	return errors.Join(err, write(schema.Put(schema.Key(schema.MarkTag), settled), schema.Put(schema.Key(schema.GapsTag), v.gaps)))
 }
 
 func (v *salvage) step(id StepID) Step {
@@ -141,26 +142,26 @@ func (v *salvage) step(id StepID) Step {
 
 func (v *salvage) record(at, value []byte) error {
 	switch at[0] {
-	case stepTag, pathTag, folderTag, totalsTag:
+	case schema.StepTag, schema.PathTag, schema.FolderTag, schema.TotalsTag:
 		return nil
-	case changeTag:
+	case schema.ChangeTag:
 		return v.copyChange(at, value)
-	case markTag:
-		if old, err := decode[mark](value); err == nil {
+	case schema.MarkTag:
+		if old, err := schema.Decode[mark](value); err == nil {
 			v.marked, v.nextStep, v.nextSeq = true, max(v.nextStep, old.NextStep), max(v.nextSeq, old.NextSeq)
 		}
 		return nil
-	case gapsTag:
-		v.gaps, _ = decode[gaps](value)
+	case schema.GapsTag:
+		v.gaps, _ = schema.Decode[gaps](value)
 		return nil
-	case holdTag:
-		hold, err := decode[openHold](value)
+	case schema.HoldTag:
+		hold, err := schema.Decode[openHold](value)
 		if err != nil {
 			return nil
 		}
 		delete(v.holding, hold.Step)
-	case loanTag:
-		if loan, err := decode[loan](value); err != nil || !disk.IsLocal(loan.Path) {
+	case schema.LoanTag:
+		if loan, err := schema.Decode[loan](value); err != nil || !disk.IsLocal(loan.Path) {
 			return nil
 		}
 	}
@@ -169,7 +170,7 @@ func (v *salvage) record(at, value []byte) error {
 
 func (v *salvage) copyChange(at, value []byte) error {
 	if len(at) > changeKeySize {
-		if _, err := decode[Outcome](value); err != nil || !bytes.Equal(at[:changeKeySize], v.change) {
+		if _, err := schema.Decode[Outcome](value); err != nil || !bytes.Equal(at[:changeKeySize], v.change) {
 			return nil
 		}
 		return v.write(kv.Write{Key: at, Value: value})
@@ -188,11 +189,11 @@ func (v *salvage) copyChange(at, value []byte) error {
 // findGaps notes the steps whose changes reach into a lost span.
 func (v *salvage) findGaps() {
 	firstAbove := func(at []byte) StepID {
-		return StepID(sort.Search(int(v.nextStep), func(id int) bool { return bytes.Compare(key(changeTag, uint64(id)), at) > 0 }))
+		return StepID(sort.Search(int(v.nextStep), func(id int) bool { return bytes.Compare(schema.Key(schema.ChangeTag, uint64(id)), at) > 0 }))
 	}
 	for _, span := range v.lost {
 		first, end := max(firstAbove(span.From), 2)-1, firstAbove(span.To)
-		if g := (gap{first, end - 1}); first < end && bytes.Compare(span.From, key(changeTag+1)) < 0 && !slices.Contains(v.gaps, g) {
+		if g := (gap{first, end - 1}); first < end && bytes.Compare(span.From, schema.Key(schema.ChangeTag+1)) < 0 && !slices.Contains(v.gaps, g) {
 			v.gaps = append(v.gaps, g)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/schema"
 )
 
 // errStays has the number with which a file system asks for a copy in place of a move.
@@ -18,9 +19,9 @@ func (c *Change) Returnable() bool {
 		min(c.Before.Size, c.Before.Blocks*512) >= returnedSize
 }
 
-// Return moves the version of a [Change.Returnable] change out of the quarantine, to a free
+// MoveBack moves the version of a [Change.Returnable] change out of the quarantine, to a free
 // place. It then is a file like any other, and is kept again before it changes.
-func (r Recorder) Return(step StepID, seq uint64, at disk.Place) error {
+func (r Recorder) MoveBack(step StepID, seq uint64, at disk.Place) error {
 	s := r.Store
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
@@ -29,7 +30,7 @@ func (r Recorder) Return(step StepID, seq uint64, at disk.Place) error {
 		return err
 	}
 	// The holds of a call that is still open are settled against their versions.
-	if !deleted.Returnable() || deleted.Held && s.has(holdKey(step)) {
+	if !deleted.Returnable() || deleted.Held && schema.Has(s.db, holdKey(step)) {
 		return errStays
 	}
 	version, err := s.describeVersion(deleted.version())
@@ -54,7 +55,7 @@ func (r Recorder) Return(step StepID, seq uint64, at disk.Place) error {
 		return err
 	}
 	if stat, err := disk.StatAt(at.Dir, at.Name); err == nil {
-		s.Settle(created.ref(), stat)
+		s.NoteOutcome(created.ref(), stat)
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -16,13 +18,13 @@ func (f *fixture) age(id uint64, by time.Duration) {
 	if ruling.Time = disk.TimeOf(time.Now().Add(-by)); ruling.Granted != nil {
 		ruling.Granted = &ruling.Time
 	}
-	f.check(f.write(put(key(rulingTag, id), ruling)))
+	f.check(f.write(schema.Put(schema.Key(schema.RulingTag, id), ruling)))
 }
 
 func TestGrantLapses(t *testing.T) {
 	f := newFixture(t)
-	for age, holds := range map[time.Duration]bool{GrantLife - time.Minute: true, GrantLife + time.Minute: false} {
-		id, err := f.Record(Ruling{Digest: "call", Decision: policy.Block})
+	for age, holds := range map[time.Duration]bool{rulings.GrantLife - time.Minute: true, rulings.GrantLife + time.Minute: false} {
+		id, err := f.Record(rulings.Ruling{Digest: "call", Decision: policy.Block})
 		f.check(errors.Join(err, f.Grant(id)))
 		f.age(id, age)
 		if taken, err := f.TakeGrant("call"); err != nil || (taken == id) != holds {
@@ -34,16 +36,16 @@ func TestGrantLapses(t *testing.T) {
 func TestOldRulingsExpireButTheirNumbersAreNotReused(t *testing.T) {
 	f := newFixture(t)
 	for range 2 {
-		id, err := f.Record(Ruling{})
+		id, err := f.Record(rulings.Ruling{})
 		f.check(err)
 		f.age(id, 91*day)
 	}
-	_, err := f.Expire(ExpireRequest{MaxAge: 30 * day})
+	_, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day})
 	f.check(err)
 	if _, err := f.Ruling(1); !errors.Is(err, ErrNotFound) {
 		t.Errorf("the first ruling gives %v", err)
 	}
-	if id, err := f.Record(Ruling{}); id != 3 {
+	if id, err := f.Record(rulings.Ruling{}); id != 3 {
 		t.Errorf("the next ruling is %d, %v", id, err)
 	}
 }

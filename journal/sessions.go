@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -18,29 +19,29 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	number, err := nextNumber(s.db, sessionTag)
+	number, err := schema.NextNumber(s.db, schema.SessionTag)
 	if err != nil {
 		return Session{}, err
 	}
 	session := Session{
-		ID: "s" + strconv.FormatUint(number, 10), Command: storable(command),
+		ID: "s" + strconv.FormatUint(number, 10), Command: schema.Command(command),
 		Start: disk.TimeOf(time.Now()), FirstStep: s.nextStep, Policy: frozen,
 	}
 	s.syncSoon()
-	return session, s.write(put(key(sessionTag, number), session))
+	return session, s.write(schema.Put(schema.Key(schema.SessionTag, number), session))
 }
 
-// Session implements [Journal].
+// Session implements [Reader].
 func (s *Store) Session(id string) (Session, error) {
-	if known, err := get[conversation](s.db, conversationKey(id)); err == nil && id != "" && id != "last" && !s.has(sessionKey(id)) {
-		own, _ := get[Session](s.db, sessionKey(known.Latest))
+	if known, err := schema.Get[conversation](s.db, conversationKey(id)); err == nil && id != "" && id != "last" && !schema.Has(s.db, sessionKey(id)) {
+		own, _ := schema.Get[Session](s.db, sessionKey(known.Latest))
 		return Session{ID: id, FirstStep: known.FirstStep, Policy: own.Policy}, nil
 	}
 	if id != "last" {
-		return get[Session](s.db, sessionKey(id))
+		return schema.Get[Session](s.db, sessionKey(id))
 	}
 	var last Session
-	err := scan(s.db, kv.Range{Prefix: key(sessionTag), Reverse: true}, func(session Session) error {
+	err := schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.SessionTag), Reverse: true}, func(session Session) error {
 		last = session
 		return kv.ErrStop
 	})
@@ -53,5 +54,5 @@ func (s *Store) Session(id string) (Session, error) {
 // Place records where a session runs.
 func (s *Store) Place(session Session, workspace, dir string) error {
 	session.Workspace, session.Dir = workspace, dir
-	return s.note(put(sessionKey(session.ID), session))
+	return s.note(schema.Put(sessionKey(session.ID), session))
 }

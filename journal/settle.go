@@ -9,6 +9,8 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -24,8 +26,8 @@ const (
 	abandoned                  // nobody will say
 )
 
-// SettleHolds implements [Journal].
-func (s *Store) SettleHolds() error {
+// ResolveHolds implements [Holder].
+func (s *Store) ResolveHolds() error {
 	var edits []StepID
 	err := s.settleEach(func(hold openHold) (callState, bool) {
 		if hold.Instant {
@@ -42,7 +44,7 @@ func (s *Store) SettleHolds() error {
 	return err
 }
 
-// Conclude implements [Journal]. It looks at no other call's holds, so that a large one costs later hooks nothing.
+// Conclude implements [Holder]. It looks at no other call's holds, so that a large one costs later hooks nothing.
 func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 	err = s.settleEach(func(hold openHold) (callState, bool) {
 		// Where calls have no id, an older one of the same text may still be running.
@@ -60,7 +62,7 @@ func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 // settleEach goes through the open holds, newest first, and settles those that choose picks.
 func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 	var holds []openHold
-	err := scan(s.db, kv.Range{Prefix: key(holdTag), Reverse: true}, func(hold openHold) error {
+	err := schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.HoldTag), Reverse: true}, func(hold openHold) error {
 		holds = append(holds, hold)
 		return nil
 	})
@@ -74,7 +76,7 @@ func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 			err = errors.Join(err, s.settleStep(hold.Step, state))
 		}
 	}
-	if !s.frozen && s.db.Lacks(key(holdTag)) {
+	if !s.frozen && s.db.Lacks(schema.Key(schema.HoldTag)) {
 		_ = unix.Unlinkat(s.dir, holdMarker, 0)
 	}
 	return err
@@ -82,7 +84,7 @@ func (s *Store) settleEach(choose func(openHold) (callState, bool)) error {
 
 // settleStep is called with upkeep held.
 func (s *Store) settleStep(id StepID, state callState) error {
-	open, err := get[openHold](s.db, holdKey(id))
+	open, err := schema.Get[openHold](s.db, holdKey(id))
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -267,21 +269,20 @@ func (s *Store) sameContent(hold *Change, fd int, now *disk.Stat) bool {
 	case !untouched && !policy.IsGitIndex(hold.Path):
 		return false
 	}
-	kept, err := s.OpenVersion(hold.Step, hold.Seq)
+	if !untouched {
+		digest := IndexDigest(fd)
+		return digest != "" && digest == VersionDigest(s, hold)
+	}
+	version, err := s.OpenVersion(hold)
 	if err != nil {
 		return false
 	}
-	version := FileContent(kept)
 	defer version.Close()
-	if !untouched {
-		digest := IndexDigest(fd)
-		return digest != "" && digest == IndexDigest(kept)
-	}
 	readable, err := s.openToCopy(fd, hold.Path)
 	if err != nil {
 		return false
 	}
-	live := FileContent(readable)
+	live := versions.OfFile(readable)
 	defer live.Close()
 	return version.SameStart(live, now.Size)
 }

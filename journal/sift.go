@@ -6,6 +6,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // siftBatch is how many records are read at a time for a query that may pass over most of them.
@@ -111,7 +112,7 @@ func (query *HistoryQuery) wants(change *Change) bool {
 
 // decodeIfDelete gives only the number of any other change, for a fraction of the cost.
 func decodeIfDelete(record, settled []byte) (*Change, error) {
-	head, err := decode[struct {
+	head, err := schema.Decode[struct {
 		Seq uint64 `cbor:"2,keyasint"`
 		Op  Op     `cbor:"4,keyasint"`
 	}](record)

@@ -8,10 +8,11 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
-// Similar implements [Journal].
+// Similar implements [Reader].
 func (s *Store) Similar(path string) ([]string, error) {
 	const most = 5
 	type candidate struct {
@@ -20,7 +21,7 @@ func (s *Store) Similar(path string) ([]string, error) {
 	}
 	var nearest []candidate
 	var previous string
-	err := s.db.Scan(kv.Range{Prefix: key(pathTag)}, func(key, value []byte) error {
+	err := s.db.Scan(kv.Range{Prefix: schema.Key(schema.PathTag)}, func(key, value []byte) error {
 		entry := parseIndexEntry(key, value)
 		if entry.loss != ContentLoss || string(entry.path) == previous {
 			return nil

@@ -10,28 +10,17 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
-	"guardfs/policy"
+	"guardfs/journal/internal/schema"
 )
 
-// maxCommand bounds a stored command line. A script passed to `sh -c` can be of any size.
-const maxCommand = 16 << 10
-
-// storable is the one way that a command line gets into a record.
-func storable(command string) string {
-	// A secret that the cut would halve is still whole in the margin.
-	const margin = 4096
-	if command = policy.Redact(command[:min(len(command), maxCommand+margin)]); len(command) > maxCommand {
-		return command[:maxCommand] + "..."
-	}
-	return command
-}
-
 // IsWhole reports whether a stored command line was neither cut short nor purged.
-func IsWhole(command string) bool { return command != purgedCommand && len(command) <= maxCommand }
+func IsWhole(command string) bool {
+	return command != schema.PurgedCommand && len(command) <= schema.MaxCommand
+}
 
 // StartStep opens a new step.
 func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
-	command = storable(command)
+	command = schema.Command(command)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
@@ -42,7 +31,7 @@ func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
 	}
 	now := disk.TimeOf(time.Now())
 	step := &Step{ID: s.nextStep, Kind: kind, Session: session, Command: command, Start: now, End: now, Unfinished: kind.Recovers()}
-	if err := s.write(put(stepKey(step.ID), step)); err != nil {
+	if err := s.write(schema.Put(stepKey(step.ID), step)); err != nil {
 		return 0, &KeepError{err}
 	}
 	s.nextStep++
@@ -64,11 +53,11 @@ func (s *Store) update(id StepID, edit func(*Step)) error {
 
 // Relabel sets a step's command line, when a better one becomes known.
 func (s *Store) Relabel(id StepID, command string) error {
-	command = storable(command)
+	command = schema.Command(command)
 	return s.update(id, func(step *Step) { step.Command = command })
 }
 
-// Summarize implements [Journal].
+// Summarize implements [Reader].
 func (s *Store) Summarize(id StepID, revision uint64, summary Summary) error {
 	return s.update(id, func(step *Step) {
 		if step.Revision == revision {
@@ -77,12 +66,12 @@ func (s *Store) Summarize(id StepID, revision uint64, summary Summary) error {
 	})
 }
 
-// Steps implements [Journal].
+// Steps implements [Records].
 func (s *Store) Steps(before StepID, limit int) ([]Step, error) {
 	if err := s.flush(); err != nil || before == 0 {
 		return nil, err
 	}
-	steps, err := newestRecords[Step](s.db, stepTag, uint64(before), limit)
+	steps, err := schema.Newest[Step](s.db, schema.StepTag, uint64(before), limit)
 	gaps, gapsErr := s.gaps()
 	standing := standing{db: s.db, undone: map[StepID]bool{}}
 	for i := range steps {
@@ -110,7 +99,7 @@ type standing struct {
 func (t *standing) any(recoveries []StepID) bool {
 	return slices.ContainsFunc(recoveries, func(id StepID) bool {
 		if _, known := t.undone[id]; !known {
-			step, err := get[Step](t.db, stepKey(id))
+			step, err := schema.Get[Step](t.db, stepKey(id))
 			if !errors.Is(err, ErrNotFound) {
 				t.err = errors.Join(t.err, err)
 			}
@@ -121,7 +110,7 @@ func (t *standing) any(recoveries []StepID) bool {
 	})
 }
 
-// LockRecovery implements [Journal]. Whoever has the store has that lock too.
+// LockRecovery implements [Recoverer]. Whoever has the store has that lock too.
 func (s *Store) LockRecovery() error { return nil }
 
 // StartRecovery opens or reopens the step for an intent.
@@ -138,13 +127,13 @@ func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses, step.Cut, step.Caches = intent.Reverses, intent.Cut, intent.Caches }), s.flush())
 }
 
-// Begin implements [Journal].
+// Begin implements [Recoverer].
 func (s *Store) Begin(intent Intent) (StepID, Editor, error) {
 	id, err := s.StartRecovery(intent, "")
 	return id, storeEditor{Recorder{Store: s, Step: id, Unwatched: true}}, err
 }
 
-// Finish implements [Journal].
+// Finish implements [Recoverer].
 func (s *Store) Finish(id StepID, takenBack []StepID) error {
 	finished, err := FindStep(s, id)
 	if err != nil {

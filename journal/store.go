@@ -3,6 +3,7 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +16,9 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/schema"
 	"guardfs/journal/internal/space"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -29,13 +32,15 @@ var (
 // A Store is an open journal and quarantine. One process holds it at a time.
 // It is safe for concurrent use.
 type Store struct {
+	*rulings.Book
+
 	root, dir, lock int
 	db              *kv.DB
 	versions        *quarantine.Quarantine
 	space           *space.Budget
 	rebuilt         bool
 	trees           *policy.Trees
-	realRoot        *os.Root
+	treeFiles       io.Closer
 
 	// frozen means that the disk is not written to, and refusal is then the answer to any change.
 	frozen  bool
@@ -53,8 +58,8 @@ type Store struct {
 	pooling      sync.RWMutex
 	reflinkProbe sync.Once
 	hasReflinks  bool
-	// greeting orders the updates of conversations, rulings and grants. It comes before mu.
-	greeting sync.Mutex
+	// conversing orders the updates of conversations. It comes before mu.
+	conversing sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.
 	syncing, flushing sync.Mutex
 	// counting keeps the totals in line with the steps' records. It comes after mu.
@@ -187,7 +192,7 @@ func (s *Store) takeLock(flags int) (err error) {
 }
 
 func (s *Store) openJournal(crashed, verify bool) error {
-	s.db = kv.New(s.path(journalFolder), s.space.Secure, indexFolders)
+	s.use(kv.New(s.path(journalFolder), s.space.Secure, indexFolders))
 	err := s.db.Open()
 	if err == nil && verify {
 		err = s.db.Verify()
@@ -198,9 +203,11 @@ func (s *Store) openJournal(crashed, verify bool) error {
 	return s.readMark(crashed)
 }
 
+func (s *Store) use(db *kv.DB) { s.db, s.Book = db, rulings.NewBook(db, s.note) }
+
 // readMark takes up the journal where it was left.
 func (s *Store) readMark(crashed bool) (err error) {
-	s.mark, err = get[mark](s.db, key(markTag))
+	s.mark, err = schema.Get[mark](s.db, schema.Key(schema.MarkTag))
 	if errors.Is(err, ErrNotFound) {
 		if steps, _, err := s.versions.Steps(); err != nil || len(steps) > 0 {
 			return errors.Join(err, fmt.Errorf("%w: its records are gone", ErrDamaged))
@@ -215,7 +222,7 @@ func (s *Store) readMark(crashed bool) (err error) {
 		// A build without the folder index may have died before it rewrote the mark.
 		s.mark.FoldersIndexed = false
 		// A power cut may have spared the totals and not all that they count.
-		if err := s.write(kv.Write{Key: key(totalsTag)}); err != nil {
+		if err := s.write(kv.Write{Key: schema.Key(schema.TotalsTag)}); err != nil {
 			return err
 		}
 		torn := gap{First: s.mark.UnsettledStep}
@@ -232,7 +239,7 @@ func (s *Store) readMark(crashed bool) (err error) {
 func (s *Store) startJournal() error {
 	s.nextStep, s.nextSeq = 1, 1
 	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1, FoldersIndexed: true}
-	if err := s.write(put(key(markTag), s.mark)); err != nil {
+	if err := s.write(schema.Put(schema.Key(schema.MarkTag), s.mark)); err != nil {
 		return err
 	}
 	return errors.Join(s.db.Sync(), s.versions.Commit())
@@ -241,7 +248,7 @@ func (s *Store) startJournal() error {
 // path reaches into the store through its descriptor, and so beneath any mount.
 func (s *Store) path(name string) string { return filepath.Join(disk.FDPath(s.dir), name) }
 
-// WatchDamage returns what tells of the damage that any read has met. Whoever went on without that read's answer may have a wrong one.
+// WatchDamage implements [Journal].
 func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
 
 // Root returns the descriptor of the real workspace folder.
@@ -294,8 +301,8 @@ func (s *Store) closeJournal() error {
 }
 
 func (s *Store) release() {
-	if s.realRoot != nil {
-		s.realRoot.Close()
+	if s.treeFiles != nil {
+		s.treeFiles.Close()
 	}
 	if s.versions != nil {
 		s.versions.Close()

@@ -106,13 +106,13 @@ func TestExpiry(t *testing.T) {
 			}
 			request := ExpireBy(c.retention)
 			request.DryRun = true
-			foretold, err := f.Expire(request)
+			foretold, err := f.Expire(f.Context(), request)
 			f.check(err)
 			if fates := f.fates(); strings.Contains(fates, "EXPIRED") {
 				t.Fatalf("after a dry run: %s", fates)
 			}
 			request.DryRun = false
-			done, err := f.Expire(request)
+			done, err := f.Expire(f.Context(), request)
 			f.check(err)
 			if fates := f.fates(); fates != c.want {
 				t.Errorf("got %s, want %s", fates, c.want)
@@ -130,10 +130,10 @@ func TestExpiredStepIsForgottenInTheEnd(t *testing.T) {
 	f := newFixture(t)
 	f.deletedAgo(200*day, 40*day)
 	request := ExpireBy(policy.Default().Retention)
-	_, err := f.Expire(request)
+	_, err := f.Expire(f.Context(), request)
 	f.check(err)
 	f.check(f.update(1, func(step *Step) { step.Expiry.Time = disk.TimeOf(time.Now().Add(-tombstoneLife - day)) }))
-	_, err = f.Expire(request)
+	_, err = f.Expire(f.Context(), request)
 	f.check(err)
 	f.deletedAgo(0)
 	if newest, _ := f.Steps(Newest, 1); f.fates() != "EXPIRED_AGE kept" || newest[0].ID != 3 {

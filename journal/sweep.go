@@ -99,7 +99,8 @@ func (s *Store) pooledBytesOf(doomed map[quarantine.Key]bool) (bytes int64) {
 	if len(doomed) == 0 {
 		return 0
 	}
-	_, shares, _ := s.census(func(a, b quarantine.Key) int { return falseFirst(doomed[a], doomed[b]) })
+	rank := map[bool]int{true: 1} // they come last
+	_, shares, _ := s.census(func(a, b quarantine.Key) int { return cmp.Compare(rank[doomed[a]], rank[doomed[b]]) })
 	for key := range doomed {
 		bytes += shares[key]
 	}

@@ -13,6 +13,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -62,8 +63,8 @@ func (c *Change) ref() Ref {
 	return ref
 }
 
-// Settle notes how the file of a change looks after its latest write.
-func (s *Store) Settle(ref Ref, stat disk.Stat) {
+// NoteOutcome notes how the file of a change looks after its latest write.
+func (s *Store) NoteOutcome(ref Ref, stat disk.Stat) {
 	s.mu.Lock()
 	if step, err := s.touch(ref.step); err == nil && step.Expiry == nil {
 		step.advance()
@@ -92,7 +93,7 @@ func (s *Store) touch(id StepID) (*Step, error) {
 	if !s.mark.isActive(id) {
 		wider := s.mark
 		wider.UnsettledStep, wider.Active = min(id, wider.UnsettledStep), append(slices.Clone(wider.Active), id)
-		err := s.write(put(key(markTag), wider))
+		err := s.write(schema.Put(schema.Key(schema.MarkTag), wider))
 		if err == nil && id < s.mark.UnsettledStep {
 			err = s.db.Sync()
 		}
@@ -111,7 +112,7 @@ func (s *Store) edit(id StepID) (*Step, error) {
 		return nil, cmp.Or(s.refusal, os.ErrClosed)
 	}
 	if s.steps[id] == nil {
-		step, err := get[Step](s.db, stepKey(id))
+		step, err := schema.Get[Step](s.db, stepKey(id))
 		if err != nil {
 			return nil, err
 		}
@@ -145,10 +146,10 @@ func (s *Store) flush() error {
 	}
 	writes := make([]kv.Write, 0, len(s.outcomes)+len(s.steps))
 	for _, pending := range s.outcomes {
-		writes = append(writes, put(outcomeKey(pending.step, pending.seq), Outcome{Stat: pending.stat, IndexDigest: digests[pending]}))
+		writes = append(writes, schema.Put(outcomeKey(pending.step, pending.seq), Outcome{Stat: pending.stat, IndexDigest: digests[pending]}))
 	}
 	for _, step := range s.steps {
-		writes = append(writes, put(stepKey(step.ID), step))
+		writes = append(writes, schema.Put(stepKey(step.ID), step))
 	}
 	if len(writes) == 0 {
 		return nil
@@ -190,9 +191,11 @@ func IndexDigest(fd int) string {
 	return digest
 }
 
+const maxGitIndex = 256 << 20
+
 // readIndex returns nothing for what cannot be a git index, or cannot be read.
 func readIndex(fd int) []byte {
-	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Size > 256<<20 {
+	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Size > maxGitIndex {
 		return nil
 	}
 	index, _ := os.ReadFile(disk.FDPath(fd))
@@ -231,7 +234,7 @@ func (s *Store) Sync() error {
 		}
 		settled.NextStep, settled.NextSeq, settled.FoldersIndexed = s.nextStep, s.nextSeq, s.mark.FoldersIndexed
 		// This needs no sync of its own: if it is lost, the older mark only makes a recovery look further back.
-		err = s.write(put(key(markTag), settled))
+		err = s.write(schema.Put(schema.Key(schema.MarkTag), settled))
 	}
 	if err != nil {
 		for step := range covered {

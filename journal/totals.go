@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // totals sum up the steps' records, so that neither a status nor the expiry at
@@ -26,7 +27,7 @@ func (t *totals) add(record []byte, sign int) error {
 	if len(record) == 0 {
 		return nil
 	}
-	step, err := decode[struct {
+	step, err := schema.Decode[struct {
 		ID     StepID  `cbor:"1,keyasint"`
 		Kind   Kind    `cbor:"2,keyasint"`
 		Bytes  int64   `cbor:"8,keyasint"`
@@ -45,11 +46,11 @@ func (t *totals) add(record []byte, sign int) error {
 	return err
 }
 
-func writesStep(write kv.Write) bool { return write.Key[0] == stepTag }
+func writesStep(write kv.Write) bool { return write.Key[0] == schema.StepTag }
 
 // withTotals adds to writes what keeps the totals true. The caller holds counting until they are applied.
 func (s *Store) withTotals(writes []kv.Write) []kv.Write {
-	sum, err := get[totals](s.db, key(totalsTag))
+	sum, err := schema.Get[totals](s.db, schema.Key(schema.TotalsTag))
 	if errors.Is(err, ErrNotFound) {
 		return writes
 	}
@@ -60,25 +61,25 @@ func (s *Store) withTotals(writes []kv.Write) []kv.Write {
 		}
 	}
 	// Many writes are not atomic, so there are no totals until the last is made.
-	writes = slices.Concat([]kv.Write{{Key: key(totalsTag)}}, writes)
+	writes = slices.Concat([]kv.Write{{Key: schema.Key(schema.TotalsTag)}}, writes)
 	if err != nil {
 		return writes
 	}
-	return append(writes, put(key(totalsTag), sum))
+	return append(writes, schema.Put(schema.Key(schema.TotalsTag), sum))
 }
 
 // totals returns the totals of the records as they are written.
 func (s *Store) totals() (totals, error) {
 	s.counting.Lock()
 	defer s.counting.Unlock()
-	sum, err := get[totals](s.db, key(totalsTag))
+	sum, err := schema.Get[totals](s.db, schema.Key(schema.TotalsTag))
 	if err == nil {
 		return sum, nil
 	}
 	sum = totals{}
-	err = s.db.Scan(kv.Range{Prefix: key(stepTag)}, func(_, record []byte) error { return sum.add(record, 1) })
+	err = s.db.Scan(kv.Range{Prefix: schema.Key(schema.StepTag)}, func(_, record []byte) error { return sum.add(record, 1) })
 	if err == nil {
-		_ = s.write(put(key(totalsTag), sum)) // on a full disk they are counted again
+		_ = s.write(schema.Put(schema.Key(schema.TotalsTag), sum)) // on a full disk they are counted again
 	}
 	return sum, err
 }
@@ -95,15 +96,15 @@ func (s *Store) noteExpiry(swept bool) error {
 func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
 	s.counting.Lock()
 	defer s.counting.Unlock()
-	if old, err = get[totals](s.db, key(totalsTag)); err != nil {
+	if old, err = schema.Get[totals](s.db, schema.Key(schema.TotalsTag)); err != nil {
 		return old, old, nil // there are none to bring up to date
 	}
 	sum = old
 	if swept {
 		sum.NextSweep = time.Now().Add(sweepInterval).Unix()
 	}
-	err = s.db.Scan(kv.Range{Prefix: key(stepTag), From: stepKey(sum.Unexpired)}, func(key, record []byte) error {
-		if step, err := decode[Step](record); err != nil || step.Expiry == nil {
+	err = s.db.Scan(kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(sum.Unexpired)}, func(key, record []byte) error {
+		if step, err := schema.Decode[Step](record); err != nil || step.Expiry == nil {
 			return kv.ErrStop
 		}
 		sum.Unexpired = StepID(binary.BigEndian.Uint64(key[1:])) + 1
@@ -112,10 +113,10 @@ func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
 	if err != nil || sum == old {
 		return old, sum, err
 	}
-	return old, sum, s.write(put(key(totalsTag), sum))
+	return old, sum, s.write(schema.Put(schema.Key(schema.TotalsTag), sum))
 }
 
-// Usage implements [Journal].
+// Usage implements [Upkeep].
 func (s *Store) Usage() (Usage, error) {
 	usage := Usage{Free: s.space.Available()}
 	if err := s.flush(); err != nil {

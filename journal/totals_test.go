@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -13,7 +14,7 @@ func TestTotalsFollowTheRecords(t *testing.T) {
 		t.Helper()
 		kept, err := f.Usage()
 		f.check(err)
-		f.check(f.write(kv.Write{Key: key(totalsTag)}))
+		f.check(f.write(kv.Write{Key: schema.Key(schema.TotalsTag)}))
 		counted, err := f.Usage()
 		f.check(err)
 		if kept.Free = counted.Free; kept != counted || kept.Steps != steps || kept.Purged != purged {
@@ -24,7 +25,7 @@ func TestTotalsFollowTheRecords(t *testing.T) {
 	f.deletedAgo(9*day, 5*day, 0)
 	expect(3, 0)
 	for _, days := range []int{7, 2} {
-		_, err := f.Expire(ExpireBy(policy.Retention{Days: days, MaxBytes: 1 << 30}))
+		_, err := f.Expire(f.Context(), ExpireBy(policy.Retention{Days: days, MaxBytes: 1 << 30}))
 		f.check(err)
 	}
 	expect(1, 2)

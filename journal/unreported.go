@@ -33,7 +33,7 @@ func (e Ending) Covers(key, subagent string) bool {
 	return ours && subagent == e.Subagent
 }
 
-// EndCalls implements [Journal].
+// EndCalls implements [Holder].
 func (s *Store) EndCalls(ending Ending) error {
 	var unmade, removals []StepID
 	err := s.settleEach(func(hold openHold) (callState, bool) {

@@ -30,7 +30,7 @@ func hasSignature(j journal.Journal, source locate.Source) bool {
 	}
 	defer content.Close()
 	start := make([]byte, 16)
-	if content.Fill(start, 0) != nil {
+	if content.ReadFull(start, 0) != nil {
 		return false
 	}
 	for _, signature := range signatures {

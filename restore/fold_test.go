@@ -71,17 +71,3 @@ func TestFoldCountsEachItemOnce(t *testing.T) {
 		}
 	})
 }
-
-func TestStoredSummaryThatWouldFoldIsWorkedOutAgain(t *testing.T) {
-	summary := Summarize(deletesOf(strings.Fields("a b c d e")))
-	step := journal.Step{State: journal.StateRestorable, Summary: &summary}
-	if !HasSummary(step) {
-		t.Error("a folded summary is not used")
-	}
-	if summary.Folded = false; HasSummary(step) {
-		t.Error("the first few paths pass for a summary")
-	}
-	if step.State = journal.StatePurged; !HasSummary(step) {
-		t.Error("a purged step has nothing else to go by")
-	}
-}

@@ -37,7 +37,7 @@ type Options struct {
 }
 
 // ErrProtected means that a recovery would change a path that the policy protects.
-var ErrProtected = journal.ErrProtected
+var ErrProtected = policy.ErrProtected
 
 // A Plan is a recovery that has changed nothing yet.
 type Plan struct {

@@ -9,23 +9,7 @@ import (
 
 // SummaryOf returns a step's summary, and has the journal remember it.
 func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
-	if !HasSummary(step) {
-		step.Summary = nil
-	}
 	return (&replayer{Journal: j}).summary(step)
-}
-
-// HasSummary reports whether [SummaryOf] can answer without reading the step's changes.
-func HasSummary(step journal.Step) bool {
-	if step.Summary == nil || step.Summary.Folded || step.State == journal.StatePurged {
-		return step.Summary != nil
-	}
-	for _, tally := range step.Summary.Tallies {
-		if tally.More > 0 {
-			return false
-		}
-	}
-	return true
 }
 
 // Summarize counts sorted items by effect, and names the few files or folders that they come down to.
@@ -43,7 +27,7 @@ func Summarize(sorted []Item) journal.Summary {
 		tally.Files, tally.Folders, tally.Bytes = sum.Files, sum.Folders, sum.Bytes
 		tallies[effect] = tally
 	}
-	return journal.Summary{Tallies: tallies, Folded: true}
+	return journal.Summary{Tallies: tallies}
 }
 
 // Destructive reports whether a step deleted or overwrote something. A recovery

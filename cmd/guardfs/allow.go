@@ -16,6 +16,7 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 )
 
 func allowVerb() *cli.Command {
@@ -43,7 +44,7 @@ func allow(in *invocation) error {
 	if err != nil {
 		return usageError(in.Context, errors.New("give the number that the refusal named"))
 	}
-	var refusal journal.Ruling
+	var refusal rulings.Ruling
 	j, err := workspace.OpenRecords(in.workspace, false, false, notify)
 	if err == nil {
 		defer j.Close()
@@ -67,21 +68,21 @@ func allow(in *invocation) error {
 		return err
 	}
 	if in.wantsJSON() {
-		return in.out.JSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(journal.GrantLife)})
+		return in.out.JSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(rulings.GrantLife)})
 	}
 	_, err = fmt.Fprintf(in.out, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s\n",
-		journal.GrantLife.Minutes(), text.Quote(refusal.Dir), text.Printable(refusal.Call.Command), text.Printable(refusal.Reason))
+		rulings.GrantLife.Minutes(), text.Quote(refusal.Dir), text.Printable(refusal.Call.Command), text.Printable(refusal.Reason))
 	return err
 }
 
 // isAsker reports whether this process works for the agent that was refused. A sandbox hides the
 // agent's process, but its commands still inherit the id of its session, or at least its name.
-func isAsker(refusal journal.Ruling) bool {
+func isAsker(refusal rulings.Ruling) bool {
 	return service.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), func(setting string) bool { return isInherited(setting, refusal.Call) })
 }
 
 // isInherited reports whether a NAME=VALUE of an environment shows it to come from the agent that made a call.
-func isInherited(setting string, call journal.Call) bool {
+func isInherited(setting string, call rulings.Call) bool {
 	marker := map[string]string{"gemini": "GEMINI_CLI", "opencode": "OPENCODE", "cursor": "CURSOR_AGENT"}[call.Agent]
 	name, value, _ := strings.Cut(setting, "=")
 	return value != "" && (name == marker || strings.HasSuffix(name, "_SESSION_ID") && value == call.Conversation)

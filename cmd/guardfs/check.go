@@ -15,7 +15,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -52,7 +52,7 @@ func check(in *invocation) error {
 		in.returnToTask()
 	}
 	e := enforcer{
-		invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, call: journal.Call{Agent: journal.ByCheck},
+		invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, call: rulings.Call{Agent: rulings.ByCheck},
 		settles: workspace.IsMarked(in.workspace), onlyAsks: !in.Bool("enforce"),
 	}
 	verdict, err := e.enforce()

@@ -38,13 +38,13 @@ func (in *invocation) examineHistory() (diagnosis, map[string]disk.Time) {
 	seeLog := "`" + in.again("log") + "` shows what can be brought back"
 	if client, err := service.Reach(in.workspace); err == nil {
 		defer client.Close()
-		fired, err := client.Fired()
+		fired, err := client.LastHookTimes()
 		if err != nil {
 			return d.is(unhealthy, "%s is mounted, but its history cannot be read: %v", name, err).fixedBy("guardfs unmount, then guardfs fsck --repair"), nil
 		}
 		return d.is(healthy, "%s is guarded; %s", name, seeLog), fired
 	}
-	switch fired, err := journal.PeekFired(in.workspace); {
+	switch fired, err := journal.PeekHookTimes(in.workspace); {
 	case errors.Is(err, journal.ErrNoStore):
 		d = d.is(optional, "%s has not been guarded yet, so nothing in it is kept", name).fixedBy("start your agent or shell with `guardfs run -- COMMAND`")
 		if errors.Is(unix.Access(in.workspace, unix.W_OK), unix.EROFS) {

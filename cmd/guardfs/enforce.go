@@ -9,6 +9,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -16,7 +17,7 @@ import (
 // mount would, and puts the ruling on record.
 type enforcer struct {
 	*invocation
-	call    journal.Call
+	call    rulings.Call
 	request intercept.Request
 	// alsoEdits are paths of the workspace that the caller changes for the call, besides those of the request.
 	alsoEdits []string
@@ -103,7 +104,7 @@ func (e *enforcer) enforce() (r ruling, err error) {
 	}
 
 	record := e.newRecord()
-	var overridden journal.Ruling
+	var overridden rulings.Ruling
 	if e.journal != nil && (r.Decision.Stops() || at.any() || len(gates) > 0) {
 		if overridden, err = e.leave(record.Digest); err != nil {
 			return r, err
@@ -139,13 +140,13 @@ func (e *enforcer) without(slow func()) {
 	slow()
 }
 
-func (e *enforcer) newRecord() journal.Ruling {
+func (e *enforcer) newRecord() rulings.Ruling {
 	// A question must not use up the leave that was given for the deed.
 	request := fmt.Sprintf("%t%q%+v", e.onlyAsks, e.request.Command, e.request.Edits)
 	const most = 256
 	edits := e.request.Edits[:min(len(e.request.Edits), most)]
-	return journal.Ruling{
-		Workspace: e.workspace, Question: e.onlyAsks, Dir: e.request.Dir, Digest: journal.DigestOf(e.request.Dir, request),
+	return rulings.Ruling{
+		Workspace: e.workspace, Question: e.onlyAsks, Dir: e.request.Dir, Digest: rulings.DigestOf(e.request.Dir, request),
 		Edits: convert(edits, func(edit intercept.Edit) string { return edit.Path[:min(len(edit.Path), 4096)] }),
 	}
 }
@@ -155,21 +156,21 @@ func (e *enforcer) mayRun(r ruling) bool {
 }
 
 // leave returns the refusal that the person has let this call pass by, if there is one.
-func (e *enforcer) leave(digest string) (journal.Ruling, error) {
+func (e *enforcer) leave(digest string) (rulings.Ruling, error) {
 	id, err := e.approved, error(nil)
 	if id == 0 {
 		id, err = e.journal.TakeGrant(digest)
 	}
 	if id == 0 || err != nil {
-		return journal.Ruling{}, err
+		return rulings.Ruling{}, err
 	}
 	return e.journal.Ruling(id)
 }
 
 // record puts a ruling on record. Without that, only a call that destroys nothing goes ahead.
-func (e *enforcer) record(r ruling, record journal.Ruling, edited []string) (_ ruling, err error) {
+func (e *enforcer) record(r ruling, record rulings.Ruling, edited []string) (_ ruling, err error) {
 	record.Call, record.Decision, record.Code, record.Rule, record.Reason = e.call, r.Decision, r.Code, r.Rule, r.Reason
-	record.Step = r.Step
+	record.Step = uint64(r.Step)
 	if r.Decision.Stops() && !e.person {
 		record.Asker = service.Asker()
 	}

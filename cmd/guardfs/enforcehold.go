@@ -1,16 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"guardfs/intercept"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
 // stakes are what a call puts at risk that no mount would keep.
 type stakes struct {
-	targets    []journal.Target
+	targets    []policy.Target
 	unknowable error
 	// moves risk nothing. They are put on record where that can be done, and never stop a call.
 	moves []journal.Move
@@ -42,10 +44,10 @@ func (e *enforcer) hold(at stakes, effective *policy.Policy) (journal.StepID, er
 	if e.journal == nil {
 		return 0, e.fault
 	}
-	if e.call.Agent == journal.ByCheck {
-		_ = e.journal.SettleHolds() // no hook comes after this caller's commands
+	if e.call.Agent == rulings.ByCheck {
+		_ = e.journal.ResolveHolds() // no hook comes after this caller's commands
 	}
-	step, err := e.journal.Hold(journal.HoldRequest{
+	step, err := e.journal.Hold(context.Background(), journal.HoldRequest{
 		Call: e.call, Targets: at.targets, Moves: at.moves, Policy: effective,
 		Lingers: intercept.MayLinger(e.request.Command), Creates: len(e.request.Edits) > 0,
 		Removes: e.greets && intercept.OnlyRemoves(e.request.Command),
@@ -57,7 +59,7 @@ func (e *enforcer) hold(at stakes, effective *policy.Policy) (journal.StepID, er
 }
 
 func unkept(v intercept.Verdict, cause error) intercept.Verdict {
-	if errors.Is(cause, journal.ErrProtected) {
+	if errors.Is(cause, policy.ErrProtected) {
 		return intercept.Verdict{
 			Decision: policy.Block, Code: policy.BlockProtectedPath, Part: v.Part, Reason: "it would destroy " + cause.Error(),
 			Instead: "Leave that path out. `guardfs policy` lists what is protected.",

@@ -41,7 +41,7 @@ type findingJSON struct {
 }
 
 func (in *invocation) fsck(w *workspace.Workspace) error {
-	report, err := render.WithUpkeepProgress(w, w.Check, in.Bool("repair"))
+	report, err := render.WithUpkeepProgress(in.Context.Context, w, w.Check, in.Bool("repair"))
 	if w.Mounted && in.Bool("repair") && err != nil {
 		return fmt.Errorf("%w; `guardfs unmount`, and run this again", err)
 	}

@@ -9,12 +9,12 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
 	"guardfs/internal/text"
-	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
 // passGates runs the checkers, up to the first that objects. It returns the verdict as it then stands.
-func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(policy.Gate, string) gate.Result) (_ intercept.Verdict, records []journal.GateRecord) {
+func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(policy.Gate, string) gate.Result) (_ intercept.Verdict, records []rulings.GateRecord) {
 	for _, g := range gates {
 		result := run(g, dir)
 		records = append(records, result.GateRecord)

@@ -55,7 +55,7 @@ func gc(in *invocation) error {
 		if request.DryRun = in.Bool("dry-run"); in.IsSet("older-than") {
 			request.MaxAge = age
 		}
-		reclaimed, err := render.WithUpkeepProgress(w, w.Expire, request)
+		reclaimed, err := render.WithUpkeepProgress(in.Context.Context, w, w.Expire, request)
 		if err != nil {
 			return err
 		}

@@ -13,7 +13,7 @@ import (
 	"guardfs/intercept/agent"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
-	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -31,7 +31,7 @@ func hookVerb() *cli.Command {
 
 func hook(c *cli.Context) error {
 	name := c.Args().First()
-	if name == journal.ByShell {
+	if name == rulings.ByShell {
 		watchdog.onFrozen(func(err error) { os.Exit(frozenShell(c.Args().Get(1), err)) })
 		return placed(3, hookShell)(c)
 	}
@@ -144,7 +144,7 @@ func recordFault(c *cli.Context, payload *agent.Payload, code policy.Code) {
 		defer e.close()
 		if e.open(e.settles); e.journal != nil {
 			_, _ = e.environment() // for the session, if the policy can be had
-			_, _ = e.journal.Record(journal.Ruling{Call: e.call, Dir: e.request.Dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
+			_, _ = e.journal.Record(rulings.Ruling{Call: e.call, Dir: e.request.Dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
 		}
 	}
 }

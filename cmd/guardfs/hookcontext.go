@@ -109,12 +109,12 @@ func recall(j journal.Journal, path string, steps []journal.StepID) (content []b
 	if first == nil {
 		return nil, madeBy
 	}
-	version, err := journal.ReadVersion(j, first)
+	version, err := j.OpenVersion(first)
 	if err != nil {
 		return nil, madeBy
 	}
 	defer version.Close()
-	if content = make([]byte, min(first.Before.Size, intercept.RecallSize)); version.Fill(content, 0) != nil {
+	if content = make([]byte, min(first.Before.Size, intercept.RecallSize)); version.ReadFull(content, 0) != nil {
 		return nil, madeBy
 	}
 	return content, madeBy

@@ -11,7 +11,7 @@ import (
 	"guardfs/intercept/install"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -31,7 +31,7 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 	in.returnToTask()
 	e := &enforcer{
 		invocation: in, request: payload.Request, greets: true, canAsk: payload.CanAsk(), onlyAsks: payload.Review,
-		call: journal.Call{
+		call: rulings.Call{
 			Agent: payload.Agent, Conversation: payload.Conversation, Subagent: payload.Subagent, ID: payload.CallID,
 			Command: payload.Command, Instant: payload.Instant,
 		},

@@ -9,7 +9,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -18,7 +18,7 @@ func hookShell(in *invocation) error {
 	in.workspace = workspace.FindAny(in.dir)
 	e := &enforcer{
 		invocation: in, person: true, request: intercept.Request{Dir: in.dir},
-		call: journal.Call{Agent: journal.ByShell, ID: in.Args().Get(2)},
+		call: rulings.Call{Agent: rulings.ByShell, ID: in.Args().Get(2)},
 	}
 	switch in.Args().Get(1) {
 	case "pre":

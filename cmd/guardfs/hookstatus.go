@@ -27,7 +27,7 @@ type hookJSON struct {
 // hooks lists the agents that guardfs is installed in, or has heard from.
 func (in *invocation) hooks() []hookJSON {
 	var fired map[string]disk.Time
-	in.withRecords(func(j journal.Journal) { fired, _ = j.Fired() })
+	in.withRecords(func(j journal.Journal) { fired, _ = j.LastHookTimes() })
 	hooks := []hookJSON{}
 	for _, name := range install.Agents {
 		if hook := hookState(name, in.workspace, fired); hook.Installed || hook.LastFired != nil {
@@ -72,7 +72,7 @@ func (in *invocation) warnOfIdleHook(agent string) {
 
 // forgetFiring makes a hook that was just changed prove itself again.
 func (in *invocation) forgetFiring(name string) {
-	in.withRecords(func(j journal.Journal) { _ = j.ForgetFired(name) })
+	in.withRecords(func(j journal.Journal) { _ = j.ForgetHookTime(name) })
 }
 
 func (hook hookJSON) describe() string {

@@ -23,7 +23,7 @@ func (in *invocation) withWorkspace(options journal.Options, use func(*workspace
 		notify("the journal is damaged, and cannot be repaired on this disk; going on with what can be read of it, and with every kept file")
 	}
 	if options.Rebuild {
-		_ = w.SettleHolds() // damage is what use is here for
+		_ = w.ResolveHolds() // damage is what use is here for
 		err = use(w)
 		return cmp.Or(err, w.Close())
 	}

@@ -154,7 +154,7 @@ func (l *lister) beginSearch() {
 }
 
 func (l *lister) summaryOf(step journal.Step) (journal.Summary, error) {
-	if restore.HasSummary(step) {
+	if step.Summary != nil {
 		return *step.Summary, nil
 	}
 	reader := &render.Meter{Journal: l.journal, Doing: fmt.Sprintf("summarising step %d", step.ID)}

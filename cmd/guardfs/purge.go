@@ -44,21 +44,21 @@ func purge(in *invocation) error {
 		}
 		// A mistyped name must not pass for purged, also beside a right one.
 		for _, path := range request.Paths {
-			found, err := render.WithUpkeepProgress(w, w.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
+			found, err := render.WithUpkeepProgress(in.Context.Context, w, w.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
 			if err != nil {
 				return err
 			}
 			if found.Versions+found.Commands == 0 {
 				// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
 				if !in.Bool("dry-run") {
-					if _, err := render.WithUpkeepProgress(w, w.Purge, journal.PurgeRequest{}); err != nil {
+					if _, err := render.WithUpkeepProgress(in.Context.Context, w, w.Purge, journal.PurgeRequest{}); err != nil {
 						return err
 					}
 				}
 				return in.explainNothingKept(restore.NothingKept(w, path))
 			}
 		}
-		reclaimed, err = render.WithUpkeepProgress(w, w.Purge, request)
+		reclaimed, err = render.WithUpkeepProgress(in.Context.Context, w, w.Purge, request)
 		return err
 	}
 	// The store is not held while the person thinks.

@@ -13,6 +13,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/internal/text"
 	"guardfs/journal"
+	"guardfs/journal/survey"
 	"guardfs/policy"
 	"guardfs/restore"
 )
@@ -41,22 +42,22 @@ func remove(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	var entries []journal.Surveyed
+	var entries []survey.Entry
 	var step journal.StepID
-	survey := journal.SurveyRequest{Targets: targets, Policy: effective}
+	request := survey.Request{Targets: targets, Policy: effective}
 	dry := in.Bool("dry-run") || len(targets) == 0
 	err = in.withJournal(journal.Options{Create: !dry}, func(j journal.Journal) (err error) {
-		if entries, err = present(j.Survey(survey)); err != nil || dry {
+		if entries, err = present(j.Survey(in.Context.Context, request)); err != nil || dry {
 			return err
 		}
-		step, err = journal.Remove(j, ownCommandLine(), entries)
+		step, err = j.Remove(in.Context.Context, ownCommandLine(), entries)
 		return err
 	})
 	if errors.Is(err, journal.ErrNoStore) {
-		entries, err = present(journal.SurveyFolder(in.workspace, survey))
+		entries, err = present(survey.Folder(in.Context.Context, in.workspace, request))
 	}
 	switch {
-	case errors.Is(err, journal.ErrProtected):
+	case errors.Is(err, policy.ErrProtected):
 		return fmt.Errorf("%s: %w; nothing was removed (`guardfs policy` shows what is protected)", policy.BlockProtectedPath, err)
 	case err != nil && step != 0:
 		return fmt.Errorf("%w; `%s` brings back what went before that", err, in.again("undo %d", step))
@@ -66,12 +67,12 @@ func remove(in *invocation) error {
 	return in.printRemoval(entries, step, dry)
 }
 
-func present(entries []journal.Surveyed, err error) ([]journal.Surveyed, error) {
-	return slices.DeleteFunc(entries, func(entry journal.Surveyed) bool { return entry.Stat == nil }), err
+func present(entries []survey.Entry, err error) ([]survey.Entry, error) {
+	return slices.DeleteFunc(entries, func(entry survey.Entry) bool { return entry.Stat == nil }), err
 }
 
 // targetsToRemove refuses what the classifier would refuse to rm, and all that is outside the workspace.
-func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Policy, err error) {
+func (in *invocation) targetsToRemove() (targets []policy.Target, _ *policy.Policy, err error) {
 	if !in.Args().Present() || slices.Contains(in.Args().Slice(), "") {
 		return nil, nil, usageError(in.Context, errors.New("name the paths to delete; none may be empty"))
 	}
@@ -99,7 +100,7 @@ func (in *invocation) targetsToRemove() (targets []journal.Target, _ *policy.Pol
 			return nil, nil, exit{exitBlocked, fmt.Errorf("%s: cannot remove %s: %s; nothing was removed (name unprotected paths inside the workspace)", verdict.Code, text.Quote(arg), verdict.Reason)}
 		}
 		if _, err := os.Lstat(file); err == nil {
-			targets = append(targets, journal.Target{Path: path, Tree: true, Sure: true})
+			targets = append(targets, policy.Target{Path: path, Tree: true, Sure: true})
 		} else if !in.Bool("force") {
 			return nil, nil, fmt.Errorf("cannot remove %s: %w; nothing was removed (-f passes over it)", text.Quote(arg), errors.Unwrap(err))
 		}
@@ -114,7 +115,7 @@ func trimSlashes(path string) string {
 	return path
 }
 
-func (in *invocation) printRemoval(entries []journal.Surveyed, step journal.StepID, dry bool) error {
+func (in *invocation) printRemoval(entries []survey.Entry, step journal.StepID, dry bool) error {
 	var items []restore.Item
 	for _, entry := range slices.Backward(entries) {
 		item := restore.Item{Effect: journal.Deleted, Path: entry.Path, Type: entry.Stat.Type()}

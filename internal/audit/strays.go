@@ -10,6 +10,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -92,7 +93,7 @@ func (t Trail) calls(f Filter, here string) (calls []call) {
 		}
 	}
 	for _, step := range t.steps {
-		if (step.Agent == "" || step.Agent == journal.ByCheck) && !step.Kind.Recovers() {
+		if (step.Agent == "" || step.Agent == rulings.ByCheck) && !step.Kind.Recovers() {
 			addUnchecked(idOfStep(step.ID), step.Session, step.Command, step.Start.Time())
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"guardfs/internal/text"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 	"guardfs/restore"
 )
@@ -77,13 +78,13 @@ func (f Filter) selects(e Entry) bool {
 		!e.Time.Before(f.Since) && (f.Until.IsZero() || e.Time.Before(f.Until))
 }
 
-func (f Filter) selectsRuling(r journal.Ruling) bool {
+func (f Filter) selectsRuling(r rulings.Ruling) bool {
 	return f.selects(Entry{Session: r.Call.Session, AgentSession: r.Call.Conversation, Time: r.Time.Time(), Decision: r.Decision})
 }
 
 // A Trail is what a journal has on record, oldest first.
 type Trail struct {
-	rulings []journal.Ruling
+	rulings []rulings.Ruling
 	steps   []journal.Step
 	// refused holds the changes that the mount refused to each step.
 	refused map[journal.StepID][]restore.Item
@@ -133,11 +134,11 @@ func (t Trail) followers() map[uint64][]journal.StepID {
 		listed[step.ID], steps[step.Ruling] = true, append(steps[step.Ruling], step.ID)
 	}
 	for _, ruling := range t.rulings {
-		if listed[ruling.Step] {
-			steps[ruling.ID] = slices.Insert(steps[ruling.ID], 0, ruling.Step)
+		if listed[journal.StepID(ruling.Step)] {
+			steps[ruling.ID] = slices.Insert(steps[ruling.ID], 0, journal.StepID(ruling.Step))
 		}
 		// A script that checks a command and then runs it is one step, which began before the ruling or after it.
-		if ruling.Call.Agent == journal.ByCheck && !ruling.Question && !ruling.Decision.Stops() && ruling.Code != policy.AllowNoop && steps[ruling.ID] == nil {
+		if ruling.Call.Agent == rulings.ByCheck && !ruling.Question && !ruling.Decision.Stops() && ruling.Code != policy.AllowNoop && steps[ruling.ID] == nil {
 			at := slices.IndexFunc(t.steps, func(step journal.Step) bool {
 				sameWork := step.Session == ruling.Call.Session || strings.Contains(step.Command, ruling.Call.Command)
 				return step.Agent == "" && step.Kind == journal.KindCommand && sameWork &&
@@ -165,7 +166,7 @@ func (t Trail) Entries(f Filter) (entries []Entry) {
 	return entries
 }
 
-func entriesOfRuling(r journal.Ruling, steps []journal.StepID) (entries []Entry) {
+func entriesOfRuling(r rulings.Ruling, steps []journal.StepID) (entries []Entry) {
 	base := Entry{
 		ID: strconv.FormatUint(r.ID, 10), Time: r.Time.Time(), Session: r.Call.Session, AgentSession: r.Call.Conversation,
 		Caller: r.Call.Agent, Command: r.Call.Command, Cwd: r.Dir,

@@ -9,6 +9,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 )
 
 // maxCalls bounds the announced calls that are remembered. One that a person declines is never concluded.
@@ -17,7 +18,7 @@ const maxCalls = 128
 // A call is what a hook has announced: a command that its host is about to start, or an edit
 // that the host will make itself. All of it is one step.
 type call struct {
-	journal.Call
+	rulings.Call
 	key      string
 	skeleton string
 	paths    []string // of an edit
@@ -51,7 +52,7 @@ func startedAfter(a, b proc.Identity) bool {
 
 // Announce labels the step that follows the hook p. paths are those of an edit tool, and held is
 // the step that has the call's holds, if it has any.
-func (t *Tracker) Announce(p *Process, announced journal.Call, paths []string, held journal.StepID) {
+func (t *Tracker) Announce(p *Process, announced rulings.Call, paths []string, held journal.StepID) {
 	c := &call{
 		Call: announced, key: announced.Key(), skeleton: skeleton(announced.Command[:min(len(announced.Command), 512)]), paths: paths,
 		host: p.Host, by: p.job, opened: p.Identity, at: time.Now(),
@@ -111,7 +112,7 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 			continue
 		}
 		if !slices.Contains(hosts, c.host) {
-			if c.Agent != journal.ByShell && open && !c.recognized && j.label == c.Command {
+			if c.Agent != rulings.ByShell && open && !c.recognized && j.label == c.Command {
 				c.recognized = true
 				return c
 			}
@@ -121,7 +122,7 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 			texts = append(texts, skeleton(strings.Join(m.args, " ")))
 		}
 		fit := 0
-		switch isCommand := c.paths == nil && c.Agent != journal.ByShell && !j.Forked && len(hosts) == 1; {
+		switch isCommand := c.paths == nil && c.Agent != rulings.ByShell && !j.Forked && len(hosts) == 1; {
 		case c.byTextAlone():
 			if !j.Forked && skeleton(j.label) == c.skeleton {
 				fit = whole
@@ -147,7 +148,7 @@ func (t *Tracker) callOfJob(j *job, members []*member, hosts []proc.Identity) (b
 }
 
 // byTextAlone reports whether the call came from `guardfs check`, after which anything may run, and no hook says when it is over.
-func (c *call) byTextAlone() bool { return c.Agent == journal.ByCheck }
+func (c *call) byTextAlone() bool { return c.Agent == rulings.ByCheck }
 
 // startsLate reports whether the call may be a background command that its agent reported on before it had started.
 func (c *call) startsLate() bool {

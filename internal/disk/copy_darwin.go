@@ -38,3 +38,6 @@ func Copy(dst, src int, size int64) error {
 // Allocate always fails with ENOTSUP. F_PREALLOCATE cannot fill a hole, and APFS
 // takes new blocks for a write in any case.
 func Allocate(int, int64, int64, bool) error { return unix.ENOTSUP }
+
+// NamelessCopy fails: a file that has no name cannot be given one here.
+func NamelessCopy(int, int, *Entry) (int, error) { return -1, unix.ENOTSUP }

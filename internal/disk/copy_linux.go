@@ -92,3 +92,30 @@ func Allocate(fd int, offset, length int64, keepSize bool) error {
 	}
 	return unix.Fallocate(fd, mode, offset, length)
 }
+
+// NamelessCopy makes a file with the bytes of src and the attributes of entry, which can be linked into the folder later.
+func NamelessCopy(dir, src int, entry *Entry) (int, error) {
+	fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return -1, err
+	}
+	if err = Copy(fd, src, entry.Size); err == nil && !applyPlainly(fd, entry) {
+		err = Apply(fd, entry)
+	}
+	if err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// applyPlainly serves the files that need only a mode and times, which a descriptor that is open for writing takes without a path through /proc.
+func applyPlainly(fd int, entry *Entry) bool {
+	made, err := StatFD(fd)
+	if err != nil || made.UID != entry.UID || made.GID != entry.GID || len(entry.Xattrs) > 0 {
+		return false
+	}
+	times := []unix.Timespec{entry.Atime.Timespec(), entry.Mtime.Timespec()}
+	size, err := unix.Flistxattr(fd, nil)
+	return err == nil && size == 0 && unix.Fchmod(fd, entry.Perm()) == nil && unix.UtimesNanoAt(fd, "", times, unix.AT_EMPTY_PATH) == nil
+}

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"guardfs/fusefs/control"
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/survey"
 )
 
 // ErrNotMounted means that no guardfs mount covers the workspace.
@@ -78,16 +80,16 @@ func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
 // Similar implements [journal.Journal].
 func (c *Client) Similar(path string) ([]string, error) { return callSimilar.Call(c.conn, path) }
 
-// Kept implements [journal.KeptLister].
+// Kept implements [journal.Reader].
 func (c *Client) Kept(query journal.KeptQuery) ([]string, error) { return callKept.Call(c.conn, query) }
 
 // FindAlike implements [journal.Journal].
-func (c *Client) FindAlike(files []disk.Stat) ([]journal.Found, error) {
+func (c *Client) FindAlike(files []disk.Stat) ([]survey.Found, error) {
 	return callFindAlike.Call(c.conn, files)
 }
 
 // Readable implements [journal.Journal].
-func (c *Client) Readable(versions []journal.Version) ([]bool, error) {
+func (c *Client) Readable(versions []journal.Wanted) ([]bool, error) {
 	return callReadable.Call(c.conn, versions)
 }
 
@@ -150,18 +152,23 @@ func (c *Client) Finish(step journal.StepID, takenBack []journal.StepID) error {
 	return discard(callFinish.Call(c.conn, finishRequest{step, takenBack}))
 }
 
+// Remove implements [journal.Holder]. The mount labels the step by itself.
+func (c *Client) Remove(ctx context.Context, _ string, entries []survey.Entry) (journal.StepID, error) {
+	return journal.RemoveThrough(ctx, c, entries)
+}
+
 // Expire implements [journal.Journal].
-func (c *Client) Expire(request journal.ExpireRequest) (journal.Reclaimed, error) {
+func (c *Client) Expire(_ context.Context, request journal.ExpireRequest) (journal.Reclaimed, error) {
 	return callExpire.Call(c.conn, request)
 }
 
 // Purge implements [journal.Journal].
-func (c *Client) Purge(request journal.PurgeRequest) (journal.Reclaimed, error) {
+func (c *Client) Purge(_ context.Context, request journal.PurgeRequest) (journal.Reclaimed, error) {
 	return callPurge.Call(c.conn, request)
 }
 
 // Check implements [journal.Journal].
-func (c *Client) Check(repair bool) (journal.CheckReport, error) {
+func (c *Client) Check(_ context.Context, repair bool) (journal.CheckReport, error) {
 	return callCheck.Call(c.conn, repair)
 }
 

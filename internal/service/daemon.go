@@ -3,6 +3,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -133,7 +134,7 @@ func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
 	if d.callers, err = caller.New(d.store, d.workspace, effective); err != nil {
 		return nil, err
 	}
-	_ = d.store.SettleHolds() // they stay as they are
+	_ = d.store.ResolveHolds() // they stay as they are
 	var past Past
 	if d.options.Past != nil {
 		past = d.options.Past.PastOf(d.store)
@@ -224,7 +225,9 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 }
 
 func (d *daemon) expire(retention policy.Retention) {
-	reclaimed, err := d.destroy(false, func() (journal.Reclaimed, error) { return d.store.Expire(journal.ExpireBy(retention)) })
+	reclaimed, err := d.destroy(false, func() (journal.Reclaimed, error) {
+		return d.store.Expire(context.Background(), journal.ExpireBy(retention))
+	})
 	if err != nil {
 		log.Printf("expiring old steps: %v", err)
 	} else if reclaimed.Held > retention.MaxBytes {

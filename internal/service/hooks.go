@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
+	"guardfs/journal/survey"
 	"guardfs/policy"
 )
 
@@ -36,18 +39,18 @@ func descends(pid int, asker string) bool {
 // Rehearse prepares for the calls of a hook, and makes none.
 func Rehearse() {
 	callStatus.Rehearse(none{}, Status{Policy: policy.Default()})
-	callGreet.Rehearse(journal.Greeting{}, journal.Session{})
+	callGreet.Rehearse(journal.SessionRequest{}, journal.Session{})
 	callAdmit.Rehearse(admission{}, 0)
 }
 
 // Announce labels the step that follows with a call. paths are those of an edit tool, and held
 // is the step with the call's holds, if it has one.
-func (c *Client) Announce(call journal.Call, paths []string, held journal.StepID) error {
+func (c *Client) Announce(call rulings.Call, paths []string, held journal.StepID) error {
 	return discard(callAnnounce.Call(c.conn, announcement{call, paths, held}))
 }
 
 // Admit is [Client.Record] and then [Client.Announce] for a call that may run, in one round trip.
-func (c *Client) Admit(ruling journal.Ruling, paths []string) (uint64, error) {
+func (c *Client) Admit(ruling rulings.Ruling, paths []string) (uint64, error) {
 	id, err := callAdmit.Call(c.conn, admission{ruling, paths})
 	if !errors.Is(err, control.ErrOutdated) {
 		return id, err
@@ -55,13 +58,13 @@ func (c *Client) Admit(ruling journal.Ruling, paths []string) (uint64, error) {
 	// A mount keeps its daemon through an upgrade, and the agent at work there cannot unmount it.
 	call := ruling.Call
 	if call.Ruling, err = c.Record(ruling); err == nil {
-		err = c.Announce(call, paths, ruling.Step)
+		err = c.Announce(call, paths, journal.StepID(ruling.Step))
 	}
 	return call.Ruling, err
 }
 
-// SettleHolds implements [journal.Journal].
-func (c *Client) SettleHolds() error { return discard(callSettle.Call(c.conn, none{})) }
+// ResolveHolds implements [journal.Journal].
+func (c *Client) ResolveHolds() error { return discard(callSettle.Call(c.conn, none{})) }
 
 // Conclude implements [journal.Journal].
 func (c *Client) Conclude(call string, ended bool) ([]journal.StepID, error) {
@@ -73,27 +76,29 @@ func (c *Client) EndCalls(ending journal.Ending) error {
 	return discard(callEndCalls.Call(c.conn, ending))
 }
 
-// Greet implements [journal.Journal].
-func (c *Client) Greet(greeting journal.Greeting) (journal.Session, error) {
+// OpenAgentSession implements [journal.Journal].
+func (c *Client) OpenAgentSession(greeting journal.SessionRequest) (journal.Session, error) {
 	return callGreet.Call(c.conn, greeting)
 }
 
-// Fired implements [journal.Journal].
-func (c *Client) Fired() (map[string]disk.Time, error) { return callFired.Call(c.conn, none{}) }
+// LastHookTimes implements [journal.Journal].
+func (c *Client) LastHookTimes() (map[string]disk.Time, error) { return callFired.Call(c.conn, none{}) }
 
-// ForgetFired implements [journal.Journal].
-func (c *Client) ForgetFired(agent string) error { return discard(callForgetFired.Call(c.conn, agent)) }
+// ForgetHookTime implements [journal.Journal].
+func (c *Client) ForgetHookTime(agent string) error {
+	return discard(callForgetFired.Call(c.conn, agent))
+}
 
 // Record implements [journal.Journal].
-func (c *Client) Record(ruling journal.Ruling) (uint64, error) {
+func (c *Client) Record(ruling rulings.Ruling) (uint64, error) {
 	return callRecord.Call(c.conn, ruling)
 }
 
 // Ruling implements [journal.Journal].
-func (c *Client) Ruling(id uint64) (journal.Ruling, error) { return callRuling.Call(c.conn, id) }
+func (c *Client) Ruling(id uint64) (rulings.Ruling, error) { return callRuling.Call(c.conn, id) }
 
 // Rulings implements [journal.Journal].
-func (c *Client) Rulings(before uint64, limit int) ([]journal.Ruling, error) {
+func (c *Client) Rulings(before uint64, limit int) ([]rulings.Ruling, error) {
 	return callRulings.Call(c.conn, pageRequest{Before: before, Limit: limit})
 }
 
@@ -104,11 +109,11 @@ func (c *Client) Grant(id uint64) error { return discard(callGrant.Call(c.conn, 
 func (c *Client) TakeGrant(digest string) (uint64, error) { return callTakeGrant.Call(c.conn, digest) }
 
 // Survey implements [journal.Journal].
-func (c *Client) Survey(request journal.SurveyRequest) ([]journal.Surveyed, error) {
+func (c *Client) Survey(_ context.Context, request survey.Request) ([]survey.Entry, error) {
 	return callSurvey.Call(c.conn, request)
 }
 
 // Hold implements [journal.Journal].
-func (c *Client) Hold(request journal.HoldRequest) (journal.StepID, error) {
+func (c *Client) Hold(_ context.Context, request journal.HoldRequest) (journal.StepID, error) {
 	return callHold.Call(c.conn, request)
 }

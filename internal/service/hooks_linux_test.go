@@ -13,6 +13,7 @@ import (
 	"guardfs/fusefs/control"
 	"guardfs/fusefs/device"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 )
 
 // A controlOnly is an empty file system that carries calls.
@@ -52,8 +53,8 @@ func clientOf(t *testing.T, server *control.Server) *Client {
 // A mount keeps its daemon through an upgrade, and the hooks of an agent at work there must go on.
 func TestAdmitToADaemonThatLacksTheCall(t *testing.T) {
 	server := &control.Server{}
-	recorded, announced := make(chan journal.Ruling, 2), make(chan announcement, 2)
-	callRecord.Serve(server, func(_ control.Call, ruling journal.Ruling) (uint64, error) {
+	recorded, announced := make(chan rulings.Ruling, 2), make(chan announcement, 2)
+	callRecord.Serve(server, func(_ control.Call, ruling rulings.Ruling) (uint64, error) {
 		recorded <- ruling
 		return 7, nil
 	})
@@ -62,7 +63,7 @@ func TestAdmitToADaemonThatLacksTheCall(t *testing.T) {
 		return none{}, nil
 	})
 
-	id, err := clientOf(t, server).Admit(journal.Ruling{Call: journal.Call{Command: "Edit a"}, Step: 3}, []string{"a"})
+	id, err := clientOf(t, server).Admit(rulings.Ruling{Call: rulings.Call{Command: "Edit a"}, Step: 3}, []string{"a"})
 	if id != 7 || err != nil || len(recorded) != 1 || len(announced) != 1 {
 		t.Fatalf("got ruling %d and %v, after %d records and %d announcements", id, err, len(recorded), len(announced))
 	}

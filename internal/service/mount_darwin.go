@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"guardfs/journal"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -86,13 +87,7 @@ func CheckConfinable() error { return errNeedsLandlock }
 func (*Client) Confine([]string, *policy.Policy, Notify) error { return errNeedsLandlock }
 
 // OpenVersion implements [journal.Journal].
-func (*Client) OpenVersion(journal.StepID, uint64) (int, error) { return -1, ErrNotMounted }
-
-// Fill implements [journal.Journal].
-func (*Client) Fill(int, journal.StepID, uint64) error { return ErrNotMounted }
-
-// OpenPooled implements [journal.Journal].
-func (*Client) OpenPooled(journal.StepID, uint64) (int, int, error) { return -1, -1, ErrNotMounted }
+func (*Client) OpenVersion(*journal.Change) (*versions.Version, error) { return nil, ErrNotMounted }
 
 // HostBypasses finds no mount to bypass.
 func (*Client) HostBypasses() bool { return false }

@@ -20,10 +20,10 @@ import (
 )
 
 // Holders returns the processes that keep the workspace's mount busy.
-func Holders(workspace string) []Process { return survey(workspace, true) }
+func Holders(workspace string) []Process { return findUsers(workspace, true) }
 
 // Bypassers returns the processes that work in the real folder, where a mount does not see them.
-func Bypassers(workspace string) []Process { return survey(workspace, false) }
+func Bypassers(workspace string) []Process { return findUsers(workspace, false) }
 
 // UnguardedOutput names the file in the workspace that this process's standard output
 // overwrites beneath the mount, or returns "".
@@ -37,7 +37,7 @@ func (c *Client) UnguardedOutput() string {
 	return target
 }
 
-func survey(workspace string, throughMount bool) (found []Process) {
+func findUsers(workspace string, throughMount bool) (found []Process) {
 	view := viewOf(workspace, throughMount)
 	above := proc.Ancestors(os.Getpid())
 	for _, stat := range proc.All() {

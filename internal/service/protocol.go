@@ -9,6 +9,8 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
+	"guardfs/journal/survey"
 	"guardfs/policy"
 )
 
@@ -17,7 +19,7 @@ var ErrGuarded = errors.New("this is for the person to do, and is refused inside
 
 var sentinels = control.Sentinels{
 	"not found": journal.ErrNotFound, "damaged": journal.ErrDamaged, "guarded": ErrGuarded, "no space": unix.ENOSPC,
-	"protected": journal.ErrProtected,
+	"protected": policy.ErrProtected,
 }
 
 // Status describes a mount.
@@ -65,12 +67,12 @@ type (
 		TakenBack []journal.StepID
 	}
 	announcement struct {
-		Call  journal.Call
+		Call  rulings.Call
 		Paths []string
 		Step  journal.StepID
 	}
 	admission struct {
-		Ruling journal.Ruling
+		Ruling rulings.Ruling
 		Paths  []string
 	}
 	conclusion struct {
@@ -105,8 +107,8 @@ const (
 	callSearch    control.Method[journal.HistoryQuery, []journal.Change] = "search"
 	callSimilar   control.Method[string, []string]                       = "similar"
 	callKept      control.Method[journal.KeptQuery, []string]            = "kept"
-	callFindAlike control.Method[[]disk.Stat, []journal.Found]           = "find alike"
-	callReadable  control.Method[[]journal.Version, []bool]              = "readable"
+	callFindAlike control.Method[[]disk.Stat, []survey.Found]            = "find alike"
+	callReadable  control.Method[[]journal.Wanted, []bool]               = "readable"
 	callSession   control.Method[string, journal.Session]                = "session"
 	callSummarize control.Method[summarizeRequest, none]                 = "summarize"
 	callUsage     control.Method[none, journal.Usage]                    = "usage"
@@ -118,24 +120,24 @@ const (
 	callTryLock control.Method[none, bool]                     = "lock recovery"
 	callUnlock  control.Method[none, none]                     = "unlock recovery"
 	callBegin   control.Method[journal.Intent, journal.StepID] = "begin"
-	callExpect  control.Method[[]journal.Revival, none]        = "expect"
+	callExpect  control.Method[[]journal.RestoreTarget, none]  = "expect"
 	callFinish  control.Method[finishRequest, none]            = "finish"
 
-	callGreet       control.Method[journal.Greeting, journal.Session]         = "greet"
-	callFired       control.Method[none, map[string]disk.Time]                = "fired"
-	callForgetFired control.Method[string, none]                              = "forget fired"
-	callRecord      control.Method[journal.Ruling, uint64]                    = "record"
-	callRuling      control.Method[uint64, journal.Ruling]                    = "ruling"
-	callRulings     control.Method[pageRequest, []journal.Ruling]             = "rulings"
-	callGrant       control.Method[uint64, none]                              = "grant"
-	callTakeGrant   control.Method[string, uint64]                            = "take grant"
-	callSurvey      control.Method[journal.SurveyRequest, []journal.Surveyed] = "survey"
-	callHold        control.Method[journal.HoldRequest, journal.StepID]       = "hold"
-	callSettle      control.Method[none, none]                                = "settle"
-	callAnnounce    control.Method[announcement, none]                        = "announce"
-	callAdmit       control.Method[admission, uint64]                         = "admit"
-	callConclude    control.Method[conclusion, []journal.StepID]              = "conclude"
-	callEndCalls    control.Method[journal.Ending, none]                      = "end-calls"
+	callGreet       control.Method[journal.SessionRequest, journal.Session] = "greet"
+	callFired       control.Method[none, map[string]disk.Time]              = "fired"
+	callForgetFired control.Method[string, none]                            = "forget fired"
+	callRecord      control.Method[rulings.Ruling, uint64]                  = "record"
+	callRuling      control.Method[uint64, rulings.Ruling]                  = "ruling"
+	callRulings     control.Method[pageRequest, []rulings.Ruling]           = "rulings"
+	callGrant       control.Method[uint64, none]                            = "grant"
+	callTakeGrant   control.Method[string, uint64]                          = "take grant"
+	callSurvey      control.Method[survey.Request, []survey.Entry]          = "survey"
+	callHold        control.Method[journal.HoldRequest, journal.StepID]     = "hold"
+	callSettle      control.Method[none, none]                              = "settle"
+	callAnnounce    control.Method[announcement, none]                      = "announce"
+	callAdmit       control.Method[admission, uint64]                       = "admit"
+	callConclude    control.Method[conclusion, []journal.StepID]            = "conclude"
+	callEndCalls    control.Method[journal.Ending, none]                    = "end-calls"
 
 	callExpire control.Method[journal.ExpireRequest, journal.Reclaimed] = "expire"
 	callPurge  control.Method[journal.PurgeRequest, journal.Reclaimed]  = "purge"

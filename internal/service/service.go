@@ -3,6 +3,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"os"
 
@@ -10,6 +11,8 @@ import (
 	"guardfs/internal/caller"
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
+	"guardfs/journal/survey"
 )
 
 // serve registers a handler that knows who is calling.
@@ -35,7 +38,7 @@ func (d *daemon) serveHistory() {
 	serveAnyone(d, callSession, store.Session)
 	serveAnyone(d, callSummarize, func(r summarizeRequest) (none, error) { return none{}, store.Summarize(r.Step, r.Revision, r.Summary) })
 	serveAnyone(d, callUsage, func(none) (journal.Usage, error) { return store.Usage() })
-	serveAnyone(d, callCheck, store.Check)
+	serveAnyone(d, callCheck, func(repair bool) (journal.CheckReport, error) { return store.Check(context.Background(), repair) })
 
 	serveAnyone(d, callCheckpoints, func(none) ([]journal.Checkpoint, error) { return store.Checkpoints() })
 	serveAnyone(d, callDeleteCheckpoint, func(name string) (none, error) {
@@ -65,7 +68,7 @@ func (d *daemon) serveRecovery() {
 		}
 		return step, err
 	})
-	serveAnyone(d, callExpect, func(files []journal.Revival) (none, error) { return none{}, d.store.Expect(files) })
+	serveAnyone(d, callExpect, func(files []journal.RestoreTarget) (none, error) { return none{}, d.store.Expect(files) })
 	serve(d, callFinish, func(who *caller.Process, r finishRequest) (none, error) {
 		d.callers.Recover(who, 0, r.TakenBack)
 		return none{}, d.store.Finish(r.Step, r.TakenBack)
@@ -82,13 +85,13 @@ func (d *daemon) serveUpkeep() {
 			}
 			r = own
 		}
-		return d.destroy(r.MaxAge < journal.RetentionFloor && !r.DryRun, func() (journal.Reclaimed, error) { return d.store.Expire(r) })
+		return d.destroy(r.MaxAge < journal.RetentionFloor && !r.DryRun, func() (journal.Reclaimed, error) { return d.store.Expire(context.Background(), r) })
 	})
 	serve(d, callPurge, func(who *caller.Process, r journal.PurgeRequest) (journal.Reclaimed, error) {
 		if d.callers.Guarded(who) {
 			return journal.Reclaimed{}, ErrGuarded
 		}
-		return d.destroy(!r.DryRun, func() (journal.Reclaimed, error) { return d.store.Purge(r) })
+		return d.destroy(!r.DryRun, func() (journal.Reclaimed, error) { return d.store.Purge(context.Background(), r) })
 	})
 }
 
@@ -173,17 +176,17 @@ func (d *daemon) serveSessions() {
 
 func (d *daemon) serveHooks() {
 	store := d.store
-	serve(d, callGreet, func(who *caller.Process, greeting journal.Greeting) (journal.Session, error) {
+	serve(d, callGreet, func(who *caller.Process, greeting journal.SessionRequest) (journal.Session, error) {
 		if d.callers.Guarded(who) {
-			return store.GreetWithin(greeting, &who.Session.Session)
+			return store.OpenAgentSessionWithin(greeting, &who.Session.Session)
 		}
-		return store.Greet(greeting)
+		return store.OpenAgentSession(greeting)
 	})
-	serveAnyone(d, callFired, func(none) (map[string]disk.Time, error) { return store.Fired() })
-	serveAnyone(d, callForgetFired, func(agent string) (none, error) { return none{}, store.ForgetFired(agent) })
+	serveAnyone(d, callFired, func(none) (map[string]disk.Time, error) { return store.LastHookTimes() })
+	serveAnyone(d, callForgetFired, func(agent string) (none, error) { return none{}, store.ForgetHookTime(agent) })
 	serveAnyone(d, callRecord, store.Record)
 	serveAnyone(d, callRuling, store.Ruling)
-	serveAnyone(d, callRulings, func(r pageRequest) ([]journal.Ruling, error) { return store.Rulings(r.Before, r.Limit) })
+	serveAnyone(d, callRulings, func(r pageRequest) ([]rulings.Ruling, error) { return store.Rulings(r.Before, r.Limit) })
 	serveAnyone(d, callTakeGrant, store.TakeGrant)
 	serve(d, callGrant, func(who *caller.Process, id uint64) (none, error) {
 		ruling, err := store.Ruling(id)
@@ -196,9 +199,9 @@ func (d *daemon) serveHooks() {
 		}
 		return none{}, store.Grant(id)
 	})
-	serveAnyone(d, callSurvey, store.Survey)
-	serveAnyone(d, callHold, store.Hold)
-	serveAnyone(d, callSettle, func(none) (none, error) { return none{}, store.SettleHolds() })
+	serveAnyone(d, callSurvey, func(r survey.Request) ([]survey.Entry, error) { return store.Survey(context.Background(), r) })
+	serveAnyone(d, callHold, func(r journal.HoldRequest) (journal.StepID, error) { return store.Hold(context.Background(), r) })
+	serveAnyone(d, callSettle, func(none) (none, error) { return none{}, store.ResolveHolds() })
 	serve(d, callAnnounce, func(who *caller.Process, r announcement) (none, error) {
 		d.callers.Announce(who, r.Call, r.Paths, r.Step)
 		return none{}, nil
@@ -206,7 +209,7 @@ func (d *daemon) serveHooks() {
 	serve(d, callAdmit, func(who *caller.Process, r admission) (_ uint64, err error) {
 		call := r.Ruling.Call
 		if call.Ruling, err = store.Record(r.Ruling); err == nil {
-			d.callers.Announce(who, call, r.Paths, r.Ruling.Step)
+			d.callers.Announce(who, call, r.Paths, journal.StepID(r.Ruling.Step))
 		}
 		return call.Ruling, err
 	})

@@ -6,28 +6,20 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 
 	"guardfs/internal/service"
 	"guardfs/journal"
+	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
-
-// A Journal is what the store and the mount's client both offer.
-type Journal interface {
-	journal.Journal
-	journal.KeptLister
-	// Progress says how far an expiry, a purge or a check has come. It may be called while that runs.
-	Progress() (journal.Progress, error)
-	// WatchDamage returns what tells of the damage that any read has met.
-	WatchDamage() (met func() error)
-}
 
 // A Workspace is one that is open. Until it is closed, it cannot be unmounted; and
 // without a mount, no other command can open it.
 type Workspace struct {
-	Journal
+	journal.Journal
 	State
 	// Salvaged means that the journal is damaged and could not be repaired, so that only a part of it shows.
 	Salvaged bool
@@ -101,7 +93,7 @@ func OpenRecords(path string, own, create bool, notify service.Notify) (w *Works
 // If any read has met damage, that is the outcome, even where use could do without the answer.
 func (w *Workspace) Use(use func(*Workspace) error) error {
 	damageMet := w.WatchDamage()
-	_ = w.SettleHolds() // they stay as they are, and a full disk must not shut a person out
+	_ = w.ResolveHolds() // they stay as they are, and a full disk must not shut a person out
 	err := damageMet()
 	if err == nil {
 		err = use(w)
@@ -114,7 +106,7 @@ func (w *Workspace) Use(use func(*Workspace) error) error {
 
 // Announce has the mount label the step that follows with a call. paths are those of an edit tool, and
 // held is the step with the call's holds, if it has one. Without a mount, the holds are the whole step.
-func (w *Workspace) Announce(call journal.Call, paths []string, held journal.StepID) error {
+func (w *Workspace) Announce(call rulings.Call, paths []string, held journal.StepID) error {
 	if !w.Mounted {
 		return nil
 	}
@@ -122,7 +114,7 @@ func (w *Workspace) Announce(call journal.Call, paths []string, held journal.Ste
 }
 
 // Admit records the ruling of a call that may run, and announces the call, in one round trip.
-func (w *Workspace) Admit(ruling journal.Ruling, paths []string) (uint64, error) {
+func (w *Workspace) Admit(ruling rulings.Ruling, paths []string) (uint64, error) {
 	if !w.Mounted {
 		return w.Record(ruling)
 	}
@@ -133,7 +125,7 @@ func (w *Workspace) Admit(ruling journal.Ruling, paths []string) (uint64, error)
 // held, or 0 as a conversation starts. What fails waits for the next time.
 func (w *Workspace) ExpireIfDue(step journal.StepID, effective *policy.Policy) {
 	const often = 32
-	if !w.Mounted && step%often == 0 && effective != nil && w.SettleHolds() == nil {
-		_, _ = w.Expire(journal.ExpireBy(effective.Retention))
+	if !w.Mounted && step%often == 0 && effective != nil && w.ResolveHolds() == nil {
+		_, _ = w.Expire(context.Background(), journal.ExpireBy(effective.Retention))
 	}
 }

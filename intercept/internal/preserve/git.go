@@ -11,7 +11,7 @@ import (
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/rungit"
-	"guardfs/journal"
+	"guardfs/policy"
 )
 
 // A repository is the one in which a git command drops work.
@@ -47,7 +47,7 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 			continue
 		}
 		if slices.Contains(before.Args, "init") {
-			c.add(e.Path, journal.Target{Tree: true})
+			c.add(e.Path, policy.Target{Tree: true})
 			return nil
 		}
 		r.earlier = append(r.earlier, before)
@@ -112,7 +112,7 @@ func (r repository) listFiles(args ...string) ([]string, error) {
 
 func (r repository) addAll(dir string, names ...string) {
 	for _, name := range names {
-		r.add(path.Join(dir, name), journal.Target{Tree: true})
+		r.add(path.Join(dir, name), policy.Target{Tree: true})
 	}
 }
 

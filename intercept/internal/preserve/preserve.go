@@ -14,21 +14,20 @@ import (
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
-	"guardfs/journal"
 	"guardfs/policy"
 )
 
 type collector struct {
 	workspace string
 	effects   []effect.Effect
-	targets   []journal.Target
-	seen      map[journal.Target]bool
+	targets   []policy.Target
+	seen      map[policy.Target]bool
 	visited   int
 }
 
 // Targets returns the paths of the workspace that are at stake. zoneOf takes a path from its root.
-func Targets(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone) ([]journal.Target, error) {
-	c := &collector{workspace: workspace, effects: effects, seen: map[journal.Target]bool{}}
+func Targets(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone) ([]policy.Target, error) {
+	c := &collector{workspace: workspace, effects: effects, seen: map[policy.Target]bool{}}
 	asked := map[string]bool{}
 	for i, e := range effects {
 		var err error
@@ -83,7 +82,7 @@ func (c *collector) file(e effect.Effect) error {
 		return nil
 	}
 	writes := e.Kind == effect.Overwrite
-	target := journal.Target{
+	target := policy.Target{
 		Tree: e.Recursive || writes, AttrsOnly: e.Kind == effect.Attributes, Goes: e.Kind == effect.Delete || e.Kind == effect.Move,
 		Sure: !writes && !place.IsPattern(e.Path), Vague: place.IsPattern(e.Path),
 	}
@@ -108,7 +107,7 @@ func (c *collector) file(e effect.Effect) error {
 }
 
 // add takes an absolute path. One that leads out of the workspace is the classifier's business.
-func (c *collector) add(file string, target journal.Target) {
+func (c *collector) add(file string, target policy.Target) {
 	if dir, err := filepath.EvalSymlinks(path.Dir(file)); err == nil {
 		file = path.Join(dir, path.Base(file))
 	}
@@ -130,7 +129,7 @@ func (c *collector) addLogs(file string) {
 	}
 	for _, log := range policy.DatabaseParts(file)[1:] {
 		if info, err := os.Lstat(log); err == nil && info.Mode().IsRegular() {
-			c.add(log, journal.Target{})
+			c.add(log, policy.Target{})
 		}
 	}
 }

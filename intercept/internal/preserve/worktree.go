@@ -67,9 +67,9 @@ func (r repository) clean(git *effect.Git) error {
 		}
 		// With clean.requireForce off, some versions of git count one -f as two.
 		if removes && place.Within(path.Join(r.workspace, path.Dir(journal.LogPath)), path.Join(r.Dir, name)) {
-			return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, journal.ErrProtected)
+			return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, policy.ErrProtected)
 		} else if removes {
-			r.add(path.Join(r.Dir, name), journal.Target{Tree: true, Sure: !widest})
+			r.add(path.Join(r.Dir, name), policy.Target{Tree: true, Sure: !widest})
 		}
 	}
 	if r.moving {
@@ -199,6 +199,6 @@ func (r repository) tracked(file string) error {
 			file = dir
 		}
 	}
-	r.add(file, journal.Target{Tree: true})
+	r.add(file, policy.Target{Tree: true})
 	return nil
 }

@@ -109,7 +109,7 @@ func (s *Side) read(j journal.Journal, source locate.Source) ([]byte, error) {
 	if err == nil {
 		defer content.Close()
 		if err = content.Check(s.Size); err == nil {
-			err = content.Fill(bytes, 0)
+			err = content.ReadFull(bytes, 0)
 		}
 	}
 	switch {

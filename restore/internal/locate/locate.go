@@ -12,6 +12,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/versions"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -25,15 +26,15 @@ type Source struct {
 }
 
 // Open opens a source that has bytes. The caller closes the result.
-func (s Source) Open(j journal.Journal) (*journal.Content, error) {
+func (s Source) Open(j journal.Journal) (*versions.Version, error) {
 	if s.Version != nil {
-		return journal.ReadVersion(j, s.Version)
+		return j.OpenVersion(s.Version)
 	}
 	fd, err := OpenRegular(j.Root(), s.Path)
 	if err != nil {
 		return nil, err
 	}
-	return journal.FileContent(fd), nil
+	return versions.OfFile(fd), nil
 }
 
 // OpenRegular opens a file for reading. It checks the type first, since opening a FIFO would wait.

@@ -11,6 +11,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/versions"
 )
 
 // A View is the workspace at one moment. It stays so while the workspace goes on
@@ -22,7 +23,7 @@ type View struct {
 	mu       sync.Mutex
 	snapshot *snapshot // nil until it is needed
 	// pooled is the pooled version that was last read, since opening one reads its whole index.
-	pooled    *journal.Content
+	pooled    *versions.Version
 	pooledSeq uint64
 	// sound holds the numbers of the pooled versions whose checksum was found right, which takes a whole read.
 	sound  map[uint64]bool
@@ -113,9 +114,9 @@ func (v *View) List(path string) (map[string]uint32, error) {
 
 // ReadAt reads from a regular file, and falls short only at its end.
 func (v *View) ReadAt(path string, buffer []byte, offset int64) (int, error) {
-	size, err := v.read(path, offset, func(content *journal.Content, size int64) (int64, error) {
+	size, err := v.read(path, offset, func(content *versions.Version, size int64) (int64, error) {
 		size = min(int64(len(buffer)), size-offset)
-		return size, content.Fill(buffer[:size], offset)
+		return size, content.ReadFull(buffer[:size], offset)
 	})
 	if errors.Is(err, io.EOF) {
 		err = nil
@@ -125,7 +126,7 @@ func (v *View) ReadAt(path string, buffer []byte, offset int64) (int, error) {
 
 // Seek answers as lseek does to SEEK_HOLE, or else to SEEK_DATA, so that a copy can skip the holes.
 func (v *View) Seek(path string, offset int64, hole bool) (int64, error) {
-	next, err := v.read(path, offset, func(content *journal.Content, size int64) (int64, error) {
+	next, err := v.read(path, offset, func(content *versions.Version, size int64) (int64, error) {
 		if hole {
 			return min(content.NextHole(offset), size), nil
 		}
@@ -141,13 +142,13 @@ func (v *View) Seek(path string, offset int64, hole bool) (int64, error) {
 }
 
 // read gives use the content and the size that a regular file had, or fails with io.EOF if offset is not within it.
-func (v *View) read(path string, offset int64, use func(content *journal.Content, size int64) (int64, error)) (int64, error) {
+func (v *View) read(path string, offset int64, use func(content *versions.Version, size int64) (int64, error)) (int64, error) {
 	return ask(v, func(f finder) (result int64, err error) {
 		file, err := f.find(path)
 		if err != nil || offset < 0 || offset >= file.entry.Size {
 			return 0, cmp.Or(err, io.EOF)
 		}
-		err = v.withContent(file, func(content *journal.Content) (err error) {
+		err = v.withContent(file, func(content *versions.Version) (err error) {
 			result, err = use(content, file.entry.Size)
 			return err
 		})
@@ -169,7 +170,7 @@ func (v *View) read(path string, offset int64, use func(content *journal.Content
 	})
 }
 
-func (v *View) withContent(file found, use func(*journal.Content) error) error {
+func (v *View) withContent(file found, use func(*versions.Version) error) error {
 	version := file.source.Version
 	if v.pooled != nil && version != nil && version.Seq == v.pooledSeq {
 		return use(v.pooled)
@@ -178,7 +179,7 @@ func (v *View) withContent(file found, use func(*journal.Content) error) error {
 	if err != nil {
 		return err
 	}
-	if version == nil || version.Pooled == nil {
+	if !content.SlowToOpen() {
 		defer content.Close()
 		return use(content)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/survey"
 	"guardfs/policy"
 )
 
@@ -33,9 +34,9 @@ func TestAClosedViewListsWithOneReplay(t *testing.T) {
 	must(err)
 	defer store.Close()
 	moment := Moment{Time: disk.TimeOf(time.Now())}
-	entries, err := store.Survey(journal.SurveyRequest{Targets: []journal.Target{{Path: "dir", Tree: true, Sure: true}}, Policy: policy.Default()})
+	entries, err := store.Survey(t.Context(), survey.Request{Targets: []policy.Target{{Path: "dir", Tree: true, Sure: true}}, Policy: policy.Default()})
 	must(err)
-	moment.Next, err = journal.Remove(store, "rm", entries)
+	moment.Next, err = store.Remove(t.Context(), "rm", entries)
 	must(err)
 
 	allocations := func(closed bool) float64 {

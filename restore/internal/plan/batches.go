@@ -61,11 +61,11 @@ func (a *applier) recreateBatches() error {
 		defer unix.Close(fd)
 		dir := folder.path()
 		for page := range slices.Chunk(batch, 256) {
-			reviver := a.announce(dir, page)
+			copier := a.prepareCopies(dir, page)
 			for _, n := range page {
 				at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
-				if reviver == nil || !isSmallVersion(n.File) || reviver.Revive(at) != nil {
-					err = a.recreateAlone(n, at)
+				if copier == nil || !isSmallVersion(n.File) || copier(at) != nil {
+					err = a.recreate(n, at)
 				}
 				if err != nil || failure.Load() != nil {
 					return pathError(at.Path, err)
@@ -89,37 +89,18 @@ func (a *applier) recreateBatches() error {
 	return nil
 }
 
-// announce returns what revives the small versions among a folder's names, or nil.
-func (a *applier) announce(dir string, names []*rewind.Name) journal.Reviver {
-	reviver, ok := a.editor.(journal.Reviver)
-	if !ok {
-		return nil
-	}
-	var files []journal.Revival
+// prepareCopies returns what copies the small versions among a folder's names, or nil.
+func (a *applier) prepareCopies(dir string, names []*rewind.Name) journal.Copier {
+	var files []journal.RestoreTarget
 	for _, n := range names {
 		if isSmallVersion(n.File) {
-			files = append(files, journal.Revival{Path: disk.Join(dir, n.Base), Step: n.File.Source.Step, Seq: n.File.Source.Seq})
+			files = append(files, journal.RestoreTarget{Path: disk.Join(dir, n.Base), Step: n.File.Source.Step, Seq: n.File.Source.Seq})
 		}
 	}
-	if len(files) == 0 || reviver.Expect(files) != nil {
-		return nil
+	if len(files) > 0 {
+		if copier, err := a.editor.PrepareCopies(files); err == nil {
+			return copier
+		}
 	}
-	return reviver
-}
-
-// recreateAlone has the journal fill a small file. If anything is amiss, the general way deals with it.
-func (a *applier) recreateAlone(n *rewind.Name, at disk.Place) error {
-	if a.Outside || !isSmallVersion(n.File) {
-		return a.recreate(n, at)
-	}
-	fd, err := createNameless(at.Dir)
-	if err != nil {
-		return a.recreate(n, at)
-	}
-	if a.Journal.Fill(fd, n.File.Source.Step, n.File.Source.Seq) != nil {
-		unix.Close(fd)
-		return a.recreate(n, at)
-	}
-	defer unix.Close(fd)
-	return a.editor.Create(at, unix.S_IFREG, func() error { return disk.Link(fd, at) })
+	return nil
 }

@@ -33,7 +33,7 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 	}
 	if file.Was.IsRegular() {
-		if a.mayReturn(n) && a.editor.Return(a.sources[file].Version, at) == nil {
+		if a.mayReturn(n) && a.editor.MoveBack(a.sources[file].Version, at) == nil {
 			return nil
 		}
 		return a.recreateRegular(file, at)

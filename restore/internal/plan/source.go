@@ -51,9 +51,9 @@ func (p *Plan) findSourcesAtOnce() {
 	pages := slices.Collect(slices.Chunk(files, 1024))
 	answers := make([][]bool, len(pages))
 	inParallel(len(pages), func(page int) {
-		versions := make([]journal.Version, len(pages[page]))
+		versions := make([]journal.Wanted, len(pages[page]))
 		for i, file := range pages[page] {
-			versions[i] = journal.Version{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
+			versions[i] = journal.Wanted{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
 		}
 		answers[page], _ = p.Journal.Readable(versions)
 	})

@@ -8,6 +8,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
@@ -83,21 +84,17 @@ func (p *Plan) looksLike(want *disk.Stat, seen sighting, since journal.StepID) b
 
 // saysTheSame compares a git index with how it was left, but for what git only caches in it.
 func (p *Plan) saysTheSame(path string, left *journal.Outcome, kept *journal.Change) (same, known bool) {
-	digest := func(fd int, err error) string {
-		if err != nil {
-			return ""
-		}
-		defer unix.Close(fd)
-		return journal.IndexDigest(fd)
-	}
-	var then string
+	var then, now string
 	if left != nil {
 		then = left.IndexDigest
 	}
 	if then == "" && kept != nil {
-		then = digest(p.Journal.OpenVersion(kept.Step, kept.Seq))
+		then = journal.VersionDigest(p.Journal, kept)
 	}
-	now := digest(disk.OpenPath(p.Root, path))
+	if fd, err := disk.OpenPath(p.Root, path); err == nil {
+		defer unix.Close(fd)
+		now = journal.IndexDigest(fd)
+	}
 	return then == now, then != ""
 }
 
@@ -159,7 +156,7 @@ func (p *Plan) hasBytes(path string, from locate.Source, like *disk.Stat) bool {
 	if err != nil {
 		return false
 	}
-	live := journal.FileContent(liveFD)
+	live := versions.OfFile(liveFD)
 	defer live.Close()
 	kept, err := from.Open(p.Journal)
 	if err != nil {

@@ -231,13 +231,13 @@ func (h *history) read(v version) ([]byte, error) {
 		}
 		return content[:min(v.size, int64(len(content)))], nil
 	}
-	kept, err := journal.ReadVersion(h.journal, v.change)
+	kept, err := h.journal.OpenVersion(v.change)
 	if err != nil {
 		return nil, errUnreadable(err)
 	}
 	defer kept.Close()
 	content := make([]byte, v.size)
-	if err := cmp.Or(kept.Check(v.size), kept.Fill(content, 0)); err != nil {
+	if err := cmp.Or(kept.Check(v.size), kept.ReadFull(content, 0)); err != nil {
 		return nil, errUnreadable(err)
 	}
 	return content, nil

@@ -185,7 +185,7 @@ func (o *objects) openQuarantine() error {
 }
 
 func copyVersion(j journal.Journal, change *journal.Change, to string) error {
-	kept, err := journal.ReadVersion(j, change)
+	kept, err := j.OpenVersion(change)
 	if err != nil {
 		return errUnreadable(err)
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"sync"
@@ -62,7 +63,7 @@ func inForeground(terminal *os.File) bool {
 }
 
 // WithUpkeepProgress runs an expiry, a purge or a check, and polls whoever does the work.
-func WithUpkeepProgress[Request, Report any](w *workspace.Workspace, work func(Request) (Report, error), request Request) (Report, error) {
+func WithUpkeepProgress[Request, Report any](ctx context.Context, w *workspace.Workspace, work func(context.Context, Request) (Report, error), request Request) (Report, error) {
 	defer ShowProgress(func() string {
 		now, _ := w.Progress() // the work itself reports a failure
 		if now.Stage == "" {
@@ -77,7 +78,7 @@ func WithUpkeepProgress[Request, Report any](w *workspace.Workspace, work func(R
 		}
 		return line
 	})()
-	return work(request)
+	return work(ctx, request)
 }
 
 // A Meter is a journal that shows how many changes have been read through it, and then how far a recovery has come.

@@ -1,4 +1,4 @@
-package journal
+package survey
 
 import (
 	"errors"
@@ -15,14 +15,18 @@ type Found struct {
 	Stat disk.Stat
 }
 
-// FindAlike implements [Journal].
-func (s *Store) FindAlike(files []disk.Stat) ([]Found, error) {
-	search := search{Store: s, looks: map[look]bool{}, unseen: map[disk.ID]uint32{}}
+// A Lender runs use while the owner of the file behind fd has these permission bits.
+type Lender func(fd int, path string, bits uint32, use func() error) error
+
+// FindAlike walks the workspace for files with the mode, size and time of
+// any of these, until it has met each under as many names as it has Links.
+func FindAlike(root int, lend Lender, files []disk.Stat) []Found {
+	search := search{lend: lend, looks: map[look]bool{}, unseen: map[disk.ID]uint32{}}
 	for _, file := range files {
 		search.looks[lookOf(&file)], search.unseen[file.ID] = true, file.Links
 	}
-	search.folder(s.root, "")
-	return search.found, nil
+	search.folder(root, "")
+	return search.found
 }
 
 // A look is what a file's other links, and its restored copies, share with it.
@@ -35,7 +39,7 @@ type look struct {
 func lookOf(stat *disk.Stat) look { return look{stat.Mode, stat.Size, stat.Mtime} }
 
 type search struct {
-	*Store
+	lend   Lender
 	looks  map[look]bool
 	unseen map[disk.ID]uint32 // how many names of each
 	found  []Found
@@ -45,7 +49,7 @@ type search struct {
 func (s *search) inside(dir int, path string, use func() error) error {
 	err := use()
 	if errors.Is(err, unix.EACCES) {
-		err = s.Lend(dir, path, 0o500, use)
+		err = s.lend(dir, path, 0o500, use)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package journal
+package survey
 
 import (
 	"io"
@@ -11,22 +11,17 @@ import (
 	"guardfs/policy"
 )
 
-// Trees returns the judge of regenerable folders. A daemon first calls it before it mounts.
-func (s *Store) Trees() (*policy.Trees, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.trees != nil {
-		return s.trees, nil
-	}
-	workspace, err := disk.PathOf(s.root)
+// OpenTrees returns the judge of the regenerable folders in the real folder behind root, and what to close after its last use.
+func OpenTrees(root int) (*policy.Trees, io.Closer, error) {
+	workspace, err := disk.PathOf(root)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if s.realRoot, err = os.OpenRoot(disk.FDPath(s.root)); err != nil {
-		return nil, err
+	files, err := os.OpenRoot(disk.FDPath(root))
+	if err != nil {
+		return nil, nil, err
 	}
-	s.trees = policy.NewTrees(workspace, realFiles{s.realRoot})
-	return s.trees, nil
+	return policy.NewTrees(workspace, realFiles{files}), files, nil
 }
 
 // realFiles reads the real folder for the policy. An os.Root follows no

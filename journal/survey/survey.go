@@ -1,8 +1,10 @@
-package journal
+// Package survey reads the workspace as it is now: what a command's targets hold, and where
+// a file has other names. It changes nothing, and never enters the store.
+package survey
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -13,34 +15,16 @@ import (
 	"guardfs/policy"
 )
 
-// ErrProtected means that a path which is to be destroyed is one that the policy protects.
-var ErrProtected = errors.New("the policy protects it")
-
-// A Target is a path that a command may destroy.
-type Target struct {
-	Path string
-	// Tree takes in all that is below a folder.
-	Tree bool
-	// AttrsOnly means that only its mode or owner will change.
-	AttrsOnly bool
-	// Sure means that the command is known to reach all of it, so that a protected path in it is an error.
-	Sure bool
-	// Vague means that the command does not name it: a pattern or a search may reach it.
-	Vague bool
-	// Goes means that the command deletes it or moves it away, and does not write to it.
-	Goes bool
-}
-
-// A SurveyRequest asks what some targets hold.
-type SurveyRequest struct {
-	Targets []Target
+// A Request asks what some targets hold.
+type Request struct {
+	Targets []policy.Target
 	Policy  *policy.Policy
 	// Most bounds the number of entries, if it is not 0. The bulk of a regenerable tree does not count.
 	Most int
 }
 
-// A Surveyed is one entry of a target.
-type Surveyed struct {
+// An Entry is one file or folder of a target.
+type Entry struct {
 	Path string
 	Stat *disk.Stat // nil if there is nothing at Path
 	// Cache is the regenerable tree that the entry is, or lies in.
@@ -49,27 +33,30 @@ type Surveyed struct {
 	Unkept    bool
 	AttrsOnly bool
 
-	goes, linked bool
+	// Linked is set by [ChooseLinks].
+	Linked bool
+
+	goes bool
 }
 
-// SurveyFolder is [Journal.Survey] for a workspace that has no store.
-func SurveyFolder(workspace string, request SurveyRequest) ([]Surveyed, error) {
+// Folder is [List] for a workspace that has no store.
+func Folder(ctx context.Context, workspace string, request Request) ([]Entry, error) {
 	root, err := unix.Open(workspace, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	bare := &Store{root: root, dir: -1, lock: -1}
-	defer bare.release()
-	return bare.Survey(request)
-}
-
-// Survey implements [Journal].
-func (s *Store) Survey(request SurveyRequest) ([]Surveyed, error) {
-	trees, err := s.Trees()
+	defer unix.Close(root)
+	trees, files, err := OpenTrees(root)
 	if err != nil {
 		return nil, err
 	}
-	v := surveyor{Store: s, SurveyRequest: request, trees: trees, zones: map[string]zone{"": {}}}
+	defer files.Close()
+	return List(ctx, root, trees, func(string) bool { return false }, request)
+}
+
+// List returns what the targets hold, each folder after its entries. pinned says what is kept even in a listed tree.
+func List(ctx context.Context, root int, trees *policy.Trees, pinned func(path string) bool, request Request) ([]Entry, error) {
+	v := surveyor{ctx: ctx, root: root, pinned: pinned, Request: request, trees: trees, zones: map[string]zone{"": {}}}
 	for _, v.target = range request.Targets {
 		if !disk.IsLocal(v.target.Path) {
 			return nil, fmt.Errorf("%q is not a path of the workspace", v.target.Path)
@@ -79,10 +66,10 @@ func (s *Store) Survey(request SurveyRequest) ([]Surveyed, error) {
 		}
 	}
 	// Backwards, a folder comes after all that is in it.
-	slices.SortStableFunc(v.found, func(a, b Surveyed) int {
+	slices.SortStableFunc(v.found, func(a, b Entry) int {
 		return cmp.Or(disk.ComparePaths(b.Path, a.Path), falseFirst(a.AttrsOnly, b.AttrsOnly), falseFirst(b.goes, a.goes))
 	})
-	return slices.CompactFunc(v.found, func(a, b Surveyed) bool { return a.Path == b.Path }), nil
+	return slices.CompactFunc(v.found, func(a, b Entry) bool { return a.Path == b.Path }), nil
 }
 
 func falseFirst(a, b bool) int {
@@ -96,12 +83,14 @@ func falseFirst(a, b bool) int {
 }
 
 type surveyor struct {
-	*Store
-	SurveyRequest
+	Request
+	ctx     context.Context
+	root    int
+	pinned  func(path string) bool
 	trees   *policy.Trees
 	zones   map[string]zone
-	target  Target
-	found   []Surveyed
+	target  policy.Target
+	found   []Entry
 	counted int // against Most
 }
 
@@ -123,18 +112,18 @@ func (v *surveyor) zoneOf(dir string) zone {
 	return z
 }
 
-func (v *surveyor) classify(entry *Surveyed) {
+func (v *surveyor) classify(entry *Entry) {
 	dir := entry.Path
 	if !entry.Stat.IsDir() {
 		dir, _ = disk.Split(dir)
 	}
 	if z := v.zoneOf(dir); z.Tree != "" && !v.Policy.Keeps(entry.Path) {
-		entry.Cache, entry.Unkept = z.Tree, z.Listed && (v.db == nil || !v.Pinned(entry.Path))
+		entry.Cache, entry.Unkept = z.Tree, z.Listed && !v.pinned(entry.Path)
 	}
 }
 
 // isBulk reports whether the entry is one of those that a regenerable tree has by the thousand.
-func (e Surveyed) isBulk() bool {
+func (e Entry) isBulk() bool {
 	return e.Cache != "" && (e.Unkept || e.Stat.IsDir() || policy.IsBulk(e.Cache, e.Path))
 }
 
@@ -142,7 +131,7 @@ func (v *surveyor) visitPath(path string) error {
 	dir, name := disk.Split(path)
 	folder, err := disk.OpenFolder(v.root, dir)
 	if disk.Absent(err) {
-		v.found = append(v.found, Surveyed{Path: path})
+		v.found = append(v.found, Entry{Path: path})
 		return nil
 	} else if err != nil {
 		return &fs.PathError{Op: "cannot read", Path: dir, Err: err}
@@ -159,17 +148,19 @@ func (v *surveyor) visitPath(path string) error {
 func (v *surveyor) visit(at disk.Place) (unkept bool, err error) {
 	stat, err := disk.StatAt(at.Dir, at.Name)
 	switch {
+	case v.ctx.Err() != nil:
+		return false, context.Cause(v.ctx)
 	case disk.Within(at.Path, policy.StoreName):
 		return false, nil
 	case disk.Absent(err):
-		v.found = append(v.found, Surveyed{Path: at.Path})
+		v.found = append(v.found, Entry{Path: at.Path})
 		return false, nil
 	case v.target.Sure && v.Policy.Protects(at.Path):
-		return false, fmt.Errorf("%q: %w", at.Path, ErrProtected)
+		return false, fmt.Errorf("%q: %w", at.Path, policy.ErrProtected)
 	case err != nil:
 		return false, &fs.PathError{Op: "cannot read", Path: at.Path, Err: err}
 	}
-	entry := Surveyed{Path: at.Path, Stat: &stat, AttrsOnly: v.target.AttrsOnly, goes: v.target.Goes}
+	entry := Entry{Path: at.Path, Stat: &stat, AttrsOnly: v.target.AttrsOnly, goes: v.target.Goes}
 	v.classify(&entry)
 	if first := len(v.found); stat.IsDir() && v.target.Tree {
 		if all, err := v.visitChildren(at); err != nil {
