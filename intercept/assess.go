@@ -1,6 +1,5 @@
 package intercept
 
-
 import (
 	"path"
 	"regexp"
@@ -13,8 +12,8 @@ import (
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/preserve"
 	"guardfs/internal/agents"
-	"guardfs/policy"
 	"guardfs/journal"
+	"guardfs/policy"
 )
 
 // A Request is what a tool is asked to do: run a shell command, or edit files.

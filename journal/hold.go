@@ -32,7 +32,7 @@ const (
 
 // A HoldRequest asks that targets be kept ahead of a call.
 type HoldRequest struct {
-	Call rulings.Call
+	Call    rulings.Call
 	Targets []policy.Target
 	Moves   []Move
 	Policy  *policy.Policy
