@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/pnpm"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -261,4 +262,19 @@ func (r request) arrived(n *node, s site, t treatment) {
 			r.nodes.disown(above.dir)
 		}
 	}
+}
+
+// misleadsPnpm reports whether a link is the trial whose success would have pnpm start a store in the workspace.
+func (fs *FS) misleadsPnpm(in *fuse.LinkIn, name string) bool {
+	source := fs.nodes.get(in.Oldnodeid)
+	if source == nil || !pnpm.IsTrialName(name) {
+		return false
+	}
+	path, _ := fs.nodes.pathOf(source)
+	if _, base := disk.Split(path); !pnpm.IsTrialName(base) {
+		return false
+	}
+	var attr fuse.AttrOut
+	_, err := fs.describe(source.id, &attr)
+	return err == nil && attr.Size == 0 && pnpm.StoreIsOutside(int(in.Pid), fs.Workspace)
 }

@@ -15,13 +15,17 @@ import (
 	"log"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/control"
 	"guardfs/fusefs/internal/beneath"
+	"guardfs/fusefs/internal/device"
+	"guardfs/fusefs/internal/echo"
 	"guardfs/internal/caller"
 	"guardfs/internal/disk"
 	"guardfs/journal"
@@ -41,16 +45,12 @@ type Config struct {
 	Store     *journal.Store
 	Callers   *caller.Tracker
 	Control   *control.Server
-	// Past, unless it is nil, is shown under .guardfs/at.
+	// Past is shown under .guardfs/at.
 	Past Past
-	// Beneath, unless it is nil, is told the path of whatever changed beneath the mount, once the kernel has been told. It must not block.
-	Beneath func(path string)
-	// ServeOpen has the kernel send OPEN and RELEASE, and holds a descriptor between them.
-	ServeOpen bool
-	// Descriptors is how many idle descriptors are cached.
-	Descriptors int
-	// NoWatch does without fanotify, as on a kernel that has none.
-	NoWatch bool
+	// AllowOther lets users other than the owner and root make files.
+	AllowOther bool
+	// EchoArgs make this program call [Echo].
+	EchoArgs []string
 }
 
 // FS is the guarded workspace.
@@ -58,6 +58,9 @@ type FS struct {
 	fuse.RawFileSystem
 	Config
 
+	kernel  *device.Device
+	entry   atomic.Pointer[mountinfo.Info] // its line in the mount table
+	echo    *echo.Echo
 	server  *fuse.Server
 	nodes   *table
 	trees   *policy.Trees
@@ -65,6 +68,8 @@ type FS struct {
 	owner   fuse.Owner
 	device  uint64
 	began   disk.Time
+	// servesOpen has the kernel send OPEN and RELEASE, and holds a descriptor between them.
+	servesOpen bool
 	// writesDirectly has a file that is created for writing alone, and so cannot be
 	// mapped, pass the kernel's pages by. The kernel would drop them at the next read,
 	// for the new modification time; and it asks for security.capability ahead of
@@ -76,12 +81,12 @@ type FS struct {
 	moves sync.RWMutex
 }
 
-// New prepares the file system. It must run before the mount covers the workspace.
-func New(config Config) (*FS, error) {
+// newFS must run before the mount covers the workspace.
+func newFS(config Config) (*FS, error) {
 	fs := &FS{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: config,
 		owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
-		began: disk.TimeOf(time.Now()),
+		began: disk.TimeOf(time.Now()), servesOpen: os.Getenv("GUARDFS_SERVE_OPEN") == "1",
 	}
 	var err error
 	if fs.trees, err = config.Store.Trees(); err != nil {
@@ -96,8 +101,8 @@ func New(config Config) (*FS, error) {
 		return nil, err
 	}
 	fs.device = stat.Device
-	fs.nodes = newTable(fd, &stat, config.Descriptors)
-	if !config.NoWatch {
+	fs.nodes = newTable(fd, &stat, cachedDescriptors())
+	if os.Getenv("GUARDFS_NO_WATCH") != "1" { // as on a kernel that has no fanotify
 		fs.watcher = beneath.New()
 	}
 	fs.nodes.setWatch(fs.nodes.root, fs.watcher.Watch(fd))

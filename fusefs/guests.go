@@ -19,8 +19,8 @@ type guests struct {
 	lending sync.RWMutex
 }
 
-// WithGuests returns the file system to serve if the mount admits other users.
-func (fs *FS) WithGuests(othersMayCreate bool) fuse.RawFileSystem {
+// withGuests returns the file system to serve if the mount admits other users.
+func (fs *FS) withGuests(othersMayCreate bool) fuse.RawFileSystem {
 	if fs.owner.Uid == 0 {
 		return fs
 	}

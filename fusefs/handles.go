@@ -19,7 +19,7 @@ const (
 
 // Open asks the kernel never to ask again, unless opens are served.
 func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if !fs.ServeOpen {
+	if !fs.servesOpen {
 		return fuse.ENOSYS
 	}
 	n := fs.nodes.get(in.NodeId)
@@ -42,7 +42,7 @@ func (fs *FS) opened(n *node, flags uint32, out *fuse.OpenOut) {
 	if flags&unix.O_DSYNC == 0 {
 		out.Fh |= unsyncedHandle
 	}
-	if fs.ServeOpen {
+	if fs.servesOpen {
 		out.Fh |= pinningHandle
 		fs.nodes.countOpen(n, 1)
 	}
@@ -60,7 +60,7 @@ func (fs *FS) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.EN
 
 // OpenDir asks the kernel never to ask again, unless opens are served.
 func (fs *FS) OpenDir(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	if !fs.ServeOpen && fs.server.KernelSettings().Flags64()&fuse.CAP_NO_OPENDIR_SUPPORT != 0 {
+	if !fs.servesOpen && fs.server.KernelSettings().Flags64()&fuse.CAP_NO_OPENDIR_SUPPORT != 0 {
 		return fuse.ENOSYS
 	}
 	out.OpenFlags = fuse.FOPEN_CACHE_DIR | fuse.FOPEN_KEEP_CACHE

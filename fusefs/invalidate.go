@@ -48,8 +48,8 @@ func (fs *FS) changedBeneath(event beneath.Event) {
 
 // reportBeneath passes on the path of an entry, or with no name that of the folder.
 func (fs *FS) reportBeneath(dir *node, name string) {
-	if path, named := fs.nodes.pathOf(dir); named && fs.Beneath != nil {
-		fs.Beneath(disk.Join(path, name))
+	if path, named := fs.nodes.pathOf(dir); named {
+		fs.echo.Changed(disk.Join(path, name))
 	}
 }
 

@@ -15,6 +15,22 @@ import (
 	"guardfs/policy"
 )
 
+// Past is the workspace as it was at any point. Errors that are errnos reach the tool that asked.
+type Past interface {
+	// Points are the names that are listed. Moment pins one down, listed or not.
+	Points() ([]string, error)
+	Moment(point string) (string, error)
+	Stat(moment, path string) (disk.Entry, error)
+	// List returns the entries of a folder, each with its file type.
+	List(moment, path string) (map[string]uint32, error)
+	// ReadAt falls short only at the end of the file.
+	ReadAt(moment, path string, buffer []byte, offset int64) (int, error)
+	// Seek answers as lseek does to SEEK_HOLE, or else to SEEK_DATA.
+	Seek(moment, path string, offset int64, hole bool) (int64, error)
+	// Forget is called when versions have been destroyed.
+	Forget()
+}
+
 // .guardfs/at/POINT is the workspace as it was then. Its nodes stand for paths, and
 // have no descriptors. The past may be slow to answer, so no lock is held while it is
 // asked, but for that of a folder which is being listed.

@@ -11,7 +11,7 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/policy"
@@ -65,7 +65,7 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 
 // workspaceFor is the workspace that dir plainly belongs to, or else the invocation's.
 func (in *invocation) workspaceFor(dir string) string {
-	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && service.MountAbove(dir) == "" && workspace.IsMarked(in.workspace) {
+	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && mounts.Above(dir) == "" && workspace.IsMarked(in.workspace) {
 		return in.workspace
 	}
 	if own := workspace.FindAny(dir); workspace.IsMarked(own) {
@@ -107,7 +107,7 @@ func (in *invocation) parseBatchLine(number int, line []byte) (command, dir stri
 	if request.Cwd == "" {
 		return *request.Command, in.dir, refusal
 	}
-	return *request.Command, realPath(in.absolute(request.Cwd)), refusal
+	return *request.Command, workspace.RealPath(in.absolute(request.Cwd)), refusal
 }
 
 // once runs each checker a single time, for a batch that changes nothing in between.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 )
 
@@ -50,7 +51,7 @@ const tabPatience = 3 * time.Second
 
 // answerTab is what the scripts call. It prints the kind of the offer and then its words, each ended by a NUL.
 func answerTab(c *cli.Context) error {
-	watchdog.pause() // it would write over the line that is being typed
+	mounts.Watchdog.Pause() // it would write over the line that is being typed
 	time.AfterFunc(tabPatience, func() { os.Exit(exitError) })
 	var answer []string
 	switch shell, args := c.Args().First(), c.Args().Tail(); {

@@ -21,11 +21,11 @@ const (
 
 // withHistory does nothing if there is no history, or it cannot be had at once. Tab is no time for a complaint.
 func (r *tabRequest) withHistory(use func(*invocation, *workspace.Workspace)) {
-	dir, err := workingDir()
+	dir, err := workspace.WorkingDir()
 	if err != nil {
 		return
 	}
-	in := &invocation{dir: realPath(absoluteFrom(dir, expandHome(r.dir)))}
+	in := &invocation{dir: workspace.RealPath(workspace.Absolute(dir, expandHome(r.dir)))}
 	if in.workspace, err = workspace.Find(in.dir); err != nil {
 		return
 	}
@@ -52,7 +52,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 	r.withHistory(func(in *invocation, j *workspace.Workspace) {
 		// As written comes first, since a symlink may have taken a folder's place.
 		written := in.absolute(expandHome(stem))
-		for _, folder := range slices.Compact([]string{written, realPath(written)}) {
+		for _, folder := range slices.Compact([]string{written, workspace.RealPath(written)}) {
 			folder, inside := in.inWorkspace(folder)
 			if !inside || len(o.choices) > 0 {
 				continue

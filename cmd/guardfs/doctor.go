@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 )
 
@@ -76,7 +76,7 @@ type examination struct {
 }
 
 func doctor(c *cli.Context) error {
-	watchdog.pause() // a frozen mount is one of its findings
+	mounts.Watchdog.Pause() // a frozen mount is one of its findings
 	if c.IsSet("part") {
 		return examinePart(c)
 	}
@@ -108,7 +108,7 @@ func (e *examination) examine() error {
 		dir, _ := unix.Getwd() // unlike os.Getwd, it asks no mount
 		here = filepath.Join(dir, here)
 	}
-	mounts, reachable, err := e.examineMounts(service.MountAbove(filepath.Clean(here)))
+	mounts, reachable, err := e.examineMounts(mounts.Above(filepath.Clean(here)))
 	if err := e.report(mounts, err); err != nil {
 		return err
 	}

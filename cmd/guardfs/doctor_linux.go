@@ -8,7 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
+	"guardfs/internal/sandbox"
 	"guardfs/internal/text"
 )
 
@@ -20,7 +21,7 @@ func examineMachine() []diagnosis {
 
 func examineDevice() diagnosis {
 	d := diagnosis{Check: "fuse"}
-	if err := service.CheckDevice(); err != nil {
+	if err := mounts.CheckDevice(); err != nil {
 		return d.because(unhealthy, err)
 	}
 	return d.is(healthy, "/dev/fuse can be opened")
@@ -28,7 +29,7 @@ func examineDevice() diagnosis {
 
 func examineHelper() diagnosis {
 	d := diagnosis{Check: "fusermount3"}
-	path, err := service.CheckHelper()
+	path, err := mounts.CheckHelper()
 	switch {
 	case err == nil:
 		return d.is(healthy, "%s can mount for any user", text.Quote(path))
@@ -41,12 +42,12 @@ func examineHelper() diagnosis {
 
 func examineAllowOther() diagnosis {
 	d := diagnosis{Check: "allow-other"}
-	switch err := service.CheckAllowOther(); {
+	switch err := mounts.CheckAllowOther(); {
 	case os.Geteuid() == 0:
 		return d.is(healthy, "root's mounts admit other users without user_allow_other")
 	case err == nil:
 		return d.is(healthy, "/etc/fuse.conf has user_allow_other, so root can enter your mounts")
-	case errors.Is(err, service.ErrOthersForbidden):
+	case errors.Is(err, mounts.ErrOthersForbidden):
 		return d.is(optional, "%v, so sudo, Docker and other users cannot enter your mounts", err).
 			fixedBy(`printf '\nuser_allow_other\n' | sudo tee -a /etc/fuse.conf`)
 	}
@@ -55,7 +56,7 @@ func examineAllowOther() diagnosis {
 
 func examineLandlock() diagnosis {
 	d := diagnosis{Check: "landlock"}
-	if err := service.CheckConfinable(); err != nil {
+	if err := sandbox.CheckConfinable(); err != nil {
 		return d.because(optional, err)
 	}
 	return d.is(healthy, "the kernel can hold a command inside the workspace, for `run --confine`")

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 )
@@ -14,7 +15,7 @@ import (
 // examineMounts asks all mounts at once, so that frozen ones cost their time only once. Trouble is a failure
 // in own, the mount that the doctor was called in, and a warning in another. reachable is about own.
 func (e *examination) examineMounts(own string) (_ []diagnosis, reachable bool, _ error) {
-	workspaces := service.Mounted()
+	workspaces := mounts.All()
 	if len(workspaces) == 0 {
 		return []diagnosis{
 			diagnosis{Check: "mount"}.is(healthy, "nothing is mounted, so no mount is stale"),
@@ -57,8 +58,8 @@ func (e *examination) examineOneMount(workspace string) ([]diagnosis, error) {
 
 func describeFrozen(workspace string) diagnosis {
 	d := diagnosis{Check: "mount", Subject: workspace}.is(unhealthy, "%s is frozen: its daemon gave no answer within %s", text.Quote(workspace), mountPart.patience)
-	pid, stopped := service.DaemonOf(workspace)
-	return d.fixedBy("%s", frozenRemedy(&service.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}))
+	pid, stopped := mounts.DaemonOf(workspace)
+	return d.fixedBy("%s", (&mounts.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}).Remedy())
 }
 
 func examineMount(workspace string) diagnosis {
@@ -86,7 +87,7 @@ func examineBypassers(workspace string) []diagnosis {
 	}
 	client.Close()
 	mount := client.Status
-	bypassers := slices.DeleteFunc(service.Bypassers(workspace), func(p service.Process) bool {
+	bypassers := slices.DeleteFunc(mounts.Bypassers(workspace), func(p mounts.Process) bool {
 		waits := p.Own && mount.Session != "" || slices.ContainsFunc(mount.Sessions, func(s service.LiveSession) bool { return s.Awaits(p.PID) })
 		return waits && p.Shares == ""
 	})
@@ -95,17 +96,17 @@ func examineBypassers(workspace string) []diagnosis {
 		return []diagnosis{d.is(healthy, "no process works beneath the mount of %s", text.Quote(workspace))}
 	}
 	var found []diagnosis
-	var others []service.Process
+	var others []mounts.Process
 	for _, p := range bypassers {
 		if p.Shares == "" {
 			others = append(others, p)
 			continue
 		}
-		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", describeProcesses([]service.Process{p}), text.Quote(p.Shares), p.Use).
+		found = append(found, d.is(doubtful, "%s has %s %s beneath the mount, so a second writer could corrupt it", mounts.Describe([]mounts.Process{p}), text.Quote(p.Shares), p.Use).
 			fixedBy("restart that program before anything else opens the file"))
 	}
 	if len(others) > 0 {
-		found = append(found, d.is(doubtful, "in %s from before the mount, and so not guarded: %s", text.Quote(workspace), describeProcesses(others)).
+		found = append(found, d.is(doubtful, "in %s from before the mount, and so not guarded: %s", text.Quote(workspace), mounts.Describe(others)).
 			fixedBy("in a shell, type `cd .`; restart any other program"))
 	}
 	return found

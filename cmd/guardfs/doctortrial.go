@@ -16,8 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/policy"
 )
 
@@ -42,7 +44,7 @@ func tryLive(wanted context.Context) (d diagnosis) {
 			d = d.is(unhealthy, "cannot remove the scratch folder: %v", err).fixedBy("fusermount3 -uz %s, then delete %s", text.Quote(t.workspace), text.Quote(scratch))
 		}
 	}()
-	unmountable := service.CheckMountable(t.workspace)
+	unmountable := mounts.CheckMountable(t.workspace)
 	if unmountable == nil {
 		if err = t.loseAndRestore(t.withMount); err == nil {
 			return d.is(healthy, "a file that was deleted in a scratch mount came back, with its bytes, mode and time")
@@ -65,10 +67,10 @@ func tryLive(wanted context.Context) (d diagnosis) {
 func makeScratch() (scratch string, err error) {
 	err = errors.New("every folder for temporary files is guarded")
 	for _, dir := range []string{os.TempDir(), "/tmp", "/var/tmp"} {
-		if dir, _ = filepath.Abs(dir); service.MountAbove(dir) != "" || service.MountAbove(realPath(dir)) != "" {
+		if dir, _ = filepath.Abs(dir); mounts.Above(dir) != "" || mounts.Above(workspace.RealPath(dir)) != "" {
 			continue
 		}
-		if scratch, err = os.MkdirTemp(realPath(dir), "guardfs-doctor-"); err == nil {
+		if scratch, err = os.MkdirTemp(workspace.RealPath(dir), "guardfs-doctor-"); err == nil {
 			break
 		}
 	}
@@ -146,7 +148,7 @@ func (t trial) withMount(path string, restore func() error) error {
 		unmount()
 		<-ended
 	}()
-	for !slices.Contains(service.Mounted(), t.workspace) {
+	for !slices.Contains(mounts.All(), t.workspace) {
 		select {
 		case <-ended:
 			return complaintIn(&complaint, fmt.Errorf("the daemon ended before it had mounted: %s", daemon.ProcessState))

@@ -79,7 +79,7 @@ func examineSpace(dir string) diagnosis {
 		d = d.is(unhealthy, "the disk of %s has no inodes left, so nothing more can be kept", text.Quote(dir))
 	case free < leastSpace:
 		d = d.is(unhealthy, "only %s; an overwrite that cannot be kept is refused", d.Detail)
-	case free < lowSpace:
+	case free < workspace.LowSpace:
 		d = d.is(doubtful, "only %s; an overwrite that cannot be kept is refused", d.Detail)
 	default:
 		return d

@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -54,7 +56,7 @@ func (e *enforcer) open(own bool) {
 		return
 	}
 	e.journal, e.fault = workspace.OpenRecords(e.workspace, own || e.onlyAsks, !e.onlyAsks, notify)
-	e.elsewhere = e.journal != nil && e.journal.Elsewhere
+	e.elsewhere = e.journal != nil && e.journal.Elsewhere || errors.As(e.fault, new(workspace.ElsewhereError))
 }
 
 // state is that of an unmounted workspace while no journal is open.
@@ -83,7 +85,7 @@ func (e *enforcer) enforce() (r ruling, err error) {
 		}
 	}
 	// A person's harmless lines are not recorded, so most of them need no store.
-	if !e.person || service.MountAbove(e.workspace) != "" {
+	if !e.person || mounts.Above(e.workspace) != "" {
 		e.open(e.settles)
 	}
 	assessment, env, err := e.assess()

@@ -2,6 +2,7 @@ package main
 
 import (
 	"guardfs/intercept"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
 )
@@ -14,7 +15,7 @@ func (e *enforcer) environment() (env intercept.Environment, err error) {
 		// An agent's own tools work where it stands, wherever it starts its hooks.
 		env.Mounted = e.beneath != e.workspace && (!e.greets || !state.HostBypasses() || service.Asker() == "")
 		e.call.Session = state.Mount.Session
-	} else if e.journal == nil && e.fault != nil && service.MountAbove(e.workspace) != "" {
+	} else if e.journal == nil && e.fault != nil && mounts.Above(e.workspace) != "" {
 		return intercept.Environment{}, e.fault
 	}
 	if !e.greets || e.journal == nil {

@@ -63,7 +63,7 @@ func gc(in *invocation) error {
 			name := text.Quote(reclaimed.PinnedBy)
 			notify(fmt.Sprintf("checkpoint %s holds on to the steps after it; `%s` lets them go", name, in.again("checkpoint --delete %s", name)))
 		}
-		for _, warning := range spaceWarnings(journal.Usage{Bytes: reclaimed.Held, Free: lowSpace}, effective) {
+		for _, warning := range workspace.SpaceWarnings(journal.Usage{Bytes: reclaimed.Held, Free: workspace.LowSpace}, effective) {
 			notify(warning)
 		}
 		if in.wantsJSON() {

@@ -11,8 +11,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept/agent"
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -32,7 +33,7 @@ func hookVerb() *cli.Command {
 func hook(c *cli.Context) error {
 	name := c.Args().First()
 	if name == rulings.ByShell {
-		watchdog.onFrozen(func(err error) { os.Exit(frozenShell(c.Args().Get(1), err)) })
+		mounts.Watchdog.OnFrozen(func(err error) { os.Exit(frozenShell(c.Args().Get(1), err)) })
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {
@@ -51,15 +52,15 @@ func hook(c *cli.Context) error {
 func answerInTime(c *cli.Context, name string) agent.Reply {
 	payloads, replies := make(chan *agent.Payload, 1), make(chan agent.Reply, 1)
 	payload, frozen := agent.Unread(name, c.Args().Get(1)), make(chan error)
-	watchdog.onFrozen(func(err error) { frozen <- err })
+	mounts.Watchdog.OnFrozen(func(err error) { frozen <- err })
 	go func(payload *agent.Payload) {
 		defer func() {
 			if cause := recover(); cause != nil {
 				replies <- failed(payload, policy.BlockInternalError, fmt.Errorf("%v", cause))
 			}
 		}()
-		dir, _ := workingDir()
-		dir = absoluteFrom(dir, c.String("C"))
+		dir, _ := workspace.WorkingDir()
+		dir = workspace.Absolute(dir, c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
 			payload.Standing, payload.Dir = cmp.Or(payload.Standing, dir), cmp.Or(payload.Dir, dir)
 			recordFault(c, payload, policy.BlockBadInput)
@@ -104,7 +105,7 @@ func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
 	if payload.Event == agent.Before {
 		rehearse(payload.Command)
 	}
-	defer service.RememberMounts()()
+	defer mounts.Remember()()
 	e, err := enforcerFor(c, payload)
 	if err != nil {
 		return agent.Reply{}, err
@@ -177,7 +178,7 @@ func (e *enforcer) editLabel(tool string) string {
 	const most = 8
 	words := []string{tool}
 	for _, edit := range e.request.Edits[:min(len(e.request.Edits), most)] {
-		path := realPath(absoluteFrom(e.request.Dir, edit.Path))
+		path := workspace.RealPath(workspace.Absolute(e.request.Dir, edit.Path))
 		if relative, inside := e.inWorkspace(path); inside && e.workspace != "" {
 			path = relative
 		}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/intercept"
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -45,7 +45,7 @@ func (e *enforcer) introduce() (string, error) {
 
 // conclude ends a call's step. It returns what the caller should hear of it, which is usually nothing.
 func (e *enforcer) conclude(ended bool) (string, error) {
-	if e.workspace == "" || service.MountAbove(e.workspace) == "" && !journal.MayHold(e.workspace) {
+	if e.workspace == "" || mounts.Above(e.workspace) == "" && !journal.MayHold(e.workspace) {
 		return "", nil
 	}
 	defer e.close()

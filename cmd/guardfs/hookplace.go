@@ -9,7 +9,7 @@ import (
 
 	"guardfs/intercept/agent"
 	"guardfs/intercept/install"
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/internal/workspace"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
@@ -17,14 +17,14 @@ import (
 
 // enforcerFor places a hook in the workspace of its agent. The folder in which one call runs has no say in that.
 func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
-	in := &invocation{Context: c, dir: realPath(payload.Standing)}
-	if own, err := workingDir(); err == nil {
-		in.beneath = service.MountOverWorkingDir(own)
+	in := &invocation{Context: c, dir: workspace.RealPath(payload.Standing)}
+	if own, err := workspace.WorkingDir(); err == nil {
+		in.beneath = mounts.OverWorkingDir(own)
 	}
 	in.workspace = workspace.FindAny(in.dir)
 	project := in.workspace
 	if payload.Project != "" && payload.Project != payload.Standing {
-		if project = workspace.FindAny(realPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
+		if project = workspace.FindAny(workspace.RealPath(in.absolute(payload.Project))); project != in.workspace && !in.hasLeft(project) {
 			in.workspace = project
 		}
 	}
@@ -37,11 +37,11 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 		},
 		settles: in.workspace == project && (workspace.IsMarked(project) || isInstalledIn(project, payload.Agent)),
 	}
-	if e.request.Dir = realPath(payload.Dir); len(payload.Edits) > 0 {
+	if e.request.Dir = workspace.RealPath(payload.Dir); len(payload.Edits) > 0 {
 		e.call.Command = e.editLabel(payload.Tool)
 	}
 	if payload.Tidies != "" && e.workspace != "" {
-		if path, inside := e.inWorkspace(realPath(payload.Tidies)); inside {
+		if path, inside := e.inWorkspace(workspace.RealPath(payload.Tidies)); inside {
 			e.alsoEdits = []string{path}
 		}
 	}
@@ -51,10 +51,10 @@ func enforcerFor(c *cli.Context, payload *agent.Payload) (*enforcer, error) {
 // hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
 // one, from a project that has no mount and no task policy to hold it.
 func (in *invocation) hasLeft(project string) bool {
-	if !workspace.IsMarked(in.workspace) || service.MountAbove(project) != "" {
+	if !workspace.IsMarked(in.workspace) || mounts.Above(project) != "" {
 		return false
 	}
-	if workspace.IsMarked(project) && strings.HasPrefix(in.dir, project+"/") && service.MountAbove(in.dir) == "" {
+	if workspace.IsMarked(project) && strings.HasPrefix(in.dir, project+"/") && mounts.Above(in.dir) == "" {
 		return false
 	}
 	own, err := policy.Load(project)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"guardfs/intercept"
+	"guardfs/internal/mounts"
 	"guardfs/internal/workspace"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
@@ -84,7 +85,7 @@ func askOnTerminal(preamble string) bool {
 		return false
 	}
 	defer terminal.Close()
-	defer watchdog.pause()()
+	defer mounts.Watchdog.Pause()()
 	fmt.Fprint(terminal, preamble+" Run it? [y/N] ")
 	var answer []byte
 	for key := make([]byte, 1); ; answer = append(answer, key[0]) {

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/caller"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -45,11 +47,11 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 			}
 		}
 		in := &invocation{Context: c, out: c.App.Writer.(*render.Output)}
-		if in.dir, err = workingDir(); err != nil && !filepath.IsAbs(c.String("C")) {
+		if in.dir, err = workspace.WorkingDir(); err != nil && !filepath.IsAbs(c.String("C")) {
 			return err
 		}
 		if !c.IsSet("C") {
-			in.beneath = service.MountOverWorkingDir(in.dir)
+			in.beneath = mounts.OverWorkingDir(in.dir)
 		}
 		_, lost := unix.Getwd()
 		if in.adrift = lost != nil && !c.IsSet("C"); c.IsSet("C") {
@@ -91,4 +93,4 @@ func (in *invocation) again(format string, args ...any) string {
 }
 
 // ownCommandLine labels the step of a verb that changes files.
-func ownCommandLine() string { return service.CommandLine(append([]string{"guardfs"}, os.Args[1:]...)) }
+func ownCommandLine() string { return caller.Label(append([]string{"guardfs"}, os.Args[1:]...)) }

@@ -14,6 +14,7 @@ import (
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -105,7 +106,7 @@ func (l *lister) query() (journal.HistoryQuery, error) {
 		return journal.HistoryQuery{Pattern: arg}, nil
 	}
 	base, rest := doublestar.SplitPattern(arg)
-	folder, inside := l.inWorkspace(realPath(l.absolute(base)))
+	folder, inside := l.inWorkspace(workspace.RealPath(l.absolute(base)))
 	if !inside {
 		return literal, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/restore"
 )
@@ -38,7 +39,7 @@ func (e exit) Error() string {
 func (e exit) Unwrap() error { return e.err }
 
 func main() {
-	go watchdog.watch()
+	mounts.Watchdog.Start(giveUp)
 	out := render.NewOutput(os.Stdout)
 	app := newApp(out, verbsFor(os.Args))
 	err := app.Run(flagsFirst(app, os.Args))
@@ -52,6 +53,12 @@ func main() {
 	if err != nil {
 		os.Exit(exitCode(err))
 	}
+}
+
+// giveUp ends a verb that waits for a daemon in vain.
+func giveUp(err error) {
+	notify(err.Error())
+	os.Exit(exitConflict)
 }
 
 func exitCode(err error) int {

@@ -4,16 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/mounts"
+	"guardfs/internal/pnpm"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
-	"guardfs/restore"
 )
 
 func mountVerb() *cli.Command {
@@ -50,102 +51,72 @@ func mount(in *invocation) error {
 	if err := in.nameWorkspace(); err != nil {
 		return err
 	}
-	options := service.MountOptions{
-		AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon"),
-		Past: pastSource{}, EchoArgs: []string{"mount", "--echo"},
-	}
-	serve := func() error {
-		watchdog.pause() // a daemon must never enter its own mount
+	options := service.MountOptions{AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon")}
+	if options.Background {
 		return service.Serve(in.workspace, options, notify)
 	}
-	if options.Background {
-		return serve()
-	}
 	if in.Bool("foreground") {
-		if client, err := service.Connect(in.workspace, notify); !errors.Is(err, service.ErrNotMounted) {
-			if err == nil {
-				err = fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", text.Quote(in.workspace), client.Status.PID)
-			}
-			return err
-		}
-		bypassers := service.Bypassers(in.workspace)
-		if err := in.checkSharersUnlessForced(bypassers); err != nil {
-			return err
-		}
-		tellOfBypassers(bypassers)
-		return serve()
+		return in.serveInForeground(options)
 	}
-	client, bypassers, err := in.connectOrMount(options, in.checkSharersUnlessForced)
+	w, bypassers, err := workspace.Mount(in.workspace, options, in.Bool("force"), notify)
 	if err != nil {
-		return err
+		return offerForce(err)
 	}
-	defer client.Close()
+	defer w.Close()
 	tellOfBypassers(bypassers)
-	tellOfVariables(service.PackageVariables(in.workspace))
+	tellOfVariables(in.workspace)
 	if in.wantsJSON() {
-		return in.out.JSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: client.Status.PID})
+		return in.out.JSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: w.Mount.PID})
 	}
 	fmt.Fprintf(in.out, "guarding %s\n", text.Quote(in.workspace))
 	return nil
 }
 
-func tellOfVariables(variables map[string]string) {
+func (in *invocation) serveInForeground(options service.MountOptions) error {
+	state, err := workspace.Inspect(in.workspace, notify)
+	if err != nil {
+		return err
+	}
+	if state.Mounted {
+		return fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", text.Quote(in.workspace), state.Mount.PID)
+	}
+	bypassers := mounts.Bypassers(in.workspace)
+	if !in.Bool("force") {
+		if err := mounts.CheckSharers(in.workspace, bypassers); err != nil {
+			return offerForce(err)
+		}
+	}
+	tellOfBypassers(bypassers)
+	return service.Serve(in.workspace, options, notify)
+}
+
+func offerForce(err error) error {
+	if errors.As(err, new(*mounts.SharedError)) {
+		return exit{exitConflict, fmt.Errorf("%w, or pass --force if nothing else will use that file", err)}
+	}
+	return err
+}
+
+func tellOfBypassers(bypassers []mounts.Process) {
+	if len(bypassers) > 0 {
+		notify(mounts.BypassHint(bypassers))
+	}
+}
+
+// tellOfVariables names those that a project's package manager lacks, where no session sets them.
+func tellOfVariables(root string) {
+	if statError(filepath.Join(root, "package.json")) != nil {
+		return
+	}
+	variables := pnpm.Variables(root)
 	settings := convert(slices.Sorted(maps.Keys(variables)), func(name string) string { return name + "=" + text.Quote(variables[name]) })
 	if len(settings) > 0 {
 		notify("no hard link can leave a mount, so before you add packages here, run: export " + strings.Join(settings, " "))
 	}
 }
 
-// pastSource joins two packages that do not know each other.
-type pastSource struct{}
-
-func (pastSource) PastOf(store *journal.Store) service.Past { return restore.NewPast(store) }
-
 type mountJSON struct {
 	Workspace string `json:"workspace"`
 	Mounted   bool   `json:"mounted"`
 	PID       int    `json:"pid,omitempty"`
-}
-
-// connectOrMount joins the workspace's mount, and starts a daemon if it has none. It returns the processes
-// that work beneath the mount, to which check may object.
-func (in *invocation) connectOrMount(options service.MountOptions, check func([]service.Process) error) (*service.Client, []service.Process, error) {
-	// Every mount starts as a temporary one, since it has to pass the check again: a program may open its database meanwhile.
-	args := []string{"mount", "--daemon", "--temporary"}
-	if options.AllowOther {
-		args = append(args, "--allow-other")
-	}
-	// Another run may take its mount down between our starting and our joining it.
-	for attempt := 0; attempt <= 20; attempt++ {
-		client, err := service.Connect(in.workspace, notify)
-		if errors.Is(err, service.ErrNotMounted) {
-			err = service.CheckMountable(in.workspace)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		bypassers := service.Bypassers(in.workspace)
-		if err = check(bypassers); client == nil {
-			if err == nil {
-				err = service.Start(append(args, "--", in.workspace))
-			}
-			if err != nil {
-				return nil, nil, err
-			}
-			continue
-		}
-		if err == nil && options.AllowOther && !client.Status.AllowOther {
-			err = fmt.Errorf("%s is mounted already, without --allow-other; `guardfs unmount` it first", text.Quote(in.workspace))
-		}
-		if err == nil && !options.Temporary {
-			err = client.Stay()
-		}
-		if err != nil {
-			client.Close()
-			_ = service.UnmountIfIdle(in.workspace) // a mount that others use stays
-			return nil, nil, err
-		}
-		return client, bypassers, nil
-	}
-	return nil, nil, errors.New("the workspace was unmounted each time that it came up; try again")
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 )
 
@@ -47,7 +48,7 @@ func (in *invocation) page(write func() error) error {
 		return write()
 	}
 	// To exit would leave the pager with the terminal.
-	defer watchdog.pause()()
+	defer mounts.Watchdog.Pause()()
 	defer interrupts.pause()()
 	return in.out.Page(pager, write)
 }

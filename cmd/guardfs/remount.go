@@ -2,44 +2,20 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"strings"
 
 	"guardfs/intercept"
-	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/policy"
 )
 
-// remountIfDead mounts the workspace again if its daemon has died, so that no hook lets a call pass that the
-// caller believes to be guarded. It returns what to tell the caller, whose own folder is not in the new mount,
-// or "" if all was well. After an error, the next hook tries again.
+// remountIfDead returns what to tell the caller, or "" if all was well. After an error, the next hook tries again.
 func (in *invocation) remountIfDead() (notice string, err error) {
-	if in.workspace == "" {
-		return "", nil
+	if remounted, err := workspace.Remount(in.workspace, notify); !remounted {
+		return "", err
 	}
-	if service.IsDead(in.workspace) {
-		if client, err := service.Connect(in.workspace, func(string) {}); err == nil {
-			client.Close() // another hook was quicker
-			return in.remountNotice(), nil
-		} else if !errors.Is(err, service.ErrNotMounted) {
-			return "", err
-		}
-	}
-	options, lapsed := service.Lapsed(in.workspace)
-	if !lapsed {
-		return "", nil
-	}
-	client, _, err := in.connectOrMount(options, in.checkSharers)
-	if err != nil {
-		return "", fmt.Errorf("its daemon has died, and %s cannot be mounted again: %w; to go on without the mount, the person can run `guardfs unmount`", text.Quote(in.workspace), err)
-	}
-	return in.remountNotice(), client.Close()
-}
-
-func (in *invocation) remountNotice() string {
-	return "the daemon had died, and " + text.Quote(in.workspace) + " is mounted again, with all that it had kept"
+	return "the daemon had died, and " + text.Quote(in.workspace) + " is mounted again, with all that it had kept", nil
 }
 
 const afterRemount = "enter the folder afresh with `cd \"$PWD\"`"

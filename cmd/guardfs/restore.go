@@ -12,6 +12,7 @@ import (
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -56,7 +57,7 @@ func restorePaths(in *invocation) (err error) {
 		if !in.IsSet("to") {
 			return restore.PlanRestore(j, request, options)
 		}
-		to := realPath(in.absolute(in.String("to")))
+		to := workspace.RealPath(in.absolute(in.String("to")))
 		var inside bool
 		if request.Into, inside = in.inWorkspace(to); inside {
 			return restore.PlanRestore(j, request, options)

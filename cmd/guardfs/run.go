@@ -10,8 +10,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/mounts"
+	"guardfs/internal/sandbox"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -26,66 +29,82 @@ func runVerb() *cli.Command {
 	}
 }
 
+func confineFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "confine", Usage: "have the kernel refuse writes outside the workspace, but for temp folders, caches and the agent's state"}
+}
+
 func run(in *invocation) error {
 	if !in.Args().Present() {
 		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"))
 	}
-	if err := in.checkConfinable(); err != nil {
-		return fmt.Errorf("%w; the command was not run", err)
+	// This comes before the mount, so that a refusal leaves nothing behind.
+	if in.Bool("confine") {
+		if err := sandbox.CheckConfinable(); err != nil {
+			return notRun(err)
+		}
 	}
-	client, bypassers, err := in.connectOrMount(service.MountOptions{Temporary: true}, in.checkSharersUnlessForced)
+	w, bypassers, err := workspace.Mount(in.workspace, service.MountOptions{Temporary: true}, in.Bool("force"), notify)
 	if err != nil {
-		return fmt.Errorf("%w; the command was not run", err)
+		return notRun(offerForce(err))
 	}
+	command := &sandbox.Command{Args: in.Args().Slice(), Workspace: in.workspace, Dir: in.dir, Env: map[string]string{}, Daemon: w.Mount.PID}
+	defer command.Close()
 	// The shell that calls `run` is no bypasser worth a word: the command enters afresh.
-	tellOfBypassers(slices.DeleteFunc(bypassers, func(p service.Process) bool { return p.Own }))
+	tellOfBypassers(slices.DeleteFunc(bypassers, func(p mounts.Process) bool { return p.Own }))
 	effective, err := policy.Load(in.workspace)
 	if err == nil {
 		err = in.applyTask(effective)
 	}
-	if err == nil {
-		err = in.applyConfinement(client, effective)
+	if err == nil && in.Bool("confine") {
+		err = notRun(command.Confine(effective, notify))
 	}
 	if err != nil {
-		client.Close()
+		w.Close()
 		return errors.Join(err, service.UnmountIfIdle(in.workspace))
 	}
 	if len(effective.Withheld) > 0 {
 		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, text.Count(len(effective.Withheld), "setting")))
 	}
 	in.warnOfIdleHook(filepath.Base(in.Args().First()))
-	if file := client.UnguardedOutput(); file != "" {
+	if file := mounts.UnguardedOutput(in.workspace); file != "" {
 		notify("your shell opened " + text.Quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
 	}
-	outcome, runErr := client.Run(in.Args().Slice(), in.dir, effective, watchdog.onlyWarn)
-	died := errors.Is(runErr, service.ErrDaemonDied)
+	outcome, runErr := w.Run(command, effective, notify)
+	died := errors.Is(runErr, workspace.ErrDaemonDied)
 	if !died && outcome.Session.ID != "" {
-		if err := in.summarizeSession(client, outcome.Session, effective); err != nil {
+		if err := in.summarizeSession(w, outcome.Session, effective); err != nil {
 			notify("cannot summarise the session: " + err.Error())
 		}
 	}
-	client.Close()
+	w.Close()
 	if died {
 		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, journal.LogPath)}
 	}
-	in.leaveMount(outcome, client.Status.Temporary)
+	in.leaveMount(outcome, w.Mount.Temporary)
 	if outcome.Status == 0 && runErr == nil {
 		return nil
 	}
 	return exit{outcome.Status, runErr}
 }
 
+func notRun(err error) error {
+	if err != nil {
+		err = fmt.Errorf("%w; the command was not run", err)
+	}
+	return err
+}
+
 // leaveMount unmounts a temporary mount, or says why it stays.
-func (in *invocation) leaveMount(outcome service.Outcome, temporary bool) {
+func (in *invocation) leaveMount(outcome workspace.Outcome, temporary bool) {
 	const byItself = "it unmounts by itself afterwards"
 	stays := func(why, next string) { notify("still mounted and guarded, " + why + "; " + next) }
 	var busy *service.BusyError
-	if survivors := describeProcesses(outcome.Survivors); temporary && outcome.SurvivorsInside {
+	if survivors := mounts.Describe(outcome.Survivors); temporary && outcome.SurvivorsInside {
 		stays("held by "+survivors, byItself)
 	} else if temporary && len(outcome.Survivors) > 0 {
 		stays("since the command left "+survivors+" running", byItself+", or with `"+in.again("unmount")+"`")
 	} else if err := service.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
-		stays("held by "+describeProcesses(busy.Holders), text.Either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
+		stays("held by "+mounts.Describe(busy.Holders), text.Either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
 	} else if err != nil {
 		notify(err.Error())
 	}
@@ -117,7 +136,7 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 		notify(fmt.Sprintf("to take it all back: %s  (`guardfs log` lists its steps)", in.again("undo --session %s", session.ID)))
 	}
 	usage, err := j.Usage()
-	for _, warning := range spaceWarnings(usage, effective) {
+	for _, warning := range workspace.SpaceWarnings(usage, effective) {
 		notify(warning)
 	}
 	return err

@@ -8,11 +8,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
-	"guardfs/policy"
 )
 
 func statusVerb() *cli.Command {
@@ -56,7 +56,7 @@ func status(in *invocation) error {
 			return err
 		}
 		report.Steps, report.QuarantineBytes, report.QuotaBytes = usage.Steps, usage.Bytes, effective.Retention.MaxBytes
-		report.Warnings = append(report.Warnings, spaceWarnings(usage, effective)...)
+		report.Warnings = append(report.Warnings, workspace.SpaceWarnings(usage, effective)...)
 		if w.Mounted {
 			report.addMount(w.Mount)
 		}
@@ -103,24 +103,8 @@ func (report *statusJSON) addMount(mount service.Status) {
 		report.Warnings = append(report.Warnings, "fanotify is not available here, so the mount uses short caches and is slower")
 	}
 	// In a session, the shell that started it only waits.
-	bypassers := slices.DeleteFunc(service.Bypassers(report.Workspace), func(p service.Process) bool { return p.Own && mount.Session != "" })
+	bypassers := slices.DeleteFunc(mounts.Bypassers(report.Workspace), func(p mounts.Process) bool { return p.Own && mount.Session != "" })
 	if len(bypassers) > 0 {
-		report.Warnings = append(report.Warnings, bypassHint(bypassers))
+		report.Warnings = append(report.Warnings, mounts.BypassHint(bypassers))
 	}
-}
-
-// lowSpace is the free space below which a person should hear about it.
-const lowSpace = 64 << 20
-
-func spaceWarnings(usage journal.Usage, effective *policy.Policy) (warnings []string) {
-	const remedy = "free it with `guardfs gc --older-than AGE`, `guardfs purge PATH` or `guardfs purge --all`"
-	if usage.Free < lowSpace {
-		warnings = append(warnings, fmt.Sprintf("the disk is nearly full (%s free), and an overwrite that cannot be kept is refused; the quarantine holds %s: %s",
-			text.Size(usage.Free), text.Size(usage.Bytes), remedy))
-	}
-	if quota := effective.Retention.MaxBytes; usage.Bytes > quota {
-		warnings = append(warnings, fmt.Sprintf("the quarantine holds %s, over its quota of %s; nothing expires in its first 24 hours or after a checkpoint: %s",
-			text.Size(usage.Bytes), text.Size(quota), remedy))
-	}
-	return warnings
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/policy"
@@ -73,7 +73,7 @@ func taskOfSessionIn(path string) (*policy.Task, error) {
 
 // returnToTask has a call judged by its task's workspace, even after a cd to another project.
 func (in *invocation) returnToTask() {
-	if workspace := os.Getenv(taskVariable); workspace != "" && service.MountAbove(workspace) == workspace {
+	if workspace := os.Getenv(taskVariable); workspace != "" && mounts.Above(workspace) == workspace {
 		in.workspace = workspace
 	}
 }

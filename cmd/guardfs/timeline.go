@@ -10,6 +10,7 @@ import (
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/timeline"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -37,8 +38,8 @@ func (in *invocation) openTimeline() error {
 		return err
 	}
 	b := &browser{invocation: in}
-	interrupts.pause() // the timeline has its own handling
-	watchdog.pause()   // it would leave the terminal as the timeline has set it
+	interrupts.pause()      // the timeline has its own handling
+	mounts.Watchdog.Pause() // it would leave the terminal as the timeline has set it
 	signal, err := timeline.Run(b, bool(render.PainterFor(os.Stdout)))
 	for _, warning := range b.warnings {
 		notify(warning)

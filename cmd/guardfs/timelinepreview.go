@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"guardfs/cmd/guardfs/internal/timeline"
-	"guardfs/internal/service"
+	"guardfs/internal/caller"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -36,7 +36,7 @@ func (b *browser) plan(j *workspace.Workspace, request timeline.Request) (*resto
 	if request.Force {
 		command = append(command, "--force")
 	}
-	return b.planRecovery(j, r, restore.Options{Force: request.Force, Command: service.CommandLine(command)}, b.warn)
+	return b.planRecovery(j, r, restore.Options{Force: request.Force, Command: caller.Label(command)}, b.warn)
 }
 
 func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, err error) {

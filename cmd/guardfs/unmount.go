@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 )
@@ -23,22 +24,22 @@ func unmount(in *invocation) error {
 	if err := in.nameWorkspace(); err != nil {
 		return err
 	}
-	if above := service.MountAbove(in.workspace); above != "" {
+	if above := mounts.Above(in.workspace); above != "" {
 		in.workspace = above
 	}
 	if err := in.personOnly(); err != nil {
 		return err
 	}
 	report := "%s is not mounted\n"
-	if service.MountAbove(in.workspace) != "" {
+	if mounts.Above(in.workspace) != "" {
 		report = "no longer guarding %s\n"
 		var busy *service.BusyError
 		if err := service.Unmount(in.workspace, in.Bool("force")); errors.As(err, &busy) && busy.Lingers {
 			return exit{exitConflict, fmt.Errorf("%s is held by %s; it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force %s` cuts that off now",
-				text.Quote(in.workspace), describeProcesses(busy.Holders), text.Quote(in.workspace))}
+				text.Quote(in.workspace), mounts.Describe(busy.Holders), text.Quote(in.workspace))}
 		} else if busy != nil {
 			return exit{exitConflict, fmt.Errorf("%s is held by %s; end those or cd out, then run `guardfs unmount %s`",
-				text.Quote(in.workspace), describeProcesses(busy.Holders), text.Quote(in.workspace))}
+				text.Quote(in.workspace), mounts.Describe(busy.Holders), text.Quote(in.workspace))}
 		} else if err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,4 +151,13 @@ func names(dir string) []string {
 	defer folder.Close()
 	names, _ := folder.Readdirnames(-1)
 	return names
+}
+
+// Catch has signals sent to a channel, but for those that this process was started to ignore, as under nohup.
+func Catch(channel chan<- os.Signal, signals ...os.Signal) {
+	for _, s := range signals {
+		if !signal.Ignored(s) {
+			signal.Notify(channel, s)
+		}
+	}
 }

@@ -28,14 +28,6 @@ type Client struct {
 	workspace string
 	conn      control.Conn
 	locked    bool
-	confined  confinement
-}
-
-// A confinement is what [Client.Confine] has prepared for [Client.Run]. The zero value is none.
-type confinement struct {
-	thread func(func())
-	env    map[string]string
-	temp   string
 }
 
 // Close disconnects.
@@ -44,13 +36,6 @@ func (c *Client) Close() error {
 		_, _ = callUnlock.Call(c.conn, none{}) // the lock ends with this process in any case
 	}
 	return unix.Close(c.conn.FD)
-}
-
-// Stay keeps a temporary mount up after its last session.
-func (c *Client) Stay() error {
-	// A run that is leaving then either sees this, or has tried to unmount while this client held the mount.
-	defer takeTurn(c.workspace)()
-	return discard(callStay.Call(c.conn, none{}))
 }
 
 func discard(_ none, err error) error { return err }

@@ -9,13 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/control"
+	"guardfs/internal/mounts"
 )
 
 // Connect reaches the workspace's daemon. If that has died, it clears the
 // stale mount away and returns [ErrNotMounted].
 func Connect(workspace string, notify Notify) (*Client, error) {
 	client, err := connect(workspace)
-	if !disconnected(err) {
+	if !mounts.Disconnected(err) {
 		return client, err
 	}
 	if err := clearStale(workspace); err != nil {
@@ -29,14 +30,14 @@ func Connect(workspace string, notify Notify) (*Client, error) {
 // Reach is [Connect], but leaves a stale mount as it is and returns [ErrStale].
 func Reach(workspace string) (*Client, error) {
 	client, err := connect(workspace)
-	if disconnected(err) {
+	if mounts.Disconnected(err) {
 		return nil, ErrStale
 	}
 	return client, err
 }
 
 func connect(workspace string) (*Client, error) {
-	if mountAt(workspace) == nil {
+	if !mounts.IsMounted(workspace) {
 		return nil, ErrNotMounted
 	}
 	fd, err := unix.Open(workspace, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -66,7 +67,7 @@ func clearStale(workspace string) error {
 	// before that would let the command's absolute paths reach the real folder.
 	const patience = 3 * time.Second
 	for began := time.Now(); isStale(workspace); time.Sleep(10 * time.Millisecond) {
-		err := detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience, func() bool { return isStale(workspace) })
+		err := mounts.Detach(workspace, !anyRunHolds(workspace) || time.Since(began) > patience, func() bool { return isStale(workspace) })
 		if err != nil && !errors.Is(err, unix.EBUSY) && isStale(workspace) {
 			return fmt.Errorf("the daemon for %s has died, and its mount cannot be cleared: %w; run `fusermount3 -uz` on it", workspace, err)
 		}
@@ -79,13 +80,16 @@ func isStale(workspace string) bool {
 	if err == nil {
 		client.Close()
 	}
-	return disconnected(err)
-}
-
-func disconnected(err error) bool {
-	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
+	return mounts.Disconnected(err)
 }
 
 func anyRunHolds(workspace string) bool {
-	return slices.ContainsFunc(Holders(workspace), func(holder Process) bool { return holder.guards })
+	return slices.ContainsFunc(mounts.Holders(workspace), func(holder mounts.Process) bool { return holder.IsRun })
+}
+
+// Stay keeps a temporary mount up after its last session.
+func (c *Client) Stay() error {
+	// A run that is leaving then either sees this, or has tried to unmount while this client held the mount.
+	defer mounts.TakeTurn(c.workspace)()
+	return discard(callStay.Call(c.conn, none{}))
 }

@@ -11,12 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/mounts"
 	"guardfs/internal/proc"
 )
-
-// daemonVariable holds the daemon's pid in the environment of a guarded command. It is how
-// the daemon knows what the command has left running, once nothing shows in their ancestry.
-const daemonVariable = "GUARDFS_DAEMON"
 
 // lingering is the state of a temporary mount whose last session has ended while it was still needed.
 type lingering struct {
@@ -41,32 +38,32 @@ func (d *daemon) linger(survivors []proc.Identity) {
 func (d *daemon) leaveWhenIdle() {
 	const interval = 500 * time.Millisecond
 	idle := func() bool { return d.temporary.Load() && len(d.callers.Sessions()) == 0 }
-	var witness Process // the last one that needed the mount, which is cheaper to ask again than all
+	var witness mounts.Process // the last one that needed the mount, which is cheaper to ask again than all
 	for ; ; time.Sleep(interval) {
 		if !idle() || d.stillNeeds(witness) || d.hasSurvivors() {
 			continue
 		}
-		workspace := d.mountpoint()
-		if needing := append(dependants(workspace, proc.All()), Holders(workspace)...); len(needing) > 0 {
+		workspace := d.fs.Mountpoint()
+		if needing := append(mounts.Dependants(workspace, proc.All()), mounts.Holders(workspace)...); len(needing) > 0 {
 			witness = needing[0]
 			continue
 		}
-		witness = Process{}
-		// A session that joins now holds the mount open, so the kernel settles the race.
-		if err := detach(workspace, false, idle); err != nil && !errors.Is(err, unix.EBUSY) {
+		witness = mounts.Process{}
+		// A session that joins now holds the mount open, so the kernel decides the race.
+		if err := mounts.Detach(workspace, false, idle); err != nil && !errors.Is(err, unix.EBUSY) {
 			log.Printf("cannot unmount although nothing needs the mount: %v", err)
 			return
 		}
 	}
 }
 
-func (d *daemon) stillNeeds(witness Process) bool {
-	workspace := d.mountpoint()
+func (d *daemon) stillNeeds(witness mounts.Process) bool {
+	workspace := d.fs.Mountpoint()
 	if witness.PID == 0 {
-		return witness.Needs != "" && len(dependants(workspace, nil)) > 0
+		return witness.Needs != "" && len(mounts.Dependants(workspace, nil)) > 0
 	}
 	process, alive := proc.Read(witness.PID)
-	return alive && (viewOf(workspace, true).inspect(process.PID).inside || len(dependants(workspace, []proc.Stat{process})) > 0)
+	return alive && (mounts.Holds(process.PID, workspace) || len(mounts.Dependants(workspace, []proc.Stat{process})) > 0)
 }
 
 func (l *lingering) hasKnownSurvivors() bool {

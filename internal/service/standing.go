@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/mounts"
 	"guardfs/journal"
 )
 
@@ -53,7 +54,7 @@ func unmarkStanding(root int) { _ = unix.Unlinkat(root, standingMarker, 0) }
 
 // inRealFolder does nothing if the workspace cannot be opened, or is mounted.
 func inRealFolder(workspace string, use func(root int)) {
-	if isMounted(workspace) {
+	if mounts.IsMounted(workspace) {
 		return
 	}
 	if root, err := unix.Open(workspace, disk.AsFolder, 0); err == nil {

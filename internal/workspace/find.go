@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"guardfs/internal/service"
+	"guardfs/internal/mounts"
 	"guardfs/policy"
 )
 
@@ -13,7 +13,7 @@ import (
 // the mount that holds it, else the nearest folder with a store, else with
 // .git, else dir itself. It never picks / or the home folder by itself.
 func Find(dir string) (string, error) {
-	if above := service.MountAbove(dir); above != "" {
+	if above := mounts.Above(dir); above != "" {
 		return above, nil
 	}
 	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
@@ -56,5 +56,5 @@ func IsMarked(path string) bool {
 		_, err := os.Lstat(filepath.Join(path, name))
 		return err == nil
 	}
-	return path != "" && (service.MountAbove(path) != "" || exists(policy.StoreName) || exists(".git"))
+	return path != "" && (mounts.Above(path) != "" || exists(policy.StoreName) || exists(".git"))
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"errors"
 
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 )
 
@@ -12,12 +13,10 @@ type State struct {
 	Mounted bool
 	// Mount is what the daemon told this process. It is zero if there is none.
 	Mount service.Status
-
-	client *service.Client
 }
 
 func stateOf(path string, client *service.Client) State {
-	return State{Path: path, Mounted: true, Mount: client.Status, client: client}
+	return State{Path: path, Mounted: true, Mount: client.Status}
 }
 
 // Inspect asks the workspace's mount, if it has one, and leaves the store alone. It clears a stale mount away.
@@ -37,12 +36,7 @@ func Inspect(path string, notify service.Notify) (State, error) {
 func (s State) InSession() bool { return s.Mount.Session != "" }
 
 // HostBypasses reports whether the agent or shell that started this process is still in the folder beneath the mount.
-func (s State) HostBypasses() bool { return s.Mounted && s.client.HostBypasses() }
+func (s State) HostBypasses() bool { return s.Mounted && mounts.Bypasses(s.Mount.Host, s.Path) }
 
 // MountedInside returns the writable file systems inside the mount, on which nothing is kept.
-func (s State) MountedInside() []string {
-	if !s.Mounted {
-		return nil
-	}
-	return s.client.MountedInside()
-}
+func (s State) MountedInside() []string { return mounts.Inside(s.Path) }

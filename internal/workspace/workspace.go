@@ -25,6 +25,8 @@ type Workspace struct {
 	Salvaged bool
 	// Elsewhere means that the journal is not the workspace's own: see [OpenRecords].
 	Elsewhere bool
+
+	client *service.Client // nil without a mount
 }
 
 // Open clears a stale mount away, and waits its turn if another command has the store.
@@ -52,7 +54,7 @@ func throughMount(path string, client *service.Client, err error) (*Workspace, e
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{Journal: client, State: stateOf(path, client)}, nil
+	return &Workspace{Journal: client, State: stateOf(path, client), client: client}, nil
 }
 
 func throughStore(path string, options journal.Options, waits bool, notify service.Notify) (*Workspace, error) {
@@ -71,6 +73,19 @@ func OpenRecords(path string, own, create bool, notify service.Notify) (w *Works
 			return w, err
 		}
 	}
+	if w, err = openStateFolder(create, notify); err != nil {
+		return nil, ElsewhereError{err}
+	}
+	w.Path, w.Elsewhere = path, true
+	return w, nil
+}
+
+// An ElsewhereError is a failure to open the state folder's journal. The folder could still get a store of its own.
+type ElsewhereError struct{ error }
+
+func (e ElsewhereError) Unwrap() error { return e.error }
+
+func openStateFolder(create bool, notify service.Notify) (_ *Workspace, err error) {
 	folder := policy.StateFolder()
 	if folder == "" {
 		return nil, errors.New("there is no home folder to keep records in; set HOME")
@@ -83,10 +98,7 @@ func OpenRecords(path string, own, create bool, notify service.Notify) (w *Works
 	if err != nil {
 		return nil, err
 	}
-	if w, err = Open(folder, journal.Options{Create: create}, notify); err == nil {
-		w.Path, w.Elsewhere = path, true
-	}
-	return w, err
+	return Open(folder, journal.Options{Create: create}, notify)
 }
 
 // Use lets use see what the holds turned out to be, and closes the workspace.

@@ -1,8 +1,9 @@
-package service
+package mounts
 
 import (
 	"bytes"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/moby/sys/mountinfo"
@@ -13,8 +14,9 @@ import (
 
 const fsType = "fuse.guardfs"
 
-func mountAt(workspace string) *mountinfo.Info {
-	for _, m := range mounts() {
+// At returns the workspace's line in the mount table, or nil.
+func At(workspace string) *mountinfo.Info {
+	for _, m := range listed() {
 		if m.Mountpoint == workspace {
 			return m
 		}
@@ -22,22 +24,23 @@ func mountAt(workspace string) *mountinfo.Info {
 	return nil
 }
 
-// deviceOf returns 0 for no mount.
-func deviceOf(m *mountinfo.Info) uint64 {
+// Device returns 0 for no mount.
+func Device(m *mountinfo.Info) uint64 {
 	if m == nil {
 		return 0
 	}
 	return unix.Mkdev(uint32(m.Major), uint32(m.Minor))
 }
 
-func isMounted(workspace string) bool { return mountAt(workspace) != nil }
+// IsMounted reports whether the workspace has a mount, live or not.
+func IsMounted(workspace string) bool { return At(workspace) != nil }
 
 func within(path, dir string) bool { return dir == "/" || disk.Within(path, dir) }
 
-// MountAbove returns the mounted workspace that holds dir, or "".
-func MountAbove(dir string) string {
+// Above returns the mounted workspace that holds dir, or "".
+func Above(dir string) string {
 	above := ""
-	for _, m := range mounts() {
+	for _, m := range listed() {
 		if within(dir, m.Mountpoint) && len(m.Mountpoint) > len(above) {
 			above = m.Mountpoint
 		}
@@ -45,10 +48,10 @@ func MountAbove(dir string) string {
 	return above
 }
 
-// MountOverWorkingDir returns the workspace whose mount came after this process, or
+// OverWorkingDir returns the workspace whose mount came after this process, or
 // its shell, had entered dir, so that relative paths pass it by. Otherwise it returns "".
-func MountOverWorkingDir(dir string) string {
-	workspace := MountAbove(dir)
+func OverWorkingDir(dir string) string {
+	workspace := Above(dir)
 	if workspace == "" {
 		return ""
 	}
@@ -60,9 +63,9 @@ func MountOverWorkingDir(dir string) string {
 	return workspace
 }
 
-// Mounted returns the workspaces that have a mount, live or not. It touches none of them.
-func Mounted() (workspaces []string) {
-	for _, m := range mounts() {
+// All returns the workspaces that have a mount, live or not. It touches none of them.
+func All() (workspaces []string) {
+	for _, m := range listed() {
 		workspaces = append(workspaces, m.Mountpoint)
 	}
 	slices.Sort(workspaces)
@@ -75,15 +78,15 @@ type mountTable struct {
 	mounts []*mountinfo.Info
 }
 
-// remembered has a table between [RememberMounts] and its end.
+// remembered has a table between [Remember] and its end.
 var remembered struct {
 	sync.Mutex
 	table *mountTable
 }
 
-// RememberMounts has the mount table read again only when the kernel reports a change, until forget is
+// Remember has the mount table read again only when the kernel reports a change, until forget is
 // called. It is for short work, since the kernel does not report that a folder above a mount was renamed.
-func RememberMounts() (forget func()) {
+func Remember() (forget func()) {
 	table := openMountTable()
 	replace := func(table *mountTable) {
 		remembered.Lock()
@@ -95,9 +98,9 @@ func RememberMounts() (forget func()) {
 	return func() { replace(nil) }
 }
 
-// mounts returns the guardfs mounts that this process sees whole. Reading the
+// listed returns the guardfs mounts that this process sees whole. Reading the
 // table touches none of them, so it works when one is stale.
-func mounts() []*mountinfo.Info {
+func listed() []*mountinfo.Info {
 	remembered.Lock()
 	defer remembered.Unlock()
 	table := remembered.table
@@ -154,4 +157,21 @@ func (t *mountTable) read() {
 	t.mounts, _ = mountinfo.GetMountsFromReader(bytes.NewReader(ours), func(m *mountinfo.Info) (skip, stop bool) {
 		return m.FSType != fsType || m.Root != "/", false
 	})
+}
+
+// Inside returns the writable file systems that were mounted inside the workspace after
+// its own mount. The kernel sends their changes straight to them, so nothing on them is kept.
+func Inside(workspace string) (mountpoints []string) {
+	guard := At(workspace)
+	if guard == nil {
+		return nil
+	}
+	all, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(workspace))
+	above := map[int]bool{guard.ID: true}
+	for _, m := range all {
+		if above[m.ID] = m.ID == guard.ID || above[m.Parent]; above[m.ID] && m.FSType != fsType && !strings.HasPrefix(m.Options, "ro") {
+			mountpoints = append(mountpoints, m.Mountpoint)
+		}
+	}
+	return mountpoints
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package service
 
 import (
@@ -22,15 +20,18 @@ import (
 // readyMark ends what a background daemon writes to its starter, once the mount answers.
 const readyMark = "\x00ready"
 
-// Start runs this program again with args, which must make it call [Serve] in
-// the background, and returns once the mount answers.
-func Start(args []string) error {
+// Start runs this program again so that it calls [Serve] in the background, for a temporary mount, and returns once that answers.
+func Start(workspace string, allowOther bool) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	daemon := exec.Command(program)
-	daemon.Args = append([]string{"guardfs"}, args...)
+	daemon.Args = []string{"guardfs", "mount", "--daemon", "--temporary"}
+	if allowOther {
+		daemon.Args = append(daemon.Args, "--allow-other")
+	}
+	daemon.Args = append(daemon.Args, "--", workspace)
 	daemon.Dir = "/"
 	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	report, err := daemon.StderrPipe()

@@ -17,16 +17,9 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/mounts"
 )
-
-// Path is where the kernel's FUSE device is.
-const Path = "/dev/fuse"
-
-// Is reports whether fd is a descriptor of that device.
-func Is(fd int) bool {
-	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(10, 229)
-}
 
 // The opcodes that the loop tells apart.
 const (
@@ -67,10 +60,10 @@ func (d *Device) takeOver(server *fuse.Server, inherited []int) error {
 	if len(opened) != 1 {
 		return fmt.Errorf("/proc/self/fd shows %d new descriptors of /dev/fuse, and not one; is /proc mounted?", len(opened))
 	}
-	// The decoder learns the sizes of this kernel's requests from the greeting that the server got.
-	greeting := server.KernelSettings()
-	greeting.Opcode = opInit
-	in := unsafe.Slice((*byte)(unsafe.Pointer(greeting)), unsafe.Sizeof(*greeting))
+	// The decoder learns the sizes of this kernel's requests from the INIT request that the server got.
+	settings := server.KernelSettings()
+	settings.Opcode = opInit
+	in := unsafe.Slice((*byte)(unsafe.Pointer(settings)), unsafe.Sizeof(*settings))
 	if _, status := d.protocol.HandleRequest([][]byte{in}, [][]byte{make([]byte, headerRoom)}); !status.Ok() {
 		return unix.Errno(status)
 	}
@@ -85,7 +78,7 @@ func (d *Device) takeOver(server *fuse.Server, inherited []int) error {
 func openDevices() (fds []int) {
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
-		if fd, _ := strconv.Atoi(entry.Name()); Is(fd) {
+		if fd, _ := strconv.Atoi(entry.Name()); mounts.IsDevice(fd) {
 			fds = append(fds, fd)
 		}
 	}

@@ -1,6 +1,7 @@
-package service
+package mounts
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,11 +13,11 @@ import (
 	"guardfs/internal/proc"
 )
 
-// CheckAnswers returns a [*FrozenError] if one of the absolute paths leads into a mount whose daemon
+// checkAnswers returns a [*FrozenError] if one of the absolute paths leads into a mount whose daemon
 // does not answer. The channel is then closed if that ever does. If they lead into no mount, and yet this
 // process is stuck in one, all mounts are asked.
-func CheckAnswers(paths []string) (<-chan struct{}, error) {
-	mounted := Mounted()
+func checkAnswers(paths []string) (<-chan struct{}, error) {
+	mounted := All()
 	inMount := func(path string) bool { return mountOnTheWay(path, mounted) != "" }
 	if !slices.ContainsFunc(paths, inMount) && proc.StuckInFuse(time.Second) {
 		paths = mounted
@@ -58,7 +59,12 @@ func ask(workspace string) (<-chan struct{}, error) {
 func ping(workspace string) error { return unix.Statfs(workspace, new(unix.Statfs_t)) }
 
 // IsDead reports whether the workspace has a mount whose daemon has died.
-func IsDead(workspace string) bool { return isMounted(workspace) && disconnected(ping(workspace)) }
+func IsDead(workspace string) bool { return IsMounted(workspace) && Disconnected(ping(workspace)) }
+
+// Disconnected reports whether an error is that of a mount whose daemon has died.
+func Disconnected(err error) bool {
+	return errors.Is(err, unix.ENOTCONN) || errors.Is(err, unix.ECONNABORTED)
+}
 
 // mountOnTheWay follows an absolute path and its symlinks as far as the first mount, which it does not enter.
 func mountOnTheWay(path string, mounted []string) string {

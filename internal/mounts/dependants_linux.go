@@ -1,4 +1,4 @@
-package service
+package mounts
 
 import (
 	"fmt"
@@ -10,9 +10,9 @@ import (
 	"guardfs/internal/proc"
 )
 
-// dependants returns those of the processes that an unmount would break, although the kernel would let it happen.
+// Dependants returns those of the processes that an unmount would break, although the kernel would let it happen.
 // A bind would answer ENOTCONN from then on, and a watch would never fire again.
-func dependants(workspace string, processes []proc.Stat) (found []Process) {
+func Dependants(workspace string, processes []proc.Stat) (found []Process) {
 	spaces := namespacesOf(processes)
 	own := spaces[0]
 	i := slices.IndexFunc(own.mounts, func(m *mountinfo.Info) bool { return m.FSType == fsType && m.Mountpoint == workspace })
@@ -21,7 +21,7 @@ func dependants(workspace string, processes []proc.Stat) (found []Process) {
 	}
 	mount, through := own.mounts[i], viewOf(workspace, true)
 	add := func(process proc.Stat, need string) {
-		dependant := describe(process)
+		dependant := ProcessOf(process)
 		dependant.Needs = need
 		found = append(found, dependant)
 	}
@@ -65,8 +65,8 @@ func watches(pid int, mount *mountinfo.Info) bool {
 	return false
 }
 
-// isWatched reports whether any process has a watch on a file of the mount.
-func isWatched(workspace string) bool {
-	mount := mountAt(workspace)
+// IsWatched reports whether any process has a watch on a file of the mount.
+func IsWatched(workspace string) bool {
+	mount := At(workspace)
 	return mount != nil && slices.ContainsFunc(proc.All(), func(process proc.Stat) bool { return watches(process.PID, mount) })
 }

@@ -1,4 +1,4 @@
-package service
+package mounts
 
 import (
 	"errors"
@@ -25,6 +25,19 @@ const (
 	useOpen   = "open"
 	useBound  = "in a volume"
 )
+
+// CheckSharers refuses a mount that would give a second view of a file which a program relies on locks for.
+func CheckSharers(workspace string, bypassers []Process) error {
+	if i := slices.IndexFunc(bypassers, func(p Process) bool { return p.Shares != "" }); i >= 0 {
+		return &SharedError{bypassers[i]}
+	}
+	if Above(workspace) == "" {
+		if sharer, found := unseenDatabaseUser(workspace); found {
+			return &SharedError{sharer}
+		}
+	}
+	return nil
+}
 
 // sharedUse says how a descriptor shows that its file may be shared by locks, or returns "".
 // An idle database holds no lock, so the way in which it is open has to tell.
@@ -81,9 +94,9 @@ func isSQLite(path string) bool {
 	return err == nil && string(head) == magic
 }
 
-// UnseenDatabaseUser finds a program that shares a file in a workspace that is not mounted, although /proc
+// unseenDatabaseUser finds a program that shares a file in a workspace that is not mounted, although /proc
 // shows no such path: it is another user's, or comes by a bind. Its PID is 0 if it cannot be named.
-func UnseenDatabaseUser(workspace string) (Process, bool) {
+func unseenDatabaseUser(workspace string) (Process, bool) {
 	spaces := namespacesOf(proc.All())
 	own := spaces[0]
 	real := own.realLocation(workspace)
@@ -100,7 +113,7 @@ func UnseenDatabaseUser(workspace string) (Process, bool) {
 				volume := locate(m, m.Mountpoint)
 				return real.holds(volume) && volume.holds(place) && !slices.ContainsFunc(own.mounts, func(ours *mountinfo.Info) bool { return samePlacing(m, ours) })
 			}) {
-				user := describe(space.processes[0])
+				user := ProcessOf(space.processes[0])
 				user.Shares, user.Use = database, useBound
 				return user, true
 			}
@@ -123,7 +136,7 @@ func (n *namespace) sharerByBind(real location, workspace string) (Process, bool
 		for _, process := range n.processes {
 			// Another volume may be mounted inside this one.
 			if seen := (view{workspace: alias}).inspect(process.PID); seen.shares != "" && real.holds(n.realLocation(seen.shares)) {
-				user := describe(process)
+				user := ProcessOf(process)
 				user.Shares, user.Use = seen.shares, seen.use
 				return user, true
 			}
@@ -196,7 +209,7 @@ func openerOf(path string) Process {
 	for _, process := range proc.All() {
 		for fd, target := range proc.OpenFiles(process.PID) {
 			if strings.HasPrefix(target, "/") && identify(proc.Path(process.PID, "fd/"+fd)) == wanted {
-				return describe(process)
+				return ProcessOf(process)
 			}
 		}
 	}

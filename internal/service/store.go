@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/mounts"
 	"guardfs/journal"
 )
 
@@ -33,7 +34,7 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 	}
 	defer unix.Close(root)
 	lastLook, lastNoDaemon, told := time.Now(), time.Now(), false
-	for delay := time.Millisecond; !isMounted(workspace); delay = min(2*delay, 20*time.Millisecond) {
+	for delay := time.Millisecond; !mounts.IsMounted(workspace); delay = min(2*delay, 20*time.Millisecond) {
 		store, err := journal.Open(root, options)
 		if !waits || !errors.Is(err, journal.ErrBusy) {
 			return store, err
@@ -45,7 +46,7 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 				"it is in another mount namespace; work there, or `guardfs unmount` it there")
 		}
 		if time.Since(lastLook) > stoppedPatience {
-			if holder, found := stoppedStoreHolder(workspace); found {
+			if holder, found := mounts.StoppedStoreHolder(workspace); found {
 				return nil, &StoppedError{holder.PID}
 			}
 			if !told {

@@ -1,4 +1,4 @@
-package service
+package mounts
 
 import (
 	"errors"
@@ -8,13 +8,11 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"guardfs/fusefs/device"
 )
 
 // CheckMountable says what stands in the way of mounting the workspace, and how to fix it.
 func CheckMountable(workspace string) error {
-	for _, m := range mounts() {
+	for _, m := range listed() {
 		if m.Mountpoint != workspace && (within(m.Mountpoint, workspace) || within(workspace, m.Mountpoint)) {
 			return fmt.Errorf("%s is mounted, and one workspace cannot be mounted inside another; use that one, or `guardfs unmount` it first", m.Mountpoint)
 		}
@@ -40,16 +38,25 @@ func CheckDevice() error {
 		return err
 	}
 	defer unix.Close(fd)
-	if !device.Is(fd) {
+	if !IsDevice(fd) {
 		return errors.New("/dev/fuse is not the FUSE device, so something hides it; leave the sandbox, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
 	}
 	return nil
 }
 
+// devicePath is where the kernel's FUSE device is.
+const devicePath = "/dev/fuse"
+
+// IsDevice reports whether fd is a descriptor of that device.
+func IsDevice(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(10, 229)
+}
+
 func openDevice() (int, error) {
-	fd, err := unix.Open(device.Path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
-	case errors.Is(err, unix.EACCES) && unix.Access(device.Path, unix.R_OK|unix.W_OK) == nil:
+	case errors.Is(err, unix.EACCES) && unix.Access(devicePath, unix.R_OK|unix.W_OK) == nil:
 		return -1, errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting; mount the workspace from outside it")
 	case errors.Is(err, unix.EACCES):
 		return -1, errors.New("this user may not open /dev/fuse; give it its usual mode: sudo chmod 666 /dev/fuse")
@@ -114,12 +121,13 @@ func fusermount() (string, error) {
 	return "", errors.New("fusermount3 is missing, and only root can mount without it; install the fuse3 package (Debian, Ubuntu: sudo apt install fuse3)")
 }
 
-func explainMountFailure(workspace string, options MountOptions, err error) error {
+// ExplainFailure adds the likely remedy to the error of a mount that was refused.
+func ExplainFailure(workspace string, allowOther bool, err error) error {
 	fix := "you must be able to write in the folder, and fusermount3 must be setuid root and not held back by a sandbox or AppArmor"
 	switch {
 	case os.Geteuid() == 0:
 		fix = "in a container, add --device /dev/fuse --cap-add SYS_ADMIN"
-	case options.AllowOther:
+	case allowOther:
 		fix = "--allow-other needs the line user_allow_other in /etc/fuse.conf"
 	}
 	return fmt.Errorf("cannot mount %s: %s; %s", workspace, strings.TrimSpace(err.Error()), fix)

@@ -1,6 +1,4 @@
-//go:build linux
-
-package service
+package mounts
 
 import (
 	"bufio"
@@ -12,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/fusefs/device"
 	"guardfs/internal/caller"
 	"guardfs/internal/proc"
 	"guardfs/journal"
@@ -27,11 +24,11 @@ func Bypassers(workspace string) []Process { return findUsers(workspace, false) 
 
 // UnguardedOutput names the file in the workspace that this process's standard output
 // overwrites beneath the mount, or returns "".
-func (c *Client) UnguardedOutput() string {
+func UnguardedOutput(workspace string) string {
 	link := proc.Path(os.Getpid(), "fd/1")
 	target, _ := os.Readlink(link)
 	flags, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_GETFL, 0)
-	if err != nil || flags&unix.O_APPEND != 0 || !viewOf(c.workspace, false).sees(link, target) {
+	if err != nil || flags&unix.O_APPEND != 0 || !viewOf(workspace, false).sees(link, target) {
 		return ""
 	}
 	return target
@@ -54,15 +51,11 @@ func findUsers(workspace string, throughMount bool) (found []Process) {
 			continue
 		}
 		found = append(found, Process{
-			PID: stat.PID, Command: caller.Label(args), Shares: seen.shares, Use: seen.use, guards: own && slices.Contains(args, "run"),
+			PID: stat.PID, Command: caller.Label(args), Shares: seen.shares, Use: seen.use, IsRun: own && slices.Contains(args, "run"),
 			Own: stat.Group == unix.Getpgrp() || slices.ContainsFunc(above, func(a proc.Stat) bool { return a.PID == stat.PID }),
 		})
 	}
 	return found
-}
-
-func describe(process proc.Stat) Process {
-	return Process{PID: process.PID, Command: caller.Label(process.Args())}
 }
 
 // A view is the workspace as seen through its mount, or beneath it.
@@ -73,7 +66,7 @@ type view struct {
 }
 
 func viewOf(workspace string, throughMount bool) view {
-	return view{workspace: workspace, mount: deviceOf(mountAt(workspace)), throughMount: throughMount}
+	return view{workspace: workspace, mount: Device(At(workspace)), throughMount: throughMount}
 }
 
 func (v view) holds(path string) bool {
@@ -87,7 +80,7 @@ func (v view) sees(link, target string) bool {
 		return false
 	}
 	if err := unix.Statx(unix.AT_FDCWD, link, unix.AT_STATX_DONT_SYNC, 0, &stat); err != nil {
-		return v.throughMount && disconnected(err)
+		return v.throughMount && Disconnected(err)
 	}
 	return (unix.Mkdev(stat.Dev_major, stat.Dev_minor) == v.mount) == v.throughMount
 }
@@ -149,19 +142,22 @@ func (v view) inspectMaps(pid int) (mapped bool, shares string) {
 	return mapped, ""
 }
 
-// HostBypasses reports whether the agent or shell that started this process is still in the folder beneath the mount.
-func (c *Client) HostBypasses() bool {
-	link := proc.Path(c.Status.Host, "cwd")
+// Bypasses reports whether a process is still in the folder beneath the mount.
+func Bypasses(pid int, workspace string) bool {
+	link := proc.Path(pid, "cwd")
 	dir, err := os.Readlink(link)
-	return err == nil && viewOf(c.workspace, false).sees(link, dir)
+	return err == nil && viewOf(workspace, false).sees(link, dir)
 }
+
+// Holds reports whether a process keeps the workspace's mount busy.
+func Holds(pid int, workspace string) bool { return viewOf(workspace, true).inspect(pid).inside }
 
 // DaemonOf finds a workspace's daemon without asking it, by the log that it holds open. The pid is 0 if none shows.
 func DaemonOf(workspace string) (pid int, stopped bool) {
 	for _, stat := range proc.All() {
 		hasLog, hasDevice := false, false
 		for _, target := range proc.OpenFiles(stat.PID) {
-			hasLog, hasDevice = hasLog || target == workspace+"/"+journal.LogPath, hasDevice || target == device.Path
+			hasLog, hasDevice = hasLog || target == workspace+"/"+journal.LogPath, hasDevice || target == devicePath
 		}
 		if hasLog && hasDevice {
 			return stat.PID, stat.Stopped()
@@ -170,8 +166,8 @@ func DaemonOf(workspace string) (pid int, stopped bool) {
 	return 0, false
 }
 
-// stoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z.
-func stoppedStoreHolder(workspace string) (Process, bool) {
+// StoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z.
+func StoppedStoreHolder(workspace string) (Process, bool) {
 	store := workspace + "/" + path.Dir(journal.LogPath)
 	for _, stat := range proc.All() {
 		if !stat.Stopped() {
@@ -179,15 +175,9 @@ func stoppedStoreHolder(workspace string) (Process, bool) {
 		}
 		for fd, target := range proc.OpenFiles(stat.PID) {
 			if opened, _ := proc.Descriptor(stat.PID, fd); opened.Locked && within(target, store) {
-				return describe(stat), true
+				return ProcessOf(stat), true
 			}
 		}
 	}
 	return Process{}, false
-}
-
-// Awaits reports whether a process is the one that started the session's `guardfs run`, and so only waits.
-func (s LiveSession) Awaits(pid int) bool {
-	runner, ok := proc.Read(s.PID)
-	return ok && runner.Parent == pid
 }

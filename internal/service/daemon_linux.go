@@ -1,5 +1,3 @@
-//go:build linux
-
 package service
 
 import (
@@ -9,22 +7,19 @@ import (
 	"log"
 	"os"
 	"os/signal"
-	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/hanwen/go-fuse/v2/fuse"
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs"
 	"guardfs/fusefs/control"
-	"guardfs/fusefs/device"
-	"guardfs/fusefs/echo"
 	"guardfs/internal/caller"
-	"guardfs/internal/sandbox/supervise"
+	"guardfs/internal/mounts"
+	"guardfs/internal/proc"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore"
 )
 
 // expiryInterval is how often a mount applies the retention limits, besides when it starts.
@@ -35,7 +30,6 @@ type daemon struct {
 	options   MountOptions
 	temporary atomic.Bool
 	lingering lingering
-	entry     atomic.Pointer[mountinfo.Info] // its line in the mount table
 	store     *journal.Store
 	callers   *caller.Tracker
 	control   *control.Server
@@ -46,10 +40,11 @@ type daemon struct {
 // a process of its own: it clears the umask, leaves the working directory, and
 // must never start a program inside the mount.
 func Serve(workspace string, options MountOptions, notify Notify) (err error) {
+	mounts.Watchdog.Pause() // a daemon must never enter its own mount
 	if options.Background {
 		closeInherited()
 	}
-	if err := errors.Join(os.Chdir("/"), CheckMountable(workspace)); err != nil {
+	if err := errors.Join(os.Chdir("/"), mounts.CheckMountable(workspace)); err != nil {
 		return err
 	}
 	unix.Umask(0)
@@ -78,20 +73,19 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	}
 
 	stop := make(chan os.Signal, 1)
-	supervise.Catch(stop, unix.SIGINT, unix.SIGHUP)
+	proc.Catch(stop, unix.SIGINT, unix.SIGHUP)
 	signal.Notify(stop, unix.SIGTERM)
 	signal.Ignore(unix.SIGPIPE, unix.SIGXFSZ)
-	server, err := d.mount(effective)
-	if err != nil {
+	if err := d.mount(effective); err != nil {
 		return err
 	}
-	if d.entry.Store(mountAt(workspace)); !options.Temporary {
+	if !options.Temporary {
 		d.setTemporary(false)
 	}
 	unmounted := make(chan struct{})
 	go func() {
 		defer close(unmounted)
-		server.Serve()
+		d.fs.Serve()
 	}()
 	if options.Background {
 		_ = reportReady(logFile) // with nobody listening, the mount is still good
@@ -102,24 +96,14 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 		return err
 	}
 	// The kernel also ends the connection on an abort, which leaves a dead mount.
-	if !d.temporary.Load() && d.mountpoint() == "" {
+	if !d.temporary.Load() && d.fs.Mountpoint() == "" {
 		unmarkStanding(d.store.Root())
 	}
 	return nil
 }
 
-func (d *daemon) mountpoint() string { return currentPath(d.entry.Load()) }
-
-func (d *daemon) newEcho() *echo.Echo {
-	return &echo.Echo{
-		HelperArgs: d.options.EchoArgs,
-		Watched:    func() bool { return isWatched(d.mountpoint()) },
-		Mount:      func() (string, uint64) { return d.mountpoint(), deviceOf(d.entry.Load()) },
-	}
-}
-
-// Echo is what the program does when it is run with [MountOptions.EchoArgs].
-func Echo() error { return echo.Touch(os.Stdin) }
+// Echo is what the program does when a mount runs it as `guardfs mount --echo`.
+func Echo() error { return fusefs.Echo() }
 
 func (d *daemon) setTemporary(temporary bool) {
 	if d.temporary.Store(temporary); temporary {
@@ -129,73 +113,21 @@ func (d *daemon) setTemporary(temporary bool) {
 	}
 }
 
-func (d *daemon) mount(effective *policy.Policy) (*device.Device, error) {
-	var err error
+func (d *daemon) mount(effective *policy.Policy) (err error) {
 	if d.callers, err = caller.New(d.store, d.workspace, effective); err != nil {
-		return nil, err
+		return err
 	}
 	_ = d.store.ResolveHolds() // they stay as they are
-	var past Past
-	if d.options.Past != nil {
-		past = d.options.Past.PastOf(d.store)
-	}
-	echoes := d.newEcho()
-	d.fs, err = fusefs.New(fusefs.Config{
-		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: past, Beneath: echoes.Changed,
-		ServeOpen:   os.Getenv("GUARDFS_SERVE_OPEN") == "1",
-		NoWatch:     os.Getenv("GUARDFS_NO_WATCH") == "1",
-		Descriptors: cachedDescriptors(),
-	})
-	if err != nil {
-		return nil, err
-	}
 	d.serveHistory()
 	d.serveRecovery()
 	d.serveUpkeep()
 	d.serveSessions()
 	d.serveHooks()
-	server, err := device.Mount(echoes.Wrap(d.fs.WithGuests(d.options.AllowOther)), d.workspace, &fuse.MountOptions{
-		Name: "guardfs", FsName: "guardfs",
-		Options:           append(inheritedFlags(d.store.Root()), "default_permissions"),
-		AllowOther:        d.options.AllowOther || CheckAllowOther() == nil,
-		Debug:             os.Getenv("GUARDFS_TRACE") == "1",
-		DirectMountStrict: os.Geteuid() == 0,
-		MaxWrite:          1 << 20, MaxBackground: 32,
-		EnableSymlinkCaching: true, EnableAcl: true,
-		ExtraCapabilities:    fuse.CAP_DONT_MASK,
-		DisabledCapabilities: fuse.CAP_PASSTHROUGH, // the daemon would see no writes
+	d.fs, err = fusefs.Mount(fusefs.Config{
+		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: restore.NewPast(d.store),
+		AllowOther: d.options.AllowOther, EchoArgs: []string{"mount", "--echo"},
 	})
-	if err != nil {
-		return nil, explainMountFailure(d.workspace, d.options, err)
-	}
-	return server, nil
-}
-
-// inheritedFlags makes the mount as strict as the real file system, and for root no stricter.
-func inheritedFlags(root int) (flags []string) {
-	var stat unix.Statfs_t
-	if unix.Fstatfs(root, &stat) != nil {
-		return nil
-	}
-	if stat.Flags&unix.ST_NOEXEC != 0 {
-		flags = append(flags, "noexec")
-	}
-	if os.Geteuid() == 0 && stat.Flags&unix.ST_NOSUID == 0 {
-		flags = append(flags, "suid")
-	}
-	if os.Geteuid() == 0 && stat.Flags&unix.ST_NODEV == 0 {
-		flags = append(flags, "dev")
-	}
-	return flags
-}
-
-func cachedDescriptors() int {
-	if count, err := strconv.Atoi(os.Getenv("GUARDFS_DESCRIPTORS")); err == nil && count > 0 {
-		return count
-	}
-	limit := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	return int(min(limit.Cur/4, 2048))
+	return err
 }
 
 func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective *policy.Policy) error {
@@ -203,7 +135,7 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 	defer ticker.Stop()
 	detached := make(chan struct{})
 	go func() {
-		awaitDetach(d.entry.Load())
+		d.fs.AwaitDetach()
 		close(detached)
 	}()
 	for {
@@ -242,5 +174,5 @@ func (d *daemon) stop() error {
 		// Detaching would let their commands reach the real folder. A dead mount fails closed.
 		return fmt.Errorf("stopped by a signal during session %s", sessions[0].ID)
 	}
-	return detach(d.workspace, true, always)
+	return mounts.Detach(d.workspace, true, always)
 }

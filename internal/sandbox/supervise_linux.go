@@ -1,10 +1,4 @@
-//go:build linux
-
-// Package supervise runs a command as if nothing stood between it and the shell.
-//
-// The command stays in this process's group, so the terminal's signals and job
-// control reach it directly. Signals sent to this process alone are passed on.
-package supervise
+package sandbox
 
 import (
 	"errors"
@@ -13,63 +7,46 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"guardfs/internal/pnpm"
 	"guardfs/internal/proc"
 )
 
-// A Command is what to run.
-type Command struct {
-	Args    []string
-	Dir     string
-	Env     map[string]string // added to this process's own
-	Started func(pid int)
-	// Thread, if set, runs a function on the thread whose restrictions the command is to inherit.
-	Thread func(func())
-	// Abort, once closed, has the command and all that it started stopped.
-	Abort <-chan struct{}
-}
-
 var relayed = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH}
-
-// Catch has signals sent to a channel, but for those that this process was started to ignore, as under nohup.
-func Catch(channel chan<- os.Signal, signals ...os.Signal) {
-	for _, s := range signals {
-		if !signal.Ignored(s) {
-			signal.Notify(channel, s)
-		}
-	}
-}
 
 // Run waits for the command and returns its status as a shell would. The signals
 // that it passes on have no effect on this process afterwards.
-func Run(command Command) (status int, err error) {
+func (c *Command) Run() (status int, err error) {
 	// Orphans stay below this process, and so inside the session.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return 1, err
 	}
 	signals := make(chan os.Signal, 16)
-	Catch(signals, relayed...)
+	proc.Catch(signals, relayed...)
 	// A broken pipe or a second Ctrl-C must not end this process before it has cleaned up.
-	Catch(make(chan os.Signal, 1), unix.SIGPIPE)
+	proc.Catch(make(chan os.Signal, 1), unix.SIGPIPE)
 	terminal := openTerminal()
 	defer terminal.close()
 
+	c.Env["PWD"] = logicalDir(c.Dir)
+	pnpm.SetEnvironment(c.Workspace)
 	// Entering the folder afresh is what puts the command behind the mount.
-	if err := os.Chdir(command.Dir); err != nil {
+	if err := os.Chdir(c.Dir); err != nil {
 		return 1, fmt.Errorf("%w; the command was not run: go to a folder that exists, or pass -C DIR", err)
 	}
-	child, err := start(command)
+	child, err := c.start(c.Args)
 	_ = os.Chdir("/") // at worst the mount stays busy, and that is reported
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
 		return 127, fmt.Errorf("%w; check the command's name and your PATH", err)
 	} else if err != nil {
 		return 126, err
 	}
-	command.Started(child.Pid)
+	c.Started(child.Pid)
 	exited := make(chan int, 1)
 	go reap(child.Pid, exited)
 	for {
@@ -83,7 +60,7 @@ func Run(command Command) (status int, err error) {
 			if !terminal.sends(s) {
 				_ = child.Signal(s) // it may have just ended
 			}
-		case <-command.Abort:
+		case <-c.Abort:
 			StopDescendants()
 			terminal.reclaim()
 			return 1, nil
@@ -91,26 +68,35 @@ func Run(command Command) (status int, err error) {
 	}
 }
 
-func start(command Command) (*os.Process, error) {
-	cmd := exec.Command(command.Args[0], command.Args[1:]...)
+func (c *Command) start(args []string) (*os.Process, error) {
+	cmd := exec.Command(args[0], args[1:]...)
 	if errors.Is(cmd.Err, exec.ErrDot) {
 		cmd.Err = nil // a shell would run it
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Env = os.Stdin, os.Stdout, os.Stderr, os.Environ()
-	for name, value := range command.Env {
+	for name, value := range c.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	var err error
-	if command.Thread != nil {
-		command.Thread(func() { err = cmd.Start() })
+	if c.thread != nil {
+		c.thread(func() { err = cmd.Start() })
 	} else {
 		err = cmd.Start()
 	}
 	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, which a shell runs itself
-		command.Args = append([]string{"/bin/sh", cmd.Path}, command.Args[1:]...)
-		return start(command)
+		return c.start(append([]string{"/bin/sh", cmd.Path}, args[1:]...))
 	}
 	return cmd.Process, err
+}
+
+// logicalDir keeps the symlinks in the shell's own name for the folder.
+func logicalDir(dir string) string {
+	logical := os.Getenv("PWD")
+	a, errA := os.Stat(logical)
+	if b, errB := os.Stat(dir); errA == nil && errB == nil && os.SameFile(a, b) {
+		return logical
+	}
+	return dir
 }
 
 // reap collects orphans until the command itself ends.
@@ -132,12 +118,27 @@ func reap(command int, exited chan<- int) {
 	}
 }
 
+// Survivors returns the descendants that the command has left running.
+func (c *Command) Survivors() []proc.Stat {
+	const patience = 200 * time.Millisecond // for those that are just ending
+	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		alive := c.alive()
+		if len(alive) == 0 || time.Since(began) >= patience {
+			return alive
+		}
+	}
+}
+
+func (c *Command) alive() []proc.Stat {
+	return slices.DeleteFunc(descendants(), func(p proc.Stat) bool { return p.PID == c.Daemon })
+}
+
 // StopDescendants ends every process below this one: politely, then not.
 func StopDescendants() {
 	const grace, patience = 500 * time.Millisecond, 2500 * time.Millisecond
 	asked := map[proc.Identity]bool{}
 	for began := time.Now(); time.Since(began) < patience; time.Sleep(5 * time.Millisecond) {
-		remaining := Descendants()
+		remaining := descendants()
 		if len(remaining) == 0 {
 			return
 		}
@@ -152,8 +153,8 @@ func StopDescendants() {
 	}
 }
 
-// Descendants returns the live processes below this one.
-func Descendants() (found []proc.Stat) {
+// descendants returns the live processes below this one.
+func descendants() (found []proc.Stat) {
 	children := map[int][]proc.Stat{}
 	for _, stat := range proc.All() {
 		children[stat.Parent] = append(children[stat.Parent], stat)

@@ -1,0 +1,52 @@
+package mounts
+
+import "errors"
+
+// CheckMountable says why there can be no mount, and what to do instead.
+func CheckMountable(string) error {
+	return errors.New("the mount needs Linux; on macOS, hooks keep files without one: run `guardfs install AGENT`, then start the agent as usual")
+}
+
+// All finds no mount.
+func All() []string { return nil }
+
+// Above finds no mount.
+func Above(string) string { return "" }
+
+// OverWorkingDir finds no mount.
+func OverWorkingDir(string) string { return "" }
+
+// Inside finds no mount.
+func Inside(string) []string { return nil }
+
+// IsMounted finds no mount.
+func IsMounted(string) bool { return false }
+
+// IsDead finds no mount.
+func IsDead(string) bool { return false }
+
+// Remember finds no mount.
+func Remember() (forget func()) { return func() {} }
+
+// DaemonOf finds no mount.
+func DaemonOf(string) (pid int, stopped bool) { return 0, false }
+
+// Bypassers finds no mount.
+func Bypassers(string) []Process { return nil }
+
+// Bypasses finds no mount.
+func Bypasses(int, string) bool { return false }
+
+// Holds finds no mount.
+func Holds(int, string) bool { return false }
+
+// UnguardedOutput finds no mount.
+func UnguardedOutput(string) string { return "" }
+
+// CheckSharers finds no mount.
+func CheckSharers(string, []Process) error { return nil }
+
+// StoppedStoreHolder cannot list processes.
+func StoppedStoreHolder(string) (Process, bool) { return Process{}, false }
+
+func checkAnswers([]string) (<-chan struct{}, error) { return nil, nil }
