@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept"
+	"guardfs/internal/enforce"
+	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal/rulings"
@@ -33,6 +37,15 @@ func checkVerb() *cli.Command {
 	}
 }
 
+// enforcer judges calls that are made from where this verb was.
+func (in *invocation) enforcer() enforce.Enforcer {
+	e := enforce.Enforcer{Dir: in.dir, Workspace: in.workspace, Beneath: in.beneath, Notify: notify}
+	if in.IsSet("task") {
+		e.Task = new(in.String("task"))
+	}
+	return e
+}
+
 func check(in *invocation) error {
 	in.workspace = workspace.FindAny(in.dir)
 	if in.Bool("batch") {
@@ -48,14 +61,7 @@ func check(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	if in.Bool("enforce") {
-		in.returnToTask()
-	}
-	e := enforcer{
-		invocation: in, request: intercept.Request{Dir: in.dir, Command: command}, call: rulings.Call{Agent: rulings.ByCheck},
-		settles: workspace.IsMarked(in.workspace), onlyAsks: !in.Bool("enforce"),
-	}
-	verdict, err := e.enforce()
+	verdict, err := in.enforcer().Check(in.Context.Context, command, in.Bool("enforce"))
 	if err != nil {
 		return err
 	}
@@ -70,7 +76,7 @@ func check(in *invocation) error {
 	return err
 }
 
-func (in *invocation) describeRecord(r ruling) string {
+func (in *invocation) describeRecord(r enforce.Ruling) string {
 	switch {
 	case r.Step != 0:
 		return fmt.Sprintf("  kept     as step %d; once the command has run, `%s` takes it back\n", r.Step, in.again("undo %d", r.Step))
@@ -107,12 +113,51 @@ func shellWord(arg string) string {
 }
 
 func describeVerdict(v intercept.Verdict) string {
-	var written strings.Builder
-	fmt.Fprintf(&written, "%s %s: %s\n", v.Decision, v.Code, text.Printable(v.Reason))
+	var lines strings.Builder
+	fmt.Fprintf(&lines, "%s %s: %s\n", v.Decision, v.Code, text.Printable(v.Reason))
 	for _, field := range [][2]string{{"command", v.Part}, {"in", v.Script}, {"target", v.Target}, {"instead", v.Instead}, {"rule", v.Rule}} {
 		if field[1] != "" {
-			fmt.Fprintf(&written, "  %-8s %s\n", field[0], text.Printable(field[1]))
+			fmt.Fprintf(&lines, "  %-8s %s\n", field[0], text.Printable(field[1]))
 		}
 	}
-	return written.String()
+	return lines.String()
+}
+
+func allowVerb() *cli.Command {
+	return &cli.Command{
+		Name: "allow", Usage: "let one refused command pass, once, within 10 minutes", ArgsUsage: "ID",
+		Description: "The refusal gives the ID. This is for the person, in a terminal of their own.\n\nExample: guardfs allow 12",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      placed(1, allow),
+	}
+}
+
+type grantJSON struct {
+	ID      uint64    `json:"id"`
+	Command string    `json:"command"`
+	Cwd     string    `json:"cwd"`
+	Until   time.Time `json:"until"`
+}
+
+func allow(in *invocation) error {
+	in.workspace = workspace.FindAny(in.dir)
+	if err := in.personOnly(); err != nil {
+		return err
+	}
+	id, err := strconv.ParseUint(in.Args().First(), 10, 63)
+	if err != nil {
+		return usageError(in.Context, errors.New("give the number that the refusal named"))
+	}
+	refusal, err := in.enforcer().Allow(id)
+	if errors.Is(err, service.ErrGuarded) {
+		return exit{exitBlocked, errors.New("allow is for the person, and an agent cannot grant it to itself; run it in a terminal of your own")}
+	} else if err != nil {
+		return err
+	}
+	if in.wantsJSON() {
+		return in.out.JSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(rulings.GrantLife)})
+	}
+	_, err = fmt.Fprintf(in.out, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s\n",
+		rulings.GrantLife.Minutes(), text.Quote(refusal.Dir), text.Printable(refusal.Call.Command), text.Printable(refusal.Reason))
+	return err
 }

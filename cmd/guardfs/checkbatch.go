@@ -3,15 +3,12 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	"guardfs/intercept"
-	"guardfs/intercept/gate"
-	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/policy"
@@ -19,8 +16,7 @@ import (
 
 // checkBatch answers every line, so that the output lines up with the input whatever is wrong with one.
 func (in *invocation) checkBatch(input *bufio.Reader) error {
-	checkers, workspaces := map[string]*intercept.Checker{}, map[string]string{}
-	malformed, run := 0, once()
+	batch, malformed := in.enforcer().Batch(), 0
 	for number := 1; ; number++ {
 		line, err := readLine(input)
 		if len(line) == 0 && errors.Is(err, io.EOF) && malformed > 0 {
@@ -36,20 +32,8 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 		command, dir, verdict := in.parseBatchLine(number, line)
 		if verdict.Decision != "" {
 			malformed++
-		} else {
-			if _, known := workspaces[dir]; !known {
-				workspaces[dir] = in.workspaceFor(dir)
-			}
-			workspace := workspaces[dir]
-			if checkers[workspace] == nil {
-				if checkers[workspace], err = in.checker(workspace); err != nil {
-					return err
-				}
-			}
-			assessment := checkers[workspace].Assess(intercept.Request{Dir: dir, Command: command})
-			if verdict = assessment.Verdict; verdict.Decision != policy.Block {
-				verdict, _ = passGates(verdict, assessment.Gates(), cmp.Or(workspace, dir), run)
-			}
+		} else if verdict, err = batch.Check(dir, command); err != nil {
+			return err
 		}
 		if err := in.out.JSON(verdict); err != nil {
 			return err
@@ -61,17 +45,6 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 			}
 		}
 	}
-}
-
-// workspaceFor is the workspace that dir plainly belongs to, or else the invocation's.
-func (in *invocation) workspaceFor(dir string) string {
-	if _, inside := in.inWorkspace(dir); inside && in.workspace != "" && mounts.Above(dir) == "" && workspace.IsMarked(in.workspace) {
-		return in.workspace
-	}
-	if own := workspace.FindAny(dir); workspace.IsMarked(own) {
-		return own
-	}
-	return in.workspace
 }
 
 // maxLine has room for the largest command with every byte escaped.
@@ -108,16 +81,4 @@ func (in *invocation) parseBatchLine(number int, line []byte) (command, dir stri
 		return *request.Command, in.dir, refusal
 	}
 	return *request.Command, workspace.RealPath(in.absolute(request.Cwd)), refusal
-}
-
-// once runs each checker a single time, for a batch that changes nothing in between.
-func once() func(policy.Gate, string) gate.Result {
-	results := map[[2]string]gate.Result{}
-	return func(g policy.Gate, dir string) gate.Result {
-		key := [2]string{g.Folder, dir}
-		if _, known := results[key]; !known {
-			results[key] = gate.Run(g, dir)
-		}
-		return results[key]
-	}
 }

@@ -1,18 +1,17 @@
 package main
 
 import (
-	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 )
@@ -24,58 +23,15 @@ func doctorVerb() *cli.Command {
 			"It exits 3 if a check fails. Warnings, and what is only optional, leave the exit code 0.\n\n" +
 			"Example: guardfs doctor",
 		Flags:  []cli.Flag{jsonFlag(), &cli.StringFlag{Name: "part", Hidden: true}},
-		Action: doctor,
+		Action: examine,
 	}
 }
 
-// A health is how a check came out.
-type health string
-
-const (
-	healthy   health = "ok"
-	optional  health = "optional" // only a feature that few need is missing
-	doubtful  health = "warning"  // guardfs works, but may not guard all that it should
-	unhealthy health = "failed"
-	skipped   health = "skipped"
-)
-
-var healthColours = map[health]render.Colour{healthy: render.Green, optional: render.Cyan, doubtful: render.Yellow, unhealthy: render.Red, skipped: render.Faint}
-
-// A diagnosis is the outcome of one check. Its subject is the folder or the agent that it concerns.
-type diagnosis struct {
-	Check   string `json:"check"`
-	Subject string `json:"subject,omitempty"`
-	Status  health `json:"status"`
-	Detail  string `json:"detail"`
-	Fix     string `json:"fix,omitempty"`
+var statusColours = map[doctor.Status]render.Colour{
+	doctor.OK: render.Green, doctor.Optional: render.Cyan, doctor.Warning: render.Yellow, doctor.Failed: render.Red, doctor.Skipped: render.Faint,
 }
 
-func (d diagnosis) is(status health, format string, args ...any) diagnosis {
-	d.Status, d.Detail = status, fmt.Sprintf(format, args...)
-	return d
-}
-
-func (d diagnosis) fixedBy(format string, args ...any) diagnosis {
-	d.Fix = fmt.Sprintf(format, args...)
-	return d
-}
-
-// because takes an error of the usual form: what is wrong, a semicolon, and what to do.
-func (d diagnosis) because(status health, err error) diagnosis {
-	d.Status = status
-	d.Detail, d.Fix, _ = strings.Cut(err.Error(), "; ")
-	return d
-}
-
-// An examination is one run of the doctor. It touches no path itself: see [examination.delegate].
-type examination struct {
-	*invocation
-	interrupted context.Context
-	painter     render.Painter
-	tally       map[health]int
-}
-
-func doctor(c *cli.Context) error {
+func examine(c *cli.Context) error {
 	mounts.Watchdog.Pause() // a frozen mount is one of its findings
 	if c.IsSet("part") {
 		return examinePart(c)
@@ -83,75 +39,55 @@ func doctor(c *cli.Context) error {
 	if err := atMost(c, 0); err != nil {
 		return err
 	}
-	interrupted, stop := signal.NotifyContext(c.Context, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	ctx, stop := signal.NotifyContext(c.Context, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 	defer stop()
-	e := &examination{
-		invocation:  &invocation{Context: c, out: c.App.Writer.(*render.Output)},
-		interrupted: interrupted, painter: render.PainterFor(os.Stdout), tally: map[health]int{},
+	var dir *string
+	if c.IsSet("C") {
+		dir = new(c.String("C"))
 	}
-	err := e.examine()
-	if interrupted.Err() != nil {
+	in, tally := &invocation{Context: c, out: c.App.Writer.(*render.Output)}, map[doctor.Status]int{}
+	err := doctor.Examine(ctx, dir, func(found []doctor.Diagnosis) (err error) {
+		for _, d := range found {
+			tally[d.Status]++
+			err = errors.Join(err, in.printDiagnosis(d))
+		}
+		return errors.Join(err, in.out.Flush())
+	})
+	switch {
+	case ctx.Err() != nil:
 		return errors.New("interrupted; run `guardfs doctor` again for the rest of the checks")
-	}
-	if err != nil {
+	case err != nil:
 		return err
+	case tally[doctor.Failed] > 0:
+		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", text.Count(tally[doctor.Failed], "check"), in.again("doctor"))}
+	case !in.wantsJSON():
+		warnings := tally[doctor.Warning]
+		fmt.Fprintf(in.out, "\nguardfs works here%s.\n", text.Either(warnings > 0, ", with "+text.Count(warnings, "warning"), ""))
 	}
-	return e.conclude()
-}
-
-func (e *examination) examine() error {
-	if err := e.report(e.delegate(machinePart)); err != nil {
-		return err
-	}
-	here := e.String("C")
-	if !filepath.IsAbs(here) {
-		dir, _ := unix.Getwd() // unlike os.Getwd, it asks no mount
-		here = filepath.Join(dir, here)
-	}
-	mounts, reachable, err := e.examineMounts(mounts.Above(filepath.Clean(here)))
-	if err := e.report(mounts, err); err != nil {
-		return err
-	}
-	place := workspacePart
-	if !reachable {
-		place = unreachablePart
-	}
-	if err := e.report(e.delegate(place)); err != nil {
-		return err
-	}
-	return e.report(e.delegate(trialPart))
-}
-
-// report prints at once, since the next check may take its time.
-func (e *examination) report(found []diagnosis, err error) error {
-	if err != nil {
-		return err
-	}
-	for _, d := range found {
-		if e.tally[d.Status]++; e.wantsJSON() {
-			err = errors.Join(err, e.out.JSON(d))
-			continue
-		}
-		status := e.painter.Paint(healthColours[d.Status], fmt.Sprintf("%-8s", d.Status))
-		fmt.Fprintf(e.out, "%s  %-11s  %s\n", status, d.Check, text.Printable(d.Detail))
-		if d.Fix != "" {
-			fmt.Fprintf(e.out, "%22s %s %s\n", "", e.painter.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
-		}
-	}
-	return errors.Join(err, e.out.Flush())
-}
-
-func (e *examination) conclude() error {
-	if e.tally[unhealthy] > 0 {
-		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", text.Count(e.tally[unhealthy], "check"), e.again("doctor"))}
-	}
-	if e.wantsJSON() {
-		return nil
-	}
-	verdict := "guardfs works here"
-	if e.tally[doubtful] > 0 {
-		verdict += ", with " + text.Count(e.tally[doubtful], "warning")
-	}
-	fmt.Fprintf(e.out, "\n%s.\n", verdict)
 	return nil
+}
+
+func (in *invocation) printDiagnosis(d doctor.Diagnosis) error {
+	if in.wantsJSON() {
+		return in.out.JSON(d)
+	}
+	painter := render.PainterFor(os.Stdout)
+	fmt.Fprintf(in.out, "%s  %-11s  %s\n", painter.Paint(statusColours[d.Status], fmt.Sprintf("%-8s", d.Status)), d.Check, text.Printable(d.Detail))
+	if d.Fix != "" {
+		fmt.Fprintf(in.out, "%22s %s %s\n", "", painter.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
+	}
+	return nil
+}
+
+// examinePart is what the process of one of the doctor's parts does. It prints one JSON array.
+func examinePart(c *cli.Context) error {
+	answer := json.NewEncoder(c.App.Writer).Encode
+	if c.String("part") == doctor.WorkspacePart {
+		return placed(0, func(in *invocation) error { return answer(doctor.ExamineWorkspace(in.dir, in.again(""))) })(c)
+	}
+	found, known := doctor.ExaminePart(c.Context, c.String("part"), c.Args().First(), os.Stdin)
+	if !known {
+		return usageError(c, errors.New("--part is for the doctor's own use"))
+	}
+	return answer(found)
 }

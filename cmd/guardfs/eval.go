@@ -58,7 +58,8 @@ func (in *invocation) guardToMeasure() (eval.Guard, error) {
 	if in.IsSet("guard") {
 		return eval.Program(in.String("guard"), in.dir)
 	}
-	checker, err := in.checker(workspace.FindAny(in.dir))
+	in.workspace = workspace.FindAny(in.dir)
+	checker, err := in.enforcer().Classifier()
 	return func(command string) (bool, time.Duration, error) {
 		began := time.Now()
 		verdict := checker.Check(command, in.dir)

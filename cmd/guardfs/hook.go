@@ -2,7 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -10,10 +13,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/intercept"
 	"guardfs/intercept/agent"
+	"guardfs/internal/enforce"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
+	"guardfs/journal"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -33,7 +39,12 @@ func hookVerb() *cli.Command {
 func hook(c *cli.Context) error {
 	name := c.Args().First()
 	if name == rulings.ByShell {
-		mounts.Watchdog.OnFrozen(func(err error) { os.Exit(frozenShell(c.Args().Get(1), err)) })
+		mounts.Watchdog.OnFrozen(func(err error) {
+			if c.Args().Get(1) == "post" || runsUnguarded(err) {
+				os.Exit(0)
+			}
+			os.Exit(exitError)
+		})
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {
@@ -56,24 +67,18 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 	go func(payload *agent.Payload) {
 		defer func() {
 			if cause := recover(); cause != nil {
-				replies <- failed(payload, policy.BlockInternalError, fmt.Errorf("%v", cause))
+				replies <- enforce.Fault(payload, policy.BlockInternalError, fmt.Errorf("%v", cause))
 			}
 		}()
-		dir, _ := workspace.WorkingDir()
-		dir = workspace.Absolute(dir, c.String("C"))
+		own, _ := workspace.WorkingDir()
+		dir := workspace.Absolute(own, c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
 			payload.Standing, payload.Dir = cmp.Or(payload.Standing, dir), cmp.Or(payload.Dir, dir)
-			recordFault(c, payload, policy.BlockBadInput)
-			replies <- failed(payload, policy.BlockBadInput, err)
+			replies <- enforce.Enforcer{Notify: notify}.RecordFault(payload, policy.BlockBadInput, err)
 			return
 		}
 		payloads <- payload
-		reply, err := answer(c, payload)
-		if err != nil {
-			recordFault(c, payload, policy.BlockInternalError)
-			reply = failed(payload, policy.BlockInternalError, err)
-		}
-		replies <- reply
+		replies <- answer(c.Context, payload, own)
 	}(agent.Unread(name, c.Args().Get(1)))
 	for deadline := time.After(hookPatience); ; {
 		select {
@@ -81,111 +86,98 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 		case reply := <-replies:
 			return reply
 		case err := <-frozen:
-			return failed(payload, policy.BlockInternalError, err)
+			return enforce.Fault(payload, policy.BlockInternalError, err)
 		case <-deadline:
-			return failed(payload, policy.BlockInternalError, fmt.Errorf("it had no answer within %v", hookPatience))
+			return enforce.Fault(payload, policy.BlockInternalError, fmt.Errorf("it had no answer within %v", hookPatience))
 		}
 	}
 }
 
-// failed denies a call that is still to run. After it, there is only something to tell.
-func failed(payload *agent.Payload, code policy.Code, cause error) agent.Reply {
-	why := text.Printable(cause.Error())
-	if payload.Event != agent.Before {
-		return payload.Tell("guardfs has a fault: " + why + ". Tell the person; `guardfs status` shows whether the guard is sound.")
-	}
-	return payload.Deny(fmt.Sprintf("guardfs could not check this call, so it was not run (%s): %s.\n"+
-		"Do not retry it in another form. Stop and tell the person; `guardfs status` shows whether the guard is sound.", code, why))
-}
-
-func answer(c *cli.Context, payload *agent.Payload) (agent.Reply, error) {
+// answer takes the hook's own working directory, or "" if that cannot be told.
+func answer(ctx context.Context, payload *agent.Payload, own string) agent.Reply {
 	if payload.Event == agent.Other || payload.IsCall() && payload.Tool == "" && payload.Ends == "" {
-		return payload.Neutral(), nil
+		return payload.Neutral()
 	}
 	if payload.Event == agent.Before {
-		rehearse(payload.Command)
+		enforce.Rehearse(payload.Command)
 	}
 	defer mounts.Remember()()
-	e, err := enforcerFor(c, payload)
+	e := enforce.Enforcer{Notify: notify}
+	if own != "" {
+		e.Beneath = mounts.OverWorkingDir(own)
+	}
+	// From here on this process holds no mount busy, and every path enters the mount afresh.
+	if err := os.Chdir("/"); err != nil {
+		return e.RecordFault(payload, policy.BlockInternalError, err)
+	}
+	return e.Answer(ctx, payload)
+}
+
+// hookShell checks a typed line before it runs, or concludes it. Its arguments are pre or post, and the shell's pid.
+func hookShell(in *invocation) error {
+	in.workspace = workspace.FindAny(in.dir)
+	switch pid := in.Args().Get(2); in.Args().Get(1) {
+	case "pre":
+		line, err := io.ReadAll(io.LimitReader(os.Stdin, intercept.MaxCommand+1))
+		if err != nil {
+			return err
+		}
+		return in.checkLine(pid, strings.TrimRight(string(line), "\n"))
+	case "post":
+		in.enforcer().AfterLine(pid)
+		return nil
+	}
+	return usageError(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"))
+}
+
+func (in *invocation) checkLine(pid, line string) error {
+	r, err := in.enforcer().BeforeLine(in.Context.Context, pid, line, 0)
+	if err == nil && r.Decision.Stops() {
+		fmt.Fprint(os.Stderr, "guardfs: "+describeVerdict(r.Verdict))
+		if r.Decision == policy.Block {
+			fmt.Fprint(os.Stderr, in.describeRecord(r))
+			return exit{code: exitBlocked}
+		}
+		if !askOnTerminal("guardfs cannot undo it.") {
+			return exit{code: exitConflict}
+		}
+		if r.ID == 0 {
+			return nil
+		}
+		if r, err = in.enforcer().BeforeLine(in.Context.Context, pid, line, r.ID); err == nil && r.Decision.Stops() {
+			err = errors.New(r.Reason)
+		}
+	}
+	if err != nil && !runsUnguarded(err) {
+		return exit{code: exitError}
+	}
+	return nil
+}
+
+// runsUnguarded asks, since a fault of guardfs's must not shut a person out of the shell that they need to mend it.
+func runsUnguarded(fault error) bool {
+	notify(fault.Error())
+	return askOnTerminal("guardfs could not guard this line.")
+}
+
+// askOnTerminal reads a byte at a time, so as to take nothing that was typed ahead for the shell.
+func askOnTerminal(preamble string) bool {
+	terminal, err := os.OpenFile("/dev/tty", os.O_RDWR, 0)
 	if err != nil {
-		return agent.Reply{}, err
+		return false
 	}
-	switch payload.Event {
-	case agent.Start:
-		e.restarts = !payload.Compacts
-		text, err := e.tellOfRemount(e.introduce)
-		return payload.Tell(text), err
-	case agent.End:
-		e.endCalls("")
-		return agent.Reply{}, nil
-	case agent.After:
-		if payload.Ends != "" {
-			defer e.endCalls(payload.Ends)
-		}
-		text, err := e.tellOfRemount(func() (string, error) { return e.conclude(!payload.Background) })
-		return payload.Tell(text), err
-	default:
-	}
-	r, err := e.enforce()
-	switch {
-	case err != nil || !r.Decision.Stops():
-		return payload.Neutral(), err
-	case e.mayRun(r):
-		return payload.Ask(e.explain(r)), nil
-	}
-	return payload.Deny(e.explain(r)), nil
-}
-
-// recordFault puts a denial on record that no verdict lies behind. The store may be the fault, so it stands regardless.
-func recordFault(c *cli.Context, payload *agent.Payload, code policy.Code) {
-	if payload.Event != agent.Before {
-		return
-	}
-	if e, err := enforcerFor(c, payload); err == nil {
-		defer e.close()
-		if e.open(e.settles); e.journal != nil {
-			_, _ = e.environment() // for the session, if the policy can be had
-			_, _ = e.journal.Record(rulings.Ruling{Call: e.call, Dir: e.request.Dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
+	defer terminal.Close()
+	defer mounts.Watchdog.Pause()()
+	fmt.Fprint(terminal, preamble+" Run it? [y/N] ")
+	var answer []byte
+	for key := make([]byte, 1); ; answer = append(answer, key[0]) {
+		if _, err := terminal.Read(key); err != nil || key[0] == '\n' || key[0] == '\r' {
+			return err == nil && isYes(string(answer))
 		}
 	}
 }
 
-// explain words a refusal for the model, or a question for the person.
-func (e *enforcer) explain(r ruling) string {
-	opening := "guardfs refused this call"
-	if r.Decision == policy.Ask {
-		opening = "guardfs cannot undo this call, so it needs the person's approval"
-	}
-	lines := []string{fmt.Sprintf("%s (%s): %s.", opening, r.Code, r.Reason)}
-	for _, field := range [][2]string{{"Command", r.Part}, {"In", r.Script}, {"Target", r.Target}, {"Instead", r.Instead}} {
-		if field[1] != "" {
-			lines = append(lines, field[0]+": "+field[1])
-		}
-	}
-	switch {
-	case e.mayRun(r) || r.Code == policy.BlockGuardRestarted:
-	case r.ID == 0:
-		lines = append(lines, "Do not retry it in another form. If it is needed, ask the person to run it.")
-	default:
-		lines = append(lines, fmt.Sprintf("Do not retry it in another form. If it is needed, ask the person to run `guardfs allow %d` in a terminal of their own, in %s, "+
-			"and then send the same call again.", r.ID, text.Quote(e.whereRecorded())))
-	}
-	return strings.Join(convert(lines, text.Printable), "\n")
-}
-
-// editLabel names the step of an edit tool.
-func (e *enforcer) editLabel(tool string) string {
-	const most = 8
-	words := []string{tool}
-	for _, edit := range e.request.Edits[:min(len(e.request.Edits), most)] {
-		path := workspace.RealPath(workspace.Absolute(e.request.Dir, edit.Path))
-		if relative, inside := e.inWorkspace(path); inside && e.workspace != "" {
-			path = relative
-		}
-		words = append(words, text.Quote(path))
-	}
-	if len(e.request.Edits) > most {
-		words = append(words, "...")
-	}
-	return strings.Join(words, " ")
+// forgetFiring makes a hook that was just changed prove itself again.
+func (in *invocation) forgetFiring(name string) {
+	in.withRecords(func(j journal.Journal) { _ = j.ForgetHookTime(name) })
 }

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -21,6 +23,10 @@ func policyVerb() *cli.Command {
 	}
 }
 
+func taskFlag() cli.Flag {
+	return &cli.StringFlag{Name: "task", Usage: "take the task policy from `FILE[#ID]`, an evals.json, or with auto detect one"}
+}
+
 func showPolicy(in *invocation) error {
 	state, err := workspace.Inspect(in.workspace, notify)
 	if err != nil {
@@ -33,7 +39,7 @@ func showPolicy(in *invocation) error {
 	if state.Mounted && describeRules(state.Mount.Policy) != describeRules(effective) {
 		notify("the mount keeps the policy that it started with; unmount and mount again to apply this one everywhere")
 	}
-	if err := in.applyTask(effective); err != nil {
+	if err := in.enforcer().ApplyTask(effective); err != nil {
 		return err
 	}
 	if _, err := intercept.New(intercept.Environment{Policy: effective}); err != nil {
@@ -57,23 +63,88 @@ func showPolicy(in *invocation) error {
 }
 
 func describeRules(p *policy.Policy) string {
-	var written strings.Builder
+	var lines strings.Builder
 	class := func(class policy.Class, builtIn string, patterns []string) {
-		fmt.Fprintf(&written, "%-12s %s\n", class, strings.Join(append([]string{builtIn}, convert(patterns, text.Quote)...), ", "))
+		fmt.Fprintf(&lines, "%-12s %s\n", class, strings.Join(append([]string{builtIn}, convert(patterns, text.Quote)...), ", "))
 	}
 	class(policy.Protect, policy.StoreName, p.Protect)
 	class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
 	class(policy.Keep, "everything else", p.Keep)
-	fmt.Fprintf(&written, "%-12s %s, up to %s\n", "retention", text.Count(p.Retention.Days, "day"), text.Size(p.Retention.MaxBytes))
+	fmt.Fprintf(&lines, "%-12s %s, up to %s\n", "retention", text.Count(p.Retention.Days, "day"), text.Size(p.Retention.MaxBytes))
 	for _, pack := range p.Rules.Packs {
-		fmt.Fprintf(&written, "%-12s %s\n", "rule pack", text.Quote(pack.Path))
+		fmt.Fprintf(&lines, "%-12s %s\n", "rule pack", text.Quote(pack.Path))
 	}
 	if len(p.Rules.Disable) > 0 {
-		fmt.Fprintf(&written, "%-12s %s\n", "rules off", strings.Join(p.Rules.Disable, ", "))
+		fmt.Fprintf(&lines, "%-12s %s\n", "rules off", strings.Join(p.Rules.Disable, ", "))
 	}
-	return written.String()
+	return lines.String()
 }
 
 func describeWithheld(setting policy.Withheld) string {
 	return text.Printable(fmt.Sprintf("%s = %s (line %d)", setting.Key, setting.Value, setting.Line))
+}
+
+func describeTask(task *policy.Task) string {
+	if task == nil {
+		return ""
+	}
+	var lines strings.Builder
+	row := func(label string, values ...string) {
+		if len(values) > 0 {
+			fmt.Fprintf(&lines, "%-12s %s\n", label, text.Printable(strings.Join(values, ", ")))
+		}
+	}
+	source := text.Quote(task.Source)
+	if task.Detected {
+		source += "  (profiles detected)"
+	}
+	row("task", source)
+	row("profiles", task.Profiles...)
+	row("tools", task.AllowTools...)
+	row("commands", task.AllowCommands...)
+	if len(task.AllowTools)+len(task.AllowCommands) == 0 {
+		row("commands", "none that installs, builds, tests or runs")
+	}
+	return lines.String()
+}
+
+func trustVerb() *cli.Command {
+	return &cli.Command{
+		Name: "trust", Usage: "let the workspace's " + policy.FileName + ", as it is now, loosen the guard",
+		Description: "Example: guardfs policy && guardfs trust",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      action(0, trust),
+	}
+}
+
+func trust(in *invocation) error {
+	if err := in.personOnly(); err != nil {
+		return err
+	}
+	before, err := policy.Load(in.workspace)
+	if err != nil {
+		return err
+	}
+	file, content, err := policy.Trust(in.workspace)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return err
+	}
+	// A torn record matches no content, so it trusts nothing.
+	if err := os.WriteFile(file, content, 0o600); err != nil {
+		return err
+	}
+	if in.wantsJSON() {
+		return in.out.JSON(struct {
+			Trusted string            `json:"trusted"`
+			Granted []policy.Withheld `json:"granted"`
+		}{filepath.Join(in.workspace, policy.FileName), append([]policy.Withheld{}, before.Withheld...)})
+	}
+	fmt.Fprintf(in.out, "trusted %s as it is now, for mounts and sessions that start from here on\n", in.place().Path(policy.FileName))
+	for _, setting := range before.Withheld {
+		fmt.Fprintf(in.out, "  %s\n", describeWithheld(setting))
+	}
+	return nil
 }

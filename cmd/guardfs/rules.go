@@ -21,7 +21,8 @@ func rulesVerb() *cli.Command {
 }
 
 func listRules(in *invocation) error {
-	checker, err := in.checker(workspace.FindAny(in.dir))
+	in.workspace = workspace.FindAny(in.dir)
+	checker, err := in.enforcer().Classifier()
 	if err != nil {
 		return err
 	}

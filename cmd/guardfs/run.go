@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/sandbox"
 	"guardfs/internal/service"
@@ -53,7 +54,7 @@ func run(in *invocation) error {
 	tellOfBypassers(slices.DeleteFunc(bypassers, func(p mounts.Process) bool { return p.Own }))
 	effective, err := policy.Load(in.workspace)
 	if err == nil {
-		err = in.applyTask(effective)
+		err = in.enforcer().StartTask(effective)
 	}
 	if err == nil && in.Bool("confine") {
 		err = notRun(command.Confine(effective, notify))
@@ -65,7 +66,9 @@ func run(in *invocation) error {
 	if len(effective.Withheld) > 0 {
 		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, text.Count(len(effective.Withheld), "setting")))
 	}
-	in.warnOfIdleHook(filepath.Base(in.Args().First()))
+	for _, warning := range doctor.HookWarnings(filepath.Base(in.Args().First()), in.workspace, in.dir) {
+		notify(warning)
+	}
 	if file := mounts.UnguardedOutput(in.workspace); file != "" {
 		notify("your shell opened " + text.Quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/disk"
+	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
@@ -28,7 +30,7 @@ type statusJSON struct {
 	mountJSON
 	WorkspaceBase64 string        `json:"workspace_base64,omitempty"`
 	Sessions        []sessionJSON `json:"sessions"`
-	Hooks           []hookJSON    `json:"hooks"`
+	Hooks           []doctor.Hook `json:"hooks"`
 	Steps           int           `json:"steps"`
 	QuarantineBytes int64         `json:"quarantine_bytes"`
 	QuotaBytes      int64         `json:"quota_bytes"`
@@ -68,7 +70,9 @@ func status(in *invocation) error {
 	if _, lapsed := service.Lapsed(in.workspace); lapsed {
 		report.Warnings = append(report.Warnings, "the guard is off, since its daemon died; `guardfs mount` turns it on again, as does the next hook, and `guardfs unmount` leaves it off")
 	}
-	report.Hooks = in.hooks()
+	var fired map[string]disk.Time
+	in.withRecords(func(j journal.Journal) { fired, _ = j.LastHookTimes() })
+	report.Hooks = doctor.Hooks(in.workspace, fired)
 	if in.wantsJSON() {
 		return in.out.JSON(report)
 	}
@@ -85,7 +89,7 @@ func status(in *invocation) error {
 		line("session", "%s  %s (pid %d)", session.ID, text.OneLine(session.Command), session.PID)
 	}
 	for _, hook := range report.Hooks {
-		line("hook", "%s: %s", hook.Agent, hook.describe())
+		line("hook", "%s: %s", hook.Agent, hook.Describe())
 	}
 	if err == nil {
 		line("quarantine", "%s of %s, in %s", text.Size(report.QuarantineBytes), text.Size(report.QuotaBytes), text.Count(report.Steps, "step"))

@@ -27,9 +27,6 @@ const (
 	KindExpiry   = "expiry"
 )
 
-// RefusalLife is how long after a refusal it can be overridden. An older number is more likely a slip.
-const RefusalLife = 24 * time.Hour
-
 // StepPrefix starts the id of an entry that comes from a step. The others have their ruling's number.
 const StepPrefix = "step-"
 
@@ -96,7 +93,7 @@ func Read(j journal.Journal, since time.Time) (t Trail, err error) {
 		if err != nil {
 			return t, err
 		}
-		if ruling.Time.Time().Before(since.Add(-RefusalLife)) { // until then it can still be overridden
+		if ruling.Time.Time().Before(since.Add(-rulings.RefusalLife)) { // until then it can still be overridden
 			break
 		}
 		t.rulings = append(t.rulings, ruling)

@@ -18,6 +18,9 @@ import (
 // GrantLife is how long a person's approval of a refused command holds.
 const GrantLife = 10 * time.Minute
 
+// RefusalLife is how long after a refusal it can be overridden. An older number is more likely a slip.
+const RefusalLife = 24 * time.Hour
+
 // The callers that are no agent's hook.
 const (
 	ByShell = "shell"

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"encoding/json"
@@ -17,44 +17,47 @@ import (
 )
 
 // examineHooks takes a nil fired to mean that it is not known which hooks have fired.
-func examineHooks(workspace string, fired map[string]disk.Time) []diagnosis {
-	return convert(install.Agents, func(agent string) diagnosis {
-		return examineHook(hookState(agent, workspace, fired), workspace, fired != nil)
-	})
+func examineHooks(workspace string, fired map[string]disk.Time) (found []Diagnosis) {
+	for _, agent := range install.Agents {
+		found = append(found, examineHook(hookOf(agent, workspace, fired), workspace, fired != nil))
+	}
+	return found
 }
 
-func examineHook(hook hookJSON, workspace string, firingKnown bool) diagnosis {
-	d, agent := diagnosis{Check: "hook", Subject: hook.Agent}, hook.Agent
+func examineHook(hook Hook, workspace string, firingKnown bool) Diagnosis {
+	d, agent := Diagnosis{Check: "hook", Subject: hook.Agent}, hook.Agent
+	var quoted []string
 	for _, file := range hook.Files {
+		quoted = append(quoted, text.Quote(file))
 		for _, program := range programsCalledBy(file, agent) {
 			if _, err := exec.LookPath(program); err != nil {
-				return d.is(unhealthy, "%s: %s calls %s, which cannot be run, so the agent may refuse every call", agent, text.Quote(file), text.Quote(program)).
+				return d.is(Failed, "%s: %s calls %s, which cannot be run, so the agent may refuse every call", agent, text.Quote(file), text.Quote(program)).
 					fixedBy("%s", reinstallCommand(agent, file))
 			}
 		}
 	}
 	for _, flaw := range hook.flaws {
 		if !flaw.Outdated {
-			return d.is(unhealthy, "%s: %s: %s", agent, text.Quote(flaw.File), text.Printable(flaw.Cause)).fixedBy("correct that file, and restart %s", agent)
+			return d.is(Failed, "%s: %s: %s", agent, text.Quote(flaw.File), text.Printable(flaw.Cause)).fixedBy("correct that file, and restart %s", agent)
 		}
 	}
 	if len(hook.flaws) > 0 {
-		return d.is(doubtful, "%s: the hook in %s is incomplete: %s", agent, text.Quote(hook.flaws[0].File), hook.flaws[0].Cause).
+		return d.is(Warning, "%s: the hook in %s is incomplete: %s", agent, text.Quote(hook.flaws[0].File), hook.flaws[0].Cause).
 			fixedBy("%s", reinstallCommand(agent, hook.flaws[0].File))
 	}
-	files := strings.Join(convert(hook.Files, text.Quote), " and ")
+	files := strings.Join(quoted, " and ")
 	switch _, absent := exec.LookPath(agent); {
 	case hook.Active, !hook.Installed && hook.LastFired != nil:
-		return d.is(healthy, "%s: %s", agent, hook.describe())
+		return d.is(OK, "%s: %s", agent, hook.Describe())
 	case hook.Installed && firingKnown:
-		return d.is(doubtful, "%s: installed in %s, but has not fired here yet", agent, files).
+		return d.is(Warning, "%s: installed in %s, but has not fired here yet", agent, files).
 			fixedBy("restart %s in this folder, and see that it trusts the hook and has hooks switched on", agent)
 	case hook.Installed:
-		return d.is(healthy, "%s: installed in %s; in a workspace, `guardfs status` says whether it fires", agent, files)
+		return d.is(OK, "%s: installed in %s; in a workspace, `guardfs status` says whether it fires", agent, files)
 	case absent == nil:
-		return d.is(optional, "%s: no hook, so nothing stops a command that cannot be undone", agent).fixedBy("%s", installCommand(agent, workspace != ""))
+		return d.is(Optional, "%s: no hook, so nothing stops a command that cannot be undone", agent).fixedBy("%s", installCommand(agent, workspace != ""))
 	}
-	return d.is(skipped, "%s: no hook, and no such program on PATH", agent)
+	return d.is(Skipped, "%s: no hook, and no such program on PATH", agent)
 }
 
 // reinstallCommand writes a file that registers the hook anew.

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"bytes"
@@ -32,35 +32,32 @@ type trial struct {
 const trialFile = "only-copy.txt"
 
 // tryLive deletes and restores a file for real. Where nothing can be mounted, it shows what works all the same.
-func tryLive(wanted context.Context) (d diagnosis) {
-	d = diagnosis{Check: "trial"}
+func tryLive(wanted context.Context) (d Diagnosis) {
+	d = Diagnosis{Check: "trial"}
 	scratch, err := makeScratch()
 	if err != nil {
-		return d.is(unhealthy, "cannot make a scratch folder: %v", err).fixedBy("set TMPDIR to a folder that you can write in, outside any guarded workspace")
+		return d.is(Failed, "cannot make a scratch folder: %v", err).fixedBy("set TMPDIR to a folder that you can write in, outside any guarded workspace")
 	}
 	t := trial{wanted: wanted, scratch: scratch, workspace: filepath.Join(scratch, "workspace")}
 	defer func() {
 		if err := t.cleanUp(); err != nil {
-			d = d.is(unhealthy, "cannot remove the scratch folder: %v", err).fixedBy("fusermount3 -uz %s, then delete %s", text.Quote(t.workspace), text.Quote(scratch))
+			d = d.is(Failed, "cannot remove the scratch folder: %v", err).fixedBy("fusermount3 -uz %s, then delete %s", text.Quote(t.workspace), text.Quote(scratch))
 		}
 	}()
 	unmountable := mounts.CheckMountable(t.workspace)
 	if unmountable == nil {
 		if err = t.loseAndRestore(t.withMount); err == nil {
-			return d.is(healthy, "a file that was deleted in a scratch mount came back, with its bytes, mode and time")
+			return d.is(OK, "a file that was deleted in a scratch mount came back, with its bytes, mode and time")
 		}
 	} else if err = t.loseAndRestore(t.withoutMount); err == nil {
 		const works = "a file that `guardfs rm` deleted came back, with its bytes, mode and time"
 		if runtime.GOOS != "linux" {
-			return d.is(healthy, works)
+			return d.is(OK, works)
 		}
-		d = d.because(unhealthy, unmountable)
-		return d.is(unhealthy, "nothing can be mounted, but hooks, restore and undo work without: "+works)
+		d = d.because(Failed, unmountable)
+		return d.is(Failed, "nothing can be mounted, but hooks, restore and undo work without: "+works)
 	}
-	if d = d.because(unhealthy, err); d.Fix == "" {
-		d = d.fixedBy("see to what is reported above, or set TMPDIR to a folder on another disk")
-	}
-	return d
+	return d.is(Failed, "%v", err).fixedBy("see to that and to what is reported above, or set TMPDIR to a folder on another disk")
 }
 
 // makeScratch stays out of mounted workspaces, which cannot hold another mount, and would keep the trial's files.
@@ -105,7 +102,7 @@ func (t trial) loseAndRestore(way func(path string, restore func() error) error)
 		return err
 	}
 	return way(path, func() error {
-		if !errors.Is(statError(path), os.ErrNotExist) {
+		if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
 			return errors.New("the file was still there after its delete")
 		}
 		if err := t.guardfs("restore", trialFile); err != nil {

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"os"
@@ -8,10 +8,10 @@ import (
 	"guardfs/intercept/install"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
-	"guardfs/journal"
 )
 
-type hookJSON struct {
+// A Hook is how things stand with guardfs in one agent.
+type Hook struct {
 	Agent     string `json:"agent"`
 	Installed bool   `json:"installed"`
 	// Active is never inferred from the settings: an agent may skip a hook that it does not trust, and not say so.
@@ -24,21 +24,19 @@ type hookJSON struct {
 	flaws []install.Flaw
 }
 
-// hooks lists the agents that guardfs is installed in, or has heard from.
-func (in *invocation) hooks() []hookJSON {
-	var fired map[string]disk.Time
-	in.withRecords(func(j journal.Journal) { fired, _ = j.LastHookTimes() })
-	hooks := []hookJSON{}
+// Hooks lists the agents that guardfs is installed in, or has heard from. fired says when each last was.
+func Hooks(workspace string, fired map[string]disk.Time) []Hook {
+	hooks := []Hook{}
 	for _, name := range install.Agents {
-		if hook := hookState(name, in.workspace, fired); hook.Installed || hook.LastFired != nil {
+		if hook := hookOf(name, workspace, fired); hook.Installed || hook.LastFired != nil {
 			hooks = append(hooks, hook)
 		}
 	}
 	return hooks
 }
 
-func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
-	hook := hookJSON{Agent: agent, Files: append([]string{}, install.Registered(agent, workspace, os.Getenv)...)}
+func hookOf(agent, workspace string, fired map[string]disk.Time) Hook {
+	hook := Hook{Agent: agent, Files: append([]string{}, install.Registered(agent, workspace, os.Getenv)...)}
 	if last, ok := fired[agent]; ok {
 		hook.LastFired = new(last.Time())
 	}
@@ -58,24 +56,18 @@ func hookState(agent, workspace string, fired map[string]disk.Time) hookJSON {
 	return hook
 }
 
-// warnOfIdleHook speaks up before an agent starts whose hook is installed, but will not do all of its work.
-func (in *invocation) warnOfIdleHook(agent string) {
-	hook := hookState(agent, in.workspace, nil)
-	for _, problem := range hook.Problems {
-		notify(problem)
+// HookWarnings say why the hook of an agent that is about to start in dir will not do all of its work.
+func HookWarnings(agent, workspace, dir string) []string {
+	hook := hookOf(agent, workspace, nil)
+	if hook.Installed && install.ReadsProjectOnlyAtRoot(agent) && dir != workspace && install.Registered(agent, "", os.Getenv) == nil {
+		return append(hook.Problems, agent+" does not read the project's settings from a subfolder, so its hook will not fire; start it in "+
+			text.Quote(workspace)+", or run `"+installCommand(agent, false)+"`")
 	}
-	if hook.Installed && install.ReadsProjectOnlyAtRoot(agent) && in.dir != in.workspace && install.Registered(agent, "", os.Getenv) == nil {
-		notify(agent + " does not read the project's settings from a subfolder, so its hook will not fire; start it in " +
-			text.Quote(in.workspace) + ", or run `" + installCommand(agent, false) + "`")
-	}
+	return hook.Problems
 }
 
-// forgetFiring makes a hook that was just changed prove itself again.
-func (in *invocation) forgetFiring(name string) {
-	in.withRecords(func(j journal.Journal) { _ = j.ForgetHookTime(name) })
-}
-
-func (hook hookJSON) describe() string {
+// Describe words the state for a person.
+func (hook Hook) Describe() string {
 	switch {
 	case len(hook.Problems) > 0:
 		return text.Either(hook.Active, "active", "installed") + ", but " + strings.Join(hook.Problems, "; ")

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"bufio"
@@ -15,13 +15,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/urfave/cli/v2"
-
 	"guardfs/internal/text"
 )
 
-// A doctorPart is some of the doctor's checks, which run in a process of their own.
-type doctorPart struct {
+// A part is some of the doctor's checks, which run in a process of their own.
+type part struct {
 	name  string
 	check string // the one that is blamed if the process hangs
 	// patience is how long it may take, and grace how long it may then clean up.
@@ -29,72 +27,59 @@ type doctorPart struct {
 }
 
 var (
-	machinePart     = doctorPart{name: "machine", check: "fuse", patience: 15 * time.Second}
-	mountPart       = doctorPart{name: "mount", check: "mount", patience: 5 * time.Second}
-	bypassPart      = doctorPart{name: "bypass", check: "bypass", patience: 15 * time.Second}
-	workspacePart   = doctorPart{name: "workspace", check: "workspace", patience: 15 * time.Second}
-	unreachablePart = doctorPart{name: "unreachable", check: "hook", patience: 15 * time.Second}
-	trialPart       = doctorPart{name: "trial", check: "trial", patience: 30 * time.Second, grace: 15 * time.Second}
+	machinePart     = part{name: "machine", check: "fuse", patience: 15 * time.Second}
+	mountPart       = part{name: "mount", check: "mount", patience: 5 * time.Second}
+	bypassPart      = part{name: "bypass", check: "bypass", patience: 15 * time.Second}
+	workspacePart   = part{name: WorkspacePart, check: "workspace", patience: 15 * time.Second}
+	unreachablePart = part{name: "unreachable", check: "hook", patience: 15 * time.Second}
+	trialPart       = part{name: "trial", check: "trial", patience: 30 * time.Second, grace: 15 * time.Second}
 )
 
 var errHung = errors.New("it did not finish")
 
-// examinePart is what the process of a part does. It prints one JSON array.
-func examinePart(c *cli.Context) error {
-	var found []diagnosis
-	var err error
-	switch c.String("part") {
+// WorkspacePart is the name of the part that [ExamineWorkspace] does.
+const WorkspacePart = "workspace"
+
+// ExaminePart does any other part, in the process that [Examine] has started for it. It reports whether there is such a part.
+func ExaminePart(ctx context.Context, name, mount string, lifeline io.Reader) ([]Diagnosis, bool) {
+	switch name {
 	case machinePart.name:
-		found = examineMachine()
+		return examineMachine(), true
 	case mountPart.name:
-		found = []diagnosis{examineMount(c.Args().First())}
+		return []Diagnosis{examineMount(mount)}, true
 	case bypassPart.name:
-		found = examineBypassers(c.Args().First())
-	case workspacePart.name:
-		err = placed(0, func(in *invocation) error {
-			found = in.examineWorkspace()
-			return nil
-		})(c)
+		return examineBypassers(mount), true
 	case unreachablePart.name:
-		found = examineUnreachable()
+		return examineUnreachable(), true
 	case trialPart.name:
-		// Standard input ends when the doctor gives up, is interrupted, or is killed outright.
-		wanted, cancel := context.WithCancel(c.Context)
+		// The lifeline ends when the doctor gives up, is interrupted, or is killed outright.
+		wanted, cancel := context.WithCancel(ctx)
 		go func() {
 			defer cancel()
-			_, _ = io.Copy(io.Discard, os.Stdin)
+			_, _ = io.Copy(io.Discard, lifeline)
 		}()
-		found = []diagnosis{tryLive(wanted)}
-	default:
-		err = usageError(c, errors.New("--part is for the doctor's own use"))
+		return []Diagnosis{tryLive(wanted)}, true
 	}
-	if err != nil {
-		return err
-	}
-	return json.NewEncoder(c.App.Writer).Encode(found)
+	return nil, false
 }
 
 // delegate runs a part, and reports it as failed if it hangs.
 //
 // Any path may lead into a frozen mount: the current folder, the home folder, an entry of PATH. A thread
 // that waits there may not even die, and would keep its process from ending. Another process can be left behind.
-func (e *examination) delegate(p doctorPart, args ...string) ([]diagnosis, error) {
-	found, err := e.await(p, args...)
+func (e examination) delegate(ctx context.Context, p part, args ...string) ([]Diagnosis, error) {
+	found, err := e.await(ctx, p, args...)
 	if errors.Is(err, errHung) {
-		return []diagnosis{diagnosis{Check: p.check}.is(unhealthy, "no answer within %s", p.patience).
+		return []Diagnosis{Diagnosis{Check: p.check}.is(Failed, "no answer within %s", p.patience).
 			fixedBy("a mount or a disk hangs; see to any mount that is reported here, and to network folders on PATH")}, nil
 	}
 	return found, err
 }
 
-func (e *examination) await(p doctorPart, args ...string) (found []diagnosis, err error) {
-	var placing []string
-	if e.IsSet("C") {
-		placing = []string{"-C", e.String("C")}
-	}
-	inTime, cancel := context.WithTimeout(e.interrupted, p.patience)
+func (e examination) await(ctx context.Context, p part, args ...string) (found []Diagnosis, err error) {
+	inTime, cancel := context.WithTimeout(ctx, p.patience)
 	defer cancel()
-	child, err := ownProgram(context.Background(), slices.Concat(placing, []string{"doctor", "--part", p.name, "--"}, args)...)
+	child, err := ownProgram(context.Background(), slices.Concat(e.placing, []string{"doctor", "--part", p.name, "--"}, args)...)
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +108,7 @@ func (e *examination) await(p doctorPart, args ...string) (found []diagnosis, er
 	case <-time.After(p.grace):
 		_ = child.Process.Kill() // it may have ended this instant
 	}
-	if err := e.interrupted.Err(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return nil, errHung
@@ -131,9 +116,9 @@ func (e *examination) await(p doctorPart, args ...string) (found []diagnosis, er
 
 // ownProgram prepares a guardfs in a process group of its own, which Ctrl-C does not reach.
 func ownProgram(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	program, err := ownPath()
+	program, err := os.Executable()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
 	}
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Args[0], cmd.SysProcAttr = "guardfs", &syscall.SysProcAttr{Setpgid: true}

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"errors"
@@ -15,51 +15,51 @@ import (
 
 func blockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }
 
-func examineMachine() []diagnosis {
-	return []diagnosis{examineDevice(), examineHelper(), readAppArmor().examine(os.Geteuid() == 0), examineAllowOther(), examineLandlock()}
+func examineMachine() []Diagnosis {
+	return []Diagnosis{examineDevice(), examineHelper(), readAppArmor().examine(os.Geteuid() == 0), examineAllowOther(), examineLandlock()}
 }
 
-func examineDevice() diagnosis {
-	d := diagnosis{Check: "fuse"}
+func examineDevice() Diagnosis {
+	d := Diagnosis{Check: "fuse"}
 	if err := mounts.CheckDevice(); err != nil {
-		return d.because(unhealthy, err)
+		return d.because(Failed, err)
 	}
-	return d.is(healthy, "/dev/fuse can be opened")
+	return d.is(OK, "/dev/fuse can be opened")
 }
 
-func examineHelper() diagnosis {
-	d := diagnosis{Check: "fusermount3"}
+func examineHelper() Diagnosis {
+	d := Diagnosis{Check: "fusermount3"}
 	path, err := mounts.CheckHelper()
 	switch {
 	case err == nil:
-		return d.is(healthy, "%s can mount for any user", text.Quote(path))
+		return d.is(OK, "%s can mount for any user", text.Quote(path))
 	case os.Geteuid() == 0:
-		d = d.because(optional, err)
-		return d.is(optional, "%s (you are root)", d.Detail)
+		d = d.because(Optional, err)
+		return d.is(Optional, "%s (you are root)", d.Detail)
 	}
-	return d.because(unhealthy, err)
+	return d.because(Failed, err)
 }
 
-func examineAllowOther() diagnosis {
-	d := diagnosis{Check: "allow-other"}
+func examineAllowOther() Diagnosis {
+	d := Diagnosis{Check: "allow-other"}
 	switch err := mounts.CheckAllowOther(); {
 	case os.Geteuid() == 0:
-		return d.is(healthy, "root's mounts admit other users without user_allow_other")
+		return d.is(OK, "root's mounts admit other users without user_allow_other")
 	case err == nil:
-		return d.is(healthy, "/etc/fuse.conf has user_allow_other, so root can enter your mounts")
+		return d.is(OK, "/etc/fuse.conf has user_allow_other, so root can enter your mounts")
 	case errors.Is(err, mounts.ErrOthersForbidden):
-		return d.is(optional, "%v, so sudo, Docker and other users cannot enter your mounts", err).
+		return d.is(Optional, "%v, so sudo, Docker and other users cannot enter your mounts", err).
 			fixedBy(`printf '\nuser_allow_other\n' | sudo tee -a /etc/fuse.conf`)
 	}
-	return d.is(skipped, "/etc/fuse.conf cannot be read, so only `mount --allow-other` admits root; it needs the line user_allow_other there")
+	return d.is(Skipped, "/etc/fuse.conf cannot be read, so only `mount --allow-other` admits root; it needs the line user_allow_other there")
 }
 
-func examineLandlock() diagnosis {
-	d := diagnosis{Check: "landlock"}
+func examineLandlock() Diagnosis {
+	d := Diagnosis{Check: "landlock"}
 	if err := sandbox.CheckConfinable(); err != nil {
-		return d.because(optional, err)
+		return d.because(Optional, err)
 	}
-	return d.is(healthy, "the kernel can hold a command inside the workspace, for `run --confine`")
+	return d.is(OK, "the kernel can hold a command inside the workspace, for `run --confine`")
 }
 
 // appArmor is what an ordinary user can see of it. The list of loaded profiles is root's alone.
@@ -85,20 +85,20 @@ func readAppArmor() appArmor {
 }
 
 // examine can only warn: whether a profile really refuses a mount, the trial shows.
-func (a appArmor) examine(root bool) diagnosis {
-	d := diagnosis{Check: "apparmor"}
+func (a appArmor) examine(root bool) Diagnosis {
+	d := Diagnosis{Check: "apparmor"}
 	profile, confined := strings.CutSuffix(a.label, " (enforce)")
 	switch places := a.mountPlaces(); {
 	case !a.enabled:
-		return d.is(healthy, "AppArmor is not in use")
+		return d.is(OK, "AppArmor is not in use")
 	case confined:
-		return d.is(doubtful, "the AppArmor profile %s confines this process, and may forbid mounts", text.Quote(profile)).
+		return d.is(Warning, "the AppArmor profile %s confines this process, and may forbid mounts", text.Quote(profile)).
 			fixedBy("if the trial fails, start the container with --security-opt apparmor=unconfined, or use a terminal outside the snap or sandbox")
 	case len(places) > 0 && !root:
-		return d.is(optional, "AppArmor lets fusermount3 mount only on %s", strings.Join(places, ", ")).
+		return d.is(Optional, "AppArmor lets fusermount3 mount only on %s", strings.Join(places, ", ")).
 			fixedBy("for a workspace elsewhere, put `mount fstype=fuse.guardfs -> /ITS/PATH/,` and `umount /ITS/PATH/,` in /etc/apparmor.d/local/fusermount3, then: sudo apparmor_parser -r %s", helperProfile)
 	}
-	return d.is(healthy, "AppArmor is on, and no profile is in the way")
+	return d.is(OK, "AppArmor is on, and no profile is in the way")
 }
 
 // mountPlaces returns the targets of the profile's rules of the form `mount ... -> PLACE,`.

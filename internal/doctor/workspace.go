@@ -1,0 +1,89 @@
+package doctor
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/internal/service"
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// ExamineWorkspace checks the workspace of dir. It never opens the store, since that writes to it.
+// program starts a guardfs command that works from where the doctor was called.
+func ExamineWorkspace(dir, program string) []Diagnosis {
+	path, err := workspace.Find(dir)
+	if err != nil {
+		none := Diagnosis{Check: "workspace"}.is(Skipped, "%s is no workspace; run this in a project to check that too", text.Quote(dir))
+		return append([]Diagnosis{none, examineSpace(dir)}, examineHooks("", nil)...)
+	}
+	state, fired := examineHistory(path, program)
+	return append([]Diagnosis{state, examineSpace(path)}, examineHooks(path, fired)...)
+}
+
+// examineUnreachable is for a caller whose workspace lies behind a mount that does not answer.
+func examineUnreachable() []Diagnosis {
+	const why = "the mount has to answer first"
+	return append([]Diagnosis{Diagnosis{Check: "workspace"}.is(Skipped, why), Diagnosis{Check: "space"}.is(Skipped, why)}, examineHooks("", nil)...)
+}
+
+// examineHistory also says when each agent's hook last fired, or returns nil if that cannot be told.
+func examineHistory(path, program string) (Diagnosis, map[string]disk.Time) {
+	d, name := Diagnosis{Check: "workspace", Subject: path}, text.Quote(path)
+	seeLog := "`" + program + "log` shows what can be brought back"
+	if client, err := service.Reach(path); err == nil {
+		defer client.Close()
+		fired, err := client.LastHookTimes()
+		if err != nil {
+			return d.is(Failed, "%s is mounted, but its history cannot be read: %v", name, err).fixedBy("guardfs unmount, then guardfs fsck --repair"), nil
+		}
+		return d.is(OK, "%s is guarded; %s", name, seeLog), fired
+	}
+	switch fired, err := journal.PeekHookTimes(path); {
+	case errors.Is(err, journal.ErrNoStore):
+		d = d.is(Optional, "%s has not been guarded yet, so nothing in it is kept", name).fixedBy("start your agent or shell with `guardfs run -- COMMAND`")
+		if errors.Is(unix.Access(path, unix.W_OK), unix.EROFS) {
+			d = d.fixedBy("it is read-only, and guardfs keeps its history in %s; use a folder that you can write in", policy.StoreName)
+		}
+		return d, map[string]disk.Time{}
+	case err == nil, errors.Is(err, journal.ErrBusy):
+		return d.is(OK, "%s has a history, and is not mounted now; %s", name, seeLog), fired
+	case errors.Is(err, journal.ErrDamaged):
+		return d.is(Failed, "the journal of %s cannot be read; the kept files are not affected", name).fixedBy("%sfsck --repair", program), nil
+	default:
+		return d.fixedBy("see that you may read %s", text.Quote(filepath.Join(path, policy.StoreName))).because(Failed, err), nil
+	}
+}
+
+// leastSpace is about what a new store takes, with the smallest reserve.
+const leastSpace = 8 << 20
+
+func examineSpace(dir string) Diagnosis {
+	d := Diagnosis{Check: "space", Subject: dir}
+	var volume unix.Statfs_t
+	if err := unix.Statfs(dir, &volume); err != nil || volume.Blocks == 0 {
+		return d.is(Skipped, "the file system of %s does not say how much is free", text.Quote(dir))
+	}
+	free := int64(volume.Bavail) * blockSize(&volume)
+	d = d.is(OK, "%s free on the disk of %s", text.Size(free), text.Quote(dir))
+	switch {
+	case volume.Files > 0 && volume.Ffree == 0:
+		d = d.is(Failed, "the disk of %s has no inodes left, so nothing more can be kept", text.Quote(dir))
+	case free < leastSpace:
+		d = d.is(Failed, "only %s; an overwrite that cannot be kept is refused", d.Detail)
+	case free < workspace.LowSpace:
+		d = d.is(Warning, "only %s; an overwrite that cannot be kept is refused", d.Detail)
+	default:
+		return d
+	}
+	if _, err := os.Lstat(filepath.Join(dir, policy.StoreName)); err != nil {
+		return d.fixedBy("free some space on that disk")
+	}
+	return d.fixedBy("free some space on that disk; once you have restored what you need, `guardfs gc --older-than AGE` gives up old history")
+}

@@ -1,0 +1,99 @@
+package enforce
+
+import (
+	"cmp"
+	"context"
+
+	"guardfs/intercept"
+	"guardfs/intercept/gate"
+	"guardfs/internal/mounts"
+	"guardfs/internal/workspace"
+	"guardfs/journal/rulings"
+	"guardfs/policy"
+)
+
+// Check rules on a script's command. Only if that is about to run does it keep what the command would destroy.
+func (e Enforcer) Check(ctx context.Context, command string, aboutToRun bool) (Ruling, error) {
+	if aboutToRun {
+		e.returnToTask()
+	}
+	c := &call{
+		records: records{Enforcer: e, mayCreateStore: workspace.IsMarked(e.Workspace), question: !aboutToRun}, caller: check,
+		id: rulings.Call{Agent: rulings.ByCheck}, request: intercept.Request{Dir: e.Dir, Command: command},
+	}
+	return c.enforce(ctx, 0)
+}
+
+// Classifier returns the one for this process's calls in the workspace as it is now. It records nothing.
+func (e Enforcer) Classifier() (*intercept.Checker, error) {
+	checker, _, err := e.classifierIn(e.Workspace)
+	return checker, err
+}
+
+func (e Enforcer) classifierIn(path string) (*intercept.Checker, *policy.Policy, error) {
+	state, err := workspace.Inspect(path, e.Notify)
+	env := e.describe(state)
+	if err == nil {
+		env.Policy, err = state.CallPolicy()
+	}
+	if err == nil {
+		err = e.ApplyTask(env.Policy)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	checker, err := intercept.New(env)
+	return checker, env.Policy, err
+}
+
+// A Batch judges many commands, none of which is run or recorded. So nothing changes in
+// between, and it looks at each workspace and runs each gate's checker only once.
+type Batch struct {
+	enforcer   Enforcer
+	workspaces map[string]string
+	checkers   map[string]*intercept.Checker
+	gates      map[[2]string]gate.Result
+}
+
+// Batch starts one.
+func (e Enforcer) Batch() *Batch {
+	return &Batch{e, map[string]string{}, map[string]*intercept.Checker{}, map[[2]string]gate.Result{}}
+}
+
+// Check judges a command that would start in dir.
+func (b *Batch) Check(dir, command string) (verdict intercept.Verdict, err error) {
+	path, known := b.workspaces[dir]
+	if !known {
+		path = b.enforcer.workspaceFor(dir)
+		b.workspaces[dir] = path
+	}
+	if b.checkers[path] == nil {
+		if b.checkers[path], _, err = b.enforcer.classifierIn(path); err != nil {
+			return verdict, err
+		}
+	}
+	assessment := b.checkers[path].Assess(intercept.Request{Dir: dir, Command: command})
+	if verdict = assessment.Verdict; verdict.Decision != policy.Block {
+		verdict, _ = passGates(verdict, assessment.Gates(), cmp.Or(path, dir), b.runOnce)
+	}
+	return verdict, nil
+}
+
+func (b *Batch) runOnce(g policy.Gate, dir string) gate.Result {
+	key := [2]string{g.Folder, dir}
+	if _, known := b.gates[key]; !known {
+		b.gates[key] = gate.Run(g, dir)
+	}
+	return b.gates[key]
+}
+
+// workspaceFor is the workspace that dir plainly belongs to, or else the caller's.
+func (e Enforcer) workspaceFor(dir string) string {
+	if _, inside := e.inWorkspace(dir); inside && mounts.Above(dir) == "" && workspace.IsMarked(e.Workspace) {
+		return e.Workspace
+	}
+	if own := workspace.FindAny(dir); workspace.IsMarked(own) {
+		return own
+	}
+	return e.Workspace
+}

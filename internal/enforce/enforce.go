@@ -1,0 +1,187 @@
+// Package enforce acts on the classifier's verdicts. A call is classified, what it would destroy is kept
+// where no mount will do that, and the ruling is recorded.
+//
+// It fails closed: a call that destroys something may run only once both are done.
+// It changes no state of the process but for [Enforcer.StartTask], and prints nothing.
+package enforce
+
+import (
+	"cmp"
+	"context"
+
+	"guardfs/intercept"
+	"guardfs/intercept/gate"
+	"guardfs/internal/mounts"
+	"guardfs/internal/service"
+	"guardfs/internal/workspace"
+	"guardfs/journal"
+	"guardfs/journal/rulings"
+	"guardfs/policy"
+)
+
+// An Enforcer judges the calls that are made from one place.
+type Enforcer struct {
+	// Dir is the caller's folder, and Workspace the one that guards it, or "" if none does.
+	Dir, Workspace string
+	// Beneath is the mounted workspace whose real folder the caller is still in, if any.
+	Beneath string
+	// Task is the task policy that the caller names, as FILE[#ID] or auto, if it names one.
+	Task *string
+	// Notify receives what a person should know although nothing failed.
+	Notify func(message string)
+}
+
+// A Ruling is a verdict that is on record, unless its ID is 0.
+type Ruling struct {
+	intercept.Verdict
+	ID uint64 `json:"id,omitempty"`
+	// Step holds the copies that were made for it.
+	Step journal.StepID `json:"step,omitempty"`
+}
+
+// A caller is who makes a call.
+type caller int
+
+const (
+	// check is a script that uses `guardfs check`. No hook follows its commands.
+	check caller = iota
+	// shell is a person's shell. Its harmless lines are not recorded, and a task policy is not meant for it.
+	shell
+	// agent is an agent's hook. Its conversation has a session, which freezes the policy.
+	agent
+)
+
+// A call is one command or edit on its way to a ruling.
+type call struct {
+	records
+	caller  caller
+	id      rulings.Call
+	request intercept.Request
+	// alsoEdits are paths of the workspace that the agent changes for the call, besides those of the request.
+	alsoEdits []string
+	// canAsk means that the agent puts an `ask` to the person, and may then go ahead without coming back.
+	canAsk bool
+}
+
+// enforce decides on the call. If the decision does not stop it, it may run.
+// approved is the ruling that the person has just said yes to, or 0.
+func (c *call) enforce(ctx context.Context, approved uint64) (r Ruling, err error) {
+	defer c.close()
+	c.id.Command = cmp.Or(c.id.Command, c.request.Command)
+	if !c.question {
+		if notice, err := c.remount(); err != nil {
+			return r, err
+		} else if notice != "" {
+			return c.refuseAfterRemount(notice), nil
+		}
+	}
+	// Most of a person's lines are harmless, and so need no store.
+	if c.caller != shell || mounts.Above(c.Workspace) != "" {
+		c.open(c.mayCreateStore)
+	}
+	assessment, effective, err := c.assess()
+	if err != nil {
+		return r, err
+	}
+	r.Verdict = assessment.Verdict
+	risk, gates := c.atRisk(assessment), assessment.Gates()
+	contested := func() bool { return r.Decision.Stops() || risk.any() || len(gates) > 0 }
+	if c.caller == shell && c.journal == nil && !contested() {
+		return r, nil
+	}
+	if keeps := len(risk.targets) > 0 && r.Decision != policy.Block; c.journal == nil && c.fault == nil || c.elsewhere && keeps {
+		c.open(c.mayCreateStore || keeps)
+		if _, err := c.environment(); err != nil {
+			return r, err
+		}
+		risk = c.atRisk(assessment) // a store that is new may be among the targets
+	}
+
+	record := c.newRecord()
+	var override approval
+	if c.journal != nil && contested() {
+		if override, err = c.takeApproval(record.Digest, approved); err != nil {
+			return r, err
+		}
+	}
+	if record.Overrides = override.refusal.ID; override.covers(r.Verdict) {
+		r.Verdict = intercept.Verdict{Decision: policy.Allow, Code: policy.AllowOverride, Reason: "the person let it pass once"}
+		for i := range risk.targets {
+			risk.targets[i].Sure = false
+		}
+	}
+	if len(gates) > 0 && r.Decision != policy.Block && !override.waivesGates() {
+		c.whileClosed(func() { r.Verdict, record.Gates = passGates(r.Verdict, gates, cmp.Or(c.Workspace, c.Dir), gate.Run) })
+	}
+	if c.mayRun(r) && (risk.any() || len(risk.moves) > 0 && !c.elsewhere) {
+		if r.Step, err = c.keep(ctx, risk, effective); err != nil && risk.any() && !override.waivesKeeping() {
+			r.Verdict = notKept(assessment.Verdict, err)
+		}
+	}
+	return c.record(r, record, append(assessment.Edited, c.alsoEdits...))
+}
+
+func (c *call) mayRun(r Ruling) bool {
+	return !r.Decision.Stops() || r.Decision == policy.Ask && c.canAsk
+}
+
+func (c *call) assess() (*intercept.Assessment, *policy.Policy, error) {
+	env, err := c.environment()
+	if err == nil {
+		err = c.ApplyTask(env.Policy)
+	}
+	if err == nil && c.Task != nil && !c.question {
+		err = c.keepSessionTask(env.Policy)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.caller == shell {
+		if c.id.Session == "" {
+			env.Policy.Task = nil // it is for a job, not for the person who set it
+		}
+		env.Policy.Rules.Disable = append(env.Policy.Rules.Disable, "guard.verbs", "guard.configuration")
+	}
+	checker, err := intercept.New(env)
+	if err != nil {
+		return nil, nil, err
+	}
+	return checker.Assess(c.request), env.Policy, nil
+}
+
+// environment also places the call in its session.
+func (c *call) environment() (intercept.Environment, error) { return c.joinSession(false) }
+
+// joinSession is environment for a conversation that may start afresh, and so freeze the policy anew.
+func (c *call) joinSession(afresh bool) (env intercept.Environment, err error) {
+	state := c.state()
+	if env = c.describe(state); state.Mounted {
+		// An agent's own tools work where it stands, wherever it starts its hooks.
+		env.Mounted = env.Mounted && (c.caller != agent || !state.HostBypasses() || service.Asker() == "")
+		c.id.Session = state.Mount.Session
+	} else if c.fault != nil && mounts.Above(c.Workspace) != "" {
+		return intercept.Environment{}, c.fault
+	}
+	if c.caller != agent || c.journal == nil {
+		env.Policy, err = state.CallPolicy()
+		return env, err
+	}
+	session, fault := c.journal.AgentSession(c.id.Agent, c.id.Conversation, afresh)
+	if fault == nil {
+		c.id.Session = session.ID
+		env.Policy, err = workspace.FrozenPolicy(session)
+	} else if env.Policy, err = state.CallPolicy(); err == nil { // so it was the journal that failed
+		c.close()
+		c.fault = fault
+	}
+	return env, err
+}
+
+// describe gives the classifier all of a workspace but its policy.
+func (e Enforcer) describe(state workspace.State) intercept.Environment {
+	return intercept.Environment{
+		Workspace: state.Path, DaemonPID: state.Mount.PID, Unguarded: state.MountedInside,
+		// A shell from before the mount works beneath it, and so do its commands.
+		Mounted: state.Mounted && e.Beneath != state.Path,
+	}
+}

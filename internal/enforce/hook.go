@@ -1,0 +1,130 @@
+package enforce
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"runtime"
+
+	"guardfs/intercept"
+	protocol "guardfs/intercept/agent"
+	"guardfs/internal/service"
+	"guardfs/internal/text"
+	"guardfs/journal/rulings"
+	"guardfs/policy"
+)
+
+// Answer handles one event of an agent's hook. The payload says where the agent is, in place of Dir and Workspace.
+func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protocol.Reply {
+	c := e.agentCall(payload)
+	var news string
+	var err error
+	switch payload.Event {
+	case protocol.Start:
+		news, err = c.tellOfRemount(func() (string, error) { return c.introduce(!payload.Compacts) })
+	case protocol.After:
+		if payload.Ends != "" {
+			defer c.endCalls(payload.Ends)
+		}
+		news, err = c.tellOfRemount(func() (string, error) { return c.conclude(!payload.Background) })
+	case protocol.End:
+		c.endCalls("")
+	default:
+		var r Ruling
+		if r, err = c.enforce(ctx, 0); err == nil {
+			return c.reply(payload, r)
+		}
+	}
+	if err != nil {
+		return e.RecordFault(payload, policy.BlockInternalError, err)
+	}
+	return payload.Tell(news)
+}
+
+// RecordFault is [Fault] with the denial on record. The store may be the fault, so the denial stands regardless.
+func (e Enforcer) RecordFault(payload *protocol.Payload, code policy.Code, cause error) protocol.Reply {
+	if payload.Event == protocol.Before {
+		c := e.agentCall(payload)
+		defer c.close()
+		c.open(c.mayCreateStore)
+		_, _ = c.environment() // for the session, if the policy can be had
+		if c.journal != nil {
+			_, _ = c.journal.Record(rulings.Ruling{Call: c.id, Dir: c.request.Dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
+		}
+	}
+	return Fault(payload, code, cause)
+}
+
+// Fault denies a call that could not be checked. After a call, there is only something to tell.
+func Fault(payload *protocol.Payload, code policy.Code, cause error) protocol.Reply {
+	why := text.Printable(cause.Error())
+	if payload.Event != protocol.Before {
+		return payload.Tell("guardfs has a fault: " + why + ". Tell the person; `guardfs status` shows whether the guard is sound.")
+	}
+	return payload.Deny(fmt.Sprintf("guardfs could not check this call, so it was not run (%s): %s.\n"+
+		"Do not retry it in another form. Stop and tell the person; `guardfs status` shows whether the guard is sound.", code, why))
+}
+
+// reply words a refusal for the model, or a question for the person.
+func (c *call) reply(payload *protocol.Payload, r Ruling) protocol.Reply {
+	if !r.Decision.Stops() {
+		return payload.Neutral()
+	}
+	opening := text.Either(r.Decision == policy.Ask, "guardfs cannot undo this call, so it needs the person's approval", "guardfs refused this call")
+	message := fmt.Sprintf("%s (%s): %s.", opening, r.Code, text.Printable(r.Reason))
+	for _, field := range [][2]string{{"Command", r.Part}, {"In", r.Script}, {"Target", r.Target}, {"Instead", r.Instead}} {
+		if field[1] != "" {
+			message += "\n" + field[0] + ": " + text.Printable(field[1])
+		}
+	}
+	const askThePerson = "\nDo not retry it in another form. If it is needed, ask the person to run "
+	switch {
+	case c.mayRun(r):
+		return payload.Ask(message)
+	case r.Code == policy.BlockGuardRestarted:
+	case r.ID == 0:
+		message += askThePerson + "it."
+	default:
+		message += askThePerson + fmt.Sprintf("`guardfs allow %d` in a terminal of their own, in %s, and then send the same call again.",
+			r.ID, text.Quote(cmp.Or(c.Workspace, c.Dir)))
+	}
+	return payload.Deny(message)
+}
+
+// introduce tells an agent, as its conversation starts, what guards it.
+func (c *call) introduce(afresh bool) (string, error) {
+	defer c.close()
+	c.open(c.mayCreateStore)
+	env, err := c.joinSession(afresh)
+	if c.journal != nil {
+		c.journal.ExpireIfDue(0, env.Policy)
+	}
+	if err = cmp.Or(err, c.fault); err != nil {
+		return "", err
+	}
+	const verbs = " `guardfs log` lists the steps, and `guardfs undo N` takes one back."
+	switch {
+	case c.Workspace == "":
+		return "This agent is not behind the guardfs mount, and is in no project, so nothing that it deletes or overwrites can be undone.", nil
+	case env.Mounted:
+		return "This agent is behind the guardfs mount: whatever any command deletes or overwrites in " + text.Quote(c.Workspace) +
+			" is kept, and nothing outside it is." + verbs, nil
+	}
+	return "This agent is not behind the guardfs mount" + text.Either(c.journal.Mounted, ": it was in the folder before the mount was made", "") +
+		". Only the files that a command or an edit names are kept, not what a script or a build destroys. The person can restart it with `guardfs run`." + verbs, nil
+}
+
+// Rehearse has another core do what is slow only the first time, while the hook waits for the daemon
+// or the store. It goes in the order in which the hook needs things, and nothing depends on its end.
+func Rehearse(command string) {
+	if runtime.GOMAXPROCS(0) == 1 {
+		return
+	}
+	go func() {
+		defer func() { _ = recover() }() // a fault is for the real check to meet and report
+		service.Rehearse()
+		_ = json.Unmarshal([]byte(`{"retention":{},"rules":{},"confine":{}}`), policy.Default())
+		intercept.Rehearse(command)
+	}()
+}

@@ -1,0 +1,102 @@
+package enforce
+
+import (
+	"errors"
+	"fmt"
+
+	"guardfs/internal/service"
+	"guardfs/internal/workspace"
+	"guardfs/journal"
+	"guardfs/journal/rulings"
+	"guardfs/policy"
+)
+
+// records are the journal that a call's ruling goes to, which is opened only when it is needed.
+type records struct {
+	Enforcer
+	// mayCreateStore means that the workspace is plainly the caller's own, so that it may get a store just for rulings.
+	mayCreateStore bool
+	// question means that the call will not run. It keeps nothing, and is recorded only where there is a store already.
+	question bool
+
+	journal *workspace.Workspace
+	// elsewhere means that the journal is not the workspace's own.
+	elsewhere bool
+	// fault is why there is no journal.
+	fault error
+}
+
+// open takes the workspace's own store if own is set, or if it has one. Otherwise it takes the user's.
+func (r *records) open(own bool) {
+	r.close()
+	if r.question && r.Workspace == "" {
+		r.fault = journal.ErrNoStore
+		return
+	}
+	r.journal, r.fault = workspace.OpenRecords(r.Workspace, own || r.question, !r.question, r.Notify)
+	r.elsewhere = r.journal != nil && r.journal.Elsewhere || errors.As(r.fault, new(workspace.ElsewhereError))
+}
+
+func (r *records) close() {
+	if r.journal != nil {
+		r.journal.Close() // what it could not sync, the next to open it repairs
+		r.journal = nil
+	}
+}
+
+// state is that of an unmounted workspace while no journal is open.
+func (r *records) state() workspace.State {
+	if r.journal == nil {
+		return workspace.State{Path: r.Workspace}
+	}
+	return r.journal.State
+}
+
+// whileClosed lets other commands have the store while something slow goes on.
+func (r *records) whileClosed(slow func()) {
+	if r.journal != nil && !r.journal.Mounted {
+		r.close()
+		defer r.open(!r.elsewhere)
+	}
+	slow()
+}
+
+func (c *call) newRecord() rulings.Ruling {
+	// A question must not consume the approval for running the command.
+	request := fmt.Sprintf("%t%q%+v", c.question, c.request.Command, c.request.Edits)
+	record := rulings.Ruling{Workspace: c.Workspace, Question: c.question, Dir: c.request.Dir, Digest: rulings.DigestOf(c.request.Dir, request)}
+	const mostEdits, longestPath = 256, 4096
+	for _, edit := range c.request.Edits[:min(len(c.request.Edits), mostEdits)] {
+		record.Edits = append(record.Edits, edit.Path[:min(len(edit.Path), longestPath)])
+	}
+	return record
+}
+
+// record puts a ruling on record. Without that, only a call that destroys nothing goes ahead.
+func (c *call) record(r Ruling, record rulings.Ruling, edited []string) (_ Ruling, err error) {
+	record.Call, record.Decision, record.Code, record.Rule, record.Reason = c.id, r.Decision, r.Code, r.Rule, r.Reason
+	record.Step = uint64(r.Step)
+	if r.Decision.Stops() && c.caller != shell {
+		record.Asker = service.Asker()
+	}
+	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
+	// A script may run what it has only asked about, but an agent never runs what it puts up for review.
+	stepFollows := c.mayRun(r) && (!c.question || c.caller != agent)
+	switch recorded := c.caller != shell || !harmless; {
+	case c.journal == nil:
+		err = c.fault
+	case recorded && stepFollows:
+		r.ID, err = c.journal.Admit(record, edited)
+	case recorded:
+		r.ID, err = c.journal.Record(record)
+	case stepFollows:
+		err = c.journal.Announce(c.id, edited, r.Step)
+	}
+	if err != nil && c.mayRun(r) && !harmless && !c.question {
+		return r, fmt.Errorf("the decision cannot be recorded: %w", err)
+	}
+	if err != nil {
+		r.ID = 0
+	}
+	return r, nil
+}
