@@ -103,6 +103,9 @@ func status(in *invocation) error {
 func (report *statusJSON) addMount(mount service.Status) {
 	report.Mounted, report.PID = true, mount.PID
 	report.Sessions = convert(mount.Sessions, func(s service.LiveSession) sessionJSON { return sessionJSON(s) })
+	if err := mount.CheckVersion(report.Workspace); err != nil {
+		report.Warnings = append(report.Warnings, err.Error())
+	}
 	if !mount.Watching {
 		report.Warnings = append(report.Warnings, "fanotify is not available here, so the mount uses short caches and is slower")
 	}

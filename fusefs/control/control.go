@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -73,9 +72,6 @@ type reply struct {
 // Sentinels are the errors that errors.Is still finds on the other side, by a name of their own.
 type Sentinels map[string]error
 
-// ErrOutdated means that the daemon does not know a call. Released daemons say so by these words alone.
-var ErrOutdated = errors.New("the running daemon is older than this guardfs")
-
 type remoteError struct {
 	message  string
 	sentinel error
@@ -112,9 +108,6 @@ func (m Method[In, Out]) Call(conn Conn, in In) (out Out, err error) {
 	var answer reply
 	if err := decoder.Unmarshal(message, &answer); err != nil {
 		return out, err
-	}
-	if strings.HasPrefix(answer.Error, ErrOutdated.Error()) {
-		return out, &remoteError{answer.Error, ErrOutdated}
 	}
 	if answer.Error != "" {
 		failure := &remoteError{answer.Error, conn.Sentinels[answer.Sentinel]}
@@ -259,7 +252,7 @@ func (s *Server) dispatch(call Call, message []byte) (any, error) {
 	}
 	handle := s.handlers[r.Method]
 	if handle == nil {
-		return nil, fmt.Errorf("%w and has no %q; run `guardfs unmount`, then try again", ErrOutdated, r.Method)
+		return nil, fmt.Errorf("the daemon is of another version of guardfs, and has no call %q; run `guardfs unmount`, then try again", r.Method)
 	}
 	return handle(call, r.Input)
 }

@@ -3,14 +3,28 @@ package service
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/control"
 	"guardfs/internal/mounts"
+	"guardfs/journal"
 )
+
+// A Client talks to a workspace's daemon. It is a [journal.Journal]. While it
+// is open, the workspace cannot be unmounted.
+type Client struct {
+	// Status is the mount's state when the client connected.
+	Status Status
+
+	workspace string
+	conn      control.Conn
+	locked    bool
+}
 
 // Connect reaches the workspace's daemon. If that has died, it clears the
 // stale mount away and returns [ErrNotMounted].
@@ -36,6 +50,23 @@ func Reach(workspace string) (*Client, error) {
 	return client, err
 }
 
+var callStatus = declareStable("status", func(r request, _ none) (Status, error) {
+	who := r.who()
+	r.callers.Looked(who)
+	status := Status{
+		Protocol: protocol, PID: os.Getpid(), Since: r.callers.Mount().Start, Policy: who.Session.Policy, Host: who.Host.PID,
+		Temporary: r.temporary.Load(), AllowOther: r.options.AllowOther, Watching: r.fs.Watching(),
+		Survivors: r.lingering.hasKnownSurvivors(), StoppedRecovery: r.callers.StoppedRecovery(),
+	}
+	if r.callers.Guarded(who) {
+		status.Session = who.Session.ID
+	}
+	for _, session := range r.callers.Sessions() {
+		status.Sessions = append(status.Sessions, LiveSession{ID: session.ID, Command: session.Command, PID: session.Runner.PID})
+	}
+	return status, nil
+})
+
 func connect(workspace string) (*Client, error) {
 	if !mounts.IsMounted(workspace) {
 		return nil, ErrNotMounted
@@ -44,7 +75,7 @@ func connect(workspace string) (*Client, error) {
 	client := &Client{workspace: workspace, conn: control.Conn{FD: fd, Sentinels: sentinels}}
 	isMount := true
 	if err == nil {
-		if client.Status, err = callStatus.Call(client.conn, none{}); err != nil {
+		if client.Status, err = callStatus.ask(client, none{}); err != nil {
 			var stat unix.Statfs_t
 			isMount = unix.Fstatfs(fd, &stat) != nil || stat.Type == unix.FUSE_SUPER_MAGIC
 			unix.Close(fd)
@@ -87,9 +118,13 @@ func anyRunHolds(workspace string) bool {
 	return slices.ContainsFunc(mounts.Holders(workspace), func(holder mounts.Process) bool { return holder.IsRun })
 }
 
-// Stay keeps a temporary mount up after its last session.
-func (c *Client) Stay() error {
-	// A run that is leaving then either sees this, or has tried to unmount while this client held the mount.
-	defer mounts.TakeTurn(c.workspace)()
-	return discard(callStay.Call(c.conn, none{}))
+// WatchDamage implements [journal.Journal], for this client's calls from now on.
+func (c *Client) WatchDamage() (met func() error) {
+	failures := new(sync.Map)
+	c.conn.Failures = failures
+	return func() error {
+		failure, _ := failures.Load(journal.ErrDamaged)
+		err, _ := failure.(error)
+		return err
+	}
 }

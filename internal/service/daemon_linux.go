@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,6 +35,7 @@ type daemon struct {
 	callers   *caller.Tracker
 	control   *control.Server
 	fs        *fusefs.FS
+	jobs      sync.Map // what cancels each long call, by its number
 }
 
 // Serve mounts the workspace and answers for it until it is unmounted. It needs
@@ -118,11 +120,9 @@ func (d *daemon) mount(effective *policy.Policy) (err error) {
 		return err
 	}
 	_ = d.store.ResolveHolds() // they stay as they are
-	d.serveHistory()
-	d.serveRecovery()
-	d.serveUpkeep()
-	d.serveSessions()
-	d.serveHooks()
+	for _, answer := range answers {
+		answer(d)
+	}
 	d.fs, err = fusefs.Mount(fusefs.Config{
 		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: restore.NewPast(d.store),
 		AllowOther: d.options.AllowOther, EchoArgs: []string{"mount", "--echo"},

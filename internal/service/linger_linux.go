@@ -15,6 +15,35 @@ import (
 	"guardfs/internal/proc"
 )
 
+var callStay = declare("stay", func(r request, _ none) (none, error) {
+	r.setTemporary(false)
+	return none{}, nil
+})
+
+// Stay keeps a temporary mount up after its last session.
+func (c *Client) Stay() error {
+	// A run that is leaving then either sees this, or has tried to unmount while this client held the mount.
+	defer mounts.TakeTurn(c.workspace)()
+	return callStay.tell(c, none{})
+}
+
+type lingerRequest struct {
+	Survivors []proc.Identity
+	// Dismiss ends a mount that was to stay, too.
+	Dismiss bool
+}
+
+var callLinger = declareStable("linger", func(r request, in lingerRequest) (none, error) {
+	if in.Dismiss && r.callers.Guarded(r.who()) {
+		return none{}, ErrGuarded
+	}
+	if in.Dismiss {
+		r.setTemporary(true)
+	}
+	r.linger(in.Survivors)
+	return none{}, nil
+})
+
 // lingering is the state of a temporary mount whose last session has ended while it was still needed.
 type lingering struct {
 	mu     sync.Mutex
@@ -31,11 +60,11 @@ func (d *daemon) linger(survivors []proc.Identity) {
 	l.survivors = append(l.survivors, survivors...)
 	if !l.active {
 		l.active = true
-		go d.leaveWhenIdle()
+		go d.unmountWhenIdle()
 	}
 }
 
-func (d *daemon) leaveWhenIdle() {
+func (d *daemon) unmountWhenIdle() {
 	const interval = 500 * time.Millisecond
 	idle := func() bool { return d.temporary.Load() && len(d.callers.Sessions()) == 0 }
 	var witness mounts.Process // the last one that needed the mount, which is cheaper to ask again than all

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -37,4 +38,21 @@ func LatestCommand(inherits func(setting string) bool) (latest time.Time) {
 		}
 	}
 	return latest
+}
+
+// Asker names the agent's process that this one descends from, or returns "" if none is known for an agent.
+func Asker() string {
+	if agent, found := caller.AgentAbove(os.Getpid()); found {
+		return nameOf(agent)
+	}
+	return ""
+}
+
+// DescendsFrom reports whether this process descends from one that [Asker] named.
+func DescendsFrom(asker string) bool { return descends(os.Getpid(), asker) }
+
+func nameOf(process proc.Identity) string { return fmt.Sprintf("%d@%d", process.PID, process.Start) }
+
+func descends(pid int, asker string) bool {
+	return asker != "" && slices.ContainsFunc(proc.Ancestors(pid), func(above proc.Stat) bool { return nameOf(above.Identity) == asker })
 }

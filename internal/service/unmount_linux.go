@@ -45,13 +45,13 @@ func UnmountIfIdle(workspace string) error {
 	return err
 }
 
-func askToLinger(workspace string, request lingerRequest) (agreed bool) {
+func askToLinger(workspace string, in lingerRequest) (agreed bool) {
 	client, err := connect(workspace)
 	if err != nil {
 		return false
 	}
 	defer client.Close()
-	return discard(callLinger.Call(client.conn, request)) == nil
+	return callLinger.tell(client, in) == nil
 }
 
 func unmountUnless(workspace string, force bool, giveUp func() bool) error {

@@ -4,8 +4,10 @@ import (
 	"errors"
 
 	"guardfs/internal/mounts"
+	"guardfs/internal/proc"
 	"guardfs/journal"
-	"guardfs/journal/versions"
+	"guardfs/journal/rulings"
+	"guardfs/policy"
 )
 
 // Nothing is ever mounted on macOS, so there is never a [Client] either.
@@ -19,9 +21,6 @@ func Start(workspace string, _ bool) error { return mounts.CheckMountable(worksp
 // Echo is never asked for.
 func Echo() error { return errors.ErrUnsupported }
 
-// Stay is never asked for.
-func (*Client) Stay() error { return ErrNotMounted }
-
 // Connect returns [ErrNotMounted].
 func Connect(string, Notify) (*Client, error) { return nil, ErrNotMounted }
 
@@ -34,5 +33,28 @@ func Unmount(string, bool) error { return nil }
 // UnmountIfIdle has nothing to do.
 func UnmountIfIdle(string) error { return nil }
 
-// OpenVersion implements [journal.Journal].
-func (*Client) OpenVersion(*journal.Change) (*versions.Version, error) { return nil, ErrNotMounted }
+// Rehearse has no calls to prepare for.
+func Rehearse() {}
+
+// A Client is never returned, so none of its methods is called.
+type Client struct {
+	journal.Journal
+	mountCalls
+	Status Status
+}
+
+type mountCalls interface {
+	Stay() error
+	Join(args []string, dir string, effective *policy.Policy) (*Session, error)
+	Announce(call rulings.Call, paths []string, held journal.StepID) error
+	Admit(ruling rulings.Ruling, paths []string) (uint64, error)
+}
+
+// A Session is never returned either.
+type Session struct {
+	journal.Session
+	Env     map[string]string
+	Died    chan struct{}
+	Started func(pid int)
+	Leave   func(survivors []proc.Identity) error
+}

@@ -1,0 +1,87 @@
+package service
+
+import (
+	"context"
+
+	"guardfs/journal"
+)
+
+var callUsage = declareStable("usage", func(r request, _ none) (journal.Usage, error) { return r.store.Usage() })
+
+// Usage implements [journal.Upkeep].
+func (c *Client) Usage() (journal.Usage, error) { return callUsage.ask(c, none{}) }
+
+var callSetCheckpoint = declare("set checkpoint", func(r request, name string) (journal.Checkpoint, error) {
+	defer r.callers.EndSteps() // no step may have changes on both sides of the point
+	defer r.fs.ForgetPoint(name)
+	return r.store.SetCheckpoint(name)
+})
+
+// SetCheckpoint implements [journal.Upkeep].
+func (c *Client) SetCheckpoint(name string) (journal.Checkpoint, error) {
+	return callSetCheckpoint.ask(c, name)
+}
+
+var callDeleteCheckpoint = declare("delete checkpoint", func(r request, name string) (none, error) {
+	defer r.fs.ForgetPoint(name)
+	return none{}, r.store.DeleteCheckpoint(name)
+})
+
+// DeleteCheckpoint implements [journal.Upkeep].
+func (c *Client) DeleteCheckpoint(name string) error { return callDeleteCheckpoint.tell(c, name) }
+
+var callExpire = declareLong("expire", func(ctx context.Context, r request, in journal.ExpireRequest) (journal.Reclaimed, error) {
+	// A guarded process may only bring forward what the mount would do by itself.
+	if r.callers.Guarded(r.who()) && !in.DryRun {
+		if in.MaxAge < journal.RetentionFloor {
+			return journal.Reclaimed{}, ErrGuarded
+		}
+		in = journal.ExpireBy(r.callers.Mount().Policy.Retention)
+	}
+	return r.destroy(in.MaxAge < journal.RetentionFloor && !in.DryRun, func() (journal.Reclaimed, error) { return r.store.Expire(ctx, in) })
+})
+
+// Expire implements [journal.Upkeep].
+func (c *Client) Expire(ctx context.Context, in journal.ExpireRequest) (journal.Reclaimed, error) {
+	return callExpire.ask(ctx, c, in)
+}
+
+var callPurge = declareLong("purge", func(ctx context.Context, r request, in journal.PurgeRequest) (journal.Reclaimed, error) {
+	if r.callers.Guarded(r.who()) {
+		return journal.Reclaimed{}, ErrGuarded
+	}
+	return r.destroy(!in.DryRun, func() (journal.Reclaimed, error) { return r.store.Purge(ctx, in) })
+})
+
+// Purge implements [journal.Upkeep].
+func (c *Client) Purge(ctx context.Context, in journal.PurgeRequest) (journal.Reclaimed, error) {
+	return callPurge.ask(ctx, c, in)
+}
+
+// destroy runs an expiry or a purge. If it can reach steps that are still open,
+// they end first, so that no run of writes relies on a version that is gone.
+func (d *daemon) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, error)) (journal.Reclaimed, error) {
+	if reachesOpenSteps {
+		d.callers.EndSteps()
+		defer d.callers.EndSteps()
+	}
+	reclaimed, err := run()
+	if reclaimed.Steps > 0 {
+		d.fs.DropVersions()
+	}
+	return reclaimed, err
+}
+
+var callCheck = declareLong("check", func(ctx context.Context, r request, repair bool) (journal.CheckReport, error) {
+	return r.store.Check(ctx, repair)
+})
+
+// Check implements [journal.Upkeep].
+func (c *Client) Check(ctx context.Context, repair bool) (journal.CheckReport, error) {
+	return callCheck.ask(ctx, c, repair)
+}
+
+var callProgress = declareStore("progress", func(s *journal.Store, _ none) (journal.Progress, error) { return s.Progress() })
+
+// Progress implements [journal.Upkeep].
+func (c *Client) Progress() (journal.Progress, error) { return callProgress.ask(c, none{}) }
