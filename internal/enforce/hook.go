@@ -98,7 +98,7 @@ func (c *call) introduce(afresh bool) (string, error) {
 	c.open(c.mayCreateStore)
 	env, err := c.joinSession(afresh)
 	if c.journal != nil {
-		c.journal.ExpireIfDue(0, env.Policy)
+		c.journal.ExpireIfDue(env.Policy, true)
 	}
 	if err = cmp.Or(err, c.fault); err != nil {
 		return "", err

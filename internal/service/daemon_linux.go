@@ -1,7 +1,6 @@
 package service
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -22,9 +21,6 @@ import (
 	"guardfs/policy"
 	"guardfs/restore"
 )
-
-// expiryInterval is how often a mount applies the retention limits, besides when it starts.
-const expiryInterval = time.Hour
 
 type daemon struct {
 	workspace string
@@ -131,15 +127,15 @@ func (d *daemon) mount(effective *policy.Policy) (err error) {
 }
 
 func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective *policy.Policy) error {
-	ticker := time.NewTicker(expiryInterval)
+	ticker := time.NewTicker(time.Minute)
 	defer ticker.Stop()
 	detached := make(chan struct{})
 	go func() {
 		d.fs.AwaitDetach()
 		close(detached)
 	}()
-	for {
-		d.expire(effective.Retention)
+	for starting := true; ; starting = false {
+		d.expire(effective.Retention, starting)
 		select {
 		case <-ticker.C:
 		case <-unmounted:
@@ -156,9 +152,9 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 	}
 }
 
-func (d *daemon) expire(retention policy.Retention) {
+func (d *daemon) expire(retention policy.Retention, starting bool) {
 	reclaimed, err := d.destroy(false, func() (journal.Reclaimed, error) {
-		return d.store.Expire(context.Background(), journal.ExpireBy(retention))
+		return ExpireIfDue(d.store, retention, starting)
 	})
 	if err != nil {
 		log.Printf("expiring old steps: %v", err)

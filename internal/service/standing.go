@@ -29,11 +29,11 @@ func markStanding(root int, options MountOptions) {
 	if options.AllowOther {
 		word = allowOtherWord
 	}
-	writeMarker(root, unix.O_TRUNC, word)
+	writeMarker(root, standingMarker, unix.O_TRUNC, word)
 }
 
-func writeMarker(root, flags int, word string) {
-	if fd, err := unix.Openat(root, standingMarker, flags|unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err == nil {
+func writeMarker(root int, name string, flags int, word string) {
+	if fd, err := unix.Openat(root, name, flags|unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err == nil {
 		_, _ = unix.Write(fd, []byte(word))
 		unix.Close(fd)
 	}

@@ -6,7 +6,6 @@ package workspace
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"os"
 
@@ -133,11 +132,9 @@ func (w *Workspace) Admit(ruling rulings.Ruling, paths []string) (uint64, error)
 	return w.client.Admit(ruling, paths)
 }
 
-// ExpireIfDue applies the retention limits where there is no daemon to do it. step is the one that was just
-// held, or 0 as a conversation starts. What fails waits for the next time.
-func (w *Workspace) ExpireIfDue(step journal.StepID, effective *policy.Policy) {
-	const often = 32
-	if !w.Mounted && step%often == 0 && effective != nil && w.ResolveHolds() == nil {
-		_, _ = w.Expire(context.Background(), journal.ExpireBy(effective.Retention))
+// ExpireIfDue is [service.ExpireIfDue] where there is no daemon to call that. starting means that a conversation does.
+func (w *Workspace) ExpireIfDue(effective *policy.Policy, starting bool) {
+	if !w.Mounted && effective != nil {
+		_, _ = service.ExpireIfDue(w, effective.Retention, starting)
 	}
 }
