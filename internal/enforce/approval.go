@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"guardfs/intercept"
+	"guardfs/internal/caller"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -69,7 +70,7 @@ func (e Enforcer) Allow(id uint64) (refusal rulings.Ruling, err error) {
 // isAsker reports whether this process works for the agent that was refused. A sandbox hides the
 // agent's process, but its commands still inherit the id of its session, or at least its name.
 func isAsker(refusal rulings.Ruling) bool {
-	return service.DescendsFrom(refusal.Asker) || slices.ContainsFunc(os.Environ(), inheritedFrom(refusal.Call))
+	return caller.Descends(os.Getpid(), refusal.Asker) || slices.ContainsFunc(os.Environ(), inheritedFrom(refusal.Call))
 }
 
 // inheritedFrom tells whether a NAME=VALUE of an environment shows it to come from the agent that made a call.

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/intercept"
+	"guardfs/internal/caller"
 	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
-	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -37,7 +37,7 @@ func (c *call) endCalls(within string) {
 	defer w.Close()
 	ending := journal.Ending{Conversation: c.id.Conversation, Subagent: c.id.Subagent, Within: within}
 	if within == "" {
-		ending.LatestCommand = disk.TimeOf(service.LatestCommand(inheritedFrom(c.id)))
+		ending.LatestCommand = disk.TimeOf(caller.LatestCommand(inheritedFrom(c.id)))
 	}
 	_ = w.EndCalls(ending)
 }

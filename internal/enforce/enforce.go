@@ -11,8 +11,8 @@ import (
 
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
+	"guardfs/internal/caller"
 	"guardfs/internal/mounts"
-	"guardfs/internal/service"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/journal/rulings"
@@ -39,12 +39,12 @@ type Ruling struct {
 	Step journal.StepID `json:"step,omitempty"`
 }
 
-// A caller is who makes a call.
-type caller int
+// A callerKind is who makes a call.
+type callerKind int
 
 const (
 	// check is a script that uses `guardfs check`. No hook follows its commands.
-	check caller = iota
+	check callerKind = iota
 	// shell is a person's shell. Its harmless lines are not recorded, and a task policy is not meant for it.
 	shell
 	// agent is an agent's hook. Its conversation has a session, which freezes the policy.
@@ -54,7 +54,7 @@ const (
 // A call is one command or edit on its way to a ruling.
 type call struct {
 	records
-	caller  caller
+	caller  callerKind
 	id      rulings.Call
 	request intercept.Request
 	// alsoEdits are paths of the workspace that the agent changes for the call, besides those of the request.
@@ -157,7 +157,7 @@ func (c *call) joinSession(afresh bool) (env intercept.Environment, err error) {
 	state := c.state()
 	if env = c.describe(state); state.Mounted {
 		// An agent's own tools work where it stands, wherever it starts its hooks.
-		env.Mounted = env.Mounted && (c.caller != agent || !state.HostBypasses() || service.Asker() == "")
+		env.Mounted = env.Mounted && (c.caller != agent || !state.HostBypasses() || caller.Asker() == "")
 		c.id.Session = state.Mount.Session
 	} else if c.fault != nil && mounts.Above(c.Workspace) != "" {
 		return intercept.Environment{}, c.fault

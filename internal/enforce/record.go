@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"guardfs/internal/service"
+	"guardfs/internal/caller"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/journal/rulings"
@@ -77,7 +77,7 @@ func (c *call) record(r Ruling, record rulings.Ruling, edited []string) (_ Rulin
 	record.Call, record.Decision, record.Code, record.Rule, record.Reason = c.id, r.Decision, r.Code, r.Rule, r.Reason
 	record.Step = uint64(r.Step)
 	if r.Decision.Stops() && c.caller != shell {
-		record.Asker = service.Asker()
+		record.Asker = caller.Asker()
 	}
 	harmless := r.Code == policy.AllowNoop && len(record.Gates) == 0
 	// A script may run what it has only asked about, but an agent never runs what it puts up for review.

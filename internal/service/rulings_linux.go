@@ -1,6 +1,7 @@
 package service
 
 import (
+	"guardfs/internal/caller"
 	"guardfs/journal"
 	"guardfs/journal/rulings"
 )
@@ -33,7 +34,7 @@ var callGrant = declare("grant", func(r request, id uint64) (none, error) {
 		return none{}, err
 	}
 	// A sandbox hides its ancestors from a process, but not from the daemon.
-	if who := r.who(); r.callers.Guarded(who) || descends(who.PID, ruling.Asker) {
+	if who := r.who(); r.callers.Guarded(who) || caller.Descends(who.PID, ruling.Asker) {
 		return none{}, ErrGuarded
 	}
 	return none{}, r.store.Grant(id)

@@ -19,7 +19,7 @@ type Notify func(message string)
 var ErrMounted = errors.New("the workspace is mounted already")
 
 // A daemon takes this long at most between taking the store and mounting, or
-// unmounting and letting go, unless it has a crash to recover from.
+// unmounting and letting go, unless it has to repair after a crash.
 const daemonPatience = 8 * time.Second
 
 // stoppedPatience is how often a command that waits for another looks whether that has been stopped.

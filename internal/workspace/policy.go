@@ -54,14 +54,14 @@ func FrozenPolicy(session journal.Session) (*policy.Policy, error) {
 // AgentSession returns the session of an agent's conversation, for [FrozenPolicy]. Only a new one, or one
 // that restarts, needs the current policy, which may fail to load.
 func (w *Workspace) AgentSession(agent, conversation string, restarts bool) (session journal.Session, err error) {
-	greeting := journal.SessionRequest{Agent: agent, Conversation: conversation}
+	request := journal.SessionRequest{Agent: agent, Conversation: conversation}
 	if !restarts && !w.Elsewhere {
-		if session, err = w.OpenAgentSession(greeting); !errors.Is(err, journal.ErrNotFound) {
+		if session, err = w.OpenAgentSession(request); !errors.Is(err, journal.ErrNotFound) {
 			return session, err
 		}
 	}
-	if greeting.Policy, err = w.CallPolicy(); err != nil {
+	if request.Policy, err = w.CallPolicy(); err != nil {
 		return session, err
 	}
-	return w.OpenAgentSession(greeting)
+	return w.OpenAgentSession(request)
 }

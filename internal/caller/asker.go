@@ -1,4 +1,4 @@
-package service
+package caller
 
 import (
 	"fmt"
@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"guardfs/internal/caller"
 	"guardfs/internal/proc"
 )
 
@@ -23,7 +22,7 @@ func LatestCommand(inherits func(setting string) bool) (latest time.Time) {
 		return now
 	}
 	above := append(proc.Ancestors(own.PID), own)
-	agent, _ := caller.AgentAbove(own.PID)
+	agent, _ := AgentAbove(own.PID)
 	for _, stat := range all {
 		if stat.State == 'Z' || stat.Kernel || slices.ContainsFunc(above, func(each proc.Stat) bool { return each.PID == stat.PID }) {
 			continue
@@ -32,7 +31,7 @@ func LatestCommand(inherits func(setting string) bool) (latest time.Time) {
 		older := (time.Duration(own.Start) - time.Duration(stat.Start)) * proc.Tick
 		if started := now.Add(proc.Tick - older); started.After(latest) {
 			environment, _ := os.ReadFile(proc.Path(stat.PID, "environ"))
-			if slices.ContainsFunc(strings.Split(string(environment), "\x00"), inherits) || older > together && descends(stat.PID, nameOf(agent)) {
+			if slices.ContainsFunc(strings.Split(string(environment), "\x00"), inherits) || older > together && Descends(stat.PID, nameOf(agent)) {
 				latest = started
 			}
 		}
@@ -42,17 +41,15 @@ func LatestCommand(inherits func(setting string) bool) (latest time.Time) {
 
 // Asker names the agent's process that this one descends from, or returns "" if none is known for an agent.
 func Asker() string {
-	if agent, found := caller.AgentAbove(os.Getpid()); found {
+	if agent, found := AgentAbove(os.Getpid()); found {
 		return nameOf(agent)
 	}
 	return ""
 }
 
-// DescendsFrom reports whether this process descends from one that [Asker] named.
-func DescendsFrom(asker string) bool { return descends(os.Getpid(), asker) }
-
 func nameOf(process proc.Identity) string { return fmt.Sprintf("%d@%d", process.PID, process.Start) }
 
-func descends(pid int, asker string) bool {
+// Descends reports whether a process descends from one that [Asker] named.
+func Descends(pid int, asker string) bool {
 	return asker != "" && slices.ContainsFunc(proc.Ancestors(pid), func(above proc.Stat) bool { return nameOf(above.Identity) == asker })
 }
