@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/audit"
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -46,19 +47,19 @@ func explainVerb() *cli.Command {
 }
 
 func (in *invocation) auditFilter() (f audit.Filter, err error) {
-	if err := nonEmpty(in.Context, "session", "since", "until"); err != nil {
+	if err := usage.NonEmpty(in.Context, "session", "since", "until"); err != nil {
 		return f, err
 	}
 	for flag, moment := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		var ok bool
 		if *moment, ok = restore.ParseMoment(in.String(flag)); !ok && in.IsSet(flag) {
-			return f, usageError(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag))
+			return f, usage.Error(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag))
 		}
 	}
 	for _, word := range in.StringSlice("decision") {
 		decision := policy.Decision(strings.ToLower(word))
 		if !slices.Contains([]policy.Decision{policy.Allow, policy.Preserve, policy.Ask, policy.Block}, decision) {
-			return f, usageError(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(string(decision))))
+			return f, usage.Error(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(string(decision))))
 		}
 		f.Decisions = append(f.Decisions, decision)
 	}
@@ -71,7 +72,7 @@ func printAudit(in *invocation) error {
 		return err
 	}
 	if in.Bool("strays") && in.Bool("commands") {
-		return usageError(in.Context, errors.New("give one of --strays and --commands"))
+		return usage.Error(in.Context, errors.New("give one of --strays and --commands"))
 	}
 	var trail audit.Trail
 	ofSession := in.IsSet("session") || in.Bool("strays")
@@ -147,7 +148,7 @@ func (in *invocation) printFixtures(fixtures []audit.Fixture) error {
 func explain(in *invocation) error {
 	id := in.Args().First()
 	if _, err := strconv.ParseUint(strings.TrimPrefix(id, audit.StepPrefix), 10, 63); err != nil {
-		return usageError(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
+		return usage.Error(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
 	}
 	var trail audit.Trail
 	err := in.withTrail(func(j journal.Journal) (err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept"
 	"guardfs/internal/enforce"
 	"guardfs/internal/service"
@@ -49,11 +50,11 @@ func (in *invocation) enforcer() enforce.Enforcer {
 func check(in *invocation) error {
 	in.workspace = workspace.FindAny(in.dir)
 	if in.Bool("batch") {
-		if err := atMost(in.Context, 0); err != nil {
+		if err := usage.AtMost(in.Context, 0); err != nil {
 			return err
 		}
 		if in.Bool("enforce") {
-			return usageError(in.Context, errors.New("--enforce is for one command that is about to run, not for --batch"))
+			return usage.Error(in.Context, errors.New("--enforce is for one command that is about to run, not for --batch"))
 		}
 		return in.checkBatch(bufio.NewReader(os.Stdin))
 	}
@@ -94,7 +95,7 @@ func (in *invocation) commandToCheck() (string, error) {
 		// The caller's shell has split it already.
 		return strings.Join(convert(in.Args().Slice(), shellWord), " "), nil
 	case render.IsTerminal(os.Stdin) && in.NArg() == 0:
-		return "", usageError(in.Context, errors.New("name a command, in single quotes, or pass it on standard input"))
+		return "", usage.Error(in.Context, errors.New("name a command, in single quotes, or pass it on standard input"))
 	}
 	command, err := io.ReadAll(io.LimitReader(os.Stdin, intercept.MaxCommand+int64(len("\uFEFF"))+1))
 	if bytes.HasPrefix(command, []byte("\xff\xfe")) || bytes.HasPrefix(command, []byte("\xfe\xff")) {
@@ -146,7 +147,7 @@ func allow(in *invocation) error {
 	}
 	id, err := strconv.ParseUint(in.Args().First(), 10, 63)
 	if err != nil {
-		return usageError(in.Context, errors.New("give the number that the refusal named"))
+		return usage.Error(in.Context, errors.New("give the number that the refusal named"))
 	}
 	refusal, err := in.enforcer().Allow(id)
 	if errors.Is(err, service.ErrGuarded) {

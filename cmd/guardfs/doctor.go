@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
@@ -36,7 +37,7 @@ func examine(c *cli.Context) error {
 	if c.IsSet("part") {
 		return examinePart(c)
 	}
-	if err := atMost(c, 0); err != nil {
+	if err := usage.AtMost(c, 0); err != nil {
 		return err
 	}
 	ctx, stop := signal.NotifyContext(c.Context, unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
@@ -87,7 +88,7 @@ func examinePart(c *cli.Context) error {
 	}
 	found, known := doctor.ExaminePart(c.Context, c.String("part"), c.Args().First(), os.Stdin)
 	if !known {
-		return usageError(c, errors.New("--part is for the doctor's own use"))
+		return usage.Error(c, errors.New("--part is for the doctor's own use"))
 	}
 	return answer(found)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept/eval"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -28,7 +29,7 @@ func evalVerb() *cli.Command {
 
 func evaluate(in *invocation) error {
 	if !in.Args().Present() || in.Duration("budget") < 0 {
-		return usageError(in.Context, errors.New("name the folder of fixtures, and no budget below 0"))
+		return usage.Error(in.Context, errors.New("name the folder of fixtures, and no budget below 0"))
 	}
 	dir, err := in.folder(in.Args().First())
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -39,7 +40,7 @@ func (in *invocation) printReclaimedJSON(r journal.Reclaimed) error {
 func gc(in *invocation) error {
 	age, valid := restore.ParseAge(in.String("older-than"))
 	if in.IsSet("older-than") && !valid {
-		return usageError(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", text.Quote(in.String("older-than"))))
+		return usage.Error(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", text.Quote(in.String("older-than"))))
 	}
 	if in.IsSet("older-than") && age < journal.RetentionFloor && !in.Bool("dry-run") {
 		if err := in.personOnly(); err != nil {

@@ -1,135 +1,54 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"slices"
-	"strings"
-	"unicode/utf8"
+	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
+	"guardfs/internal/mounts"
 )
 
-const firstAid = `Just lost something? These destroy nothing:
-  guardfs restore          browse and search what happened, and pick
-  guardfs log              what happened, newest first
-  guardfs undo             take back the newest step
-  guardfs log --deleted    find a deleted file; add a pattern such as '*.sql'
-  guardfs restore PATH     bring back one file or folder
+// The verbs and the flag that tell of the program itself.
 
-It keeps only what happens under its guard:
-  guardfs run -- COMMAND   guard an agent, a shell or any other command
-`
-
-type verbGroup struct {
-	title string
-	names []string
-}
-
-// verbGroups orders the overview. A verb that is in no group is listed last.
-func verbGroups() []verbGroup {
-	return []verbGroup{
-		{"Find and recover", []string{"log", "show", "diff", "restore", "undo", "redo", "checkpoint"}},
-		{"Guard a folder", []string{"run", "mount", "unmount", "status", "rm", "doctor"}},
-		{"Stop commands that cannot be undone", []string{"install", "uninstall", "shell-init", "check", "allow", "audit", "explain", "rules", "hook", "eval"}},
-		{"Settings and the store", []string{"policy", "trust", "gc", "purge", "fsck"}},
-	}
-}
-
-// guide gives the app its own help, in place of the library's.
-func guide(app *cli.App) {
-	app.Before = checkHelpTopic
-	cli.HelpPrinter = func(out io.Writer, _ string, topic any) {
-		if verb, ok := topic.(*cli.Command); ok && verb.Name != "help" {
-			printVerbHelp(out, verb)
-		} else {
-			printOverview(out, app)
-		}
-	}
-}
-
-func checkHelpTopic(c *cli.Context) error {
-	if name, topic := c.Args().First(), c.Args().Get(1); (name == "help" || name == "h") && topic != "" && c.App.Command(topic) == nil {
-		return notAVerb(c.App, topic)
-	}
-	return nil
-}
-
-func printOverview(out io.Writer, app *cli.App) {
-	fmt.Fprintf(out, "%s: %s\n\n%s", app.Name, app.Usage, firstAid)
-	rest := slices.DeleteFunc(app.VisibleCommands(), func(verb *cli.Command) bool { return verb.Name == "help" })
-	section := func(title string, verbs []*cli.Command) {
-		if len(verbs) > 0 {
-			fmt.Fprintf(out, "\n%s:\n", title)
-		}
-		for _, verb := range verbs {
-			printHanging(out, fmt.Sprintf("  %-11s ", verb.Name), verb.Usage)
-		}
-	}
-	for _, group := range verbGroups() {
-		var verbs []*cli.Command
-		for _, name := range group.names {
-			if at := slices.IndexFunc(rest, func(verb *cli.Command) bool { return verb.Name == name }); at >= 0 {
-				verbs, rest = append(verbs, rest[at]), slices.Delete(rest, at, at+1)
+func manualVerb() *cli.Command {
+	return &cli.Command{
+		Name: "manual", Usage: "print the help of all verbs as a man page",
+		Description: "Example: guardfs manual | man -l -",
+		Flags:       []cli.Flag{&cli.TimestampFlag{Name: "date", Layout: time.DateOnly, Hidden: true}},
+		Action: func(c *cli.Context) error {
+			if err := usage.AtMost(c, 0); err != nil {
+				return err
 			}
-		}
-		section(group.title, verbs)
-	}
-	section("Other", rest)
-	printFlagHelp(out, "Before the verb", app.VisibleFlags())
-	fmt.Fprintln(out, "\n`guardfs help VERB` gives a verb's flags, and an example.")
-}
-
-func printVerbHelp(out io.Writer, verb *cli.Command) {
-	printHanging(out, "guardfs "+verb.Name+": ", verb.Usage)
-	fmt.Fprintf(out, "\nUsage: %s\n\n", strings.TrimSpace("guardfs "+verb.Name+" [FLAG...] "+verb.ArgsUsage))
-	for line := range strings.SplitSeq(verb.Description, "\n") {
-		// What is to be pasted, or is laid out with spaces, stays on its line.
-		if strings.HasPrefix(line, "Example: ") || strings.Contains(line, "  ") {
-			fmt.Fprintln(out, line)
-		} else {
-			printHanging(out, "", line)
-		}
-	}
-	printFlagHelp(out, "Flags", verb.VisibleFlags())
-}
-
-// helpOf takes the library's line for a flag apart, which has its names and its default.
-func helpOf(flag cli.Flag) (names, usage string) {
-	names, usage, _ = strings.Cut(flag.String(), "\t")
-	return names, strings.TrimSuffix(usage, " (default: false)")
-}
-
-func printFlagHelp(out io.Writer, title string, flags []cli.Flag) {
-	var names, usages []string
-	width := 0
-	for _, flag := range flags {
-		if name, usage := helpOf(flag); flag != cli.HelpFlag {
-			names, usages = append(names, name), append(usages, usage)
-			width = max(width, len(name))
-		}
-	}
-	if len(names) > 0 {
-		fmt.Fprintf(out, "\n%s:\n", title)
-	}
-	for i, name := range names {
-		printHanging(out, fmt.Sprintf("  %-*s  ", width, name), usages[i])
+			date := ""
+			if given := c.Timestamp("date"); given != nil {
+				date = given.Format(time.DateOnly)
+			}
+			usage.Manual(c.App, buildVersion(), date)
+			return nil
+		},
 	}
 }
 
-// printHanging fills text to the usual width, beside a label.
-func printHanging(out io.Writer, label, text string) {
-	line := label
-	for i, word := range strings.Fields(text) {
-		if i > 0 && utf8.RuneCountInString(line+word) >= render.UsualColumns {
-			fmt.Fprintln(out, line)
-			line = strings.Repeat(" ", len(label))
-		} else if i > 0 {
-			line += " "
-		}
-		line += word
+func completionVerb() *cli.Command {
+	return &cli.Command{
+		Name: "completion", Usage: "print a script that has Tab complete verbs, flags, steps and the paths that can be restored", ArgsUsage: "bash|zsh|fish",
+		Description: "In ~/.bashrc:                   eval \"$(guardfs completion bash)\"\n" +
+			"In ~/.zshrc, after compinit:    eval \"$(guardfs completion zsh)\"\n" +
+			"In ~/.config/fish/config.fish:  guardfs completion fish | source\n\n" +
+			"Example: guardfs completion fish > ~/.config/fish/completions/guardfs.fish",
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "answer", Hidden: true}},
+		Action: completion,
 	}
-	fmt.Fprintln(out, line)
+}
+
+func completion(c *cli.Context) error {
+	if !c.Bool("answer") {
+		return usage.CompletionScript(c)
+	}
+	const patience = 3 * time.Second // for which a frozen mount may keep a shell waiting
+	mounts.Watchdog.Pause()          // it would write over the line that is being typed
+	time.AfterFunc(patience, func() { os.Exit(exitError) })
+	return usage.AnswerTab(c)
 }

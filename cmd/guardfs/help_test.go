@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 )
 
 // parseOnly takes a command line as far as its verb's action. It returns that verb, and what was printed.
@@ -21,13 +24,13 @@ func parseOnly(args ...string) (reached, printed string, err error) {
 	for _, verb := range verbs {
 		verb.Action = func(c *cli.Context) error {
 			if reached = verb.Name; verb.ArgsUsage == "" {
-				return atMost(c, 0)
+				return usage.AtMost(c, 0)
 			}
 			return nil
 		}
 	}
 	app := newApp(out, verbs)
-	err = app.Run(flagsFirst(app, args))
+	err = app.Run(usage.FlagsFirst(app, args))
 	out.Flush()
 	return reached, printedText.String(), err
 }
@@ -96,13 +99,14 @@ func TestOverviewNamesEachVerbOnceAndFitsATerminal(t *testing.T) {
 
 func TestSuggestedCommandsParse(t *testing.T) {
 	for _, word := range strings.Fields("undelete revert history ls find init stop snapshot remove prune verify info config") {
-		commands := commandsFor(word)
+		_, _, err := parseOnly("guardfs", word)
+		commands := regexp.MustCompile("(?:mean|or) `(guardfs .*?)`").FindAllStringSubmatch(fmt.Sprint(err), -1)
 		if len(commands) == 0 {
 			t.Errorf("nothing is suggested for %s", word)
 		}
 		for _, command := range commands {
-			if reached, _, err := parseOnly(strings.Fields("guardfs " + command)...); reached == "" || err != nil {
-				t.Errorf("%s, for %s: %v", command, word, err)
+			if reached, _, err := parseOnly(strings.Fields(command[1])...); reached == "" || err != nil {
+				t.Errorf("%s, for %s: %v", command[1], word, err)
 			}
 		}
 	}

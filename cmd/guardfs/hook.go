@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept"
 	"guardfs/intercept/agent"
 	"guardfs/internal/enforce"
@@ -48,7 +49,7 @@ func hook(c *cli.Context) error {
 		return placed(3, hookShell)(c)
 	}
 	if !slices.Contains(agent.Names, name) {
-		return usageError(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", text.Quote(name), strings.Join(agent.Names, ", ")))
+		return usage.Error(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", text.Quote(name), strings.Join(agent.Names, ", ")))
 	}
 	reply := answerInTime(c, name)
 	fmt.Fprint(c.App.Writer, reply.Stdout)
@@ -127,7 +128,7 @@ func hookShell(in *invocation) error {
 		in.enforcer().AfterLine(pid)
 		return nil
 	}
-	return usageError(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"))
+	return usage.Error(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"))
 }
 
 func (in *invocation) checkLine(pid, line string) error {

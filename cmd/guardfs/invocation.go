@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/caller"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
@@ -42,7 +43,7 @@ func action(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 	return func(c *cli.Context) (err error) {
 		if maxArgs >= 0 {
-			if err := atMost(c, maxArgs); err != nil {
+			if err := usage.AtMost(c, maxArgs); err != nil {
 				return err
 			}
 		}

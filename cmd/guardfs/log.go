@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -34,7 +35,7 @@ func logVerb() *cli.Command {
 		},
 		Action: func(c *cli.Context) error {
 			if c.NArg() > 1 {
-				return usageError(c, fmt.Errorf("unexpected argument %s: give one path, and put a pattern in quotes so that the shell leaves it alone", text.Quote(c.Args().Get(1))))
+				return usage.Error(c, fmt.Errorf("unexpected argument %s: give one path, and put a pattern in quotes so that the shell leaves it alone", text.Quote(c.Args().Get(1))))
 			}
 			return action(1, showLog)(c)
 		},
@@ -42,7 +43,7 @@ func logVerb() *cli.Command {
 }
 
 func showLog(in *invocation) error {
-	if err := nonEmpty(in.Context, "session"); err != nil {
+	if err := usage.NonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
 	err := in.forImpatientReader(func() error { return in.withJournal(journal.Options{}, in.list) })

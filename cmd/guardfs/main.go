@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/restore"
@@ -42,7 +43,7 @@ func main() {
 	mounts.Watchdog.Start(giveUp)
 	out := render.NewOutput(os.Stdout)
 	app := newApp(out, verbsFor(os.Args))
-	err := app.Run(flagsFirst(app, os.Args))
+	err := app.Run(usage.FlagsFirst(app, os.Args))
 	if flushErr := out.Flush(); err == nil {
 		err = flushErr
 	}
@@ -91,7 +92,6 @@ func verbsFor(args []string) []*cli.Command {
 }
 
 func newApp(out io.Writer, verbs []*cli.Command) *cli.App {
-	onUsageError := func(c *cli.Context, err error, _ bool) error { return usageError(c, err) }
 	app := &cli.App{
 		Name:           "guardfs",
 		Usage:          "undo for anything that a coding agent, or any tool, does to a folder",
@@ -100,15 +100,21 @@ func newApp(out io.Writer, verbs []*cli.Command) *cli.App {
 		Compiled:       unknownBuildTime,
 		Writer:         out,
 		ExitErrHandler: func(*cli.Context, error) {}, // main decides the code
-		OnUsageError:   onUsageError,
 		Action:         withoutVerb,
 	}
 	for _, verb := range app.Commands {
-		verb.OnUsageError, verb.HideHelpCommand = onUsageError, true // a file may be called "help"
 		if slices.Contains(longVerbs, verb.Name) {
 			verb.Before = interrupts.offer
 		}
 	}
-	guide(app)
+	usage.Guide(app)
 	return app
+}
+
+func withoutVerb(c *cli.Context) error {
+	if c.Args().Present() {
+		return usage.NotAVerb(c.App, c.Args().First())
+	}
+	usage.FirstAid(c.App)
+	return exit{code: exitError}
 }

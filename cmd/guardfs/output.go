@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 )
@@ -35,7 +36,7 @@ func unfoldFlag() cli.Flag {
 func unfoldDryRunFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "all", Usage: "with --dry-run, list every path", Action: func(c *cli.Context, set bool) error {
 		if set && !c.Bool("dry-run") {
-			return usageError(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
+			return usage.Error(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
 		}
 		return nil
 	}}

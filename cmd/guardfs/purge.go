@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -31,7 +32,7 @@ func purgeVerb() *cli.Command {
 
 func purge(in *invocation) error {
 	if in.Bool("all") == in.Args().Present() {
-		return usageError(in.Context, errors.New("name the paths to purge, or pass --all"))
+		return usage.Error(in.Context, errors.New("name the paths to purge, or pass --all"))
 	}
 	if err := in.personOnly(); err != nil {
 		return err

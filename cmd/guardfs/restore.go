@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -34,12 +35,12 @@ func restoreVerb() *cli.Command {
 
 func restorePaths(in *invocation) (err error) {
 	request := restore.Request{Version: in.Uint64("version")}
-	if err := nonEmpty(in.Context, "to"); err != nil {
+	if err := usage.NonEmpty(in.Context, "to"); err != nil {
 		return err
 	}
 	switch {
 	case in.IsSet("version") && (in.NArg() != 1 || in.IsSet("step") || request.Version == 0):
-		return usageError(in.Context, errors.New("--version takes a number from `guardfs log PATH`, one path, and no --step"))
+		return usage.Error(in.Context, errors.New("--version takes a number from `guardfs log PATH`, one path, and no --step"))
 	case in.IsSet("step"):
 		if request.Step, err = parseStep(in.String("step")); err != nil {
 			return err
@@ -47,7 +48,7 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present() && in.NumFlags() == 0 && render.IsTerminal(os.Stdin) && render.IsCapableTerminal(os.Stdout):
 		return in.openTimeline()
 	case !in.Args().Present():
-		return usageError(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))
+		return usage.Error(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))
 	}
 	r := recovery{did: "restored from", would: "would restore from"}
 	r.plan = func(j journal.Journal, options restore.Options) (plan *restore.Plan, err error) {

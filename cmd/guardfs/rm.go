@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/enforce"
 	"guardfs/journal"
 	"guardfs/policy"
@@ -36,7 +37,7 @@ type removalJSON struct {
 
 func remove(in *invocation) error {
 	if !in.Args().Present() || slices.Contains(in.Args().Slice(), "") {
-		return usageError(in.Context, errors.New("name the paths to delete; none may be empty"))
+		return usage.Error(in.Context, errors.New("name the paths to delete; none may be empty"))
 	}
 	removal, err := in.enforcer().Remove(in.Context.Context, enforce.RemoveRequest{
 		Paths: in.Args().Slice(), Command: ownCommandLine(), SkipMissing: in.Bool("force"), DryRun: in.Bool("dry-run"),

@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/sandbox"
@@ -36,7 +37,7 @@ func confineFlag() cli.Flag {
 
 func run(in *invocation) error {
 	if !in.Args().Present() {
-		return usageError(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"))
+		return usage.Error(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"))
 	}
 	// This comes before the mount, so that a refusal leaves nothing behind.
 	if in.Bool("confine") {

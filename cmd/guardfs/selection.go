@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -24,11 +25,11 @@ func sessionFlag() cli.Flag {
 // selection reads those two flags. If they clash with each other or with a step, advice ends the complaint.
 func (in *invocation) selection(namesStep bool, advice string) (restore.Selection, error) {
 	selection := restore.Selection{Since: in.String("since"), Session: in.String("session")}
-	if err := nonEmpty(in.Context, "since", "session"); err != nil {
+	if err := usage.NonEmpty(in.Context, "since", "session"); err != nil {
 		return selection, err
 	}
 	if in.IsSet("since") && in.IsSet("session") || namesStep && selection != (restore.Selection{}) {
-		return selection, usageError(in.Context, errors.New("give one of STEP, --since and --session"+advice))
+		return selection, usage.Error(in.Context, errors.New("give one of STEP, --since and --session"+advice))
 	}
 	return selection, nil
 }

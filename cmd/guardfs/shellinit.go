@@ -2,18 +2,19 @@ package main
 
 import (
 	"embed"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"guardfs/cmd/guardfs/internal/usage"
 )
 
 //go:embed shellinit
 var shellScripts embed.FS
 
-// shellQuoting escapes text for each shell's single quotes.
+// shellQuoting escapes text for each shell's single quotes. No library quotes for fish.
 var shellQuoting = map[string]*strings.Replacer{
 	"bash": strings.NewReplacer(`'`, `'\''`),
 	"zsh":  strings.NewReplacer(`'`, `'"'"'`), // means the same under RC_QUOTES
@@ -34,15 +35,7 @@ func shellInitVerb() *cli.Command {
 }
 
 func printShellScript(c *cli.Context) error {
-	if err := atMost(c, 1); err != nil {
-		return err
-	}
-	shell := c.Args().First()
-	quoting, known := shellQuoting[shell]
-	if !known {
-		return usageError(c, errors.New("name the shell: bash, zsh or fish"))
-	}
-	script, err := shellScripts.ReadFile("shellinit/init." + shell)
+	script, err := usage.ShellScript(c, shellScripts, "shellinit/init.")
 	if err != nil {
 		return err
 	}
@@ -50,6 +43,6 @@ func printShellScript(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprint(c.App.Writer, strings.Replace(string(script), "@PROGRAM@", quoting.Replace(program), 1))
+	_, err = fmt.Fprint(c.App.Writer, strings.Replace(string(script), "@PROGRAM@", shellQuoting[c.Args().First()].Replace(program), 1))
 	return err
 }

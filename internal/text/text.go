@@ -76,7 +76,10 @@ func Path(dir, workspace, path string) string {
 func When(t time.Time) string { return t.Format(time.DateTime) }
 
 // OneLine shortens a command line to fit a listing.
-func OneLine(command string) string { return CutTo(Printable(command), 200) }
+func OneLine(command string) string {
+	const columns, mostBytes = 200, 4000 // any number of accents fit in one column
+	return CutTo(Printable(command[:min(len(command), mostBytes)]), columns)
+}
 
 // CutTo shortens printable text to so many columns of a screen, dots included.
 func CutTo(text string, columns int) string {
@@ -85,11 +88,13 @@ func CutTo(text string, columns int) string {
 		return text
 	}
 	used, fits := 0, 0
-	for clusters := uniseg.NewGraphemes(text); clusters.Next(); {
-		if used += clusters.Width(); used > columns {
+	for rest, state := text, -1; rest != ""; {
+		var width int
+		_, rest, width, state = uniseg.FirstGraphemeClusterInString(rest, state)
+		if used += width; used > columns {
 			return text[:fits] + dots
 		} else if used <= columns-len(dots) {
-			_, fits = clusters.Positions()
+			fits = len(text) - len(rest)
 		}
 	}
 	return text

@@ -40,6 +40,15 @@ func (w terminalSafe) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+// Each renders every element of a list, and gives [] and not null for an empty one.
+func Each[From, To any](list []From, each func(From) To) []To {
+	converted := make([]To, len(list))
+	for i, element := range list {
+		converted[i] = each(element)
+	}
+	return converted
+}
+
 // ExactBytes returns the base64 of text that a JSON string cannot hold, and otherwise nothing.
 func ExactBytes(text string) string {
 	if utf8.ValidString(text) {

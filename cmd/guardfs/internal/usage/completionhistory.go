@@ -1,4 +1,4 @@
-package main
+package usage
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -20,18 +21,19 @@ const (
 )
 
 // withHistory does nothing if there is no history, or it cannot be had at once. Tab is no time for a complaint.
-func (r *tabRequest) withHistory(use func(*invocation, *workspace.Workspace)) {
+func (r *tabRequest) withHistory(use func(dir string, w *workspace.Workspace)) {
 	dir, err := workspace.WorkingDir()
 	if err != nil {
 		return
 	}
-	in := &invocation{dir: workspace.RealPath(workspace.Absolute(dir, expandHome(r.dir)))}
-	if in.workspace, err = workspace.Find(in.dir); err != nil {
+	dir = workspace.RealPath(workspace.Absolute(dir, expandHome(r.dir)))
+	root, err := workspace.Find(dir)
+	if err != nil {
 		return
 	}
-	if j, err := workspace.TryOpen(in.workspace); err == nil {
-		_ = j.Use(func(j *workspace.Workspace) error {
-			use(in, j)
+	if w, err := workspace.TryOpen(root); err == nil {
+		_ = w.Use(func(w *workspace.Workspace) error {
+			use(dir, w)
 			return nil
 		})
 	}
@@ -49,19 +51,19 @@ func expandHome(word string) string {
 func (r *tabRequest) keptPaths(word string) offer {
 	stem, start := filepath.Split(word)
 	o := offer{kind: offersKept, stem: stem}
-	r.withHistory(func(in *invocation, j *workspace.Workspace) {
+	r.withHistory(func(dir string, w *workspace.Workspace) {
 		// As written comes first, since a symlink may have taken a folder's place.
-		written := in.absolute(expandHome(stem))
+		written := workspace.Absolute(dir, expandHome(stem))
 		for _, folder := range slices.Compact([]string{written, workspace.RealPath(written)}) {
-			folder, inside := in.inWorkspace(folder)
+			folder, inside := workspace.Relative(w.Path, folder)
 			if !inside || len(o.choices) > 0 {
 				continue
 			}
 			if folder != "" {
 				folder += "/"
 			}
-			paths, _ := j.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
-			o.choices = convert(paths, func(path string) tabChoice {
+			paths, _ := w.Kept(journal.KeptQuery{Prefix: folder + start, Limit: mostPathsOffered})
+			o.choices = render.Each(paths, func(path string) tabChoice {
 				name := strings.TrimPrefix(path, folder)
 				if word == "" && strings.IndexAny(name, "-~") == 0 {
 					name = "./" + name // or it would be taken for a flag, or a home folder
@@ -74,9 +76,9 @@ func (r *tabRequest) keptPaths(word string) offer {
 }
 
 func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (choices []tabChoice) {
-	r.withHistory(func(_ *invocation, j *workspace.Workspace) {
+	r.withHistory(func(_ string, w *workspace.Workspace) {
 		for _, source := range sources {
-			choices = append(choices, source(j)...)
+			choices = append(choices, source(w)...)
 		}
 	})
 	return choices
@@ -84,14 +86,14 @@ func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (
 
 func checkpointChoices(j journal.Journal) []tabChoice {
 	checkpoints, _ := j.Checkpoints()
-	return convert(checkpoints, func(c journal.Checkpoint) tabChoice {
+	return render.Each(checkpoints, func(c journal.Checkpoint) tabChoice {
 		return tabChoice{c.Name, "checkpoint of " + text.When(c.Time.Time())}
 	})
 }
 
 func stepsFrom(start string) func(journal.Journal) []tabChoice {
 	return func(j journal.Journal) []tabChoice {
-		if start != "" && !isNumber(start) {
+		if strings.Trim(start, "0123456789") != "" {
 			return nil
 		}
 		return newestChoices(j, func(step journal.Step) (name string) {

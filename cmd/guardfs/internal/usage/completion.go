@@ -1,58 +1,43 @@
-package main
+package usage
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/internal/mounts"
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 )
 
 //go:embed completions
 var completionScripts embed.FS
 
-func completionVerb() *cli.Command {
-	return &cli.Command{
-		Name: "completion", Usage: "print a script that has Tab complete verbs, flags, steps and the paths that can be restored", ArgsUsage: "bash|zsh|fish",
-		Description: "In ~/.bashrc:                   eval \"$(guardfs completion bash)\"\n" +
-			"In ~/.zshrc, after compinit:    eval \"$(guardfs completion zsh)\"\n" +
-			"In ~/.config/fish/config.fish:  guardfs completion fish | source\n\n" +
-			"Example: guardfs completion fish > ~/.config/fish/completions/guardfs.fish",
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "answer", Hidden: true}},
-		Action: completion,
+// CompletionScript prints the script for the shell that is named.
+func CompletionScript(c *cli.Context) error {
+	script, err := ShellScript(c, completionScripts, "completions/guardfs.")
+	if err == nil {
+		_, err = c.App.Writer.Write(script)
 	}
-}
-
-func completion(c *cli.Context) error {
-	if c.Bool("answer") {
-		return answerTab(c)
-	}
-	if err := atMost(c, 1); err != nil {
-		return err
-	}
-	script, err := completionScripts.ReadFile("completions/guardfs." + c.Args().First())
-	if err != nil {
-		return usageError(c, errors.New("name the shell: bash, zsh or fish"))
-	}
-	_, err = c.App.Writer.Write(script)
 	return err
 }
 
-// tabPatience is how long a frozen mount may keep a shell waiting.
-const tabPatience = 3 * time.Second
+// ShellScript reads the file whose name is stem and the verb's one argument, a shell.
+func ShellScript(c *cli.Context, scripts embed.FS, stem string) ([]byte, error) {
+	script, err := scripts.ReadFile(stem + c.Args().First())
+	if err != nil {
+		err = Error(c, errors.New("name the shell: bash, zsh or fish"))
+	}
+	return script, cmp.Or(AtMost(c, 1), err)
+}
 
-// answerTab is what the scripts call. It prints the kind of the offer and then its words, each ended by a NUL.
-func answerTab(c *cli.Context) error {
-	mounts.Watchdog.Pause() // it would write over the line that is being typed
-	time.AfterFunc(tabPatience, func() { os.Exit(exitError) })
+// AnswerTab is what the scripts call. It prints the kind of the offer and then its words, each ended by a NUL.
+func AnswerTab(c *cli.Context) error {
 	var answer []string
 	switch shell, args := c.Args().First(), c.Args().Tail(); {
 	case shell == "bash" && len(args) == 3:
@@ -64,7 +49,7 @@ func answerTab(c *cli.Context) error {
 	case shell == "fish" && len(args) > 2: // the word at the cursor as typed, and then all words unquoted
 		answer = offerFor(c, args[1:]).quotableIf(strings.ContainsAny(args[0], `'"`)).forFish()
 	default:
-		return usageError(c, errors.New("--answer is for the completion scripts"))
+		return Error(c, errors.New("--answer is for the completion scripts"))
 	}
 	_, err := io.WriteString(c.App.Writer, strings.Join(answer, "\x00")+"\x00")
 	return err
@@ -80,7 +65,7 @@ func (o offer) quotableIf(quoted bool) offer {
 // forZsh gives the names without the stem, which the script sets aside, and for words in the form of _describe.
 func (o offer) forZsh() []string {
 	escape := strings.NewReplacer(`\`, `\\`, `:`, `\:`)
-	return append([]string{string(o.kind)}, convert(o.choices, func(c tabChoice) string {
+	return append([]string{string(o.kind)}, render.Each(o.choices, func(c tabChoice) string {
 		switch {
 		case o.kind == offersKept:
 			return c.name

@@ -1,4 +1,4 @@
-package main
+package usage
 
 import (
 	"regexp"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept/install"
 )
 
@@ -31,7 +32,7 @@ type offer struct {
 type tabChoice struct{ name, about string }
 
 func choicesOf(names ...string) []tabChoice {
-	return convert(names, func(name string) tabChoice { return tabChoice{name: name} })
+	return render.Each(names, func(name string) tabChoice { return tabChoice{name: name} })
 }
 
 // A tabRequest is a command line, read as far as the word at the cursor. All that is offered
@@ -65,7 +66,7 @@ func offerFor(c *cli.Context, words []string) offer {
 		return wordsFrom(word, r.flagChoices())
 	}
 	if r.verb == nil || r.verb.Name == "help" && r.operands == 0 {
-		return wordsFrom(word, convert(r.app.VisibleCommands(), func(verb *cli.Command) tabChoice { return tabChoice{verb.Name, verb.Usage} }))
+		return wordsFrom(word, render.Each(r.app.VisibleCommands(), func(verb *cli.Command) tabChoice { return tabChoice{verb.Name, verb.Usage} }))
 	}
 	return r.offer(word, r.operandPlaceholders()...)
 }
@@ -119,7 +120,7 @@ func (r *tabRequest) flagNamed(word string) cli.Flag {
 }
 
 func (r *tabRequest) flagChoices() []tabChoice {
-	return convert(r.flags(), func(flag cli.Flag) tabChoice { return tabChoice{dashed(flag.Names()[0]), usageOf(flag)} })
+	return render.Each(r.flags(), func(flag cli.Flag) tabChoice { return tabChoice{dashed(flag.Names()[0]), usageOf(flag)} })
 }
 
 // operandPlaceholders returns what the next operand may be, such as STEP and PATH for "[STEP | --since POINT] [PATH...]".

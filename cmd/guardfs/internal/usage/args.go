@@ -1,4 +1,4 @@
-package main
+package usage
 
 import (
 	"fmt"
@@ -10,19 +10,9 @@ import (
 	"guardfs/internal/text"
 )
 
-// Flags that several verbs share. Each verb needs an instance of its own.
-
-func jsonFlag() cli.Flag { return &cli.BoolFlag{Name: "json", Usage: "print JSON"} }
-
-func dryRunFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "dry-run", Usage: "say what would be done, and do nothing"}
-}
-
-func forceFlag(usage string) cli.Flag { return &cli.BoolFlag{Name: "force", Usage: usage} }
-
-// flagsFirst moves a verb's flags ahead of its arguments, where the parser
+// FlagsFirst moves a verb's flags ahead of its arguments, where the parser
 // looks for them. What follows `--`, or run's command, stays as it is.
-func flagsFirst(app *cli.App, args []string) []string {
+func FlagsFirst(app *cli.App, args []string) []string {
 	at := 1
 	for at < len(args) && strings.HasPrefix(args[at], "-") {
 		if isHelpFlag(args[at]) && at+1 < len(args) {
@@ -71,20 +61,20 @@ func takesValue(flags []cli.Flag, arg string) bool {
 	})
 }
 
-// atMost fails if a verb has more arguments than it takes.
-func atMost(c *cli.Context, count int) error {
+// AtMost fails if a verb has more arguments than it takes.
+func AtMost(c *cli.Context, count int) error {
 	if c.NArg() > count {
-		return usageError(c, fmt.Errorf("unexpected argument %s", text.Quote(c.Args().Get(count))))
+		return Error(c, fmt.Errorf("unexpected argument %s", text.Quote(c.Args().Get(count))))
 	}
 	return nil
 }
 
-// nonEmpty fails if a flag was given as "", which an unset shell variable does.
+// NonEmpty fails if a flag was given as "", which an unset shell variable does.
 // Reading that as no flag at all would act on something else.
-func nonEmpty(c *cli.Context, names ...string) error {
+func NonEmpty(c *cli.Context, names ...string) error {
 	for _, name := range names {
 		if c.IsSet(name) && c.String(name) == "" {
-			return usageError(c, fmt.Errorf("--%s needs a value", name))
+			return Error(c, fmt.Errorf("--%s needs a value", name))
 		}
 	}
 	return nil

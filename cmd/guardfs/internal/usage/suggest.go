@@ -1,4 +1,4 @@
-package main
+package usage
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 )
 
@@ -67,20 +68,11 @@ func flagsFor(name string) []string {
 	return nil
 }
 
-// withoutVerb is the app's action.
-func withoutVerb(c *cli.Context) error {
-	if !c.Args().Present() {
-		// The list of verbs would push this off a small screen.
-		fmt.Fprintf(c.App.Writer, "%s: %s\n\n%s\n`guardfs help` lists every verb.\n", c.App.Name, c.App.Usage, firstAid)
-		return exit{code: exitError}
-	}
-	return notAVerb(c.App, c.Args().First())
-}
-
-func notAVerb(app *cli.App, word string) error {
+// NotAVerb says what may have been meant by a word in the place of the verb.
+func NotAVerb(app *cli.App, word string) error {
 	meant := commandsFor(strings.ToLower(word))
 	if meant == nil {
-		meant = text.Nearest(word, convert(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
+		meant = text.Nearest(word, render.Each(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
 	}
 	if len(meant) == 0 {
 		return fmt.Errorf("%s is not a verb; `guardfs help` lists them, and `guardfs run -- COMMAND` guards a command", text.Quote(word))
@@ -88,8 +80,8 @@ func notAVerb(app *cli.App, word string) error {
 	return fmt.Errorf("%s is not a verb; did you mean `guardfs %s`?", text.Quote(word), strings.Join(meant, "` or `guardfs "))
 }
 
-// usageError adds a next step to a complaint about the command line, and puts the parser's own in plain words.
-func usageError(c *cli.Context, err error) error {
+// Error adds a next step to a complaint about the command line, and puts the parser's own in plain words.
+func Error(c *cli.Context, err error) error {
 	if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
 		err = notAFlag(c, name)
 	} else if name, bare := strings.CutPrefix(err.Error(), "flag needs an argument: -"); bare {
@@ -131,7 +123,7 @@ func notAFlag(c *cli.Context, name string) error {
 	case !hasVerb && len(takers) > 0:
 		return fmt.Errorf("%s goes after the verb", dashed(name))
 	case len(meant) > 0:
-		return fmt.Errorf("%s; did you mean %s?", unknown, strings.Join(convert(meant, dashed), " or "))
+		return fmt.Errorf("%s; did you mean %s?", unknown, strings.Join(render.Each(meant, dashed), " or "))
 	case len(takers) > 0 && len(takers) <= 3:
 		return fmt.Errorf("%s, but of `guardfs %s`", unknown, strings.Join(takers, "` and `guardfs "))
 	}

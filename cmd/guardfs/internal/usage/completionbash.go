@@ -1,10 +1,11 @@
-package main
+package usage
 
 import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 )
 
@@ -87,7 +88,7 @@ func (o offer) forBash(line typedLine, tail, purpose string) []string {
 		return []string{string(o.kind)}
 	}
 	if purpose == bashLists && len(o.choices) > 1 {
-		return append([]string{"listing"}, convert(o.choices, func(c tabChoice) string { return text.Printable(c.name) })...)
+		return append([]string{"listing"}, render.Each(o.choices, func(c tabChoice) string { return text.Printable(c.name) })...)
 	}
 	if line.dangling {
 		tail = strings.TrimSuffix(tail, `\`)
@@ -99,7 +100,7 @@ func (o offer) forBash(line typedLine, tail, purpose string) []string {
 	case len(o.choices) == 1 && strings.HasSuffix(first, "/"):
 		return []string{"unfinished", extended(first)}
 	case len(o.choices) == 1 || purpose != bashCompletes:
-		return append([]string{"whole"}, convert(o.choices, func(c tabChoice) string { return extended(c.name) })...)
+		return append([]string{"whole"}, render.Each(o.choices, func(c tabChoice) string { return extended(c.name) })...)
 	}
 	// Left to itself, readline might stop in the middle of an escape. Given two, it takes the shared part and waits.
 	shared := len(first)
@@ -114,14 +115,14 @@ func (o offer) forBash(line typedLine, tail, purpose string) []string {
 	return []string{"unfinished", extended(first[:shared]), extended(first[:shared]) + " "}
 }
 
-// extend adds text to what was typed. An open quote is repeated, which readline takes for the same one, and closed.
-func extend(typed, written string, open byte) string {
+// extend adds the rest to what was typed. An open quote is repeated, which readline takes for the same one, and closed.
+func extend(typed, rest string, open byte) string {
 	mark := strings.Trim(string(open), "\x00")
 	extended := mark + typed
-	for len(written) > 0 {
-		_, size := utf8.DecodeRuneInString(written)
-		c := written[:size]
-		written = written[size:]
+	for len(rest) > 0 {
+		_, size := utf8.DecodeRuneInString(rest)
+		c := rest[:size]
+		rest = rest[size:]
 		switch {
 		case text.Printable(c) != c:
 			extended += mark + text.Quote(c) + mark

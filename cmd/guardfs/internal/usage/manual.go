@@ -1,4 +1,4 @@
-package main
+package usage
 
 import (
 	"fmt"
@@ -6,37 +6,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/policy"
 )
 
-func manualVerb() *cli.Command {
-	return &cli.Command{
-		Name: "manual", Usage: "print the help of all verbs as a man page",
-		Description: "Example: guardfs manual | man -l -",
-		Flags:       []cli.Flag{&cli.TimestampFlag{Name: "date", Layout: time.DateOnly, Hidden: true}},
-		Action: func(c *cli.Context) error {
-			if err := atMost(c, 0); err != nil {
-				return err
-			}
-			date := ""
-			if given := c.Timestamp("date"); given != nil {
-				date = given.Format(time.DateOnly)
-			}
-			manPage{c.App.Writer}.write(c.App, date)
-			return nil
-		},
-	}
-}
-
-// A manPage writes roff. What it says of verbs and flags is their own help, so the two cannot drift apart.
+// A manPage writes roff. The library's App.ToMan does not serve: it leaves out each verb's arguments, description and
+// example, and the program is built without it, since its Markdown renderer would be set up at every start of a hook.
 type manPage struct{ out io.Writer }
 
-func (m manPage) write(app *cli.App, date string) {
-	m.line(`.TH GUARDFS 1 "%s" "guardfs %s" "User Commands"`, date, roff(buildVersion()))
+// Manual prints the help of all verbs as a man page.
+func Manual(app *cli.App, version, date string) {
+	m := manPage{app.Writer}
+	m.line(`.TH GUARDFS 1 "%s" "guardfs %s" "User Commands"`, date, roff(version))
 	m.line(".nr HY 0\n.nh\n.ad l\n.SH NAME\nguardfs \\- %s", roff(app.Usage))
 	m.line(".SH SYNOPSIS\n.B guardfs\n[\\fB\\-C\\fR \\fIDIR\\fR] \\fIVERB\\fR [\\fIFLAG\\fR...] [\\fIARGUMENT\\fR...]")
 	m.line(".SH DESCRIPTION")
@@ -51,9 +34,9 @@ func (m manPage) write(app *cli.App, date string) {
 	}
 	m.line(".SH EXIT STATUS")
 	m.item("0", "done")
-	m.item(fmt.Sprint(exitError), "an error, or bad usage")
-	m.item(fmt.Sprint(exitBlocked), "blocked")
-	m.item(fmt.Sprint(exitConflict), "a conflict, or anything else that needs a person")
+	m.item("1", "an error, or bad usage")
+	m.item("2", "blocked")
+	m.item("3", "a conflict, or anything else that needs a person")
 	m.prose("`guardfs run` exits with its command's status.")
 	m.line(".SH FILES")
 	m.item(roff(policy.StoreName)+"/", "in the workspace: its history, and the kept files")
