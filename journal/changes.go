@@ -7,11 +7,10 @@ import (
 	"math"
 	"slices"
 
-	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
-	"guardfs/policy"
 )
 
 // Changes implements [Records].
@@ -37,20 +36,20 @@ func (s *Store) scanChanges(step StepID, before uint64, visit func(*Change) erro
 }
 
 // A changeDecoder reads a change's record and that of its outcome.
-type changeDecoder func(record, settled []byte) (*Change, error)
+type changeDecoder func(record, outcome []byte) (*Change, error)
 
 func (s *Store) scanChangesBy(decode changeDecoder, step StepID, before uint64, visit func(*Change) error) error {
-	var settledKey, settled []byte // going backwards, an outcome comes just before its change
+	var outcomeAt, outcome []byte // going backwards, an outcome comes just before its change
 	r := kv.Range{Prefix: schema.Key(schema.ChangeTag, uint64(step)), From: outcomeKey(step, max(before, 1)-1), Reverse: true}
 	return s.db.Scan(r, func(key, value []byte) error {
 		if len(key) > changeKeySize {
-			settledKey, settled = append(settledKey[:0], key...), append(settled[:0], value...)
+			outcomeAt, outcome = append(outcomeAt[:0], key...), append(outcome[:0], value...)
 			return nil
 		}
-		if !bytes.HasPrefix(settledKey, key) {
-			settled = settled[:0]
+		if !bytes.HasPrefix(outcomeAt, key) {
+			outcome = outcome[:0]
 		}
-		change, err := decode(value, settled)
+		change, err := decode(value, outcome)
 		if err != nil {
 			return err
 		}
@@ -62,39 +61,15 @@ func (s *Store) eachChange(step StepID, visit func(*Change) error) error {
 	return s.scanChanges(step, math.MaxUint64, visit)
 }
 
-func decodeChange(record, settled []byte) (*Change, error) {
+func decodeChange(record, outcome []byte) (*Change, error) {
 	change, err := schema.Decode[Change](record)
-	if err == nil && len(settled) > 0 {
-		change.After, err = schema.Decode[*Outcome](settled)
+	if err == nil && len(outcome) > 0 {
+		change.After, err = schema.Decode[*Outcome](outcome)
 	}
 	if err == nil && !change.wellFormed() {
 		err = fmt.Errorf("%w: change %d is not one that guardfs wrote", ErrDamaged, change.Seq)
 	}
 	return &change, err
-}
-
-// wellFormed holds for all that guardfs writes. A store can also arrive with a
-// clone, and must not lead a restore out of the workspace or into the store.
-func (c *Change) wellFormed() bool {
-	for _, path := range []string{c.Path, c.From} {
-		if !disk.IsLocal(path) || c.Op != OpRefuse && disk.Within(path, policy.StoreName) {
-			return false
-		}
-	}
-	if to := c.Return; c.Content == Returned && (to == nil || to.Seq <= c.Seq || !disk.IsLocal(to.Path) || disk.Within(to.Path, policy.StoreName)) {
-		return false
-	}
-	switch c.Op {
-	case OpDelete, OpOverwrite, OpAppend:
-		return c.Before != nil && c.Path != ""
-	case OpSetAttrs:
-		return c.Before != nil
-	case OpHold, OpCopy:
-		return c.Path != "" && (c.Before != nil || c.Content == NotKept)
-	case OpRename, OpExchange:
-		return c.After != nil && c.Path != "" && c.From != "" && !disk.Within(c.Path, c.From) && (c.Before != nil || c.Op == OpRename && c.Content == NotKept)
-	}
-	return c.Content == NotKept && (c.Path != "" || c.Op == OpRefuse)
 }
 
 // bareChange is [Store.change] without the outcome.
@@ -111,21 +86,21 @@ func (s *Store) change(step StepID, seq uint64) (*Change, error) {
 	if err != nil || record == nil {
 		return nil, cmp.Or(err, ErrNotFound)
 	}
-	settled, err := s.db.Get(outcomeKey(step, seq))
+	outcome, err := s.db.Get(outcomeKey(step, seq))
 	if err != nil {
 		return nil, err
 	}
-	return decodeChange(record, settled)
+	return decodeChange(record, outcome)
 }
 
 // readChanges visits the changes that entries lead to, by their place among them.
 // A change that was retracted or has expired since the search is passed over.
-func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) error {
-	places, sorted := make([]int, len(entries)), make([]indexEntry, len(entries))
+func (s *Store) readChanges(entries []index.Entry, visit func(int, *Change)) error {
+	places, sorted := make([]int, len(entries)), make([]index.Entry, len(entries))
 	for i := range places {
 		places[i] = i
 	}
-	slices.SortFunc(places, func(a, b int) int { return cmp.Compare(entries[b].seq, entries[a].seq) })
+	slices.SortFunc(places, func(a, b int) int { return cmp.Compare(entries[b].Seq, entries[a].Seq) })
 	for i, place := range places {
 		sorted[i] = entries[place]
 	}
@@ -133,23 +108,23 @@ func (s *Store) readChanges(entries []indexEntry, visit func(int, *Change)) erro
 }
 
 // readChangesBy is readChanges for entries that are newest first.
-func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit func(int, *Change)) error {
+func (s *Store) readChangesBy(decode changeDecoder, entries []index.Entry, visit func(int, *Change)) error {
 	// Up to this far, reading on is cheaper than looking a change up.
 	const reach = 4
 	// Each look into a step that was purged would pass all that badger has left of its keys.
-	exhausted := map[StepID]bool{}
+	exhausted := map[uint64]bool{}
 	for next := 0; next < len(entries); {
 		first, end := entries[next], next+1
-		if exhausted[first.step] {
+		if exhausted[first.Step] {
 			next++
 			continue
 		}
-		for end < len(entries) && entries[end].step == first.step && entries[end-1].seq-entries[end].seq <= reach {
+		for end < len(entries) && entries[end].Step == first.Step && entries[end-1].Seq-entries[end].Seq <= reach {
 			end++
 		}
-		err := s.scanChangesBy(decode, first.step, first.seq+1, func(change *Change) error {
-			for ; next < end && entries[next].seq >= change.Seq; next++ {
-				if entries[next].seq == change.Seq {
+		err := s.scanChangesBy(decode, StepID(first.Step), first.Seq+1, func(change *Change) error {
+			for ; next < end && entries[next].Seq >= change.Seq; next++ {
+				if entries[next].Seq == change.Seq {
 					visit(next, change)
 				}
 			}
@@ -162,7 +137,7 @@ func (s *Store) readChangesBy(decode changeDecoder, entries []indexEntry, visit 
 			return err
 		}
 		if next < end {
-			exhausted[first.step], next = true, end
+			exhausted[first.Step], next = true, end
 		}
 	}
 	return nil

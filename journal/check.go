@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,8 +13,8 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
-	"guardfs/journal/internal/quarantine"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
 )
 
 // A Problem is one kind of disagreement between records and versions.
@@ -52,67 +53,68 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
 	s.meter.begin("verifying the journal", 0)
-	a := audit{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
+	c := checker{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
 	err := s.db.Verify()
 	if repair && errors.Is(err, ErrDamaged) {
 		s.meter.begin("rebuilding the journal", 0)
-		a.report.Rebuilt, a.salvaged, err = true, true, s.repairJournal()
+		c.report.Rebuilt, c.salvaged, err = true, true, s.rebuildJournal()
 	}
 	if err != nil {
 		return CheckReport{}, err
 	}
 	s.rebuilt = false
+	s.completeIndex()
 	s.mu.Lock()
-	a.below = s.nextSeq
+	c.below = s.nextSeq
 	for seq := range s.inFlight {
-		a.below = min(a.below, seq)
+		c.below = min(c.below, seq)
 	}
 	s.mu.Unlock()
 	if err := s.flush(); err != nil {
-		return a.report, err
+		return c.report, err
 	}
 	steps, strangers, err := s.knownSteps(1)
 	if err != nil {
-		return a.report, err
+		return c.report, err
 	}
-	a.noteStrangers(strangers)
+	c.noteStrangers(strangers)
 	s.meter.begin("checking versions", len(steps))
 	for _, id := range steps {
-		// Only this audit gives their records back to the versions of a journal that was just rebuilt.
-		if ctx.Err() != nil && !a.salvaged {
-			return a.report, ctx.Err()
+		// Only this check gives their records back to the versions of a journal that was just rebuilt.
+		if ctx.Err() != nil && !c.salvaged {
+			return c.report, ctx.Err()
 		}
 		s.meter.nextStep()
-		if err := a.step(id); err != nil {
-			return a.report, err
+		if err := c.step(id); err != nil {
+			return c.report, err
 		}
 		fault.Linger("step checked")
 	}
-	if a.salvaged {
-		a.report.Findings = slices.DeleteFunc(a.report.Findings, func(f Finding) bool { return f.Problem == ProblemOrphan })
+	if c.salvaged {
+		c.report.Findings = slices.DeleteFunc(c.report.Findings, func(f Finding) bool { return f.Problem == ProblemOrphan })
 		if err := s.write(kv.Write{Key: schema.Key(schema.TotalsTag)}); err != nil {
-			return a.report, err
+			return c.report, err
 		}
 	}
 	if repair {
-		s.trySweep()
+		s.versions.TrySweep()
 	}
 	for step, err := range AllSteps(s) {
 		if err != nil {
-			return a.report, err
+			return c.report, err
 		}
 		if step.Incomplete && step.Kind != KindHousekeeping {
-			a.report.Incomplete++
+			c.report.Incomplete++
 		}
 	}
 	if !repair {
-		return a.report, nil
+		return c.report, nil
 	}
-	return a.report, s.Sync()
+	return c.report, s.Sync()
 }
 
-// An audit compares the records of steps with their versions.
-type audit struct {
+// A checker compares the records of steps with their versions.
+type checker struct {
 	*Store
 	repair bool
 	// crashed means that a record may be ahead of an operation that never came.
@@ -123,116 +125,116 @@ type audit struct {
 	report   CheckReport
 }
 
-func (a *audit) noteStrangers(names []string) {
+func (c *checker) noteStrangers(names []string) {
 	for _, name := range names {
-		a.report.Findings = append(a.report.Findings, Finding{Problem: ProblemStranger, Path: name})
+		c.report.Findings = append(c.report.Findings, Finding{Problem: ProblemStranger, Path: name})
 	}
 }
 
-// found notes a problem and, if the audit repairs, applies the remedy.
-func (a *audit) found(problem Problem, step StepID, path string, remedy func() error) error {
-	a.report.Findings = append(a.report.Findings, Finding{Problem: problem, Step: step, Path: path, Repaired: a.repair})
-	if !a.repair {
+// found notes a problem and, if the check repairs, applies the remedy.
+func (c *checker) found(problem Problem, step StepID, path string, remedy func() error) error {
+	c.report.Findings = append(c.report.Findings, Finding{Problem: problem, Step: step, Path: path, Repaired: c.repair})
+	if !c.repair {
 		return nil
 	}
 	return remedy()
 }
 
-func (a *audit) step(id StepID) error {
-	versions, strangers, err := a.versions.Versions(uint64(id))
+func (c *checker) step(id StepID) error {
+	found, strangers, err := c.versions.Versions(uint64(id))
 	if err != nil {
 		return err
 	}
-	a.noteStrangers(strangers)
-	a.report.Steps++
-	step, err := schema.Get[Step](a.db, stepKey(id))
-	if errors.Is(err, ErrNotFound) && a.repair {
-		step, err = a.adoptStep(id)
+	c.noteStrangers(strangers)
+	c.report.Steps++
+	step, err := schema.Get[Step](c.db, stepKey(id))
+	if errors.Is(err, ErrNotFound) && c.repair {
+		step, err = c.adoptStep(id)
 	}
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	if step.Expiry != nil {
-		if len(versions) == 0 && !a.crashed {
+		if len(found) == 0 && !c.crashed {
 			return nil
 		}
-		return a.found(ProblemLeftover, id, "", func() error { return a.destroy(id) })
+		return c.found(ProblemLeftover, id, "", func() error { return c.destroy(id) })
 	}
 
-	findings := len(a.report.Findings)
-	err = a.eachChange(id, func(change *Change) error {
-		a.meter.nextChange()
-		version, present := versions[change.Seq]
+	findings := len(c.report.Findings)
+	err = c.eachChange(id, func(change *Change) error {
+		c.meter.nextChange()
+		version, present := found[change.Seq]
 		if present = present && version == change.version(); present {
-			delete(versions, change.Seq)
+			delete(found, change.Seq)
 		}
-		if change.Seq >= a.below {
+		if change.Seq >= c.below {
 			return nil
 		}
-		return a.change(change, step.Kind, present)
+		return c.change(change, step.Kind, present)
 	})
-	for _, seq := range slices.Sorted(maps.Keys(versions)) {
-		if err == nil && a.crashed && schema.Has(a.db, holdKey(id)) && seq >= a.mark.UnsettledSeq {
-			err = a.versions.Remove(versions[seq]) // a hold was cut short, so its command was not let through
-		} else if err == nil && !a.underWay(id, seq) {
-			err = a.found(ProblemOrphan, id, versions[seq].Path, func() error { return a.adopt(versions[seq], step.Kind) })
+	for _, seq := range slices.Sorted(maps.Keys(found)) {
+		if err == nil && c.crashed && schema.Has(c.db, holdKey(id)) && seq >= c.mark.RepairFromSeq {
+			err = c.versions.Remove(found[seq]) // a hold was cut short, so its command was not let through
+		} else if err == nil && !c.underWay(id, seq) {
+			err = c.found(ProblemOrphan, id, found[seq].Path, func() error { return c.adopt(found[seq], step.Kind) })
 		}
 	}
-	if err != nil || !a.repair || !a.crashed && !a.salvaged && len(a.report.Findings) == findings {
+	if err != nil || !c.repair || !c.crashed && !c.salvaged && len(c.report.Findings) == findings {
 		return err
 	}
-	return a.recount(id)
+	return c.recount(id)
 }
 
 // underWay tells a version that a running change has just made from an orphan.
-func (a *audit) underWay(step StepID, seq uint64) bool {
-	a.mu.Lock()
-	_, inFlight := a.inFlight[seq]
-	a.mu.Unlock()
-	_, err := a.Store.change(step, seq)
-	return inFlight || seq >= a.below && err == nil
+func (c *checker) underWay(step StepID, seq uint64) bool {
+	c.mu.Lock()
+	_, inFlight := c.inFlight[seq]
+	c.mu.Unlock()
+	_, err := c.Store.change(step, seq)
+	return inFlight || seq >= c.below && err == nil
 }
 
-func (a *audit) change(change *Change, kind Kind, present bool) error {
-	rewrite := func() error { return a.write(change.writes(kind)...) }
+func (c *checker) change(change *Change, kind Kind, present bool) error {
+	rewrite := func() error { return c.write(change.writes(kind)...) }
 	switch {
 	case change.Content == Purged && present:
-		return a.found(ProblemLeftover, change.Step, change.Path, func() error { return a.versions.Remove(change.version()) })
+		return c.found(ProblemLeftover, change.Step, change.Path, func() error { return c.versions.Remove(change.version()) })
 	case change.Content != Kept && !present:
 		return nil
-	case !present && a.crashed && change.Seq >= a.mark.UnsettledSeq:
+	case !present && c.crashed && change.Seq >= c.mark.RepairFromSeq:
 		// The version comes first, or with the operation: without it, nothing happened.
-		return a.write(change.erasures()...)
+		return c.write(change.erasures()...)
 	case !present:
-		return a.found(ProblemMissing, change.Step, change.Path, func() error {
+		return c.found(ProblemMissing, change.Step, change.Path, func() error {
 			change.Content = Lost
 			return rewrite()
 		})
 	case change.Content == Returned:
-		return a.found(ProblemOrphan, change.Step, change.Path, func() error { // the move never came
+		return c.found(ProblemOrphan, change.Step, change.Path, func() error { // the move never came
 			change.Content, change.Return = Kept, nil
 			return rewrite()
 		})
 	case change.Pooled != nil:
-		return a.pooled(change, rewrite)
+		return c.pooled(change, rewrite)
 	}
-	a.report.Versions++
-	version, err := a.describeVersion(change.version())
+	c.report.Versions++
+	version, err := c.describeVersion(change.version())
 	if err != nil {
 		return err
 	}
-	if a.crashed && change.Seq >= a.mark.UnsettledSeq && !change.Held && a.keptInVain(change, version) {
-		return errors.Join(a.versions.Remove(change.version()), a.write(change.erasures()...))
+	if c.crashed && change.Seq >= c.mark.RepairFromSeq && !change.Held && c.keptInVain(change, version) {
+		return errors.Join(c.versions.Remove(change.version()), c.write(change.erasures()...))
 	}
 	// With no mount, a tool that edits whatever it finds can reach a version.
 	// An archive that keeps only whole seconds, as tar's usual format does, is no such tool.
 	archived := version.Mtime == disk.Time{Sec: change.Before.Mtime.Sec}
-	edited := !a.crashed && version.IsRegular() && version.Mtime != change.Before.Mtime && !archived
+	edited := !c.crashed && version.IsRegular() && version.Mtime != change.Before.Mtime && !archived
 	if change.Content == Kept && version.Type() == change.Before.Type() && version.Size == change.Before.Size && !edited {
 		return nil
 	}
 	// Whatever is there now is all that there is to bring back.
-	return a.found(ProblemAltered, change.Step, change.Path, func() error {
+	return c.found(ProblemAltered, change.Step, change.Path, func() error {
 		change.Content, change.Before = Kept, version
 		return rewrite()
 	})
@@ -240,8 +242,8 @@ func (a *audit) change(change *Change, kind Kind, present bool) error {
 
 // keptInVain reports whether a delete or a rename stopped after keeping its
 // target, which is still in place. A version that is a link to it would change with it.
-func (a *audit) keptInVain(change *Change, version *disk.Entry) bool {
-	live, err := disk.StatPath(a.root, change.Path)
+func (c *checker) keptInVain(change *Change, version *disk.Entry) bool {
+	live, err := disk.StatPath(c.root, change.Path)
 	if err != nil {
 		return false
 	}
@@ -251,65 +253,65 @@ func (a *audit) keptInVain(change *Change, version *disk.Entry) bool {
 	return change.Op != OpOverwrite && live.ID == change.Before.ID && live.Ctime == change.Before.Ctime && live.SameContent(&change.Before.Stat)
 }
 
-func (s *Store) describeVersion(key quarantine.Key) (*disk.Entry, error) {
+func (s *Store) describeVersion(key versions.Key) (*disk.Entry, error) {
 	fd, err := s.versions.Find(key)
 	if err != nil {
 		return nil, err
 	}
 	defer unix.Close(fd)
-	return s.describe(fd, "")
+	return s.Describe(fd, "")
 }
 
 // adoptStep makes a record for a step that is known by its folder alone.
-func (a *audit) adoptStep(id StepID) (Step, error) {
+func (c *checker) adoptStep(id StepID) (Step, error) {
 	step := adoptedStep(id)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.nextStep = max(a.nextStep, id+1)
-	return step, a.write(schema.Put(stepKey(id), step))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.nextStep = max(c.nextStep, id+1)
+	return step, c.write(schema.Put(stepKey(id), step))
 }
 
 // adopt makes a record for a version from its place and its own attributes.
-func (a *audit) adopt(key quarantine.Key, kind Kind) error {
-	if key.Cause == quarantine.Pooled {
-		return a.adoptPooled(key, kind)
+func (c *checker) adopt(key versions.Key, kind Kind) error {
+	c.mu.Lock()
+	c.nextSeq = max(c.nextSeq, key.Seq+1)
+	c.mu.Unlock()
+	if key.Cause == versions.Indexed {
+		return c.adoptPooled(key, kind)
 	}
-	version, err := a.describeVersion(key)
+	version, err := c.describeVersion(key)
 	if err != nil {
 		return err
 	}
 	change := &Change{Step: StepID(key.Step), Seq: key.Seq, Time: version.Ctime, Op: OpOverwrite, Path: key.Path, Before: version, Content: Kept}
-	if key.Cause == quarantine.Deleted {
+	if key.Cause == versions.Deleted {
 		change.Op = OpDelete
 	}
-	a.mu.Lock()
-	a.nextSeq = max(a.nextSeq, key.Seq+1)
-	a.mu.Unlock()
-	if version.Links > 1 && a.isAt(key.Path, version.ID) {
-		return a.versions.Remove(key) // linked for a rename that never came
+	if version.Links > 1 && c.isAt(key.Path, version.ID) {
+		return c.versions.Remove(key) // linked for a rename that never came
 	}
-	a.report.Versions++
-	return a.write(change.writes(kind)...)
+	c.report.Versions++
+	return c.write(change.writes(kind)...)
 }
 
 // recount brings a step's totals in line with its changes.
-func (a *audit) recount(id StepID) error {
+func (c *checker) recount(id StepID) error {
 	var bytes int64
 	var first, last disk.Time
-	a.mu.Lock()
-	wasActive := a.mark.isActive(id)
-	a.mu.Unlock()
-	err := a.eachChange(id, func(change *Change) error {
+	c.mu.Lock()
+	wasActive := c.mark.isActive(id)
+	c.mu.Unlock()
+	err := c.eachChange(id, func(change *Change) error {
 		bytes += change.heldBytes()
 		if first = change.Time; last == (disk.Time{}) {
 			last = change.Time
 		}
 		return nil
 	})
-	return errors.Join(err, a.update(id, func(step *Step) {
+	return errors.Join(err, c.update(id, func(step *Step) {
 		step.Bytes, step.Summary = bytes, nil
 		step.Revision++
-		if now := disk.TimeOf(time.Now()); a.crashed && wasActive {
+		if now := disk.TimeOf(time.Now()); c.crashed && wasActive {
 			step.Interrupted = &now
 		}
 		if step.Command == adoptedCommand && first != (disk.Time{}) {
@@ -319,4 +321,62 @@ func (a *audit) recount(id StepID) error {
 			step.End = last
 		}
 	}))
+}
+
+// pooled checks a change against its index, which is present, and that against its pool.
+func (c *checker) pooled(change *Change, rewrite func() error) error {
+	effort := versions.TrustSeal
+	if c.crashed {
+		effort = versions.TrustIndex
+	} else if c.repair {
+		effort = versions.ReadBlocks
+	}
+	sum, err := c.versions.PresentSum(change.version(), effort)
+	if err != nil {
+		if _, _, _, err := c.versions.DescribePooled(change.version()); errors.Is(err, versions.ErrDamaged) {
+			c.noteDamagedIndex(change.version())
+		}
+	}
+	switch {
+	case errors.Is(err, versions.ErrDamaged) || disk.Absent(err):
+		if change.Content != Kept {
+			return nil
+		}
+		return c.found(ProblemMissing, change.Step, change.Path, func() error {
+			change.Content = Lost
+			return rewrite()
+		})
+	case err != nil:
+		return err
+	}
+	if c.report.Versions++; change.Content == Kept && sum == change.Pooled.Sum {
+		return nil
+	}
+	// Whatever is there now is all that there is to bring back.
+	return c.found(ProblemAltered, change.Step, change.Path, func() error {
+		change.Content, change.Pooled.Sum = Kept, sum
+		return rewrite()
+	})
+}
+
+// noteDamagedIndex leaves it to the person: the blocks that it named may be a file's only copy.
+func (c *checker) noteDamagedIndex(key versions.Key) {
+	c.noteStrangers([]string{fmt.Sprintf("%d/%s", key.Step, key.Name())})
+}
+
+// adoptPooled makes a record for a version from its place and its index.
+func (c *checker) adoptPooled(key versions.Key, kind Kind) error {
+	entry, pooled, made, err := c.versions.DescribePooled(key)
+	if errors.Is(err, versions.ErrDamaged) {
+		c.noteDamagedIndex(key)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	change := &Change{
+		Step: StepID(key.Step), Seq: key.Seq, Time: made, Op: OpOverwrite, Path: key.Path,
+		Before: entry, Content: Kept, Pooled: pooled,
+	}
+	c.report.Versions++
+	return c.write(append(change.writes(kind), change.asNewest())...)
 }

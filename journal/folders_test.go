@@ -1,18 +1,18 @@
 package journal
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"guardfs/internal/disk"
-	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/schema"
-	"guardfs/policy"
+	"guardfs/journal/layout"
 )
 
 func (f *fixture) numbers(query HistoryQuery) (seqs []uint64) {
@@ -41,7 +41,7 @@ func TestFolderIndexAgreesWithThePathIndex(t *testing.T) {
 		switch random.IntN(20) {
 		case 0:
 			f.check(f.write(change.erasures()...))
-		case 1: // as when a hold is settled
+		case 1: // as when a hold is resolved
 			change.Op, change.Before = OpOverwrite, &disk.Entry{}
 			f.check(f.write(change.writes(KindCommand)...))
 		}
@@ -54,12 +54,10 @@ func TestFolderIndexAgreesWithThePathIndex(t *testing.T) {
 		}
 		answers[i] = f.numbers(queries[i])
 	}
-	if !f.hasFolderIndex() || len(slices.Concat(answers...)) < changes {
+	if !index.HasFolders(f.db) || len(slices.Concat(answers...)) < changes {
 		t.Fatal("the folder index was not put to the test")
 	}
-	f.mu.Lock()
-	f.mark.FoldersIndexed = false
-	f.mu.Unlock()
+	f.check(f.write(index.Incomplete()))
 	for i, query := range queries {
 		if want := f.numbers(query); !slices.Equal(answers[i], want) {
 			t.Errorf("%+v gave %v, want %v", query, answers[i], want)
@@ -72,54 +70,9 @@ func TestFolderIndexExpiresWithItsSteps(t *testing.T) {
 	f.deletedAgo(40*day, 35*day, day)
 	_, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30})
 	f.check(err)
-	var steps []StepID
-	f.check(f.db.Scan(kv.Range{Prefix: schema.Key(schema.FolderTag, folderHash(""))}, func(key, _ []byte) error {
-		span, _ := parseSpanKey(key)
-		steps = append(steps, span.step)
-		return nil
-	}))
-	if !slices.Equal(steps, []StepID{3}) {
-		t.Errorf("the index has the steps %v, want 3 alone", steps)
-	}
-}
-
-// writeAsOlderBuild records a change as a build without the folder index does, in a store that is closed.
-func (f *fixture) writeAsOlderBuild(change Change, dies bool) {
-	store := filepath.Join(f.dir, policy.StoreName, storeFolder)
-	db := kv.New(filepath.Join(store, journalFolder), func() error { return nil })
-	f.check(db.Open())
-	f.check(db.Apply(append(change.writes(KindCommand), schema.Put(stepKey(change.Step), Step{ID: change.Step, End: disk.TimeOf(time.Now())}))...))
-	if dies {
-		f.check(os.WriteFile(filepath.Join(store, openMarker), nil, 0o600))
-	} else {
-		step, seq := change.Step+1, change.Seq+1
-		f.check(db.Apply(schema.Put(schema.Key(schema.MarkTag), mark{UnsettledStep: step, UnsettledSeq: seq, NextStep: step, NextSeq: seq})))
-	}
-	f.check(db.Close())
-}
-
-func TestFolderIndexHidesNothingThatAnOlderBuildRecorded(t *testing.T) {
-	for _, dies := range []bool{false, true} {
-		f := newFixture(t)
-		f.deletedAgo(0)
-		f.check(f.Close())
-		f.writeAsOlderBuild(Change{Step: 2, Seq: 2, Op: OpDelete, Path: "a/b", Before: &disk.Entry{}}, dies)
-		expect := func(indexed bool) {
-			t.Helper()
-			got := f.numbers(HistoryQuery{Below: true, Only: ContentLoss, Limit: 10})
-			if !slices.Equal(got, []uint64{2, 1}) || f.hasFolderIndex() != indexed {
-				t.Fatalf("if it dies (%v), the losses are %v, by the folder index: %v", dies, got, f.hasFolderIndex())
-			}
-			f.check(f.Close())
-		}
-		f.openStore()
-		expect(false)
-		f.openStore()
-		_, err := f.Expire(f.Context(), ExpireBy(policy.Default().Retention))
-		f.check(err)
-		expect(true)
-		f.openStore()
-		expect(true)
+	entries, err := index.ByFolder(f.db, index.Query{Only: index.ContentLoss}, 10)
+	if err != nil || len(entries) != 1 || entries[0].Step != 3 {
+		t.Errorf("the index has %v (%v), want step 3 alone", entries, err)
 	}
 }
 
@@ -131,5 +84,26 @@ func TestFolderIndexFindsANumberThatWasGivenOutTwice(t *testing.T) {
 	f.check(f.write(resumed.writes(KindUndo)...))
 	if got := f.numbers(HistoryQuery{Below: true, Only: ContentLoss, Limit: 1}); !slices.Equal(got, []uint64{7}) {
 		t.Errorf("the losses are %v", got)
+	}
+}
+
+func TestFolderIndexOfAnOlderStoreIsCompletedOnOpening(t *testing.T) {
+	for _, crashed := range []bool{false, true} {
+		f := newFixture(t)
+		f.deletedAgo(0, 0)
+		f.check(f.Sync())
+		// It still claims to be complete, as when a newer program has had the store before the older.
+		erasures, err := schema.Erasures(f.db, schema.FolderTag, func(span []byte) bool { return len(span) > 0 })
+		older := f.mark
+		older.Indexes = 0
+		f.check(errors.Join(err, f.write(erasures...), f.write(schema.Put(schema.Key(schema.MarkTag), older)), f.Close()))
+		if crashed {
+			f.check(os.WriteFile(filepath.Join(f.dir, layout.Folder, "open"), nil, 0o600))
+		}
+		f.openStore()
+		got := f.numbers(HistoryQuery{Below: true, Only: ContentLoss, Limit: 10})
+		if !slices.Equal(got, []uint64{2, 1}) || !index.HasFolders(f.db) {
+			t.Errorf("after a crash (%v), the losses are %v, by the folder index: %v", crashed, got, index.HasFolders(f.db))
+		}
 	}
 }

@@ -1,17 +1,17 @@
 package journal
 
 import (
+	"context"
 	"errors"
 	"log"
 	"maps"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -97,11 +97,7 @@ func (s *Store) gitContext(folder string) []string {
 			return ""
 		}
 		defer unix.Close(fd)
-		if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() {
-			return ""
-		}
-		content, _ := os.ReadFile(disk.FDPath(fd))
-		return string(content)
+		return string(disk.ReadWhole(fd, disk.MaxGitIndex))
 	}
 	var paths []string
 	if tables := strings.Fields(read("reftable/tables.list")); len(tables) > 0 {
@@ -120,38 +116,40 @@ func (s *Store) gitContext(folder string) []string {
 
 // copyInto adds the copies to a step, which ends no later for them and has done no more.
 func (s *Store) copyInto(step Step, paths []string) error {
-	const few = 16 // for which a sync each is cheaper than flushing the whole disk
-	staged := func(i int) string { return "copy-" + strconv.Itoa(i) }
-	var copies []*Change
-	defer func() {
-		for i, change := range copies {
-			if change.Content == Kept && change.Seq == 0 {
-				s.versions.Unstage(staged(i))
-			}
-		}
-	}()
-	for _, path := range paths {
+	copies, size := make([]*Change, len(paths)), int64(0)
+	for i, path := range paths {
 		stat, _ := disk.StatPath(s.root, path) // one that is absent is recorded as that
-		if err := s.space.Spend(stat.Size); err != nil {
-			return err
-		}
-		change := &Change{Step: step.ID, Op: OpCopy, Path: path}
-		if err := s.stage(change, true, staged(len(copies)), len(paths) <= few); err != nil && !disk.Absent(err) {
-			return err
-		}
-		change.Parent = nil
-		copies = append(copies, change)
+		copies[i], size = &Change{Step: step.ID, Op: OpCopy, Path: path}, size+stat.Size
 	}
-	var err error
-	if len(paths) > few {
-		err = s.versions.SyncAll()
+	if err := s.space.Spend(size); err != nil {
+		return err
 	}
-	for i := 0; i < len(copies) && err == nil; i++ {
-		e := effect{act: func() error { return nil }}
-		if copies[i].Content == Kept {
-			e.keep = func() error { return s.versions.Publish(staged(i), copies[i].version()) }
-		}
-		err = s.perform(copies[i], e)
-	}
+	err := s.keepAll(context.Background(), copies, func(*Change) bool { return true })
 	return errors.Join(err, s.update(step.ID, func(now *Step) { now.End, now.Summary = step.End, step.Summary }))
+}
+
+// IndexDigest is [policy.IndexDigest] of the regular file behind fd, or "".
+func IndexDigest(fd int) string {
+	digest, _ := policy.IndexDigest(disk.ReadWhole(fd, disk.MaxGitIndex))
+	return digest
+}
+
+// VersionDigest is [IndexDigest] of the git index that a change kept, or "".
+func VersionDigest(j interface {
+	OpenVersion(*Change) (*versions.Version, error)
+}, change *Change) string {
+	if change.Before == nil || change.Before.Size > disk.MaxGitIndex {
+		return ""
+	}
+	version, err := j.OpenVersion(change)
+	if err != nil {
+		return ""
+	}
+	defer version.Close()
+	index, err := version.Start(change.Before.Size)
+	if err != nil {
+		return ""
+	}
+	digest, _ := policy.IndexDigest(index)
+	return digest
 }

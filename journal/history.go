@@ -5,9 +5,54 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
+
+// A HistoryQuery selects changes by path. They come newest first, unless After is set.
+type HistoryQuery struct {
+	Path  string
+	Below bool // also the paths inside Path
+
+	Before     uint64 // only changes numbered below this; 0 for no bound
+	After      uint64 // only changes numbered above this, oldest first; not with Below
+	BeforeStep StepID // only steps numbered below this; 0 for no bound
+	Only       Loss   // only changes that cost at least this
+	Limit      int
+
+	// Pattern keeps to the paths inside Path that a glob matches, or that lie in a folder that it matches: at any
+	// depth, unless it starts with a slash. Case counts if it has capitals, and .git is entered if it names that.
+	// If some paths have it as it is written, it matches those alone.
+	Pattern string
+	// Deleted keeps to the deletes of anything but folders. Neither goes with After.
+	Deleted bool
+	// Moved keeps to the changes that moved something away from the path, whatever Only says. It goes with neither After nor Deleted.
+	Moved bool
+}
+
+// A Loss ranks what a change cost its path.
+type Loss uint8
+
+// The ranks are stored in the path index.
+const (
+	NoLoss      Loss = index.NoLoss
+	AttrsLoss   Loss = index.AttrsLoss
+	ContentLoss Loss = index.ContentLoss
+)
+
+// IsPattern reports whether a path can also be read as a [HistoryQuery]'s pattern.
+func IsPattern(path string) bool { return strings.ContainsAny(path, "*?[{") }
+
+func (query *HistoryQuery) ofIndex() index.Query {
+	return index.Query{
+		Path: query.Path, Below: query.Below, Moved: query.Moved, Only: uint8(query.Only),
+		Before: query.Before, After: query.After, BeforeStep: uint64(query.BeforeStep),
+	}
+}
 
 // History implements [Records].
 func (s *Store) History(query HistoryQuery) ([]Change, error) {
@@ -15,12 +60,16 @@ func (s *Store) History(query HistoryQuery) ([]Change, error) {
 		return nil, err
 	}
 	if query.Pattern != "" {
-		return s.matching(query)
+		entries, err := index.ByPattern(s.db, query.ofIndex(), query.Pattern)
+		if err != nil {
+			return nil, err
+		}
+		return s.filter(nil, entries, query)
 	}
-	if !query.Below || query.Only == NoLoss && !query.Moved || !s.hasFolderIndex() {
+	if !query.Below || query.Only == NoLoss && !query.Moved || !index.HasFolders(s.db) {
 		return s.byPathIndex(query)
 	}
-	changes, err := s.siftInRounds(query, s.searchFolderIndex)
+	changes, err := s.filterInRounds(query, index.ByFolder)
 	if err != nil {
 		return nil, err
 	}
@@ -37,14 +86,14 @@ func (s *Store) History(query HistoryQuery) ([]Change, error) {
 
 func (s *Store) byPathIndex(query HistoryQuery) (changes []Change, err error) {
 	if query.Deleted || query.Moved {
-		return s.siftPathIndex(query)
+		return s.filterPathIndex(query)
 	}
-	entries, err := s.searchIndex(query)
+	entries, err := index.ByPath(s.db, query.ofIndex(), query.Limit)
 	if err != nil {
 		return nil, err
 	}
 	for _, entry := range entries {
-		change, err := s.change(entry.step, entry.seq)
+		change, err := s.change(StepID(entry.Step), entry.Seq)
 		if errors.Is(err, ErrNotFound) {
 			continue // retracted or expired since the search
 		}
@@ -56,49 +105,106 @@ func (s *Store) byPathIndex(query HistoryQuery) (changes []Change, err error) {
 	return changes, nil
 }
 
-func (query *HistoryQuery) selects(entry indexEntry) bool {
-	return entry.seq < cmp.Or(query.Before, math.MaxUint64) && query.wantsKindOf(entry) && entry.step < cmp.Or(query.BeforeStep, Newest)
+// filterBatch is how many records are read at a time for a query that may pass over most of them.
+const filterBatch = 2048
+
+// filterInRounds returns the changes that the query selects, newest first, from a search that may list too much.
+func (s *Store) filterInRounds(query HistoryQuery, search func(*kv.DB, index.Query, int) ([]index.Entry, error)) (found []Change, err error) {
+	size := query.Limit
+	if query.Deleted {
+		size = filterBatch
+	}
+	// The rounds grow, since the entries of a purged step lead nowhere, and can be many.
+	for ; len(found) < query.Limit; size = min(4*size, 8*filterBatch) {
+		entries, err := search(s.db, query.ofIndex(), size)
+		if err == nil {
+			found, err = s.filter(found, entries, query)
+		}
+		if err != nil || len(entries) == 0 {
+			return found, err
+		}
+		if query.Before = entries[len(entries)-1].Seq; query.Before == 0 {
+			break
+		}
+	}
+	return found, nil
 }
 
-func (query *HistoryQuery) wantsKindOf(entry indexEntry) bool {
+// filterPathIndex answers a query for deletes or moves, which the path index cannot tell from all other changes.
+func (s *Store) filterPathIndex(query HistoryQuery) ([]Change, error) {
+	if !query.Below {
+		return s.filterInRounds(query, index.ByPath)
+	}
+	entries, err := index.ByPath(s.db, query.ofIndex(), math.MaxInt32) // each round would scan the whole folder
+	if err != nil {
+		return nil, err
+	}
+	return s.filter(nil, entries, query)
+}
+
+// filter adds to found, up to the query's limit, those of the entries' changes that the query wants.
+func (s *Store) filter(found []Change, entries []index.Entry, query HistoryQuery) ([]Change, error) {
+	decode := decodeChange
+	if query.Deleted {
+		decode = decodeIfDelete
+	} else {
+		found = slices.Grow(found, max(min(len(entries), query.Limit-len(found)), 0))
+	}
+	for batch := range slices.Chunk(entries, filterBatch) {
+		if len(found) >= query.Limit {
+			break
+		}
+		err := s.readChangesBy(decode, batch, func(_ int, change *Change) {
+			if len(found) < query.Limit && query.wants(change) {
+				found = append(found, *change)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+func (query *HistoryQuery) wants(change *Change) bool {
 	if query.Moved {
-		return entry.moved
+		return slices.ContainsFunc(change.Vacated(), func(path string) bool { return disk.Within(path, query.Path) })
 	}
-	return entry.loss >= query.Only
+	deletesFile := change.Op == OpDelete && !change.Before.IsDir()
+	return (deletesFile || !query.Deleted) && disk.Within(change.Path, query.Path) && change.loss() >= query.Only
 }
 
-// newestEntries returns those of up to limit changes, newest first.
-func newestEntries(entries []indexEntry, limit int) []indexEntry {
-	slices.SortFunc(entries, func(a, b indexEntry) int { return cmp.Or(cmp.Compare(b.seq, a.seq), cmp.Compare(b.step, a.step)) })
-	entries = slices.CompactFunc(entries, func(a, b indexEntry) bool { return a.seq == b.seq && a.step == b.step })
-	return entries[:min(len(entries), limit)]
+// decodeIfDelete gives only the number of any other change, for a fraction of the cost.
+func decodeIfDelete(record, outcome []byte) (*Change, error) {
+	head, err := schema.Decode[struct {
+		Seq uint64 `cbor:"2,keyasint"`
+		Op  Op     `cbor:"4,keyasint"`
+	}](record)
+	if err != nil || head.Op != OpDelete {
+		return &Change{Seq: head.Seq}, err
+	}
+	return decodeChange(record, outcome)
 }
 
-func (s *Store) searchIndex(query HistoryQuery) (found []indexEntry, err error) {
-	before := cmp.Or(query.Before, math.MaxUint64)
-	own := kv.Range{Prefix: append(pathPrefix(query.Path), 0), From: pathKey(query.Path, before-1), Reverse: true}
-	if query.After != 0 {
-		own.From, own.Reverse = pathKey(query.Path, query.After+1), false
+// Similar implements [Reader].
+func (s *Store) Similar(path string) ([]string, error) { return index.Similar(s.db, path) }
+
+// A KeptQuery selects the entries of one folder by the start of their paths.
+type KeptQuery struct {
+	Prefix string // such as "src/ma"
+	Limit  int
+}
+
+// Kept implements [Reader].
+func (s *Store) Kept(query KeptQuery) ([]string, error) {
+	if err := s.flush(); err != nil {
+		return nil, err
 	}
-	err = s.db.Scan(own, func(key, value []byte) error {
-		if entry := parseIndexEntry(key, value); query.selects(entry) {
-			if found = append(found, entry); len(found) >= query.Limit {
-				return kv.ErrStop
-			}
+	return index.Kept(s.db, query.Prefix, query.Limit, func(entry index.Entry) (*disk.Entry, error) {
+		change, err := s.bareChange(StepID(entry.Step), entry.Seq)
+		if err != nil || change.Content == Purged || change.Content == Lost {
+			return nil, ignoreNotFound(err) // it may have expired this instant
 		}
-		return nil
+		return change.Before, nil
 	})
-	if err != nil || !query.Below {
-		return found, err
-	}
-	// The index is in path order, so the newest are sifted out as the scan goes.
-	err = s.db.Scan(kv.Range{Prefix: insidePrefix(query.Path)}, func(key, value []byte) error {
-		if entry := parseIndexEntry(key, value); query.selects(entry) {
-			if found = append(found, entry); len(found) > 2*query.Limit+1024 {
-				found = newestEntries(found, query.Limit)
-			}
-		}
-		return nil
-	})
-	return newestEntries(found, query.Limit), err
 }

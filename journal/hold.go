@@ -2,15 +2,9 @@ package journal
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strconv"
+	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
@@ -20,7 +14,7 @@ import (
 )
 
 // With no mount, nothing sees a change as it happens. So what a command may destroy is copied before
-// it runs, as changes of the kind OpHold, and settled afterwards: each hold becomes the change that
+// it runs, as changes of the kind OpHold, and resolved afterwards: each hold becomes the change that
 // the disk shows, or is dropped.
 
 // The limits of one hold. An agent gives its hook only so long.
@@ -57,12 +51,6 @@ type openHold struct {
 	Removes bool `cbor:"7,keyasint,omitempty"`
 }
 
-// MayHold reports whether a workspace that is not mounted may have holds to settle. It is cheaper than opening the store.
-func MayHold(workspace string) bool {
-	_, err := os.Lstat(filepath.Join(workspace, policy.StoreName, storeFolder, holdMarker))
-	return err == nil
-}
-
 // MayHold reports whether any call may have open holds. Under a mount, few ever do, and a search for none is slow.
 func (s *Store) MayHold() bool { return s.db.MayHold(schema.HoldTag) }
 
@@ -80,7 +68,7 @@ func (s *Store) Hold(ctx context.Context, request HoldRequest) (StepID, error) {
 	anything := request.Creates || len(moves) > 0
 	for _, entry := range entries {
 		if anything = anything || entry.Stat != nil; entry.NeedsCopy() {
-			bytes += entry.CopySize()
+			bytes += entry.Stat.Space()
 		}
 	}
 	if bytes > MaxHeldBytes {
@@ -102,9 +90,7 @@ func (s *Store) Hold(ctx context.Context, request HoldRequest) (StepID, error) {
 		Step: step, Call: request.Call.Key(), Start: disk.TimeOf(time.Now()), Lingers: request.Lingers,
 		Subagent: request.Call.Subagent, Instant: request.Call.Instant, Removes: request.Removes,
 	}
-	if marker, err := unix.Openat(s.dir, holdMarker, unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
-		unix.Close(marker) // without it, the holds are settled later
-	}
+	s.dir.MarkHolding(true)
 	if err = s.write(schema.Put(holdKey(step), open)); err == nil {
 		err = s.holdAll(ctx, step, entries)
 	}
@@ -117,29 +103,16 @@ func (s *Store) Hold(ctx context.Context, request HoldRequest) (StepID, error) {
 		err = s.Sync()
 	}
 	if err != nil {
-		_ = s.settleStep(step, abandoned) // what stays is settled at the next Open
+		_ = s.resolveStep(step, abandoned) // what stays is resolved at the next Open
 		return 0, err
 	}
 	return step, nil
 }
 
-// holdAll copies first and publishes afterwards, so that many copies share one sync.
 func (s *Store) holdAll(ctx context.Context, step StepID, entries []survey.Entry) error {
-	const few = 16 // for which a sync each is cheaper than flushing the whole disk
 	var holds []*Change
-	staged := func(i int) string { return "held-" + strconv.Itoa(i) }
-	defer func() {
-		for i, hold := range holds {
-			if hold.Content == Kept && hold.Seq == 0 {
-				s.versions.Unstage(staged(i))
-			}
-		}
-	}()
-	trees := map[string]bool{}
+	copied, trees := map[*Change]bool{}, map[string]bool{}
 	for _, entry := range entries {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
 		hold := &Change{Step: step, Op: OpHold, Held: true, Path: entry.Path, Cache: entry.Cache, Linked: entry.Linked}
 		if entry.Unkept {
 			if trees[entry.Cache] || entry.AttrsOnly {
@@ -147,49 +120,43 @@ func (s *Store) holdAll(ctx context.Context, step StepID, entries []survey.Entry
 			}
 			hold.Path, hold.Code, trees[entry.Cache] = entry.Cache, policy.AllowRegenerable, true
 		}
-		if err := s.stage(hold, entry.NeedsCopy(), staged(len(holds)), len(entries) <= few); err != nil && !disk.Absent(err) {
-			return &fs.PathError{Op: "cannot copy", Path: hold.Path, Err: err}
-		}
-		holds = append(holds, hold)
+		holds, copied[hold] = append(holds, hold), entry.NeedsCopy()
 	}
-	if len(entries) > few {
-		if err := s.versions.SyncAll(); err != nil {
-			return err
-		}
-	}
-	for i, hold := range holds {
-		e := effect{act: func() error { return nil }}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		} else if hold.Content == Kept {
-			e.keep = func() error { return s.versions.Publish(staged(i), hold.version()) }
-		} else if hold.Linked && hold.Before != nil {
-			hold.Content, e.keep = Kept, func() error { return s.linkVersion(hold) }
-		}
-		if err := s.perform(hold, e); err != nil {
-			return errors.Unwrap(err)
-		}
-	}
-	return nil
+	return s.keepAll(ctx, holds, func(hold *Change) bool { return copied[hold] })
 }
 
-func (s *Store) stage(hold *Change, copied bool, name string, sync bool) error {
-	return atPath(s.root, hold.Path, func(at disk.Place) (err error) {
-		if hold.Parent, err = folderTime(at); err != nil {
-			return err
+// A Move is a rename that a command is expected to make, to a path that is free. It needs no copy: its hold
+// notes the file's identity, and becomes an OpRename if that file turns up at the other path.
+type Move struct{ From, To string }
+
+// moveHolds returns the holds for some moves, and the entries that those do not stand for. A move in or
+// around something that is copied is left to the copies, whose records go by path.
+func (s *Store) moveHolds(moves []Move, entries []survey.Entry) (holds []*Change, rest []survey.Entry) {
+	arrivals := map[string]bool{}
+	for _, move := range moves {
+		meetsCopy := func(e survey.Entry) bool {
+			return e.Stat != nil && (disk.Within(e.Path, move.From) || disk.Within(move.From, e.Path) || disk.Within(move.To, e.Path))
 		}
-		return withEntry(at, func(fd int) error {
-			if hold.Before, err = s.describe(fd, hold.Path); err != nil || !copied || !(Recorder{}).keeps(hold) {
-				return err
-			}
-			readable := -1
-			if hold.Before.IsRegular() {
-				if readable, err = s.openToCopy(fd, hold.Path); err != nil {
-					return err
-				}
-				defer unix.Close(readable)
-			}
-			return s.versions.Stage(name, readable, hold.Before, sync)
-		})
-	})
+		hold := &Change{Op: OpRename, Held: true, From: move.From, Path: move.To, After: &Outcome{}}
+		if !hold.wellFormed() || slices.ContainsFunc(entries, meetsCopy) {
+			continue
+		}
+		moved, err := disk.StatPath(s.root, move.From)
+		if _, occupied := disk.StatPath(s.root, move.To); err == nil && disk.Absent(occupied) {
+			hold.Op, hold.After.Stat = OpHold, moved
+			hold.FromParent, hold.Parent = s.timeAbove(move.From), s.timeAbove(move.To)
+			holds, arrivals[move.To] = append(holds, hold), true
+		}
+	}
+	return holds, slices.DeleteFunc(entries, func(e survey.Entry) bool { return arrivals[e.Path] })
+}
+
+// timeAbove returns the modification time of a path's folder, or nil if that is yet to be made.
+func (s *Store) timeAbove(path string) *disk.Time {
+	dir, _ := disk.Split(path)
+	stat, err := disk.StatPath(s.root, dir)
+	if err != nil {
+		return nil
+	}
+	return &stat.Mtime
 }

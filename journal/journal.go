@@ -1,3 +1,8 @@
+// Package journal is the one place where content is kept, recovered and expired.
+//
+// A [Store] pairs records with versions. Every change to the workspace takes the same
+// path through it: keep what will be lost, write the record, act. So nothing is destroyed
+// before it is kept. docs/architecture.md gives the format and the write ordering.
 package journal
 
 import (
@@ -11,7 +16,6 @@ import (
 	"guardfs/journal/rulings"
 	"guardfs/journal/survey"
 	"guardfs/journal/versions"
-	"guardfs/policy"
 )
 
 // A Store has each of these roles when the workspace is not mounted, and the mount's client when it is.
@@ -141,45 +145,6 @@ type Intent struct {
 	Resume StepID // an unfinished recovery to carry on, in place of a new step
 }
 
-// A HistoryQuery selects changes by path. They come newest first, unless After is set.
-type HistoryQuery struct {
-	Path  string
-	Below bool // also the paths inside Path
-
-	Before     uint64 // only changes numbered below this; 0 for no bound
-	After      uint64 // only changes numbered above this, oldest first; not with Below
-	BeforeStep StepID // only steps numbered below this; 0 for no bound
-	Only       Loss   // only changes that cost at least this
-	Limit      int
-
-	// Pattern keeps to the paths inside Path that a glob matches, or that lie in a folder that it matches: at any
-	// depth, unless it starts with a slash. Case counts if it has capitals, and .git is entered if it names that.
-	// If some paths have it as it is written, it matches those alone.
-	Pattern string
-	// Deleted keeps to the deletes of anything but folders. Neither goes with After.
-	Deleted bool
-	// Moved keeps to the changes that moved something away from the path, whatever Only says. It goes with neither After nor Deleted.
-	Moved bool
-}
-
-// A Loss ranks what a change cost its path.
-type Loss uint8
-
-// The ranks are stored in the path index.
-const (
-	NoLoss      Loss = 0
-	AttrsLoss   Loss = 1
-	ContentLoss Loss = 2
-)
-
-// Usage is what a store holds, and what room it has.
-type Usage struct {
-	Steps  int // that have not expired
-	Purged int // steps that have
-	Bytes  int64
-	Free   int64 // on the disk
-}
-
 // ErrNotFound means that no step, session, checkpoint or version has that name.
 var ErrNotFound = schema.ErrNotFound
 
@@ -250,17 +215,6 @@ func pages[T any](first, most int, start uint64, number func(T) uint64, fetch fu
 				return
 			}
 		}
-	}
-}
-
-func (c *Change) loss() Loss {
-	switch {
-	case c.Before == nil || c.Scratch() || c.Regenerated() || c.Op == OpExchange || c.Op >= OpRebuild || policy.IsGitLock(c.Path):
-		return NoLoss
-	case c.Op == OpSetAttrs:
-		return AttrsLoss
-	default:
-		return ContentLoss
 	}
 }
 

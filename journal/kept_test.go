@@ -9,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 )
 
@@ -27,7 +28,7 @@ func TestKeptAgreesWithAListOfAllChanges(t *testing.T) {
 			}).Draw(t, "change")
 			kept[path] = kept[path] || change.Content == Kept
 			var writes []kv.Write
-			for range rapid.SampledFrom([]int{1, readOn - 1, readOn, readOn + 2}).Draw(t, "length") {
+			for range rapid.SampledFrom([]int{1, index.ReadOn - 1, index.ReadOn, index.ReadOn + 2}).Draw(t, "length") {
 				seq++
 				change.Step, change.Seq, change.Path = 1, seq, path
 				writes = append(writes, change.writes(KindCommand)...)

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 	"guardfs/policy"
 )
 
@@ -87,7 +89,7 @@ func (r Recorder) Link(fd int, from string, at disk.Place) error {
 // It reports whether the file itself, and not a copy, is now a version.
 func (r Recorder) Remove(at disk.Place, fd int) (quarantined bool, err error) {
 	change := r.change(OpDelete, at.Path)
-	if change.Before, err = r.Store.describe(fd, at.Path); err != nil {
+	if change.Before, err = r.Store.Describe(fd, at.Path); err != nil {
 		return false, err
 	}
 	if change.Parent, err = folderTime(at); err != nil {
@@ -142,7 +144,7 @@ func (r Recorder) Rename(from, to disk.Place, target int, flags uint) (quarantin
 	if target < 0 {
 		// A file that appeared there since, beneath the mount, has not been kept.
 		flags |= disk.NoReplace
-	} else if change.Before, err = r.Store.describe(target, to.Path); err != nil {
+	} else if change.Before, err = r.Store.Describe(target, to.Path); err != nil {
 		return false, err
 	} else if flags&disk.Exchange != 0 {
 		change.Op, e.pins = OpExchange, r.pins(to.Path, from.Path)
@@ -178,7 +180,7 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
 	change.Nameless, change.SetsXattrs = file.Nameless, file.SetsXattrs
 	var err error
-	if change.Before, err = r.Store.describe(file.FD, file.Path); err != nil {
+	if change.Before, err = r.Store.Describe(file.FD, file.Path); err != nil {
 		return Ref{}, err
 	}
 	var ref Ref
@@ -192,13 +194,13 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
 		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
-		if r.Store.wantsPool(change) {
+		if !policy.IsGitIndex(change.Path) && r.Store.versions.WantsPool(&change.Before.Stat) {
 			e.keep = func() error { return r.Store.poolVersion(change, file.FD) }
 		}
 	}
 	err = r.Store.perform(change, e)
 	if retracted := ref == (Ref{}); retracted && change.Pooled != nil && change.Pooled.Bytes > 0 {
-		r.Store.trySweep()
+		r.Store.versions.TrySweep()
 	}
 	return ref, err
 }
@@ -217,14 +219,14 @@ func (r Recorder) Note(op Op, path string, code policy.Code) error {
 // Detach returns a nameless copy of the file behind fd. A process that writes
 // to a file after its unlink is given one, so that the version stays as it was.
 func (s *Store) Detach(fd int) (int, error) {
-	entry, err := s.describe(fd, "")
+	entry, err := s.Describe(fd, "")
 	if err != nil {
 		return -1, err
 	}
-	if err := s.space.Spend(min(entry.Size, entry.Blocks*512)); err != nil {
+	if err := s.space.Spend(entry.Space()); err != nil {
 		return -1, err
 	}
-	readable, err := s.openToCopy(fd, "")
+	readable, err := s.OpenToCopy(fd, "")
 	if err != nil {
 		return -1, err
 	}
@@ -241,4 +243,56 @@ func (s *Store) Detach(fd int) (int, error) {
 		return -1, err
 	}
 	return private, nil
+}
+
+// madeByTool reports whether the journal saw a tool write what the change replaces, and nobody touch it since.
+func (s *Store) madeByTool(change *Change) bool {
+	earlier, _ := s.History(HistoryQuery{Path: change.Path, Before: change.Seq, Limit: 1})
+	return len(earlier) > 0 && earlier[0].ByTool && earlier[0].Left(&change.Before.Stat) && earlier[0].Op != OpAppend && earlier[0].Op != OpSetAttrs && change.Before.Links == 1
+}
+
+// Nothing is kept in a tree that the person has listed, but for what came into it from elsewhere.
+// A pin marks that by its path, which outlasts the file: an editor saves by replacing it.
+
+// Pin marks a path, with all that is below it.
+func (s *Store) Pin(path string) error { return s.write(schema.Put(pinnedPathKey(path), 1)) }
+
+// Pinned reports whether a path or a folder above it has a pin. In doubt, it has.
+func (s *Store) Pinned(path string) bool {
+	for ; path != ""; path, _ = disk.Split(path) {
+		if schema.Has(s.db, pinnedPathKey(path)) {
+			return true
+		}
+	}
+	return false
+}
+
+// CarryPins gives the pins inside a folder that is about to move their new paths as well.
+func (s *Store) CarryPins(from, to string) error {
+	if !s.db.MayHold(schema.PinnedPathTag) {
+		return nil
+	}
+	var writes []kv.Write
+	inside := pinnedPathKey(from + "/")
+	err := s.db.Scan(kv.Range{Prefix: inside}, func(key, _ []byte) error {
+		writes = append(writes, schema.Put(pinnedPathKey(disk.Join(to, string(key[len(inside):]))), 1))
+		return nil
+	})
+	if err == nil && len(writes) > 0 {
+		err = s.write(writes...)
+	}
+	if err != nil {
+		return &KeepError{err}
+	}
+	return nil
+}
+
+// pins returns the writes that go with the record of an arrival at these paths.
+func (r Recorder) pins(paths ...string) (writes []kv.Write) {
+	for _, path := range paths {
+		if r.Pin {
+			writes = append(writes, schema.Put(pinnedPathKey(path), 1))
+		}
+	}
+	return writes
 }

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
-	"guardfs/journal/internal/pool"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
 )
 
 const (
@@ -30,9 +30,9 @@ type bigFixture struct {
 }
 
 func newBigFixture(t *testing.T, path string) *bigFixture {
-	size, always := pooledSize, alwaysPool
-	pooledSize, alwaysPool = 1, true
-	t.Cleanup(func() { pooledSize, alwaysPool = size, always })
+	size, always := versions.PooledSize, versions.AlwaysPool
+	versions.PooledSize, versions.AlwaysPool = 1, true
+	t.Cleanup(func() { versions.PooledSize, versions.AlwaysPool = size, always })
 	f := &bigFixture{newFixture(t), path, map[StepID][]byte{}}
 	f.check(os.MkdirAll(filepath.Dir(f.file()), 0o755))
 	f.check(os.WriteFile(f.file(), noise(bigSize), 0o644))
@@ -186,7 +186,7 @@ func TestDamagedPoolIsNeverPassedOff(t *testing.T) {
 	f.check(err)
 	f.check(errors.Join(disk.WriteAt(fd, []byte("scrawl"), 10), unix.Close(fd)))
 
-	if _, err := f.read(1); !errors.Is(err, pool.ErrDamaged) {
+	if _, err := f.read(1); !errors.Is(err, versions.ErrDamaged) {
 		t.Fatalf("reading the damaged version gave %v", err)
 	}
 	f.overwrite(0, 0, 1)
@@ -215,7 +215,7 @@ func TestDamagedIndexCostsNoBlocks(t *testing.T) {
 	whole, err := os.ReadFile(index)
 	f.check(errors.Join(err, os.WriteFile(index, whole[1:], 0o600)))
 
-	if _, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30}); !errors.Is(err, pool.ErrDamaged) {
+	if _, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30}); !errors.Is(err, versions.ErrDamaged) {
 		t.Fatalf("the expiry gave %v", err)
 	}
 	if got := f.problems(true); !slices.Equal(got, []Problem{ProblemStranger, ProblemMissing}) {

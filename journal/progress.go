@@ -39,7 +39,7 @@ func (m *meter) nextStep() {
 func (m *meter) nextChange() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.now.Stage != "" { // a recovery after a crash shares code with upkeep
+	if m.now.Stage != "" { // a repair after a crash shares code with upkeep
 		m.now.Changes++
 	}
 }

@@ -1,8 +1,11 @@
 package journal
 
 import (
+	"strconv"
+	"strings"
+
 	"guardfs/internal/disk"
-	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/schema"
 	"guardfs/journal/versions"
 	"guardfs/policy"
 )
@@ -94,38 +97,6 @@ type Outcome struct {
 	disk.Stat
 	// IndexDigest is set for a git index, which git rewrites without changing what it says.
 	IndexDigest string `cbor:"20,keyasint,omitempty"`
-}
-
-// Replaces reports whether the change took away what was at Path, or its bytes.
-func (c *Change) Replaces() bool {
-	return c.Before != nil && c.Op != OpSetAttrs && c.Op != OpExchange && c.Op < OpRebuild
-}
-
-// Scratch reports whether what the change replaced was too short-lived to keep.
-func (c *Change) Scratch() bool { return c.Code == policy.AllowScratch }
-
-// Regenerated reports whether a tool replaced a file of its own cache, which was not kept.
-func (c *Change) Regenerated() bool { return c.ByTool && c.Code == policy.AllowRegenerable }
-
-func (c *Change) version() quarantine.Key {
-	cause := quarantine.Overwritten
-	if c.Op == OpDelete && !c.Held {
-		cause = quarantine.Deleted
-	} else if c.Pooled != nil {
-		cause = quarantine.Pooled
-	}
-	return quarantine.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
-}
-
-// heldBytes is the disk space that the change's version takes. Pools are no one step's, and are counted apart.
-func (c *Change) heldBytes() int64 {
-	if c.Content != Kept {
-		return 0
-	}
-	if c.Pooled != nil {
-		return c.Pooled.Bytes
-	}
-	return c.Before.Blocks * 512
 }
 
 // A Kind says who made a step.
@@ -265,3 +236,36 @@ type Checkpoint struct {
 	Time     disk.Time `cbor:"2,keyasint"`
 	NextStep StepID    `cbor:"3,keyasint"`
 }
+
+const (
+	outcomeSuffix = 'o'
+	changeKeySize = 17
+)
+
+func stepKey(step StepID) []byte { return schema.Key(schema.StepTag, uint64(step)) }
+
+func changeKey(step StepID, seq uint64) []byte {
+	return schema.Key(schema.ChangeTag, uint64(step), seq)
+}
+
+func outcomeKey(step StepID, seq uint64) []byte { return append(changeKey(step, seq), outcomeSuffix) }
+
+// sessionKey gives what is no session's id the number 0, which none has.
+func sessionKey(id string) []byte {
+	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "s"), 10, 64)
+	return schema.Key(schema.SessionTag, number)
+}
+
+func newestKey(id disk.ID) []byte {
+	return schema.Key(schema.NewestTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
+}
+
+func pinnedPathKey(path string) []byte { return append(schema.Key(schema.PinnedPathTag), path...) }
+
+func holdKey(step StepID) []byte { return schema.Key(schema.HoldTag, uint64(step)) }
+
+func checkpointKey(name string) []byte { return append(schema.Key(schema.CheckpointTag), name...) }
+
+func conversationKey(id string) []byte { return append(schema.Key(schema.ConversationTag), id...) }
+
+func hookTimeKey(agent string) []byte { return append(schema.Key(schema.HookTimeTag), agent...) }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,17 +13,22 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
-	"guardfs/journal/internal/quarantine"
+	"guardfs/journal/internal/loan"
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/internal/space"
+	"guardfs/journal/layout"
 	"guardfs/journal/rulings"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
 var (
 	// ErrBusy means that another process has the store open.
-	ErrBusy = errors.New("the store is in use")
+	ErrBusy = layout.ErrBusy
+	// ErrNoStore means that nothing was ever guarded in the workspace.
+	ErrNoStore = layout.ErrNoStore
 	// ErrDamaged means that the records cannot be read. The versions are not affected.
 	ErrDamaged = kv.ErrDamaged
 )
@@ -33,31 +37,24 @@ var (
 // It is safe for concurrent use.
 type Store struct {
 	*rulings.Book
+	*loan.Lender
 
-	root, dir, lock int
-	db              *kv.DB
-	versions        *quarantine.Quarantine
-	space           *space.Budget
-	rebuilt         bool
-	trees           *policy.Trees
-	treeFiles       io.Closer
+	root      int
+	dir       *layout.Dir
+	db        *kv.DB
+	versions  *versions.Store
+	space     *space.Budget
+	rebuilt   bool
+	trees     *policy.Trees
+	treeFiles io.Closer
 
 	// frozen means that the disk is not written to, and refusal is then the answer to any change.
 	frozen  bool
 	refusal error
 
-	// loans is held for writing while a file has a mode that is not its own.
-	loans  sync.RWMutex
-	shifts map[disk.ID]ctimeShift
-	// lentFolders has the true modes of the folders that are lent now.
-	lentFolders map[disk.ID]uint32
 	// upkeep lets one expiry, purge or check run at a time.
 	upkeep sync.Mutex
 	meter  meter
-	// pooling is held for reading while blocks have no index yet, and for writing by a sweep.
-	pooling      sync.RWMutex
-	reflinkProbe sync.Once
-	hasReflinks  bool
 	// conversing orders the updates of conversations. It comes before mu.
 	conversing sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.
@@ -107,16 +104,17 @@ func Open(workspace int, options Options) (*Store, error) {
 
 func openWith(open func(*Store) error) (*Store, error) {
 	s := &Store{
-		root: -1, dir: -1, lock: -1,
+		root:     -1,
 		inFlight: map[uint64]StepID{}, active: map[StepID]bool{},
 		steps: map[StepID]*Step{}, outcomes: map[uint64]outcome{},
 	}
+	s.Lender = loan.NewLender(s.write)
 	if err := open(s); err != nil {
 		s.mu.Lock()
 		s.closed = true
 		s.mu.Unlock()
 		if s.db != nil {
-			_ = s.closeJournal() // the marker stays, so the next Open recovers
+			_ = s.closeJournal() // the marker stays, so the next Open repairs
 		}
 		s.release()
 		return nil, err
@@ -124,75 +122,54 @@ func openWith(open func(*Store) error) (*Store, error) {
 	return s, nil
 }
 
-// enter opens the store's folder, and reports whether that has its format file yet.
-func (s *Store) enter(workspace int, create bool) (hasFormat bool, err error) {
+func (s *Store) enter(workspace int, create bool) (err error) {
 	if s.root, err = disk.OpenFolder(workspace, ""); err != nil {
-		return false, err
+		return err
 	}
-	if s.dir, err = openLayout(s.root, create); err != nil {
-		return false, err
+	if s.dir, err = layout.Open(s.root, create); err != nil {
+		return err
 	}
-	if hasFormat, err = checkFormat(s.path("")); err != nil {
-		return false, err
-	}
-	return hasFormat, checkPrivate(s.root)
+	s.space = space.New(s.dir.FD, s.dir.Journal())
+	return s.dir.CheckPrivate()
 }
 
 func (s *Store) open(workspace int, options Options) error {
-	hasFormat, err := s.enter(workspace, options.Create)
+	err := s.enter(workspace, options.Create)
+	if err == nil {
+		err = s.dir.Lock(unix.LOCK_EX, true)
+	}
 	if err != nil {
 		return err
 	}
-	if err := s.takeLock(unix.O_RDWR | unix.O_CREAT); err != nil {
-		return err
-	}
-	s.space = space.New(s.dir, s.path(journalFolder))
 	if err := s.space.Secure(); err != nil {
 		return fmt.Errorf("%w, and guardfs has no reserve left; free a few MiB on this disk", err)
 	}
-	if !hasFormat {
-		if err := writeFormat(s.path("")); err != nil {
-			return err
-		}
-	}
-	hideFromGit(s.root)
-	if options.Create {
-		excludeFromGit(s.root)
-	}
-	if s.versions, err = quarantine.Open(s.dir); err != nil {
+	if err := s.dir.Prepare(options.Create); err != nil {
 		return err
 	}
-	marker, err := unix.Openat(s.dir, openMarker, unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-	crashed := errors.Is(err, unix.EEXIST)
-	if err != nil && !crashed {
+	if s.versions, err = versions.Open(s.dir.FD, s.space.Spend, s.OpenToCopy); err != nil {
 		return err
 	}
-	unix.Close(marker)
+	crashed, err := s.dir.MarkOpen()
+	if err != nil {
+		return err
+	}
 
 	err = s.openJournal(crashed, options.Rebuild)
 	if errors.Is(err, ErrDamaged) && options.Rebuild {
-		if s.rebuilt, err = true, s.repairJournal(); err == nil {
+		if s.rebuilt, err = true, s.rebuildJournal(); err == nil {
 			err = s.readMark(true)
 		}
 	}
 	if err == nil {
+		s.completeIndex()
 		s.space.Refill(false)
 	}
 	return err
 }
 
-func (s *Store) takeLock(flags int) (err error) {
-	if s.lock, err = unix.Openat(s.dir, lockFile, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err != nil {
-		return err
-	}
-	if err = unix.Flock(s.lock, unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		return ErrBusy
-	}
-	return err
-}
-
 func (s *Store) openJournal(crashed, verify bool) error {
-	s.use(kv.New(s.path(journalFolder), s.space.Secure, indexFolders))
+	s.use(kv.New(s.dir.Journal(), s.space.Secure, index.Folders))
 	err := s.db.Open()
 	if err == nil && verify {
 		err = s.db.Verify()
@@ -218,15 +195,19 @@ func (s *Store) readMark(crashed bool) (err error) {
 		return err
 	}
 	s.nextStep, s.nextSeq = s.mark.NextStep, s.mark.NextSeq
+	if s.mark.Indexes != index.Revision {
+		s.mark.Indexes = index.Revision
+		if err := s.write(index.Incomplete(), schema.Put(schema.Key(schema.MarkTag), s.mark)); err != nil {
+			return err
+		}
+	}
 	if crashed {
-		// A build without the folder index may have died before it rewrote the mark.
-		s.mark.FoldersIndexed = false
 		// A power cut may have spared the totals and not all that they count.
 		if err := s.write(kv.Write{Key: schema.Key(schema.TotalsTag)}); err != nil {
 			return err
 		}
-		torn := gap{First: s.mark.UnsettledStep}
-		if err := s.recoverFromCrash(); err != nil || !s.db.Torn() {
+		torn := gap{First: s.mark.RepairFromStep}
+		if err := s.repairAfterCrash(); err != nil || !s.db.Torn() {
 			return err
 		}
 		torn.Last = s.nextStep - 1
@@ -235,18 +216,18 @@ func (s *Store) readMark(crashed bool) (err error) {
 	return nil
 }
 
+// completeIndex does what it can for a journal that is old, or was just rebuilt. Until it succeeds, searches are slower.
+func (s *Store) completeIndex() { _ = index.CompleteFolders(s.db, s.write, s.space.Spend) }
+
 // startJournal syncs the first mark, so that a journal without one is known to be damaged.
 func (s *Store) startJournal() error {
 	s.nextStep, s.nextSeq = 1, 1
-	s.mark = mark{UnsettledStep: 1, UnsettledSeq: 1, NextStep: 1, NextSeq: 1, FoldersIndexed: true}
+	s.mark = mark{RepairFromStep: 1, RepairFromSeq: 1, NextStep: 1, NextSeq: 1, Indexes: index.Revision}
 	if err := s.write(schema.Put(schema.Key(schema.MarkTag), s.mark)); err != nil {
 		return err
 	}
 	return errors.Join(s.db.Sync(), s.versions.Commit())
 }
-
-// path reaches into the store through its descriptor, and so beneath any mount.
-func (s *Store) path(name string) string { return filepath.Join(disk.FDPath(s.dir), name) }
 
 // WatchDamage implements [Journal].
 func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
@@ -254,14 +235,8 @@ func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
 // Root returns the descriptor of the real workspace folder.
 func (s *Store) Root() int { return s.root }
 
-// OpenLog opens the daemon's log for appending, and starts it afresh if it has grown large.
-func (s *Store) OpenLog() (*os.File, error) {
-	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | unix.O_NOFOLLOW
-	if info, err := os.Stat(s.path(logFile)); err == nil && info.Size() > 1<<20 {
-		flags |= os.O_TRUNC
-	}
-	return os.OpenFile(s.path(logFile), flags, 0o600)
-}
+// OpenLog is [layout.Dir.OpenLog].
+func (s *Store) OpenLog() (*os.File, error) { return s.dir.OpenLog() }
 
 // Close syncs the journal and lets the next process have the store.
 func (s *Store) Close() error {
@@ -279,7 +254,7 @@ func (s *Store) Close() error {
 	}
 	s.closed = true
 	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && !s.frozen {
-		err = unix.Unlinkat(s.dir, openMarker, 0)
+		err = s.dir.MarkClosed()
 	}
 	if !s.frozen {
 		s.space.Refill(true)
@@ -307,15 +282,11 @@ func (s *Store) release() {
 	if s.versions != nil {
 		s.versions.Close()
 	}
-	for _, fd := range []int{s.root, s.dir, s.lock} {
-		if fd >= 0 {
-			unix.Close(fd)
-		}
+	if s.dir != nil {
+		s.dir.Close()
 	}
+	unix.Close(s.root)
 }
-
-// writeBatch is how many writes upkeep makes at once. A change waits for no more than that.
-const writeBatch = 1000
 
 func (s *Store) write(writes ...kv.Write) error {
 	if s.refusal != nil {
@@ -331,3 +302,54 @@ func (s *Store) write(writes ...kv.Write) error {
 
 // Spend fails with ENOSPC unless size more bytes leave the journal its room.
 func (s *Store) Spend(size int64) error { return s.space.Spend(size) }
+
+// cannotWrite reports whether a failure to open a store leaves hope of reading it.
+func cannotWrite(err error) bool {
+	return errors.Is(err, unix.EROFS) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)
+}
+
+// openFrozen opens a store that cannot be written to, which is when it is needed most. The journal is
+// copied to memory, and there gets what opening always does. After that, every change fails for this cause.
+func (s *Store) openFrozen(workspace int, cause error) (err error) {
+	s.frozen = true
+	if err := s.enter(workspace, false); err != nil {
+		return err
+	}
+	if err := s.dir.Lock(unix.LOCK_EX, false); err != nil && !disk.Absent(err) {
+		return err
+	}
+	if s.versions, err = versions.OpenFrozen(s.dir.FD, s.OpenToCopy); err != nil {
+		return cause
+	}
+	err = s.copyJournal(kv.Copy, s.dir.IsMarkedOpen())
+	if errors.Is(err, ErrDamaged) {
+		// No repair can be run, and a disk that has failed is often both. So it is made in memory, each time.
+		s.rebuilt = true
+		var v *salvage
+		if v, err = s.newSalvage(); err == nil {
+			err = s.copyJournal(v.run, true)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	_ = s.ResolveHolds() // they stay as they are
+	err = s.Sync()
+	s.refusal = fmt.Errorf("the history can only be read (%w); `guardfs restore --to DIR` brings files back to another disk", cause)
+	return err
+}
+
+func (s *Store) copyJournal(edit kv.Edit, crashed bool) error {
+	db, err := kv.OpenInMemory(s.dir.Journal(), edit, index.Folders)
+	if err != nil {
+		return err
+	}
+	if s.db != nil {
+		_ = s.db.Close() // it is in memory
+	}
+	s.use(db)
+	return s.readMark(crashed)
+}
+
+// Salvaged reports whether the journal is damaged, and what is read is only what is left of it.
+func (s *Store) Salvaged() bool { return s.frozen && s.rebuilt }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -143,7 +144,7 @@ func TestExpiredStepIsForgottenInTheEnd(t *testing.T) {
 
 func TestNewStepPassesOverNumbersInTheQuarantine(t *testing.T) {
 	f := newFixture(t)
-	f.check(os.Mkdir(f.path("quarantine/1"), 0o700))
+	f.check(os.Mkdir(filepath.Join(f.dir, layout.Folder, "quarantine/1"), 0o700))
 	if id, err := f.StartStep(KindCommand, "", ""); id != 2 || err != nil {
 		t.Fatalf("got step %d, %v", id, err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 	"guardfs/policy"
@@ -24,19 +25,17 @@ const (
 	maxOutcomes = 4096
 )
 
-// A mark tells the recovery after a crash how far back to look. Below its
+// A mark tells the repair after a crash how far back to look. Below its
 // two bounds, records and disk agree and are durable.
 type mark struct {
-	UnsettledStep StepID `cbor:"1,keyasint"`
-	UnsettledSeq  uint64 `cbor:"2,keyasint"`
-	NextStep      StepID `cbor:"3,keyasint"`
-	NextSeq       uint64 `cbor:"4,keyasint"`
+	RepairFromStep StepID `cbor:"1,keyasint"`
+	RepairFromSeq  uint64 `cbor:"2,keyasint"`
+	NextStep       StepID `cbor:"3,keyasint"`
+	NextSeq        uint64 `cbor:"4,keyasint"`
 	// Active are the steps below NextStep that have changed since.
 	Active []StepID `cbor:"5,keyasint,omitempty"`
-	// FoldersIndexed means that the folder index is complete. It is said here because a
-	// build that adds nothing to that index also rewrites the mark without this field.
-	// Number 6 says the same of an index that lacks the moves.
-	FoldersIndexed bool `cbor:"7,keyasint,omitempty"`
+	// Indexes is the [index.Revision] of the program that wrote the mark. Numbers 6 and 7 are in older marks.
+	Indexes int `cbor:"8,keyasint,omitempty"`
 }
 
 func (m *mark) isActive(step StepID) bool {
@@ -83,7 +82,7 @@ func (step *Step) advance() {
 	step.Summary = nil
 }
 
-// touch returns the step for changing, having made sure that a recovery would
+// touch returns the step for changing, having made sure that a repair would
 // look at it. The caller holds mu.
 func (s *Store) touch(id StepID) (*Step, error) {
 	step, err := s.edit(id)
@@ -92,9 +91,9 @@ func (s *Store) touch(id StepID) (*Step, error) {
 	}
 	if !s.mark.isActive(id) {
 		wider := s.mark
-		wider.UnsettledStep, wider.Active = min(id, wider.UnsettledStep), append(slices.Clone(wider.Active), id)
+		wider.RepairFromStep, wider.Active = min(id, wider.RepairFromStep), append(slices.Clone(wider.Active), id)
 		err := s.write(schema.Put(schema.Key(schema.MarkTag), wider))
-		if err == nil && id < s.mark.UnsettledStep {
+		if err == nil && id < s.mark.RepairFromStep {
 			err = s.db.Sync()
 		}
 		if err != nil {
@@ -185,23 +184,6 @@ func (s *Store) digestIndexes() map[outcome]string {
 	return digests
 }
 
-// IndexDigest is [policy.IndexDigest] of the regular file behind fd, or "".
-func IndexDigest(fd int) string {
-	digest, _ := policy.IndexDigest(readIndex(fd))
-	return digest
-}
-
-const maxGitIndex = 256 << 20
-
-// readIndex returns nothing for what cannot be a git index, or cannot be read.
-func readIndex(fd int) []byte {
-	if stat, err := disk.StatFD(fd); err != nil || !stat.IsRegular() || stat.Size > maxGitIndex {
-		return nil
-	}
-	index, _ := os.ReadFile(disk.FDPath(fd))
-	return index
-}
-
 // Sync makes every change so far, and its record, survive a power cut.
 func (s *Store) Sync() error {
 	s.syncing.Lock()
@@ -216,9 +198,9 @@ func (s *Store) Sync() error {
 	s.timer = nil
 	covered := s.active
 	s.active = map[StepID]bool{}
-	settled := mark{UnsettledStep: s.nextStep, UnsettledSeq: s.nextSeq}
+	next := mark{RepairFromStep: s.nextStep, RepairFromSeq: s.nextSeq, Indexes: index.Revision}
 	for seq, step := range s.inFlight {
-		settled.UnsettledSeq = min(settled.UnsettledSeq, seq)
+		next.RepairFromSeq = min(next.RepairFromSeq, seq)
 		s.active[step] = true
 	}
 	s.mu.Unlock()
@@ -230,11 +212,11 @@ func (s *Store) Sync() error {
 	defer s.mu.Unlock()
 	if err == nil {
 		for step := range s.active {
-			settled.UnsettledStep, settled.Active = min(settled.UnsettledStep, step), append(settled.Active, step)
+			next.RepairFromStep, next.Active = min(next.RepairFromStep, step), append(next.Active, step)
 		}
-		settled.NextStep, settled.NextSeq, settled.FoldersIndexed = s.nextStep, s.nextSeq, s.mark.FoldersIndexed
-		// This needs no sync of its own: if it is lost, the older mark only makes a recovery look further back.
-		err = s.write(schema.Put(schema.Key(schema.MarkTag), settled))
+		next.NextStep, next.NextSeq = s.nextStep, s.nextSeq
+		// This needs no sync of its own: if it is lost, the older mark only makes a repair look further back.
+		err = s.write(schema.Put(schema.Key(schema.MarkTag), next))
 	}
 	if err != nil {
 		for step := range covered {
@@ -243,7 +225,7 @@ func (s *Store) Sync() error {
 		s.syncSoon()
 		return err
 	}
-	if s.mark = settled; s.frozen {
+	if s.mark = next; s.frozen {
 		return nil
 	}
 	_ = s.db.AllocateLog() // write checks the headroom either way

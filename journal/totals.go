@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 )
@@ -90,7 +91,7 @@ func (s *Store) noteExpiry(swept bool) error {
 	if err != nil || sum == old || sum.Unexpired <= 1 {
 		return err
 	}
-	return s.trimFolderIndex(sum.Unexpired)
+	return index.TrimFolders(s.db, s.write, uint64(sum.Unexpired), s.closing.Load)
 }
 
 func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
@@ -123,7 +124,15 @@ func (s *Store) Usage() (Usage, error) {
 		return usage, err
 	}
 	sum, err := s.totals()
-	pools, poolsErr := s.pools().Bytes()
+	pools, poolsErr := s.versions.PoolBytes()
 	usage.Steps, usage.Purged, usage.Bytes = sum.Steps, sum.Purged, sum.Bytes+pools
 	return usage, errors.Join(err, poolsErr)
+}
+
+// Usage is what a store holds, and what room it has.
+type Usage struct {
+	Steps  int // that have not expired
+	Purged int // steps that have
+	Bytes  int64
+	Free   int64 // on the disk
 }

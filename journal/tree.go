@@ -2,6 +2,11 @@ package journal
 
 import (
 	"context"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/survey"
@@ -30,4 +35,71 @@ func (s *Store) Survey(ctx context.Context, request survey.Request) ([]survey.En
 // FindAlike implements [Reader].
 func (s *Store) FindAlike(files []disk.Stat) ([]survey.Found, error) {
 	return survey.FindAlike(s.root, s.Lend, files), nil
+}
+
+// Remove implements [Holder].
+func (s *Store) Remove(ctx context.Context, command string, entries []survey.Entry) (StepID, error) {
+	step, err := s.StartStep(KindCommand, "", command)
+	if err != nil {
+		return 0, err
+	}
+	noted := "" // the tree of the last OpDiscard
+	return step, removeEach(ctx, s.root, entries, func(at disk.Place, entry survey.Entry) error {
+		recorder := Recorder{Store: s, Step: step, Cache: entry.Cache, Unwatched: true}
+		if !entry.Unkept {
+			return storeEditor{recorder}.Remove(at, entry.Stat.IsDir())
+		}
+		if entry.Cache != noted {
+			if err := recorder.Note(OpDiscard, entry.Cache, policy.AllowRegenerable); err != nil {
+				return err
+			}
+			noted = entry.Cache
+		}
+		return removeTree(at)
+	})
+}
+
+// RemoveThrough is [Holder.Remove] under a mount, which does the keeping.
+func RemoveThrough(ctx context.Context, mount Reader, entries []survey.Entry) (step StepID, err error) {
+	err = removeEach(ctx, mount.Root(), entries, func(at disk.Place, entry survey.Entry) error {
+		if entry.Unkept {
+			return removeTree(at)
+		}
+		err := disk.Remove(at, entry.Stat.IsDir())
+		if err == nil && step == 0 {
+			if changes, _ := mount.History(HistoryQuery{Path: entry.Path, Limit: 1}); len(changes) > 0 {
+				step = changes[0].Step
+			}
+		}
+		return err
+	})
+	return step, err
+}
+
+func removeEach(ctx context.Context, root int, entries []survey.Entry, remove func(disk.Place, survey.Entry) error) error {
+	// Caches go first, while the mount can still see the evidence for them.
+	others := slices.DeleteFunc(slices.Clone(entries), func(entry survey.Entry) bool { return entry.Cache != "" })
+	caches := slices.DeleteFunc(slices.Clone(entries), func(entry survey.Entry) bool { return entry.Cache == "" })
+	for _, entry := range slices.Concat(caches, others) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := atPath(root, entry.Path, func(at disk.Place) error { return remove(at, entry) })
+		if err != nil && !disk.Absent(err) {
+			return &fs.PathError{Op: "cannot remove", Path: entry.Path, Err: err}
+		}
+	}
+	return nil
+}
+
+func removeTree(at disk.Place) error { return os.RemoveAll(disk.FDPath(at.Dir) + "/" + at.Name) }
+
+func atPath(root int, path string, use func(disk.Place) error) error {
+	dir, name := disk.Split(path)
+	folder, err := disk.OpenFolder(root, dir)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(folder)
+	return use(disk.Place{Dir: folder, Name: name, Path: path})
 }

@@ -2,7 +2,7 @@ package journal
 
 import (
 	"errors"
-	"strconv"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -79,7 +79,7 @@ func (s *Store) perform(change *Change, e effect) error {
 	return err
 }
 
-// admit numbers a change, and keeps it in a recovery's view until it is done.
+// admit numbers a change, and keeps it in a repair's view until it is done.
 func (s *Store) admit(change *Change) (Kind, error) {
 	if max(len(change.Path), len(change.From)) > kv.MaxKey-16 {
 		return "", unix.ENAMETOOLONG
@@ -113,9 +113,9 @@ func (c *Change) nextSeq() uint64 {
 	return c.Seq + 1
 }
 
-// keepUnsettled keeps steps in a recovery's view until release is called. If it never
+// keepForRepair keeps steps in a repair's view until release is called. If it never
 // is, the next Open finishes their work.
-func (s *Store) keepUnsettled(oldest StepID) (release func(), err error) {
+func (s *Store) keepForRepair(oldest StepID) (release func(), err error) {
 	placeholder := &Change{Step: oldest}
 	if _, err := s.admit(placeholder); err != nil {
 		return nil, err
@@ -145,48 +145,49 @@ func (s *Store) retract(change *Change, recorded bool) {
 	}
 }
 
-// describe reads the entry behind a descriptor, whatever its mode.
-func (s *Store) describe(fd int, path string) (*disk.Entry, error) {
-	s.loans.RLock()
-	entry, err := disk.Describe(fd)
-	s.loans.RUnlock()
-	if errors.Is(err, unix.EACCES) {
-		err = s.Lend(fd, path, 0o400, func() (err error) {
-			entry.Xattrs, err = disk.Xattrs(fd)
-			return err
-		})
-		if errors.Is(err, unix.EACCES) {
-			err = nil // someone else's: the attributes stay on the file, which cannot be copied either
-		}
-	}
-	return &entry, err
-}
-
-// copyVersion keeps the file behind fd, which stays where it is.
-func (s *Store) copyVersion(change *Change, fd int) error {
-	if err := s.space.Spend(min(change.Before.Size, change.heldBytes())); err != nil {
-		return err
-	}
-	if !change.Before.IsRegular() {
-		return s.versions.Copy(change.version(), -1, change.Before)
-	}
-	readable, err := s.openToCopy(fd, change.Path)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(readable)
-	// pnpm and uv link each file to their own store. The bytes outlive a power cut there, so none waits for a sync.
-	if change.Cache != "" && change.Op == OpDelete && change.Before.Links > 1 {
-		staged := strconv.FormatUint(change.Seq, 10)
-		if err := s.versions.Stage(staged, readable, change.Before, false); err != nil {
-			return err
-		}
-		return s.versions.Publish(staged, change.version())
-	}
-	return s.versions.Copy(change.version(), readable, change.Before)
-}
-
 func folderTime(at disk.Place) (*disk.Time, error) {
 	stat, err := disk.StatFD(at.Dir)
 	return &stat.Mtime, err
+}
+
+// classify gives a recovery's change the tree that it is in, and notes a version that may expire early.
+func (step *Step) classify(change *Change) {
+	for dir := change.Path; change.Cache == "" && len(step.Caches) > 0 && dir != ""; dir, _ = disk.Split(dir) {
+		if _, found := slices.BinarySearch(step.Caches, dir); found {
+			change.Cache = dir
+		}
+	}
+	step.HoldsCache = step.HoldsCache || change.Cache != "" && change.Content == Kept
+}
+
+// Observe has seen called for each change from now on, before that touches the disk, and until stop
+// is called. seen must not call the store. Every change numbered below first is done when Observe returns.
+func (s *Store) Observe(seen func(*Change)) (first uint64, stop func()) {
+	s.mu.Lock()
+	if s.observers == nil {
+		s.observers = map[*func(*Change)]bool{}
+	}
+	s.observers[&seen], first = true, s.nextSeq
+	s.mu.Unlock()
+	// One that could not be retracted stays in flight for good.
+	const patience = 30 * time.Second
+	for began := time.Now(); s.inFlightBelow(first) && time.Since(began) < patience; {
+		time.Sleep(time.Millisecond)
+	}
+	return first, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.observers, &seen)
+	}
+}
+
+func (s *Store) inFlightBelow(bound uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for seq := range s.inFlight {
+		if seq < bound {
+			return true
+		}
+	}
+	return false
 }

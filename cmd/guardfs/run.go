@@ -18,6 +18,7 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 	"guardfs/restore"
 )
@@ -82,7 +83,7 @@ func run(in *invocation) error {
 	}
 	w.Close()
 	if died {
-		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, journal.LogPath)}
+		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, layout.LogPath)}
 	}
 	in.leaveMount(outcome, w.Mount.Temporary)
 	if outcome.Status == 0 && runErr == nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/journal"
+	"guardfs/journal/layout"
 )
 
 // packagedVersion is set by scripts/package, through the linker.
@@ -26,7 +26,7 @@ func versionFlag() cli.Flag {
 			if !wanted {
 				return nil
 			}
-			fmt.Fprintf(c.App.Writer, "guardfs %s (%s, %s/%s, store format %d)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH, journal.Format)
+			fmt.Fprintf(c.App.Writer, "guardfs %s (%s, %s/%s, store format %d)\n", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH, layout.Format)
 			return exit{code: 0}
 		},
 	}

@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"maps"
+	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -149,4 +150,16 @@ func ignore(err error, harmless unix.Errno) error {
 		return nil
 	}
 	return err
+}
+
+// MaxGitIndex bounds what is taken for a git index, and read whole.
+const MaxGitIndex = 256 << 20
+
+// ReadWhole returns the bytes behind fd, or nothing if they cannot be read, or are not those of a regular file of at most this size.
+func ReadWhole(fd int, most int64) []byte {
+	if stat, err := StatFD(fd); err != nil || !stat.IsRegular() || stat.Size > most {
+		return nil
+	}
+	data, _ := os.ReadFile(FDPath(fd))
+	return data
 }

@@ -89,3 +89,6 @@ func StatPath(root int, path string) (Stat, error) {
 	}
 	return StatAt(folder, name)
 }
+
+// Space is the disk space that a copy of the file takes, holes left out.
+func (s *Stat) Space() int64 { return min(s.Size, s.Blocks*512) }

@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"guardfs/journal"
+	"guardfs/journal/layout"
 )
 
 // A store of each format that was ever written opens whole. testdata/stores/make.sh made them.
 func TestStoresOfEveryFormat(t *testing.T) {
-	for format := 1; format <= journal.Format; format++ {
+	for format := 1; format <= layout.Format; format++ {
 		for _, mounted := range []bool{false, true} {
 			t.Run(fmt.Sprintf("format %d, mounted %t", format, mounted), func(t *testing.T) {
 				r := newRig(t)

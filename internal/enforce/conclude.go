@@ -14,13 +14,14 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 	"guardfs/restore"
 )
 
 // mayHaveOpenCalls spares the hook after a call from opening a store that holds nothing.
 func (e Enforcer) mayHaveOpenCalls() bool {
-	return e.Workspace != "" && (mounts.Above(e.Workspace) != "" || journal.MayHold(e.Workspace))
+	return e.Workspace != "" && (mounts.Above(e.Workspace) != "" || layout.MayHold(e.Workspace))
 }
 
 // endCalls closes the calls that the agent will not report on: those inside one call, or with "" all of a turn.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 
 	"guardfs/internal/caller"
 	"guardfs/internal/proc"
-	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -157,7 +156,7 @@ func DaemonOf(workspace string) (pid int, stopped bool) {
 	for _, stat := range proc.All() {
 		hasLog, hasDevice := false, false
 		for _, target := range proc.OpenFiles(stat.PID) {
-			hasLog, hasDevice = hasLog || target == workspace+"/"+journal.LogPath, hasDevice || target == devicePath
+			hasLog, hasDevice = hasLog || target == workspace+"/"+layout.LogPath, hasDevice || target == devicePath
 		}
 		if hasLog && hasDevice {
 			return stat.PID, stat.Stopped()
@@ -168,7 +167,7 @@ func DaemonOf(workspace string) (pid int, stopped bool) {
 
 // StoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z.
 func StoppedStoreHolder(workspace string) (Process, bool) {
-	store := workspace + "/" + path.Dir(journal.LogPath)
+	store := workspace + "/" + layout.Folder
 	for _, stat := range proc.All() {
 		if !stat.Stopped() {
 			continue

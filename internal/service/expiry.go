@@ -3,12 +3,12 @@ package service
 import (
 	"context"
 	"errors"
-	"path"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -16,7 +16,7 @@ import (
 const expiryInterval = time.Hour
 
 // expiryStamp is an empty file, as old as the last try. Without a mount, no process lives to remember that.
-var expiryStamp = path.Join(path.Dir(journal.LogPath), "expired")
+const expiryStamp = layout.ExpiryStamp
 
 // ExpireIfDue is the one trigger of the expiry that nobody asks for. Whoever has the store calls it: the daemon
 // as time passes, and without one, a hook. What fails waits for the next time.

@@ -3,18 +3,17 @@ package service
 import (
 	"io"
 	"os"
-	"path"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
-	"guardfs/journal"
+	"guardfs/journal/layout"
 )
 
 // A mount that is to last until `guardfs unmount` has a marker in its store. One that outlives
 // its daemon means that the guard went off unasked, even after the dead mount is cleared away.
-var standingMarker = path.Join(path.Dir(journal.LogPath), "mounted")
+const standingMarker = layout.MountedMarker
 
 // What the marker may say.
 const (

@@ -10,6 +10,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 )
 
 // Notify receives what a person should know although nothing failed.
@@ -61,7 +62,7 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 
 // daemonRuns reports whether a daemon holds the lock that it takes on its log.
 func daemonRuns(root int) bool {
-	log, err := unix.Openat(root, journal.LogPath, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	log, err := unix.Openat(root, layout.LogPath, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}

@@ -26,7 +26,7 @@ func ChooseLinks(entries []Entry, targets []policy.Target, room int64) {
 	var bytes int64
 	for i := range entries {
 		if entry := &entries[i]; entry.NeedsCopy() && entry.Stat.IsRegular() && entry.isBulk() && !written[entry.Path] {
-			bulk, bytes = append(bulk, entry), bytes+entry.CopySize()
+			bulk, bytes = append(bulk, entry), bytes+entry.Stat.Space()
 		}
 	}
 	if room = min(room, maxBulkBytes); len(bulk) <= maxBulkFiles && bytes <= room {
@@ -35,14 +35,11 @@ func ChooseLinks(entries []Entry, targets []policy.Target, room int64) {
 	slices.SortFunc(bulk, func(a, b *Entry) int { return b.Stat.Mtime.Time().Compare(a.Stat.Mtime.Time()) })
 	files := 0
 	for _, entry := range bulk {
-		if entry.Linked = entry.goes || files == maxBulkFiles || entry.CopySize() > room; !entry.Linked {
-			files, room = files+1, room-entry.CopySize()
+		if entry.Linked = entry.goes || files == maxBulkFiles || entry.Stat.Space() > room; !entry.Linked {
+			files, room = files+1, room-entry.Stat.Space()
 		}
 	}
 }
-
-// CopySize is the disk space that a copy takes.
-func (e Entry) CopySize() int64 { return min(e.Stat.Size, e.Stat.Blocks*512) }
 
 // NeedsCopy reports whether a hold must copy the entry.
 func (e Entry) NeedsCopy() bool {

@@ -1,4 +1,3 @@
-// Package versions holds the bytes of versions. Nothing outside the journal knows how they are stored.
 package versions
 
 import (
@@ -8,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
-	"guardfs/journal/internal/pool"
+	"guardfs/journal/versions/internal/pool"
 )
 
 // A Version is the bytes of a regular file, open for reading, however they are stored.
@@ -30,15 +29,18 @@ type Pooled struct {
 // A Part names one of the files that a version is stored as. A mount hands them on without knowing what they are.
 type Part string
 
-const wholePart, indexPart, poolPart Part = "", "-index", "-pool"
+// Whole is the one part of a version that is a file as it was.
+const Whole Part = ""
+
+const indexPart, poolPart Part = "-index", "-pool"
 
 // Parts lists them all.
-var Parts = [...]Part{wholePart, indexPart, poolPart}
+var Parts = [...]Part{Whole, indexPart, poolPart}
 
 // Assemble opens a version from the parts that it needs.
 func Assemble(pooled *Pooled, open func(Part) (fd int, err error)) (*Version, error) {
 	if pooled == nil {
-		fd, err := open(wholePart)
+		fd, err := open(Whole)
 		if err != nil {
 			return nil, err
 		}

@@ -70,7 +70,7 @@ func (db *DB) rest() {
 	case quiet < e.restAfter:
 		e.alarm.Reset(e.restAfter - quiet)
 		return
-	case e.users > 0 || !db.settled(e.badger) || !db.hasRoom(roomToSpare) || db.beforeFlush(e.badger) != nil:
+	case e.users > 0 || !db.isIdle(e.badger) || !db.hasRoom(roomToSpare) || db.beforeFlush(e.badger) != nil:
 		e.alarm.Reset(e.restAfter)
 		return
 	default:

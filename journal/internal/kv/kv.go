@@ -140,15 +140,15 @@ func (db *DB) Close() error { return errors.Join(db.removeQueue(), db.shutDown()
 
 // AtRest reports whether badger will write nothing more by itself: no log waits
 // to become a table, and no level to be merged.
-func (db *DB) AtRest() (settled bool) {
+func (db *DB) AtRest() (idle bool) {
 	_ = db.use(func(open *badger.DB) error { // in doubt, it may
-		settled = db.settled(open)
+		idle = db.isIdle(open)
 		return nil
 	})
-	return settled
+	return idle
 }
 
-func (db *DB) settled(open *badger.DB) bool {
+func (db *DB) isIdle(open *badger.DB) bool {
 	return len(db.logs()) == 1 && !mergeDue(open.Levels())
 }
 

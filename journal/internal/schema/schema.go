@@ -22,7 +22,7 @@ const (
 	StepTag       = 's' // step -> Step
 	ChangeTag     = 'c' // step, seq -> Change; with 'o' -> Outcome
 	PathTag       = 'p' // path, 0, seq -> step, Loss, whether something was moved away
-	FolderTag     = 'd' // a span and its members -> nothing
+	FolderTag     = 'd' // a span and its members -> nothing; alone: that index is complete
 	SessionTag    = 'x' // number -> Session
 	CheckpointTag = 'n' // name -> Checkpoint
 	PinnedPathTag = 'q' // path -> nothing: what has this path is kept, even in a listed tree
@@ -36,7 +36,7 @@ const (
 	GrantTag        = 'g' // a ruling's digest -> its number
 	HoldTag         = 'h' // step -> openHold
 	ConversationTag = 'a' // an agent's id for it -> conversation
-	HookTimeTag     = 'f' // agent -> when its hook last fired
+	HookTimeTag     = 'f' // agent -> when its hook was last called
 )
 
 // Key joins a tag and numbers.
@@ -164,3 +164,6 @@ func Command(command string) string {
 	}
 	return command
 }
+
+// WriteBatch is how many writes upkeep makes at once. A change waits for no more than that.
+const WriteBatch = 1000

@@ -1,0 +1,245 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/index"
+	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
+)
+
+// copyVersion keeps the file behind fd, which stays where it is.
+func (s *Store) copyVersion(change *Change, fd int) error {
+	if err := s.space.Spend(min(change.Before.Size, change.heldBytes())); err != nil {
+		return err
+	}
+	if !change.Before.IsRegular() {
+		return s.versions.Copy(change.version(), -1, change.Before)
+	}
+	readable, err := s.OpenToCopy(fd, change.Path)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(readable)
+	// pnpm and uv link each file to their own store. The bytes outlive a power cut there, so none waits for a sync.
+	if change.Cache != "" && change.Op == OpDelete && change.Before.Links > 1 {
+		staged := strconv.FormatUint(change.Seq, 10)
+		if err := s.versions.Stage(staged, readable, change.Before, false); err != nil {
+			return err
+		}
+		return s.versions.Publish(staged, change.version())
+	}
+	return s.versions.Copy(change.version(), readable, change.Before)
+}
+
+// linkVersion copies where no link can be made.
+func (s *Store) linkVersion(hold *Change) error {
+	return atPath(s.root, hold.Path, func(at disk.Place) error {
+		if s.versions.Link(hold.version(), at) == nil {
+			return nil
+		}
+		hold.Linked = false
+		return withEntry(at, func(fd int) error { return s.copyVersion(hold, fd) })
+	})
+}
+
+// poolVersion is copyVersion for a big file that changes in place.
+func (s *Store) poolVersion(change *Change, fd int) error {
+	change.Pooled = &versions.Pooled{}
+	readable, err := s.OpenToCopy(fd, change.Path)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(readable)
+	var previous *versions.Key
+	if ref, err := schema.Get[versionRef](s.db, newestKey(change.Before.ID)); err == nil {
+		if newest, err := s.bareChange(ref.Step, ref.Seq); err == nil && newest.Pooled != nil {
+			key := newest.version()
+			previous = &key
+		}
+	}
+	if change.Pooled, err = s.versions.Pool(change.version(), readable, change.Before, previous); err != nil {
+		return err
+	}
+	return s.write(change.asNewest())
+}
+
+// A versionRef names the change that made a file's newest pooled version. It is only
+// a hint: one that is wrong or missing costs a full copy, and nothing else.
+type versionRef struct {
+	Step StepID `cbor:"1,keyasint"`
+	Seq  uint64 `cbor:"2,keyasint"`
+}
+
+func (c *Change) asNewest() kv.Write {
+	return schema.Put(newestKey(c.Before.ID), versionRef{c.Step, c.Seq})
+}
+
+// isNewest reports whether the file's next version would be compared with that of this change.
+func (s *Store) isNewest(change *Change) bool {
+	ref, err := schema.Get[versionRef](s.db, newestKey(change.Before.ID))
+	return err == nil && ref.Seq == change.Seq
+}
+
+// keepAll records what some paths have now, and touches none. It copies first and
+// publishes afterwards, so that many copies share one sync. The caller holds upkeep.
+func (s *Store) keepAll(ctx context.Context, changes []*Change, copies func(*Change) bool) error {
+	few := len(changes) <= 16 // for which a sync each is cheaper than flushing the whole disk
+	staged := func(i int) string { return "held-" + strconv.Itoa(i) }
+	defer func() {
+		for i, change := range changes {
+			if change.Content == Kept && change.Seq == 0 {
+				s.versions.Unstage(staged(i))
+			}
+		}
+	}()
+	for i, change := range changes {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err := s.stage(change, copies(change), staged(i), few); err != nil && !disk.Absent(err) {
+			return &fs.PathError{Op: "cannot copy", Path: change.Path, Err: err}
+		}
+	}
+	if !few {
+		if err := s.versions.SyncAll(); err != nil {
+			return err
+		}
+	}
+	for i, change := range changes {
+		e := effect{act: func() error { return nil }}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if change.Content == Kept {
+			e.keep = func() error { return s.versions.Publish(staged(i), change.version()) }
+		} else if change.Linked && change.Before != nil {
+			change.Content, e.keep = Kept, func() error { return s.linkVersion(change) }
+		}
+		if err := s.perform(change, e); err != nil {
+			return errors.Unwrap(err)
+		}
+	}
+	return nil
+}
+
+func (s *Store) stage(change *Change, copied bool, name string, sync bool) error {
+	return atPath(s.root, change.Path, func(at disk.Place) (err error) {
+		if change.Held {
+			if change.Parent, err = folderTime(at); err != nil {
+				return err
+			}
+		}
+		return withEntry(at, func(fd int) error {
+			if change.Before, err = s.Describe(fd, change.Path); err != nil || !copied || !(Recorder{}).keeps(change) {
+				return err
+			}
+			readable := -1
+			if change.Before.IsRegular() {
+				if readable, err = s.OpenToCopy(fd, change.Path); err != nil {
+					return err
+				}
+				defer unix.Close(readable)
+			}
+			return s.versions.Stage(name, readable, change.Before, sync)
+		})
+	})
+}
+
+// OpenVersion implements [Reader].
+func (s *Store) OpenVersion(change *Change) (*versions.Version, error) {
+	return change.Assemble(func(part versions.Part) (int, error) { return s.OpenPart(change.Step, change.Seq, part) })
+}
+
+// Assemble opens the change's version from its parts, wherever open finds them.
+func (c *Change) Assemble(open func(versions.Part) (fd int, err error)) (*versions.Version, error) {
+	return versions.Assemble(c.Pooled, open)
+}
+
+// OpenPart opens one of the files that a version is stored as.
+func (s *Store) OpenPart(step StepID, seq uint64, part versions.Part) (int, error) {
+	change, err := s.bareChange(step, seq)
+	if err != nil {
+		return -1, err
+	}
+	fd, _, err := s.openPart(change, part)
+	return fd, err
+}
+
+func (s *Store) openPart(change *Change, part versions.Part) (fd int, size int64, err error) {
+	if change.Content != Kept {
+		return -1, 0, ErrNotFound
+	}
+	fd, stat, err := s.versions.OpenPart(change.version(), change.Pooled, part)
+	if err == nil && change.Linked && !stat.SameContent(&change.Before.Stat) {
+		unix.Close(fd)
+		return -1, 0, fmt.Errorf("version %d was changed through another link: %w", change.Seq, ErrNotFound)
+	}
+	return fd, stat.Size, err
+}
+
+// A Wanted names a version, and how much of it a recovery needs.
+type Wanted struct {
+	_    struct{} `cbor:",toarray"`
+	Step StepID
+	Seq  uint64
+	Size int64
+}
+
+// Readable implements [Reader].
+func (s *Store) Readable(wanted []Wanted) ([]bool, error) {
+	readable, entries := make([]bool, len(wanted)), make([]index.Entry, len(wanted))
+	for i, version := range wanted {
+		entries[i] = index.Entry{Step: uint64(version.Step), Seq: version.Seq}
+	}
+	// What a failure leaves unread counts as unreadable, and opening it says why.
+	_ = s.readChanges(entries, func(i int, change *Change) {
+		if fd, size, err := s.openPart(change, versions.Whole); err == nil {
+			readable[i] = size >= wanted[i].Size
+			unix.Close(fd)
+		}
+	})
+	return readable, nil
+}
+
+// A RestoreTarget names a version, and the free path where a recovery wants a copy of it.
+type RestoreTarget struct {
+	_    struct{} `cbor:",toarray"`
+	Path string
+	Step StepID
+	Seq  uint64
+}
+
+// Expect reads the records of versions that are about to be copied, in one pass.
+func (s *Store) Expect(targets []RestoreTarget) error {
+	entries := make([]index.Entry, len(targets))
+	for i, target := range targets {
+		entries[i] = index.Entry{Step: uint64(target.Step), Seq: target.Seq}
+	}
+	return s.readChanges(entries, func(i int, change *Change) { s.expected.Store(targets[i].Path, change) })
+}
+
+// CopyExpected makes, once, the copy that is expected at a place, with its attributes. It has no name yet.
+func (s *Store) CopyExpected(at disk.Place) (fd int, err error) {
+	expected, _ := s.expected.LoadAndDelete(at.Path)
+	change, _ := expected.(*Change)
+	if change == nil || change.Before == nil {
+		return -1, unix.EPERM
+	}
+	if err := s.space.Spend(change.heldBytes()); err != nil {
+		return -1, err
+	}
+	src, _, err := s.openPart(change, versions.Whole)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(src)
+	return disk.NamelessCopy(at.Dir, src, change.Before)
+}
