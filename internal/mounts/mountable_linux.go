@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/text"
 )
 
 // CheckMountable says what stands in the way of mounting the workspace, and how to fix it.
@@ -39,7 +41,7 @@ func CheckDevice() error {
 	}
 	defer unix.Close(fd)
 	if !IsDevice(fd) {
-		return errors.New("/dev/fuse is not the FUSE device, so something hides it; leave the sandbox, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
+		return text.Hint(errors.New("/dev/fuse is not the FUSE device, so something hides it"), "leave the sandbox, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
 	}
 	return nil
 }
@@ -57,11 +59,11 @@ func openDevice() (int, error) {
 	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
 	case errors.Is(err, unix.EACCES) && unix.Access(devicePath, unix.R_OK|unix.W_OK) == nil:
-		return -1, errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting; mount the workspace from outside it")
+		return -1, text.Hint(errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting"), "mount the workspace from outside it")
 	case errors.Is(err, unix.EACCES):
-		return -1, errors.New("this user may not open /dev/fuse; give it its usual mode: sudo chmod 666 /dev/fuse")
+		return -1, text.Hint(errors.New("this user may not open /dev/fuse"), "give it its usual mode: sudo chmod 666 /dev/fuse")
 	case err != nil:
-		return -1, fmt.Errorf("cannot open /dev/fuse: %w; load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN", err)
+		return -1, text.Hint(fmt.Errorf("cannot open /dev/fuse: %w", err), "load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
 	}
 	return fd, nil
 }
@@ -74,19 +76,19 @@ func CheckHelper() (path string, err error) {
 	var stat unix.Stat_t
 	var volume unix.Statfs_t
 	if err := errors.Join(unix.Stat(path, &stat), unix.Statfs(path, &volume)); err != nil {
-		return "", fmt.Errorf("cannot examine %s: %w; reinstall the fuse3 package", path, err)
+		return "", text.Hint(fmt.Errorf("cannot examine %s: %w", path, err), "reinstall the fuse3 package")
 	}
 	capabilities, _ := unix.Getxattr(path, "security.capability", nil)
 	noNewPrivileges, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
 	switch {
 	case capabilities <= 0 && stat.Mode&unix.S_ISUID == 0:
-		return "", fmt.Errorf("%s is not setuid root; reinstall the fuse3 package (Debian, Ubuntu: sudo apt install --reinstall fuse3), and see that no other copy comes first on PATH", path)
+		return "", text.Hint(fmt.Errorf("%s is not setuid root", path), "reinstall the fuse3 package (Debian, Ubuntu: sudo apt install --reinstall fuse3), and see that no other copy comes first on PATH")
 	case volume.Flags&unix.ST_NOSUID != 0:
-		return "", fmt.Errorf("%s is on a file system that is mounted nosuid; leave the sandbox, or put the system's copy first on PATH", path)
+		return "", text.Hint(fmt.Errorf("%s is on a file system that is mounted nosuid", path), "leave the sandbox, or put the system's copy first on PATH")
 	case noNewPrivileges == 1 && os.Geteuid() != 0:
-		return "", fmt.Errorf("%s cannot become root, since this process may gain no privileges; mount from outside the sandbox, or drop NoNewPrivileges= from the systemd unit", path)
+		return "", text.Hint(fmt.Errorf("%s cannot become root, since this process may gain no privileges", path), "mount from outside the sandbox, or drop NoNewPrivileges= from the systemd unit")
 	case capabilities <= 0 && stat.Uid != 0:
-		return "", fmt.Errorf("%s does not belong to root here, as happens in a user namespace; mount from outside the sandbox, or reinstall the fuse3 package", path)
+		return "", text.Hint(fmt.Errorf("%s does not belong to root here, as happens in a user namespace", path), "mount from outside the sandbox, or reinstall the fuse3 package")
 	}
 	return path, nil
 }
@@ -118,7 +120,7 @@ func fusermount() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("fusermount3 is missing, and only root can mount without it; install the fuse3 package (Debian, Ubuntu: sudo apt install fuse3)")
+	return "", text.Hint(errors.New("fusermount3 is missing, and only root can mount without it"), "install the fuse3 package (Debian, Ubuntu: sudo apt install fuse3)")
 }
 
 // ExplainFailure adds the likely remedy to the error of a mount that was refused.

@@ -15,6 +15,8 @@ import (
 	"github.com/landlock-lsm/go-landlock/landlock"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/text"
 )
 
 // The rights that a place can get. Reading and executing are never restricted.
@@ -36,13 +38,13 @@ func explain(version int, err error) error {
 	const otherwise = ", or leave out --confine"
 	switch {
 	case errors.Is(err, unix.EOPNOTSUPP):
-		return errors.New("--confine needs Landlock, which is switched off in this kernel; add landlock to the lsm= boot parameter" + otherwise)
+		return text.Hint(errors.New("--confine needs Landlock, which is switched off in this kernel"), "add landlock to the lsm= boot parameter"+otherwise)
 	case err != nil:
-		return fmt.Errorf("--confine needs Landlock, which this kernel lacks or a container's seccomp profile hides (%w); "+
-			"use Linux 6.2 or later with CONFIG_SECURITY_LANDLOCK and allow the landlock_* system calls"+otherwise, err)
+		return text.Hint(fmt.Errorf("--confine needs Landlock, which this kernel lacks or a container's seccomp profile hides (%w)", err),
+			"use Linux 6.2 or later with CONFIG_SECURITY_LANDLOCK and allow the landlock_* system calls"+otherwise)
 	case version < neededVersion:
-		return fmt.Errorf("--confine needs Landlock version %d to stop a file from being truncated, and this kernel has version %d; "+
-			"use Linux 6.2 or later"+otherwise, neededVersion, version)
+		return text.Hint(fmt.Errorf("--confine needs Landlock version %d to stop a file from being truncated, and this kernel has version %d", neededVersion, version),
+			"use Linux 6.2 or later"+otherwise)
 	}
 	return nil
 }
