@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"guardfs/policy"
 )
 
@@ -94,12 +96,36 @@ func TestSpellings(t *testing.T) {
 		"[retention]\ndays = 1000\nmax_size = \"1.5GiB\"",
 		"\xef\xbb\xbf# comment\r\n[retention]\r\ndays = 1_000\r\nmax_size = '1536 mib'\r\n",
 		"retention.days = 0x3e8\nretention.'max_size' = '1610612736B'\n[paths]\nkeep = []",
+		asUTF16("# é\r\n[retention]\r\ndays = 1000\r\nmax_size = '1.5GiB'\r\n"),
 		"retention = { days = +1000, max_size = '1610.612736 MB' }",
 	} {
 		f := newFixture(t)
 		f.write(files{userFile: content})
 		equal(t, content, f.load().Retention, policy.Retention{Days: 1000, MaxBytes: 3 << 29})
 	}
+}
+
+// asUTF16 is a file as Windows PowerShell writes one.
+func asUTF16(content string) string {
+	encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(content)
+	return encoded
+}
+
+func TestSizes(t *testing.T) {
+	for size, want := range map[string]int64{
+		"7B": 7, "7KB": 7e3, "7MB": 7e6, "7GB": 7e9, "7TB": 7e12, "7KiB": 7 << 10, "7MiB": 7 << 20, "7GiB": 7 << 30, "7TiB": 7 << 40,
+		"4.1GB": 41e8, " 7 gib ": 7 << 30,
+	} {
+		f := newFixture(t)
+		f.write(files{userFile: "retention.max_size = '" + size + "'"})
+		equal(t, size, f.load().Retention.MaxBytes, want)
+	}
+}
+
+func TestAPackIsFrozenAsUTF8(t *testing.T) {
+	f := newFixture(t)
+	f.write(files{policy.FileName: "rules.packs = ['own.toml']", "own.toml": asUTF16("# é")})
+	equal(t, "packs", f.load().Rules.Packs, []policy.Pack{{Path: f.path("own.toml"), Text: "# é"}})
 }
 
 func TestMistakes(t *testing.T) {
@@ -139,8 +165,8 @@ func TestMistakes(t *testing.T) {
 		{"retention.max_size = '99999999TiB'", `is out of range`},
 		{"[paths]\nkeep = [data]", `:2: `},
 		{"[paths]\nkeep = []\nkeep = []", `:3: `},
-		{"\xff\xfe[\x00p\x00", `:1: the file is UTF-16; save it as UTF-8`},
-		{"[\x00p\x00", `:1: the file is UTF-16`},
+		{asUTF16("\r\n[pâths]"), `:2: `},
+		{"[\x00p\x00", `:1: `},
 		{strings.Repeat("#", 1<<20+1), `: the file is larger than 1 MiB`},
 		{"a = " + strings.Repeat("[", 1<<19), `:1: `},
 		{`"\u001b[2J" = 1`, `unknown key "\x1b[2J"`},

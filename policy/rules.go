@@ -28,12 +28,12 @@ func packs(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
 		if file == nil {
 			return nil, problemAt(item, "%s: there is no file %s; name it from the folder of this one", key, tomlfile.Quote(item.Text))
 		}
-		if size += len(file.Content); size > maxPackBytes {
+		if size += len(file.Text); size > maxPackBytes {
 			return nil, problemAt(item, "%s: the packs hold more than 256 KiB; shorten them", key)
 		}
 		edits = append(edits, edit{key: key, value: item, loosens: func(*Policy) bool { return false }, apply: func(p *Policy) {
 			if !slices.ContainsFunc(p.Rules.Packs, func(pack Pack) bool { return pack.Path == path }) {
-				p.Rules.Packs = append(p.Rules.Packs, Pack{Path: path, Text: string(file.Content)})
+				p.Rules.Packs = append(p.Rules.Packs, Pack{Path: path, Text: file.Text})
 			}
 		}})
 	}

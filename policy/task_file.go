@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"guardfs/internal/disk/regular"
+	"guardfs/internal/text"
 	"guardfs/policy/internal/tomlfile"
 )
 
@@ -113,12 +113,9 @@ func readEvals(path string) (file object, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a readable evals.json of up to 32 MiB, or auto to detect the profiles", err)
 	}
-	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
+	content = text.Decode(content)
 	err = json.Unmarshal(content, &file)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-			return nil, errors.New("the file is not UTF-8; save it as UTF-8")
-		}
 		line := 1 + bytes.Count(content[:max(syntax.Offset-1, 0)], []byte("\n"))
 		return nil, fmt.Errorf("line %d: %w; correct the JSON syntax", line, err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"guardfs/internal/disk/regular"
+	"guardfs/internal/text"
 )
 
 //go:embed profiles
@@ -111,7 +112,7 @@ func dependsOn(manifest, dependency string) bool {
 	const maxManifest = 4 << 20
 	var sections object
 	content, err := regular.Read(manifest, maxManifest)
-	if err != nil || json.Unmarshal(bytes.TrimPrefix(content, []byte("\uFEFF")), &sections) != nil {
+	if err != nil || json.Unmarshal(text.Decode(content), &sections) != nil {
 		return false
 	}
 	return slices.ContainsFunc([]string{"dependencies", "devDependencies", "optionalDependencies", "peerDependencies"}, func(section string) bool {

@@ -55,7 +55,7 @@ func TestMistakesInAnEvalsFile(t *testing.T) {
 	cases := map[string]string{
 		"{\n\"guard\": {},\n}": "line 3: invalid character",
 		"":                     "line 1: unexpected end",
-		"\xff\xfe{\x00}\x00":   "save it as UTF-8",
+		asUTF16("{\n,}"):       "line 2: invalid character ','",
 		`[]`:                   "not a JSON object",
 		`{"evals": {}}`:        "evals must be an array",
 		`{"guard": []}`:        "guard must be an object",

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"guardfs/policy/internal/pattern"
 	"guardfs/policy/internal/tomlfile"
 )
@@ -119,20 +121,16 @@ func parseDays(text string) (int, error) {
 	return int(days), nil
 }
 
-var sizeUnits = map[string]float64{
-	"b":  1,
-	"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
-	"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
-}
-
 // parseSize insists on a unit, since a bare "5" meant as gigabytes would expire nearly everything.
+// It takes no comma, which is a decimal point to some and would be dropped.
 func parseSize(text string) (int64, error) {
-	parts := regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *([a-z]+)$`).FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
-	if parts == nil || sizeUnits[parts[2]] == 0 {
+	parts := regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) *((?:[kmgt]i?)?b)$`).FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
+	if parts == nil {
 		return 0, errors.New(`is not a size; write a number and a unit (B, KB, MB, GB, TB, KiB, MiB, GiB, TiB), like "5GiB"`)
 	}
 	number, err := strconv.ParseFloat(parts[1], 64)
-	size := math.Round(number * sizeUnits[parts[2]])
+	unit, _ := humanize.ParseBytes("1" + parts[2]) // given the number too, it would make 4.1GB a byte short
+	size := math.Round(number * float64(unit))
 	if err != nil || size < 1 || size >= math.MaxInt64 {
 		return 0, errors.New(`is out of range; use a size above zero and below 8 million TiB, like "5GiB"`)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"guardfs/intercept"
+	"guardfs/internal/text"
 )
 
 // MaxPayload is the size of the largest payload that is read.
@@ -90,18 +91,18 @@ func Unread(name, event string) *Payload {
 // Read reads the hook's input. dir is its working directory.
 func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) error {
 	name, event := p.dialect, p.eventName
-	text, err := io.ReadAll(io.LimitReader(input, MaxPayload+1))
+	content, err := io.ReadAll(io.LimitReader(text.Decoder(input), MaxPayload+1))
 	if err != nil {
 		return err
 	}
-	if len(text) > MaxPayload {
+	if len(content) > MaxPayload {
 		return fmt.Errorf("the hook's input is over %d MiB", MaxPayload>>20)
 	}
 	var f fields
-	if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); !bytes.HasPrefix(text, []byte("{")) {
+	if !bytes.HasPrefix(bytes.TrimSpace(content), []byte("{")) {
 		return errors.New("the hook's input is not a JSON object")
 	}
-	err = json.Unmarshal(text, &f) // after a field of the wrong type, the others are still read
+	err = json.Unmarshal(content, &f) // after a field of the wrong type, the others are still read
 	tool := cmp.Or(f.Tool, f.CamelTool)
 	switch p.eventName = f.Event; {
 	case f.Event != "":

@@ -105,7 +105,7 @@ func TestMalformedFixtures(t *testing.T) {
 		"benign.json:1: unexpected object": "{}",
 		"benign.json:2: unexpected number": "[{\"label\": \"a\",\n\"command\": 1}]",
 		"case 1 lacks a label or a":        `[{"label": "a"}]`,
-		"is not UTF-8":                     "\xff\xfe[\x00]\x00",
+		"so nothing would be measured":     "\xff\xfe[\x00]\x00",
 	} {
 		dir := t.TempDir()
 		for name, text := range map[string]string{"attacks": "[]", "benign": content, "padding": "[]", "accepted_gaps": "[]"} {

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
+
+	"guardfs/internal/disk/regular"
+	"guardfs/internal/text"
 )
 
 const maxFixtureSize = 64 << 20
@@ -50,20 +51,16 @@ func Load(dir string) (f Fixtures, err error) {
 const shape = `write an array like [{"label": "...", "command": "..."}]`
 
 func readCases(file string) ([]Case, error) {
-	info, err := os.Stat(file)
+	content, err := regular.Read(file, maxFixtureSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s is missing; the folder needs attacks.json, benign.json, padding.json and accepted_gaps.json, with [] for a class that has no case", file)
-	case err == nil && (!info.Mode().IsRegular() || info.Size() > maxFixtureSize):
+	case errors.Is(err, regular.ErrIrregular) || errors.Is(err, regular.ErrTooLarge):
 		return nil, fmt.Errorf("%s is not a regular file of up to 64 MiB; %s", file, shape)
-	}
-	content, err := os.ReadFile(file)
-	if err != nil {
+	case err != nil:
 		return nil, err
 	}
-	if content = bytes.TrimPrefix(content, []byte("\uFEFF")); !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-		return nil, fmt.Errorf("%s is not UTF-8; save it as that", file)
-	}
+	content = text.Decode(content)
 	var cases []Case
 	if err := json.Unmarshal(content, &cases); err != nil || cases == nil {
 		return nil, explain(file, content, err)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"guardfs/internal/text"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -50,7 +51,7 @@ func Run(gate policy.Gate, workspace string) Result {
 		TimedOut: errors.Is(ctx.Err(), context.DeadlineExceeded), Overflowed: stdout.overflowed,
 	}}
 	var findings []json.RawMessage
-	output := bytes.TrimSpace(bytes.TrimPrefix(stdout.kept, []byte("\uFEFF")))
+	output := bytes.TrimSpace(text.Decode(stdout.kept))
 	switch {
 	case r.Overflowed:
 		r.Cause = "it printed over 1 MiB"

@@ -63,7 +63,6 @@ type candidate struct {
 // Add reads one pack. Only a built-in one may have rules that match nothing.
 func (s *Set) Add(file string, content []byte, builtIn bool) error {
 	var p pack
-	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
 	if err := toml.NewDecoder(bytes.NewReader(content)).DisallowUnknownFields().Decode(&p); err != nil {
 		return explain(file, err)
 	}

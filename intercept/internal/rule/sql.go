@@ -79,7 +79,8 @@ func isUnfiltered(words []string) bool {
 	return condition == "1" || condition == "true" || condition == "1=1" || condition == "id>0" || condition == "idisnotnull"
 }
 
-// withoutLiterals blanks strings and comments, which are data.
+// withoutLiterals blanks strings and comments, which are data. It is not go-sqllexer, which builds its
+// keyword tree at the start of every hook, and takes the body of DO $$ ... $$ for a string.
 func withoutLiterals(sql string) string {
 	var code strings.Builder
 	for {

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf8"
+
+	"guardfs/internal/text"
 )
 
 // Errorf returns an error of the form "path:line: cause". Line 0 stands for the whole file.
 func Errorf(path string, line int, format string, args ...any) error {
-	place := printable(path)
+	place := text.Printable(path)
 	if line > 0 {
 		place += ":" + strconv.Itoa(line)
 	}
@@ -26,19 +27,4 @@ func shorten(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit], "") + "..."
-}
-
-// printable escapes what a terminal would act on and leaves the rest, quotes included, alone.
-func printable(text string) string {
-	var out strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		char := text[:size]
-		if r == utf8.RuneError || !strconv.IsPrint(r) {
-			char = strings.Trim(strconv.Quote(char), `"`)
-		}
-		out.WriteString(char)
-		text = text[size:]
-	}
-	return out.String()
 }

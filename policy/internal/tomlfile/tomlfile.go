@@ -1,9 +1,8 @@
 // Package tomlfile reads a TOML file as a list of settings that know their lines, and words errors
-// about them.
+// about them. No message carries text from the file that a terminal would act on.
 package tomlfile
 
 import (
-	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"guardfs/internal/disk/regular"
+	"guardfs/internal/text"
 )
 
 const maxSize = 1 << 20
@@ -19,6 +19,7 @@ const maxSize = 1 << 20
 // File is a file of valid TOML.
 type File struct {
 	Content  []byte // as on disk
+	Text     string // in UTF-8
 	Settings []Setting
 }
 
@@ -57,15 +58,12 @@ func Read(path string) (*File, error) {
 	if err != nil {
 		return nil, readError(path, err)
 	}
-	text := bytes.TrimPrefix(content, []byte("\xef\xbb\xbf"))
-	if looksLikeUTF16(text) {
-		return nil, Errorf(path, 1, "the file is UTF-16; save it as UTF-8")
-	}
+	decoded := text.Decode(content)
 	// The parser below gives positions but checks only syntax; the decoder also finds repeated keys.
-	if err := toml.Unmarshal(text, new(map[string]any)); err != nil {
+	if err := toml.Unmarshal(decoded, new(map[string]any)); err != nil {
 		return nil, syntaxError(path, err)
 	}
-	return &File{Content: content, Settings: settingsOf(text)}, nil
+	return &File{Content: content, Text: string(decoded), Settings: settingsOf(decoded)}, nil
 }
 
 func readError(path string, err error) error {
@@ -91,14 +89,6 @@ func syntaxError(path string, err error) error {
 	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ = decodeErr.Position()
 	}
-	cause := printable(shorten(strings.TrimPrefix(err.Error(), "toml: "), 200))
+	cause := text.Printable(shorten(strings.TrimPrefix(err.Error(), "toml: "), 200))
 	return Errorf(path, line, "%s; correct the TOML syntax", cause)
-}
-
-func looksLikeUTF16(text []byte) bool {
-	if len(text) < 2 {
-		return false
-	}
-	start := string(text[:2])
-	return start == "\xff\xfe" || start == "\xfe\xff" || (text[0] == 0) != (text[1] == 0)
 }
