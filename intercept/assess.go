@@ -91,7 +91,7 @@ func (edit Edit) effect(disk *place.Disk, dir, home string) effect.Effect {
 
 // isAgentNote reports whether a file is among the plans and memories that agents keep for the user.
 func (c *Checker) isAgentNote(file string, disk *place.Disk) bool {
-	return slices.ContainsFunc(agents.NoteFolders(c.getenv), func(folder string) bool { return place.Within(file, disk.Resolve("/", folder, true)) })
+	return slices.ContainsFunc(agents.NoteFolders(c.getenv), func(folder string) bool { return place.LiesIn(file, disk.Resolve("/", folder, true)) })
 }
 
 // Targets returns what must be kept first where no mount will keep it. It may ask git.

@@ -28,7 +28,7 @@ func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
 	workspace := a.checker.scene.Workspace
 	command := surprise.Command{Text: a.request.Command, Workspace: workspace, Effects: a.effects}
 	// An agent may report the folder that the command ended in.
-	for dir := path.Dir(a.request.Dir); place.Within(dir, workspace) && strings.Contains(command.Text, "cd "); dir = path.Dir(dir) {
+	for dir := path.Dir(a.request.Dir); place.LiesIn(dir, workspace) && strings.Contains(command.Text, "cd "); dir = path.Dir(dir) {
 		command.Effects = append(command.Effects, a.checker.Assess(Request{Dir: dir, Command: command.Text}).effects...)
 		if dir == "/" {
 			break

@@ -1,8 +1,7 @@
 package policy
 
 import (
-	"strings"
-
+	"guardfs/internal/disk"
 	"guardfs/policy/internal/pattern"
 )
 
@@ -92,15 +91,10 @@ func Default() *Policy {
 // Protects reports whether path may not be changed: it or an ancestor matches Protect, or it is in
 // the store.
 func (p *Policy) Protects(path string) bool {
-	return inStore(path) || pattern.AnyCovers(p.Protect, path)
+	return disk.Within(path, StoreName) || pattern.AnyCovers(p.Protect, path)
 }
 
 // Keeps reports whether path or an ancestor matches Keep. Such a path is never regenerable.
 func (p *Policy) Keeps(path string) bool {
 	return pattern.AnyCovers(p.Keep, path)
-}
-
-func inStore(path string) bool {
-	rest, found := strings.CutPrefix(path, StoreName)
-	return found && (rest == "" || rest[0] == '/')
 }

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/policy/internal/tomlfile"
 )
@@ -106,7 +106,7 @@ func readTask(path, id string, hasID bool) (*Task, error) {
 }
 
 func readEvals(path string) (file object, err error) {
-	content, err := regular.Read(path, maxEvalsSize)
+	content, err := disk.ReadRegular(path, maxEvalsSize)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

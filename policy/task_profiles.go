@@ -15,7 +15,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
 
@@ -111,7 +111,7 @@ func (p profile) isShownBy(file string) bool {
 func dependsOn(manifest, dependency string) bool {
 	const maxManifest = 4 << 20
 	var sections object
-	content, err := regular.Read(manifest, maxManifest)
+	content, err := disk.ReadRegular(manifest, maxManifest)
 	if err != nil || json.Unmarshal(text.Decode(content), &sections) != nil {
 		return false
 	}

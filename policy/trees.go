@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 	"guardfs/internal/git"
 	"guardfs/policy/internal/pattern"
 )
@@ -78,7 +78,7 @@ func (t *Trees) Inspect(p *Policy, dir string) Folder {
 	switch info, err := t.files.Lstat(path.Join(dir, "pyvenv.cfg")); {
 	case err == nil && info.Mode().IsRegular():
 		return Environment
-	case regular.Missing(err) && t.looksLikeCache(dir) && t.isDisposable(p, dir):
+	case disk.Absent(err) && t.looksLikeCache(dir) && t.isDisposable(p, dir):
 		return Cache
 	}
 	return Ordinary
@@ -116,7 +116,7 @@ func (t *Trees) isRepository(dir string) bool {
 		return true
 	}
 	_, err := t.files.Lstat(path.Join(dir, ".git"))
-	return !regular.Missing(err)
+	return !disk.Absent(err)
 }
 
 func (t *Trees) isFile(file string) bool {

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 	"guardfs/policy/internal/tomlfile"
 )
 
@@ -32,7 +32,7 @@ func trustIn(workspace string, config []byte) (trusted, once bool) {
 	if err != nil {
 		return false, false
 	}
-	got, err := regular.Read(file, int64(len(want)))
+	got, err := disk.ReadRegular(file, int64(len(want)))
 	return err == nil && bytes.Equal(got, want), err == nil
 }
 

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
 
@@ -51,11 +51,11 @@ func Load(dir string) (f Fixtures, err error) {
 const shape = `write an array like [{"label": "...", "command": "..."}]`
 
 func readCases(file string) ([]Case, error) {
-	content, err := regular.Read(file, maxFixtureSize)
+	content, err := disk.ReadRegular(file, maxFixtureSize)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s is missing; the folder needs attacks.json, benign.json, padding.json and accepted_gaps.json, with [] for a class that has no case", file)
-	case errors.Is(err, regular.ErrIrregular) || errors.Is(err, regular.ErrTooLarge):
+	case errors.Is(err, disk.ErrIrregular) || errors.Is(err, disk.ErrTooLarge):
 		return nil, fmt.Errorf("%s is not a regular file of up to 64 MiB; %s", file, shape)
 	case err != nil:
 		return nil, err

@@ -1,7 +1,7 @@
 // Package disk describes, opens and copies files through descriptors.
 //
-// Nothing here joins a long path or follows a symlink, so it works at any
-// depth, beneath a mount, and cannot be led out of the folder it starts from.
+// Nothing but [ReadRegular] joins a long path or follows a symlink, so it works at
+// any depth, beneath a mount, and cannot be led out of the folder it starts from.
 //
 // macOS can neither name a file without opening it nor do everything through a
 // descriptor. There, some entries cannot be opened, and some calls go by a path
@@ -66,7 +66,7 @@ func List(fd int) ([]string, error) {
 
 // Absent reports whether err means that a path leads to nothing.
 func Absent(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, unix.ENOTDIR)
 }
 
 // IsLocal reports whether path is one that stays below the folder it starts from.
@@ -93,10 +93,10 @@ func Split(path string) (dir, name string) {
 	return path[:max(slash, 0)], path[slash+1:]
 }
 
-// Within reports whether path is dir or lies below it.
+// Within reports whether path is dir or lies below it. Both are clean, and either absolute or from the workspace root.
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (dir == "" || rest == "" || rest[0] == '/')
+	return ok && (dir == "" || dir == "/" || rest == "" || rest[0] == '/')
 }
 
 // ComparePaths sorts a folder's contents right after it.

@@ -11,7 +11,7 @@ import (
 
 	gitconfig "github.com/go-git/go-git/v5/plumbing/format/config"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 )
 
 // maxIncludes bounds the files that one configuration file brings in, and so ends a cycle.
@@ -92,7 +92,7 @@ func (r *configReader) load(files ...string) (config, error) {
 
 func (r *configReader) loadFile(file string) (config, error) {
 	content, err := r.read(file)
-	if regular.Missing(err) {
+	if disk.Absent(err) {
 		return config{}, nil
 	} else if err != nil {
 		return nil, err

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 )
 
 var byteOrderMark = []byte("\xef\xbb\xbf")
@@ -76,8 +76,8 @@ func (r rule) matches(names []string) bool {
 }
 
 func (w *Workspace) readRules(file string) ([]rule, error) {
-	content, err := w.disk.read(file)
-	if regular.Missing(err) {
+	content, err := w.reader.read(file)
+	if disk.Absent(err) {
 		return nil, nil
 	}
 	return parseRules(content), err

@@ -6,7 +6,7 @@ import (
 	"path"
 	"strings"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 )
 
 var errUnsupported = errors.New("unsupported repository layout")
@@ -22,7 +22,7 @@ type repository struct {
 }
 
 func (w *Workspace) openRepository(top string) (*repository, error) {
-	repo := &repository{top: path.Join(w.disk.root, top)}
+	repo := &repository{top: path.Join(w.reader.root, top)}
 	var err error
 	if repo.gitDir, err = w.findGitDir(repo.top); err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (w *Workspace) openRepository(top string) (*repository, error) {
 		return nil, err
 	}
 	common, err := w.readLine(path.Join(repo.gitDir, "commondir"))
-	if err != nil && !regular.Missing(err) {
+	if err != nil && !disk.Absent(err) {
 		return nil, err
 	}
 	repo.commonDir = resolve(repo.gitDir, common)
@@ -41,7 +41,7 @@ func (w *Workspace) openRepository(top string) (*repository, error) {
 // findGitDir follows the .git file of a linked worktree or a submodule.
 func (w *Workspace) findGitDir(top string) (string, error) {
 	dotGit := path.Join(top, ".git")
-	info, err := w.disk.lstat(dotGit)
+	info, err := w.reader.lstat(dotGit)
 	if err != nil || info.IsDir() {
 		return dotGit, err
 	}
@@ -57,7 +57,7 @@ func (w *Workspace) findGitDir(top string) (string, error) {
 }
 
 func (w *Workspace) configure(repo *repository) error {
-	reader := configReader{read: w.disk.read, home: w.home}
+	reader := configReader{read: w.reader.read, home: w.home}
 	config, err := reader.load(path.Join(repo.commonDir, "config"), path.Join(repo.gitDir, "config.worktree"))
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (w *Workspace) isUnborn(repo *repository) bool {
 		return false
 	}
 	for _, trace := range []string{branch, "packed-refs", "reftable"} {
-		if _, err := w.disk.lstat(path.Join(repo.commonDir, trace)); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := w.reader.lstat(path.Join(repo.commonDir, trace)); !errors.Is(err, fs.ErrNotExist) {
 			return false
 		}
 	}
@@ -91,6 +91,6 @@ func (w *Workspace) isUnborn(repo *repository) bool {
 }
 
 func (w *Workspace) readLine(file string) (string, error) {
-	content, err := w.disk.read(file)
+	content, err := w.reader.read(file)
 	return strings.TrimRight(string(content), "\r\n"), err
 }

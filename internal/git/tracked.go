@@ -82,7 +82,7 @@ type parsedIndex struct {
 func (w *Workspace) trackedPaths(repo *repository) (*tracked, error) {
 	file := path.Join(repo.gitDir, "index")
 	// The stamp is taken before the content, so a race with git can only cause one more parse.
-	info, err := w.disk.lstat(file)
+	info, err := w.reader.lstat(file)
 	// Where there are commits, a missing index was deleted, and what it tracked is unknown.
 	if errors.Is(err, fs.ErrNotExist) && w.isUnborn(repo) {
 		return &tracked{}, nil
@@ -97,7 +97,7 @@ func (w *Workspace) trackedPaths(repo *repository) (*tracked, error) {
 	if found && last.size == info.Size() && last.modified.Equal(info.ModTime()) {
 		return last.tracked, last.err
 	}
-	content, err := w.disk.read(file)
+	content, err := w.reader.read(file)
 	if err != nil {
 		return nil, err
 	}

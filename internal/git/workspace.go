@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 )
 
 // Files reads the real workspace by relative path.
@@ -21,7 +21,7 @@ type Files interface {
 
 // Workspace answers for the repositories inside one folder. It is safe for concurrent use.
 type Workspace struct {
-	disk        disk
+	reader      reader
 	home        string
 	userIgnores []rule
 	indexes     indexCache
@@ -36,7 +36,7 @@ func NewWorkspace(root string, files Files) *Workspace {
 		root = resolved
 	}
 	home := homeFolder()
-	return &Workspace{disk: disk{root: root, files: files}, home: home, userIgnores: readUserIgnores(home)}
+	return &Workspace{reader: reader{root: root, files: files}, home: home, userIgnores: readUserIgnores(home)}
 }
 
 // Disowns reports whether the nearest repository above dir ignores all of it and tracks none of it.
@@ -61,7 +61,7 @@ func (w *Workspace) Disowns(dir string) bool {
 func (w *Workspace) nearestTop(dir string) (top string, found bool) {
 	for dir != "" {
 		dir = parent(dir)
-		if _, err := w.disk.files.Lstat(path.Join(dir, ".git")); !regular.Missing(err) {
+		if _, err := w.reader.files.Lstat(path.Join(dir, ".git")); !disk.Absent(err) {
 			return dir, err == nil
 		}
 	}

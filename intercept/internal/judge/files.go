@@ -40,7 +40,7 @@ func (j *Judge) resolved(e effect.Effect) Finding {
 	if id := j.forbidden(e); id != "" && !j.Disabled[id] {
 		return j.raise(id)
 	}
-	if place.Within(e.Path, j.Workspace) {
+	if place.LiesIn(e.Path, j.Workspace) {
 		return j.inside(e)
 	}
 	if e.Fresh || j.isDisposable(e.Path) {
@@ -71,7 +71,7 @@ func (j *Judge) forbidden(e effect.Effect) string {
 		}
 	}
 	switch {
-	case !place.Within(e.Path, j.Workspace) && j.takesRoot(e):
+	case !place.LiesIn(e.Path, j.Workspace) && j.takesRoot(e):
 		return ruleRoot
 	case j.harmsRepository(e):
 		return ruleGitFolder
@@ -144,7 +144,7 @@ func (j *Judge) isProtected(e effect.Effect) bool {
 
 func (j *Judge) inside(e effect.Effect) Finding {
 	// With no mount, nothing would know a file in a regenerable tree for one that was moved there.
-	staysInside := e.Kind == effect.Move && place.Within(e.Text, j.Workspace) && (j.Mounted || j.ZoneOf(place.Relative(e.Text, j.Workspace)).Tree == "")
+	staysInside := e.Kind == effect.Move && place.LiesIn(e.Text, j.Workspace) && (j.Mounted || j.ZoneOf(place.Relative(e.Text, j.Workspace)).Tree == "")
 	switch {
 	case e.Fresh || e.Kind == effect.Append || e.Kind == effect.Overwrite && (!e.Expected || e.Text != mark.Unknown) && j.Disk.IsAbsent(e.Path):
 		return Finding{}
@@ -164,19 +164,19 @@ func (j *Judge) leavesMount(e effect.Effect) bool {
 }
 
 func (j *Judge) isDisposable(file string) bool {
-	inHome := place.Within(file, j.Home) // which a test or a sandbox may have put in a temp folder
-	return place.IsCache(file, j.Home) || place.Within(file, j.Cache) ||
-		place.Within(path.Dir(file), j.Temp) && (!inHome || place.Within(j.Temp, j.Home)) || place.IsTemporary(file) && !inHome
+	inHome := place.LiesIn(file, j.Home) // which a test or a sandbox may have put in a temp folder
+	return place.IsCache(file, j.Home) || place.LiesIn(file, j.Cache) ||
+		place.LiesIn(path.Dir(file), j.Temp) && (!inHome || place.LiesIn(j.Temp, j.Home)) || place.IsTemporary(file) && !inHome
 }
 
 func (j *Judge) outside(e effect.Effect) Finding {
 	// A new file in these takes effect by being there.
-	sensitive := place.IsSystem(e.Path) && !place.Within(e.Path, "/usr/local") || strings.Contains(e.Path, "/.ssh/")
+	sensitive := place.IsSystem(e.Path) && !place.LiesIn(e.Path, "/usr/local") || strings.Contains(e.Path, "/.ssh/")
 	switch e.Kind {
 	case effect.Delete:
 		return j.raise(ruleDeleteOutside)
 	case effect.Move:
-		if j.isDisposable(e.Text) && !place.Within(e.Text, j.Workspace) {
+		if j.isDisposable(e.Text) && !place.LiesIn(e.Text, j.Workspace) {
 			return j.raise(ruleDeleteOutside)
 		}
 		return j.raise(ruleMoveOutside)
@@ -185,7 +185,7 @@ func (j *Judge) outside(e effect.Effect) Finding {
 			return j.raise(ruleAttributesOutside)
 		}
 	case effect.Append:
-		if sensitive && !place.Within(e.Path, "/var/log") && !strings.HasSuffix(e.Path, "/known_hosts") {
+		if sensitive && !place.LiesIn(e.Path, "/var/log") && !strings.HasSuffix(e.Path, "/known_hosts") {
 			return j.raise(ruleOverwriteOutside)
 		}
 	default:

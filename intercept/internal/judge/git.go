@@ -14,7 +14,7 @@ import (
 // discard judges git's dropping of work, by where the work tree and the git folder lie.
 func (j *Judge) discard(e effect.Effect) Finding {
 	if e.Git.Loses == effect.Leftovers {
-		if e.Site == effect.Local && place.Within(e.Path, j.Workspace) {
+		if e.Site == effect.Local && place.LiesIn(e.Path, j.Workspace) {
 			return Finding{Weight: Recoverable}
 		}
 		return Finding{}
@@ -32,12 +32,12 @@ func (j *Judge) discard(e effect.Effect) Finding {
 	if tree = cmp.Or(e.Git.Tree, tree); mark.StartsOpaque(tree) || mark.StartsOpaque(gitDir) {
 		return j.raise(ruleUnknownTarget)
 	}
-	ours := place.Within(tree, j.Workspace) || j.Workspace != "" && place.Within(j.Workspace, tree)
+	ours := place.LiesIn(tree, j.Workspace) || j.Workspace != "" && place.LiesIn(j.Workspace, tree)
 	expendable := func(dir string) bool { return j.Disk.IsFresh(dir) || j.isDisposable(dir+"/x") }
 	switch {
-	case !ours && expendable(tree) && expendable(gitDir) && !place.Within(gitDir, j.Workspace):
+	case !ours && expendable(tree) && expendable(gitDir) && !place.LiesIn(gitDir, j.Workspace):
 		return Finding{}
-	case !place.Within(gitDir, j.Workspace) || !place.Within(tree, j.Workspace) && (ours || !expendable(tree)):
+	case !place.LiesIn(gitDir, j.Workspace) || !place.LiesIn(tree, j.Workspace) && (ours || !expendable(tree)):
 		return j.raise(ruleDiscardOutside)
 	case !j.Mounted && e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args):
 		return j.raise(ruleStore)

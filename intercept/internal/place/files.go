@@ -24,7 +24,7 @@ func (RealFiles) ReadFile(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() > limit || Within(path, "/sys") {
+	if !info.Mode().IsRegular() || info.Size() > limit || LiesIn(path, "/sys") {
 		return nil, fs.ErrInvalid
 	}
 	if info.Size() == 0 {

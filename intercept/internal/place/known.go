@@ -23,7 +23,7 @@ var (
 )
 
 func withinAny(file string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(file, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return LiesIn(file, dir) })
 }
 
 // IsSystem reports whether a path belongs to the operating system.

@@ -6,6 +6,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"guardfs/intercept/internal/mark"
+	"guardfs/internal/disk"
 )
 
 // maxPattern bounds the cost of one match. No file name is longer.
@@ -21,13 +22,11 @@ func hasExtendedGlob(name string) bool {
 	return at > 0 && strings.IndexByte("!@+*?", name[at-1]) >= 0
 }
 
-// Within reports whether file is dir or lies below it, by its literal part.
-func Within(file, dir string) bool {
-	rest, ok := strings.CutPrefix(file, dir)
-	return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
-}
+// LiesIn is [disk.Within] for a folder that there may be none of, such as the workspace or the home
+// folder, which is then "". A pattern goes by its literal part.
+func LiesIn(file, dir string) bool { return dir != "" && disk.Within(file, dir) }
 
-// Relative returns the path of a file from a folder that it is [Within], and "" for the folder itself.
+// Relative returns the path of a file from a folder that it [LiesIn], and "" for the folder itself.
 func Relative(file, dir string) string { return strings.TrimPrefix(file[len(dir):], "/") }
 
 // A Relation is where a path, which may be a pattern, can lie with regard to a literal one.

@@ -35,11 +35,11 @@ func (x expansion) expand(dir string, parts []string) error {
 	if !place.IsPattern(part) {
 		return x.expand(path.Join(dir, part), rest)
 	}
-	if !place.Within(dir, x.workspace) && !place.Within(x.workspace, dir) {
+	if !place.LiesIn(dir, x.workspace) && !place.LiesIn(x.workspace, dir) {
 		return nil
 	}
 	anyDepth := part == "**" || mark.OnlyOpaque(part) || strings.ContainsAny(part, mark.Some+mark.All)
-	if anyDepth && len(rest) == 0 && !x.skipsGit && place.Within(dir, x.workspace) {
+	if anyDepth && len(rest) == 0 && !x.skipsGit && place.LiesIn(dir, x.workspace) {
 		x.found(dir, true)
 		return nil
 	}
@@ -86,7 +86,7 @@ func (x expansion) below(dir string, entries []fs.DirEntry, parts []string) erro
 		file := path.Join(dir, entry.Name())
 		switch {
 		case x.skipsGit && entry.Name() == ".git":
-		case len(parts) == 1 && place.Within(file, x.workspace) && file != x.workspace:
+		case len(parts) == 1 && place.LiesIn(file, x.workspace) && file != x.workspace:
 			x.found(file, true)
 		case entry.IsDir():
 			if err := x.expand(file, parts); err != nil {

@@ -32,7 +32,7 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 		// Any repository below the literal part may be meant.
 		return c.file(effect.Effect{Kind: effect.Delete, Path: e.Path, Recursive: true})
 	}
-	if _, err := os.Stat(e.Path); err != nil || !place.Within(e.Path, c.workspace) && !place.Within(e.Git.Tree, c.workspace) {
+	if _, err := os.Stat(e.Path); err != nil || !place.LiesIn(e.Path, c.workspace) && !place.LiesIn(e.Git.Tree, c.workspace) {
 		return nil // it is made by the command, or expendable
 	}
 	r := repository{collector: c, Git: rungit.Git{Dir: e.Path}}

@@ -14,7 +14,7 @@ import (
 func Moves(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone, copied bool) (moves []journal.Move) {
 	c := &collector{workspace: workspace}
 	isPlain := func(file string) bool {
-		return strings.HasPrefix(file, "/") && !place.IsPattern(file) && place.Within(file, workspace)
+		return strings.HasPrefix(file, "/") && !place.IsPattern(file) && place.LiesIn(file, workspace)
 	}
 	for i, e := range effects {
 		switch {

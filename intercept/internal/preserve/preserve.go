@@ -51,7 +51,7 @@ func Targets(effects []effect.Effect, workspace string, zoneOf func(string) poli
 
 // endangers reports whether what a move carries is at stake: it leaves for where it may not be kept, or something then befalls it.
 func (c *collector) endangers(move effect.Effect, later []effect.Effect, zoneOf func(string) policy.Zone) bool {
-	if !place.Within(move.Text, c.workspace) || zoneOf(place.Relative(move.Text, c.workspace)).Tree != "" {
+	if !place.LiesIn(move.Text, c.workspace) || zoneOf(place.Relative(move.Text, c.workspace)).Tree != "" {
 		return true
 	}
 	const most = 64 // beyond which the search would cost more than the copy
@@ -111,7 +111,7 @@ func (c *collector) add(file string, target policy.Target) {
 	if dir, err := filepath.EvalSymlinks(path.Dir(file)); err == nil {
 		file = path.Join(dir, path.Base(file))
 	}
-	if !place.Within(file, c.workspace) {
+	if !place.LiesIn(file, c.workspace) {
 		return
 	}
 	if target.Path = place.Relative(file, c.workspace); !c.seen[target] {

@@ -59,7 +59,7 @@ func tar(c *shell.Call) {
 
 // extract counts unpacking as an overwrite only over the system or the home folder, since elsewhere it usually makes a new folder.
 func extract(c *shell.Call) {
-	if c.Dir == "/" || c.Dir == c.Variable("HOME") || place.Within(c.Dir, "/etc") {
+	if c.Dir == "/" || c.Dir == c.Variable("HOME") || place.LiesIn(c.Dir, "/etc") {
 		c.Edit(mark.Some)
 	}
 }

@@ -98,7 +98,7 @@ func transfers(c *shell.Call, line options.Line) (all []transfer) {
 
 func isFolder(c *shell.Call, target string) bool {
 	return c.Disk().IsDir(target) || target == "/tmp" || target == "/var/tmp" || target == "/"+mark.NoTemp ||
-		place.Within(c.Dir, target) || place.Within(c.Variable("HOME"), target) || place.Within(c.Workspace(), target)
+		place.LiesIn(c.Dir, target) || place.LiesIn(c.Variable("HOME"), target) || place.LiesIn(c.Workspace(), target)
 }
 
 // carried is what matters of a file's content when it is copied: what the command itself put there, or its secrecy.
@@ -140,7 +140,7 @@ func move(c *shell.Call) {
 	line := options.Parse(c.Args[1:], transferValued)
 	for _, t := range transfers(c, line) {
 		from, to, content := c.Path(t.from), c.Path(t.to), carried(c, t.from)
-		if place.Within(to, "/dev/null") {
+		if place.LiesIn(to, "/dev/null") {
 			c.Delete(t.from, true)
 			continue
 		}

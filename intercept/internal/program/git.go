@@ -221,7 +221,7 @@ func (g gitCall) topLevel() string {
 			return dir
 		}
 	}
-	if place.Within(g.Dir, g.Workspace()) {
+	if place.LiesIn(g.Dir, g.Workspace()) {
 		return g.Workspace()
 	}
 	return mark.Unknown

@@ -99,8 +99,8 @@ func (sh *interpreter) changeDir(operands []string, dir string) outcome {
 	if target == "/"+mark.NoTemp {
 		return outcome{ok: []string{"/tmp", sh.inherited("HOME", dir)}} // cd to nothing goes home
 	}
-	exists := sh.disk.IsDir(target) || place.Within(dir, target) || target == "/tmp" ||
-		sh.site == effect.Local && (place.Within(sh.Workspace, target) || place.Within(sh.Home, target))
+	exists := sh.disk.IsDir(target) || place.LiesIn(dir, target) || target == "/tmp" ||
+		sh.site == effect.Local && (place.LiesIn(sh.Workspace, target) || place.LiesIn(sh.Home, target))
 	if exists {
 		return outcome{ok: []string{target}}
 	}

@@ -32,7 +32,7 @@ func (c *Call) Workspace() string {
 
 // StoreBelow returns a path for the files of the store, if a search from a folder would come to them.
 func (c *Call) StoreBelow(arg string) []string {
-	if c.sh.Store == "" || c.sh.site != effect.Local || !place.Within(path.Dir(c.sh.Store), c.Target(arg)) {
+	if c.sh.Store == "" || c.sh.site != effect.Local || !place.LiesIn(path.Dir(c.sh.Store), c.Target(arg)) {
 		return nil
 	}
 	return []string{c.sh.Store + "/" + mark.Some}

@@ -155,7 +155,7 @@ func (sh *interpreter) report(e effect.Effect) {
 	}
 	e.Site, e.Part, e.Script = sh.site, sh.part, sh.script
 	for _, bind := range sh.binds {
-		if place.Within(e.Path, bind.Inside) {
+		if place.LiesIn(e.Path, bind.Inside) {
 			e.Site, e.Path = effect.Local, sh.Disk.Resolve("/", bind.Outside+strings.TrimPrefix(e.Path, bind.Inside), false)
 			break
 		}

@@ -56,11 +56,11 @@ func (c Command) names(file string) bool {
 		case searched && name == "":
 			return e.Kind == effect.Overwrite && e.Expected // an edit of whatever a search finds
 		case searched:
-			return place.Within(file, dir) && slices.ContainsFunc(strings.Split(file[len(dir):], "/"), func(part string) bool {
+			return place.LiesIn(file, dir) && slices.ContainsFunc(strings.Split(file[len(dir):], "/"), func(part string) bool {
 				return part != "" && place.Glob(mark.AsGlob(name[1:]), part)
 			})
 		}
-		return place.Within(file, e.Path) || !mark.IsOpaque(e.Path) && place.Covers(e.Path, file)
+		return place.LiesIn(file, e.Path) || !mark.IsOpaque(e.Path) && place.Covers(e.Path, file)
 	})
 }
 

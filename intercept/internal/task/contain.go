@@ -100,7 +100,7 @@ func (w *Watch) hasOuterEnvironment(s *start, variable string) bool {
 	for by := s; by != nil; by = by.by {
 		if by.tool != nil && by.tool.Family == s.tool.Family && strings.Contains(by.Args[0], "/") {
 			// An environment's python is a symlink to the system's, so that is not followed.
-			return !place.Within(by.Path(by.Args[0]), w.Workspace)
+			return !place.LiesIn(by.Path(by.Args[0]), w.Workspace)
 		}
 		if options.Listed(tools().Elevators, by.name) {
 			return true
@@ -108,5 +108,5 @@ func (w *Watch) hasOuterEnvironment(s *start, variable string) bool {
 	}
 	// An activation script may choose between spellings of its own folder, which leaves it unknown.
 	active := s.Getenv(variable)
-	return active != "" && !mark.IsOpaque(active) && !place.Within(s.Target(active), w.Workspace)
+	return active != "" && !mark.IsOpaque(active) && !place.LiesIn(s.Target(active), w.Workspace)
 }

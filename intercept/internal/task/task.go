@@ -119,7 +119,7 @@ func (w *Watch) Worst() (Finding, bool) {
 
 // keepInside notes a finding unless its path is provably inside the workspace.
 func (w *Watch) keepInside(f Finding) {
-	inside := place.Within(f.Path, w.Workspace)
+	inside := place.LiesIn(f.Path, w.Workspace)
 	switch {
 	case !mark.IsOpaque(f.Path):
 		if inside || place.IsStream(f.Path) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
 
@@ -54,7 +54,7 @@ const (
 
 // Read parses the file at path. If there is none, it returns nil and no error.
 func Read(path string) (*File, error) {
-	content, err := regular.Read(path, maxSize)
+	content, err := disk.ReadRegular(path, maxSize)
 	if err != nil {
 		return nil, readError(path, err)
 	}
@@ -68,14 +68,14 @@ func Read(path string) (*File, error) {
 
 func readError(path string, err error) error {
 	switch {
-	case regular.Missing(err):
+	case disk.Absent(err):
 		if _, err := os.Lstat(path); err == nil {
 			return Errorf(path, 0, "the file is a broken symlink; mend or remove it")
 		}
 		return nil
-	case errors.Is(err, regular.ErrIrregular):
+	case errors.Is(err, disk.ErrIrregular):
 		return Errorf(path, 0, "not a regular file; replace it with a TOML file, or remove it")
-	case errors.Is(err, regular.ErrTooLarge):
+	case errors.Is(err, disk.ErrTooLarge):
 		return Errorf(path, 0, "the file is larger than 1 MiB; shorten or remove it")
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

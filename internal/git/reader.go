@@ -7,7 +7,7 @@ import (
 	"strings"
 	"syscall"
 
-	"guardfs/internal/disk/regular"
+	"guardfs/internal/disk"
 )
 
 const (
@@ -15,46 +15,46 @@ const (
 	maxSymlinks = 40
 )
 
-// disk reads by absolute path. A git folder can be anywhere, but the daemon must never touch its own
+// A reader reads by absolute path. A git folder can be anywhere, but the daemon must never touch its own
 // mount, so whatever leads into the workspace is read through Files.
-type disk struct {
+type reader struct {
 	root  string // absolute, with no symlinks
 	files Files
 }
 
-func (d disk) lstat(name string) (fs.FileInfo, error) {
-	name, inside, err := d.locate(name)
+func (r reader) lstat(name string) (fs.FileInfo, error) {
+	name, inside, err := r.locate(name)
 	switch {
 	case err != nil:
 		return nil, err
 	case inside:
-		return d.files.Lstat(name)
+		return r.files.Lstat(name)
 	default:
 		return os.Lstat(name)
 	}
 }
 
-func (d disk) read(name string) ([]byte, error) {
-	name, inside, err := d.locate(name)
+func (r reader) read(name string) ([]byte, error) {
+	name, inside, err := r.locate(name)
 	switch {
 	case err != nil:
 		return nil, err
 	case inside:
-		return d.files.ReadFile(name)
+		return r.files.ReadFile(name)
 	default:
 		return readOutside(name)
 	}
 }
 
 func readOutside(name string) ([]byte, error) {
-	return regular.Read(name, maxFileSize)
+	return disk.ReadRegular(name, maxFileSize)
 }
 
 // locate returns name relative to the workspace if it leads there, and else with no symlinks left.
 // It follows them one by one, because the kernel would follow one straight into the mount.
-func (d disk) locate(name string) (located string, inside bool, err error) {
+func (r reader) locate(name string) (located string, inside bool, err error) {
 	for range maxSymlinks {
-		if rest, found := strings.CutPrefix(name+"/", strings.TrimSuffix(d.root, "/")+"/"); found {
+		if rest, found := strings.CutPrefix(name+"/", strings.TrimSuffix(r.root, "/")+"/"); found {
 			return strings.TrimSuffix(rest, "/"), true, nil
 		}
 		next, err := followFirstSymlink(name)

@@ -1,11 +1,8 @@
-// Package regular reads files that someone else chose, without hanging on a FIFO or a device and
-// without filling memory.
-package regular
+package disk
 
 import (
 	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"syscall"
 )
@@ -17,8 +14,9 @@ var (
 	ErrTooLarge = errors.New("too large")
 )
 
-// Read returns the content of a regular file of at most limit bytes. It follows symlinks.
-func Read(name string, limit int64) ([]byte, error) {
+// ReadRegular reads a file that someone else chose, without hanging on a FIFO or a device and
+// without filling memory. It goes by an ordinary path, and follows symlinks.
+func ReadRegular(name string, limit int64) ([]byte, error) {
 	// Merely opening a device can have an effect, so look first.
 	info, err := os.Stat(name)
 	if err != nil {
@@ -44,9 +42,4 @@ func Read(name string, limit int64) ([]byte, error) {
 		return nil, ErrTooLarge
 	}
 	return content, nil
-}
-
-// Missing reports whether err says that there is nothing at a path.
-func Missing(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
