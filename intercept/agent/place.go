@@ -2,9 +2,9 @@ package agent
 
 import (
 	"cmp"
-	"os"
 	"path"
-	"strings"
+
+	"guardfs/intercept/internal/place"
 )
 
 // place tells the three folders of a payload apart. own is the hook's working directory.
@@ -18,7 +18,7 @@ func (p *Payload) place(f *fields, own string, getenv func(string) string) {
 		a := readArguments(f.Input)
 		at := from(from(from(own, cmp.Or(f.Cwd, p.Project)), a.text("working_directory")), a.text("file_path"))
 		for _, root := range f.WorkspaceRoots {
-			if strings.HasPrefix(at+"/", path.Clean(root)+"/") {
+			if place.LiesIn(at, path.Clean(root)) {
 				p.Project = root
 				break
 			}
@@ -39,21 +39,4 @@ func from(base, dir string) string {
 		return path.Clean(dir)
 	}
 	return path.Join(base, dir)
-}
-
-// worktreeAround returns the linked worktree that holds a folder, its own folder in the repository, and its branch. Each may be "".
-func worktreeAround(dir string) (root, gitDir, branch string) {
-	for root = dir; root != "/"; root = path.Dir(root) {
-		link, _ := os.ReadFile(path.Join(root, ".git"))
-		named, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
-		gitDir = from(root, named)
-		// A submodule has such a file too, but no common folder.
-		if _, err := os.Stat(path.Join(gitDir, "commondir")); !linked || err != nil {
-			continue
-		}
-		head, _ := os.ReadFile(path.Join(gitDir, "HEAD"))
-		_, branch, _ = strings.Cut(strings.TrimSpace(string(head)), "ref: refs/heads/")
-		return root, gitDir, branch
-	}
-	return "", "", ""
 }

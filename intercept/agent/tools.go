@@ -9,6 +9,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/internal/patch"
 	"guardfs/intercept/internal/shell"
+	"guardfs/internal/git"
 )
 
 type toolKind int
@@ -104,13 +105,14 @@ func (p *Payload) readWorktreeRemoval(a arguments) bool {
 	if a["action"] != "remove" || p.Event == After {
 		return a["action"] == "remove"
 	}
-	root, gitDir, branch := worktreeAround(p.Dir)
-	if root == "" {
+	worktree, found := git.WorktreeAround(p.Dir)
+	if !found {
 		return false
 	}
-	p.Edits, p.Command = []intercept.Edit{{Path: root, Deletes: true}}, shell.Join([]string{"git", "worktree", "remove", "--force", root})
+	p.Edits, p.Command = []intercept.Edit{{Path: worktree.Top, Deletes: true}}, shell.Join([]string{"git", "worktree", "remove", "--force", worktree.Top})
 	// Claude moves the worktree's records aside among the others' before it deletes them.
-	if p.Tidies = path.Dir(gitDir); branch != "" {
+	p.Tidies = path.Dir(worktree.GitDir)
+	if branch, onBranch := strings.CutPrefix(worktree.Head, "ref: refs/heads/"); onBranch {
 		p.Command = shell.Join([]string{"git", "branch", "-D", branch}) + "; " + p.Command
 	}
 	return true

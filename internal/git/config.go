@@ -17,17 +17,41 @@ import (
 // maxIncludes bounds the files that one configuration file brings in, and so ends a cycle.
 const maxIncludes = 64
 
-// uncertain stands for a value that depends on an includeIf condition or on the position of an
-// include, neither of which is evaluated. No real value can hold a NUL.
+// config has the settings by "section.key", in lower case.
+type config map[string]setting
+
+// A setting is doubtful if it depends on an includeIf condition or on the position of an include,
+// neither of which is evaluated. Its value is then the likeliest.
+type setting struct {
+	value    string
+	doubtful bool
+}
+
+// uncertain is the sure value of a doubtful setting. No real value can hold a NUL.
 const uncertain = "\x00"
 
-// config maps "section.key", in lower case, to its value.
-type config map[string]string
+func (s setting) sure() string {
+	if s.doubtful {
+		return uncertain
+	}
+	return s.value
+}
 
 type configReader struct {
 	read     func(name string) ([]byte, error)
 	home     string
 	includes int
+}
+
+// Alias returns what the configuration of the user, or of the work tree at top, makes of a subcommand, or "".
+// What cannot be read or parsed is passed over, so that it hides no alias in another file.
+func Alias(name, home, top string, read func(file string) ([]byte, error)) (expansion string) {
+	reader := configReader{read: read, home: home}
+	for _, file := range []string{home + "/.config/git/config", home + "/.gitconfig", top + "/.git/config"} {
+		config, _ := reader.loadFile(file)
+		expansion = cmp.Or(config["alias."+strings.ToLower(name)].value, expansion)
+	}
+	return expansion
 }
 
 // readUserIgnores returns the rules of the user's global ignore file.
@@ -52,9 +76,9 @@ func readUserIgnores(home string) []rule {
 	}
 	file, set := config["core.excludesfile"]
 	if !set {
-		file = under(xdg, "git/ignore")
+		file.value = under(xdg, "git/ignore")
 	}
-	return reader.excludes("", file)
+	return reader.excludes("", file.sure())
 }
 
 // excludes reads the file that core.excludesFile names. It gives no rules when in doubt, and that is
@@ -104,7 +128,7 @@ func (r *configReader) loadFile(file string) (config, error) {
 	values := config{}
 	for _, section := range parsed.Sections {
 		for _, option := range section.Options {
-			values[strings.ToLower(section.Name+"."+option.Key)] = option.Value
+			values[strings.ToLower(section.Name+"."+option.Key)] = setting{value: option.Value}
 		}
 	}
 	for _, name := range parsed.Section("include").OptionAll("path") {
@@ -124,11 +148,13 @@ func (r *configReader) include(into config, dir, name string, conditional bool) 
 		return errUnsupported
 	}
 	included, err := r.loadFile(file)
-	for key, value := range included {
-		if own, set := into[key]; set && own != value || !set && conditional {
-			value = uncertain
+	for key, theirs := range included {
+		own, set := into[key]
+		theirs.doubtful = theirs.doubtful || set && own != theirs || !set && conditional
+		if set && conditional {
+			theirs.value = own.value
 		}
-		into[key] = value
+		into[key] = theirs
 	}
 	return err
 }

@@ -31,14 +31,14 @@ type ignoreFile struct {
 // ignores reports whether git ignores everything in dir, which is relative to the work tree.
 // Like git, it walks down and stops at the first ignored folder: nothing below can be included again.
 func (w *Workspace) ignores(repo *repository, dir string) (bool, error) {
-	exclude, err := w.readRules(path.Join(repo.commonDir, "info/exclude"))
+	exclude, err := w.readRules(path.Join(repo.CommonDir, "info/exclude"))
 	if err != nil {
 		return false, err
 	}
 	files := []ignoreFile{{rules: repo.userIgnores}, {rules: exclude}}
 	names := strings.Split(dir, "/")
 	for depth := range names {
-		rules, err := w.readRules(path.Join(repo.top, path.Join(names[:depth]...), ".gitignore"))
+		rules, err := w.readRules(path.Join(repo.Top, path.Join(names[:depth]...), ".gitignore"))
 		if err != nil {
 			return false, err
 		}
@@ -47,7 +47,7 @@ func (w *Workspace) ignores(repo *repository, dir string) (bool, error) {
 			return true, nil
 		}
 	}
-	own, err := w.readRules(path.Join(repo.top, dir, ".gitignore"))
+	own, err := w.readRules(path.Join(repo.Top, dir, ".gitignore"))
 	return len(own) == 1 && own[0] == rule{glob: "*"}, err
 }
 

@@ -11,11 +11,13 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 )
 
-// IndexDigest hashes the entries of an index without their stat data.
-func IndexDigest(content []byte) (string, error) {
+// IndexDigest hashes what an index says: paths, modes, object ids, stages, and the intent-to-add and
+// skip-worktree flags. It leaves out cached stat data and extensions, so the refresh done by
+// `git status` does not change it. It returns "" if the index cannot be parsed.
+func IndexDigest(content []byte) string {
 	entries, err := decodeIndex(content)
 	if err != nil {
-		return "", err
+		return ""
 	}
 	hash := sha256.New()
 	var record []byte
@@ -24,7 +26,7 @@ func IndexDigest(content []byte) (string, error) {
 			uint32(e.Mode), e.Hash[:], e.Stage, e.IntentToAdd, e.SkipWorktree, e.Name)
 		hash.Write(record)
 	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // decodeIndex fails on a split or sparse index, whose entries are not the whole story, and on

@@ -1,8 +1,10 @@
 package git
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -11,86 +13,99 @@ import (
 
 var errUnsupported = errors.New("unsupported repository layout")
 
-// repository is where the parts of one work tree are. The paths are absolute.
+// A Repository is where the parts of one work tree are. The paths are absolute.
+type Repository struct {
+	Top       string
+	GitDir    string // HEAD and the index
+	CommonDir string // config, refs and info/exclude; differs from GitDir in a linked worktree
+	Head      string // as in the file
+}
+
+// LinkTarget returns the git folder that the .git file of a linked worktree or a submodule names. It may be relative to that file's folder.
+func LinkTarget(content string) (gitDir string, ok bool) {
+	return strings.CutPrefix(strings.TrimSpace(content), "gitdir: ")
+}
+
+// WorktreeAround returns the nearest linked worktree that holds an absolute folder. It passes over submodules.
+func WorktreeAround(dir string) (_ Repository, found bool) {
+	for ; dir != "/"; dir = path.Dir(dir) {
+		if repo, err := locate(dir, os.Stat, readOutside); err == nil && repo.CommonDir != repo.GitDir {
+			return repo, true
+		}
+	}
+	return Repository{}, false
+}
+
+// locate reads the layout of the work tree at top.
+func locate(top string, stat func(string) (fs.FileInfo, error), read func(string) ([]byte, error)) (Repository, error) {
+	repo := Repository{Top: top, GitDir: path.Join(top, ".git")}
+	info, err := stat(repo.GitDir)
+	if err != nil {
+		return repo, err
+	}
+	if !info.IsDir() {
+		link, err := read(repo.GitDir)
+		target, ok := LinkTarget(string(link))
+		if err != nil || !ok {
+			return repo, cmp.Or(err, errUnsupported)
+		}
+		repo.GitDir = resolve(top, target)
+	}
+	common, err := read(path.Join(repo.GitDir, "commondir"))
+	if err != nil && !disk.Absent(err) {
+		return repo, err
+	}
+	head, err := read(path.Join(repo.GitDir, "HEAD"))
+	repo.CommonDir, repo.Head = resolve(repo.GitDir, strings.TrimRight(string(common), "\r\n")), strings.TrimRight(string(head), "\r\n")
+	return repo, err
+}
+
+// A repository is one inside the workspace.
 type repository struct {
-	top       string
-	gitDir    string // HEAD and the index
-	commonDir string // config, refs and info/exclude; differs from gitDir in a linked worktree
-	head      string
+	Repository
 	// userIgnores are the rules of core.excludesFile, as it is set for this repository.
 	userIgnores []rule
 }
 
 func (w *Workspace) openRepository(top string) (*repository, error) {
-	repo := &repository{top: path.Join(w.reader.root, top)}
-	var err error
-	if repo.gitDir, err = w.findGitDir(repo.top); err != nil {
-		return nil, err
-	}
-	if repo.head, err = w.readLine(path.Join(repo.gitDir, "HEAD")); err != nil {
-		return nil, err
-	}
-	common, err := w.readLine(path.Join(repo.gitDir, "commondir"))
-	if err != nil && !disk.Absent(err) {
-		return nil, err
-	}
-	repo.commonDir = resolve(repo.gitDir, common)
-	return repo, w.configure(repo)
-}
-
-// findGitDir follows the .git file of a linked worktree or a submodule.
-func (w *Workspace) findGitDir(top string) (string, error) {
-	dotGit := path.Join(top, ".git")
-	info, err := w.reader.lstat(dotGit)
-	if err != nil || info.IsDir() {
-		return dotGit, err
-	}
-	line, err := w.readLine(dotGit)
+	located, err := locate(path.Join(w.reader.root, top), w.reader.lstat, w.reader.read)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	target, found := strings.CutPrefix(line, "gitdir: ")
-	if !found {
-		return "", errUnsupported
-	}
-	return resolve(top, target), nil
+	repo := &repository{Repository: located}
+	return repo, w.configure(repo)
 }
 
 func (w *Workspace) configure(repo *repository) error {
 	reader := configReader{read: w.reader.read, home: w.home}
-	config, err := reader.load(path.Join(repo.commonDir, "config"), path.Join(repo.gitDir, "config.worktree"))
+	config, err := reader.load(path.Join(repo.CommonDir, "config"), path.Join(repo.GitDir, "config.worktree"))
 	if err != nil {
 		return err
 	}
-	if format, set := config["extensions.objectformat"]; set && format != "sha1" {
+	if format, set := config["extensions.objectformat"]; set && format.sure() != "sha1" {
 		return errUnsupported
 	}
 	// A linked worktree does not take core.worktree from the shared configuration.
-	if tree, set := config["core.worktree"]; set && repo.gitDir == repo.commonDir && resolve(repo.gitDir, tree) != repo.top {
+	if tree, set := config["core.worktree"]; set && repo.GitDir == repo.CommonDir && resolve(repo.GitDir, tree.sure()) != repo.Top {
 		return errUnsupported
 	}
 	repo.userIgnores = w.userIgnores
 	if file, set := config["core.excludesfile"]; set {
-		repo.userIgnores = reader.excludes(repo.top, file)
+		repo.userIgnores = reader.excludes(repo.Top, file.sure())
 	}
 	return nil
 }
 
 // isUnborn reports whether the current branch certainly has no commit.
 func (w *Workspace) isUnborn(repo *repository) bool {
-	branch, found := strings.CutPrefix(repo.head, "ref: ")
+	branch, found := strings.CutPrefix(repo.Head, "ref: ")
 	if !found {
 		return false
 	}
 	for _, trace := range []string{branch, "packed-refs", "reftable"} {
-		if _, err := w.reader.lstat(path.Join(repo.commonDir, trace)); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := w.reader.lstat(path.Join(repo.CommonDir, trace)); !errors.Is(err, fs.ErrNotExist) {
 			return false
 		}
 	}
 	return true
-}
-
-func (w *Workspace) readLine(file string) (string, error) {
-	content, err := w.reader.read(file)
-	return strings.TrimRight(string(content), "\r\n"), err
 }

@@ -80,7 +80,7 @@ type parsedIndex struct {
 }
 
 func (w *Workspace) trackedPaths(repo *repository) (*tracked, error) {
-	file := path.Join(repo.gitDir, "index")
+	file := path.Join(repo.GitDir, "index")
 	// The stamp is taken before the content, so a race with git can only cause one more parse.
 	info, err := w.reader.lstat(file)
 	// Where there are commits, a missing index was deleted, and what it tracked is unknown.

@@ -1,7 +1,8 @@
-// Package git answers, from a repository's files alone, whether git ignores a folder and tracks
-// nothing in it. Running git instead would re-enter the mount and could deadlock.
+// Package git is all that guardfs knows of git's files, configuration and command line.
 //
-// A wrong "yes" destroys data and a wrong "no" only costs disk space, so every doubt is a "no".
+// A [Workspace] answers from a repository's files alone, since running git from the daemon would
+// re-enter the mount and could deadlock. A wrong "git ignores this" destroys data and a wrong "no"
+// only costs disk space, so every doubt is a "no". Everyone else may start git, through a [Runner].
 package git
 
 import (

@@ -3,12 +3,12 @@ package judge
 import (
 	"cmp"
 	"path"
-	"strings"
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
+	"guardfs/internal/git"
 )
 
 // discard judges git's dropping of work, by where the work tree and the git folder lie.
@@ -63,8 +63,8 @@ func (j *Judge) repositoryOf(dir string) (tree, gitDir string) {
 		if !j.Disk.Exists(gitDir) {
 			continue
 		}
-		if link, ok := strings.CutPrefix(j.Disk.Read(gitDir), "gitdir:"); ok {
-			gitDir = j.Disk.Resolve(tree, strings.TrimSpace(link), true)
+		if link, ok := git.LinkTarget(j.Disk.Read(gitDir)); ok {
+			gitDir = j.Disk.Resolve(tree, link, true)
 		}
 		return tree, gitDir
 	}

@@ -10,15 +10,15 @@ import (
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/program"
-	"guardfs/intercept/internal/rungit"
+	"guardfs/internal/git"
 	"guardfs/policy"
 )
 
 // A repository is the one in which a git command drops work.
 type repository struct {
 	*collector
-	rungit.Git
-	top, gitDir, commonDir string
+	git.Runner
+	git.Repository
 	// moving means that the same command line has changed the repository by then, so that today's answers may not hold.
 	moving  bool
 	earlier []effect.Effect // its git commands so far
@@ -35,7 +35,7 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	if _, err := os.Stat(e.Path); err != nil || !place.LiesIn(e.Path, c.workspace) && !place.LiesIn(e.Git.Tree, c.workspace) {
 		return nil // it is made by the command, or expendable
 	}
-	r := repository{collector: c, Git: rungit.Git{Dir: e.Path}}
+	r := repository{collector: c, Runner: git.Asking(e.Path)}
 	if e.Git.Dir != "" {
 		r.Options = append(r.Options, "--git-dir="+e.Git.Dir)
 	}
@@ -53,7 +53,8 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 		r.earlier = append(r.earlier, before)
 		r.moving = r.moving || len(before.Args) < 2 || !slices.Contains(onlyLooks, before.Args[1])
 	}
-	if err := r.locate(); err != nil {
+	var err error
+	if r.Repository, err = r.Locate(); err != nil {
 		return err
 	}
 	if err := r.reindexed(); err != nil {
@@ -67,19 +68,6 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	default:
 		return r.changes(e.Git.Args)
 	}
-}
-
-func (r *repository) locate() (err error) {
-	if r.top, err = r.Line("rev-parse", "--show-toplevel"); err != nil {
-		return err
-	}
-	if r.gitDir, err = r.Line("rev-parse", "--absolute-git-dir"); err != nil {
-		return err
-	}
-	if r.commonDir, err = r.Line("rev-parse", "--git-common-dir"); !path.IsAbs(r.commonDir) {
-		r.commonDir = path.Join(r.Dir, r.commonDir)
-	}
-	return err
 }
 
 // reindexed adds what earlier commands take into git's care, or out of it, and so put at its mercy.
@@ -119,19 +107,19 @@ func (r repository) addAll(dir string, names ...string) {
 func (r repository) history(args []string) error {
 	switch args[0] {
 	case "stash":
-		r.addAll(r.commonDir, "refs/stash", "logs/refs/stash", "packed-refs", "reftable")
+		r.addAll(r.CommonDir, "refs/stash", "logs/refs/stash", "packed-refs", "reftable")
 		return r.stashed()
 	case "worktree":
-		r.addAll(r.commonDir, "worktrees")
+		r.addAll(r.CommonDir, "worktrees")
 	case "gc", "prune":
-		r.addAll(r.commonDir, ".")
+		r.addAll(r.CommonDir, ".")
 	case "filter-branch", "filter-repo":
-		r.addAll(r.commonDir, ".")
+		r.addAll(r.CommonDir, ".")
 		names, err := r.listFiles(":/")
-		r.addAll(r.top, names...)
+		r.addAll(r.Top, names...)
 		return err
 	default:
-		r.addAll(r.commonDir, "refs", "logs", "packed-refs", "reftable", "config")
+		r.addAll(r.CommonDir, "refs", "logs", "packed-refs", "reftable", "config")
 	}
 	return nil
 }
@@ -143,7 +131,7 @@ func (r repository) stashed() error {
 		if line.Operand(0) != "stash" {
 			continue
 		}
-		r.addAll(r.gitDir, "index")
+		r.addAll(r.GitDir, "index")
 		if _, err := r.differing(nil, nil); err != nil {
 			return err
 		}
@@ -153,7 +141,7 @@ func (r repository) stashed() error {
 				args = append(args, "--exclude-standard")
 			}
 			names, err := r.listFiles(append(args, ":/")...)
-			if r.addAll(r.top, names...); err != nil {
+			if r.addAll(r.Top, names...); err != nil {
 				return err
 			}
 		}

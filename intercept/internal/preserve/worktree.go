@@ -13,7 +13,8 @@ import (
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
-	"guardfs/intercept/internal/rungit"
+	"guardfs/internal/git"
+	"guardfs/journal"
 	"guardfs/policy"
 )
 
@@ -115,15 +116,15 @@ func (r repository) changes(args []string) error {
 	case unknown || r.moving:
 		more, err = r.listFiles("--others", "--exclude-standard", ":/")
 	}
-	r.addAll(r.top, more...)
+	r.addAll(r.Top, more...)
 	if !anything && len(more) == 0 {
 		return err
 	}
-	r.addAll(r.gitDir, "index", "MERGE_HEAD", "MERGE_MSG")
+	r.addAll(r.GitDir, "index", "MERGE_HEAD", "MERGE_MSG")
 	if switches && len(revisions) > 0 && !r.moving {
-		r.addAll(r.gitDir, "HEAD")
+		r.addAll(r.GitDir, "HEAD")
 		if branch, err := r.Line("symbolic-ref", "--quiet", "HEAD"); err == nil {
-			r.addAll(r.commonDir, branch)
+			r.addAll(r.CommonDir, branch)
 		}
 	}
 	return err
@@ -165,7 +166,7 @@ func (r repository) differing(revisions, pathspecs []string) (bool, error) {
 	head, noCommit := r.treeOf("HEAD", false)
 	var names []string
 	for _, entry := range entries {
-		if noCommit != nil || entry[0] != 'H' && exists(path.Join(r.top, entry[2:])) {
+		if noCommit != nil || entry[0] != 'H' && exists(path.Join(r.Top, entry[2:])) {
 			names = append(names, entry[2:])
 		}
 	}
@@ -180,7 +181,7 @@ func (r repository) differing(revisions, pathspecs []string) (bool, error) {
 		names = append(names, differing...)
 	}
 	for _, name := range names {
-		if err := r.tracked(path.Join(r.top, name)); err != nil {
+		if err := r.tracked(path.Join(r.Top, name)); err != nil {
 			return false, err
 		}
 	}
@@ -190,10 +191,10 @@ func (r repository) differing(revisions, pathspecs []string) (bool, error) {
 // tracked adds a path that git will write, and whatever stands in its way.
 func (r repository) tracked(file string) error {
 	if exists(file + "/.git") {
-		_, err := repository{collector: r.collector, Git: rungit.Git{Dir: file}, top: file}.differing(nil, nil)
+		_, err := repository{collector: r.collector, Runner: git.Asking(file), Repository: git.Repository{Top: file}}.differing(nil, nil)
 		return err
 	}
-	for dir := path.Dir(file); len(dir) > len(r.top); dir = path.Dir(dir) {
+	for dir := path.Dir(file); len(dir) > len(r.Top); dir = path.Dir(dir) {
 		if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
 			file = dir
 		}

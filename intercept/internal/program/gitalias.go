@@ -2,13 +2,12 @@ package program
 
 import (
 	"cmp"
-	"path"
+	"io/fs"
 	"strings"
-
-	gitconfig "github.com/go-git/go-git/v5/plumbing/format/config"
 
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
+	gitfiles "guardfs/internal/git"
 )
 
 // gitsOwn are the everyday subcommands, which no alias can replace. For the rest, the configuration is read.
@@ -25,27 +24,16 @@ func (g gitCall) alias(given string) string {
 }
 
 // configuredAlias returns what the user's or the repository's configuration makes of the subcommand, or "".
-func (g gitCall) configuredAlias() (expansion string) {
+func (g gitCall) configuredAlias() string {
 	home := g.Variable("HOME")
 	if g.Workspace() == "" && !strings.HasPrefix(home, "/") {
 		return ""
 	}
-	const mostFiles = 8
-	files := []string{home + "/.config/git/config", home + "/.gitconfig", g.topLevel() + "/.git/config"}
-	for i := 0; i < min(len(files), mostFiles); i++ {
-		text, parsed := g.Disk().Read(g.Target(files[i])), gitconfig.New()
-		if mark.IsOpaque(text) || !g.Spend(len(text)) || gitconfig.NewDecoder(strings.NewReader(text)).Decode(parsed) != nil {
-			continue
+	return gitfiles.Alias(g.Args[0], home, g.topLevel(), func(file string) ([]byte, error) {
+		content := g.Disk().Read(g.Target(file))
+		if mark.IsOpaque(content) || !g.Spend(len(content)) {
+			return nil, fs.ErrNotExist
 		}
-		if value := parsed.Section("alias").Option(g.Args[0]); value != "" {
-			expansion = value
-		}
-		for _, included := range parsed.Section("include").OptionAll("path") {
-			if rest, ok := strings.CutPrefix(included, "~/"); ok {
-				included = path.Join(home, rest)
-			}
-			files = append(files, g.Disk().Resolve(path.Dir(files[i]), included, true))
-		}
-	}
-	return expansion
+		return []byte(content), nil
+	})
 }

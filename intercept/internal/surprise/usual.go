@@ -11,7 +11,7 @@ import (
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/options"
-	"guardfs/intercept/internal/rungit"
+	"guardfs/internal/git"
 )
 
 // MaxContent is how much of a file is compared with its version.
@@ -47,13 +47,13 @@ func (c Command) unusual(losses []Loss, candidates []int) []int {
 	if len(candidates) == 0 {
 		return nil
 	}
-	git := rungit.Git{Dir: c.Workspace}
+	repository := git.Asking(c.Workspace)
 	var paths strings.Builder
 	for _, i := range candidates {
 		paths.WriteString("./" + losses[i].Path + "\x00")
 	}
 	ignored := map[string]bool{}
-	names, _ := git.Names(paths.String(), "check-ignore", "-z", "--stdin") // without an answer, none is
+	names, _ := repository.Names(paths.String(), "check-ignore", "-z", "--stdin") // without an answer, none is
 	for _, name := range names {
 		ignored[strings.TrimPrefix(name, "./")] = true
 	}
@@ -72,7 +72,7 @@ func (c Command) unusual(losses []Loss, candidates []int) []int {
 		}
 		before, madeBy := loss.Recall()
 		switch {
-		case isProgram(before), switches && inRepository(git, loss.Path, before):
+		case isProgram(before), switches && inRepository(repository, loss.Path, before):
 			return true
 		case loss.Deleted:
 			return false
@@ -93,13 +93,13 @@ func isProgram(content []byte) bool {
 }
 
 // inRepository reports whether git has this content. One that is too long to have been read whole is taken to be there.
-func inRepository(git rungit.Git, file string, content []byte) bool {
+func inRepository(repository git.Runner, file string, content []byte) bool {
 	if len(content) >= MaxContent {
 		return true
 	}
-	id, err := git.Output(string(content), "hash-object", "--stdin", "--path="+file)
+	id, err := repository.Output(string(content), "hash-object", "--stdin", "--path="+file)
 	if err == nil {
-		_, err = git.Line("cat-file", "-e", strings.TrimSpace(id))
+		_, err = repository.Line("cat-file", "-e", strings.TrimSpace(id))
 	}
 	return err == nil
 }

@@ -1,13 +1,57 @@
-package policy_test
+package git
 
 import (
 	"bytes"
 	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
-
-	"guardfs/policy"
 )
+
+type fixture struct {
+	Runner
+	t *testing.T
+}
+
+func newFixture(t *testing.T) *fixture {
+	runner := Isolated(t.TempDir())
+	runner.Options = []string{"-c", "user.name=Test", "-c", "user.email=test@example.invalid"}
+	return &fixture{runner, t}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal(t *testing.T, what, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %q, want %q", what, got, want)
+	}
+}
+
+func (f *fixture) path(name string) string { return filepath.Join(f.Dir, name) }
+
+type files map[string]string
+
+func (f *fixture) write(contents files) {
+	for name, content := range contents {
+		must(f.t, os.MkdirAll(filepath.Dir(f.path(name)), 0o755))
+		must(f.t, os.WriteFile(f.path(name), []byte(content), 0o644))
+	}
+}
+
+func (f *fixture) git(commands ...string) {
+	f.t.Helper()
+	for _, command := range commands {
+		_, err := f.Line(strings.Fields(command)...)
+		must(f.t, err)
+	}
+}
 
 func (f *fixture) index() []byte {
 	f.t.Helper()
@@ -18,8 +62,8 @@ func (f *fixture) index() []byte {
 
 func (f *fixture) digest() string {
 	f.t.Helper()
-	digest, ok := policy.IndexDigest(f.index())
-	if !ok {
+	digest := IndexDigest(f.index())
+	if digest == "" {
 		f.t.Fatal("the index was not parsed")
 	}
 	return digest
@@ -46,7 +90,7 @@ func TestIndexDigestIgnoresHousekeeping(t *testing.T) {
 
 	unhashed := f.index()
 	clear(unhashed[len(unhashed)-20:])
-	got, _ := policy.IndexDigest(unhashed)
+	got := IndexDigest(unhashed)
 	equal(t, "digest with index.skipHash", got, want)
 }
 
@@ -73,12 +117,12 @@ func TestIndexDigestRefusesDamage(t *testing.T) {
 	f.git("init", "add -A", "commit -m one")
 	index := f.index()
 	for i := range index {
-		if _, ok := policy.IndexDigest(index[:i]); ok {
+		if IndexDigest(index[:i]) != "" {
 			t.Errorf("parsed the first %d of %d bytes", i, len(index))
 		}
 		flipped := bytes.Clone(index)
 		flipped[i] ^= 0x80
-		if _, ok := policy.IndexDigest(flipped); ok {
+		if IndexDigest(flipped) != "" {
 			t.Errorf("parsed with byte %d flipped", i)
 		}
 	}
