@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/agents"
 	"guardfs/policy/internal/tomlfile"
 )
 
@@ -19,9 +20,6 @@ type Confinement struct {
 	// Granted is all that an active session may change outside the workspace, but for devices.
 	Granted []string `json:"granted,omitempty"`
 }
-
-// ConfinableAgents returns the names that confine.agents takes.
-func ConfinableAgents() []string { return []string{"claude", "codex", "gemini", "copilot", "opencode"} }
 
 var confineKeys = []key{
 	{"confine.writable", tomlfile.Array, `["~/datasets/scratch"]`,
@@ -64,7 +62,7 @@ func writablePath(dir, key string, item tomlfile.Value) (string, *problem) {
 }
 
 func confinableAgent(_, key string, item tomlfile.Value) (string, *problem) {
-	if known := ConfinableAgents(); !slices.Contains(known, item.Text) {
+	if known := agents.Confinable(); !slices.Contains(known, item.Text) {
 		return "", problemAt(item, "%s: %s is not one of %s; for another agent, list its folders under writable", key, tomlfile.Quote(item.Text), strings.Join(known, ", "))
 	}
 	return item.Text, nil

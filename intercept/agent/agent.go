@@ -1,14 +1,13 @@
 // Package agent speaks the hook protocols of coding agents: it reads their payloads, and words their answers.
+// No answer lets an agent skip its own permissions, and a payload that cannot be read can still be denied.
 package agent
 
 import (
 	"encoding/json"
-	"slices"
 	"strings"
-)
 
-// Names are the agents that there is an adapter for.
-var Names = []string{"claude", "codex", "gemini", "copilot", "cursor", "opencode", "dsh"}
+	"guardfs/internal/agents"
+)
 
 // An Event is the moment at which a hook fires.
 type Event int
@@ -40,16 +39,16 @@ func say(answer object) string {
 
 // Neutral leaves the call to the agent's own permissions. To answer "allow" would skip them.
 func (p *Payload) Neutral() Reply {
-	if p.dialect == "cursor" && p.Event == Before {
+	if p.dialect == agents.Cursor && p.Event == Before {
 		// Cursor takes silence for a failure, and still asks the person after this.
 		return Reply{Stdout: say(object{"permission": "allow"})}
 	}
 	return Reply{}
 }
 
-// CanAsk reports whether the agent puts a hook's question to the person. The others would run the command, or hang.
+// CanAsk reports whether the agent puts a hook's question to the person.
 func (p *Payload) CanAsk() bool {
-	return slices.Contains([]string{"claude", "copilot", "dsh"}, p.Agent) && p.eventName != skillCommand
+	return agents.Named(p.Agent).Asks && p.eventName != skillCommand
 }
 
 // Ask has the agent ask the person.
@@ -62,15 +61,15 @@ func (p *Payload) Deny(reason string) Reply {
 
 func (p *Payload) decide(decision, reason string) string {
 	switch p.dialect {
-	case "claude", "codex":
+	case agents.Claude, agents.Codex:
 		event := "PreToolUse"
 		if p.eventName == skillCommand {
 			event = skillCommand
 		}
 		return say(object{"hookSpecificOutput": object{"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason}})
-	case "copilot":
+	case agents.Copilot:
 		return say(object{"permissionDecision": decision, "permissionDecisionReason": reason})
-	case "cursor":
+	case agents.Cursor:
 		return say(object{"permission": decision, "user_message": reason, "agent_message": reason})
 	}
 	return say(object{"decision": decision, "reason": reason})
@@ -82,11 +81,11 @@ func (p *Payload) Tell(text string) Reply {
 		return Reply{}
 	}
 	switch p.dialect {
-	case "claude", "codex", "gemini":
+	case agents.Claude, agents.Codex, agents.Gemini:
 		return Reply{Stdout: say(object{"hookSpecificOutput": object{"hookEventName": p.eventName, "additionalContext": text}})}
-	case "copilot":
+	case agents.Copilot:
 		return Reply{Stdout: say(object{"additionalContext": text})}
-	case "cursor":
+	case agents.Cursor:
 		return Reply{Stdout: say(object{"additional_context": text})}
 	}
 	return Reply{Stdout: say(object{"context": text})}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"guardfs/intercept"
+	"guardfs/internal/agents"
 	"guardfs/internal/text"
 )
 
@@ -45,7 +46,9 @@ type Payload struct {
 	// Compacts means that a Start is only the agent summarising a conversation that goes on.
 	Compacts bool
 
-	dialect, eventName string
+	// dialect is that of the agent whose settings hold the hook.
+	dialect   agents.Dialect
+	eventName string
 }
 
 // fields has what any agent sends. Where two spell a thing differently, both are here.
@@ -85,12 +88,12 @@ var events = map[string]Event{
 
 // Unread returns a payload that is good for an answer already. event is the one on the hook's command line, if any.
 func Unread(name, event string) *Payload {
-	return &Payload{Agent: name, dialect: name, eventName: event, Event: cmp.Or(events[strings.ToLower(event)], Before)}
+	return &Payload{Agent: name, dialect: agents.Named(name).Dialect, eventName: event, Event: cmp.Or(events[strings.ToLower(event)], Before)}
 }
 
 // Read reads the hook's input. dir is its working directory.
 func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) error {
-	name, event := p.dialect, p.eventName
+	event := p.eventName
 	content, err := io.ReadAll(io.LimitReader(text.Decoder(input), MaxPayload+1))
 	if err != nil {
 		return err
@@ -116,9 +119,9 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 		return fmt.Errorf("the hook's input is not valid: %w", err)
 	}
 	// These two also run the hooks in Claude's settings, and take its answers.
-	if name == "claude" && f.CursorVersion != "" {
+	if p.dialect == agents.Claude && f.CursorVersion != "" {
 		p.Agent = "cursor"
-	} else if name == "claude" && getenv("COPILOT_CLI") != "" && f.CallID == "" {
+	} else if p.dialect == agents.Claude && getenv("COPILOT_CLI") != "" && f.CallID == "" {
 		p.Agent = "copilot"
 	}
 	p.Conversation, p.CallID = bounded(cmp.Or(f.Conversation, f.Session, f.CamelSession, p.Agent)), bounded(f.CallID)

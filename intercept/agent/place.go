@@ -5,15 +5,16 @@ import (
 	"path"
 
 	"guardfs/intercept/internal/place"
+	"guardfs/internal/agents"
 )
 
 // place tells the three folders of a payload apart. own is the hook's working directory.
 func (p *Payload) place(f *fields, own string, getenv func(string) string) {
-	switch p.Agent {
-	case "codex": // its cwd is the call's workdir, and it starts hooks where it stands
+	switch agents.Named(p.Agent).Dialect {
+	case agents.Codex: // its cwd is the call's workdir, and it starts hooks where it stands
 		p.Project = from(own, f.WorkspaceCwd)
 		p.Standing = p.Project
-	case "cursor": // its cwd is the call's too, and it starts the user's hooks in ~/.cursor
+	case agents.Cursor: // its cwd is the call's too, and it starts the user's hooks in ~/.cursor
 		p.Project = cmp.Or(append(f.WorkspaceRoots, "")[0], getenv("CLAUDE_PROJECT_DIR"))
 		a := readArguments(f.Input)
 		at := from(from(from(own, cmp.Or(f.Cwd, p.Project)), a.text("working_directory")), a.text("file_path"))
@@ -24,7 +25,7 @@ func (p *Payload) place(f *fields, own string, getenv func(string) string) {
 			}
 		}
 		p.Standing = from(own, cmp.Or(p.Project, f.Cwd))
-	case "opencode", "dsh": // a CLAUDE_PROJECT_DIR here is another agent's
+	case agents.Plugin: // a CLAUDE_PROJECT_DIR here is another agent's
 		p.Standing = from(own, f.Cwd)
 	default:
 		p.Project = getenv("CLAUDE_PROJECT_DIR")

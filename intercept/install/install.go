@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"guardfs/intercept/install/internal/fileset"
+	"guardfs/internal/agents"
 )
 
 // A Target is an agent in one scope.
@@ -63,17 +64,17 @@ func Install(target Target, binary string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	if err := j.agent.hook.add(j, binary); err != nil {
+	if err := j.adapter.add(j, binary); err != nil {
 		return Report{}, err
 	}
 	if err := j.addSkill(); err != nil {
 		return Report{}, err
 	}
-	j.report.Steps = append(j.report.Steps, j.agent.steps...)
+	j.report.Steps = append(j.report.Steps, j.agent.Steps...)
 	if j.Workspace != "" {
-		j.report.Steps = append(j.report.Steps, j.agent.projectSteps...)
+		j.report.Steps = append(j.report.Steps, j.agent.ProjectSteps...)
 	}
-	j.report.Experimental = j.agent.experimental
+	j.report.Experimental = j.agent.Experimental
 	return j.report, j.files.Commit()
 }
 
@@ -83,7 +84,7 @@ func Uninstall(target Target) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	if err := j.agent.hook.remove(j); err != nil {
+	if err := j.adapter.remove(j); err != nil {
 		return Report{}, err
 	}
 	if err := j.removeSkill(); err != nil {
@@ -111,7 +112,7 @@ type Flaw struct {
 // Flaws returns what is wrong with the files that [Registered] names.
 func Flaws(agent, workspace string, getenv func(string) string) (flaws []Flaw) {
 	for _, j := range registrations(agent, workspace, getenv) {
-		if flaw := j.agent.hook.flaw(j); flaw.Cause != "" {
+		if flaw := j.adapter.flaw(j); flaw.Cause != "" {
 			flaw.File = j.hookFile.path()
 			flaws = append(flaws, flaw)
 		}
@@ -121,7 +122,7 @@ func Flaws(agent, workspace string, getenv func(string) string) (flaws []Flaw) {
 
 func registrations(agent, workspace string, getenv func(string) string) (jobs []*job) {
 	for _, scope := range slices.Compact([]string{workspace, ""}) {
-		if j, err := newJob(Target{agent, scope, getenv}); err == nil && j.agent.hook.present(j) {
+		if j, err := newJob(Target{agent, scope, getenv}); err == nil && j.adapter.present(j) {
 			jobs = append(jobs, j)
 		}
 	}
@@ -143,32 +144,24 @@ func checkBinary(binary string) error {
 // isGuardfs goes by the name, because other tools are also registered as `PROGRAM hook claude`.
 func isGuardfs(program string) bool { return strings.HasPrefix(filepath.Base(program), "guardfs") }
 
-// A registration is the way in which an agent is made to call guardfs.
-type registration interface {
-	add(j *job, binary string) error
-	remove(j *job) error
-	present(j *job) bool
-	// flaw is asked only of one that is present.
-	flaw(j *job) Flaw
-}
-
 // A job is one install or uninstall while it is being worked out.
 type job struct {
 	Target
-	agent    agent
+	agent    agents.Agent
+	adapter  adapter
 	hookFile location
 	files    fileset.Set
 	report   Report
 }
 
 func newJob(target Target) (*job, error) {
-	agent, known := agents[target.Agent]
+	adapter, known := adapters[target.Agent]
 	if !known {
-		return nil, fmt.Errorf("%q is not an agent that guardfs knows; name one of %s", target.Agent, strings.Join(Agents, ", "))
+		return nil, fmt.Errorf("%q is not an agent that guardfs knows; name one of %s", target.Agent, strings.Join(agents.Names(), ", "))
 	}
-	j := &job{Target: target, agent: agent}
+	j := &job{Target: target, agent: agents.Named(target.Agent), adapter: adapter}
 	var err error
-	j.hookFile, err = j.locate(agent.file)
+	j.hookFile, err = j.locate(j.agent.Hooks)
 	return j, err
 }
 

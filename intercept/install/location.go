@@ -5,11 +5,8 @@ import (
 	"path/filepath"
 
 	"guardfs/intercept/install/internal/fileset"
-	places "guardfs/internal/agents"
+	"guardfs/internal/agents"
 )
-
-// A site is where an agent looks for something: below a project, and below the home folder unless a variable moves it.
-type site struct{ project, user string }
 
 // A location is a path below a base. Uninstall never removes the base: an agent may refuse to
 // start if its variable names a folder that is gone.
@@ -21,14 +18,14 @@ func (l location) join(name string) location { return location{l.base, filepath.
 
 func (l location) read() (*fileset.File, error) { return fileset.Read(l.path()) }
 
-func (t Target) locate(s site) (location, error) {
+func (t Target) locate(s agents.Site) (location, error) {
 	if t.Workspace != "" {
-		if s.project == "" {
+		if s.Project == "" {
 			return location{}, fmt.Errorf("%s has no settings in a project", t.Agent)
 		}
-		return location{t.Workspace, s.project}, nil
+		return location{t.Workspace, s.Project}, nil
 	}
-	variable, below := places.Locate(t.Agent, s.user, t.Getenv)
+	variable, below := agents.Named(t.Agent).Locate(s.User, t.Getenv)
 	base := t.Getenv(variable)
 	if !filepath.IsAbs(base) {
 		return location{}, fmt.Errorf("%s is %q, so the user's settings cannot be found; set it to an absolute path", variable, base)

@@ -170,11 +170,11 @@ func (s settings) rejection(j *job, doc *jsonedit.Document) error {
 // silencers returns a step for each setting that turns the hook off, in any file that the agent reads with this one.
 func (s settings) silencers(j *job) (steps []string) {
 	files := []location{j.hookFile}
-	if user, err := (Target{j.Agent, "", j.Getenv}).locate(j.agent.file); err == nil && !s.versioned && user.path() != j.hookFile.path() {
+	if user, err := (Target{j.Agent, "", j.Getenv}).locate(j.agent.Hooks); err == nil && !s.versioned && user.path() != j.hookFile.path() {
 		files = append(files, user)
 	}
-	if j.Workspace != "" && j.agent.local != "" {
-		files = append(files, location{j.Workspace, j.agent.local})
+	if j.Workspace != "" && j.agent.LocalSettings != "" {
+		files = append(files, location{j.Workspace, j.agent.LocalSettings})
 	}
 	for _, at := range files {
 		file, err := at.read()

@@ -89,7 +89,7 @@ func TestUninstallGivesBackEveryByte(t *testing.T) {
 				s.install(s.project(agent), "/old/guardfs")
 				s.install(s.project(agent), binary)
 				got := s.read(file)
-				if !onlyAdds(original, got) || strings.Count(got, binary) != len(agents[agent].hook.(settings).events) || json.Valid([]byte(original)) && !json.Valid([]byte(got)) {
+				if !onlyAdds(original, got) || strings.Count(got, binary) != len(adapters[agent].(settings).events) || json.Valid([]byte(original)) && !json.Valid([]byte(got)) {
 					t.Errorf("after install:\n%s", got)
 				}
 				if strings.Contains(original, "\r") && strings.Count(got, "\r\n") != strings.Count(got, "\n") {

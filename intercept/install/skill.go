@@ -4,6 +4,8 @@ import (
 	"embed"
 	"path/filepath"
 	"slices"
+
+	"guardfs/internal/agents"
 )
 
 //go:embed skill plugins/*.mjs
@@ -17,10 +19,10 @@ func asset(name string) string {
 	return string(content)
 }
 
-func (a agent) skillFiles() []string { return append([]string{"SKILL.md"}, a.skillExtras...) }
+func (j *job) skillFiles() []string { return append([]string{"SKILL.md"}, j.agent.SkillExtras...) }
 
 func (j *job) skillFolder() (location, error) {
-	skills, err := j.locate(j.agent.skills)
+	skills, err := j.locate(j.agent.Skills)
 	return skills.join("guardfs"), err
 }
 
@@ -29,7 +31,7 @@ func (j *job) addSkill() error {
 	if err != nil {
 		return err
 	}
-	for _, name := range j.agent.skillFiles() {
+	for _, name := range j.skillFiles() {
 		file, err := folder.join(name).read()
 		if err != nil {
 			return err
@@ -51,7 +53,7 @@ func (j *job) removeSkill() error {
 		return err
 	}
 	hadHook := len(j.report.Files) > 0
-	for _, name := range j.agent.skillFiles() {
+	for _, name := range j.skillFiles() {
 		file, err := folder.join(name).read()
 		if err != nil {
 			return err
@@ -77,9 +79,9 @@ func (j *job) removeSkill() error {
 // It compares real paths, because .claude/skills is often a symlink to .agents/skills.
 func (j *job) othersRead(folder location, name string) bool {
 	real, _ := filepath.EvalSymlinks(folder.join(name).path())
-	return slices.ContainsFunc(Agents, func(agent string) bool {
+	return slices.ContainsFunc(agents.Names(), func(agent string) bool {
 		other, err := newJob(Target{agent, j.Workspace, j.Getenv})
-		if err != nil || agent == j.Agent || !slices.Contains(other.agent.skillFiles(), name) || !other.agent.hook.present(other) {
+		if err != nil || agent == j.Agent || !slices.Contains(other.skillFiles(), name) || !other.adapter.present(other) {
 			return false
 		}
 		theirs, err := other.skillFolder()

@@ -1,4 +1,7 @@
-// Package agents knows where coding agents keep their files.
+// Package agents has what is known of each coding agent, as one row of one table. Other packages
+// ask the row, and keep no list of agents of their own.
+//
+// To add an agent, add its row in table.go, and in intercept/install the adapter that registers its hook.
 package agents
 
 import (
@@ -7,51 +10,112 @@ import (
 	"strings"
 )
 
-// An agent's paths are written as they lie in the home folder when no variable moves them.
-type agent struct {
-	// moves has, for each variable, the folders that it stands for. "" is the home folder itself.
-	moves map[string][]string
-	// hooks are the files that register or silence a hook, and notes the folders of its plans and memories.
-	hooks, notes string
+// An Agent is one row. Its paths are written as they lie in the home folder when no variable moves
+// them, and a string of several has spaces between them.
+type Agent struct {
+	Name string
+	// Programs are the names of its process, and Marker is a variable that it sets for its commands.
+	Programs []string
+	Marker   string
+	Dialect  Dialect
+	// Asks means that it puts a hook's question to the person. The others would run the command, or hang.
+	Asks bool
+	// Experimental means that guardfs has never been run with the real agent.
+	Experimental bool
+
+	// Hooks is the file that registers its hooks, and Skills the folder of its skills.
+	Hooks, Skills Site
+	// LocalSettings is a further file of a project's settings, which guardfs does not write to.
+	LocalSettings string
+	// RootOnly means that it reads no project's settings when it is started in a subfolder or a linked worktree.
+	RootOnly bool
+	// SkillExtras are the files of the skill that it reads besides SKILL.md.
+	SkillExtras []string
+	// What the person must still do: after any install, and after one in a project.
+	Steps, ProjectSteps []string
+	// State is empty if that is not known, so that it cannot be confined by name.
+	State State
+
+	// plugin is a file that its hook file loads, and notes are the folders of its plans and memories.
+	plugin, notes string
+	moves         []move
+	sandbox       sandbox
 }
 
-var known = map[string]agent{
-	"claude": {
-		moves: map[string][]string{"CLAUDE_CONFIG_DIR": {".claude/"}},
-		hooks: ".claude/settings.json .claude/settings.local.json",
-		notes: ".claude/plans .claude/projects .claude/todos .claude/agent-memory",
-	},
-	"codex":  {moves: map[string][]string{"CODEX_HOME": {".codex/"}}, hooks: ".codex/hooks.json", notes: ".codex/memories"},
-	"gemini": {moves: map[string][]string{"GEMINI_CLI_HOME": {""}}, hooks: ".gemini/settings.json", notes: ".gemini/tmp"},
-	"copilot": {
-		moves: map[string][]string{"COPILOT_HOME": {".copilot/", ".agents/"}},
-		hooks: ".copilot/hooks/guardfs.json .github/hooks/guardfs.json", notes: ".copilot/session-state",
-	},
-	"cursor": {hooks: ".cursor/hooks.json", notes: ".cursor/plans"},
-	"opencode": {
-		moves: map[string][]string{"XDG_CONFIG_HOME": {".config/"}, "XDG_DATA_HOME": {".local/share/"}},
-		hooks: ".config/opencode/plugins/guardfs.js .opencode/plugins/guardfs.js", notes: ".local/share/opencode/plans",
-	},
-	"dsh": {moves: map[string][]string{"DSH_HOME": {".dsh/"}}, hooks: ".dsh/cordis.patch.yml .dsh/guardfs-dsh.mjs"},
+// A Dialect is a hook protocol.
+type Dialect int
+
+// The dialects. Plugin is that of guardfs's own plugins.
+const (
+	Claude Dialect = iota + 1
+	Codex
+	Gemini
+	Copilot
+	Cursor
+	Plugin
+)
+
+// A Site is where an agent looks for something: below a project, unless that is "", and below the home folder.
+type Site struct{ Project, User string }
+
+// State is what an agent must write. Its settings, hooks, skills and instructions lie beside that,
+// and are left out wherever the agent allows it.
+type State struct {
+	// Folders and Files are in Root. So is Login, which it rewrites to renew its credentials.
+	Root, Folders, Files, Login string
+	// Whole are the folders at whose top it saves by renaming, which takes every right.
+	Whole string
+	// Made is a folder that it makes as it starts, but can do without writing in.
+	Made string
 }
 
-// Locate returns the variable in whose folder an agent looks for a path of the home folder, and the path below that.
-func Locate(name, inHome string, getenv func(string) string) (variable, below string) {
-	for variable, folders := range known[name].moves {
-		for _, folder := range folders {
-			if below, moved := strings.CutPrefix(inHome, folder); moved && getenv(variable) != "" {
-				return variable, below
-			}
+// A move is a variable that stands for a folder, where "" is the home folder itself.
+type move struct{ variable, folder string }
+
+// Named returns an agent's row, which is empty if there is none.
+func Named(name string) Agent {
+	if at := slices.IndexFunc(table, func(a Agent) bool { return a.Name == name }); at >= 0 {
+		return table[at]
+	}
+	return Agent{}
+}
+
+// Names returns the agents that guardfs has a hook for.
+func Names() (names []string) {
+	for _, agent := range table {
+		names = append(names, agent.Name)
+	}
+	return names
+}
+
+// Confinable returns the agents whose state is known.
+func Confinable() []string {
+	return slices.DeleteFunc(Names(), func(name string) bool { return Named(name).State.Root == "" })
+}
+
+// Locate returns the variable in whose folder the agent looks for a path of the home folder, and the path below that.
+func (a Agent) Locate(inHome string, getenv func(string) string) (variable, below string) {
+	for _, move := range a.moves {
+		if below, moved := strings.CutPrefix(inHome, move.folder); moved && getenv(move.variable) != "" {
+			return move.variable, below
 		}
 	}
 	return "HOME", inHome
 }
 
+// Places returns where a path of the home folder is for the agent. The usual place comes last, even if a
+// variable moves it, since it holds again for an agent that is started without the variable.
+func (a Agent) Places(inHome string, getenv func(string) string) []string {
+	variable, below := a.Locate(inHome, getenv)
+	both := slices.Compact([]string{path.Join(getenv(variable), below), path.Join(getenv("HOME"), inHome)})
+	return slices.DeleteFunc(both, func(place string) bool { return !path.IsAbs(place) })
+}
+
 // HookFiles returns the files that may register or silence a hook, for the user and in a workspace, unless that is "".
 func HookFiles(workspace string, getenv func(string) string) (files []string) {
-	for name, agent := range known {
-		for file := range strings.FieldsSeq(agent.hooks) {
-			if files = append(files, places(name, file, getenv)...); workspace != "" {
+	for _, a := range table {
+		for _, file := range slices.Compact(strings.Fields(a.Hooks.Project + " " + a.Hooks.User + " " + a.LocalSettings + " " + a.plugin)) {
+			if files = append(files, a.Places(file, getenv)...); workspace != "" {
 				files = append(files, path.Join(workspace, file))
 			}
 		}
@@ -61,17 +125,10 @@ func HookFiles(workspace string, getenv func(string) string) (files []string) {
 
 // NoteFolders returns the folders in which agents keep their plans and memories.
 func NoteFolders(getenv func(string) string) (folders []string) {
-	for name, agent := range known {
-		for folder := range strings.FieldsSeq(agent.notes) {
-			folders = append(folders, places(name, folder, getenv)...)
+	for _, a := range table {
+		for folder := range strings.FieldsSeq(a.notes) {
+			folders = append(folders, a.Places(folder, getenv)...)
 		}
 	}
 	return folders
-}
-
-// places includes the usual one, which holds again for an agent that is started without the variable.
-func places(name, inHome string, getenv func(string) string) []string {
-	variable, below := Locate(name, inHome, getenv)
-	both := slices.Compact([]string{path.Join(getenv("HOME"), inHome), path.Join(getenv(variable), below)})
-	return slices.DeleteFunc(both, func(place string) bool { return !path.IsAbs(place) })
 }
