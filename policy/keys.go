@@ -2,12 +2,10 @@ package policy
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
+	"guardfs/internal/text"
 	"guardfs/policy/internal/tomlfile"
 )
 
@@ -114,18 +112,16 @@ func suggestKey(unknown string) string {
 // nearest returns the known name whose last part could most easily be mistyped as unknown's.
 func nearest(unknown string, known []string) (name string, ok bool) {
 	const longestWorthComparing = 40
-	typed := strings.ToLower(lastPart(unknown))
-	if len(typed) > longestWorthComparing {
-		return "", false
-	}
-	best := math.MaxInt
-	for _, candidate := range known {
-		word := lastPart(candidate)
-		if distance := levenshtein.ComputeDistance(typed, word); distance < best && distance <= len(word)/2 {
-			name, best = candidate, distance
+	if typed := lastPart(unknown); len(typed) <= longestWorthComparing {
+		var words []string
+		for _, name := range known {
+			words = append(words, lastPart(name))
+		}
+		if near := text.Nearest(typed, words); near != nil {
+			return known[slices.Index(words, near[0])], true
 		}
 	}
-	return name, name != ""
+	return "", false
 }
 
 func lastPart(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"guardfs/internal/text"
 )
 
 const maxRuleLength = 1024
@@ -86,7 +88,7 @@ func ruleOf(words []string) string {
 	for i, word := range words {
 		startsOtherwise := i == 0 && (syntax.IsKeyword(word) || strings.Contains(word, "="))
 		if spelled[i] = word; word == "" || startsOtherwise || strings.ContainsAny(word, " \t\r\n'\"\\$`|&;<>()#") {
-			spelled[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			spelled[i] = text.SingleQuoted(word)
 		}
 	}
 	return strings.Join(spelled, " ")

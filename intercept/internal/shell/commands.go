@@ -10,6 +10,7 @@ import (
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
+	"guardfs/internal/text"
 )
 
 func (sh *interpreter) simple(command syntax.Command, dir string) outcome {
@@ -174,7 +175,7 @@ func (sh *interpreter) load(name, dir string, run func(source, file string)) {
 func Join(args []string) string {
 	quoted := make([]string, len(args))
 	for i, arg := range args {
-		quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		quoted[i] = text.SingleQuoted(arg)
 	}
 	return strings.Join(quoted, " ")
 }
