@@ -59,8 +59,8 @@ func (c *Checker) Assess(request Request) *Assessment {
 		}
 		c.follow(request.Command, request.Dir, j.Disk, report)
 		for _, edit := range request.Edits {
-			e := edit.effect(j.Disk, request.Dir, c.scene.Home)
-			if relative, inside := strings.CutPrefix(e.Path, c.scene.Workspace+"/"); inside && c.scene.Workspace != "" {
+			e := edit.effect(j.Disk, request.Dir, c.facts.Home)
+			if relative, inside := strings.CutPrefix(e.Path, c.facts.Workspace+"/"); inside && c.facts.Workspace != "" {
 				a.Edited = append(a.Edited, relative)
 			} else if c.isAgentNote(e.Path, j.Disk) {
 				continue
@@ -96,16 +96,16 @@ func (c *Checker) isAgentNote(file string, disk *place.Disk) bool {
 
 // Targets returns what must be kept first where no mount will keep it. It may ask git.
 func (a *Assessment) Targets() ([]policy.Target, error) {
-	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted && (a.weight != judge.Harmless || len(a.Edited) > 0) {
-		return preserve.Targets(a.effects, scene.Workspace, scene.ZoneOf)
+	if facts := &a.checker.facts; facts.Workspace != "" && !facts.Mounted && (a.weight != judge.Harmless || len(a.Edited) > 0) {
+		return preserve.Targets(a.effects, facts.Workspace, facts.ZoneOf)
 	}
 	return nil, nil
 }
 
 // Moves returns the moves that no mount will record, and that need nothing kept.
 func (a *Assessment) Moves() []journal.Move {
-	if scene := &a.checker.scene; scene.Workspace != "" && !scene.Mounted {
-		return preserve.Moves(a.effects, scene.Workspace, scene.ZoneOf, a.weight != judge.Harmless)
+	if facts := &a.checker.facts; facts.Workspace != "" && !facts.Mounted {
+		return preserve.Moves(a.effects, facts.Workspace, facts.ZoneOf, a.weight != judge.Harmless)
 	}
 	return nil
 }

@@ -53,7 +53,7 @@ type Verdict struct {
 
 // A Checker classifies commands. It is safe for concurrent use.
 type Checker struct {
-	scene  judge.Scene
+	facts  judge.Facts
 	files  place.Files
 	getenv func(string) string
 	// task is nil if there is no task policy.
@@ -81,23 +81,23 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 		}
 		return ""
 	}
-	scene := judge.Scene{
+	facts := judge.Facts{
 		Workspace: env.Workspace, Home: folder("HOME"), Temp: folder("TMPDIR"), Cache: folder("XDG_CACHE_HOME"),
 		Mounted: env.Mounted, DaemonPID: env.DaemonPID, Policy: env.Policy, Rules: rules, Disabled: disabled,
 		ZoneOf: zoneOf(env, files),
 	}
-	for _, dir := range []*string{&scene.Temp, &scene.Cache} {
-		if *dir == scene.Home {
+	for _, dir := range []*string{&facts.Temp, &facts.Cache} {
+		if *dir == facts.Home {
 			*dir = ""
 		}
 	}
-	config, state := cmp.Or(folder("XDG_CONFIG_HOME"), scene.Home+"/.config"), cmp.Or(folder("XDG_STATE_HOME"), scene.Home+"/.local/state")
-	if scene.Unguarded = func() []string { return nil }; env.Unguarded != nil {
-		scene.Unguarded = sync.OnceValue(env.Unguarded)
+	config, state := cmp.Or(folder("XDG_CONFIG_HOME"), facts.Home+"/.config"), cmp.Or(folder("XDG_STATE_HOME"), facts.Home+"/.local/state")
+	if facts.Unguarded = func() []string { return nil }; env.Unguarded != nil {
+		facts.Unguarded = sync.OnceValue(env.Unguarded)
 	}
-	scene.Configuration = ownFiles(env, disk, config, state)
-	scene.HookFiles = sync.OnceValue(func() []string { return hookFiles(env, place.NewDisk(files)) })
-	return (&Checker{scene: scene, files: files, getenv: env.Getenv}).under(env.Policy.Task)
+	facts.Configuration = ownFiles(env, disk, config, state)
+	facts.HookFiles = sync.OnceValue(func() []string { return hookFiles(env, place.NewDisk(files)) })
+	return (&Checker{facts: facts, files: files, getenv: env.Getenv}).under(env.Policy.Task)
 }
 
 // ownFiles returns the places of guardfs's configuration, each as it is named and as its symlinks lead.
@@ -146,7 +146,7 @@ func (c *Checker) Check(command, dir string) Verdict {
 
 // weigh returns the worst of the effects that report puts before a judge. A panic is a finding like any other.
 func (c *Checker) weigh(command string, report func(*judge.Judge)) (worst judge.Finding) {
-	j := &judge.Judge{Scene: &c.scene, Disk: place.NewDisk(c.files)}
+	j := &judge.Judge{Facts: &c.facts, Disk: place.NewDisk(c.files)}
 	defer func() {
 		if recover() != nil {
 			j.Worst = judge.Finding{}
@@ -178,11 +178,11 @@ func asShellReads(command string) string {
 
 func (c *Checker) setting(dir string, disk *place.Disk, report func(effect.Effect)) shell.Setting {
 	store := ""
-	if c.scene.Workspace != "" && !c.scene.Mounted {
-		store = path.Join(c.scene.Workspace, policy.StoreName)
+	if c.facts.Workspace != "" && !c.facts.Mounted {
+		store = path.Join(c.facts.Workspace, policy.StoreName)
 	}
 	return shell.Setting{
-		Dir: disk.Resolve("/", dir, true), Home: c.scene.Home, Workspace: c.scene.Workspace, Store: store,
+		Dir: disk.Resolve("/", dir, true), Home: c.facts.Home, Workspace: c.facts.Workspace, Store: store,
 		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
 	}
 }
@@ -201,7 +201,7 @@ func (c *Checker) verdict(worst judge.Finding) Verdict {
 		v.Code, v.Reason = policy.AllowNoop, "it destroys nothing that is worth keeping, as far as can be told"
 	case worst.Weight == judge.Regenerable:
 		v.Code, v.Reason = policy.AllowRegenerable, "what it destroys is listed as regenerable, and is not kept"
-	case c.scene.Mounted:
+	case c.facts.Mounted:
 		v.Code, v.Reason = policy.AllowRecoverable, "the mount keeps what it destroys"
 	default:
 		v.Decision, v.Code, v.Reason = policy.Preserve, policy.PreserveTargets, "no mount keeps what it destroys, so that must be kept first"

@@ -18,7 +18,7 @@ var publishing = []string{
 
 // Gates returns the gates that the request must pass. A block needs none.
 func (a *Assessment) Gates() (gates []policy.Gate) {
-	for _, gate := range a.checker.scene.Policy.Gates {
+	for _, gate := range a.checker.facts.Policy.Gates {
 		patterns := gate.Commands
 		if len(patterns) == 0 {
 			patterns = publishing

@@ -14,7 +14,7 @@ import (
 //go:embed packs/*.toml
 var packs embed.FS
 
-var builtInRules = sync.OnceValue(func() (rules rule.Shelf) {
+var builtInRules = sync.OnceValue(func() (rules rule.Catalog) {
 	files, _ := packs.ReadDir("packs")
 	for _, file := range files {
 		content, _ := packs.ReadFile("packs/" + file.Name())
@@ -23,7 +23,7 @@ var builtInRules = sync.OnceValue(func() (rules rule.Shelf) {
 	return rules
 })
 
-func loadRules(settings policy.Rules) (rules rule.Shelf, disabled map[string]bool, err error) {
+func loadRules(settings policy.Rules) (rules rule.Catalog, disabled map[string]bool, err error) {
 	if rules = builtInRules(); len(settings.Packs) > 0 {
 		own := &rule.Set{Beside: rules}
 		for _, pack := range settings.Packs {
@@ -73,10 +73,10 @@ type Rule struct {
 
 // Rules returns every rule, the built-in ones first.
 func (c *Checker) Rules() (rules []Rule) {
-	for _, r := range c.scene.Rules.All() {
+	for _, r := range c.facts.Rules.All() {
 		rules = append(rules, Rule{
 			ID: r.ID, Decision: policy.Decision(r.Decision), Code: policy.Code(r.Code), Reason: r.Reason, Instead: r.Instead, Pack: r.Pack,
-			Disabled: c.scene.Disabled[r.ID], Stops: append([]string{}, r.Stops...), Passes: append([]string{}, r.Passes...),
+			Disabled: c.facts.Disabled[r.ID], Stops: append([]string{}, r.Stops...), Passes: append([]string{}, r.Passes...),
 		})
 	}
 	return rules

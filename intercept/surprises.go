@@ -25,7 +25,7 @@ func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
 	if len(a.request.Edits) > 0 {
 		return nil
 	}
-	workspace := a.checker.scene.Workspace
+	workspace := a.checker.facts.Workspace
 	command := surprise.Command{Text: a.request.Command, Workspace: workspace, Effects: a.effects}
 	// An agent may report the folder that the command ended in.
 	for dir := path.Dir(a.request.Dir); place.LiesIn(dir, workspace) && strings.Contains(command.Text, "cd "); dir = path.Dir(dir) {

@@ -21,7 +21,7 @@ func (c *Checker) under(t *policy.Task) (_ *Checker, err error) {
 }
 
 func (c *Checker) newWatch() *task.Watch {
-	return &task.Watch{Allowances: c.task, Workspace: c.scene.Workspace}
+	return &task.Watch{Allowances: c.task, Workspace: c.facts.Workspace}
 }
 
 // watched returns a setting in which the watch also hears of all that happens.
@@ -53,7 +53,7 @@ func (c *Checker) containEdits(request Request, disk *place.Disk, report func(ef
 
 func (c *Checker) watchEdits(watch *task.Watch, request Request, disk *place.Disk) {
 	for _, edit := range request.Edits {
-		watch.Observe(edit.effect(disk, request.Dir, c.scene.Home))
+		watch.Observe(edit.effect(disk, request.Dir, c.facts.Home))
 	}
 }
 
@@ -86,7 +86,7 @@ func (c *Checker) Strays(request Request) (strays []Stray) {
 		watch.Allowances = &task.Allowances{}
 	}
 	unread := func(rule string) {
-		strays = append(strays, Stray{Kind: StrayUnrecognised, Code: policy.Code(c.scene.Rules.Find(rule).Code), Part: excerpt(request.Command)})
+		strays = append(strays, Stray{Kind: StrayUnrecognised, Code: policy.Code(c.facts.Rules.Find(rule).Code), Part: excerpt(request.Command)})
 	}
 	defer func() {
 		if recover() != nil {
@@ -102,8 +102,8 @@ func (c *Checker) Strays(request Request) (strays []Stray) {
 	for _, f := range watch.Findings {
 		stray := Stray{Kind: StrayUnrecognised, Code: policy.AllowUnrecognised, Part: excerpt(f.Part), Script: f.Script, Path: excerpt(f.Path), Program: mark.Show(f.Program)}
 		if f.Rule != "" {
-			stray.Kind, stray.Code = StrayBlocked, policy.Code(c.scene.Rules.Find(f.Rule).Code)
-		} else if c.scene.Rules.Knows(f.Program) {
+			stray.Kind, stray.Code = StrayBlocked, policy.Code(c.facts.Rules.Find(f.Rule).Code)
+		} else if c.facts.Rules.Knows(f.Program) {
 			continue
 		}
 		if f.Writes() {

@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	utf "golang.org/x/text/encoding/unicode"
 
 	"guardfs/policy"
 )
@@ -107,7 +107,7 @@ func TestSpellings(t *testing.T) {
 
 // asUTF16 is a file as Windows PowerShell writes one.
 func asUTF16(content string) string {
-	encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(content)
+	encoded, _ := utf.UTF16(utf.LittleEndian, utf.UseBOM).NewEncoder().String(content)
 	return encoded
 }
 

@@ -53,12 +53,12 @@ func TestAnEvalPicksItsGuard(t *testing.T) {
 
 func TestMistakesInAnEvalsFile(t *testing.T) {
 	cases := map[string]string{
-		"{\n\"guard\": {},\n}": "line 3: invalid character",
-		"":                     "line 1: unexpected end",
-		asUTF16("{\n,}"):       "line 2: invalid character ','",
-		`[]`:                   "not a JSON object",
-		`{"evals": {}}`:        "evals must be an array",
-		`{"guard": []}`:        "guard must be an object",
+		"{\n\"guard\": {},\n}":     "line 3: invalid character",
+		"":                         "line 1: unexpected end",
+		"\xff\xfe{\x00\n\x00,\x00": "line 2: invalid character ','",
+		`[]`:                       "not a JSON object",
+		`{"evals": {}}`:            "evals must be an array",
+		`{"guard": []}`:            "guard must be an object",
 
 		`{"guard": {"Allow_Tools": []}}`:            `unknown key "Allow_Tools" in guard; use allow_tools`,
 		`{"guard": {"allow_tools": "cargo"}}`:       "guard.allow_tools must be an array of strings",

@@ -19,7 +19,7 @@ const (
 	writes
 	deletes
 	patches
-	leavesWorktree
+	exitsWorktree
 )
 
 // toolKinds goes by a name in lower case. No name means one thing to one agent and another to the next.
@@ -27,7 +27,7 @@ var toolKinds = map[string]toolKind{
 	"bash": runs, "shell": runs, "powershell": runs, "monitor": runs, "run_shell_command": runs, "exec_command": runs,
 	"write": writes, "edit": writes, "multiedit": writes, "notebookedit": writes, "write_file": writes, "replace": writes,
 	"create": writes, "str_replace_editor": writes,
-	"delete": deletes, "apply_patch": patches, "exitworktree": leavesWorktree,
+	"delete": deletes, "apply_patch": patches, "exitworktree": exitsWorktree,
 }
 
 // arguments are a tool's, by name.
@@ -75,7 +75,7 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 		}
 		p.Command = command
 		p.Background = strings.EqualFold(name, "monitor") || a["run_in_background"] == true || a["is_background"] == true || a["detach"] == true || a["mode"] == "async"
-	case kind == leavesWorktree:
+	case kind == exitsWorktree:
 		if !p.readWorktreeRemoval(a) {
 			return nil
 		}

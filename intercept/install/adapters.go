@@ -20,7 +20,7 @@ var adapters = map[string]adapter{
 			{"PreToolUse", pre}, {"PostToolUse", post}, {"PostToolUseFailure", post}, {"SessionStart", start}, {"PreSkillShellCommand", pre},
 			{"Stop", end}, {"StopFailure", end}, {"SubagentStop", end}, {"UserPromptSubmit", end}, {"SessionEnd", end},
 		},
-		handler: blockingHandler, reading: &claudeReading,
+		handler: blockingHandler, schema: &claudeSchema,
 		off: []offSwitch{{"disableAllHooks", "true"}},
 	},
 	"codex": settings{
@@ -29,7 +29,7 @@ var adapters = map[string]adapter{
 			{"PreToolUse", pre}, {"PostToolUse", post}, {"SessionStart", start},
 			{"Stop", end}, {"Interrupt", end}, {"SubagentStop", end}, {"UserPromptSubmit", end}, {"SessionEnd", end},
 		},
-		handler: blockingHandler, reading: &codexReading,
+		handler: blockingHandler, schema: &codexSchema,
 	},
 	"gemini": settings{
 		grouped: true, matcher: "run_shell_command|write_file|replace",
@@ -37,8 +37,8 @@ var adapters = map[string]adapter{
 		handler: func(command string, _ phase) handler {
 			return handler{Type: "command", Name: "guardfs", Command: command, Timeout: timeoutSeconds * 1000}
 		},
-		reading: &geminiReading,
-		off:     []offSwitch{{"hooksConfig.enabled", "false"}, {"hooksConfig.disabled.*", "guardfs"}},
+		schema: &geminiSchema,
+		off:    []offSwitch{{"hooksConfig.enabled", "false"}, {"hooksConfig.disabled.*", "guardfs"}},
 	},
 	"copilot": settings{
 		versioned: true,
@@ -50,8 +50,8 @@ var adapters = map[string]adapter{
 			// Copilot's payload does not name the event.
 			return handler{Type: "command", Bash: command + " " + string(when), TimeoutSec: timeoutSeconds}
 		},
-		reading: &copilotReading,
-		off:     []offSwitch{{"disableAllHooks", "true"}},
+		schema: &copilotSchema,
+		off:    []offSwitch{{"disableAllHooks", "true"}},
 	},
 	"cursor": settings{
 		versioned: true, matcher: "Shell|Write|Delete",

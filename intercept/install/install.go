@@ -105,7 +105,7 @@ func Registered(agent, workspace string, getenv func(string) string) (files []st
 // A Flaw keeps a registered hook from doing all of its work.
 type Flaw struct {
 	File, Cause string
-	// Outdated means that installing again mends it. Otherwise the agent rejects the file.
+	// Outdated means that installing again fixes it. Otherwise the agent rejects the file.
 	Outdated bool
 }
 

@@ -14,55 +14,55 @@ import (
 
 const binary = "/opt/bin/guardfs"
 
-// A scene is a scratch folder with the project ws and the home folder home.
-type scene struct {
+// A facts is a scratch folder with the project ws and the home folder home.
+type facts struct {
 	*testing.T
 	root string
 	env  map[string]string
 }
 
-func newScene(t *testing.T) scene {
-	s := scene{T: t, root: t.TempDir()}
+func newScene(t *testing.T) facts {
+	s := facts{T: t, root: t.TempDir()}
 	s.env = map[string]string{"HOME": s.path("home")}
 	s.must(os.Mkdir(s.path("home"), 0o755))
 	s.must(os.Mkdir(s.path("ws"), 0o755))
 	return s
 }
 
-func (s scene) must(err error) {
+func (s facts) must(err error) {
 	if s.Helper(); err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s scene) path(name string) string { return filepath.Join(s.root, name) }
+func (s facts) path(name string) string { return filepath.Join(s.root, name) }
 
-func (s scene) getenv(name string) string { return s.env[name] }
+func (s facts) getenv(name string) string { return s.env[name] }
 
-func (s scene) project(agent string) Target { return Target{agent, s.path("ws"), s.getenv} }
+func (s facts) project(agent string) Target { return Target{agent, s.path("ws"), s.getenv} }
 
-func (s scene) user(agent string) Target { return Target{agent, "", s.getenv} }
+func (s facts) user(agent string) Target { return Target{agent, "", s.getenv} }
 
-func (s scene) write(name, content string) {
+func (s facts) write(name, content string) {
 	s.must(os.MkdirAll(filepath.Dir(s.path(name)), 0o755))
 	s.must(os.WriteFile(s.path(name), []byte(content), 0o644))
 }
 
-func (s scene) read(name string) string {
+func (s facts) read(name string) string {
 	s.Helper()
 	content, err := os.ReadFile(s.path(name))
 	s.must(err)
 	return string(content)
 }
 
-func (s scene) install(target Target, binary string) Report {
+func (s facts) install(target Target, binary string) Report {
 	s.Helper()
 	report, err := Install(target, binary)
 	s.must(err)
 	return report
 }
 
-func (s scene) uninstall(target Target) Report {
+func (s facts) uninstall(target Target) Report {
 	s.Helper()
 	report, err := Uninstall(target)
 	s.must(err)
@@ -70,7 +70,7 @@ func (s scene) uninstall(target Target) Report {
 }
 
 // tree maps each path to its mode and content.
-func (s scene) tree() map[string]string {
+func (s facts) tree() map[string]string {
 	tree := map[string]string{}
 	s.must(filepath.Walk(s.root, func(path string, info fs.FileInfo, err error) error {
 		if err == nil {
@@ -82,7 +82,7 @@ func (s scene) tree() map[string]string {
 	return tree
 }
 
-func (s scene) expectTree(want map[string]string) {
+func (s facts) expectTree(want map[string]string) {
 	s.Helper()
 	got := s.tree()
 	all := maps.Clone(got)
@@ -95,7 +95,7 @@ func (s scene) expectTree(want map[string]string) {
 }
 
 // expectRefusal checks that installing fails with these words and touches nothing.
-func (s scene) expectRefusal(target Target, binary, words string) {
+func (s facts) expectRefusal(target Target, binary, words string) {
 	s.Helper()
 	before := s.tree()
 	if _, err := Install(target, binary); err == nil || !strings.Contains(err.Error(), words) {
@@ -104,7 +104,7 @@ func (s scene) expectRefusal(target Target, binary, words string) {
 	s.expectTree(before)
 }
 
-func (s scene) expectJSON(name, want string) {
+func (s facts) expectJSON(name, want string) {
 	s.Helper()
 	var a, b any
 	s.must(json.Unmarshal([]byte(s.read(name)), &a))

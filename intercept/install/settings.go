@@ -22,8 +22,8 @@ type settings struct {
 	events  []event
 	handler func(command string, when phase) handler
 	// reading is nil if it is not known what the agent rejects.
-	reading *reading
-	off     []offSwitch
+	schema *schema
+	off    []offSwitch
 }
 
 type event struct {
@@ -64,7 +64,7 @@ func (s settings) add(j *job, binary string) error {
 	if err != nil {
 		return err
 	}
-	if s.reading == nil && len(doc.Liberties()) > 0 {
+	if s.schema == nil && len(doc.Deviations()) > 0 {
 		j.report.Steps = append(j.report.Steps, fmt.Sprintf("see that %s loads %s: the file is not plain JSON, and may be rejected", j.Agent, file.Path))
 	} else if err := s.rejection(j, doc); err != nil {
 		return refusal(file, err)
@@ -161,10 +161,10 @@ func (s settings) present(j *job) bool {
 }
 
 func (s settings) rejection(j *job, doc *jsonedit.Document) error {
-	if s.reading == nil {
+	if s.schema == nil {
 		return nil
 	}
-	return s.reading.check(j.Agent, doc)
+	return s.schema.check(j.Agent, doc)
 }
 
 // silencers returns a step for each setting that turns the hook off, in any file that the agent reads with this one.

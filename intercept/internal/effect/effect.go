@@ -1,4 +1,5 @@
-// Package effect holds what a command would do, apart from how it is spelled.
+// Package effect holds what a command would do, apart from how it is spelled. An effect is
+// plain data, and carries no decision: that is for the judge.
 package effect
 
 // A Kind is a sort of effect.
@@ -49,7 +50,7 @@ type Effect struct {
 	Part, Script string
 }
 
-// Git describes a git command that drops work. The effect's Path is the folder that git starts in.
+// Git describes a git command that discards changes. The effect's Path is the folder that git starts in.
 type Git struct {
 	// Dir and Tree are the git folder and the work tree, if the command names them.
 	Dir, Tree string

@@ -1,5 +1,6 @@
 // Package inline searches a short program in Python, JavaScript, Perl or Ruby for what it plainly
-// does: delete or overwrite a path that it spells out, or start a command.
+// does: delete or overwrite a path that it spells out, or start a command. It runs none of the
+// program, and a path that the program computes is not judged.
 package inline
 
 import (
@@ -246,16 +247,16 @@ func (s *scanner) call(index int) {
 		s.add(kind, args[0])
 	case mark.StartsOpaque(args[0]): // not spelled out
 	case kind == Shell && (isList || len(args) > 1 && s.language.isPerlish()):
-		s.add(Exec, settled(args)...)
+		s.add(Exec, asNames(args)...)
 	case kind == Shell:
-		s.add(Shell, settled(args)[0])
+		s.add(Shell, asNames(args)[0])
 	default:
-		s.add(kind, settled(args)[0])
+		s.add(kind, asNames(args)[0])
 	}
 }
 
-// settled takes what the program works out for itself to be an ordinary name: only literal targets are judged.
-func settled(args []string) []string {
+// asNames takes what the program works out for itself to be an ordinary name: only literal targets are judged.
+func asNames(args []string) []string {
 	for i, arg := range args {
 		args[i] = strings.ReplaceAll(arg, mark.Unknown, mark.Name)
 	}
@@ -271,11 +272,11 @@ func (s *scanner) fileObject(index int) {
 	}
 	if lastName(s.tokens[index].text) == "open" {
 		if len(args) > 1 && strings.HasPrefix(args[1], "w") {
-			s.add(Overwrite, settled(args)[0])
+			s.add(Overwrite, asNames(args)[0])
 		}
 		return
 	}
-	if file := r.methods(join(settled(args)...)); r.take(".") && len(r.tokens) > 0 {
+	if file := r.methods(join(asNames(args)...)); r.take(".") && len(r.tokens) > 0 {
 		switch r.tokens[0].text {
 		case "unlink":
 			s.add(Delete, file)

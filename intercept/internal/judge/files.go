@@ -150,7 +150,7 @@ func (j *Judge) inside(e effect.Effect) Finding {
 		return Finding{}
 	case !j.Mounted && (staysInside || e.Kind == effect.Attributes && !e.Recursive):
 		return Finding{} // as easily reversed by hand
-	case e.Kind != effect.Move && (e.Kind != effect.Attributes || e.Recursive) && j.leavesMount(e):
+	case e.Kind != effect.Move && (e.Kind != effect.Attributes || e.Recursive) && j.reachesUnguarded(e):
 		return j.raise(ruleMountedInside)
 	case j.Worst.Weight < Recoverable && len(j.Policy.Regenerable) > 0 && j.ZoneOf(place.Relative(e.Path, j.Workspace)).Listed:
 		return Finding{Weight: Regenerable}
@@ -158,8 +158,8 @@ func (j *Judge) inside(e effect.Effect) Finding {
 	return Finding{Weight: Recoverable}
 }
 
-// leavesMount reports whether an effect may reach a folder of the workspace that the mount does not cover.
-func (j *Judge) leavesMount(e effect.Effect) bool {
+// reachesUnguarded reports whether an effect may reach a folder of the workspace that the mount does not cover.
+func (j *Judge) reachesUnguarded(e effect.Effect) bool {
 	return slices.ContainsFunc(j.Unguarded(), func(folder string) bool { return j.hits(e, folder) })
 }
 

@@ -9,9 +9,10 @@ import (
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/internal/git"
+	"guardfs/internal/text"
 )
 
-// discard judges git's dropping of work, by where the work tree and the git folder lie.
+// discard judges a git command that discards changes, by where the work tree and the git folder lie.
 func (j *Judge) discard(e effect.Effect) Finding {
 	if e.Git.Loses == effect.Leftovers {
 		if e.Site == effect.Local && place.LiesIn(e.Path, j.Workspace) {
@@ -23,7 +24,7 @@ func (j *Judge) discard(e effect.Effect) Finding {
 		if e.Site == effect.Throwaway || place.IsTemporary(e.Path) {
 			return Finding{}
 		}
-		return j.raise(ruleDiscardOutside)
+		return j.discardOutside(e.Path)
 	}
 	tree, gitDir := j.repositoryOf(e.Path)
 	if e.Git.Dir != "" {
@@ -37,14 +38,27 @@ func (j *Judge) discard(e effect.Effect) Finding {
 	switch {
 	case !ours && expendable(tree) && expendable(gitDir) && !place.LiesIn(gitDir, j.Workspace):
 		return Finding{}
-	case !place.LiesIn(gitDir, j.Workspace) || !place.LiesIn(tree, j.Workspace) && (ours || !expendable(tree)):
-		return j.raise(ruleDiscardOutside)
+	case !place.LiesIn(tree, j.Workspace) && (ours || !expendable(tree)):
+		return j.discardOutside(tree)
+	case !place.LiesIn(gitDir, j.Workspace):
+		return j.discardOutside(gitDir)
 	case !j.Mounted && e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args):
 		return j.raise(ruleStore)
-	case j.leavesMount(effect.Effect{Path: e.Path, Recursive: e.Git.Loses == effect.Untracked}):
+	case j.reachesUnguarded(effect.Effect{Path: e.Path, Recursive: e.Git.Loses == effect.Untracked}):
 		return j.raise(ruleMountedInside)
 	}
 	return Finding{Weight: Recoverable}
+}
+
+// discardOutside names the folder, which need not be the one that git runs in.
+func (j *Judge) discardOutside(folder string) Finding {
+	finding := j.raise(ruleDiscardOutside)
+	if finding.Rule != nil && !mark.In(folder) {
+		named := *finding.Rule
+		named.Reason = "it discards changes in " + text.OneLine(folder) + ", which guardfs does not guard"
+		finding.Rule = &named
+	}
+	return finding
 }
 
 // takesRepositories reports whether a git clean is forced twice, which the store does not survive without a mount.

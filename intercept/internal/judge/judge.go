@@ -1,4 +1,5 @@
-// Package judge weighs a command's effects against what can be brought back.
+// Package judge weighs a command's effects against what can be brought back. The worst finding
+// decides, so no harmless part of a command can outweigh a harmful one.
 package judge
 
 import (
@@ -57,8 +58,8 @@ type Finding struct {
 	Effect effect.Effect
 }
 
-// A Scene is what a judge knows that does not depend on the command. Its paths are free of symlinks.
-type Scene struct {
+// Facts are what a judge knows that does not depend on the command. The paths are free of symlinks.
+type Facts struct {
 	Workspace, Home string // "" if there is none
 	Temp, Cache     string // as the environment names them
 	Mounted         bool
@@ -70,7 +71,7 @@ type Scene struct {
 	Configuration []string
 	// HookFiles lists where agents register hooks, in the workspace and for the user.
 	HookFiles func() []string
-	Rules     rule.Shelf
+	Rules     rule.Catalog
 	Disabled  map[string]bool
 	// ZoneOf says which regenerable tree a path from the workspace root is in.
 	ZoneOf func(path string) policy.Zone
@@ -78,7 +79,7 @@ type Scene struct {
 
 // A Judge weighs the effects of one command, as they come.
 type Judge struct {
-	*Scene
+	*Facts
 	Disk  *place.Disk
 	Worst Finding
 }

@@ -1,4 +1,5 @@
-// Package options splits a command line as getopt would.
+// Package options splits a command line as getopt would. It rejects nothing: an option that the
+// caller does not list is taken to have no value.
 package options
 
 import (

@@ -1,4 +1,5 @@
-// Package patch finds the files in the format of the apply_patch tool.
+// Package patch finds the files in the format of the apply_patch tool. It goes by the headers
+// alone, and reads no file.
 package patch
 
 import "strings"

@@ -1,4 +1,5 @@
-// Package place works out which file a word names, and what sort of place that is.
+// Package place works out which file a word names, and what sort of place that is. It only reads
+// the disk: what the command would have changed by then is held in memory.
 package place
 
 import (

@@ -14,7 +14,7 @@ import (
 	"guardfs/policy"
 )
 
-// A repository is the one in which a git command drops work.
+// A repository is the one in which a git command discards changes.
 type repository struct {
 	*collector
 	git.Runner
@@ -70,7 +70,7 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	}
 }
 
-// reindexed adds what earlier commands take into git's care, or out of it, and so put at its mercy.
+// reindexed adds what earlier commands add to the index or take out of it, and so put at risk.
 func (r repository) reindexed() error {
 	for _, before := range r.earlier {
 		line := options.Parse(before.Args[1:], "-C -c")

@@ -9,7 +9,7 @@ import (
 	"guardfs/policy"
 )
 
-// Moves returns the moves within the workspace that put nothing at stake, so that a record is all they need.
+// Moves returns the moves within the workspace that put nothing at risk, so that a record is all they need.
 // copied says whether the command's other moves are among its [Targets]. If not, undoing these alone would be half the work.
 func Moves(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone, copied bool) (moves []journal.Move) {
 	c := &collector{workspace: workspace}
@@ -19,7 +19,7 @@ func Moves(effects []effect.Effect, workspace string, zoneOf func(string) policy
 	for i, e := range effects {
 		switch {
 		case e.Kind != effect.Move || e.Fresh:
-		case isPlain(e.Path) && isPlain(e.Text) && !c.endangers(e, effects[i+1:], zoneOf):
+		case isPlain(e.Path) && isPlain(e.Text) && !c.putsAtRisk(e, effects[i+1:], zoneOf):
 			moves = append(moves, journal.Move{From: place.Relative(e.Path, workspace), To: place.Relative(e.Text, workspace)})
 		case !copied:
 			return nil

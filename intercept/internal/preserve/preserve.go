@@ -25,7 +25,7 @@ type collector struct {
 	visited   int
 }
 
-// Targets returns the paths of the workspace that are at stake. zoneOf takes a path from its root.
+// Targets returns the paths of the workspace that are at risk. zoneOf takes a path from its root.
 func Targets(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone) ([]policy.Target, error) {
 	c := &collector{workspace: workspace, effects: effects, seen: map[policy.Target]bool{}}
 	asked := map[string]bool{}
@@ -39,7 +39,7 @@ func Targets(effects []effect.Effect, workspace string, zoneOf func(string) poli
 			}
 		case e.Fresh || !strings.HasPrefix(e.Path, "/"):
 		case e.Kind == effect.Delete || e.Kind == effect.Overwrite || e.Kind == effect.Attributes && e.Recursive,
-			e.Kind == effect.Move && (c.endangers(e, effects[i+1:], zoneOf) || c.carriesTarget(e)):
+			e.Kind == effect.Move && (c.putsAtRisk(e, effects[i+1:], zoneOf) || c.carriesTarget(e)):
 			err = c.file(e)
 		}
 		if err != nil {
@@ -49,8 +49,8 @@ func Targets(effects []effect.Effect, workspace string, zoneOf func(string) poli
 	return c.targets, nil
 }
 
-// endangers reports whether what a move carries is at stake: it leaves for where it may not be kept, or something then befalls it.
-func (c *collector) endangers(move effect.Effect, later []effect.Effect, zoneOf func(string) policy.Zone) bool {
+// putsAtRisk reports whether what a move carries is at risk: it goes where it may not be kept, or a later effect may destroy it.
+func (c *collector) putsAtRisk(move effect.Effect, later []effect.Effect, zoneOf func(string) policy.Zone) bool {
 	if !place.LiesIn(move.Text, c.workspace) || zoneOf(place.Relative(move.Text, c.workspace)).Tree != "" {
 		return true
 	}

@@ -32,10 +32,10 @@ func Fits(text, program string, args []string) bool {
 }
 
 // Matches yields the rules that a program's arguments and input fit.
-func (s Shelf) Matches(program string, args []string, input func() []string) iter.Seq[*Rule] {
+func (c Catalog) Matches(program string, args []string, input func() []string) iter.Seq[*Rule] {
 	return func(yield func(*Rule) bool) {
-		for _, c := range s.candidates(program) {
-			if c.pattern.fits(args) && c.rule.applies(args, input) && !yield(c.rule) {
+		for _, each := range c.candidates(program) {
+			if each.pattern.fits(args) && each.rule.applies(args, input) && !yield(each.rule) {
 				return
 			}
 		}

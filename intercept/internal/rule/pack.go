@@ -1,4 +1,5 @@
 // Package rule reads the rule packs, and matches their patterns against the programs that a command starts.
+// A rule can only stop a command, so a pack needs no trust.
 package rule
 
 import (
@@ -48,7 +49,7 @@ type pack struct {
 // A Set is the rules of some packs.
 type Set struct {
 	// Beside are the rules whose ids its own may not repeat.
-	Beside Shelf
+	Beside Catalog
 
 	all       []*Rule
 	byID      map[string]*Rule

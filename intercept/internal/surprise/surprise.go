@@ -1,4 +1,5 @@
 // Package surprise picks, from what a command destroyed, what its author would not expect.
+// It only informs, after the fact, and never decides what is kept or stopped.
 package surprise
 
 import (

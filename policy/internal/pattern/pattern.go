@@ -1,4 +1,5 @@
-// Package pattern checks and matches the path patterns of the configuration.
+// Package pattern checks and matches the path patterns of the configuration. A pattern that
+// passes [Check] is well formed, so matching cannot fail.
 package pattern
 
 import (
@@ -30,7 +31,7 @@ func Trim(pattern string) string {
 // windowsPath finds a backslash before a letter or a digit, which need no escape, or between a name and an underscore.
 var windowsPath = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(^|[^\\])\\[\pL\pN]|[\pL\pN]\\_`) })
 
-// Check says what is wrong with a pattern and how to mend it, or returns nil.
+// Check says what is wrong with a pattern and how to fix it, or returns nil.
 func Check(pattern string) error {
 	switch {
 	case strings.TrimSpace(pattern) == "":

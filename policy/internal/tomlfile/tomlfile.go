@@ -70,7 +70,7 @@ func readError(path string, err error) error {
 	switch {
 	case disk.Absent(err):
 		if _, err := os.Lstat(path); err == nil {
-			return Errorf(path, 0, "the file is a broken symlink; mend or remove it")
+			return Errorf(path, 0, "the file is a broken symlink; fix or remove it")
 		}
 		return nil
 	case errors.Is(err, disk.ErrIrregular):

@@ -9,23 +9,23 @@ import (
 	"github.com/tailscale/hujson"
 )
 
-// A Liberty is something that [Parse] takes and plain JSON forbids.
-type Liberty string
+// A Deviation is something that [Parse] takes and plain JSON forbids.
+type Deviation string
 
-// The liberties.
+// The deviations.
 const (
-	Comment       Liberty = "a comment"
-	TrailingComma Liberty = "a comma after the last item"
-	ByteOrderMark Liberty = "a byte order mark"
-	NotUTF8       Liberty = "a character that is not UTF-8"
+	Comment       Deviation = "a comment"
+	TrailingComma Deviation = "a comma after the last item"
+	ByteOrderMark Deviation = "a byte order mark"
+	NotUTF8       Deviation = "a character that is not UTF-8"
 )
 
-// Liberties returns the first line on which the document takes each.
-func (d *Document) Liberties() map[Liberty]int {
-	lines := map[Liberty]int{}
-	note := func(liberty Liberty, offset int) {
-		if line := d.line(offset); lines[liberty] == 0 || line < lines[liberty] {
-			lines[liberty] = line
+// Deviations returns the first line on which the document takes each.
+func (d *Document) Deviations() map[Deviation]int {
+	lines := map[Deviation]int{}
+	note := func(deviation Deviation, offset int) {
+		if line := d.line(offset); lines[deviation] == 0 || line < lines[deviation] {
+			lines[deviation] = line
 		}
 	}
 	noteComment := func(extra hujson.Extra, end int) {

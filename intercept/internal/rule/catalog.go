@@ -7,19 +7,19 @@ import (
 	"sync"
 )
 
-// A Shelf is sets of rules, in order. A built-in pack is parsed only once a command needs it, since a hook
+// A Catalog is sets of rules, in order. A built-in pack is parsed only once a command needs it, since a hook
 // has little more time than it takes to parse them all.
-type Shelf []*shelved
+type Catalog []*lazySet
 
-type shelved struct {
+type lazySet struct {
 	// ids and programs hold what the pack defines and matches, each between separators. With neither, it may have any.
 	ids, programs string
 	set           func() *Set
 }
 
 // BuiltIn adds a pack that is known to be well formed, and laid out as [skim] expects.
-func (s Shelf) BuiltIn(file string, content []byte) Shelf {
-	pack := &shelved{set: sync.OnceValue(func() *Set {
+func (c Catalog) BuiltIn(file string, content []byte) Catalog {
+	pack := &lazySet{set: sync.OnceValue(func() *Set {
 		set := &Set{}
 		if err := set.Add(file, content, true); err != nil {
 			panic(err) // the tests read them all
@@ -27,12 +27,12 @@ func (s Shelf) BuiltIn(file string, content []byte) Shelf {
 		return set
 	})}
 	pack.ids, pack.programs = skim(content)
-	return append(s, pack)
+	return append(c, pack)
 }
 
 // With adds a set that is parsed already.
-func (s Shelf) With(set *Set) Shelf {
-	return append(slices.Clip(s), &shelved{set: func() *Set { return set }})
+func (c Catalog) With(set *Set) Catalog {
+	return append(slices.Clip(c), &lazySet{set: func() *Set { return set }})
 }
 
 // skim finds a pack's ids, and the first word of each pattern under match, without parsing it.
@@ -57,8 +57,8 @@ func skim(content []byte) (ids, programs string) {
 }
 
 // Find returns the rule with this id, or nil.
-func (s Shelf) Find(id string) *Rule {
-	for _, pack := range s {
+func (c Catalog) Find(id string) *Rule {
+	for _, pack := range c {
 		if pack.ids == "" || strings.Contains(pack.ids, "|"+id+"|") {
 			if r := pack.set().byID[id]; r != nil {
 				return r
@@ -69,9 +69,9 @@ func (s Shelf) Find(id string) *Rule {
 }
 
 // candidates returns the patterns that are about a program.
-func (s Shelf) candidates(program string) (all []candidate) {
+func (c Catalog) candidates(program string) (all []candidate) {
 	word := "|" + program + "|"
-	for _, pack := range s {
+	for _, pack := range c {
 		if pack.programs == "" || strings.Contains(pack.programs, word) {
 			all = append(all, pack.set().byProgram[program]...)
 		}
@@ -80,11 +80,11 @@ func (s Shelf) candidates(program string) (all []candidate) {
 }
 
 // Knows reports whether any rule is about this program.
-func (s Shelf) Knows(program string) bool { return len(s.candidates(program)) > 0 }
+func (c Catalog) Knows(program string) bool { return len(c.candidates(program)) > 0 }
 
 // All returns every rule.
-func (s Shelf) All() (rules []*Rule) {
-	for _, pack := range s {
+func (c Catalog) All() (rules []*Rule) {
+	for _, pack := range c {
 		rules = append(rules, pack.set().all...)
 	}
 	return rules

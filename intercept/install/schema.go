@@ -10,10 +10,10 @@ import (
 	"guardfs/intercept/install/internal/jsonedit"
 )
 
-// A reading is what an agent demands of its settings. It sets the whole of any other file aside, guardfs's
+// A schema is what an agent demands of its settings. It sets the whole of any other file aside, guardfs's
 // hooks included, and most agents do so silently. Each demand was seen with the real client.
-type reading struct {
-	takes []jsonedit.Liberty
+type schema struct {
+	takes []jsonedit.Deviation
 	// names are all that may stand at the top, if the agent minds.
 	names []string
 	// values has what belongs at each pattern of paths.
@@ -41,8 +41,8 @@ var (
 	aSwitch  = demand{words: "true or false"}
 )
 
-var claudeReading = reading{
-	takes: []jsonedit.Liberty{jsonedit.ByteOrderMark, jsonedit.NotUTF8},
+var claudeSchema = schema{
+	takes: []jsonedit.Deviation{jsonedit.ByteOrderMark, jsonedit.NotUTF8},
 	// Claude Code checks every setting that it knows. These are the ones that people commonly write.
 	values: map[string]demand{
 		"model": aString, "outputStyle": aString, "apiKeyHelper": aString, "cleanupPeriodDays": aNumber,
@@ -57,7 +57,7 @@ var claudeReading = reading{
 	},
 }
 
-var codexReading = reading{
+var codexSchema = schema{
 	names: []string{"hooks", "description"},
 	events: strings.Fields(`PreToolUse PermissionRequest PostToolUse PreCompact PostCompact SessionStart SessionEnd
 		UserPromptSubmit SubagentStart SubagentStop Stop Interrupt`),
@@ -68,50 +68,50 @@ var codexReading = reading{
 	once: true,
 }
 
-var geminiReading = reading{takes: []jsonedit.Liberty{jsonedit.Comment, jsonedit.NotUTF8}}
+var geminiSchema = schema{takes: []jsonedit.Deviation{jsonedit.Comment, jsonedit.NotUTF8}}
 
-var copilotReading = reading{
-	takes:  []jsonedit.Liberty{jsonedit.NotUTF8},
+var copilotSchema = schema{
+	takes:  []jsonedit.Deviation{jsonedit.NotUTF8},
 	values: map[string]demand{"version": {words: "the number 1", form: "1"}},
 }
 
-// liberties are in the order in which they are reported, each with the way to be rid of it.
-var liberties = []struct {
-	jsonedit.Liberty
-	cure string
+// deviations are in the order in which they are reported, each with the way to be rid of it.
+var deviations = []struct {
+	jsonedit.Deviation
+	remedy string
 }{
 	{jsonedit.ByteOrderMark, "save it as UTF-8 without one"}, {jsonedit.Comment, "take the comments out"},
 	{jsonedit.TrailingComma, "take that comma out"}, {jsonedit.NotUTF8, "save it as UTF-8"},
 }
 
 // check returns the reason for which the agent would reject a file.
-func (r *reading) check(agent string, doc *jsonedit.Document) error {
-	taken := doc.Liberties()
-	for _, each := range liberties {
-		if line := taken[each.Liberty]; line != 0 && !slices.Contains(r.takes, each.Liberty) {
-			return fmt.Errorf("line %d has %s, so %s rejects the whole file, hooks and all: %s", line, each.Liberty, agent, each.cure)
+func (s *schema) check(agent string, doc *jsonedit.Document) error {
+	taken := doc.Deviations()
+	for _, each := range deviations {
+		if line := taken[each.Deviation]; line != 0 && !slices.Contains(s.takes, each.Deviation) {
+			return fmt.Errorf("line %d has %s, so %s rejects the whole file, hooks and all: %s", line, each.Deviation, agent, each.remedy)
 		}
 	}
-	if err := r.checkValues(doc); err != nil {
+	if err := s.checkValues(doc); err != nil {
 		return fmt.Errorf("%w, so %s rejects the whole file, hooks and all", err, agent)
 	}
 	return nil
 }
 
-func (r *reading) checkValues(doc *jsonedit.Document) error {
+func (s *schema) checkValues(doc *jsonedit.Document) error {
 	for _, name := range doc.Names(nil) {
-		if r.names != nil && !slices.Contains(r.names, name) {
-			return doc.Fault(jsonedit.Path{name}, "stands where only %s may", strings.Join(r.names, " and "))
+		if s.names != nil && !slices.Contains(s.names, name) {
+			return doc.Fault(jsonedit.Path{name}, "stands where only %s may", strings.Join(s.names, " and "))
 		}
 	}
-	if err := checkDemands(doc, "", r.values); err != nil {
+	if err := checkDemands(doc, "", s.values); err != nil {
 		return err
 	}
-	for _, event := range r.events {
-		if err := doc.Expect(jsonedit.Path{"hooks", event}, jsonedit.Array); err != nil && r.once {
+	for _, event := range s.events {
+		if err := doc.Expect(jsonedit.Path{"hooks", event}, jsonedit.Array); err != nil && s.once {
 			return err
 		}
-		if err := checkDemands(doc, "hooks."+event+".", r.inEvent); err != nil {
+		if err := checkDemands(doc, "hooks."+event+".", s.inEvent); err != nil {
 			return err
 		}
 		for _, handler := range doc.Match("hooks." + event + ".*.hooks.*") {
