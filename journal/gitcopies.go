@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/git"
 	"guardfs/journal/versions"
 	"guardfs/policy"
 )
@@ -128,10 +129,9 @@ func (s *Store) copyInto(step Step, paths []string) error {
 	return errors.Join(err, s.update(step.ID, func(now *Step) { now.End, now.Summary = step.End, step.Summary }))
 }
 
-// IndexDigest is [policy.IndexDigest] of the regular file behind fd, or "".
+// IndexDigest is [git.IndexDigest] of the regular file behind fd, or "".
 func IndexDigest(fd int) string {
-	digest, _ := policy.IndexDigest(disk.ReadWhole(fd, disk.MaxGitIndex))
-	return digest
+	return git.IndexDigest(disk.ReadWhole(fd, disk.MaxGitIndex))
 }
 
 // VersionDigest is [IndexDigest] of the git index that a change kept, or "".
@@ -150,6 +150,5 @@ func VersionDigest(j interface {
 	if err != nil {
 		return ""
 	}
-	digest, _ := policy.IndexDigest(index)
-	return digest
+	return git.IndexDigest(index)
 }

@@ -16,6 +16,7 @@ import (
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept"
 	"guardfs/intercept/agent"
+	"guardfs/internal/agents"
 	"guardfs/internal/enforce"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
@@ -31,7 +32,7 @@ const hookPatience = 45 * time.Second
 func hookVerb() *cli.Command {
 	return &cli.Command{
 		Name: "hook", Usage: "answer an agent's hook; `guardfs install` registers it", ArgsUsage: "AGENT",
-		Description: "AGENT is one of " + strings.Join(agent.Names, ", ") + ". The payload comes on standard input.\n\n" +
+		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ". The payload comes on standard input.\n\n" +
 			"Example: guardfs hook claude < payload.json",
 		Action: hook,
 	}
@@ -48,8 +49,8 @@ func hook(c *cli.Context) error {
 		})
 		return placed(3, hookShell)(c)
 	}
-	if !slices.Contains(agent.Names, name) {
-		return usage.Error(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", text.Quote(name), strings.Join(agent.Names, ", ")))
+	if !slices.Contains(agents.Names(), name) {
+		return usage.Error(c, fmt.Errorf("%s is not an agent that guardfs knows: choose from %s", text.Quote(name), strings.Join(agents.Names(), ", ")))
 	}
 	reply := answerInTime(c, name)
 	fmt.Fprint(c.App.Writer, reply.Stdout)

@@ -10,6 +10,7 @@ import (
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept/install"
+	"guardfs/internal/agents"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 )
@@ -17,7 +18,7 @@ import (
 func installVerb() *cli.Command {
 	return &cli.Command{
 		Name: "install", Usage: "add the guardfs hook and skill to an agent's settings", ArgsUsage: "AGENT",
-		Description: "AGENT is one of " + strings.Join(install.Agents, ", ") + ".\n\nExample: guardfs install claude",
+		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ".\n\nExample: guardfs install claude",
 		Flags:       []cli.Flag{userFlag(), jsonFlag()},
 		Action:      placed(1, installAgent),
 	}
@@ -50,15 +51,15 @@ func installAgent(in *invocation) error {
 // installTarget also finds the workspace, which only an install in a project needs.
 func (in *invocation) installTarget() (install.Target, error) {
 	target := install.Target{Agent: in.Args().First(), Getenv: os.Getenv}
-	if !slices.Contains(install.Agents, target.Agent) {
+	if !slices.Contains(agents.Names(), target.Agent) {
 		problem := text.Quote(target.Agent) + " is not an agent that guardfs knows"
 		if !in.Args().Present() {
 			problem = "name an agent"
 		}
-		return target, fmt.Errorf("%s: choose from %s", problem, strings.Join(install.Agents, ", "))
+		return target, fmt.Errorf("%s: choose from %s", problem, strings.Join(agents.Names(), ", "))
 	}
 	var err error
-	if in.workspace, err = workspace.Find(in.dir); in.Bool("user") || install.UserOnly(target.Agent) {
+	if in.workspace, err = workspace.Find(in.dir); in.Bool("user") || agents.Named(target.Agent).Hooks.Project == "" {
 		return target, nil
 	}
 	if err != nil {
@@ -76,7 +77,7 @@ func (in *invocation) installNotes(target install.Target, report install.Report,
 	if target.Workspace != "" {
 		notes = append(notes, "the project's file holds this machine's path to guardfs: keep it out of commits, or use --user")
 	}
-	if target.Workspace != "" && install.ReadsProjectOnlyAtRoot(target.Agent) {
+	if target.Workspace != "" && agents.Named(target.Agent).RootOnly {
 		notes = append(notes, target.Agent+" reads that file only if it is started in that very folder, not in a subfolder or a linked worktree: --user holds everywhere")
 	}
 	if len(install.Registered(target.Agent, in.workspace, os.Getenv)) > 1 {

@@ -8,13 +8,14 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/intercept/install"
+	"guardfs/internal/agents"
 	"guardfs/internal/text"
 )
 
 func uninstallVerb() *cli.Command {
 	return &cli.Command{
 		Name: "uninstall", Usage: "take the guardfs hook and skill out of an agent's settings", ArgsUsage: "AGENT",
-		Description: "AGENT is one of " + strings.Join(install.Agents, ", ") + ".\n\nExample: guardfs uninstall claude --user",
+		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ".\n\nExample: guardfs uninstall claude --user",
 		Flags:       []cli.Flag{userFlag(), jsonFlag()},
 		Action:      placed(1, uninstallAgent),
 	}

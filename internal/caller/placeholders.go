@@ -1,9 +1,7 @@
 package caller
 
 import (
-	"slices"
-	"strings"
-
+	"guardfs/internal/agents"
 	"guardfs/journal"
 )
 
@@ -15,7 +13,7 @@ const maxPlaceholders = 4096
 
 // MakesPlaceholder reports whether what p is making at path is one, and remembers it if so.
 func (t *Tracker) MakesPlaceholder(p *Process, path string, isDir bool) bool {
-	if p.program != "bwrap" && (p.program != "claude" || !claudePrepares(path, isDir)) {
+	if p.program != "bwrap" && !agents.Named(p.program).MakesPlaceholder(path, isDir) {
 		return false
 	}
 	t.mu.Lock()
@@ -27,25 +25,13 @@ func (t *Tracker) MakesPlaceholder(p *Process, path string, isDir bool) bool {
 	return true
 }
 
-// claudePrepares knows what Claude Code makes by itself for its sandbox, and leaves.
-func claudePrepares(path string, isDir bool) bool {
-	path = "/" + path
-	ends := func(endings ...string) bool {
-		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(path, ending) })
-	}
-	if isDir {
-		return strings.Contains(path, "/.git/") || ends("/.claude", "/.claude/.cc-writes")
-	}
-	return ends("/.git/config.worktree", "/.git/objects/info/alternates")
-}
-
 // ClearsPlaceholder reports whether p is a sandbox or an agent, and path a placeholder. It then forgets it.
 func (t *Tracker) ClearsPlaceholder(p *Process, path string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := t.placeholders[path]
 	delete(t.placeholders, path)
-	return known && (p.job.isAgent || p.program == "bwrap" || strings.HasPrefix(p.program, "codex"))
+	return known && (p.job.isAgent || p.program == "bwrap" || agents.MayBeSandbox(p.program))
 }
 
 // Housekeeping returns the step for a change to a placeholder.

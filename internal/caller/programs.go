@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/internal/agents"
 	"guardfs/internal/proc"
 )
 
@@ -31,7 +32,6 @@ func words(text string) map[string]bool {
 var (
 	shells       = words("sh bash dash zsh ksh mksh ash fish csh tcsh nu elvish xonsh pwsh")
 	interpreters = words("node nodejs bun deno python python3 ruby perl MainThread node-MainThread")
-	agents       = words("claude claude-code codex gemini copilot opencode dsh cursor-agent aider goose amp crush qwen cline openhands")
 	hosts        = words(`vi vim vim.basic vim.tiny vim.gtk3 nvim nano emacs hx kak micro code code-server codium cursor zed
 		zed-editor subl sublime_text tmux screen zellij sshd sshd-session login systemd script`)
 	tools = words(`make gmake ninja cmake meson just task bazel gradle mvn ant go cargo rustc gcc cc g++ clang dotnet
@@ -83,15 +83,14 @@ func (m *member) role() role {
 		}
 		return script
 	}
-	// Codex is also its own sandbox, and the helper that applies its patches in there.
-	if strings.HasPrefix(programName(args[0]), "codex-linux") || len(args) > 1 && strings.HasPrefix(args[1], "--codex-run-as") {
+	if agents.IsHelper(programName(args[0]), args[1:]) {
 		return tool
 	}
 	for _, name := range m.names() {
 		switch {
-		case tools[name] || m.Forked && (agents[name] || hosts[name]) && name != "tmux" && name != "screen":
+		case tools[name] || m.Forked && (agents.IsProgram(name) || hosts[name]) && name != "tmux" && name != "screen":
 			return tool
-		case agents[name]:
+		case agents.IsProgram(name):
 			return agent
 		case hosts[name]:
 			return host

@@ -12,13 +12,14 @@ import (
 	"mvdan.cc/sh/v3/shell"
 
 	"guardfs/intercept/install"
+	"guardfs/internal/agents"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
 
 // examineHooks takes a nil fired to mean that it is not known which hooks have fired.
 func examineHooks(workspace string, fired map[string]disk.Time) (found []Diagnosis) {
-	for _, agent := range install.Agents {
+	for _, agent := range agents.Names() {
 		found = append(found, examineHook(hookOf(agent, workspace, fired), workspace, fired != nil))
 	}
 	return found
@@ -66,7 +67,7 @@ func reinstallCommand(agent, file string) string {
 }
 
 func installCommand(agent string, inProject bool) string {
-	if inProject || install.UserOnly(agent) {
+	if inProject || agents.Named(agent).Hooks.Project == "" {
 		return "guardfs install " + agent
 	}
 	return "guardfs install " + agent + " --user"

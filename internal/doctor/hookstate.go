@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"guardfs/intercept/install"
+	"guardfs/internal/agents"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
@@ -27,7 +28,7 @@ type Hook struct {
 // Hooks lists the agents that guardfs is installed in, or has heard from. fired says when each last was.
 func Hooks(workspace string, fired map[string]disk.Time) []Hook {
 	hooks := []Hook{}
-	for _, name := range install.Agents {
+	for _, name := range agents.Names() {
 		if hook := hookOf(name, workspace, fired); hook.Installed || hook.LastFired != nil {
 			hooks = append(hooks, hook)
 		}
@@ -59,7 +60,7 @@ func hookOf(agent, workspace string, fired map[string]disk.Time) Hook {
 // HookWarnings say why the hook of an agent that is about to start in dir will not do all of its work.
 func HookWarnings(agent, workspace, dir string) []string {
 	hook := hookOf(agent, workspace, nil)
-	if hook.Installed && install.ReadsProjectOnlyAtRoot(agent) && dir != workspace && install.Registered(agent, "", os.Getenv) == nil {
+	if hook.Installed && agents.Named(agent).RootOnly && dir != workspace && install.Registered(agent, "", os.Getenv) == nil {
 		return append(hook.Problems, agent+" does not read the project's settings from a subfolder, so its hook will not fire; start it in "+
 			text.Quote(workspace)+", or run `"+installCommand(agent, false)+"`")
 	}

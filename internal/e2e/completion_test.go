@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/intercept/install"
+	"guardfs/internal/agents"
 	"guardfs/internal/text"
 )
 
@@ -51,7 +51,7 @@ func TestCompletionFollowsTheVerbs(t *testing.T) {
 	r.expectOffers("help rest", "words", "restore")
 	r.expectOffers("-C ", "folders")
 	r.expectOffers("-C x --json nonsense ", "words")
-	r.expectOffers("install --user ", append([]string{"words"}, install.Agents...)...)
+	r.expectOffers("install --user ", append([]string{"words"}, agents.Names()...)...)
 	r.expectOffers("install claude ", "words")
 	r.expectOffers("shell-init ", "words", "bash", "zsh", "fish")
 	r.expectOffers("audit --decision=b", "words", "--decision=block")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"guardfs/intercept"
+	"guardfs/internal/agents"
 	"guardfs/internal/caller"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
@@ -75,7 +76,7 @@ func isAsker(refusal rulings.Ruling) bool {
 
 // inheritedFrom tells whether a NAME=VALUE of an environment shows it to come from the agent that made a call.
 func inheritedFrom(call rulings.Call) func(setting string) bool {
-	marker := map[string]string{"gemini": "GEMINI_CLI", "opencode": "OPENCODE", "cursor": "CURSOR_AGENT"}[call.Agent]
+	marker := agents.Named(call.Agent).Marker
 	return func(setting string) bool {
 		name, value, _ := strings.Cut(setting, "=")
 		return value != "" && (name == marker || strings.HasSuffix(name, "_SESSION_ID") && value == call.Conversation)

@@ -9,13 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
 
 // CheckMountable says what stands in the way of mounting the workspace, and how to fix it.
 func CheckMountable(workspace string) error {
 	for _, m := range listed() {
-		if m.Mountpoint != workspace && (within(m.Mountpoint, workspace) || within(workspace, m.Mountpoint)) {
+		if m.Mountpoint != workspace && (disk.Within(m.Mountpoint, workspace) || disk.Within(workspace, m.Mountpoint)) {
 			return fmt.Errorf("%s is mounted, and one workspace cannot be mounted inside another; use that one, or `guardfs unmount` it first", m.Mountpoint)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 )
 
@@ -57,7 +58,7 @@ func locate(m *mountinfo.Info, dir string) location {
 }
 
 func (l location) holds(other location) bool {
-	return l.major == other.major && l.minor == other.minor && within(other.path, l.path)
+	return l.major == other.major && l.minor == other.minor && disk.Within(other.path, l.path)
 }
 
 func sameDevice(a, b *mountinfo.Info) bool { return a.Major == b.Major && a.Minor == b.Minor }
@@ -78,7 +79,7 @@ func (n *namespace) parentOf(m *mountinfo.Info) *mountinfo.Info {
 func (n *namespace) realLocation(workspace string) (found location) {
 	longest := -1
 	for _, m := range n.mounts {
-		if m.FSType != fsType && within(workspace, m.Mountpoint) && len(m.Mountpoint) >= longest {
+		if m.FSType != fsType && disk.Within(workspace, m.Mountpoint) && len(m.Mountpoint) >= longest {
 			found, longest = locate(m, workspace), len(m.Mountpoint)
 		}
 	}

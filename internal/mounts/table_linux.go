@@ -35,13 +35,11 @@ func Device(m *mountinfo.Info) uint64 {
 // IsMounted reports whether the workspace has a mount, live or not.
 func IsMounted(workspace string) bool { return At(workspace) != nil }
 
-func within(path, dir string) bool { return dir == "/" || disk.Within(path, dir) }
-
 // Above returns the mounted workspace that holds dir, or "".
 func Above(dir string) string {
 	above := ""
 	for _, m := range listed() {
-		if within(dir, m.Mountpoint) && len(m.Mountpoint) > len(above) {
+		if disk.Within(dir, m.Mountpoint) && len(m.Mountpoint) > len(above) {
 			above = m.Mountpoint
 		}
 	}

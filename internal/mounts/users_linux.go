@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/caller"
+	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 	"guardfs/journal/layout"
 	"guardfs/policy"
@@ -69,7 +70,7 @@ func viewOf(workspace string, throughMount bool) view {
 }
 
 func (v view) holds(path string) bool {
-	return within(path, v.workspace) && !within(path, v.workspace+"/"+policy.StoreName)
+	return disk.Within(path, v.workspace) && !disk.Within(path, v.workspace+"/"+policy.StoreName)
 }
 
 // sees reports whether a link in /proc leads into this view. It asks no daemon.
@@ -173,7 +174,7 @@ func StoppedStoreHolder(workspace string) (Process, bool) {
 			continue
 		}
 		for fd, target := range proc.OpenFiles(stat.PID) {
-			if opened, _ := proc.Descriptor(stat.PID, fd); opened.Locked && within(target, store) {
+			if opened, _ := proc.Descriptor(stat.PID, fd); opened.Locked && disk.Within(target, store) {
 				return ProcessOf(stat), true
 			}
 		}

@@ -22,6 +22,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
 )
 
 var trialName = regexp.MustCompile(`^_tmp_[0-9]+_[0-9a-f]{8,32}$`)
@@ -85,7 +87,7 @@ func volumeOf(pid int, workspace string) (v volume, ok bool) {
 // holder returns the mount that a path lies on.
 func holder(mounts []*mountinfo.Info, path string) (found *mountinfo.Info) {
 	for _, m := range mounts {
-		if strings.HasPrefix(path+"/", strings.TrimSuffix(m.Mountpoint, "/")+"/") && (found == nil || len(m.Mountpoint) >= len(found.Mountpoint)) {
+		if disk.Within(path, m.Mountpoint) && (found == nil || len(m.Mountpoint) >= len(found.Mountpoint)) {
 			found = m
 		}
 	}

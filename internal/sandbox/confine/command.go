@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"guardfs/internal/agents"
 )
 
 // commandWords returns a command's arguments, with a shell's -c string split up.
@@ -35,7 +37,7 @@ func agentOf(words []string) string {
 		for _, suffix := range []string{"-code", "-cli", "-ai"} { // as in the names of their npm packages
 			name = strings.TrimSuffix(name, suffix)
 		}
-		if _, known := agents()[name]; known {
+		if slices.Contains(agents.Confinable(), name) {
 			return name
 		}
 		break

@@ -4,7 +4,6 @@ package confine
 
 import (
 	"errors"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/agents"
 	"guardfs/policy"
 )
 
@@ -123,8 +123,10 @@ func TestAgentOf(t *testing.T) {
 			}
 		}
 	}
-	if known, named := slices.Sorted(maps.Keys(agents())), slices.Sorted(slices.Values(policy.ConfinableAgents())); !slices.Equal(known, named) {
-		t.Errorf("there is state for %q, and the configuration takes %q", known, named)
+	for name := range ownSandboxes {
+		if !slices.Contains(agents.Confinable(), name) {
+			t.Errorf("%s has a sandbox, but no state in the table of agents", name)
+		}
 	}
 }
 

@@ -35,7 +35,3 @@ func resolve(path string) string {
 	}
 	return path
 }
-
-func within(path, folder string) bool {
-	return folder == "/" || strings.HasPrefix(path+"/", folder+"/")
-}

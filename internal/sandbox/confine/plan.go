@@ -8,11 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
+	"guardfs/internal/git"
 	"guardfs/policy"
 )
 
@@ -96,13 +97,13 @@ func (p *Plan) grant(path string, rights landlock.AccessFSSet) error {
 
 // covers reports whether anything may already be done at a path.
 func (p *Plan) covers(path string) bool {
-	return slices.ContainsFunc(p.grants, func(g grant) bool { return g.rights == everything && within(path, g.path) })
+	return slices.ContainsFunc(p.grants, func(g grant) bool { return g.rights == everything && disk.Within(path, g.path) })
 }
 
 // tooBroad reports whether granting a folder would give away the home folder, guardfs's own files or
 // the projects beside the workspace.
 func (p *Plan) tooBroad(folder string) bool {
-	return !p.covers(folder) && slices.ContainsFunc(p.precious, func(precious string) bool { return within(precious, folder) })
+	return !p.covers(folder) && slices.ContainsFunc(p.precious, func(precious string) bool { return disk.Within(precious, folder) })
 }
 
 // offer grants a built-in place, unless a variable or a symlink has made it too broad.
@@ -161,7 +162,7 @@ func (p *Plan) grantTemp() error {
 // Whether to risk that is the person's choice.
 func (p *Plan) noteOutsideRepository() {
 	link := readRegular(filepath.Join(p.workspace, ".git"))
-	repository, linked := strings.CutPrefix(strings.TrimSpace(string(link)), "gitdir: ")
+	repository, linked := git.LinkTarget(string(link))
 	if !linked {
 		return
 	}

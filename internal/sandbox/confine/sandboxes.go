@@ -4,12 +4,13 @@ package confine
 
 import (
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"guardfs/internal/disk"
 )
 
 // The clients' own sandboxes use bubblewrap, which must mount, and Landlock forbids that. The client
@@ -60,9 +61,6 @@ func codexHint(root, _ string, words []string) string {
 
 // readRegular returns nothing for what is no regular file: a clone may bring a link to a pipe or a device.
 func readRegular(path string) []byte {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	content, _ := os.ReadFile(path)
+	content, _ := disk.ReadRegular(path, 64<<20)
 	return content
 }

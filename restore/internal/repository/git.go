@@ -1,7 +1,6 @@
 package repository
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,10 +8,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"guardfs/internal/git"
 )
 
-// A scratch is a throwaway repository. It has none of the real one's settings, so git runs no hook,
-// filter or monitor in it, and reaches no remote.
+// A scratch is a throwaway repository, with none of the real one's settings.
 type scratch struct {
 	dir string
 }
@@ -40,24 +40,14 @@ func newScratch(below, hash string, reftable bool) (scratch, error) {
 }
 
 func (s scratch) git(input string, args ...string) (string, error) {
-	command := exec.Command("git", args...)
-	command.Dir = s.dir
-	command.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir, "LC_ALL=C", "GIT_DIR=" + s.path(""), "GIT_WORK_TREE=" + s.dir,
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_NO_REPLACE_OBJECTS=1", "GIT_LITERAL_PATHSPECS=1", "GIT_TEST_FSYNC=0",
-		"GIT_COMMITTER_NAME=guardfs", "GIT_COMMITTER_EMAIL=guardfs",
-	}
-	var stdout, stderr bytes.Buffer
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &stdout, &stderr
-	err := command.Run()
+	output, err := git.Isolated(s.dir).Output(input, args...)
 	if errors.Is(err, exec.ErrNotFound) {
-		return "", errNoGit
+		err = errNoGit
 	}
 	if err != nil {
-		cause, _, _ := strings.Cut(stderr.String(), "\n")
-		return "", fmt.Errorf("git %s failed with %q: %w", args[0], strings.ReplaceAll(cause, s.dir+"/", ""), err)
+		return "", err
 	}
-	return stdout.String(), nil
+	return output, nil
 }
 
 // path returns where a file of the git folder is.
@@ -97,8 +87,4 @@ func (s scratch) take(wanted func(name string) bool) (files, error) {
 func (s scratch) borrow(objects string) error {
 	// A link spares quoting the path.
 	return errors.Join(os.Symlink(objects, s.path("borrowed")), s.put("objects/info/alternates", []byte("../borrowed\n")))
-}
-
-func records(output string) []string {
-	return strings.FieldsFunc(output, func(c rune) bool { return c == 0 })
 }

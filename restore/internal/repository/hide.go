@@ -1,12 +1,12 @@
 package repository
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/git"
 	"guardfs/journal"
 	"guardfs/restore/internal/rewind"
 )
@@ -93,6 +93,6 @@ func (r *reversal) pointsTo(file, folder string) bool {
 		return false
 	}
 	content, _ := readLive(r.root, file)
-	target, ok := bytes.CutPrefix(bytes.TrimSpace(content), []byte("gitdir: "))
-	return ok && r.locate(path.Dir(file), string(target)) == folder
+	target, ok := git.LinkTarget(string(content))
+	return ok && r.locate(path.Dir(file), target) == folder
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/git"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
@@ -259,8 +260,7 @@ func readLive(root int, path string) ([]byte, error) {
 
 func (h *history) digest(v version) string {
 	content, _ := h.read(v) // nothing has no digest
-	digest, _ := policy.IndexDigest(content)
-	return digest
+	return git.IndexDigest(content)
 }
 
 // same reports whether a file is known to say the same at two moments.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"guardfs/internal/git"
 )
 
 // An index is what is staged, by path. A sparse one's folders are listed file by file.
@@ -84,7 +86,7 @@ func (o *objects) tree(id string) (index, error) {
 		return nil, err
 	}
 	listed := index{}
-	for _, line := range records(output) {
+	for _, line := range git.Records(output) {
 		about, path, _ := strings.Cut(line, "\t")
 		if fields := strings.Fields(about); len(fields) == 3 {
 			listed[path] = entry{content: content{stages: fields[0] + " " + fields[2] + " 0\n"}}

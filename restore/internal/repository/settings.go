@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"guardfs/internal/git"
 )
 
 // settings are the values of each key in one of git's configuration files.
@@ -34,7 +36,7 @@ func (r *repository) readSettings(read view, path string) (settings, error) {
 		return nil, err
 	}
 	found := settings{}
-	for _, record := range records(output) {
+	for _, record := range git.Records(output) {
 		key, value, hasValue := strings.Cut(record, "\n")
 		if !hasValue {
 			value = "true"

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/intercept/install"
+	"guardfs/internal/agents"
 )
 
 // An offerKind says what the word at the cursor is. The shell completes the last three by itself.
@@ -166,7 +166,7 @@ func (r *tabRequest) offer(word string, placeholders ...string) offer {
 func (r *tabRequest) choicesFor(placeholder, word string) []tabChoice {
 	switch {
 	case placeholder == "AGENT":
-		return choicesOf(install.Agents...)
+		return choicesOf(agents.Names()...)
 	case placeholder == "DECISION":
 		return choicesOf("allow", "preserve", "ask", "block")
 	case placeholder == "STEP":
