@@ -12,7 +12,6 @@ import (
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/preserve"
 	"guardfs/internal/agents"
-	"guardfs/journal"
 	"guardfs/policy"
 )
 
@@ -103,7 +102,7 @@ func (a *Assessment) Targets() ([]policy.Target, error) {
 }
 
 // Moves returns the moves that no mount will record, and that need nothing kept.
-func (a *Assessment) Moves() []journal.Move {
+func (a *Assessment) Moves() []policy.Move {
 	if facts := &a.checker.facts; facts.Workspace != "" && !facts.Mounted {
 		return preserve.Moves(a.effects, facts.Workspace, facts.ZoneOf, a.weight != judge.Harmless)
 	}

@@ -28,7 +28,7 @@ const (
 type HoldRequest struct {
 	Call    rulings.Call
 	Targets []policy.Target
-	Moves   []Move
+	Moves   []policy.Move
 	Policy  *policy.Policy
 	// Lingers means that the call may go on after it is reported to have ended.
 	Lingers bool
@@ -125,13 +125,9 @@ func (s *Store) holdAll(ctx context.Context, step StepID, entries []survey.Entry
 	return s.keepAll(ctx, holds, func(hold *Change) bool { return copied[hold] })
 }
 
-// A Move is a rename that a command is expected to make, to a path that is free. It needs no copy: its hold
-// notes the file's identity, and becomes an OpRename if that file turns up at the other path.
-type Move struct{ From, To string }
-
 // moveHolds returns the holds for some moves, and the entries that those do not stand for. A move in or
 // around something that is copied is left to the copies, whose records go by path.
-func (s *Store) moveHolds(moves []Move, entries []survey.Entry) (holds []*Change, rest []survey.Entry) {
+func (s *Store) moveHolds(moves []policy.Move, entries []survey.Entry) (holds []*Change, rest []survey.Entry) {
 	arrivals := map[string]bool{}
 	for _, move := range moves {
 		meetsCopy := func(e survey.Entry) bool {

@@ -30,6 +30,17 @@ type Gate struct {
 // Timeout is how long the checker may take.
 func (g Gate) Timeout() time.Duration { return time.Duration(g.Seconds) * time.Second }
 
+// A GateRecord is what is stored of a check: counts and flags, never a finding, which may be a secret.
+type GateRecord struct {
+	Checker    string `cbor:"1,keyasint"`
+	Findings   int    `cbor:"2,keyasint,omitempty"`
+	Failed     bool   `cbor:"3,keyasint,omitempty"`
+	TimedOut   bool   `cbor:"4,keyasint,omitempty"`
+	Overflowed bool   `cbor:"5,keyasint,omitempty"`
+	Exit       int    `cbor:"6,keyasint,omitempty"` // -1 if it has none
+	Millis     int64  `cbor:"7,keyasint,omitempty"`
+}
+
 var gateKeys = []key{
 	{"gate.checker", tomlfile.Array, `["scripts/check-secrets", "--strict"]`, gateSetting(gateChecker)},
 	{"gate.commands", tomlfile.Array, `["git push", "npm publish"]`, gateSetting(gateCommands)},

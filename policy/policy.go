@@ -8,6 +8,8 @@ import (
 const (
 	// StoreName is the folder at the workspace root that holds the journal and the quarantine.
 	StoreName = ".guardfs"
+	// StoreFolder is where they are inside it, which the classifier must know to guard them.
+	StoreFolder = StoreName + "/store"
 	// FileName is the configuration file at the workspace root.
 	FileName = ".guardfs.toml"
 )

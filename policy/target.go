@@ -19,3 +19,7 @@ type Target struct {
 	// Goes means that the command deletes it or moves it away, and does not write to it.
 	Goes bool
 }
+
+// A Move is a rename that a command is expected to make, to a path that is free. It needs no copy: the
+// file's identity is noted, and the rename is recorded if that file turns up at the other path.
+type Move struct{ From, To string }

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"guardfs/internal/text"
-	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -23,7 +22,7 @@ const MaxOutput = 1 << 20
 
 // A Result is what came of one checker. Only the embedded record is ever stored.
 type Result struct {
-	rulings.GateRecord
+	policy.GateRecord
 	// Cause says why the check failed, and Places where the first findings are. Neither quotes a finding.
 	Cause  string
 	Places []string
@@ -33,7 +32,7 @@ type Result struct {
 func Run(gate policy.Gate, workspace string) Result {
 	if gate.Distrusted {
 		return Result{
-			GateRecord: rulings.GateRecord{Checker: gate.Checker[0], Failed: true, Exit: -1},
+			GateRecord: policy.GateRecord{Checker: gate.Checker[0], Failed: true, Exit: -1},
 			Cause:      policy.FileName + " has changed since it was trusted, so the person must read it and run `guardfs trust`",
 		}
 	}
@@ -46,7 +45,7 @@ func Run(gate policy.Gate, workspace string) Result {
 	checker.Cancel = func() error { return syscall.Kill(-checker.Process.Pid, syscall.SIGKILL) }
 	began := time.Now()
 	err := checker.Run()
-	r := Result{GateRecord: rulings.GateRecord{
+	r := Result{GateRecord: policy.GateRecord{
 		Checker: gate.Checker[0], Exit: checker.ProcessState.ExitCode(), Millis: time.Since(began).Milliseconds(),
 		TimedOut: errors.Is(ctx.Err(), context.DeadlineExceeded), Overflowed: stdout.overflowed,
 	}}

@@ -9,12 +9,11 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/gate"
 	"guardfs/internal/text"
-	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
 // passGates runs the checkers, up to the first that objects. It returns the verdict as it then stands.
-func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(policy.Gate, string) gate.Result) (_ intercept.Verdict, records []rulings.GateRecord) {
+func passGates(v intercept.Verdict, gates []policy.Gate, dir string, run func(policy.Gate, string) gate.Result) (_ intercept.Verdict, records []policy.GateRecord) {
 	for _, g := range gates {
 		result := run(g, dir)
 		records = append(records, result.GateRecord)

@@ -15,7 +15,7 @@ type risk struct {
 	// unknown is why the targets cannot be told.
 	unknown error
 	// moves risk nothing. They are put on record where that can be done, and never stop a call.
-	moves []journal.Move
+	moves []policy.Move
 }
 
 func (r risk) any() bool { return len(r.targets) > 0 || r.unknown != nil }

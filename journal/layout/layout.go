@@ -23,7 +23,7 @@ const Format = 1
 
 // These paths start at the workspace root.
 const (
-	Folder = policy.StoreName + "/store"
+	Folder = policy.StoreFolder
 	// LogPath is where the daemon reports trouble.
 	LogPath = Folder + "/" + logFile
 	// MountedMarker exists from `mount` to `unmount`.

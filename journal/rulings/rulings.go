@@ -68,24 +68,13 @@ type Ruling struct {
 	Overrides uint64     `cbor:"12,keyasint,omitempty"`
 
 	// Step has the call's holds, Edits are the paths of an edit tool, and Gates the checks that came first.
-	Step  uint64       `cbor:"13,keyasint,omitempty"`
-	Edits []string     `cbor:"14,keyasint,omitempty"`
-	Gates []GateRecord `cbor:"15,keyasint,omitempty"`
+	Step  uint64              `cbor:"13,keyasint,omitempty"`
+	Edits []string            `cbor:"14,keyasint,omitempty"`
+	Gates []policy.GateRecord `cbor:"15,keyasint,omitempty"`
 
 	// Workspace is where the workspace was then. Question means that the caller only asked, and will not run the command.
 	Workspace string `cbor:"16,keyasint,omitempty"`
 	Question  bool   `cbor:"17,keyasint,omitempty"`
-}
-
-// A GateRecord is what is stored of a check: counts and flags, never a finding, which may be a secret.
-type GateRecord struct {
-	Checker    string `cbor:"1,keyasint"`
-	Findings   int    `cbor:"2,keyasint,omitempty"`
-	Failed     bool   `cbor:"3,keyasint,omitempty"`
-	TimedOut   bool   `cbor:"4,keyasint,omitempty"`
-	Overflowed bool   `cbor:"5,keyasint,omitempty"`
-	Exit       int    `cbor:"6,keyasint,omitempty"` // -1 if it has none
-	Millis     int64  `cbor:"7,keyasint,omitempty"`
 }
 
 func digest(text string) string {

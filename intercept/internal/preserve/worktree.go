@@ -14,7 +14,6 @@ import (
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/internal/git"
-	"guardfs/journal"
 	"guardfs/policy"
 )
 
@@ -66,7 +65,7 @@ func (r repository) clean(git *effect.Git) error {
 			}
 		}
 		// With clean.requireForce off, some versions of git count one -f as two.
-		if removes && place.LiesIn(path.Join(r.workspace, path.Dir(journal.LogPath)), path.Join(r.Dir, name)) {
+		if removes && place.LiesIn(path.Join(r.workspace, policy.StoreFolder), path.Join(r.Dir, name)) {
 			return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, policy.ErrProtected)
 		} else if removes {
 			r.add(path.Join(r.Dir, name), policy.Target{Tree: true, Sure: !widest})
