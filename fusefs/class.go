@@ -22,9 +22,6 @@ type folderClass struct {
 	used time.Time
 }
 
-// evidence are the names whose arrival changes the verdict on their folder.
-var evidence = map[string]bool{".git": true, ".gitignore": true, "CACHEDIR.TAG": true, "pyvenv.cfg": true}
-
 func (fs *FS) zoneOf(who *caller.Process, levels []level) (z policy.Zone, err error) {
 	var kind policy.Folder
 	for _, l := range levels[min(1, len(levels)):] {
@@ -62,7 +59,7 @@ func (fs *FS) classify(who *caller.Process, l level, above policy.Folder) policy
 }
 
 func (t *table) noteEvidence(dir *node, name string) {
-	if evidence[name] {
+	if policy.IsEvidence(name) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		dir.folder = folderClass{}

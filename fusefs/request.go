@@ -59,9 +59,7 @@ func (r request) locate(dir *node, fd int, name string) (site, error) {
 		return s, err
 	}
 	zone, err := r.zoneOf(r.who, levels)
-	if zone.Tree != "" && !r.who.Session.Policy.Keeps(s.Path) && name != ".git" {
-		s.Zone = zone
-	}
+	s.Zone = zone.Of(r.who.Session.Policy, s.Path)
 	return s, err
 }
 

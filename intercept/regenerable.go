@@ -3,6 +3,7 @@ package intercept
 import (
 	"io/fs"
 	"path"
+	"strings"
 	"sync"
 
 	"guardfs/intercept/internal/place"
@@ -12,23 +13,22 @@ import (
 // zoneOf returns a function that says which regenerable tree a path of the workspace is in.
 func zoneOf(env Environment, files place.Files) func(string) policy.Zone {
 	trees := sync.OnceValue(func() *policy.Trees { return policy.NewTrees(env.Workspace, workspaceFiles{env.Workspace, files}) })
-	return func(file string) (zone policy.Zone) {
-		if files == nil || env.Policy.Keeps(file) {
-			return zone
-		}
-		kind := policy.Ordinary
-		for end := 1; end <= min(len(file), 4096); end++ {
-			if end < len(file) && file[end] != '/' {
-				continue
-			}
-			dir := file[:end]
-			if info, err := files.Lstat(path.Join(env.Workspace, dir)); err != nil || !info.IsDir() {
+	return func(file string) policy.Zone {
+		dir := ""
+		for name := range strings.SplitSeq(file, "/") {
+			next := path.Join(dir, name)
+			if files == nil || len(next) > 4096 {
 				break
 			}
-			kind = trees().Judge(env.Policy, kind, dir)
-			zone = zone.Enter(dir, kind)
+			if info, err := files.Lstat(path.Join(env.Workspace, next)); err != nil || !info.IsDir() {
+				break
+			}
+			dir = next
 		}
-		return zone
+		if dir == "" {
+			return policy.Zone{} // which spares reading git's configuration
+		}
+		return trees().Classifier(env.Policy).Classify(file, dir)
 	}
 }
 

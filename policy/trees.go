@@ -46,6 +46,11 @@ var (
 	venvFolders   = []string{"bin", "lib", "lib64", "include", "Lib", "Scripts", "Include"}
 )
 
+// IsEvidence reports whether the arrival of a file of this name can change the kind of its folder.
+func IsEvidence(name string) bool {
+	return name == ".git" || name == ".gitignore" || name == "CACHEDIR.TAG" || name == "pyvenv.cfg"
+}
+
 // Trees decides which folders are regenerable. It is safe for concurrent use.
 type Trees struct {
 	files Files

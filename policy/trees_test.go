@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"os"
+	"path"
 	"sync"
 	"testing"
 
@@ -163,4 +164,21 @@ func TestGitFolderLinkedIntoTheWorkspaceIsReadThroughFiles(t *testing.T) {
 	f.write(files{"project/.git": "gitdir: " + f.path("../alias/meta") + "\n"})
 	f.inspect(folders{"project/__pycache__": policy.Cache})
 	equal(t, "reads of the index through Files", f.indexReads.Load(), 1)
+}
+
+func TestClassify(t *testing.T) {
+	f := newFixture(t)
+	f.write(files{
+		".gitignore": "build\n.venv\n", "build/a/__pycache__/": "", "build/own/.git/": "", ".venv/pyvenv.cfg": "", ".venv/lib/x/": "", ".venv/src/": "",
+	})
+	f.git("init")
+	p := policy.Default()
+	p.Regenerable, p.Keep = []string{"/build"}, []string{"*.csv"}
+	paths := policy.NewTrees(f.root, f).Classifier(p)
+	for file, want := range map[string]policy.Zone{
+		"build/a/__pycache__/m.pyc": {Tree: "build", Listed: true}, ".venv/lib/x/m.py": {Tree: ".venv/lib"},
+		"build/a/data.csv": {}, "build/a/.git": {}, "build/own/main.c": {}, ".venv/src/m.py": {},
+	} {
+		equal(t, file, paths.Classify(file, path.Dir(file)), want)
+	}
 }

@@ -56,7 +56,7 @@ func Folder(ctx context.Context, workspace string, request Request) ([]Entry, er
 
 // List returns what the targets hold, each folder after its entries. pinned says what is kept even in a listed tree.
 func List(ctx context.Context, root int, trees *policy.Trees, pinned func(path string) bool, request Request) ([]Entry, error) {
-	v := surveyor{ctx: ctx, root: root, pinned: pinned, Request: request, trees: trees, zones: map[string]zone{"": {}}}
+	v := surveyor{ctx: ctx, root: root, pinned: pinned, Request: request, paths: trees.Classifier(request.Policy)}
 	for _, v.target = range request.Targets {
 		if !disk.IsLocal(v.target.Path) {
 			return nil, fmt.Errorf("%q is not a path of the workspace", v.target.Path)
@@ -87,29 +87,10 @@ type surveyor struct {
 	ctx     context.Context
 	root    int
 	pinned  func(path string) bool
-	trees   *policy.Trees
-	zones   map[string]zone
+	paths   policy.Classifier
 	target  policy.Target
 	found   []Entry
 	counted int // against Most
-}
-
-// A zone is what a folder makes of the paths in it.
-type zone struct {
-	policy.Zone
-	kind policy.Folder
-}
-
-func (v *surveyor) zoneOf(dir string) zone {
-	if known, ok := v.zones[dir]; ok {
-		return known
-	}
-	parent, _ := disk.Split(dir)
-	z := v.zoneOf(parent)
-	z.kind = v.trees.Judge(v.Policy, z.kind, dir)
-	z.Zone = z.Enter(dir, z.kind)
-	v.zones[dir] = z
-	return z
 }
 
 func (v *surveyor) classify(entry *Entry) {
@@ -117,9 +98,8 @@ func (v *surveyor) classify(entry *Entry) {
 	if !entry.Stat.IsDir() {
 		dir, _ = disk.Split(dir)
 	}
-	if z := v.zoneOf(dir); z.Tree != "" && !v.Policy.Keeps(entry.Path) {
-		entry.Cache, entry.Unkept = z.Tree, z.Listed && !v.pinned(entry.Path)
-	}
+	zone := v.paths.Classify(entry.Path, dir)
+	entry.Cache, entry.Unkept = zone.Tree, zone.Listed && !v.pinned(entry.Path)
 }
 
 // isBulk reports whether the entry is one of those that a regenerable tree has by the thousand.
