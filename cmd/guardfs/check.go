@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +55,7 @@ func check(in *invocation) error {
 		if in.Bool("enforce") {
 			return usage.Error(in.Context, errors.New("--enforce is for one command that is about to run, not for --batch"))
 		}
-		return in.checkBatch(bufio.NewReader(os.Stdin))
+		return in.checkBatch(bufio.NewReader(text.Decoder(os.Stdin)))
 	}
 	command, err := in.commandToCheck()
 	if err != nil {
@@ -97,10 +96,7 @@ func (in *invocation) commandToCheck() (string, error) {
 	case render.IsTerminal(os.Stdin) && in.NArg() == 0:
 		return "", usage.Error(in.Context, errors.New("name a command, in single quotes, or pass it on standard input"))
 	}
-	command, err := io.ReadAll(io.LimitReader(os.Stdin, intercept.MaxCommand+int64(len("\uFEFF"))+1))
-	if bytes.HasPrefix(command, []byte("\xff\xfe")) || bytes.HasPrefix(command, []byte("\xfe\xff")) {
-		return "", errors.New("the command is UTF-16; pass it as UTF-8")
-	}
+	command, err := io.ReadAll(io.LimitReader(text.Decoder(os.Stdin), intercept.MaxCommand+1))
 	return string(command), err
 }
 

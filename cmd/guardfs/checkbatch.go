@@ -26,7 +26,7 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if line = bytes.TrimPrefix(line, []byte("\uFEFF")); len(bytes.TrimSpace(line)) == 0 {
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		command, dir, verdict := in.parseBatchLine(number, line)
