@@ -18,7 +18,7 @@ var longVerbs = []string{"log", "show", "diff", "restore", "undo", "redo", "rm",
 // stopPatience is how long cancelled work has to stop by itself. To be killed loses nothing, but leaves a repair to run.
 const stopPatience = 2 * time.Second
 
-var interrupts interruption
+var interrupts = interruption{Context: context.Background()}
 
 // An interruption is a context that a signal cancels. It catches none until the verb first
 // consults it, so that a verb which would not notice is killed at once.
@@ -27,32 +27,35 @@ type interruption struct {
 	listening sync.Once
 	signals   chan os.Signal
 	caught    atomic.Int32
-	cancel    func()
+	done      chan struct{}
 }
 
 func (i *interruption) offer(c *cli.Context) error {
-	i.Context, i.cancel = context.WithCancel(c.Context)
 	c.Context = i
 	return nil
 }
 
 func (i *interruption) Done() <-chan struct{} {
 	i.listening.Do(i.listen)
-	return i.Context.Done()
+	return i.done
 }
 
 func (i *interruption) Err() error {
-	i.listening.Do(i.listen)
-	return i.Context.Err()
+	select {
+	case <-i.Done():
+		return context.Canceled
+	default:
+		return nil
+	}
 }
 
 func (i *interruption) listen() {
-	i.signals = make(chan os.Signal, 1)
+	i.signals, i.done = make(chan os.Signal, 1), make(chan struct{})
 	i.catch()
 	go func() {
 		i.caught.Store(int32((<-i.signals).(unix.Signal)))
 		signal.Stop(i.signals) // so that a second one kills
-		i.cancel()
+		close(i.done)
 		time.Sleep(stopPatience)
 		i.dieIfCaught()
 	}()

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestSignalsStopLongWork(t *testing.T) {
+	if work := os.Getenv("INTERRUPTED_WORK"); work != "" {
+		workUntilInterrupted(work)
+	}
+	for _, c := range []struct {
+		work, says string
+		signal     unix.Signal
+		twice      bool
+		patient    bool
+	}{
+		{work: "heeds", says: "cancelled\ntidied\n", signal: unix.SIGINT},
+		{work: "heeds", says: "cancelled\ntidied\n", signal: unix.SIGTERM},
+		{work: "never asks", signal: unix.SIGINT},
+		{work: "prompts", signal: unix.SIGINT},
+		{work: "hangs", says: "cancelled\n", signal: unix.SIGINT, twice: true},
+		{work: "hangs", says: "cancelled\n", signal: unix.SIGTERM, patient: true},
+	} {
+		t.Run(c.work, func(t *testing.T) {
+			if signal.Ignored(c.signal) {
+				t.Skipf("the tests were started with %v ignored", c.signal)
+			}
+			t.Parallel()
+			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSignalsStopLongWork$")
+			child.Env = append(os.Environ(), "INTERRUPTED_WORK="+c.work)
+			pipe, err := child.StdoutPipe()
+			if err := errors.Join(err, child.Start()); err != nil {
+				t.Fatal(err)
+			}
+			lines := bufio.NewScanner(pipe)
+			lines.Scan() // it is at work
+			sent, said := time.Now(), ""
+			_ = child.Process.Signal(c.signal)
+			for lines.Scan() {
+				if said += lines.Text() + "\n"; c.twice {
+					_ = child.Process.Signal(c.signal)
+				}
+			}
+			ended := child.Wait()
+			if status := child.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != c.signal || said != c.says {
+				t.Errorf("it said %q, and ended with %v", said, ended)
+			}
+			if took := time.Since(sent); (took >= stopPatience) != c.patient {
+				t.Errorf("it took %v", took)
+			}
+		})
+	}
+}
+
+func workUntilInterrupted(work string) {
+	switch work {
+	case "heeds", "hangs":
+		ctx, cancel := context.WithCancel(&interrupts)
+		defer cancel()
+		fmt.Println("working")
+		<-ctx.Done()
+		fmt.Println("cancelled")
+	case "prompts":
+		_ = interrupts.Err()
+		defer interrupts.pause()()
+		fallthrough
+	default:
+		fmt.Println("working")
+	}
+	if work == "heeds" {
+		fmt.Println("tidied")
+		interrupts.dieIfCaught()
+	}
+	time.Sleep(time.Minute)
+}
