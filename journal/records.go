@@ -3,6 +3,7 @@ package journal
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
@@ -158,12 +159,22 @@ type Step struct {
 	Caches []string `cbor:"26,keyasint,omitempty"`
 	// Cut is set for an undo that took some of its steps back only in part.
 	Cut *Cut `cbor:"27,keyasint,omitempty"`
+	// Stops are the times at which a recovery had stopped when it was taken up again.
+	Stops []disk.Time `cbor:"28,keyasint,omitempty"`
 
 	// These follow from other records. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`
 	Undone bool  `cbor:"31,keyasint,omitempty"`
 	// Incomplete means that damage to the journal may have cost it records. Of those, the ones with a version are made anew.
 	Incomplete bool `cbor:"32,keyasint,omitempty"`
+}
+
+// DoneBy returns a time by which all that the step has done so far was done.
+func (s Step) DoneBy() time.Time {
+	if s.Interrupted != nil && s.Interrupted.Time().After(s.End.Time()) { // a recovery may have gone on afterwards
+		return s.Interrupted.Time()
+	}
+	return s.End.Time()
 }
 
 // A Cut names the steps that ran across a point, and of which only the later changes count.

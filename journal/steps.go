@@ -117,7 +117,8 @@ func (s *Store) LockRecovery() error { return nil }
 func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 	s.expected.Clear() // of one that was cut short
 	if intent.Resume != 0 {
-		return intent.Resume, nil
+		noteStop := func(step *Step) { step.Stops = append(step.Stops, disk.TimeOf(step.DoneBy())) }
+		return intent.Resume, errors.Join(s.update(intent.Resume, noteStop), s.flush())
 	}
 	id, err := s.StartStep(intent.Kind, session, intent.Command)
 	if err != nil {

@@ -157,6 +157,32 @@ func TestFaultWhileUndoing(t *testing.T) {
 	}
 }
 
+// Taking back a change that a kill cut short moves its file's change time, which must still be understood after the next kill.
+func TestUndoKilledTwice(t *testing.T) {
+	t.Parallel()
+	for n, previous := 1, ""; ; n++ {
+		r := newRig(t)
+		r.sh("echo old > a; echo old > b")
+		before := r.snapshot()
+		r.guardfs("run", "--", "sed", "-i", "s/old/new/", "a", "b")
+		point := r.arm(fault{"kill", n}, func() { r.try("guardfs", "undo", "1") })
+		if point == "" {
+			t.Fatal("the undo never came to rename a file over another")
+		} else if previous != "link" {
+			previous = point
+			continue
+		}
+		r.guardfs("log")
+		time.Sleep(1100 * time.Millisecond)
+		if r.arm(fault{"kill", 2}, func() { r.try("guardfs", "undo", "1") }) == "" {
+			t.Fatal("the second undo was not killed")
+		}
+		r.guardfs("undo", "1")
+		r.expectTree(before, "after two kills and an undo")
+		return
+	}
+}
+
 func TestFaultWhileRestoring(t *testing.T) {
 	atEachPoint(t, "copy, record, act, done, finish", func(r *rig, f fault) string {
 		files := r.plant(3)

@@ -121,7 +121,7 @@ func (m *Memo) scan(since time.Time) error {
 	steps, err := m.stepsFrom(0)
 	grown := map[uint64]bool{}
 	for _, step := range steps {
-		if m.scanned[step.ID] || endOf(step).Before(since) {
+		if m.scanned[step.ID] || step.DoneBy().Before(since) {
 			continue
 		}
 		for change, err := range journal.AllChanges(m, step.ID) {
@@ -150,19 +150,12 @@ func (m *Memo) copiedAfter(when time.Time) bool {
 	return m.root.ID.Birth.Time().After(when)
 }
 
-// endOf returns a time by which all that a step has done so far was done.
-func endOf(step journal.Step) time.Time {
-	if step.Interrupted != nil && step.Interrupted.Time().After(step.End.Time()) { // a recovery may have gone on afterwards
-		return step.Interrupted.Time()
-	}
-	return step.End.Time()
-}
-
-// duringFailure reports whether a time is that at which a recovery stopped. The change that it retracted has no record.
+// duringFailure reports whether a time is one at which a recovery stopped. The change that it retracted has no record.
 func (m *Memo) duringFailure(when disk.Time) bool {
 	steps, _ := m.stepsFrom(0) // in doubt, it is not
+	near := func(stop disk.Time) bool { return when.Time().Sub(stop.Time()).Abs() < time.Second }
 	return slices.ContainsFunc(steps, func(step journal.Step) bool {
-		return step.Unfinished && when.Time().Sub(endOf(step)).Abs() < time.Second
+		return step.Unfinished && near(disk.TimeOf(step.DoneBy())) || slices.ContainsFunc(step.Stops, near)
 	})
 }
 
@@ -178,6 +171,6 @@ func (m *Memo) duringRecovery(after journal.StepID, when disk.Time, lag time.Dur
 	}
 	steps, _ := m.stepsFrom(after + 1) // in doubt, it was not
 	return slices.ContainsFunc(steps, func(step journal.Step) bool {
-		return step.Kind.Recovers() && !when.Time().After(endOf(step)) && when.Time().Add(lag).After(step.Start.Time())
+		return step.Kind.Recovers() && !when.Time().After(step.DoneBy()) && when.Time().Add(lag).After(step.Start.Time())
 	})
 }

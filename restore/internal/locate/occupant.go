@@ -55,7 +55,7 @@ func Before(j journal.Journal, path string, change *journal.Change, until time.T
 			if err != nil {
 				return Occupant{}, err
 			}
-			mark := Mark{Path: path, Seq: change.Seq, Left: *was, Until: endOf(step)}
+			mark := Mark{Path: path, Seq: change.Seq, Left: *was, Until: step.DoneBy()}
 			if change.Op == journal.OpSetAttrs && change.After != nil {
 				mark.Left = change.After.Stat
 			}

@@ -35,7 +35,7 @@ func (m *Memo) trailAfter(change *journal.Change, path string, left *disk.Stat) 
 	if left == nil && change.Before != nil && !isAdopted(change) {
 		left = &change.Before.Stat
 	}
-	return trail{path: path, seq: change.Seq, left: left, since: change.Time.Time(), until: endOf(step), lags: lags, linked: path == "" || left != nil && left.Links > 1}, err
+	return trail{path: path, seq: change.Seq, left: left, since: change.Time.Time(), until: step.DoneBy(), lags: lags, linked: path == "" || left != nil && left.Links > 1}, err
 }
 
 // isAdopted reports whether repair made the record from a version, which as a copy has an identity of its own.
