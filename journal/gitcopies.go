@@ -60,13 +60,16 @@ func (s *Store) noteGitChange(change *Change) {
 		s.gitChanges = map[string]StepID{}
 	}
 	s.gitChanges[change.Path] = max(s.gitChanges[change.Path], change.Step)
+	if strings.HasSuffix(change.Path, "/HEAD") && !strings.HasSuffix(change.Path, "/logs/HEAD") && change.Content == Kept {
+		s.formerHeads = append(s.formerHeads, *change)
+	}
 }
 
 // copyGitState is called with upkeep held. It is best effort: an undo that lacks a copy says so.
 func (s *Store) copyGitState() {
 	s.mu.Lock()
-	changed := s.gitChanges
-	s.gitChanges = nil
+	changed, formerHeads := s.gitChanges, s.formerHeads
+	s.gitChanges, s.formerHeads = nil, nil
 	s.mu.Unlock()
 	var newest StepID
 	paths, folders := map[string]bool{}, map[string]bool{}
@@ -79,7 +82,7 @@ func (s *Store) copyGitState() {
 		}
 	}
 	for folder := range folders {
-		for _, path := range s.gitContext(folder) {
+		for _, path := range s.gitContext(folder, formerHeads) {
 			paths[path] = true
 		}
 	}
@@ -90,8 +93,8 @@ func (s *Store) copyGitState() {
 	}
 }
 
-// gitContext returns the files without which the changed ones cannot be read: where else a ref may be, and what is checked out.
-func (s *Store) gitContext(folder string) []string {
+// gitContext returns the files without which the changed ones cannot be read: where else a ref may be, and what is or was checked out.
+func (s *Store) gitContext(folder string, formerHeads []Change) []string {
 	read := func(name string) string {
 		fd, err := disk.OpenPath(s.root, disk.Join(folder, name))
 		if err != nil {
@@ -108,11 +111,33 @@ func (s *Store) gitContext(folder string) []string {
 	} else {
 		common := GitCommonFolder(folder)
 		paths = []string{folder + "/HEAD", common + "/packed-refs"}
-		if branch, ok := strings.CutPrefix(strings.TrimSpace(read("HEAD")), "ref: "); ok {
-			paths = append(paths, disk.Join(common, branch))
+		heads := []string{read("HEAD")}
+		for _, change := range formerHeads {
+			if change.Path == folder+"/HEAD" {
+				heads = append(heads, s.keptHead(&change))
+			}
+		}
+		for _, head := range heads {
+			if branch, ok := strings.CutPrefix(strings.TrimSpace(head), "ref: "); ok {
+				paths = append(paths, disk.Join(common, branch))
+			}
 		}
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return !disk.IsLocal(path) })
+}
+
+// keptHead returns "" if the version cannot be read.
+func (s *Store) keptHead(change *Change) string {
+	kept, err := ReadVersion(s, change)
+	if err != nil {
+		return ""
+	}
+	defer kept.Close()
+	content := make([]byte, min(change.Before.Size, unix.PathMax))
+	if kept.Fill(content, 0) != nil {
+		return ""
+	}
+	return string(content)
 }
 
 // copyInto adds the copies to a step, which ends no later for them and has done no more.

@@ -77,6 +77,8 @@ type Store struct {
 	observers map[*func(*Change)]bool
 	// gitChanges are the files of git folders that have changed since the store was opened, each with its newest step.
 	gitChanges map[string]StepID
+	// formerHeads are the changes among those that kept a HEAD.
+	formerHeads []Change
 	timer      *time.Timer // set while a sync is due
 	closed     bool
 }
