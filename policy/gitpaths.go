@@ -63,3 +63,6 @@ func IsGitState(inside string) bool {
 	}
 	return strings.HasPrefix(first, "sharedindex.")
 }
+
+// GitUnderWay are what a git folder has during a merge, a rebase, a cherry-pick or a revert.
+var GitUnderWay = strings.Fields("MERGE_HEAD MERGE_MODE MERGE_MSG CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"guardfs/intercept/internal/effect"
+	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/program"
@@ -70,6 +71,44 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	}
 }
 
+// gitMove adds both ends of a `git mv`, or undoing the rest of the command line could remove a file's only name.
+func (c *collector) gitMove(e effect.Effect) error {
+	line := gitLine(e)
+	from := func(dir, name string) string {
+		if path.IsAbs(name) {
+			return name
+		}
+		return path.Join(dir, name)
+	}
+	r := repository{collector: c, Runner: git.Asking(e.Path)}
+	for _, dir := range line.Values("-C") {
+		r.Dir = from(r.Dir, dir)
+	}
+	if len(line.Operands) < 3 || !place.LiesIn(r.Dir, c.workspace) {
+		return nil
+	}
+	var err error
+	if r.Repository, err = r.Locate(); err != nil {
+		return nil // git will move nothing here
+	}
+	last := len(line.Operands) - 1
+	for _, source := range line.Operands[1:last] {
+		to := from(r.Dir, line.Operands[last])
+		if info, err := os.Stat(to); err == nil && info.IsDir() {
+			to = path.Join(to, path.Base(source))
+		}
+		for _, end := range []string{from(r.Dir, source), to} {
+			if mark.In(end) {
+				continue
+			}
+			if err := c.file(effect.Effect{Kind: effect.Overwrite, Path: end}); err != nil {
+				return err
+			}
+		}
+	}
+	return r.index(false)
+}
+
 // reindexed adds what earlier commands add to the index or take out of it, and so put at risk.
 func (r repository) reindexed() error {
 	for _, before := range r.earlier {
@@ -108,7 +147,9 @@ func (r repository) history(args []string) error {
 	switch args[0] {
 	case "stash":
 		r.addAll(r.CommonDir, "refs/stash", "logs/refs/stash", "packed-refs", "reftable")
-		return r.stashed()
+		if err := r.stashed(); err != nil {
+			return err
+		}
 	case "worktree":
 		r.addAll(r.CommonDir, "worktrees")
 	case "gc", "prune":
@@ -120,6 +161,11 @@ func (r repository) history(args []string) error {
 		return err
 	default:
 		r.addAll(r.CommonDir, "refs", "logs", "packed-refs", "reftable", "config")
+		r.addAll(r.GitDir, "HEAD")
+	}
+	// The refs that are held may include one that another command of the line moves.
+	if slices.ContainsFunc(r.effects, func(e effect.Effect) bool { return mayMoveHead(gitLine(e).Operand(0)) }) {
+		return r.index(false)
 	}
 	return nil
 }

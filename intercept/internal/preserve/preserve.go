@@ -37,6 +37,8 @@ func Targets(effects []effect.Effect, workspace string, zoneOf func(string) poli
 				asked[question] = true
 				err = c.discard(e, effects[:i])
 			}
+		case gitLine(e).Operand(0) == "mv":
+			err = c.gitMove(e)
 		case e.Fresh || !strings.HasPrefix(e.Path, "/"):
 		case e.Kind == effect.Delete || e.Kind == effect.Overwrite || e.Kind == effect.Attributes && e.Recursive,
 			e.Kind == effect.Move && (c.putsAtRisk(e, effects[i+1:], zoneOf) || c.carriesTarget(e)):

@@ -116,17 +116,10 @@ func (r repository) changes(args []string) error {
 		more, err = r.listFiles("--others", "--exclude-standard", ":/")
 	}
 	r.addAll(r.Top, more...)
-	if !anything && len(more) == 0 {
+	if err != nil || !anything && len(more) == 0 {
 		return err
 	}
-	r.addAll(r.GitDir, "index", "MERGE_HEAD", "MERGE_MSG")
-	if switches && len(revisions) > 0 && !r.moving {
-		r.addAll(r.GitDir, "HEAD")
-		if branch, err := r.Line("symbolic-ref", "--quiet", "HEAD"); err == nil {
-			r.addAll(r.CommonDir, branch)
-		}
-	}
-	return err
+	return r.index(unknown || switches && r.moving && len(words) > 0)
 }
 
 func (r repository) submodules() (names []string, err error) {

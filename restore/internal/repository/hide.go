@@ -8,6 +8,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/git"
 	"guardfs/journal"
+	"guardfs/policy"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -22,9 +23,6 @@ func isScrap(inside string) bool {
 	}
 	return strings.HasPrefix(inside, "objects/info/commit-graph")
 }
-
-// underWay are what a git folder has during a merge, a rebase, a cherry-pick or a revert.
-var underWay = strings.Fields("MERGE_HEAD MERGE_MODE MERGE_MSG CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer")
 
 // hide takes paths out of the tree, so that the plan leaves them as they are. It reports whether it found any.
 func (r *reversal) hide(hidden func(path string) bool) (found bool) {
@@ -56,7 +54,7 @@ func (r *repository) leaveEnded(folder string) {
 	if r.hide(func(path string) bool {
 		inside, ok := strings.CutPrefix(path, folder+"/")
 		first, _, _ := strings.Cut(inside, "/")
-		return ok && slices.Contains(underWay, first)
+		return ok && slices.Contains(policy.GitUnderWay, first)
 	}) {
 		r.conflict(folder+"/HEAD", "it has moved since, so the merge, rebase or cherry-pick that was under way is not taken up again")
 	}
