@@ -79,8 +79,8 @@ type Store struct {
 	gitChanges map[string]StepID
 	// formerHeads are the changes among those that kept a HEAD.
 	formerHeads []Change
-	timer      *time.Timer // set while a sync is due
-	closed     bool
+	timer       *time.Timer // set while a sync is due
+	closed      bool
 }
 
 // Options says how to open a store.
