@@ -76,10 +76,11 @@ func (p *Plan) isReplacedFolder(n *rewind.Name, seen sighting) (bool, error) {
 	return !same, err
 }
 
-// looksLike compares all that shows without reading a file. A recovery since the step may have given it a newer time.
+// looksLike compares all that shows without reading a file. A recovery since the step may have given a regular
+// file a newer time. Anything else that has one was left half made.
 func (p *Plan) looksLike(want *disk.Stat, seen sighting, since journal.StepID) bool {
 	return want.Mode == seen.Mode && want.Size == seen.Size && want.Rdev == seen.Rdev &&
-		(want.Mtime == seen.Mtime || !p.Outside && locate.ByRecovery(p.memo, since, seen.Mtime))
+		(want.Mtime == seen.Mtime || !p.Outside && seen.IsRegular() && locate.ByRecovery(p.memo, since, seen.Mtime))
 }
 
 // saysTheSame compares a git index with how it was left, but for what git only caches in it.
