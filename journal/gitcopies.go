@@ -128,13 +128,13 @@ func (s *Store) gitContext(folder string, formerHeads []Change) []string {
 
 // keptHead returns "" if the version cannot be read.
 func (s *Store) keptHead(change *Change) string {
-	kept, err := ReadVersion(s, change)
+	kept, err := s.OpenVersion(change)
 	if err != nil {
 		return ""
 	}
 	defer kept.Close()
-	content := make([]byte, min(change.Before.Size, unix.PathMax))
-	if kept.Fill(content, 0) != nil {
+	content, err := kept.Start(min(change.Before.Size, unix.PathMax))
+	if err != nil {
 		return ""
 	}
 	return string(content)
