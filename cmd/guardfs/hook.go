@@ -21,7 +21,6 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -177,9 +176,4 @@ func askOnTerminal(preamble string) bool {
 			return err == nil && isYes(string(answer))
 		}
 	}
-}
-
-// forgetFiring makes a hook that was just changed prove itself again.
-func (in *invocation) forgetFiring(name string) {
-	in.withRecords(func(j journal.Journal) { _ = j.ForgetHookTime(name) })
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -9,8 +10,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept/install"
 	"guardfs/internal/agents"
+	"guardfs/internal/setup"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 )
@@ -24,67 +27,90 @@ func installVerb() *cli.Command {
 	}
 }
 
+func uninstallVerb() *cli.Command {
+	return &cli.Command{
+		Name: "uninstall", Usage: "take the guardfs hook and skill out of an agent's settings", ArgsUsage: "AGENT",
+		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ".\n\nExample: guardfs uninstall claude --user",
+		Flags:       []cli.Flag{userFlag(), jsonFlag()},
+		Action:      placed(1, uninstallAgent),
+	}
+}
+
+func shellInitVerb() *cli.Command {
+	return &cli.Command{
+		Name:      "shell-init",
+		Usage:     "print a script that has your shell check each line before it runs",
+		ArgsUsage: "bash|zsh|fish",
+		Description: "In ~/.bashrc:                   eval \"$(guardfs shell-init bash)\"\n" +
+			"In ~/.zshrc:                    eval \"$(guardfs shell-init zsh)\"\n" +
+			"In ~/.config/fish/config.fish:  guardfs shell-init fish | source\n\n" +
+			"Example: guardfs shell-init bash",
+		Action: printShellScript,
+	}
+}
+
 func userFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "user", Usage: "act on your own settings, which hold in every project"}
 }
 
 func installAgent(in *invocation) error {
-	target, err := in.installTarget()
+	hook, err := in.namedHook()
 	if err != nil {
 		return err
 	}
-	binary, err := lastingPath("guardfs")
+	outcome, err := hook.Install()
 	if err != nil {
 		return err
 	}
-	report, err := install.Install(target, binary)
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(report.Files, func(file install.File) bool { return file.Action == install.Created || file.Action == install.Updated }) {
-		in.forgetFiring(target.Agent)
-	}
-	steps := append(report.Steps, fmt.Sprintf("restart %s, and start it behind the mount: guardfs run -- %[1]s", target.Agent))
-	return in.printInstallation("installed", target, report, steps, in.installNotes(target, report, binary))
+	return in.printInstallation("installed", hook, outcome)
 }
 
-// installTarget also finds the workspace, which only an install in a project needs.
-func (in *invocation) installTarget() (install.Target, error) {
-	target := install.Target{Agent: in.Args().First(), Getenv: os.Getenv}
-	if !slices.Contains(agents.Names(), target.Agent) {
-		problem := text.Quote(target.Agent) + " is not an agent that guardfs knows"
+func uninstallAgent(in *invocation) error {
+	hook, err := in.namedHook()
+	if err != nil {
+		return err
+	}
+	// Without a workspace this finds no mount, and still refuses a session that has left its own.
+	if err := in.personOnly(); err != nil {
+		return err
+	}
+	outcome, err := hook.Uninstall()
+	if err != nil {
+		return err
+	}
+	return in.printInstallation(text.Either(len(outcome.Files) == 0, "not installed", "uninstalled"), hook, outcome)
+}
+
+func printShellScript(c *cli.Context) error {
+	if err := usage.NamesShell(c); err != nil {
+		return err
+	}
+	script, err := setup.ShellScript(c.Args().First(), os.Args[0])
+	if err == nil {
+		_, err = io.WriteString(c.App.Writer, script)
+	}
+	return err
+}
+
+// namedHook also finds the workspace, which only an install in a project needs.
+func (in *invocation) namedHook() (setup.Hook, error) {
+	hook := setup.Hook{Target: install.Target{Agent: in.Args().First(), Getenv: os.Getenv}, Program: strings.TrimSpace(in.again("")), Notify: notify}
+	if !slices.Contains(agents.Names(), hook.Agent) {
+		problem := text.Quote(hook.Agent) + " is not an agent that guardfs knows"
 		if !in.Args().Present() {
 			problem = "name an agent"
 		}
-		return target, fmt.Errorf("%s: choose from %s", problem, strings.Join(agents.Names(), ", "))
+		return hook, fmt.Errorf("%s: choose from %s", problem, strings.Join(agents.Names(), ", "))
 	}
-	var err error
-	if in.workspace, err = workspace.Find(in.dir); in.Bool("user") || agents.Named(target.Agent).Hooks.Project == "" {
-		return target, nil
+	root, err := workspace.Find(in.dir)
+	if in.workspace, hook.Around = root, root; in.Bool("user") || agents.Named(hook.Agent).Hooks.Project == "" {
+		return hook, nil
 	}
 	if err != nil {
-		return target, fmt.Errorf("%s is not a project; go to one, or mean all of them: guardfs %s %s --user", text.Quote(in.dir), in.Command.Name, target.Agent)
+		return hook, fmt.Errorf("%s is not a project; go to one, or mean all of them: guardfs %s %s --user", text.Quote(in.dir), in.Command.Name, hook.Agent)
 	}
-	target.Workspace = in.workspace
-	return target, nil
-}
-
-func (in *invocation) installNotes(target install.Target, report install.Report, binary string) []string {
-	var notes []string
-	if report.Experimental {
-		notes = append(notes, "support for "+target.Agent+" is experimental: it has not been run with the real client")
-	}
-	if target.Workspace != "" {
-		notes = append(notes, "the project's file holds this machine's path to guardfs: keep it out of commits, or use --user")
-	}
-	if target.Workspace != "" && agents.Named(target.Agent).RootOnly {
-		notes = append(notes, target.Agent+" reads that file only if it is started in that very folder, not in a subfolder or a linked worktree: --user holds everywhere")
-	}
-	if len(install.Registered(target.Agent, in.workspace, os.Getenv)) > 1 {
-		notes = append(notes, "the hook is in both the project's settings and your own, and may fire twice: one is enough")
-	}
-	return append(notes, fmt.Sprintf("before you move or remove %s, run `%s`: an agent may refuse every call while its hook is missing",
-		text.Quote(binary), in.uninstallCommand(target)))
+	hook.Workspace = in.workspace
+	return hook, nil
 }
 
 type installedFileJSON struct {
@@ -97,10 +123,10 @@ var actionRemarks = map[install.Action]string{
 	install.Shared: "  (stays for another installed agent)",
 }
 
-func (in *invocation) printInstallation(done string, target install.Target, report install.Report, steps, notes []string) error {
+func (in *invocation) printInstallation(done string, hook setup.Hook, outcome setup.Outcome) error {
 	scope, where := "user", "for all your projects"
-	if target.Workspace != "" {
-		scope, where = "project", "in "+text.Quote(target.Workspace)
+	if hook.Workspace != "" {
+		scope, where = "project", "in "+text.Quote(hook.Workspace)
 	}
 	if in.wantsJSON() {
 		return in.out.JSON(struct {
@@ -109,22 +135,22 @@ func (in *invocation) printInstallation(done string, target install.Target, repo
 			Files []installedFileJSON `json:"files"`
 			Steps []string            `json:"steps"`
 			Notes []string            `json:"notes"`
-		}{target.Agent, scope, convert(report.Files, func(file install.File) installedFileJSON {
+		}{hook.Agent, scope, convert(outcome.Files, func(file install.File) installedFileJSON {
 			return installedFileJSON{render.PathToJSON(file.Path), file.Action}
-		}), append([]string{}, steps...), append([]string{}, notes...)})
+		}), append([]string{}, outcome.Steps...), append([]string{}, outcome.Notes...)})
 	}
-	fmt.Fprintf(in.out, "%s: %s %s\n", target.Agent, done, where)
-	for _, file := range report.Files {
+	fmt.Fprintf(in.out, "%s: %s %s\n", hook.Agent, done, where)
+	for _, file := range outcome.Files {
 		name := text.Quote(file.Path)
-		if path, inside := in.inWorkspace(file.Path); inside && target.Workspace != "" {
+		if path, inside := in.inWorkspace(file.Path); inside && hook.Workspace != "" {
 			name = in.place().Path(path)
 		}
 		fmt.Fprintf(in.out, "  %-9s  %s%s\n", file.Action, name, actionRemarks[file.Action])
 	}
-	for _, step := range steps {
+	for _, step := range outcome.Steps {
 		fmt.Fprintf(in.out, "to do: %s\n", text.Printable(step))
 	}
-	for _, note := range notes {
+	for _, note := range outcome.Notes {
 		fmt.Fprintf(in.out, "note: %s\n", text.Printable(note))
 	}
 	return nil

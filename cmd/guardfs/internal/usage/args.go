@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -78,6 +79,14 @@ func NonEmpty(c *cli.Context, names ...string) error {
 		}
 	}
 	return nil
+}
+
+// NamesShell fails unless the verb's one argument is a shell that guardfs has scripts for.
+func NamesShell(c *cli.Context) error {
+	if c.NArg() <= 1 && !slices.Contains([]string{"bash", "zsh", "fish"}, c.Args().First()) {
+		return Error(c, errors.New("name the shell: bash, zsh or fish"))
+	}
+	return AtMost(c, 1)
 }
 
 func dashed(name string) string {

@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -20,20 +19,14 @@ var completionScripts embed.FS
 
 // CompletionScript prints the script for the shell that is named.
 func CompletionScript(c *cli.Context) error {
-	script, err := ShellScript(c, completionScripts, "completions/guardfs.")
+	if err := NamesShell(c); err != nil {
+		return err
+	}
+	script, err := completionScripts.ReadFile("completions/guardfs." + c.Args().First())
 	if err == nil {
 		_, err = c.App.Writer.Write(script)
 	}
 	return err
-}
-
-// ShellScript reads the file whose name is stem and the verb's one argument, a shell.
-func ShellScript(c *cli.Context, scripts embed.FS, stem string) ([]byte, error) {
-	script, err := scripts.ReadFile(stem + c.Args().First())
-	if err != nil {
-		err = Error(c, errors.New("name the shell: bash, zsh or fish"))
-	}
-	return script, cmp.Or(AtMost(c, 1), err)
 }
 
 // AnswerTab is what the scripts call. It prints the kind of the offer and then its words, each ended by a NUL.

@@ -1,4 +1,4 @@
-package main
+package setup
 
 import (
 	"fmt"
@@ -7,20 +7,12 @@ import (
 	"path/filepath"
 )
 
-func ownPath() (string, error) {
-	path, err := os.Executable()
-	if err != nil {
-		return "", fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
-	}
-	return path, nil
-}
-
 // lastingPath returns this program's absolute path. It prefers the one that name leads to, which may be
 // a symlink: an upgrade keeps that, and may remove the file behind it.
 func lastingPath(name string) (string, error) {
-	running, err := ownPath()
+	running, err := os.Executable()
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
 	}
 	named, err := exec.LookPath(name)
 	if err == nil {

@@ -1,0 +1,100 @@
+// Package setup connects guardfs to an agent or a shell, and takes it out again.
+// What it writes calls the program by a path that outlasts an upgrade, since an agent may refuse every call while its hook is missing.
+package setup
+
+import (
+	"fmt"
+	"slices"
+
+	"guardfs/intercept/install"
+	"guardfs/internal/agents"
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+)
+
+// A Hook is one agent's hook, in the settings of a workspace or in the user's own.
+type Hook struct {
+	install.Target
+	// Around is the workspace in which the person stands, if any, also where the user's settings are meant.
+	Around string
+	// Program is how to call guardfs so that it finds that workspace.
+	Program string
+	Notify  func(string)
+}
+
+// An Outcome is what was done to which files, what the person must still do, and what they should know.
+type Outcome struct {
+	install.Report
+	Notes []string
+}
+
+// Install adds the hook and the skill.
+func (h Hook) Install() (Outcome, error) {
+	binary, err := lastingPath("guardfs")
+	if err != nil {
+		return Outcome{}, err
+	}
+	report, err := install.Install(h.Target, binary)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if slices.ContainsFunc(report.Files, func(file install.File) bool { return file.Action == install.Created || file.Action == install.Updated }) {
+		h.forgetFiring()
+	}
+	report.Steps = append(report.Steps, fmt.Sprintf("restart %s, and start it behind the mount: guardfs run -- %[1]s", h.Agent))
+	return Outcome{report, h.installNotes(report, binary)}, nil
+}
+
+func (h Hook) installNotes(report install.Report, binary string) []string {
+	var notes []string
+	if report.Experimental {
+		notes = append(notes, "support for "+h.Agent+" is experimental: it has not been run with the real client")
+	}
+	if h.Workspace != "" {
+		notes = append(notes, "the project's file holds this machine's path to guardfs: keep it out of commits, or use --user")
+	}
+	if h.Workspace != "" && agents.Named(h.Agent).RootOnly {
+		notes = append(notes, h.Agent+" reads that file only if it is started in that very folder, not in a subfolder or a linked worktree: --user holds everywhere")
+	}
+	if len(h.registered()) > 1 {
+		notes = append(notes, "the hook is in both the project's settings and your own, and may fire twice: one is enough")
+	}
+	return append(notes, fmt.Sprintf("before you move or remove %s, run `%s`: an agent may refuse every call while its hook is missing",
+		text.Quote(binary), h.uninstallCommand(h.Workspace != "")))
+}
+
+// Uninstall takes out what Install added.
+func (h Hook) Uninstall() (done Outcome, err error) {
+	report, err := install.Uninstall(h.Target)
+	if err != nil {
+		return done, err
+	}
+	if done.Files = report.Files; len(done.Files) > 0 {
+		done.Steps = []string{"restart " + h.Agent + " if it is running"}
+	}
+	remaining := h.registered()
+	if len(remaining) == 0 {
+		h.forgetFiring()
+	}
+	for _, file := range remaining {
+		done.Notes = append(done.Notes, fmt.Sprintf("the hook is still in %s; to remove that: %s", text.Quote(file), h.uninstallCommand(h.Workspace == "" && h.Around != "")))
+	}
+	return done, nil
+}
+
+func (h Hook) registered() (files []string) { return install.Registered(h.Agent, h.Around, h.Getenv) }
+
+func (h Hook) uninstallCommand(inProject bool) string {
+	if inProject {
+		return h.Program + " uninstall " + h.Agent
+	}
+	return "guardfs uninstall " + h.Agent + " --user"
+}
+
+// forgetFiring makes a hook that was just changed prove itself again. Where there are no records, none has been heard from.
+func (h Hook) forgetFiring() {
+	if w, err := workspace.OpenRecords(h.Around, workspace.IsMarked(h.Around), false, h.Notify); err == nil {
+		defer w.Close()
+		_ = w.ForgetHookTime(h.Agent)
+	}
+}
