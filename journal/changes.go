@@ -21,7 +21,7 @@ func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change
 	if before != math.MaxUint64 {
 		fault.Linger("next page")
 	}
-	err = s.scanChanges(step, before, func(change *Change) error {
+	err = s.scanChanges(decodeChange, step, before, func(change *Change) error {
 		if changes = append(changes, *change); len(changes) >= limit {
 			return kv.ErrStop
 		}
@@ -30,15 +30,11 @@ func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change
 	return changes, err
 }
 
-// scanChanges visits a step's changes numbered below before, newest first.
-func (s *Store) scanChanges(step StepID, before uint64, visit func(*Change) error) error {
-	return s.scanChangesBy(decodeChange, step, before, visit)
-}
-
 // A changeDecoder reads a change's record and that of its outcome.
 type changeDecoder func(record, outcome []byte) (*Change, error)
 
-func (s *Store) scanChangesBy(decode changeDecoder, step StepID, before uint64, visit func(*Change) error) error {
+// scanChanges visits a step's changes numbered below before, newest first.
+func (s *Store) scanChanges(decode changeDecoder, step StepID, before uint64, visit func(*Change) error) error {
 	var outcomeAt, outcome []byte // going backwards, an outcome comes just before its change
 	r := kv.Range{Prefix: schema.Key(schema.ChangeTag, uint64(step)), From: outcomeKey(step, max(before, 1)-1), Reverse: true}
 	return s.db.Scan(r, func(key, value []byte) error {
@@ -58,7 +54,7 @@ func (s *Store) scanChangesBy(decode changeDecoder, step StepID, before uint64, 
 }
 
 func (s *Store) eachChange(step StepID, visit func(*Change) error) error {
-	return s.scanChanges(step, math.MaxUint64, visit)
+	return s.scanChanges(decodeChange, step, math.MaxUint64, visit)
 }
 
 func decodeChange(record, outcome []byte) (*Change, error) {
@@ -82,15 +78,13 @@ func (s *Store) bareChange(step StepID, seq uint64) (*Change, error) {
 }
 
 func (s *Store) change(step StepID, seq uint64) (*Change, error) {
-	record, err := s.db.Get(changeKey(step, seq))
-	if err != nil || record == nil {
-		return nil, cmp.Or(err, ErrNotFound)
-	}
-	outcome, err := s.db.Get(outcomeKey(step, seq))
+	change, err := s.bareChange(step, seq)
 	if err != nil {
 		return nil, err
 	}
-	return decodeChange(record, outcome)
+	outcome, err := schema.Get[*Outcome](s.db, outcomeKey(step, seq))
+	change.After = cmp.Or(outcome, change.After)
+	return change, ignoreNotFound(err)
 }
 
 // readChanges visits the changes that entries lead to, by their place among them.
@@ -122,7 +116,7 @@ func (s *Store) readChangesBy(decode changeDecoder, entries []index.Entry, visit
 		for end < len(entries) && entries[end].Step == first.Step && entries[end-1].Seq-entries[end].Seq <= reach {
 			end++
 		}
-		err := s.scanChangesBy(decode, StepID(first.Step), first.Seq+1, func(change *Change) error {
+		err := s.scanChanges(decode, StepID(first.Step), first.Seq+1, func(change *Change) error {
 			for ; next < end && entries[next].Seq >= change.Seq; next++ {
 				if entries[next].Seq == change.Seq {
 					visit(next, change)

@@ -206,10 +206,7 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 		// The version comes first, or with the operation: without it, nothing happened.
 		return c.write(change.erasures()...)
 	case !present:
-		return c.found(ProblemMissing, change.Step, change.Path, func() error {
-			change.Content = Lost
-			return rewrite()
-		})
+		return c.missing(change, rewrite)
 	case change.Content == Returned:
 		return c.found(ProblemOrphan, change.Step, change.Path, func() error { // the move never came
 			change.Content, change.Return = Kept, nil
@@ -236,6 +233,13 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 	// Whatever is there now is all that there is to bring back.
 	return c.found(ProblemAltered, change.Step, change.Path, func() error {
 		change.Content, change.Before = Kept, version
+		return rewrite()
+	})
+}
+
+func (c *checker) missing(change *Change, rewrite func() error) error {
+	return c.found(ProblemMissing, change.Step, change.Path, func() error {
+		change.Content = Lost
 		return rewrite()
 	})
 }
@@ -271,27 +275,39 @@ func (c *checker) adoptStep(id StepID) (Step, error) {
 	return step, c.write(schema.Put(stepKey(id), step))
 }
 
-// adopt makes a record for a version from its place and its own attributes.
-func (c *checker) adopt(key versions.Key, kind Kind) error {
+// adopt makes a record for a version from its place, and what it says of itself.
+func (c *checker) adopt(key versions.Key, kind Kind) (err error) {
 	c.mu.Lock()
 	c.nextSeq = max(c.nextSeq, key.Seq+1)
 	c.mu.Unlock()
+	change := &Change{Step: StepID(key.Step), Seq: key.Seq, Op: OpOverwrite, Path: key.Path, Content: Kept}
 	if key.Cause == versions.Indexed {
-		return c.adoptPooled(key, kind)
+		if err := c.describePooled(key, change); err != nil || change.Pooled == nil {
+			return err
+		}
+		c.report.Versions++
+		return c.write(append(change.writes(kind), change.asNewest())...)
 	}
-	version, err := c.describeVersion(key)
-	if err != nil {
+	if change.Before, err = c.describeVersion(key); err != nil {
 		return err
 	}
-	change := &Change{Step: StepID(key.Step), Seq: key.Seq, Time: version.Ctime, Op: OpOverwrite, Path: key.Path, Before: version, Content: Kept}
-	if key.Cause == versions.Deleted {
+	if change.Time = change.Before.Ctime; key.Cause == versions.Deleted {
 		change.Op = OpDelete
 	}
-	if version.Links > 1 && c.isAt(key.Path, version.ID) {
+	if change.Before.Links > 1 && c.isAt(key.Path, change.Before.ID) {
 		return c.versions.Remove(key) // linked for a rename that never came
 	}
 	c.report.Versions++
 	return c.write(change.writes(kind)...)
+}
+
+// describePooled fills in a change from its version. It leaves a damaged index to the person: the blocks that it named may be a file's only copy.
+func (c *checker) describePooled(key versions.Key, change *Change) (err error) {
+	if change.Before, change.Pooled, change.Time, err = c.versions.DescribePooled(key); errors.Is(err, versions.ErrDamaged) {
+		c.noteStrangers([]string{fmt.Sprintf("%d/%s", key.Step, key.Name())})
+		return nil
+	}
+	return err
 }
 
 // recount brings a step's totals in line with its changes.
@@ -333,19 +349,14 @@ func (c *checker) pooled(change *Change, rewrite func() error) error {
 	}
 	sum, err := c.versions.PresentSum(change.version(), effort)
 	if err != nil {
-		if _, _, _, err := c.versions.DescribePooled(change.version()); errors.Is(err, versions.ErrDamaged) {
-			c.noteDamagedIndex(change.version())
-		}
+		_ = c.describePooled(change.version(), &Change{}) // to name the index, if that is what is damaged
 	}
 	switch {
 	case errors.Is(err, versions.ErrDamaged) || disk.Absent(err):
 		if change.Content != Kept {
 			return nil
 		}
-		return c.found(ProblemMissing, change.Step, change.Path, func() error {
-			change.Content = Lost
-			return rewrite()
-		})
+		return c.missing(change, rewrite)
 	case err != nil:
 		return err
 	}
@@ -357,26 +368,4 @@ func (c *checker) pooled(change *Change, rewrite func() error) error {
 		change.Content, change.Pooled.Sum = Kept, sum
 		return rewrite()
 	})
-}
-
-// noteDamagedIndex leaves it to the person: the blocks that it named may be a file's only copy.
-func (c *checker) noteDamagedIndex(key versions.Key) {
-	c.noteStrangers([]string{fmt.Sprintf("%d/%s", key.Step, key.Name())})
-}
-
-// adoptPooled makes a record for a version from its place and its index.
-func (c *checker) adoptPooled(key versions.Key, kind Kind) error {
-	entry, pooled, made, err := c.versions.DescribePooled(key)
-	if errors.Is(err, versions.ErrDamaged) {
-		c.noteDamagedIndex(key)
-		return nil
-	} else if err != nil {
-		return err
-	}
-	change := &Change{
-		Step: StepID(key.Step), Seq: key.Seq, Time: made, Op: OpOverwrite, Path: key.Path,
-		Before: entry, Content: Kept, Pooled: pooled,
-	}
-	c.report.Versions++
-	return c.write(append(change.writes(kind), change.asNewest())...)
 }

@@ -93,7 +93,7 @@ func TestFolderIndexOfAnOlderStoreIsCompletedOnOpening(t *testing.T) {
 		f.deletedAgo(0, 0)
 		f.check(f.Sync())
 		// It still claims to be complete, as when a newer program has had the store before the older.
-		erasures, err := schema.Erasures(f.db, schema.FolderTag, func(span []byte) bool { return len(span) > 0 })
+		erasures, err := schema.Erasures(f.db, schema.FolderTag, func(span, _ []byte) bool { return len(span) > 0 })
 		older := f.mark
 		older.Indexes = 0
 		f.check(errors.Join(err, f.write(erasures...), f.write(schema.Put(schema.Key(schema.MarkTag), older)), f.Close()))

@@ -12,7 +12,6 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
-	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/rulings"
 	"guardfs/journal/versions"
@@ -36,13 +35,8 @@ func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, err
 	if err != nil {
 		return Reclaimed{}, err
 	}
-	var steps, all []Step
-	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag)}, func(step Step) error {
-		if all = append(all, step); step.Expiry == nil {
-			steps = append(steps, step)
-		}
-		return nil
-	})
+	all, err := schema.All[Step](s.db, schema.StepTag)
+	steps := slices.DeleteFunc(slices.Clone(all), func(step Step) bool { return step.Expiry != nil })
 	result := Reclaimed{Held: usage.Bytes}
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return result, err
@@ -231,8 +225,8 @@ func (s *Store) forgetEverything(steps []Step) error {
 			ruling.Dir = ruling.Workspace
 			return true
 		}),
-		s.eraseEach(schema.GrantTag, func([]byte) bool { return true }),
-		s.eraseEach(schema.PinnedPathTag, func(path []byte) bool {
+		s.eraseEach(schema.GrantTag, func(_, _ []byte) bool { return true }),
+		s.eraseEach(schema.PinnedPathTag, func(path, _ []byte) bool {
 			_, err := disk.StatPath(s.root, string(path))
 			return disk.Absent(err)
 		}),
@@ -257,7 +251,7 @@ func (s *Store) editSessions(edit func(*Session) bool) error {
 	return errors.Join(err, s.note(writes...))
 }
 
-func (s *Store) eraseEach(tag byte, chosen func(rest []byte) bool) error {
+func (s *Store) eraseEach(tag byte, chosen func(rest, value []byte) bool) error {
 	erasures, err := schema.Erasures(s.db, tag, chosen)
 	return errors.Join(err, s.note(erasures...))
 }

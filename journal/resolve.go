@@ -62,17 +62,13 @@ func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 
 // resolveEach goes through the open holds, newest first, and resolves those that choose picks.
 func (s *Store) resolveEach(choose func(openHold) (callState, bool)) error {
-	var holds []openHold
-	err := schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.HoldTag), Reverse: true}, func(hold openHold) error {
-		holds = append(holds, hold)
-		return nil
-	})
+	holds, err := schema.All[openHold](s.db, schema.HoldTag)
 	if len(holds) == 0 {
 		return err
 	}
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
-	for _, hold := range holds {
+	for _, hold := range slices.Backward(holds) {
 		if state, chosen := choose(hold); chosen {
 			err = errors.Join(err, s.resolveStep(hold.Step, state))
 		}

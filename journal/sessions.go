@@ -2,8 +2,10 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"math"
 	"strconv"
 	"time"
 
@@ -46,15 +48,11 @@ func (s *Store) Session(id string) (Session, error) {
 	if id != "last" {
 		return schema.Get[Session](s.db, sessionKey(id))
 	}
-	var last Session
-	err := schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.SessionTag), Reverse: true}, func(session Session) error {
-		last = session
-		return kv.ErrStop
-	})
-	if err == nil && last.ID == "" {
-		err = ErrNotFound
+	last, err := schema.Newest[Session](s.db, schema.SessionTag, math.MaxUint64, 1)
+	if len(last) == 0 {
+		return Session{}, cmp.Or(err, ErrNotFound)
 	}
-	return last, err
+	return last[0], err
 }
 
 // Place records where a session runs.
@@ -165,14 +163,10 @@ func (s *Store) ForgetHookTime(agent string) error {
 // sooner than it does the steps' tombstones, so that the trail outlasts what it tells of.
 func (s *Store) forgetCalls(age time.Duration) error {
 	age = max(age, tombstoneLife)
-	var erasures []kv.Write
-	return errors.Join(s.ExpireRulings(age), s.db.Scan(kv.Range{Prefix: schema.Key(schema.ConversationTag)}, func(key, value []byte) error {
+	return errors.Join(s.ExpireRulings(age), s.eraseEach(schema.ConversationTag, func(_, value []byte) bool {
 		known, err := schema.Decode[conversation](value)
-		if err == nil && time.Since(known.Seen.Time()) > age {
-			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
-		}
-		return err
-	}), s.write(erasures...))
+		return err == nil && time.Since(known.Seen.Time()) > age
+	}))
 }
 
 // PeekHookTimes is [Sessions.LastHookTimes] for a caller that must change nothing, in a workspace that is not

@@ -165,12 +165,8 @@ func (s *Store) Finish(id StepID, takenBack []StepID) error {
 }
 
 // Checkpoints implements [Reader].
-func (s *Store) Checkpoints() (checkpoints []Checkpoint, err error) {
-	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.CheckpointTag)}, func(checkpoint Checkpoint) error {
-		checkpoints = append(checkpoints, checkpoint)
-		return nil
-	})
-	return checkpoints, err
+func (s *Store) Checkpoints() ([]Checkpoint, error) {
+	return schema.All[Checkpoint](s.db, schema.CheckpointTag)
 }
 
 // SetCheckpoint implements [Upkeep]. A name that is taken moves to now.

@@ -96,6 +96,15 @@ func Scan[T any](db *kv.DB, r kv.Range, visit func(T) error) error {
 	})
 }
 
+// All returns the records with a tag, in the order of their keys.
+func All[T any](db *kv.DB, tag byte) (records []T, err error) {
+	err = Scan(db, kv.Range{Prefix: Key(tag)}, func(record T) error {
+		records = append(records, record)
+		return nil
+	})
+	return records, err
+}
+
 // Newest returns up to limit of the records with this tag that are numbered below before, newest first.
 func Newest[T any](db *kv.DB, tag byte, before uint64, limit int) (records []T, err error) {
 	err = Scan(db, kv.Range{Prefix: Key(tag), From: Key(tag, max(before, 1)-1), Reverse: true}, func(record T) error {
@@ -138,10 +147,10 @@ func Edits[T any](db *kv.DB, tag byte, edit func(*T) bool) (writes []kv.Write, e
 	return writes, err
 }
 
-// Erasures returns the writes that erase the chosen keys with a tag. chosen is given what follows the tag.
-func Erasures(db *kv.DB, tag byte, chosen func(rest []byte) bool) (erasures []kv.Write, err error) {
-	err = db.Scan(kv.Range{Prefix: Key(tag)}, func(at, _ []byte) error {
-		if chosen(at[1:]) {
+// Erasures returns the writes that erase the chosen keys with a tag. chosen is given what follows the tag, and the value.
+func Erasures(db *kv.DB, tag byte, chosen func(rest, value []byte) bool) (erasures []kv.Write, err error) {
+	err = db.Scan(kv.Range{Prefix: Key(tag)}, func(at, value []byte) error {
+		if chosen(at[1:], value) {
 			erasures = append(erasures, kv.Write{Key: bytes.Clone(at)})
 		}
 		return nil
