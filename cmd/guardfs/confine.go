@@ -10,18 +10,18 @@ import (
 
 // describeConfinement gives the lines of `guardfs policy`.
 func describeConfinement(c policy.Confinement) string {
-	var written strings.Builder
+	var described strings.Builder
 	lines := func(label, format string, values []string) {
 		for _, value := range values {
-			fmt.Fprintf(&written, "%-12s "+format+"\n", label, text.Quote(value))
+			fmt.Fprintf(&described, "%-12s "+format+"\n", label, text.Quote(value))
 		}
 	}
 	if c.Active {
-		fmt.Fprintf(&written, "%-12s %s\n", "confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these")
+		fmt.Fprintf(&described, "%-12s %s\n", "confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these")
 		lines("writable", "%s", c.Granted)
 	} else {
 		lines("writable", "%s, under `run --confine`", c.Writable)
 		lines("writable", "the state of %s, under `run --confine`", c.Agents)
 	}
-	return written.String()
+	return described.String()
 }

@@ -84,14 +84,14 @@ func (in *invocation) printFindings(report journal.CheckReport) {
 		fmt.Fprintf(in.out, "%s may be incomplete: %s\n", text.Count(report.Incomplete, "step"), whatDamageCosts)
 	}
 	for _, finding := range report.Findings {
-		written := problemTexts[finding.Problem]
+		problem := problemTexts[finding.Problem]
 		switch {
 		case finding.Problem == journal.ProblemStranger:
-			fmt.Fprintf(in.out, "%s %s\n", text.Quote(finding.Path), written.found)
+			fmt.Fprintf(in.out, "%s %s\n", text.Quote(finding.Path), problem.found)
 		case finding.Repaired:
-			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.place().Path(finding.Path), written.found, written.repaired)
+			fmt.Fprintf(in.out, "step %d, %s: %s: %s\n", finding.Step, in.place().Path(finding.Path), problem.found, problem.repaired)
 		default:
-			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.place().Path(finding.Path), written.found)
+			fmt.Fprintf(in.out, "step %d, %s: %s\n", finding.Step, in.place().Path(finding.Path), problem.found)
 		}
 	}
 	fmt.Fprintf(in.out, "checked %s and %s: %s\n", text.Count(report.Steps, "step"), text.Count(report.Versions, "version"), text.Count(len(report.Findings), "problem"))

@@ -14,6 +14,7 @@ import (
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
+	"guardfs/internal/workspace"
 	"guardfs/restore"
 )
 
@@ -70,7 +71,7 @@ func exitCode(err error) int {
 		return explicit.code
 	case errors.Is(err, service.ErrGuarded), errors.Is(err, restore.ErrProtected):
 		return exitBlocked
-	case errors.As(err, &stopped):
+	case errors.As(err, &stopped), errors.Is(err, workspace.ErrNeedsForce):
 		return exitConflict
 	}
 	return exitError

@@ -1,17 +1,10 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"maps"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/internal/mounts"
-	"guardfs/internal/pnpm"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -56,63 +49,17 @@ func mount(in *invocation) error {
 		return service.Serve(in.workspace, options, notify)
 	}
 	if in.Bool("foreground") {
-		return in.serveInForeground(options)
+		return workspace.Serve(in.workspace, options, in.Bool("force"), notify)
 	}
-	w, bypassers, err := workspace.Mount(in.workspace, options, in.Bool("force"), notify)
-	if err != nil {
-		return offerForce(err)
-	}
-	defer w.Close()
-	tellOfBypassers(bypassers)
-	tellOfVariables(in.workspace)
-	if in.wantsJSON() {
-		return in.out.JSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: w.Mount.PID})
-	}
-	fmt.Fprintf(in.out, "guarding %s\n", text.Quote(in.workspace))
-	return nil
-}
-
-func (in *invocation) serveInForeground(options service.MountOptions) error {
-	state, err := workspace.Inspect(in.workspace, notify)
+	state, err := workspace.Mount(in.workspace, options, in.Bool("force"), notify)
 	if err != nil {
 		return err
 	}
-	if state.Mounted {
-		return fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", text.Quote(in.workspace), state.Mount.PID)
+	if in.wantsJSON() {
+		return in.out.JSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: state.Mount.PID})
 	}
-	bypassers := mounts.Bypassers(in.workspace)
-	if !in.Bool("force") {
-		if err := mounts.CheckSharers(in.workspace, bypassers); err != nil {
-			return offerForce(err)
-		}
-	}
-	tellOfBypassers(bypassers)
-	return service.Serve(in.workspace, options, notify)
-}
-
-func offerForce(err error) error {
-	if errors.As(err, new(*mounts.SharedError)) {
-		return exit{exitConflict, fmt.Errorf("%w, or pass --force if nothing else will use that file", err)}
-	}
-	return err
-}
-
-func tellOfBypassers(bypassers []mounts.Process) {
-	if len(bypassers) > 0 {
-		notify(mounts.BypassHint(bypassers))
-	}
-}
-
-// tellOfVariables names those that a project's package manager lacks, where no session sets them.
-func tellOfVariables(root string) {
-	if statError(filepath.Join(root, "package.json")) != nil {
-		return
-	}
-	variables := pnpm.Variables(root)
-	settings := convert(slices.Sorted(maps.Keys(variables)), func(name string) string { return name + "=" + text.Quote(variables[name]) })
-	if len(settings) > 0 {
-		notify("no hard link can leave a mount, so before you add packages here, run: export " + strings.Join(settings, " "))
-	}
+	fmt.Fprintf(in.out, "guarding %s\n", text.Quote(in.workspace))
+	return nil
 }
 
 type mountJSON struct {

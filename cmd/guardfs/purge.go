@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,7 +15,6 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
-	"guardfs/restore"
 )
 
 func purgeVerb() *cli.Command {
@@ -43,24 +43,11 @@ func purge(in *invocation) error {
 		if request.Paths, err = in.paths(w); err != nil {
 			return err
 		}
-		// A mistyped name must not pass for purged, also beside a right one.
-		for _, path := range request.Paths {
-			found, err := render.WithUpkeepProgress(in.Context.Context, w, w.Purge, journal.PurgeRequest{Paths: []string{path}, DryRun: true})
-			if err != nil {
-				return err
-			}
-			if found.Versions+found.Commands == 0 {
-				// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
-				if !in.Bool("dry-run") {
-					if _, err := render.WithUpkeepProgress(in.Context.Context, w, w.Purge, journal.PurgeRequest{}); err != nil {
-						return err
-					}
-				}
-				return in.explainNothingKept(restore.NothingKept(w, path))
-			}
+		purge := func(ctx context.Context, request journal.PurgeRequest) (journal.Reclaimed, error) {
+			return w.PurgeKept(ctx, request, in.Bool("dry-run"))
 		}
-		reclaimed, err = render.WithUpkeepProgress(in.Context.Context, w, w.Purge, request)
-		return err
+		reclaimed, err = render.WithUpkeepProgress(in.Context.Context, w, purge, request)
+		return in.explainNothingKept(err)
 	}
 	// The store is not held while the person thinks.
 	if err := in.withWorkspace(journal.Options{}, send); err != nil {
@@ -86,14 +73,14 @@ func (in *invocation) describePurge(r journal.Reclaimed) string {
 	if in.Bool("all") {
 		return fmt.Sprintf("all that %s kept (%s)", text.Count(r.Steps, "step"), text.Size(r.Bytes))
 	}
-	written := fmt.Sprintf("%s (%s)", text.Count(r.Versions, "version"), text.Size(r.Bytes))
+	what := fmt.Sprintf("%s (%s)", text.Count(r.Versions, "version"), text.Size(r.Bytes))
 	if len(r.Paths) > 0 {
-		written += ", among them of " + strings.Join(convert(r.Paths, in.place().Path), ", ")
+		what += ", among them of " + strings.Join(convert(r.Paths, in.place().Path), ", ")
 	}
 	if r.Commands > 0 {
-		written += fmt.Sprintf(", and %s that wrote there", text.Count(r.Commands, "command line"))
+		what += fmt.Sprintf(", and %s that wrote there", text.Count(r.Commands, "command line"))
 	}
-	return written
+	return what
 }
 
 func confirm(what string) error {

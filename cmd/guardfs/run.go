@@ -13,12 +13,9 @@ import (
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
-	"guardfs/internal/sandbox"
-	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
-	"guardfs/journal/layout"
 	"guardfs/policy"
 	"guardfs/restore"
 )
@@ -27,91 +24,46 @@ func runVerb() *cli.Command {
 	return &cli.Command{
 		Name: "run", Usage: "run a command with the workspace guarded, and say what it changed", ArgsUsage: "-- COMMAND...",
 		Description: "Example: guardfs run -- claude",
-		Flags:       []cli.Flag{confineFlag(), forceFlag("run although a program from before is using a database or a lock inside"), taskFlag()},
-		Action:      action(-1, run),
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "confine", Usage: "have the kernel refuse writes outside the workspace, but for temp folders, caches and the agent's state"},
+			forceFlag("run although a program from before is using a database or a lock inside"), taskFlag(),
+		},
+		Action: action(-1, run),
 	}
-}
-
-func confineFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "confine", Usage: "have the kernel refuse writes outside the workspace, but for temp folders, caches and the agent's state"}
 }
 
 func run(in *invocation) error {
 	if !in.Args().Present() {
 		return usage.Error(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"))
 	}
-	// This comes before the mount, so that a refusal leaves nothing behind.
-	if in.Bool("confine") {
-		if err := sandbox.CheckConfinable(); err != nil {
-			return notRun(err)
-		}
+	outcome, err := workspace.Run(in.workspace, workspace.Job{
+		Args: in.Args().Slice(), Dir: in.dir, Confine: in.Bool("confine"), Force: in.Bool("force"),
+		Prepare: func(effective *policy.Policy) error {
+			for _, warning := range doctor.HookWarnings(filepath.Base(in.Args().First()), in.workspace, in.dir) {
+				notify(warning)
+			}
+			return in.enforcer().StartTask(effective)
+		},
+		Summarize: in.summarizeSession,
+	}, notify)
+	in.explainLingering(outcome)
+	if outcome.Status == 0 {
+		return err
 	}
-	w, bypassers, err := workspace.Mount(in.workspace, service.MountOptions{Temporary: true}, in.Bool("force"), notify)
-	if err != nil {
-		return notRun(offerForce(err))
-	}
-	command := &sandbox.Command{Args: in.Args().Slice(), Workspace: in.workspace, Dir: in.dir, Env: map[string]string{}, Daemon: w.Mount.PID}
-	defer command.Close()
-	// The shell that calls `run` is no bypasser worth a word: the command enters afresh.
-	tellOfBypassers(slices.DeleteFunc(bypassers, func(p mounts.Process) bool { return p.Own }))
-	effective, err := policy.Load(in.workspace)
-	if err == nil {
-		err = in.enforcer().StartTask(effective)
-	}
-	if err == nil && in.Bool("confine") {
-		err = notRun(command.Confine(effective, notify))
-	}
-	if err != nil {
-		w.Close()
-		return errors.Join(err, service.UnmountIfIdle(in.workspace))
-	}
-	if len(effective.Withheld) > 0 {
-		notify(fmt.Sprintf("%s has %s that would loosen the guard, left out until `guardfs trust`", policy.FileName, text.Count(len(effective.Withheld), "setting")))
-	}
-	for _, warning := range doctor.HookWarnings(filepath.Base(in.Args().First()), in.workspace, in.dir) {
-		notify(warning)
-	}
-	if file := mounts.UnguardedOutput(in.workspace); file != "" {
-		notify("your shell opened " + text.Quote(file) + " before guardfs started, so that redirect is not guarded; to guard it: guardfs run -- sh -c 'COMMAND > FILE'")
-	}
-	outcome, runErr := w.Run(command, effective, notify)
-	died := errors.Is(runErr, workspace.ErrDaemonDied)
-	if !died && outcome.Session.ID != "" {
-		if err := in.summarizeSession(w, outcome.Session, effective); err != nil {
-			notify("cannot summarise the session: " + err.Error())
-		}
-	}
-	w.Close()
-	if died {
-		return exit{outcome.Status, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", runErr, layout.LogPath)}
-	}
-	in.leaveMount(outcome, w.Mount.Temporary)
-	if outcome.Status == 0 && runErr == nil {
-		return nil
-	}
-	return exit{outcome.Status, runErr}
+	return exit{outcome.Status, err}
 }
 
-func notRun(err error) error {
-	if err != nil {
-		err = fmt.Errorf("%w; the command was not run", err)
-	}
-	return err
-}
-
-// leaveMount unmounts a temporary mount, or says why it stays.
-func (in *invocation) leaveMount(outcome workspace.Outcome, temporary bool) {
+// explainLingering says why a temporary mount stays.
+func (in *invocation) explainLingering(outcome workspace.Outcome) {
 	const byItself = "it unmounts by itself afterwards"
 	stays := func(why, next string) { notify("still mounted and guarded, " + why + "; " + next) }
-	var busy *service.BusyError
-	if survivors := mounts.Describe(outcome.Survivors); temporary && outcome.SurvivorsInside {
+	switch survivors := mounts.Describe(outcome.Survivors); {
+	case outcome.SurvivorsInside:
 		stays("held by "+survivors, byItself)
-	} else if temporary && len(outcome.Survivors) > 0 {
+	case len(outcome.Survivors) > 0:
 		stays("since the command left "+survivors+" running", byItself+", or with `"+in.again("unmount")+"`")
-	} else if err := service.UnmountIfIdle(in.workspace); errors.As(err, &busy) {
-		stays("held by "+mounts.Describe(busy.Holders), text.Either(busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
-	} else if err != nil {
-		notify(err.Error())
+	case outcome.Busy != nil:
+		stays("held by "+mounts.Describe(outcome.Busy.Holders), text.Either(outcome.Busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
 	}
 }
 

@@ -3,14 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/disk"
 	"guardfs/internal/doctor"
-	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -59,8 +57,10 @@ func status(in *invocation) error {
 		}
 		report.Steps, report.QuarantineBytes, report.QuotaBytes = usage.Steps, usage.Bytes, effective.Retention.MaxBytes
 		report.Warnings = append(report.Warnings, workspace.SpaceWarnings(usage, effective)...)
-		if w.Mounted {
-			report.addMount(w.Mount)
+		report.Warnings = append(report.Warnings, w.MountWarnings()...)
+		report.Mounted, report.PID = w.Mounted, w.Mount.PID
+		for _, session := range w.Mount.Sessions {
+			report.Sessions = append(report.Sessions, sessionJSON(session))
 		}
 		return nil
 	})
@@ -98,20 +98,4 @@ func status(in *invocation) error {
 		line("warning", "%s", warning)
 	}
 	return nil
-}
-
-func (report *statusJSON) addMount(mount service.Status) {
-	report.Mounted, report.PID = true, mount.PID
-	report.Sessions = convert(mount.Sessions, func(s service.LiveSession) sessionJSON { return sessionJSON(s) })
-	if err := mount.CheckVersion(report.Workspace); err != nil {
-		report.Warnings = append(report.Warnings, err.Error())
-	}
-	if !mount.Watching {
-		report.Warnings = append(report.Warnings, "fanotify is not available here, so the mount uses short caches and is slower")
-	}
-	// In a session, the shell that started it only waits.
-	bypassers := slices.DeleteFunc(mounts.Bypassers(report.Workspace), func(p mounts.Process) bool { return p.Own && mount.Session != "" })
-	if len(bypassers) > 0 {
-		report.Warnings = append(report.Warnings, mounts.BypassHint(bypassers))
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 func unmountVerb() *cli.Command {
@@ -30,24 +31,20 @@ func unmount(in *invocation) error {
 	if err := in.personOnly(); err != nil {
 		return err
 	}
-	report := "%s is not mounted\n"
-	if mounts.Above(in.workspace) != "" {
-		report = "no longer guarding %s\n"
-		var busy *service.BusyError
-		if err := service.Unmount(in.workspace, in.Bool("force")); errors.As(err, &busy) && busy.Lingers {
-			return exit{exitConflict, fmt.Errorf("%s is held by %s; it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force %s` cuts that off now",
-				text.Quote(in.workspace), mounts.Describe(busy.Holders), text.Quote(in.workspace))}
-		} else if busy != nil {
-			return exit{exitConflict, fmt.Errorf("%s is held by %s; end those or cd out, then run `guardfs unmount %s`",
-				text.Quote(in.workspace), mounts.Describe(busy.Holders), text.Quote(in.workspace))}
-		} else if err != nil {
-			return err
+	mounted, err := workspace.Unmount(in.workspace, in.Bool("force"))
+	name := text.Quote(in.workspace)
+	if busy := (*service.BusyError)(nil); errors.As(err, &busy) {
+		next := "end those or cd out, then run `guardfs unmount " + name + "`"
+		if busy.Lingers {
+			next = "it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force " + name + "` cuts that off now"
 		}
+		return exit{exitConflict, fmt.Errorf("%s is held by %s; %s", name, mounts.Describe(busy.Holders), next)}
+	} else if err != nil {
+		return err
 	}
-	service.AcceptLapse(in.workspace)
 	if in.wantsJSON() {
 		return in.out.JSON(mountJSON{Workspace: in.workspace})
 	}
-	fmt.Fprintf(in.out, report, text.Quote(in.workspace))
+	fmt.Fprintln(in.out, text.Either(mounted, "no longer guarding "+name, name+" is not mounted"))
 	return nil
 }

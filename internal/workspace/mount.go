@@ -3,15 +3,80 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"guardfs/internal/mounts"
+	"guardfs/internal/pnpm"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 )
 
-// Mount joins the workspace's mount, and starts a daemon if it has none. It also returns the processes that work
-// beneath the mount. Unless forced, it fails with a [*mounts.SharedError] if one of them shares a file by locks.
-func Mount(path string, options service.MountOptions, force bool, notify service.Notify) (*Workspace, []mounts.Process, error) {
+// Mount sees that the workspace is mounted, by a daemon in the background. Unless forced, it fails with
+// [ErrNeedsForce] if a process that works beneath the mount shares a file by locks.
+func Mount(path string, options service.MountOptions, force bool, notify service.Notify) (State, error) {
+	w, bypassers, err := join(path, options, force, notify)
+	if err != nil {
+		return State{}, offerForce(err)
+	}
+	tellOfBypassers(bypassers, notify)
+	tellOfVariables(path, notify)
+	return w.State, w.Close()
+}
+
+// Serve is [Mount] with this process for the daemon. It returns once the workspace is unmounted.
+func Serve(path string, options service.MountOptions, force bool, notify service.Notify) error {
+	state, err := Inspect(path, notify)
+	if err != nil {
+		return err
+	}
+	if state.Mounted {
+		return fmt.Errorf("%s is mounted already, by pid %d; `guardfs unmount` it first", text.Quote(path), state.Mount.PID)
+	}
+	bypassers := mounts.Bypassers(path)
+	if !force {
+		if err := mounts.CheckSharers(path, bypassers); err != nil {
+			return offerForce(err)
+		}
+	}
+	tellOfBypassers(bypassers, notify)
+	return service.Serve(path, options, notify)
+}
+
+// ErrNeedsForce ends the refusal of a mount that the person can overrule.
+var ErrNeedsForce = errors.New("pass --force if nothing else will use that file")
+
+func offerForce(err error) error {
+	if errors.As(err, new(*mounts.SharedError)) {
+		return fmt.Errorf("%w, or %w", err, ErrNeedsForce)
+	}
+	return err
+}
+
+func tellOfBypassers(bypassers []mounts.Process, notify service.Notify) {
+	if len(bypassers) > 0 {
+		notify(mounts.BypassHint(bypassers))
+	}
+}
+
+// tellOfVariables names those that a project's package manager lacks, where no session sets them.
+func tellOfVariables(path string, notify service.Notify) {
+	if _, err := os.Stat(filepath.Join(path, "package.json")); err != nil {
+		return
+	}
+	variables, settings := pnpm.Variables(path), ""
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		settings += " " + name + "=" + text.Quote(variables[name])
+	}
+	if settings != "" {
+		notify("no hard link can leave a mount, so before you add packages here, run: export" + settings)
+	}
+}
+
+// join opens the workspace through its mount, and starts a daemon if it has none. It also returns the processes that work beneath the mount.
+func join(path string, options service.MountOptions, force bool, notify service.Notify) (*Workspace, []mounts.Process, error) {
 	// Another run may take its mount down between our starting and our joining it.
 	for range 21 {
 		client, err := service.Connect(path, notify)
@@ -66,9 +131,20 @@ func Remount(path string, notify service.Notify) (remounted bool, err error) {
 	if !lapsed {
 		return false, nil
 	}
-	w, _, err := Mount(path, options, false, notify)
+	w, _, err := join(path, options, false, notify)
 	if err != nil {
 		return false, fmt.Errorf("its daemon has died, and %s cannot be mounted again: %w; to go on without the mount, the person can run `guardfs unmount`", text.Quote(path), err)
 	}
 	return true, w.Close()
+}
+
+// Unmount ends the workspace's mount, and has no hook bring back one that has died. It reports whether there was one.
+func Unmount(path string, force bool) (mounted bool, err error) {
+	if mounted = mounts.IsMounted(path); mounted {
+		err = service.Unmount(path, force)
+	}
+	if err == nil {
+		service.AcceptLapse(path)
+	}
+	return mounted, err
 }

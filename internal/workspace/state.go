@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"errors"
+	"slices"
 
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
@@ -40,3 +41,22 @@ func (s State) HostBypasses() bool { return s.Mounted && mounts.Bypasses(s.Mount
 
 // MountedInside returns the writable file systems inside the mount, on which nothing is kept.
 func (s State) MountedInside() []string { return mounts.Inside(s.Path) }
+
+// MountWarnings says what a person should hear of the mount, if there is one.
+func (s State) MountWarnings() (warnings []string) {
+	if !s.Mounted {
+		return nil
+	}
+	if err := s.Mount.CheckVersion(s.Path); err != nil {
+		warnings = append(warnings, err.Error())
+	}
+	if !s.Mount.Watching {
+		warnings = append(warnings, "fanotify is not available here, so the mount uses short caches and is slower")
+	}
+	// In a session, the shell that started it only waits.
+	bypassers := slices.DeleteFunc(mounts.Bypassers(s.Path), func(p mounts.Process) bool { return p.Own && s.InSession() })
+	if len(bypassers) > 0 {
+		warnings = append(warnings, mounts.BypassHint(bypassers))
+	}
+	return warnings
+}

@@ -131,10 +131,3 @@ func (w *Workspace) Admit(ruling rulings.Ruling, paths []string) (uint64, error)
 	}
 	return w.client.Admit(ruling, paths)
 }
-
-// ExpireIfDue is [service.ExpireIfDue] where there is no daemon to call that. starting means that a conversation does.
-func (w *Workspace) ExpireIfDue(effective *policy.Policy, starting bool) {
-	if !w.Mounted && effective != nil {
-		_, _ = service.ExpireIfDue(w, effective.Retention, starting)
-	}
-}
