@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/agents"
 	"guardfs/internal/proc"
+	"guardfs/internal/text"
 )
 
 // A role is what a program means for the steps of the processes below it.
@@ -136,7 +137,7 @@ func Label(args []string) string {
 	quoted := make([]string, len(args))
 	for i, arg := range args {
 		if quoted[i] = arg; arg == "" || strings.ContainsAny(arg, " \t\n'\"\\$`|&;<>()*?[]#!{}") {
-			quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+			quoted[i] = text.SingleQuoted(arg)
 		}
 	}
 	return strings.Join(quoted, " ")

@@ -72,8 +72,8 @@ func (p Process) String() string {
 		return p.Needs
 	}
 	program, args, _ := strings.Cut(p.Command, " ")
-	command := []rune(strings.TrimSpace(filepath.Base(program) + " " + args))
-	name := fmt.Sprintf("%s (pid %d)", string(command[:min(len(command), 60)]), p.PID)
+	command := strings.TrimSpace(filepath.Base(program) + " " + args)
+	name := fmt.Sprintf("%s (pid %d)", text.CutTo(text.Printable(command), 60), p.PID)
 	if p.Needs != "" {
 		name += ", which " + p.Needs
 	}
