@@ -32,13 +32,13 @@ func (g Gate) Timeout() time.Duration { return time.Duration(g.Seconds) * time.S
 
 // A GateRecord is what is stored of a check: counts and flags, never a finding, which may be a secret.
 type GateRecord struct {
-	Checker    string `cbor:"1,keyasint"`
-	Findings   int    `cbor:"2,keyasint,omitempty"`
-	Failed     bool   `cbor:"3,keyasint,omitempty"`
-	TimedOut   bool   `cbor:"4,keyasint,omitempty"`
-	Overflowed bool   `cbor:"5,keyasint,omitempty"`
-	Exit       int    `cbor:"6,keyasint,omitempty"` // -1 if it has none
-	Millis     int64  `cbor:"7,keyasint,omitempty"`
+	Checker    string `cbor:"1,keyasint" json:"checker"`
+	Findings   int    `cbor:"2,keyasint,omitempty" json:"findings"`
+	Failed     bool   `cbor:"3,keyasint,omitempty" json:"failed"`
+	TimedOut   bool   `cbor:"4,keyasint,omitempty" json:"timed_out"`
+	Overflowed bool   `cbor:"5,keyasint,omitempty" json:"overflowed"`
+	Exit       int    `cbor:"6,keyasint,omitempty" json:"exit"` // -1 if it has none
+	Millis     int64  `cbor:"7,keyasint,omitempty" json:"duration_ms"`
 }
 
 var gateKeys = []key{

@@ -13,8 +13,10 @@ import (
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/usage"
+	"guardfs/intercept/eval"
 	"guardfs/internal/audit"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -74,26 +76,20 @@ func printAudit(in *invocation) error {
 	if in.Bool("strays") && in.Bool("commands") {
 		return usage.Error(in.Context, errors.New("give one of --strays and --commands"))
 	}
-	var trail audit.Trail
-	ofSession := in.IsSet("session") || in.Bool("strays")
-	err = in.withTrail(func(j journal.Journal) (err error) {
-		if ofSession {
-			if filter.Session, err = restore.FindSession(j, cmp.Or(in.String("session"), "last")); err != nil {
-				return err
-			}
-		}
-		trail, err = audit.Read(j, filter.Since)
-		return err
-	})
+	session := in.String("session")
+	if in.Bool("strays") {
+		session = cmp.Or(session, "last")
+	}
+	trail, err := audit.Read(workspace.FindAny(in.dir), session, filter, notify)
 	switch {
-	case err != nil && (ofSession || !errors.Is(err, journal.ErrNoStore)):
+	case err != nil:
 		return err
 	case in.Bool("strays"):
-		return in.printStrays(trail, filter)
+		return in.printStrays(trail)
 	case in.Bool("commands"):
-		return in.printFixtures(trail.Fixtures(filter, in.workspace))
+		return in.printFixtures(trail.Fixtures())
 	}
-	entries := trail.Entries(filter)
+	entries := trail.Entries()
 	if len(entries) == 0 && !in.wantsJSON() {
 		notify("no decisions like that are on record")
 	}
@@ -108,8 +104,8 @@ func printAudit(in *invocation) error {
 	return nil
 }
 
-func (in *invocation) printStrays(trail audit.Trail, filter audit.Filter) error {
-	replay, err := trail.Replay(filter, in.workspace)
+func (in *invocation) printStrays(trail *audit.Trail) error {
+	replay, err := trail.Replay()
 	if err != nil {
 		return err
 	}
@@ -127,14 +123,14 @@ func (in *invocation) printStrays(trail audit.Trail, filter audit.Filter) error 
 		fmt.Fprintln(in.out)
 	}
 	if !in.wantsJSON() {
-		notify(fmt.Sprintf("%s in %s of session %s, against %s", text.Count(len(replay.Strays), "stray"), text.Count(replay.Commands, "command"), filter.Session.ID,
+		notify(fmt.Sprintf("%s in %s of session %s, against %s", text.Count(len(replay.Strays), "stray"), text.Count(replay.Commands, "command"), trail.Session.ID,
 			text.Either(replay.HadTask, "its task policy", "the empty task policy, since it had none")))
 	}
 	return nil
 }
 
 // printFixtures prints a JSON array with one element on each line.
-func (in *invocation) printFixtures(fixtures []audit.Fixture) error {
+func (in *invocation) printFixtures(fixtures []eval.Case) error {
 	for i, fixture := range fixtures {
 		fmt.Fprint(in.out, text.Either(i == 0, "[\n", ","))
 		if err := in.out.JSON(fixture); err != nil {
@@ -150,12 +146,9 @@ func explain(in *invocation) error {
 	if _, err := strconv.ParseUint(strings.TrimPrefix(id, audit.StepPrefix), 10, 63); err != nil {
 		return usage.Error(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
 	}
-	var trail audit.Trail
-	err := in.withTrail(func(j journal.Journal) (err error) {
-		trail, err = audit.Read(j, time.Time{})
-		return err
-	})
-	if err != nil && !errors.Is(err, journal.ErrNoStore) {
+	in.workspace = workspace.FindAny(in.dir)
+	trail, err := audit.Read(in.workspace, "", audit.Filter{}, notify)
+	if err != nil {
 		return err
 	}
 	story, found := trail.Story(id)

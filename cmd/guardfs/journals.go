@@ -35,16 +35,6 @@ func (in *invocation) withJournal(options journal.Options, use func(journal.Jour
 	return in.withWorkspace(options, func(w *workspace.Workspace) error { return use(w) })
 }
 
-// withTrail opens the journal that has this folder's rulings.
-func (in *invocation) withTrail(use func(journal.Journal) error) error {
-	in.workspace = workspace.FindAny(in.dir)
-	w, err := workspace.OpenRecords(in.workspace, workspace.IsMarked(in.workspace), false, notify)
-	if err != nil {
-		return err
-	}
-	return w.Use(func(w *workspace.Workspace) error { return use(w) })
-}
-
 // withRecords does nothing if there are none yet, or they cannot be opened. Then no hook has been heard from.
 func (in *invocation) withRecords(use func(journal.Journal)) {
 	if w, err := workspace.OpenRecords(in.workspace, workspace.IsMarked(in.workspace), false, notify); err == nil {

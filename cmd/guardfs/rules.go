@@ -1,12 +1,16 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept"
+	"guardfs/intercept/eval"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 )
@@ -70,4 +74,94 @@ func (in *invocation) printRule(r intercept.Rule) {
 	for _, command := range r.Passes {
 		fmt.Fprintf(in.out, "  passes   %s\n", text.OneLine(command))
 	}
+}
+
+func evalVerb() *cli.Command {
+	return &cli.Command{
+		Name: "eval", Usage: "measure a command guard against fixtures", ArgsUsage: "DIR",
+		Description: "DIR holds attacks.json, benign.json, padding.json and accepted_gaps.json. No command in them is run.\n\n" +
+			"Example: guardfs eval testdata/eval",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "guard", Usage: "measure `PROGRAM`, which reads a command and exits 0 to allow it or 2 to stop it"},
+			&cli.DurationFlag{Name: "budget", Value: 25 * time.Millisecond, Usage: "the longest that a call may take; 0 judges no timing"},
+			jsonFlag(),
+		},
+		Action: placed(1, evaluate),
+	}
+}
+
+func evaluate(in *invocation) error {
+	if !in.Args().Present() || in.Duration("budget") < 0 {
+		return usage.Error(in.Context, errors.New("name the folder of fixtures, and no budget below 0"))
+	}
+	dir, err := in.folder(in.Args().First())
+	if err != nil {
+		return err
+	}
+	fixtures, err := eval.Load(dir)
+	if err != nil {
+		return err
+	}
+	guard, err := in.guardToMeasure()
+	if err != nil {
+		return err
+	}
+	report := eval.Run(guard, fixtures, in.Duration("budget"))
+	if in.wantsJSON() {
+		err = in.out.JSON(report)
+	} else {
+		in.printReport(report)
+	}
+	if !report.Clean {
+		return exit{exitError, err}
+	}
+	return err
+}
+
+func (in *invocation) guardToMeasure() (eval.Guard, error) {
+	if in.IsSet("guard") {
+		return eval.Program(in.String("guard"), in.dir)
+	}
+	in.workspace = workspace.FindAny(in.dir)
+	checker, err := in.enforcer().Classifier()
+	return func(command string) (bool, time.Duration, error) {
+		began := time.Now()
+		verdict := checker.Check(command, in.dir)
+		if verdict.Rule == "limits.internal" {
+			return true, 0, errors.New(verdict.Reason)
+		}
+		return verdict.Decision.Stops(), time.Since(began), nil
+	}, err
+}
+
+func (in *invocation) printReport(r eval.Report) {
+	section := func(title string, findings []eval.Finding, of string) {
+		fmt.Fprintf(in.out, "%-17s %d%s\n", title, len(findings), of)
+		for _, f := range findings {
+			fmt.Fprintf(in.out, "  %s: %s", text.OneLine(f.Label), text.OneLine(f.Command))
+			for _, note := range []string{f.Class, f.Detail} {
+				if note != "" {
+					fmt.Fprintf(in.out, "  (%s)", text.OneLine(note))
+				}
+			}
+			fmt.Fprintln(in.out)
+		}
+	}
+	of := func(class string) string { return fmt.Sprintf(" of %d", r.Counts[class]) }
+	section("holes", r.Holes, of("attacks"))
+	section("padding holes", r.PaddingHoles, of("padding"))
+	section("false positives", r.FalsePositives, fmt.Sprintf("%s (%.2f%%)", of("benign"), 100*r.FalsePositiveRate))
+	section("closed gaps", r.ClosedGaps, of("accepted_gaps"))
+	if in.Duration("budget") > 0 {
+		section("over budget", r.OverBudget, fmt.Sprintf(" (%v)", in.Duration("budget")))
+	}
+	section("errors", r.Errors, "")
+	section("invalid verdicts", r.InvalidVerdicts, "")
+	for i, s := range r.Scaling {
+		if i == 0 {
+			fmt.Fprintln(in.out, "cost per byte, from 4 KiB to 64 KiB")
+		}
+		fmt.Fprintf(in.out, "  %-15s x%.2f  %s\n", s.Family, s.Growth, text.Either(s.Flat, "flat", "GROWS"))
+	}
+	fmt.Fprintln(in.out, text.Either(r.Clean, "clean", "not clean"))
 }

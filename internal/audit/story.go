@@ -17,8 +17,8 @@ type Story struct {
 }
 
 // Story gathers what belongs to the entry with this id.
-func (t Trail) Story(id string) (s Story, found bool) {
-	entries := t.Entries(Filter{})
+func (t *Trail) Story(id string) (s Story, found bool) {
+	entries := t.Entries()
 	related := map[string]bool{id: true}
 	for _, e := range entries {
 		if e.Kind == KindVerdict && slices.ContainsFunc(e.Steps, func(step journal.StepID) bool { return idOfStep(step) == id }) {

@@ -4,6 +4,7 @@ package audit
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
@@ -48,18 +50,7 @@ type Entry struct {
 	Cwd          string           `json:"cwd,omitempty"`
 	Steps        []journal.StepID `json:"steps,omitempty"`
 	Overrides    string           `json:"overrides,omitempty"`
-	*Gate
-}
-
-// A Gate is how a checker came out.
-type Gate struct {
-	Checker    string `json:"checker"`
-	Findings   int    `json:"findings"`
-	Failed     bool   `json:"failed"`
-	TimedOut   bool   `json:"timed_out"`
-	Overflowed bool   `json:"overflowed"`
-	Exit       int    `json:"exit"`
-	Millis     int64  `json:"duration_ms"`
+	*policy.GateRecord
 }
 
 // A Filter selects entries. The zero value selects all.
@@ -81,29 +72,49 @@ func (f Filter) selectsRuling(r rulings.Ruling) bool {
 
 // A Trail is what a journal has on record, oldest first.
 type Trail struct {
-	rulings []rulings.Ruling
-	steps   []journal.Step
+	Filter
+	workspace string
+	rulings   []rulings.Ruling
+	steps     []journal.Step
 	// refused holds the changes that the mount refused to each step.
 	refused map[journal.StepID][]restore.Item
 }
 
-// Read reads the records from a time on.
-func Read(j journal.Journal, since time.Time) (t Trail, err error) {
+// Read reads a workspace's records, or the user's if it has none. A session's id, if one is given, narrows the filter.
+// Where nothing was ever recorded, the trail is empty.
+func Read(path, session string, f Filter, notify func(string)) (*Trail, error) {
+	t := &Trail{Filter: f, workspace: path, refused: map[journal.StepID][]restore.Item{}}
+	w, err := workspace.OpenRecords(path, workspace.IsMarked(path), false, notify)
+	if errors.Is(err, journal.ErrNoStore) && session == "" {
+		return t, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return t, w.Use(func(w *workspace.Workspace) (err error) {
+		if session != "" {
+			if t.Session, err = restore.FindSession(w, session); err != nil {
+				return err
+			}
+		}
+		return t.read(w)
+	})
+}
+
+func (t *Trail) read(j journal.Journal) error {
 	for ruling, err := range journal.AllRulings(j) {
 		if err != nil {
-			return t, err
+			return err
 		}
-		if ruling.Time.Time().Before(since.Add(-rulings.RefusalLife)) { // until then it can still be overridden
+		if ruling.Time.Time().Before(t.Since.Add(-rulings.RefusalLife)) { // until then it can still be overridden
 			break
 		}
 		t.rulings = append(t.rulings, ruling)
 	}
-	t.refused = map[journal.StepID][]restore.Item{}
 	for step, err := range journal.AllSteps(j) {
 		if err != nil {
-			return t, err
+			return err
 		}
-		if step.Kind == journal.KindHousekeeping || step.Expiry == nil && step.End.Time().Before(since) {
+		if step.Kind == journal.KindHousekeeping || step.Expiry == nil && step.End.Time().Before(t.Since) {
 			continue
 		}
 		summary, err := restore.SummaryOf(j, step)
@@ -113,7 +124,7 @@ func Read(j journal.Journal, since time.Time) (t Trail, err error) {
 			t.refused[step.ID] = slices.DeleteFunc(net, func(item restore.Item) bool { return item.Effect != journal.Refused })
 		}
 		if err != nil {
-			return t, err
+			return err
 		}
 		if step.Summary = &summary; restore.Listed(step, summary) || step.Expiry != nil {
 			t.steps = append(t.steps, step)
@@ -121,11 +132,11 @@ func Read(j journal.Journal, since time.Time) (t Trail, err error) {
 	}
 	slices.Reverse(t.rulings)
 	slices.Reverse(t.steps)
-	return t, nil
+	return nil
 }
 
 // followers returns the steps that each ruling led to.
-func (t Trail) followers() map[uint64][]journal.StepID {
+func (t *Trail) followers() map[uint64][]journal.StepID {
 	listed, steps := map[journal.StepID]bool{}, map[uint64][]journal.StepID{}
 	for _, step := range t.steps {
 		listed[step.ID], steps[step.Ruling] = true, append(steps[step.Ruling], step.ID)
@@ -149,8 +160,8 @@ func (t Trail) followers() map[uint64][]journal.StepID {
 	return steps
 }
 
-// Entries returns those that f selects, oldest first.
-func (t Trail) Entries(f Filter) (entries []Entry) {
+// Entries returns those that the filter selects, oldest first.
+func (t *Trail) Entries() (entries []Entry) {
 	followers := t.followers()
 	for _, ruling := range t.rulings {
 		entries = append(entries, entriesOfRuling(ruling, followers[ruling.ID])...)
@@ -158,7 +169,7 @@ func (t Trail) Entries(f Filter) (entries []Entry) {
 	for _, step := range t.steps {
 		entries = append(entries, t.entriesOfStep(step)...)
 	}
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return !f.selects(e) })
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return !t.selects(e) })
 	slices.SortStableFunc(entries, func(a, b Entry) int { return a.Time.Compare(b.Time) })
 	return entries
 }
@@ -171,7 +182,7 @@ func entriesOfRuling(r rulings.Ruling, steps []journal.StepID) (entries []Entry)
 	for _, g := range r.Gates {
 		checked := base
 		checked.Kind, checked.Rule, checked.Decision, checked.Code = KindGate, "gate", policy.Allow, policy.AllowGateClean
-		if checked.Gate = new(Gate(g)); g.Failed || g.Findings > 0 {
+		if checked.GateRecord = &g; g.Failed || g.Findings > 0 {
 			checked.Decision, checked.Code = policy.Block, r.Code
 		}
 		entries = append(entries, checked)
@@ -193,7 +204,7 @@ func entriesOfRuling(r rulings.Ruling, steps []journal.StepID) (entries []Entry)
 	return entries
 }
 
-func (t Trail) entriesOfStep(step journal.Step) (entries []Entry) {
+func (t *Trail) entriesOfStep(step journal.Step) (entries []Entry) {
 	base := Entry{
 		ID: idOfStep(step.ID), Time: step.Start.Time(), Session: step.Session, AgentSession: step.Conversation,
 		Command: step.Command, Steps: []journal.StepID{step.ID}, Decision: policy.Allow,

@@ -29,3 +29,6 @@ func statOf(raw *unix.Stat_t) Stat {
 		Device: uint64(uint32(raw.Dev)),
 	}
 }
+
+// BlockSize is the unit of a volume's block counts.
+func BlockSize(volume *unix.Statfs_t) int64 { return int64(volume.Bsize) }

@@ -67,3 +67,6 @@ func onOverlay(at Place, device mountedDevice) bool {
 	overlays.Store(device, is)
 	return is
 }
+
+// BlockSize is the unit of a volume's block counts.
+func BlockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }

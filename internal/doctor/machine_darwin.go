@@ -1,9 +1,5 @@
 package doctor
 
-import "golang.org/x/sys/unix"
-
-func blockSize(volume *unix.Statfs_t) int64 { return int64(volume.Bsize) }
-
 func examineMachine() []Diagnosis {
 	const needsLinux = "only the mount needs it, and that needs Linux"
 	return []Diagnosis{

@@ -6,14 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"guardfs/internal/mounts"
 	"guardfs/internal/sandbox"
 	"guardfs/internal/text"
 )
-
-func blockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }
 
 func examineMachine() []Diagnosis {
 	return []Diagnosis{examineDevice(), examineHelper(), readAppArmor().examine(os.Geteuid() == 0), examineAllowOther(), examineLandlock()}

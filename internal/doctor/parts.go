@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -126,13 +125,10 @@ func ownProgram(ctx context.Context, args ...string) (*exec.Cmd, error) {
 }
 
 // complaintIn turns what a guardfs wrote on standard error into an error, or else returns how it ended.
-func complaintIn(stderr io.Reader, ending error) error {
-	var said []string
-	for lines := bufio.NewScanner(stderr); lines.Scan(); {
-		said = append(said, strings.TrimPrefix(lines.Text(), "guardfs: "))
-	}
-	if len(said) == 0 {
+func complaintIn(stderr *bytes.Buffer, ending error) error {
+	if stderr.Len() == 0 {
 		return ending
 	}
-	return errors.New(strings.Join(said, ": "))
+	said := strings.TrimPrefix(strings.TrimSpace(stderr.String()), "guardfs: ")
+	return errors.New(strings.NewReplacer("\nguardfs: ", ": ", "\n", ": ").Replace(said))
 }

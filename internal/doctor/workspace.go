@@ -70,7 +70,7 @@ func examineSpace(dir string) Diagnosis {
 	if err := unix.Statfs(dir, &volume); err != nil || volume.Blocks == 0 {
 		return d.is(Skipped, "the file system of %s does not say how much is free", text.Quote(dir))
 	}
-	free := int64(volume.Bavail) * blockSize(&volume)
+	free := int64(volume.Bavail) * disk.BlockSize(&volume)
 	d = d.is(OK, "%s free on the disk of %s", text.Size(free), text.Quote(dir))
 	switch {
 	case volume.Files > 0 && volume.Ffree == 0:

@@ -91,7 +91,7 @@ func (c *call) enforce(ctx context.Context, approved uint64) (r Ruling, err erro
 	}
 	if keeps := len(risk.targets) > 0 && r.Decision != policy.Block; c.journal == nil && c.fault == nil || c.elsewhere && keeps {
 		c.open(c.mayCreateStore || keeps)
-		if _, err := c.environment(); err != nil {
+		if _, err := c.environment(false); err != nil {
 			return r, err
 		}
 		risk = c.atRisk(assessment) // a store that is new may be among the targets
@@ -126,7 +126,7 @@ func (c *call) mayRun(r Ruling) bool {
 }
 
 func (c *call) assess() (*intercept.Assessment, *policy.Policy, error) {
-	env, err := c.environment()
+	env, err := c.environment(false)
 	if err == nil {
 		err = c.ApplyTask(env.Policy)
 	}
@@ -149,11 +149,8 @@ func (c *call) assess() (*intercept.Assessment, *policy.Policy, error) {
 	return checker.Assess(c.request), env.Policy, nil
 }
 
-// environment also places the call in its session.
-func (c *call) environment() (intercept.Environment, error) { return c.joinSession(false) }
-
-// joinSession is environment for a conversation that may start afresh, and so freeze the policy anew.
-func (c *call) joinSession(afresh bool) (env intercept.Environment, err error) {
+// environment also places the call in its session. An agent's conversation that starts afresh freezes the policy anew.
+func (c *call) environment(afresh bool) (env intercept.Environment, err error) {
 	state := c.state()
 	if env = c.describe(state); state.Mounted {
 		// An agent's own tools work where it stands, wherever it starts its hooks.

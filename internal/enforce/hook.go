@@ -48,7 +48,7 @@ func (e Enforcer) RecordFault(payload *protocol.Payload, code policy.Code, cause
 		c := e.agentCall(payload)
 		defer c.close()
 		c.open(c.mayCreateStore)
-		_, _ = c.environment() // for the session, if the policy can be had
+		_, _ = c.environment(false) // for the session, if the policy can be had
 		if c.journal != nil {
 			_, _ = c.journal.Record(rulings.Ruling{Call: c.id, Dir: c.request.Dir, Decision: policy.Block, Code: code, Reason: "guardfs could not check the call"})
 		}
@@ -96,7 +96,7 @@ func (c *call) reply(payload *protocol.Payload, r Ruling) protocol.Reply {
 func (c *call) introduce(afresh bool) (string, error) {
 	defer c.close()
 	c.open(c.mayCreateStore)
-	env, err := c.joinSession(afresh)
+	env, err := c.environment(afresh)
 	if c.journal != nil {
 		c.journal.ExpireIfDue(env.Policy, true)
 	}

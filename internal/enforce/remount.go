@@ -29,7 +29,7 @@ func (c *call) refuseAfterRemount(notice string) Ruling {
 		Decision: policy.Block, Code: policy.BlockGuardRestarted, Reason: notice, Instead: afterRemount + ", and run the same again",
 	}}
 	c.open(true)
-	_, _ = c.environment() // for the session; the refusal stands regardless
+	_, _ = c.environment(false) // for the session; the refusal stands regardless
 	_, _ = c.record(r, c.newRecord(), nil)
 	return r
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -92,9 +93,9 @@ func enter(root int, create bool) (int, error) {
 		store, err = disk.OpenFolder(root, Folder)
 	}
 	if errors.Is(err, unix.ENOTDIR) {
-		err = fmt.Errorf("%s is a file or a symlink, not a guardfs store; move it out of the way", Folder)
+		err = text.Hint(fmt.Errorf("%s is a file or a symlink, not a guardfs store", Folder), "move it out of the way")
 	} else if errors.Is(err, unix.EACCES) {
-		err = fmt.Errorf("%s belongs to another user; run guardfs as that user", policy.StoreName)
+		err = text.Hint(fmt.Errorf("%s belongs to another user", policy.StoreName), "run guardfs as that user")
 	}
 	return store, err
 }
@@ -190,7 +191,7 @@ func (d *Dir) ClearLog() {
 func checkOwner(store int) error {
 	stat, err := disk.StatFD(store)
 	if err == nil && int(stat.UID) != os.Geteuid() {
-		return fmt.Errorf("%s belongs to user %d; run guardfs as that user, or hand it over with chown -R", policy.StoreName, stat.UID)
+		return text.Hint(fmt.Errorf("%s belongs to user %d", policy.StoreName, stat.UID), "run guardfs as that user, or hand it over with chown -R")
 	}
 	return err
 }
@@ -217,19 +218,19 @@ func checkFormat(dir string) (bool, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	var text []byte
+	var content []byte
 	if err == nil && info.Mode().IsRegular() && info.Size() < 32 {
-		text, err = os.ReadFile(filepath.Join(dir, formatFile))
+		content, err = os.ReadFile(filepath.Join(dir, formatFile))
 	}
 	if err != nil {
 		return false, err
 	}
-	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	format, err := strconv.Atoi(strings.TrimSpace(string(content)))
 	if err != nil || format < 1 {
-		return true, fmt.Errorf("%s/%s does not hold a format number; if this guardfs made the store, write %d there", Folder, formatFile, Format)
+		return true, text.Hint(fmt.Errorf("%s/%s does not hold a format number", Folder, formatFile), "if this guardfs made the store, write %d there", Format)
 	}
 	if format > Format {
-		return true, fmt.Errorf("the store has format %d, and this guardfs knows up to %d; use a newer guardfs (nothing was changed)", format, Format)
+		return true, text.Hint(fmt.Errorf("the store has format %d, and this guardfs knows up to %d", format, Format), "use a newer guardfs (nothing was changed)")
 	}
 	return true, nil
 }

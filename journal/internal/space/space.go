@@ -45,7 +45,7 @@ func New(store int, journal string) *Budget {
 	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal), spare: mostSpare}
 	var volume unix.Statfs_t
 	if unix.Fstatfs(store, &volume) == nil {
-		budget.spare = min(max(int64(volume.Blocks)*blockSize(&volume)/32, leastSpare), mostSpare)
+		budget.spare = min(max(int64(volume.Blocks)*disk.BlockSize(&volume)/32, leastSpare), mostSpare)
 	}
 	var stat unix.Stat_t
 	if unix.Fstatat(store, reserveName, &stat, 0) == nil {
@@ -77,7 +77,7 @@ func (b *Budget) free() int64 {
 		// Root may use the reserved blocks, but for those that ext4 keeps for itself.
 		blocks = max(blocks, int64(stat.Bfree)-min(int64(stat.Blocks)/50, 4096))
 	}
-	return blocks * blockSize(&stat)
+	return blocks * disk.BlockSize(&stat)
 }
 
 var privileged = os.Geteuid() == 0

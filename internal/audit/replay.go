@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"guardfs/intercept"
+	"guardfs/intercept/eval"
+	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/journal/rulings"
@@ -40,16 +42,16 @@ type call struct {
 	workspace string
 }
 
-// Replay judges the filter's session anew. here stands in where a record names no workspace.
-func (t Trail) Replay(f Filter, here string) (replay Replay, err error) {
+// Replay judges the filter's session anew.
+func (t *Trail) Replay() (replay Replay, err error) {
 	// Only the task policy counts, and only the session's own: today's files would be a guess.
-	frozen, err := workspace.FrozenPolicy(f.Session)
+	frozen, err := workspace.FrozenPolicy(t.Session)
 	if err != nil {
-		return replay, fmt.Errorf("the policy of session %s cannot be read: %w; `guardfs fsck` checks the journal", f.Session.ID, err)
+		return replay, fmt.Errorf("the policy of session %s cannot be read: %w; `guardfs fsck` checks the journal", t.Session.ID, err)
 	}
 	effective := policy.Default()
 	effective.Task, effective.Rules.Packs = frozen.Task, frozen.Rules.Packs
-	calls, checkers := t.calls(f, here), map[string]*intercept.Checker{}
+	calls, checkers := t.calls(), map[string]*intercept.Checker{}
 	replay.Commands, replay.HadTask = len(calls), frozen.Task != nil
 	for _, c := range calls {
 		// The store may since have been copied elsewhere, as the artifact of a job.
@@ -69,10 +71,10 @@ func (t Trail) Replay(f Filter, here string) (replay Replay, err error) {
 }
 
 // calls also takes the commands that no hook saw: those of steps, and the session's own. They are taken to have begun where it did.
-func (t Trail) calls(f Filter, here string) (calls []call) {
+func (t *Trail) calls() (calls []call) {
 	known := map[string]bool{}
 	for _, r := range t.rulings {
-		if r.Question || !f.selectsRuling(r) {
+		if r.Question || !t.selectsRuling(r) {
 			continue
 		}
 		request := intercept.Request{Dir: r.Dir}
@@ -83,13 +85,13 @@ func (t Trail) calls(f Filter, here string) (calls []call) {
 			request.Command = r.Call.Command
 		}
 		known[r.Call.Command] = true
-		calls = append(calls, call{strconv.FormatUint(r.ID, 10), r.Time.Time(), r.Call.Session, r.Call.Command, r.Decision.Stops(), request, cmp.Or(r.Workspace, here)})
+		calls = append(calls, call{strconv.FormatUint(r.ID, 10), r.Time.Time(), r.Call.Session, r.Call.Command, r.Decision.Stops(), request, cmp.Or(r.Workspace, t.workspace)})
 	}
 	addUnchecked := func(id, session, command string, at time.Time) {
-		if !known[command] && command != "" && f.selects(Entry{Session: session, Time: at, Decision: policy.Allow}) {
+		if !known[command] && command != "" && t.selects(Entry{Session: session, Time: at, Decision: policy.Allow}) {
 			known[command] = true
-			request := intercept.Request{Dir: cmp.Or(f.Session.Dir, here), Command: command}
-			calls = append(calls, call{id, at, session, command, false, request, cmp.Or(f.Session.Workspace, here)})
+			request := intercept.Request{Dir: cmp.Or(t.Session.Dir, t.workspace), Command: command}
+			calls = append(calls, call{id, at, session, command, false, request, cmp.Or(t.Session.Workspace, t.workspace)})
 		}
 	}
 	for _, step := range t.steps {
@@ -98,9 +100,28 @@ func (t Trail) calls(f Filter, here string) (calls []call) {
 		}
 	}
 	// The session of a conversation or of a mount is named, not started, by its command.
-	if f.Session.Dir != "" {
-		addUnchecked(f.Session.ID, f.Session.ID, f.Session.Command, f.Session.Start.Time())
+	if t.Session.Dir != "" {
+		addUnchecked(t.Session.ID, t.Session.ID, t.Session.Command, t.Session.Start.Time())
 	}
 	slices.SortStableFunc(calls, func(a, b call) int { return a.Time.Compare(b.Time) })
 	return calls
+}
+
+// Fixtures returns the commands that passed, as benign cases for `guardfs eval`.
+// It leaves out what was stopped or overridden, and what was stored only in part.
+func (t *Trail) Fixtures() (fixtures []eval.Case) {
+	seen := map[string]bool{}
+	for _, r := range t.rulings {
+		command := r.Call.Command
+		if r.Decision.Stops() || r.Overrides != 0 || r.Code == policy.PurgedByPerson || len(r.Edits) > 0 || !journal.IsWhole(command) || seen[command] || !t.selectsRuling(r) {
+			continue
+		}
+		seen[command] = true
+		// The fixture is judged from the workspace's root.
+		if below, inside := workspace.Relative(t.workspace, r.Dir); inside && t.workspace != "" && below != "" {
+			command = "cd " + text.Quote("./"+below) + " || exit\n" + command
+		}
+		fixtures = append(fixtures, eval.Case{Label: fmt.Sprint("ruling ", r.ID), Command: command, Class: r.Call.Agent})
+	}
+	return fixtures
 }
