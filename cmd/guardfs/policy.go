@@ -50,34 +50,35 @@ func showPolicy(in *invocation) error {
 	}
 	fmt.Fprint(in.out, describeRules(effective), describeTask(effective.Task), describeConfinement(effective.Confine))
 	for _, source := range effective.Sources {
-		note := ""
-		if !source.Trusted && source.Scope == "workspace" {
-			note = "  (not trusted: it can only tighten)"
-		}
-		fmt.Fprintf(in.out, "%-12s %s%s\n", "read", text.Quote(source.Path), note)
+		untrusted := !source.Trusted && source.Scope == "workspace"
+		fmt.Fprint(in.out, policyRow("read", text.Quote(source.Path)+text.Either(untrusted, "  (not trusted: it can only tighten)", "")))
 	}
 	for _, setting := range effective.Withheld {
-		fmt.Fprintf(in.out, "%-12s %s, until `guardfs trust`\n", "withheld", describeWithheld(setting))
+		fmt.Fprint(in.out, policyRow("withheld", describeWithheld(setting), "until `guardfs trust`"))
 	}
 	return nil
 }
 
+// policyRow is one line of `guardfs policy`, or with no values, none.
+func policyRow(label string, values ...string) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%-12s %s\n", label, text.Printable(strings.Join(values, ", ")))
+}
+
 func describeRules(p *policy.Policy) string {
-	var lines strings.Builder
-	class := func(class policy.Class, builtIn string, patterns []string) {
-		fmt.Fprintf(&lines, "%-12s %s\n", class, strings.Join(append([]string{builtIn}, convert(patterns, text.Quote)...), ", "))
+	class := func(class policy.Class, builtIn string, patterns []string) string {
+		return policyRow(fmt.Sprint(class), append([]string{builtIn}, convert(patterns, text.Quote)...)...)
 	}
-	class(policy.Protect, policy.StoreName, p.Protect)
-	class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
-	class(policy.Keep, "everything else", p.Keep)
-	fmt.Fprintf(&lines, "%-12s %s, up to %s\n", "retention", text.Count(p.Retention.Days, "day"), text.Size(p.Retention.MaxBytes))
+	rows := class(policy.Protect, policy.StoreName, p.Protect)
+	rows += class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
+	rows += class(policy.Keep, "everything else", p.Keep)
+	rows += policyRow("retention", text.Count(p.Retention.Days, "day"), "up to "+text.Size(p.Retention.MaxBytes))
 	for _, pack := range p.Rules.Packs {
-		fmt.Fprintf(&lines, "%-12s %s\n", "rule pack", text.Quote(pack.Path))
+		rows += policyRow("rule pack", text.Quote(pack.Path))
 	}
-	if len(p.Rules.Disable) > 0 {
-		fmt.Fprintf(&lines, "%-12s %s\n", "rules off", strings.Join(p.Rules.Disable, ", "))
-	}
-	return lines.String()
+	return rows + policyRow("rules off", p.Rules.Disable...)
 }
 
 func describeWithheld(setting policy.Withheld) string {
@@ -88,24 +89,12 @@ func describeTask(task *policy.Task) string {
 	if task == nil {
 		return ""
 	}
-	var lines strings.Builder
-	row := func(label string, values ...string) {
-		if len(values) > 0 {
-			fmt.Fprintf(&lines, "%-12s %s\n", label, text.Printable(strings.Join(values, ", ")))
-		}
-	}
-	source := text.Quote(task.Source)
-	if task.Detected {
-		source += "  (profiles detected)"
-	}
-	row("task", source)
-	row("profiles", task.Profiles...)
-	row("tools", task.AllowTools...)
-	row("commands", task.AllowCommands...)
+	rows := policyRow("task", text.Quote(task.Source)+text.Either(task.Detected, "  (profiles detected)", ""))
+	rows += policyRow("profiles", task.Profiles...) + policyRow("tools", task.AllowTools...)
 	if len(task.AllowTools)+len(task.AllowCommands) == 0 {
-		row("commands", "none that installs, builds, tests or runs")
+		return rows + policyRow("commands", "none that installs, builds, tests or runs")
 	}
-	return lines.String()
+	return rows + policyRow("commands", task.AllowCommands...)
 }
 
 func trustVerb() *cli.Command {
