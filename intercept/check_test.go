@@ -113,6 +113,17 @@ func TestOtherPlaces(t *testing.T) {
 	}
 }
 
+func TestReasonNamesTheUnguardedFolder(t *testing.T) {
+	checker := testChecker(t, testEnvironment())
+	for command, folder := range map[string]string{
+		"git -C ../other reset --hard": "/home/dev/other", "git --git-dir=../other/.git reset --hard": "/home/dev/other/.git",
+	} {
+		if got, want := checker.Check(command, testWorkspace).Reason, "it discards changes in "+folder+", which guardfs does not guard"; got != want {
+			t.Errorf("%q is stopped because %q, want %q", command, got, want)
+		}
+	}
+}
+
 func nest(open, inner, closer string, depth int) string {
 	return strings.Repeat(open, depth) + inner + strings.Repeat(closer, depth)
 }
