@@ -24,7 +24,7 @@ func provideProgram() error {
 	if err := os.Remove(target); err != nil {
 		return err
 	}
-	provide := exec.Command("go", "build", "-o", target, "guardfs/cmd/guardfs")
+	provide := exec.Command("../../scripts/build-for-tests", target)
 	if built := os.Getenv("GUARDFS_TEST_PROGRAM"); built != "" {
 		provide = exec.Command("cp", built, target)
 	}

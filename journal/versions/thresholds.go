@@ -1,9 +1,9 @@
 package versions
 
 import (
-	"os"
 	"strconv"
-	"testing"
+
+	"guardfs/journal/internal/fault"
 )
 
 // PooledSize is the disk space from which the versions of a file that changes in place share their
@@ -16,7 +16,7 @@ var ReturnedSize, _ = threshold("GUARDFS_RETURNED_SIZE", 256<<20)
 
 // threshold lets a test binary, and no other, treat small files as big.
 func threshold(variable string, usual int64) (size int64, set bool) {
-	if size, err := strconv.ParseInt(os.Getenv(variable), 10, 64); err == nil && testing.Testing() {
+	if size, err := strconv.ParseInt(fault.Setting(variable), 10, 64); err == nil {
 		return size, true
 	}
 	return usual, false

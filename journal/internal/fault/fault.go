@@ -7,12 +7,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"testing"
 	"time"
 )
 
 // Variable holds "fail:N" or "kill:N": what happens at the Nth point that the
-// process passes. Only a test binary reads it.
+// process passes. Only a build for tests reads it.
 const Variable = "GUARDFS_FAULT"
 
 // Report names a file that receives the name of the point that fired.
@@ -21,6 +20,17 @@ const Report = "GUARDFS_FAULT_REPORT"
 // Gate names a file. While that holds the name of a point, the process waits there.
 const Gate = "GUARDFS_FAULT_GATE"
 
+// enabled is set by the linker, in scripts/build-for-tests.
+var enabled string
+
+// Setting returns a variable of the environment in a build for tests, and otherwise "".
+func Setting(variable string) string {
+	if enabled == "" {
+		return ""
+	}
+	return os.Getenv(variable)
+}
+
 var (
 	gate      string
 	action    string
@@ -28,12 +38,9 @@ var (
 )
 
 func init() {
-	if !testing.Testing() {
-		return
-	}
-	gate = os.Getenv(Gate)
+	gate = Setting(Gate)
 	var count string
-	action, count, _ = strings.Cut(os.Getenv(Variable), ":")
+	action, count, _ = strings.Cut(Setting(Variable), ":")
 	n, _ := strconv.ParseInt(count, 10, 64)
 	countdown.Store(n)
 }
