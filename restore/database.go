@@ -23,7 +23,7 @@ var signatures = []struct {
 	{8, "DUCK"},
 }
 
-func hasSignature(j journal.Journal, source locate.Source) bool {
+func hasSignature(j journal.Reader, source locate.Source) bool {
 	content, err := source.Open(j)
 	if err != nil {
 		return false
@@ -42,12 +42,12 @@ func hasSignature(j journal.Journal, source locate.Source) bool {
 }
 
 // isDatabase reports whether the file at a path now is one. An encrypted one shows only by its log.
-func isDatabase(j journal.Journal, path string) bool {
+func isDatabase(j journal.Reader, path string) bool {
 	return hasSignature(j, locate.Source{Path: path}) || hasSignature(j, locate.Source{Path: path + policy.SQLiteLog})
 }
 
 // wasOfDatabase reports whether the earlier file at a path was a database or one of its logs.
-func wasOfDatabase(j journal.Journal, path string, file *rewind.File) bool {
+func wasOfDatabase(j journal.Reader, path string, file *rewind.File) bool {
 	database, isLog := policy.DatabaseOf(path)
 	if file.Source == nil || !file.Was.IsRegular() || !isLog && !policy.MayBeDatabase(file.Was.Size) {
 		return false

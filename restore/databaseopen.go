@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,9 @@ import (
 	"guardfs/restore/internal/plan"
 )
 
+// ErrCorruptsDatabase is behind [OpenDatabaseError] and [SplitDatabaseError].
+var ErrCorruptsDatabase = errors.New("it would corrupt a database")
+
 // An OpenDatabaseError means that a recovery would change a database under a process that has it open.
 // That process would go on with the pages and the log that it knows, and mix them with the restored ones.
 type OpenDatabaseError struct {
@@ -24,6 +28,8 @@ type OpenDatabaseError struct {
 func (e *OpenDatabaseError) Error() string {
 	return fmt.Sprintf("%s has the database %q open", e.Process, e.Path)
 }
+
+func (e *OpenDatabaseError) Unwrap() error { return ErrCorruptsDatabase }
 
 // refuseOpenDatabases fails if a process has any part of a database open of which the actions change any part.
 func refuseOpenDatabases(where plan.Options, actions []Item) error {

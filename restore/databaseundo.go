@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -20,10 +21,12 @@ func (e *SplitDatabaseError) Error() string {
 	return fmt.Sprintf("the database %q has changed since, and is not kept as it was", e.Path)
 }
 
+func (e *SplitDatabaseError) Unwrap() error { return ErrCorruptsDatabase }
+
 // alignDatabases makes an undo of some parts of a database answer for the others. One that has
 // changed since is a conflict, and if that is forced, it goes back to the same moment.
-func alignDatabases(j journal.Journal, tree *rewind.Tree) error {
-	s := newSearch(j)
+func alignDatabases(ctx context.Context, j journal.Reader, tree *rewind.Tree) error {
+	s := newSearch(ctx, j)
 	var visit func(dir *rewind.Name, path string) error
 	visit = func(dir *rewind.Name, path string) error {
 		oldest := map[string]*journal.Change{}
@@ -85,7 +88,7 @@ func (s *search) alignPart(tree *rewind.Tree, dir *rewind.Name, base string, cha
 }
 
 // isSame reports whether the file at path has the bytes of an earlier one.
-func isSame(j journal.Journal, earlier locate.Occupant, path string, stat *disk.Stat) bool {
+func isSame(j journal.Reader, earlier locate.Occupant, path string, stat *disk.Stat) bool {
 	if stat.Size != earlier.File.Was.Size {
 		return false
 	}

@@ -10,40 +10,18 @@ import (
 	"guardfs/restore/internal/locate"
 )
 
-// A Deletion is the newest delete of a file that is kept, and has not come back.
-type Deletion struct {
-	Step journal.Step
-	// Version is of the delete, or of the move that took the file to where it was lost.
-	Version
-	// Replaced means that another file has since been put at its path.
-	Replaced bool
-}
-
-// Deletions yields the deleted files at or below the query's path that match its pattern, newest first.
-func Deletions(j journal.Journal, query journal.HistoryQuery) iter.Seq2[Deletion, error] {
-	query.Below, query.Deleted, query.Only = true, true, journal.ContentLoss
-	return func(yield func(Deletion, error) bool) {
-		s := deletionSearch{search: newSearch(j), query: query, met: map[string]bool{}, listed: map[uint64]bool{}}
-		for found, err := range merged(j, append([]journal.HistoryQuery{query}, movesOf(query)...)) {
-			var versions []Version
-			switch {
-			case err != nil:
-			case found.query == 0:
-				versions, err = s.deletedBy(found.Change)
-			case carries(found.Change, query.Path):
-				versions, err = s.lostFromPath(found.Change)
-			default:
-				versions, err = s.movedAndReplaced(found.Change)
+// deletions yields the files at or below the query's path that match its pattern, were deleted, are kept and have not
+// come back, newest first. Each is the version of the delete, or of the move that took the file to where it was lost.
+func (s *search) deletions(query journal.HistoryQuery) iter.Seq2[Version, error] {
+	query.Deleted, query.Only = true, journal.ContentLoss
+	d := deletionSearch{search: s, query: query, met: map[string]bool{}, listed: map[uint64]bool{}}
+	return func(yield func(Version, error) bool) {
+		for version, err := range s.gather(query, d.deletedBy, d.lostFromPath, d.movedAndReplaced) {
+			missing := false
+			if err == nil {
+				missing, err = d.isMissing(&version)
 			}
-			for _, version := range versions {
-				if deletion, missing, judged := s.judge(version); judged != nil {
-					err = judged
-				} else if missing && !yield(deletion, nil) {
-					return
-				}
-			}
-			if err != nil {
-				yield(Deletion{}, err)
+			if (missing || err != nil) && !yield(version, err) {
 				return
 			}
 		}
@@ -69,11 +47,11 @@ func (s deletionSearch) isChurn(change *journal.Change) bool {
 	return change.ToolsOwn(s.query.Path) && s.query.Pattern == "" && policy.IsBulk(change.Cache, change.Path) && !s.isAbsent(change.Cache)
 }
 
-func (s deletionSearch) deletedBy(change *journal.Change) ([]Version, error) {
+func (s deletionSearch) deletedBy(change *journal.Change, asked string) ([]Version, error) {
 	if s.met[change.Path] || change.Op != journal.OpDelete || change.Content == journal.Purged || change.Content == journal.Lost || s.isGitsOwn(change.Path) || s.isChurn(change) {
 		return nil, nil
 	}
-	if saved, err := s.endsSave(change); err != nil || saved && s.query.Pattern == "" && change.Path != s.query.Path {
+	if saved, err := s.endsSave(change); err != nil || saved && s.query.Pattern == "" && change.Path != asked {
 		return nil, err
 	}
 	s.listed[change.Seq] = true
@@ -94,26 +72,23 @@ func (s deletionSearch) endsSave(change *journal.Change) (bool, error) {
 }
 
 // lostFromPath returns the files that a move took from the query's own path, and that have since left the workspace.
-func (s deletionSearch) lostFromPath(move *journal.Change) (versions []Version, err error) {
-	c, err := s.cargoOf(move, s.query.Path)
+func (s deletionSearch) lostFromPath(move *journal.Change, asked string) (versions []Version, err error) {
+	c, err := s.cargoOf(move, asked)
 	if err != nil || c.refilled && len(c.losses) == 1 {
 		return nil, err
 	}
 	slices.SortFunc(c.losses, byPath)
 	for _, l := range c.losses {
 		if end := l.file.Source; end.Content == journal.Kept && (end.Op == journal.OpDelete || end.Op == journal.OpRename) && !s.listed[end.Seq] {
-			versions = append(versions, Version{Change: move, Effect: journal.Deleted, Path: l.path, Was: &l.file.Was.Stat})
+			versions = append(versions, newVersion(move, journal.Deleted, l.path, &l.file.Was.Stat))
 		}
 	}
 	return versions, nil
 }
 
 // movedAndReplaced returns a file that was moved, if next another was moved over it, or it was deleted out of the query's sight.
-func (s deletionSearch) movedAndReplaced(move *journal.Change) ([]Version, error) {
-	if move.Op != journal.OpRename || move.After.IsDir() || s.met[move.From] || s.isGitsOwn(move.From) || s.isChurn(move) {
-		return nil, nil
-	}
-	if now, err := disk.StatPath(s.Root(), move.Path); err == nil && now.ID.Is(move.After.ID) && now.SameContent(&move.After.Stat) {
+func (s deletionSearch) movedAndReplaced(move *journal.Change, _ string) ([]Version, error) {
+	if move.Op != journal.OpRename || move.After.IsDir() || s.met[move.From] || s.isGitsOwn(move.From) || s.isChurn(move) || stands(s, move) {
 		return nil, nil
 	}
 	end, err := locate.Next(s, move.Path, move.Seq)
@@ -128,42 +103,42 @@ func (s deletionSearch) movedAndReplaced(move *journal.Change) ([]Version, error
 			return nil, err // that is a save
 		}
 	}
-	return []Version{{Change: move, Effect: journal.Deleted, Path: move.From, Was: &move.After.Stat}}, nil
+	return []Version{newVersion(move, journal.Deleted, move.From, &move.After.Stat)}, nil
 }
 
-// judge reports whether a deleted file is still missing.
-func (s deletionSearch) judge(version Version) (deletion Deletion, missing bool, err error) {
+// isMissing reports whether a deleted file has not come back, and notes whether it is Replaced.
+func (s deletionSearch) isMissing(version *Version) (bool, error) {
 	change, path := version.Change, version.Path
 	if s.met[path] {
-		return deletion, false, nil
+		return false, nil
 	}
-	deletion.Version, s.met[path] = version, true
-	if deletion.Step, err = s.step(change.Step); err != nil || deletion.Step.State == journal.StatePurged {
-		return deletion, false, err
+	s.met[path] = true
+	if step, err := s.step(change.Step); err != nil || step.State == journal.StatePurged {
+		return false, err
 	}
 	if dir, _ := disk.Split(path); s.isAbsent(dir) {
-		return deletion, true, nil
+		return true, nil
 	}
 	now, err := disk.StatPath(s.Root(), path)
 	if err != nil || s.isBack(version, &now) {
-		return deletion, err != nil, nil
+		return err != nil, nil
 	}
-	deletion.Replaced = true
+	version.Replaced = true
 	later, err := s.History(journal.HistoryQuery{Path: path, After: change.Seq, Limit: 1})
 	if err != nil || len(later) == 0 {
-		return deletion, true, err
+		return true, err
 	}
 	// To make it anew in the same step is to overwrite it, and what a recovery put there is the file itself.
 	next, err := s.step(later[0].Step)
-	return deletion, next.ID != change.Step && !next.Kind.Recovers(), err
+	return next.ID != change.Step && !next.Kind.Recovers(), err
 }
 
 // isBack goes by the bytes, since another file may have the same size and time, and a restored one a new time.
-func (s deletionSearch) isBack(version Version, now *disk.Stat) bool {
+func (s deletionSearch) isBack(version *Version, now *disk.Stat) bool {
 	change, was := version.Change, version.Was
 	if change.Path != version.Path || change.Content != journal.Kept || !locate.HasBytes(was) {
 		return now.SameContent(was)
 	}
-	return now.Type() == was.Type() && now.Size == was.Size && (now.Mtime == was.Mtime || locate.ByRecovery(s.Journal, change.Step, now.Mtime)) &&
-		locate.Same(s.Journal, locate.Source{Version: change}, locate.Source{Path: version.Path}, was)
+	return now.Type() == was.Type() && now.Size == was.Size && (now.Mtime == was.Mtime || locate.ByRecovery(s.Reader, change.Step, now.Mtime)) &&
+		locate.Same(s.Reader, locate.Source{Version: change}, locate.Source{Path: version.Path}, was)
 }

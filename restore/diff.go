@@ -2,6 +2,7 @@ package restore
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,28 +10,16 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/restore/internal/compare"
+	"guardfs/restore/compare"
 	"guardfs/restore/internal/rewind"
 )
-
-type (
-	// A Pair is one file before and after some steps.
-	Pair = compare.Pair
-	// A Side is one of the two. It can be read through any later opening of the journal.
-	Side = compare.Side
-	// A SideReader reads their content.
-	SideReader = compare.Reader
-)
-
-// NewSideReader returns a reader that serves until the journal is closed.
-func NewSideReader(j journal.Journal) SideReader { return compare.NewReader(j) }
 
 // A Diff is what some steps did to files, all told.
 type Diff struct {
 	// Steps are those that it covers, newest first.
 	Steps []journal.Step
 	// Pairs are sorted by path. The sides of one may turn out to be the same once they are read.
-	Pairs []Pair
+	Pairs []compare.Pair
 	// InGit counts the pairs that are left out, or have lost a side, for being inside a .git folder that no path names.
 	InGit int
 	// InCaches counts those that are left out for being a tool's work in a known cache that no path names.
@@ -39,55 +28,55 @@ type Diff struct {
 
 // Compare returns what steps did to paths, or with none to everything. With nothing
 // selected, it takes the newest step that is listed and did something to them.
-func Compare(j journal.Journal, selection Selection, paths []string) (*Diff, error) {
+func Compare(ctx context.Context, j journal.Reader, selection Selection, paths []string) (*Diff, error) {
 	if selection == (Selection{}) && len(paths) > 0 {
-		return compareNewestAt(j, paths)
+		return compareNewestAt(ctx, j, paths)
 	}
-	selected, err := selection.span(j)
+	selected, err := selection.span(ctx, j)
 	if err != nil {
 		return nil, err
 	}
-	return compareSpan(j, selected, paths)
+	return compareSpan(ctx, j, selected, paths)
 }
 
-func compareSpan(j journal.Journal, s span, paths []string) (*Diff, error) {
-	tree, err := rewind.Steps(s.in(j), s.steps)
+func compareSpan(ctx context.Context, j journal.Reader, s span, paths []string) (*Diff, error) {
+	tree, err := rewind.Steps(ctx, s.in(j), s.steps)
 	if err != nil {
 		return nil, err
 	}
 	pairs, err := compare.Pairs(j, tree, lastEnd(s.steps))
 	for _, blurred := range s.blurred {
-		side := &Side{Path: blurred.Path, Mode: unix.S_IFREG}
-		pairs = append(pairs, Pair{Old: side, New: side, Unknown: blurred.Reason})
+		side := &compare.Side{Path: blurred.Path, Mode: unix.S_IFREG}
+		pairs = append(pairs, compare.Pair{Old: side, New: side, Unknown: blurred.Reason})
 	}
 	if len(paths) > 0 {
-		pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return !concerns(pair, paths) })
+		pairs = slices.DeleteFunc(pairs, func(pair compare.Pair) bool { return !concerns(pair, paths) })
 	}
 	diff := &Diff{Steps: s.steps}
 	pairs, diff.InGit = withoutGit(pairs, paths)
-	diff.Pairs = slices.DeleteFunc(pairs, func(pair Pair) bool { return isToolsOwn(pair.Old, paths) && isToolsOwn(pair.New, paths) })
+	diff.Pairs = slices.DeleteFunc(pairs, func(pair compare.Pair) bool { return isToolsOwn(pair.Old, paths) && isToolsOwn(pair.New, paths) })
 	diff.InCaches = len(pairs) - len(diff.Pairs)
 	return diff, err
 }
 
 // isToolsOwn reports whether a side is absent, or a tool's work in a tree that none of the paths names.
-func isToolsOwn(side *Side, paths []string) bool {
+func isToolsOwn(side *compare.Side, paths []string) bool {
 	return side == nil || side.By.ToolsOwn("") && disk.Within(side.Path, side.By.Cache) &&
 		!slices.ContainsFunc(paths, func(path string) bool { return !side.By.ToolsOwn(path) })
 }
 
 // concerns reports whether a pair is at or below one of the paths, or is of a folder that hides what happened to one.
-func concerns(pair Pair, paths []string) bool {
-	return slices.ContainsFunc([]*Side{pair.Old, pair.New}, func(side *Side) bool {
+func concerns(pair compare.Pair, paths []string) bool {
+	return slices.ContainsFunc([]*compare.Side{pair.Old, pair.New}, func(side *compare.Side) bool {
 		return side != nil && (withinAny(side.Path, paths) || pair.Unknown != "" && holdsAny(side.Path, paths))
 	})
 }
 
 // withoutGit leaves out, and counts, what lies in a .git that no path names. Of a move into one
 // or out of it, the other side stays, since git refuses a whole patch for one such name.
-func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
+func withoutGit(pairs []compare.Pair, paths []string) (shown []compare.Pair, leftOut int) {
 	named := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !belongsToGit(path) })
-	unlessHidden := func(side *Side) *Side {
+	unlessHidden := func(side *compare.Side) *compare.Side {
 		if side != nil && belongsToGit(side.Path) && !withinAny(side.Path, named) {
 			return nil
 		}
@@ -97,7 +86,7 @@ func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
 	for _, pair := range pairs {
 		if old, new := unlessHidden(pair.Old), unlessHidden(pair.New); old != pair.Old || new != pair.New {
 			leftOut++
-			pair = Pair{Old: old, New: new, Mixed: pair.Mixed, Unknown: pair.Unknown}
+			pair = compare.Pair{Old: old, New: new, Mixed: pair.Mixed, Unknown: pair.Unknown}
 		}
 		if pair.Either() != nil {
 			shown = append(shown, pair)
@@ -107,25 +96,31 @@ func withoutGit(pairs []Pair, paths []string) (shown []Pair, leftOut int) {
 	return shown, leftOut
 }
 
-func compareNewestAt(j journal.Journal, paths []string) (*Diff, error) {
+func compareNewestAt(ctx context.Context, j journal.Reader, paths []string) (*Diff, error) {
 	var diff *Diff
 	_, err := newestAt(j, paths, func(step journal.Step) (_ bool, err error) {
-		diff, err = compareSpan(j, span{steps: []journal.Step{step}}, paths)
+		diff, err = compareSpan(ctx, j, span{steps: []journal.Step{step}}, paths)
 		return err == nil && len(diff.Pairs) > 0, err
 	})
 	return diff, err
 }
 
-// NewestToChange returns the newest step with a net change that bears on one of the paths.
-func NewestToChange(j journal.Journal, paths []string) (journal.Step, error) {
+// StepToShow returns the step with a number, or with 0 the newest whose net changes bear on one of the paths, or with none the newest.
+func StepToShow(ctx context.Context, j journal.Reader, id journal.StepID, paths []string) (journal.Step, error) {
+	switch {
+	case id != 0:
+		return findStep(j, id)
+	case len(paths) == 0:
+		return NewestListed(ctx, j)
+	}
 	return newestAt(j, paths, func(step journal.Step) (bool, error) {
-		net, err := Net(j, step)
+		net, err := Net(ctx, j, step)
 		return slices.ContainsFunc(net, func(item Item) bool { return item.BearsOn(paths) }), err
 	})
 }
 
 // newestAt returns the newest step that suits, of those that may have changed one of the paths.
-func newestAt(j journal.Journal, paths []string, suits func(journal.Step) (bool, error)) (journal.Step, error) {
+func newestAt(j journal.Records, paths []string, suits func(journal.Step) (bool, error)) (journal.Step, error) {
 	for before := journal.Newest; ; {
 		id, err := newestStepAt(j, paths, before)
 		if err == nil && id == 0 {
@@ -148,7 +143,7 @@ func newestAt(j journal.Journal, paths []string, suits func(journal.Step) (bool,
 }
 
 // newestStepAt returns the newest step below before with a change to a path, in it or to a folder above it, or 0.
-func newestStepAt(j journal.Journal, paths []string, before journal.StepID) (newest journal.StepID, err error) {
+func newestStepAt(j journal.Records, paths []string, before journal.StepID) (newest journal.StepID, err error) {
 	for _, path := range paths {
 		for at := path; at == path || at != ""; at, _ = disk.Split(at) {
 			changes, err := j.History(journal.HistoryQuery{Path: at, Below: at == path, BeforeStep: before, Limit: 1})

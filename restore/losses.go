@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -28,6 +29,7 @@ type finder struct {
 	*search
 	Request
 	inPlace bool
+	history History
 
 	// gaps are what cannot be brought back, and moves those that took the paths elsewhere.
 	gaps      []Conflict
@@ -37,9 +39,9 @@ type finder struct {
 	logged map[string]*journal.Change
 }
 
-func newFinder(j journal.Journal, request Request) *finder {
+func newFinder(ctx context.Context, j History, request Request) *finder {
 	return &finder{
-		search: newSearch(j), Request: request, inPlace: request.Into == "" && request.Outside == nil,
+		search: newSearch(ctx, j), history: j, Request: request, inPlace: request.Into == "" && request.Outside == nil,
 		explained: map[string]bool{}, logged: map[string]*journal.Change{},
 	}
 }
@@ -68,7 +70,7 @@ func (f *finder) keptLosses() (losses []loss, err error) {
 			err = f.findLogged(path, found)
 		}
 		if err == nil && len(found) == 0 && f.logged[path] == nil {
-			err = NothingKept(f, path)
+			err = NothingKept(f.history, path)
 		}
 		if err != nil {
 			return nil, err
@@ -80,7 +82,7 @@ func (f *finder) keptLosses() (losses []loss, err error) {
 
 // lossByOtherName finds the newest overwrite of a file under its other links.
 // The kernel does not say through which of them a write came.
-func lossByOtherName(j journal.Journal, path string) ([]loss, error) {
+func lossByOtherName(j journal.Reader, path string) ([]loss, error) {
 	stat, err := disk.StatPath(j.Root(), path)
 	if err != nil || !stat.IsRegular() || stat.Links < 2 {
 		return nil, nil
@@ -103,9 +105,9 @@ func lossByOtherName(j journal.Journal, path string) ([]loss, error) {
 }
 
 func (f *finder) lossesOfStep() ([]loss, error) {
-	step, err := f.step(f.Step)
+	step, err := findStep(f, f.Step)
 	if err != nil {
-		return nil, StepError(f.Step, err)
+		return nil, err
 	}
 	if step.State == journal.StatePurged {
 		return nil, fmt.Errorf("step %d is PURGED: what it kept is gone; `guardfs log PATH` lists the versions that remain", step.ID)
@@ -131,7 +133,7 @@ func (f *finder) lossesOfStep() ([]loss, error) {
 			err = f.findLogged(path, nil)
 		}
 		if err == nil && len(found) == 0 && f.logged[path] == nil && !slices.ContainsFunc(f.gaps, func(gap Conflict) bool { return disk.Within(gap.Path, path) }) {
-			err = nothingKept(f, path, step.ID)
+			err = nothingKept(f.history, path, step.ID)
 		}
 		if err == nil {
 			err = f.checkPlaces(found, path, false)
@@ -312,7 +314,7 @@ func (l loss) destroys(folder string) bool {
 	return !l.attrsOnly() && !l.file.OnlyGrew && !gitAtWork && !l.by.ToolsOwn(folder)
 }
 
-func versionLoss(j journal.Journal, change *journal.Change) ([]loss, error) {
+func versionLoss(j journal.Reader, change *journal.Change) ([]loss, error) {
 	if change.Content == journal.Purged {
 		return nil, fmt.Errorf("version %d of %q was purged; `guardfs log PATH` shows whether others remain", change.Seq, change.Path)
 	}

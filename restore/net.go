@@ -1,8 +1,12 @@
 package restore
 
 import (
+	"context"
+	"slices"
+
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/rewind"
@@ -38,10 +42,15 @@ func items(differences []rewind.Difference) []Item {
 }
 
 // Net returns what the steps did, all told, sorted by path.
-func Net(j journal.Journal, steps ...journal.Step) ([]Item, error) {
-	tree, err := rewind.Steps(j, steps)
+func Net(ctx context.Context, j rewind.ChangeLister, steps ...journal.Step) ([]Item, error) {
+	tree, err := rewind.Steps(ctx, j, steps)
 	if err != nil {
 		return nil, err
 	}
 	return items(tree.Net()), nil
+}
+
+// SortByPath puts items in the order in which they are listed and folded.
+func SortByPath(items []Item) {
+	slices.SortStableFunc(items, func(a, b Item) int { return disk.ComparePaths(a.Path, b.Path) })
 }

@@ -29,10 +29,16 @@ type NothingKeptError struct {
 
 func (e *NothingKeptError) Error() string { return fmt.Sprintf("nothing is kept for %q", e.Path) }
 
-// NothingKept returns the error for a path with no version: a [NothingKeptError], unless the journal fails.
-func NothingKept(j journal.Journal, path string) error { return nothingKept(j, path, 0) }
+// A History also knows whether any steps have expired, which may be why a path has no version.
+type History interface {
+	journal.Reader
+	Usage() (journal.Usage, error)
+}
 
-func nothingKept(j journal.Journal, path string, step journal.StepID) error {
+// NothingKept returns the error for a path with no version: a [NothingKeptError], unless the journal fails.
+func NothingKept(j History, path string) error { return nothingKept(j, path, 0) }
+
+func nothingKept(j History, path string, step journal.StepID) error {
 	e := &NothingKeptError{Path: path, Step: step}
 	for at := path; at != "" && e.MovedBy == nil && e.Regenerable == ""; at, _ = disk.Split(at) {
 		changes, err := j.History(journal.HistoryQuery{Path: at, Limit: 4})
@@ -64,7 +70,7 @@ func nothingKept(j journal.Journal, path string, step journal.StepID) error {
 	return e
 }
 
-func matchesOf(j journal.Journal, path string) (paths []string, err error) {
+func matchesOf(j journal.Records, path string) (paths []string, err error) {
 	const most = 3
 	if !journal.IsPattern(path) {
 		return nil, nil

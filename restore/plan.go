@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,10 +22,12 @@ const (
 )
 
 // A Conflict is a path that cannot be put back as it was without a person's say.
-type Conflict struct {
-	Path, Reason string
-	// Lasting means that forcing cannot bring it back either.
-	Lasting bool
+type Conflict = plan.Conflict
+
+// A Journal is what a recovery is planned from, and recorded in. Planning takes its recovery lock.
+type Journal interface {
+	History
+	journal.Recoverer
 }
 
 // Options are common to all recoveries.
@@ -34,10 +37,9 @@ type Options struct {
 	// Command is the label of the recovery's own step.
 	Command string
 	Policy  *policy.Policy
+	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
+	Progress func(done, total int)
 }
-
-// ErrProtected means that a recovery would change a path that the policy protects.
-var ErrProtected = policy.ErrProtected
 
 // A Plan is a recovery that has changed nothing yet.
 type Plan struct {
@@ -49,35 +51,30 @@ type Plan struct {
 	Moves []*journal.Change
 	// Regenerable are the trees that do not come back as they were.
 	Regenerable []string
-	// Progress, if set, hears from Apply how many of the plan's actions are done. Its calls do not overlap.
-	Progress func(done, total int)
 
-	work   *plan.Plan
-	intent journal.Intent
-	caches []string
+	journal journal.Recoverer
+	work    *plan.Plan
+	intent  journal.Intent
+	caches  []string
 	// shortfalls are what the plan does not put back, and that is no reason to leave the rest.
 	shortfalls []Conflict
 	merge      *repository.Merge
-	takenBack  func(Result) ([]journal.StepID, error)
+	takenBack  func() ([]journal.StepID, error)
 }
 
-func newPlan(tree *rewind.Tree, where plan.Options, options Options) (*Plan, error) {
-	return newMergingPlan(tree, &repository.Merge{}, where, options)
-}
-
-func newMergingPlan(tree *rewind.Tree, merge *repository.Merge, where plan.Options, options Options) (*Plan, error) {
-	where.Force = options.Force
+func newPlan(ctx context.Context, j Journal, tree *rewind.Tree, merge *repository.Merge, where plan.Options, options Options) (*Plan, error) {
+	where.Journal, where.Force, where.Progress = j, options.Force, options.Progress
 	caches := tree.Caches()
-	work, err := plan.New(tree, where)
+	work, err := plan.New(ctx, tree, where)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{work: work, caches: caches, Actions: items(work.Actions), Conflicts: conflicts(work.Conflicts)}
+	p := &Plan{journal: j, work: work, caches: caches, Actions: items(work.Actions), Conflicts: work.Conflicts}
 	p.addMerge(merge)
 	for _, action := range p.Actions {
 		for _, path := range []string{action.Path, action.To} {
 			if !where.Outside && path != "" && options.Policy.Protects(path) {
-				return nil, fmt.Errorf("%q: %w; nothing was changed (take it out of `protect`, or use restore --to)", path, ErrProtected)
+				return nil, fmt.Errorf("%q: %w; nothing was changed (take it out of `protect`, or use restore --to)", path, policy.ErrProtected)
 			}
 		}
 	}
@@ -88,14 +85,6 @@ func newMergingPlan(tree *rewind.Tree, merge *repository.Merge, where plan.Optio
 		return nil, fmt.Errorf("cannot write %w; nothing was changed (run this where that is writable, outside a sandbox say)", err)
 	}
 	return p, nil
-}
-
-func conflicts(found []plan.Conflict) []Conflict {
-	converted := make([]Conflict, len(found))
-	for i, conflict := range found {
-		converted[i] = Conflict(conflict)
-	}
-	return converted
 }
 
 // Unresolved returns what applying the plan leaves other than it was. Apply may add to it.
@@ -117,40 +106,44 @@ type Result struct {
 	Warnings []Conflict
 }
 
-// Apply carries the plan out. If it fails half way, the result still names its step.
-func (p *Plan) Apply() (result Result, err error) {
-	j := p.work.Journal
-	p.work.Progress = p.Progress
+// Apply carries the plan out. If it fails half way or ctx ends, the result
+// still names its step, and the same recovery, planned again, does the rest.
+func (p *Plan) Apply(ctx context.Context) (result Result, err error) {
 	switch {
 	case p.Refuses():
 		return result, errors.New("the plan has conflicts")
 	case p.work.Outside:
-		warnings, err := p.work.Apply(journal.Plain{})
-		return Result{Warnings: conflicts(warnings)}, err
+		warnings, err := p.work.Apply(ctx, journal.Plain{})
+		return Result{Warnings: warnings}, err
+	case ctx.Err() != nil:
+		return result, ctx.Err()
 	case len(p.Actions) == 0 && p.intent.Kind == journal.KindRestore:
 		return result, nil
 	}
 	p.intent.Caches = p.caches
-	step, editor, err := j.Begin(p.intent)
+	step, editor, err := p.journal.Begin(p.intent)
 	if err != nil {
 		return result, err
 	}
-	warnings, err := p.work.Apply(editor)
+	warnings, err := p.work.Apply(ctx, editor)
 	if err == nil {
 		err = p.merge.Apply(editor)
 	}
-	for _, warning := range warnings {
-		p.shortfalls = append(p.shortfalls, gap(warning.Path, "%s", warning.Reason))
-	}
+	p.shortfalls = append(p.shortfalls, warnings...)
 	if result = (Result{Step: step, Warnings: remarks(p.merge.Notes)}); err != nil {
 		return result, err
 	}
-	takenBack, err := p.takenBack(result)
+	takenBack, err := p.takenBack()
 	if err != nil {
 		return result, err
 	}
-	return result, j.Finish(step, takenBack)
+	return result, p.journal.Finish(step, takenBack)
 }
 
 // TakesBack reports whether the plan is to reverse its steps, and not only to take versions from them.
 func (p *Plan) TakesBack() bool { return !p.work.Outside && p.intent.Kind != journal.KindRestore }
+
+// ForceHelps reports whether forcing would resolve any of the conflicts that the plan leaves.
+func (p *Plan) ForceHelps() bool {
+	return slices.ContainsFunc(p.Unresolved(), func(c Conflict) bool { return !c.Lasting })
+}

@@ -14,10 +14,10 @@ import (
 
 // resolvePoint places a point in the history. A point is a checkpoint's name, a step's
 // number for the moment just before it, an age such as "10m" or "2d", or a local date and time.
-func resolvePoint(j journal.Journal, point string) (past.Moment, error) {
+func resolvePoint(j journal.Reader, point string) (past.Moment, error) {
 	if number, err := strconv.ParseUint(point, 10, 63); err == nil {
-		step, err := journal.FindStep(j, journal.StepID(number))
-		return past.Moment{Time: step.Start, Next: step.ID}, StepError(journal.StepID(number), err)
+		step, err := findStep(j, journal.StepID(number))
+		return past.Moment{Time: step.Start, Next: step.ID}, err
 	}
 	if when, ok := ParseMoment(point); ok {
 		moment := past.Moment{Time: disk.TimeOf(when), Next: journal.Newest}
@@ -40,6 +40,9 @@ func resolvePoint(j journal.Journal, point string) (past.Moment, error) {
 	}
 	return past.Moment{}, err
 }
+
+// IsNumber reports whether a word is all digits, and so is read as a step.
+func IsNumber(word string) bool { return word != "" && strings.Trim(word, "0123456789") == "" }
 
 // ParseAge is [time.ParseDuration] with days ("2d"), and no negative ages.
 func ParseAge(text string) (time.Duration, bool) {
@@ -69,7 +72,7 @@ func CheckCheckpointName(name string) error {
 	if !regexp.MustCompile(`^[\pL\pN_][\pL\pN\pM_.@+ -]{0,63}$`).MatchString(name) {
 		return fmt.Errorf("%q cannot name a checkpoint: use up to 64 letters, digits, spaces and _ . @ + -, starting with a letter or digit", name)
 	}
-	if _, isTime := ParseMoment(name); isTime || strings.Trim(name, "0123456789") == "" {
+	if _, isTime := ParseMoment(name); isTime || IsNumber(name) {
 		return fmt.Errorf("%q would be read as a step or a time; pick a name such as before-refactor", name)
 	}
 	return nil

@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"context"
+
 	"guardfs/journal"
 	"guardfs/restore/internal/rewind"
 )
@@ -8,7 +10,9 @@ import (
 // A replayer spares a recovery from playing one step backwards twice: to choose
 // it, to plan, and to see what is left of it. It remembers the last step alone.
 type replayer struct {
-	journal.Journal
+	journal.Reader
+	// ctx is that of the one call which the replayer serves.
+	ctx  context.Context
 	last *replay
 }
 
@@ -27,7 +31,7 @@ func (r *replayer) remembers(step journal.Step) bool {
 func (r *replayer) replay(step journal.Step) (*replay, error) {
 	if !r.remembers(step) {
 		r.last = nil
-		tree, err := rewind.Steps(r.Journal, []journal.Step{step})
+		tree, err := rewind.Steps(r.ctx, r, []journal.Step{step})
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +46,7 @@ func (r *replayer) takeTree(steps []journal.Step) (*rewind.Tree, error) {
 	if r.last = nil; known {
 		return last.tree, nil
 	}
-	return rewind.Steps(r.Journal, steps)
+	return rewind.Steps(r.ctx, r, steps)
 }
 
 func (r *replayer) summary(step journal.Step) (journal.Summary, error) {

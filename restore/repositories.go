@@ -1,11 +1,8 @@
 package restore
 
 import (
-	"slices"
-
 	"golang.org/x/sys/unix"
 
-	"guardfs/internal/disk"
 	"guardfs/restore/internal/repository"
 )
 
@@ -20,7 +17,7 @@ func (p *Plan) addMerge(merge *repository.Merge) {
 		p.Actions = append(p.Actions, item)
 	}
 	if len(merge.Writes) > 0 {
-		slices.SortStableFunc(p.Actions, func(a, b Item) int { return disk.ComparePaths(a.Path, b.Path) })
+		SortByPath(p.Actions)
 	}
 	// These come first, since a long list is cut short.
 	p.Conflicts = append(remarks(merge.Conflicts), p.Conflicts...)

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/repository"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -29,9 +31,12 @@ type Request struct {
 	Outside *int
 }
 
-// PlanRestore plans to bring versions back. The caller holds the journal's recovery lock.
-func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, error) {
-	f := newFinder(j, request)
+// PlanRestore plans to bring versions back.
+func PlanRestore(ctx context.Context, j Journal, request Request, options Options) (*Plan, error) {
+	if err := j.LockRecovery(); err != nil {
+		return nil, err
+	}
+	f := newFinder(ctx, j, request)
 	losses, err := f.findLosses()
 	if err == nil {
 		losses, err = f.completeAltered(losses)
@@ -50,7 +55,7 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 	if err != nil {
 		return nil, err
 	}
-	p, losses, err := planLosses(j, rest, databases, request, options)
+	p, losses, err := planLosses(ctx, j, rest, databases, request, options)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +69,7 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 	if p.Steps, err = findSteps(j, ids); err != nil {
 		return nil, err
 	}
-	p.takenBack = func(Result) ([]journal.StepID, error) {
+	p.takenBack = func() ([]journal.StepID, error) {
 		if request.Into != "" {
 			return nil, nil
 		}
@@ -73,15 +78,16 @@ func PlanRestore(j journal.Journal, request Request, options Options) (*Plan, er
 			return nil, err
 		}
 		exact := len(p.Conflicts)+len(p.shortfalls) == 0 && len(steps) == 1
-		f.Journal = j // what the search remembers of later changes is out of date
+		// What the search remembers of later changes is out of date, and it is too late to cancel.
+		f.Reader, f.ctx = j, context.WithoutCancel(ctx)
 		return whollyRestored(f.replayer, steps, losses, exact)
 	}
 	return p, nil
 }
 
 // planLosses also returns all the losses that it plans for, sorted. A database with a conflict in any part is left whole.
-func planLosses(j journal.Journal, rest []loss, databases map[string]databaseSet, request Request, options Options) (*Plan, []loss, error) {
-	where := plan.Options{Journal: j, Root: j.Root()}
+func planLosses(ctx context.Context, j Journal, rest []loss, databases map[string]databaseSet, request Request, options Options) (*Plan, []loss, error) {
+	where := plan.Options{Root: j.Root()}
 	if request.Outside != nil {
 		where.Root, where.Outside = *request.Outside, true
 	} else if request.Into == "" {
@@ -103,7 +109,7 @@ func planLosses(j journal.Journal, rest []loss, databases map[string]databaseSet
 				removeStaleLog(tree, log)
 			}
 		}
-		p, err := newPlan(tree, where, options)
+		p, err := newPlan(ctx, j, tree, &repository.Merge{}, where, options)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -180,7 +186,7 @@ func whollyRestored(j *replayer, steps []journal.Step, restored []loss, exact bo
 			ids = append(ids, step.ID)
 			continue
 		}
-		rest, err := plan.New(lossTree(losses, Request{}), plan.Options{Journal: j.Journal, Root: j.Root()})
+		rest, err := plan.New(j.ctx, lossTree(losses, Request{}), plan.Options{Journal: j.Reader, Root: j.Root()})
 		if err != nil && !errors.Is(err, unix.EACCES) {
 			return nil, err
 		}
@@ -202,7 +208,7 @@ func includes(all, some []loss) bool {
 func byPath(a, b loss) int { return disk.ComparePaths(a.path, b.path) }
 
 // endsInLoss reports whether one of a step's last changes took a file that is older than the step, and is not back.
-func endsInLoss(j journal.Journal, step journal.Step) bool {
+func endsInLoss(j journal.Reader, step journal.Step) bool {
 	changes, _ := j.Changes(step.ID, math.MaxUint64, 64) // the longer way reports a failure
 	return slices.ContainsFunc(changes, func(change journal.Change) bool {
 		if !change.Replaces() || change.Before.IsDir() || policy.IsGitLock(change.Path) || !change.Before.Ctime.Time().Before(step.Start.Time()) {

@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"cmp"
+	"context"
 	"iter"
 	"time"
 
@@ -16,8 +18,8 @@ type search struct {
 	absent map[string]bool
 }
 
-func newSearch(j journal.Journal) *search {
-	return &search{replayer: &replayer{Journal: locate.NewMemo(j)}, steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
+func newSearch(ctx context.Context, j journal.Reader) *search {
+	return &search{replayer: &replayer{ctx: ctx, Reader: locate.NewMemo(j)}, steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
 }
 
 func (s *search) step(id journal.StepID) (step journal.Step, err error) {
@@ -110,14 +112,15 @@ type answer struct {
 }
 
 // merged yields the answers to several queries, newest first.
-func merged(j journal.Journal, queries []journal.HistoryQuery) iter.Seq2[answer, error] {
+func (s *search) merged(queries []journal.HistoryQuery) iter.Seq2[answer, error] {
 	return func(yield func(answer, error) bool) {
 		heads, advance := make([]*journal.Change, len(queries)), make([]func() bool, len(queries))
 		for i, query := range queries {
-			next, stop := iter.Pull2(journal.AllHistory(j, query))
+			next, stop := iter.Pull2(journal.AllHistory(s, query))
 			defer stop()
 			advance[i] = func() bool {
 				change, err, more := next()
+				err = cmp.Or(err, s.ctx.Err())
 				if heads[i] = nil; err != nil {
 					yield(answer{}, err)
 				} else if more {
@@ -148,7 +151,7 @@ func (s *search) newest(queries ...journal.HistoryQuery) (answer, error) {
 	for i := range queries {
 		queries[i].Limit = 1
 	}
-	for found, err := range merged(s, queries) {
+	for found, err := range s.merged(queries) {
 		return found, err
 	}
 	return answer{}, nil

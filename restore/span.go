@@ -19,25 +19,24 @@ type span struct {
 }
 
 // spanSince returns all that was changed after a moment, by whichever step.
-func spanSince(j journal.Journal, moment past.Moment) (s span, err error) {
-	for step, err := range journal.AllSteps(j) {
+func spanSince(j journal.Records, moment past.Moment) (s span, err error) {
+	steps, err := moment.LaterSteps(j)
+	for _, step := range steps {
 		switch {
-		case err != nil:
-			return s, err
 		case step.Kind == journal.KindHousekeeping:
 		case step.ID >= moment.Next:
 			s.steps = append(s.steps, step)
-		case moment.Precedes(step.End):
+		default:
 			if err := s.addRunning(j, step, moment); err != nil {
 				return s, err
 			}
 		}
 	}
-	return s, nil
+	return s, err
 }
 
 // addRunning adds what a step that had begun by the moment did after it.
-func (s *span) addRunning(j journal.Journal, step journal.Step, moment past.Moment) error {
+func (s *span) addRunning(j journal.Records, step journal.Step, moment past.Moment) error {
 	before, after := false, step.State == journal.StatePurged
 	for change, err := range journal.AllChanges(j, step.ID) {
 		if err != nil {
@@ -66,7 +65,7 @@ func (s *span) addRunning(j journal.Journal, step journal.Step, moment past.Mome
 }
 
 // in returns the journal as the span sees it.
-func (s span) in(j journal.Journal) journal.Journal {
+func (s span) in(j journal.Reader) journal.Reader {
 	if len(s.cut.Steps) == 0 {
 		return j
 	}
@@ -97,7 +96,7 @@ func (s span) standingIn(j *replayer) (*replayer, error) {
 	if len(ends)+len(s.cut.Steps) == 0 {
 		return j, nil
 	}
-	return &replayer{Journal: rewind.Only(s.in(j.Journal), func(change *journal.Change) bool {
+	return &replayer{ctx: j.ctx, Reader: rewind.Only(s.in(j.Reader), func(change *journal.Change) bool {
 		end, isCut := ends[change.Step]
 		return !isCut || !change.Time.Time().After(end.Time())
 	})}, nil

@@ -1,9 +1,9 @@
 package restore
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"guardfs/journal"
@@ -17,11 +17,11 @@ type Selection struct {
 }
 
 // span returns what the selection names, undone or not.
-func (s Selection) span(j journal.Journal) (span, error) {
+func (s Selection) span(ctx context.Context, j journal.Reader) (span, error) {
 	switch {
 	case s.Step != 0:
-		step, err := journal.FindStep(j, s.Step)
-		return span{steps: []journal.Step{step}}, StepError(s.Step, err)
+		step, err := findStep(j, s.Step)
+		return span{steps: []journal.Step{step}}, err
 	case s.Since != "":
 		moment, err := resolvePoint(j, s.Since)
 		if err != nil {
@@ -36,20 +36,21 @@ func (s Selection) span(j journal.Journal) (span, error) {
 		steps, err := SessionSteps(j, session)
 		return span{steps: steps}, err
 	}
-	step, err := NewestListed(j)
+	step, err := NewestListed(ctx, j)
 	return span{steps: []journal.Step{step}}, err
 }
 
-// StepError explains that a step does not exist.
-func StepError(id journal.StepID, err error) error {
+// findStep is [journal.FindStep], with an error for people.
+func findStep(j journal.StepLister, id journal.StepID) (journal.Step, error) {
+	step, err := journal.FindStep(j, id)
 	if errors.Is(err, journal.ErrNotFound) {
-		return fmt.Errorf("there is no step %d; `guardfs log` lists them", id)
+		err = fmt.Errorf("there is no step %d; `guardfs log` lists them", id)
 	}
-	return err
+	return step, err
 }
 
-// FindSession is [journal.Journal.Session], with an error for people.
-func FindSession(j journal.Journal, id string) (journal.Session, error) {
+// FindSession is [journal.Reader.Session], with an error for people.
+func FindSession(j journal.Reader, id string) (journal.Session, error) {
 	session, err := j.Session(id)
 	if errors.Is(err, journal.ErrNotFound) {
 		err = fmt.Errorf("there is no session %q; `guardfs log` shows each step's session", id)
@@ -58,17 +59,12 @@ func FindSession(j journal.Journal, id string) (journal.Session, error) {
 }
 
 // SessionSteps returns a session's steps, newest first.
-func SessionSteps(j journal.Journal, session journal.Session) ([]journal.Step, error) {
-	steps, err := stepsFrom(j, session.FirstStep)
-	return slices.DeleteFunc(steps, func(step journal.Step) bool { return !session.Holds(step) }), err
-}
-
-func stepsFrom(j journal.Journal, first journal.StepID) (steps []journal.Step, err error) {
+func SessionSteps(j journal.StepLister, session journal.Session) (steps []journal.Step, err error) {
 	for step, err := range journal.AllSteps(j) {
-		if err != nil || step.ID < first {
+		if err != nil || step.ID < session.FirstStep {
 			return steps, err
 		}
-		if step.Kind != journal.KindHousekeeping {
+		if step.Kind != journal.KindHousekeeping && session.Holds(step) {
 			steps = append(steps, step)
 		}
 	}
@@ -76,7 +72,7 @@ func stepsFrom(j journal.Journal, first journal.StepID) (steps []journal.Step, e
 }
 
 // findSteps takes a step that is no longer on record for a purged one.
-func findSteps(j journal.Journal, ids []journal.StepID) ([]journal.Step, error) {
+func findSteps(j journal.StepLister, ids []journal.StepID) ([]journal.Step, error) {
 	steps := make([]journal.Step, len(ids))
 	for i, id := range ids {
 		var err error

@@ -1,15 +1,15 @@
 package restore
 
 import (
-	"errors"
+	"context"
 	"slices"
 
 	"guardfs/journal"
 )
 
 // SummaryOf returns a step's summary, and has the journal remember it.
-func SummaryOf(j journal.Journal, step journal.Step) (journal.Summary, error) {
-	return (&replayer{Journal: j}).summary(step)
+func SummaryOf(ctx context.Context, j journal.Reader, step journal.Step) (journal.Summary, error) {
+	return (&replayer{ctx: ctx, Reader: j}).summary(step)
 }
 
 // Summarize counts sorted items by effect, and names the few files or folders that they come down to.
@@ -44,19 +44,6 @@ func Destructive(step journal.Step, summary journal.Summary) bool {
 func Listed(step journal.Step, summary journal.Summary) bool {
 	return step.Kind != journal.KindHousekeeping &&
 		(len(summary.Tallies) > 0 || step.Kind.Recovers() || step.Incomplete || step.State == journal.StatePurged && step.Summary == nil)
-}
-
-// NewestListed returns the step that the log begins with.
-func NewestListed(j journal.Journal) (journal.Step, error) {
-	for step, err := range journal.AllSteps(j) {
-		if err != nil {
-			return step, err
-		}
-		if summary, err := SummaryOf(j, step); err != nil || Listed(step, summary) {
-			return step, err
-		}
-	}
-	return journal.Step{}, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
 }
 
 // Reversible reports whether a summary has anything in it for an undo to answer for.

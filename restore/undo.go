@@ -2,6 +2,7 @@ package restore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,9 +15,12 @@ import (
 // ErrNothing means that no step is left to undo or redo.
 var ErrNothing = errors.New("nothing to take back")
 
-// PlanUndo plans to reverse steps. The caller holds the journal's recovery lock.
-func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, error) {
-	r := &replayer{Journal: j}
+// PlanUndo plans to reverse steps.
+func PlanUndo(ctx context.Context, j Journal, selection Selection, options Options) (*Plan, error) {
+	if err := j.LockRecovery(); err != nil {
+		return nil, err
+	}
+	r := &replayer{ctx: ctx, Reader: j}
 	selected, err := spanToUndo(r, selection)
 	if err != nil {
 		return nil, err
@@ -25,17 +29,20 @@ func PlanUndo(j journal.Journal, selection Selection, options Options) (*Plan, e
 	if len(selected.steps) == 1 && selected.steps[0].Kind == journal.KindUndo && selection.Step != 0 {
 		kind = journal.KindRedo
 	}
-	return planReversal(r, kind, selected, options)
+	return planReversal(j, r, kind, selected, options)
 }
 
 // PlanRedo plans to reverse the newest undo that still stands.
-func PlanRedo(j journal.Journal, options Options) (*Plan, error) {
+func PlanRedo(ctx context.Context, j Journal, options Options) (*Plan, error) {
+	if err := j.LockRecovery(); err != nil {
+		return nil, err
+	}
 	for step, err := range journal.AllSteps(j) {
 		if err != nil {
 			return nil, err
 		}
 		if step.Kind == journal.KindUndo && !step.Undone {
-			return planReversal(&replayer{Journal: j}, journal.KindRedo, span{steps: []journal.Step{step}}, options)
+			return planReversal(j, &replayer{ctx: ctx, Reader: j}, journal.KindRedo, span{steps: []journal.Step{step}}, options)
 		}
 	}
 	return nil, fmt.Errorf("%w: no undo is left to redo; `guardfs log` lists the steps, and `guardfs undo STEP` reverses one", ErrNothing)
@@ -45,7 +52,7 @@ func spanToUndo(j *replayer, selection Selection) (span, error) {
 	if selection == (Selection{}) {
 		return newestUndoable(j)
 	}
-	s, err := selection.span(j)
+	s, err := selection.span(j.ctx, j)
 	switch {
 	case err != nil:
 		return s, err
@@ -103,7 +110,7 @@ func newestUndoable(j *replayer) (span, error) {
 }
 
 // isMoot reports whether a step is a redo of steps that have all been undone again by number.
-func isMoot(j journal.Journal, step journal.Step) (bool, error) {
+func isMoot(j journal.StepLister, step journal.Step) (bool, error) {
 	if step.Kind != journal.KindRedo || step.Unfinished {
 		return false, nil
 	}
@@ -120,7 +127,7 @@ func isMoot(j journal.Journal, step journal.Step) (bool, error) {
 	return true, nil
 }
 
-func planReversal(j *replayer, kind journal.Kind, selected span, options Options) (*Plan, error) {
+func planReversal(j Journal, r *replayer, kind journal.Kind, selected span, options Options) (*Plan, error) {
 	steps, intent := selected.steps, journal.Intent{Kind: kind, Command: options.Command}
 	if len(selected.cut.Steps) > 0 {
 		intent.Cut = &selected.cut
@@ -140,7 +147,7 @@ func planReversal(j *replayer, kind journal.Kind, selected span, options Options
 	if unfinished != nil {
 		intent.Resume, replayed = unfinished.ID, append(slices.Clone(steps), *unfinished)
 	}
-	standing, err := selected.standingIn(j)
+	standing, err := selected.standingIn(r)
 	if err != nil {
 		return nil, err
 	}
@@ -148,25 +155,25 @@ func planReversal(j *replayer, kind journal.Kind, selected span, options Options
 	if err != nil {
 		return nil, err
 	}
-	if err := alignDatabases(j.Journal, tree); err != nil {
+	if err := alignDatabases(r.ctx, j, tree); err != nil {
 		return nil, err
 	}
 	unkept := tree.SetAsideUnkept()
-	merge, err := repository.Reverse(standing.Journal, tree, replayed)
+	merge, err := repository.Reverse(standing.Reader, tree, replayed)
 	if err != nil {
 		return nil, err
 	}
-	p, err := newMergingPlan(tree, merge, plan.Options{Journal: j.Journal, Root: j.Root(), Until: lastEnd(replayed), Times: plan.NewIfBuilt}, options)
+	p, err := newPlan(r.ctx, j, tree, merge, plan.Options{Root: j.Root(), Until: lastEnd(replayed), Times: plan.NewIfBuilt}, options)
 	if err != nil {
 		return nil, err
 	}
 	p.Steps, p.intent, p.shortfalls = steps, intent, selected.blurred
 	p.noteUnkept(unkept)
-	p.takenBack = func(Result) ([]journal.StepID, error) { return selected.whole(), nil }
+	p.takenBack = func() ([]journal.StepID, error) { return selected.whole(), nil }
 	return p, nil
 }
 
-func findUnfinished(j journal.Journal, intent journal.Intent) (*journal.Step, error) {
+func findUnfinished(j journal.StepLister, intent journal.Intent) (*journal.Step, error) {
 	for step, err := range journal.AllSteps(j) {
 		if err != nil || step.ID <= slices.Max(intent.Reverses) {
 			return nil, err

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"iter"
 
 	"guardfs/internal/disk"
@@ -10,15 +11,30 @@ import (
 
 // A Version is what a path held until a change, by whose number it goes.
 type Version struct {
+	Item
 	Change *journal.Change
-	Effect journal.Effect
-	Path   string
-	// To is where a move took it.
-	To  string
-	Was *disk.Stat
+	Was    *disk.Stat
 	// Gone means that its content can no longer be had. Of something that was moved, Problem says why.
 	Gone    bool
 	Problem string
+	// Replaced means that it was deleted, and another file has since been put at its path.
+	Replaced bool
+}
+
+func newVersion(change *journal.Change, effect journal.Effect, path string, was *disk.Stat) Version {
+	v := Version{Item: Item{Effect: effect, Path: path, Type: was.Type()}, Change: change, Was: was}
+	if was.IsRegular() {
+		v.Size = was.Size
+	}
+	return v
+}
+
+// Number is what a restore knows it by, or 0 for a deleted folder or a change of attributes.
+func (v Version) Number() uint64 {
+	if v.To == "" && (v.Effect == journal.Altered || v.IsDir()) {
+		return 0
+	}
+	return v.Change.Seq
 }
 
 var changeEffects = map[journal.Op]journal.Effect{
@@ -27,38 +43,62 @@ var changeEffects = map[journal.Op]journal.Effect{
 }
 
 func versionBefore(change *journal.Change) Version {
-	return Version{Change: change, Effect: changeEffects[change.Op], Path: change.Path, Was: &change.Before.Stat, Gone: change.Content == journal.Purged || change.Content == journal.Lost}
+	v := newVersion(change, changeEffects[change.Op], change.Path, &change.Before.Stat)
+	v.Gone = change.Content == journal.Purged || change.Content == journal.Lost
+	return v
 }
 
-// Versions yields all that the query's path, the paths in it or those that match have held, however it left them, newest first.
-func Versions(j journal.Journal, query journal.HistoryQuery) iter.Seq2[Version, error] {
-	query.Below, query.Only = true, journal.AttrsLoss
-	return newSearch(j).versions(query)
-}
-
-// OnRecord reports whether the history knows of anything at or below a path, if only from the move of a folder above it.
-func OnRecord(j journal.Journal, path string) (bool, error) {
-	if changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); err != nil || len(changes) > 0 {
-		return err == nil, err
+// NewestVersion returns that of the query's path, of the paths in it or of those that match, or nil.
+func NewestVersion(ctx context.Context, j journal.Reader, query journal.HistoryQuery) (*Version, error) {
+	query.Limit = 1
+	for version, err := range newSearch(ctx, j).versions(query) {
+		return &version, err
 	}
-	for _, err := range Versions(j, journal.HistoryQuery{Path: path, Limit: 1}) {
-		return err == nil, err
+	return nil, nil
+}
+
+// NeedsNumber reports whether a restore of the version's path would, unless told, bring back another.
+func NeedsNumber(ctx context.Context, j journal.Reader, version Version) (bool, error) {
+	for newest, err := range newSearch(ctx, j).versions(journal.HistoryQuery{Path: version.Path, Limit: 2}) {
+		if err != nil || newest.Effect != journal.Altered {
+			return err == nil && newest.Change.Seq != version.Change.Seq, err
+		}
 	}
 	return false, nil
 }
 
+// OnRecord reports whether the history knows of anything at or below a path, if only from the move of a folder above it.
+func OnRecord(ctx context.Context, j journal.Reader, path string) (bool, error) {
+	if changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); err != nil || len(changes) > 0 {
+		return err == nil, err
+	}
+	version, err := NewestVersion(ctx, j, journal.HistoryQuery{Path: path})
+	return version != nil, err
+}
+
+// versions yields all that the query's path, the paths in it or those that match have held, however it left them, newest first.
 func (s *search) versions(query journal.HistoryQuery) iter.Seq2[Version, error] {
+	query.Only = journal.AttrsLoss
+	return s.gather(query, s.lostBy, s.carriedBy, s.movedInside)
+}
+
+// A versionFinder returns the versions that a change ended at or below the path that is asked for.
+type versionFinder func(change *journal.Change, asked string) ([]Version, error)
+
+// gather yields what is found of the query's own changes, of the moves of its path or a folder above, and of the moves inside it.
+func (s *search) gather(query journal.HistoryQuery, own, carried, inside versionFinder) iter.Seq2[Version, error] {
+	query.Below = true
 	return func(yield func(Version, error) bool) {
-		for found, err := range merged(s, append([]journal.HistoryQuery{query}, movesOf(query)...)) {
+		for found, err := range s.merged(append([]journal.HistoryQuery{query}, movesOf(query)...)) {
 			var versions []Version
 			switch {
 			case err != nil:
 			case found.query == 0:
-				versions, err = s.lostBy(found.Change, query.Path)
+				versions, err = own(found.Change, query.Path)
 			case carries(found.Change, query.Path):
-				versions, err = s.carriedBy(found.Change, query.Path)
+				versions, err = carried(found.Change, query.Path)
 			default:
-				versions, err = s.movedInside(found.Change, query.Path)
+				versions, err = inside(found.Change, query.Path)
 			}
 			if err != nil {
 				yield(Version{}, err)
@@ -105,7 +145,8 @@ func (s *search) carriedBy(move *journal.Change, path string) ([]Version, error)
 	if err != nil || held.File == nil || held.Path == path {
 		return nil, err
 	}
-	version := Version{Change: move, Effect: journal.Overwritten, Path: path, Was: &held.File.Was.Stat, Gone: held.Problem != "", Problem: held.Problem}
+	version := newVersion(move, journal.Overwritten, path, &held.File.Was.Stat)
+	version.Gone, version.Problem = held.Problem != "", held.Problem
 	refilled, err := s.refills(move, path)
 	if !refilled || version.Was.IsDir() {
 		version.Effect = journal.Moved
@@ -125,10 +166,8 @@ func (s *search) heldBefore(change *journal.Change, path string) (locate.Occupan
 // movedInside returns what a move took from paths in a folder, but for the temporary file of a save. They can be many, and are not followed.
 func (s *search) movedInside(move *journal.Change, folder string) (versions []Version, err error) {
 	for _, path := range move.Vacated() {
-		version := Version{Change: move, Effect: journal.Moved, Path: path, Was: &move.After.Stat}
-		if version.To, _ = move.Carries(path); path == move.Path {
-			version.Was = &move.Before.Stat
-		}
+		version := newVersion(move, journal.Moved, path, foundBy(move, path))
+		version.To, _ = move.Carries(path)
 		temporary, err := s.madeBy(move, path, version.Was)
 		if err != nil {
 			return nil, err

@@ -81,7 +81,7 @@ func (in *invocation) printFindings(report journal.CheckReport) {
 		fmt.Fprintln(in.out, "rebuilt the journal from its readable records and the quarantine: every kept file can be restored, but commands and checkpoints may be gone")
 	}
 	if report.Incomplete > 0 {
-		fmt.Fprintf(in.out, "%s may be incomplete: %s\n", text.Count(report.Incomplete, "step"), whatDamageCosts)
+		fmt.Fprintf(in.out, "%s may be incomplete: %s\n", text.Count(report.Incomplete, "step"), render.WhatDamageCosts)
 	}
 	for _, finding := range report.Findings {
 		problem := problemTexts[finding.Problem]

@@ -13,7 +13,6 @@ import (
 	"guardfs/internal/caller"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
-	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 )
 
@@ -84,13 +83,8 @@ func (in *invocation) personOnly() error {
 	return nil
 }
 
-// again renders a guardfs command that works from where this one was called.
 func (in *invocation) again(format string, args ...any) string {
-	command := "guardfs "
-	if in.IsSet("C") {
-		command += "-C " + text.Quote(in.String("C")) + " "
-	}
-	return command + fmt.Sprintf(format, args...)
+	return in.place().Again(format, args...)
 }
 
 // ownCommandLine labels the step of a verb that changes files.

@@ -1,15 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 
 	"github.com/bmatcuk/doublestar/v4"
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
@@ -46,7 +44,9 @@ func showLog(in *invocation) error {
 	if err := usage.NonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
-	err := in.forImpatientReader(func() error { return in.withJournal(journal.Options{}, in.list) })
+	err := in.forImpatientReader(func() error {
+		return in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error { return in.list(w) })
+	})
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())
 		return nil
@@ -54,155 +54,115 @@ func showLog(in *invocation) error {
 	return err
 }
 
-func (in *invocation) list(j journal.Journal) (err error) {
-	l := &lister{invocation: in, journal: j}
-	defer l.endProgress()
+func (in *invocation) list(j restore.Journal) (err error) {
+	log := &render.Log{Report: in.report(), Log: &restore.Log{Deleted: in.Bool("deleted"), Limit: restore.NoLimit, Singly: in.wantsJSON()}}
+	defer log.StopProgress()
 	if in.IsSet("session") {
-		if l.session, err = restore.FindSession(j, in.String("session")); err != nil {
+		if log.Session, err = restore.FindSession(j, in.String("session")); err != nil {
 			return err
 		}
 	}
-	query, err := l.query()
+	if in.IsSet("limit") {
+		log.Limit = int(min(in.Uint("limit"), restore.NoLimit))
+	}
+	paths, err := in.paths(j)
+	if err == nil && len(paths) > 0 {
+		log.Query, err = in.pathOrPattern(j, paths[0])
+	}
+	// Under a limit, a count would pass for the whole.
+	log.Folds = log.Query.Pattern == "" && !log.Unfold && !in.IsSet("limit") && !log.AsJSON
+	log.Brief = log.Folds && len(paths) == 0
 	switch {
 	case err != nil:
 		return err
-	case in.Bool("deleted"):
-		return l.deleted(query)
-	case in.Args().Present():
-		return l.versions(query)
+	case log.Deleted || len(paths) > 0:
+		return in.listVersions(j, log, paths)
 	}
-	return l.steps()
+	summarize := func(step journal.Step) (journal.Summary, error) { return log.SummaryOf(in.Context.Context, j, step) }
+	for entry, err := range log.Steps(in.Context.Context, j, summarize) {
+		if err == nil {
+			err = log.Entry(entry)
+		}
+		if err != nil || log.ReaderGone() {
+			return err
+		}
+	}
+	if log.End(); log.Listed.Load() == 0 && !log.Full() && !log.AsJSON {
+		notify("no changes are on record; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+	}
+	return nil
 }
 
-type lister struct {
-	*invocation
-	journal journal.Journal
-	session journal.Session // the one to keep to, if it has an ID
-	listed  uint
-	folded  bool // some paths were only counted
-
-	found        atomic.Int64 // what a search has to show for itself
-	stopProgress func()
-}
-
-// query reads the argument as a path if the journal knows one like it, and otherwise as a pattern.
-func (l *lister) query() (journal.HistoryQuery, error) {
-	paths, err := l.paths(l.journal)
-	if err != nil || len(paths) == 0 {
-		return journal.HistoryQuery{}, err
-	}
-	arg, literal := l.Args().First(), journal.HistoryQuery{Path: paths[0]}
+// pathOrPattern reads the argument as a path if the journal knows one like it, and otherwise as a pattern.
+func (in *invocation) pathOrPattern(j journal.Reader, path string) (journal.HistoryQuery, error) {
+	arg, literal := in.Args().First(), journal.HistoryQuery{Path: path}
 	anchored := filepath.IsAbs(arg) || arg == "." || arg == ".." || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
-	// Who looks for a deleted file may well have its name, and not its folder.
-	if !journal.IsPattern(arg) && (anchored || !l.Bool("deleted")) {
+	if journal.IsPattern(arg) {
+		if known, err := restore.OnRecord(in.Context.Context, j, path); known || err != nil {
+			return literal, err
+		}
+	} else if anchored || !in.Bool("deleted") { // who looks for a deleted file may well have its name, and not its folder
 		return literal, nil
-	}
-	if known, err := l.journal.History(journal.HistoryQuery{Path: literal.Path, Below: true, Limit: 1}); err != nil || len(known) > 0 && journal.IsPattern(arg) {
-		return literal, err
-	}
-	for _, err := range restore.Versions(l.journal, journal.HistoryQuery{Path: literal.Path, Limit: 1}) {
+	} else if version, err := restore.NewestVersion(in.Context.Context, j, literal); version != nil {
 		return literal, err
 	}
 	if !anchored {
 		return journal.HistoryQuery{Pattern: arg}, nil
 	}
 	base, rest := doublestar.SplitPattern(arg)
-	folder, inside := l.inWorkspace(workspace.RealPath(l.absolute(base)))
+	folder, inside := in.inWorkspace(workspace.RealPath(in.absolute(base)))
 	if !inside {
 		return literal, nil
 	}
 	return journal.HistoryQuery{Path: folder, Pattern: "/" + rest}, nil
 }
 
-func (l *lister) wants(step journal.Step) bool {
-	return step.Kind != journal.KindHousekeeping && (l.session.ID == "" || l.session.Holds(step))
-}
-
-// full reports whether the limit is reached, or the reader has gone.
-func (l *lister) full() bool {
-	_, err := l.out.Write(nil)
-	return err != nil || l.IsSet("limit") && l.listed >= l.Uint("limit")
-}
-
-// expected is the Limit of a history query.
-func (l *lister) expected() int {
-	if !l.IsSet("limit") {
-		return 0
-	}
-	return int(min(l.Uint("limit"), math.MaxInt32-1)) + 1 // the one more ends the loop
-}
-
-// mayFold is false under a limit, where a count would pass for the whole.
-func (l *lister) mayFold() bool { return !l.Bool("all") && !l.IsSet("limit") && !l.wantsJSON() }
-
-// beginProgress shows progress, below all that has been listed, until endProgress.
-func (l *lister) beginProgress(describe func() string) {
-	if l.out.Screen().Terminal {
-		_ = l.out.Flush() // full reports a failure
-	}
-	l.stopProgress = render.ShowProgress(describe)
-}
-
-func (l *lister) endProgress() {
-	if l.stopProgress != nil {
-		l.stopProgress()
-		l.stopProgress = nil
-	}
-}
-
-// beginSearch is beginProgress for the time between two parts of a listing of versions.
-func (l *lister) beginSearch() {
-	l.beginProgress(func() string { return "searching, " + humanize.Comma(l.found.Load()) + " found" })
-}
-
-func (l *lister) summaryOf(step journal.Step) (journal.Summary, error) {
-	if step.Summary != nil {
-		return *step.Summary, nil
-	}
-	reader := &render.Meter{Journal: l.journal, Doing: fmt.Sprintf("summarising step %d", step.ID)}
-	l.beginProgress(reader.Describe)
-	defer l.endProgress()
-	return restore.SummaryOf(reader, step)
-}
-
-func (l *lister) steps() error {
-	var toUndo journal.StepID
-	for step, err := range journal.AllSteps(l.journal) {
+func (in *invocation) listVersions(j restore.History, log *render.Log, paths []string) error {
+	var top *restore.Version
+	topFolded := false
+	log.Searching()
+	for run, err := range log.Runs(in.Context.Context, j) {
 		if err != nil {
 			return err
 		}
-		if l.full() || step.ID < l.session.FirstStep {
-			break
-		}
-		if !l.wants(step) {
-			continue
-		}
-		summary, err := l.summaryOf(step)
-		if err != nil {
+		folded, err := log.Run(run)
+		if err != nil || log.ReaderGone() {
 			return err
 		}
-		if !restore.Listed(step, summary) {
-			continue
-		}
-		if l.listed++; l.wantsJSON() {
-			if err := l.out.JSON(render.StepToJSON(step, summary)); err != nil {
-				return err
-			}
-			continue
-		}
-		destructive := restore.Destructive(step, summary)
-		l.printStep(step, destructive)
-		l.out.Summary(l.place(), underStep, summary)
-		if toUndo == 0 && destructive && step.State == journal.StateRestorable {
-			toUndo = step.ID
+		if top == nil {
+			top, topFolded = &run.Versions[0], folded
 		}
 	}
-	switch {
-	case l.listed == 0 && !l.full() && !l.wantsJSON():
-		notify("no changes are on record; they come from `guardfs run -- COMMAND` or `guardfs mount`")
-	case toUndo != 0 && l.out.Screen().Terminal:
-		hint := fmt.Sprintf("! deleted or overwrote. Look: %s   Take back: %s", l.again("show %d", toUndo), l.again("undo %d", toUndo))
-		fmt.Fprintf(l.out, "\n%s\n", l.out.Screen().Paint(render.Faint, hint))
+	switch log.StopProgress(); {
+	case !log.Deleted && log.Exists:
+		log.End()
+	case !log.Deleted || top == nil && !log.Full():
+		return in.explainEmptyLog(j, log, paths)
+	case top != nil && !log.AsJSON:
+		needsNumber, err := restore.NeedsNumber(in.Context.Context, j, *top)
+		log.WayBack(*top, topFolded, needsNumber)
+		return err
 	}
 	return nil
+}
+
+func (in *invocation) explainEmptyLog(j restore.History, log *render.Log, paths []string) error {
+	switch arg := text.Quote(in.Args().First()); {
+	case len(paths) == 0:
+		if !log.AsJSON {
+			notify(fmt.Sprintf("no deleted file is left to restore; `%s` also shows what was overwritten or moved", in.again("log")))
+		}
+		return nil
+	case !log.Deleted && log.Query.Pattern != "":
+		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", arg, in.again("log --deleted"))
+	case journal.IsPattern(log.Query.Pattern):
+		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, in.again("log %s", arg))
+	case log.Deleted:
+		log.Searching()
+		if other, err := restore.NewestVersion(in.Context.Context, j, log.Query); other != nil {
+			arg = text.Either(log.Query.Pattern != "", log.Path(other.Path), arg) // a bare name was found in another folder
+			return cmp.Or(err, fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, in.again("log %s", arg)))
+		}
+	}
+	return log.Advise(restore.NothingKept(j, paths[0]))
 }

@@ -15,7 +15,7 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
-	"guardfs/restore"
+	"guardfs/policy"
 )
 
 // The exit codes.
@@ -69,7 +69,7 @@ func exitCode(err error) int {
 	switch {
 	case errors.As(err, &explicit):
 		return explicit.code
-	case errors.Is(err, service.ErrGuarded), errors.Is(err, restore.ErrProtected):
+	case errors.Is(err, service.ErrGuarded), errors.Is(err, policy.ErrProtected):
 		return exitBlocked
 	case errors.As(err, &stopped), errors.Is(err, workspace.ErrNeedsForce):
 		return exitConflict

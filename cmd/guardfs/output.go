@@ -26,7 +26,13 @@ func isYes(answer string) bool {
 
 func (in *invocation) wantsJSON() bool { return in.Bool("json") }
 
-func (in *invocation) place() render.Place { return render.Place{Dir: in.dir, Workspace: in.workspace} }
+func (in *invocation) place() render.Place {
+	return render.Place{Dir: in.dir, Workspace: in.workspace, Named: in.String("C")}
+}
+
+func (in *invocation) report() render.Report {
+	return render.Report{Output: in.out, Place: in.place(), Verb: in.Command.Name, AsJSON: in.wantsJSON(), Unfold: in.Bool("all"), Notify: notify}
+}
 
 func unfoldFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "all", Usage: "list every path, and fold none into its folder"}

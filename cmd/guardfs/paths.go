@@ -37,13 +37,13 @@ func (in *invocation) inWorkspace(path string) (string, bool) {
 }
 
 // paths resolves the verb's arguments.
-func (in *invocation) paths(j journal.Journal) ([]string, error) {
+func (in *invocation) paths(j journal.Records) ([]string, error) {
 	return in.resolvePaths(j, in.Args().Slice())
 }
 
 // resolvePaths returns paths from the workspace root. A path is taken as written if the
 // journal knows it so, since a symlink may have taken a folder's place since.
-func (in *invocation) resolvePaths(j journal.Journal, args []string) ([]string, error) {
+func (in *invocation) resolvePaths(j journal.Records, args []string) ([]string, error) {
 	var paths []string
 	for _, arg := range args {
 		if arg == "" {

@@ -47,7 +47,7 @@ func purge(in *invocation) error {
 			return w.PurgeKept(ctx, request, in.Bool("dry-run"))
 		}
 		reclaimed, err = render.WithUpkeepProgress(in.Context.Context, w, purge, request)
-		return in.explainNothingKept(err)
+		return in.report().Advise(err)
 	}
 	// The store is not held while the person thinks.
 	if err := in.withWorkspace(journal.Options{}, send); err != nil {

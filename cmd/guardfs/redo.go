@@ -11,8 +11,6 @@ func redoVerb() *cli.Command {
 		Name: "redo", Usage: "reverse the newest undo",
 		Description: "Example: guardfs undo && guardfs redo",
 		Flags:       []cli.Flag{forceFlag(forceRecoveryUsage), dryRunFlag(), unfoldDryRunFlag(), jsonFlag()},
-		Action: action(0, func(in *invocation) error {
-			return in.recover(recovery{did: "took back", would: "would take back", plan: restore.PlanRedo})
-		}),
+		Action:      action(0, func(in *invocation) error { return in.recover(restore.PlanRedo) }),
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,8 +11,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/cmd/guardfs/internal/timeline"
+	"guardfs/cmd/guardfs/internal/timeline/browser"
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/disk"
+	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -50,18 +54,17 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present():
 		return usage.Error(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))
 	}
-	r := recovery{did: "restored from", would: "would restore from"}
-	r.plan = func(j journal.Journal, options restore.Options) (plan *restore.Plan, err error) {
+	return in.recover(func(ctx context.Context, j restore.Journal, options restore.Options) (plan *restore.Plan, err error) {
 		if request.Paths, err = in.paths(j); err != nil {
 			return nil, err
 		}
 		if !in.IsSet("to") {
-			return restore.PlanRestore(j, request, options)
+			return restore.PlanRestore(ctx, j, request, options)
 		}
 		to := workspace.RealPath(in.absolute(in.String("to")))
 		var inside bool
 		if request.Into, inside = in.inWorkspace(to); inside {
-			return restore.PlanRestore(j, request, options)
+			return restore.PlanRestore(ctx, j, request, options)
 		}
 		// The folders that are missing are made by the plan, so a dry run makes none.
 		base := to
@@ -75,10 +78,37 @@ func restorePaths(in *invocation) (err error) {
 		if request.Outside, request.Into = &folder, ""; base != to {
 			request.Into, _ = filepath.Rel(base, to)
 		}
-		if plan, err = restore.PlanRestore(j, request, options); err == nil {
+		if plan, err = restore.PlanRestore(ctx, j, request, options); err == nil {
 			in.workspace = base // the plan's paths are from there
 		}
 		return plan, err
+	})
+}
+
+func (in *invocation) openTimeline() error {
+	err := in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
+		_, err := restore.NewestListed(in.Context.Context, w)
+		return err
+	})
+	if err != nil {
+		return err
 	}
-	return in.recover(r)
+	b := browser.New(in.place())
+	interrupts.pause()      // the timeline has its own handling
+	mounts.Watchdog.Pause() // it would leave the terminal as the timeline has set it
+	signal, err := timeline.Run(b, bool(render.PainterFor(os.Stdout)))
+	for _, warning := range b.Warnings {
+		notify(warning)
+	}
+	if len(b.Outcomes) == 0 && err == nil {
+		b.Outcomes = []string{"nothing was changed"}
+	}
+	for _, line := range b.Outcomes {
+		fmt.Fprintln(in.out, line)
+	}
+	in.remindIfAdrift()
+	if signal != 0 {
+		return exit{code: 128 + int(signal)}
+	}
+	return err
 }

@@ -62,7 +62,7 @@ func (in *invocation) printRemoval(r enforce.Removal) error {
 	if in.wantsJSON() {
 		return in.out.JSON(removalJSON{r.Step, r.Applied, convert(r.Items, render.ItemToJSON)})
 	}
-	render.SortByPath(r.Items)
+	restore.SortByPath(r.Items)
 	summary := restore.Summarize(r.Items)
 	switch _, kept := summary.Tallies[journal.Deleted]; {
 	case !r.Applied && len(r.Items) > 0:

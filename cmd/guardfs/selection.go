@@ -3,12 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/usage"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -34,12 +35,56 @@ func (in *invocation) selection(namesStep bool, advice string) (restore.Selectio
 	return selection, nil
 }
 
-func isNumber(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
-
-func parseStep(written string) (journal.StepID, error) {
-	number, err := strconv.ParseUint(written, 10, 63)
+func parseStep(arg string) (journal.StepID, error) {
+	number, err := strconv.ParseUint(arg, 10, 63)
 	if err != nil || number == 0 {
-		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", text.Quote(written))
+		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", text.Quote(arg))
 	}
 	return journal.StepID(number), nil
 }
+
+// leadingStep reads the arguments [STEP] [PATH...]. The step is 0 if there is none.
+func (in *invocation) leadingStep() (id journal.StepID, paths []string, err error) {
+	if paths = in.Args().Slice(); !restore.IsNumber(in.Args().First()) {
+		return 0, paths, nil
+	}
+	id, err = parseStep(paths[0])
+	return id, paths[1:], err
+}
+
+// knownPaths resolves the paths that narrow a report. One that names nothing would pass for a path that did not change.
+func (in *invocation) knownPaths(j journal.Reader, args []string) ([]string, error) {
+	paths, err := in.resolvePaths(j, args)
+	if err != nil {
+		return nil, err
+	}
+	for i, path := range paths {
+		// A bare number is far more often a step than a file that no step has touched.
+		if _, err := disk.StatPath(j.Root(), path); path == "" || !disk.Absent(err) && !restore.IsNumber(args[i]) {
+			continue
+		}
+		known, err := restore.OnRecord(in.Context.Context, j, path)
+		if err != nil {
+			return nil, err
+		}
+		if !known {
+			return nil, fmt.Errorf("no step on record changed %s, %s", text.Quote(args[i]), in.adviseOnUnknown(args[i]))
+		}
+	}
+	return paths, nil
+}
+
+func (in *invocation) adviseOnUnknown(arg string) string {
+	_, isTime := restore.ParseMoment(arg)
+	switch {
+	case restore.IsNumber(arg) || stepRange.MatchString(arg):
+		return fmt.Sprintf("which is read as a path: only the first argument is a step; `%s` shows all the steps from one on", in.again("diff --since STEP"))
+	case isTime:
+		return fmt.Sprintf("which is read as a path; `%s` shows the steps from that time on", in.again("diff --since %s", text.Quote(arg)))
+	case journal.IsPattern(arg):
+		return fmt.Sprintf("which is read as a path; `%s` lists what it matches", in.again("log %s", text.Quote(arg)))
+	}
+	return fmt.Sprintf("and there is no such path; `%s` lists the steps", in.again("log"))
+}
+
+var stepRange = regexp.MustCompile(`^\d+(-|\.\.+|,)\d*$`)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -37,19 +39,19 @@ func undo(in *invocation) error {
 			return in.explainNotAStep(in.Args().First(), err)
 		}
 	}
-	return in.recover(recovery{did: "undid", would: "would undo", plan: func(j journal.Journal, options restore.Options) (*restore.Plan, error) {
-		return restore.PlanUndo(j, selection, options)
-	}})
+	return in.recover(func(ctx context.Context, j restore.Journal, options restore.Options) (*restore.Plan, error) {
+		return restore.PlanUndo(ctx, j, selection, options)
+	})
 }
 
 // explainNotAStep gives the command for what undo's argument looks like.
 func (in *invocation) explainNotAStep(arg string, err error) error {
-	if arg == "" || isNumber(arg) {
+	if arg == "" || restore.IsNumber(arg) {
 		return err
 	}
 	_, isPoint := restore.ParseMoment(arg)
-	_ = in.withJournal(journal.Options{}, func(j journal.Journal) error { // with no history, it is no checkpoint
-		checkpoints, err := j.Checkpoints()
+	_ = in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error { // with no history, it is no checkpoint
+		checkpoints, err := w.Checkpoints()
 		isPoint = isPoint || slices.ContainsFunc(checkpoints, func(c journal.Checkpoint) bool { return c.Name == arg })
 		return err
 	})
@@ -59,7 +61,7 @@ func (in *invocation) explainNotAStep(arg string, err error) error {
 		advice = fmt.Sprintf("`%s` goes back to that point", in.again("undo --since %s", text.Quote(arg)))
 	case arg == "last" || arg == "all":
 		advice = fmt.Sprintf("`%s` takes back the newest step, `%s` the newest session", in.again("undo"), in.again("undo --session last"))
-	case isNumber(strings.TrimPrefix(arg, "s")):
+	case restore.IsNumber(strings.TrimPrefix(arg, "s")):
 		advice = fmt.Sprintf("`%s` takes back that session", in.again("undo --session %s", arg))
 	}
 	return fmt.Errorf("%s is not a step's number; %s, and `%s` lists the steps", text.Quote(arg), advice, in.again("log"))

@@ -19,6 +19,16 @@ func (s State) Policy() (*policy.Policy, error) {
 	return policy.Load(s.Path)
 }
 
+// RecoveryPolicy is [State.Policy], or the default if that cannot be read: its file may be the very thing to bring back.
+func (s State) RecoveryPolicy(warn func(string)) *policy.Policy {
+	effective, err := s.Policy()
+	if err != nil {
+		warn(err.Error() + "; going on with the default policy")
+		return policy.Default()
+	}
+	return effective
+}
+
 // CallPolicy judges a call of this process. Outside a session the rules are
 // not frozen, though the mount's path classes are.
 func (s State) CallPolicy() (*policy.Policy, error) {

@@ -21,7 +21,7 @@ type Inventory struct {
 // A stocktaking works an inventory out. The first later change to a name tells whether it was there.
 type stocktaking struct {
 	Inventory
-	journal   journal.Journal
+	journal   journal.Reader
 	until     time.Time
 	mentioned map[string]bool
 	// retimed means that a change on record may have set the folder's own time.
@@ -29,7 +29,7 @@ type stocktaking struct {
 }
 
 // TakeInventory lists the folder that had path after the change numbered seq, which was done by until.
-func TakeInventory(j journal.Journal, path string, seq uint64, until time.Time) (Inventory, error) {
+func TakeInventory(j journal.Reader, path string, seq uint64, until time.Time) (Inventory, error) {
 	s := &stocktaking{Inventory: Inventory{Entries: map[string]disk.Stat{}}, journal: j, until: until, mentioned: map[string]bool{}}
 	for arrived := seq; ; {
 		next, err := nextChange(j, path, seq)

@@ -26,7 +26,7 @@ type Source struct {
 }
 
 // Open opens a source that has bytes. The caller closes the result.
-func (s Source) Open(j journal.Journal) (*versions.Version, error) {
+func (s Source) Open(j journal.Reader) (*versions.Version, error) {
 	if s.Version != nil {
 		return j.OpenVersion(s.Version)
 	}
@@ -51,7 +51,7 @@ func OpenRegular(root int, path string) (int, error) {
 }
 
 // Earlier finds the bytes that a file had before the changes, or says why they cannot be had.
-func Earlier(j journal.Journal, file *rewind.File) (found Source, problem string) {
+func Earlier(j journal.Reader, file *rewind.File) (found Source, problem string) {
 	change := file.Source
 	switch {
 	case change == nil || file.Was == nil:
@@ -73,7 +73,7 @@ func Earlier(j journal.Journal, file *rewind.File) (found Source, problem string
 }
 
 // returned finds the bytes of a version that was moved back into the workspace.
-func returned(j journal.Journal, to *journal.Return) (Source, string) {
+func returned(j journal.Reader, to *journal.Return) (Source, string) {
 	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
 	m := NewMemo(j)
 	t, err := m.trailOf(to)
@@ -86,7 +86,7 @@ func returned(j journal.Journal, to *journal.Return) (Source, string) {
 
 // beforeAppend finds the bytes that a file had before an append. They are the
 // start of its next version, or of the file itself if nothing has replaced them.
-func beforeAppend(j journal.Journal, file *rewind.File) (Source, string) {
+func beforeAppend(j journal.Reader, file *rewind.File) (Source, string) {
 	m, appended := NewMemo(j), file.Source
 	if n := file.LiveName(); n != nil && file.Last != nil {
 		// In a folder that its owner has locked, the journal is believed.
@@ -113,7 +113,7 @@ type Mark struct {
 
 // Later finds the bytes that a file had at a mark, or says why they cannot be had. They are the start
 // of its next version, or of the file itself if nothing has replaced them.
-func Later(j journal.Journal, mark Mark) (found Source, problem string) {
+func Later(j journal.Reader, mark Mark) (found Source, problem string) {
 	t := trail{path: mark.Path, seq: mark.Seq, left: &mark.Left, since: mark.Left.Ctime.Time(), until: mark.Until, linked: mark.Left.Links > 1}
 	end, problem := NewMemo(j).follow(t, 0, changedSince)
 	return end.Source, problem

@@ -20,13 +20,13 @@ type Occupant struct {
 }
 
 // Next returns the first change after seq to path or to a folder above it, or nil.
-func Next(j journal.Journal, path string, seq uint64) (*journal.Change, error) {
+func Next(j journal.Reader, path string, seq uint64) (*journal.Change, error) {
 	return nextChange(j, path, seq)
 }
 
 // Before returns what path held just before a change. The first change from then on that tells of it says
 // what that was, or else the disk does. A file that was written after until is not as it was then.
-func Before(j journal.Journal, path string, change *journal.Change, until time.Time) (_ Occupant, err error) {
+func Before(j journal.Reader, path string, change *journal.Change, until time.Time) (_ Occupant, err error) {
 	const unknown = "it was since written to, and no record says how it was then"
 	isNewer := func(stat *disk.Stat) bool {
 		return !stat.IsDir() && stat.Mtime.Time().After(until) && stat.Ctime.Time().After(until)
@@ -82,9 +82,9 @@ func Before(j journal.Journal, path string, change *journal.Change, until time.T
 }
 
 // At returns the file of a mark.
-func At(j journal.Journal, mark Mark) Occupant { return follows(j, mark, &mark.Left) }
+func At(j journal.Reader, mark Mark) Occupant { return follows(j, mark, &mark.Left) }
 
-func replacedBy(j journal.Journal, change *journal.Change) Occupant {
+func replacedBy(j journal.Reader, change *journal.Change) Occupant {
 	o := Occupant{File: &rewind.File{Type: change.Before.Type(), Was: change.Before, Source: change}}
 	if !change.Before.IsDir() {
 		o.Source, o.Problem = Earlier(j, o.File)
@@ -93,7 +93,7 @@ func replacedBy(j journal.Journal, change *journal.Change) Occupant {
 }
 
 // follows finds the bytes of a mark, for a file that is wanted with the attributes of was.
-func follows(j journal.Journal, mark Mark, was *disk.Stat) Occupant {
+func follows(j journal.Reader, mark Mark, was *disk.Stat) Occupant {
 	entry := &disk.Entry{Stat: *was}
 	// Bytes that are still in the workspace are found again as those of a version that was moved back there.
 	o := Occupant{File: &rewind.File{Type: was.Type(), Was: entry, Source: &journal.Change{

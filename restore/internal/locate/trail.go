@@ -215,7 +215,7 @@ func sightingOf(change *journal.Change, id disk.ID) *disk.Stat {
 }
 
 // nextChange returns the first change after seq to path or to a folder above it.
-func nextChange(j journal.Journal, path string, seq uint64) (next *journal.Change, err error) {
+func nextChange(j journal.Reader, path string, seq uint64) (next *journal.Change, err error) {
 	for ; path != ""; path, _ = disk.Split(path) {
 		changes, err := j.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
 		if err != nil {

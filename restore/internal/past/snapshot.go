@@ -6,6 +6,7 @@
 package past
 
 import (
+	"context"
 	"time"
 
 	"guardfs/internal/disk"
@@ -31,12 +32,13 @@ type snapshot struct {
 
 func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
 	s := &snapshot{lookout: newLookout(), taken: time.Now()}
-	span := span{Journal: store, moment: moment}
-	span.end, s.stop = store.Observe(s.note)
-	steps, err := span.steps()
+	var firstLater uint64
+	firstLater, s.stop = store.Observe(s.note)
+	steps, err := moment.LaterSteps(store)
 	if err == nil {
-		s.Tree, err = rewind.Steps(rewind.Only(span, func(change *journal.Change) bool {
-			return change.Step >= moment.Next || moment.Precedes(change.Time)
+		// It serves many requests, so none of them may cancel it.
+		s.Tree, err = rewind.Steps(context.Background(), rewind.Only(store, func(change *journal.Change) bool {
+			return change.Seq < firstLater && (change.Step >= moment.Next || moment.Precedes(change.Time))
 		}), steps)
 	}
 	if err != nil {
@@ -47,28 +49,17 @@ func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
 	return s, nil
 }
 
-// A span is a journal that has only the changes that are numbered below end.
-type span struct {
-	journal.Journal
-	moment Moment
-	end    uint64
-}
-
-func (s span) steps() (steps []journal.Step, err error) {
-	for step, err := range journal.AllSteps(s.Journal) {
+// LaterSteps returns the steps that began or went on after the moment, newest first.
+func (m Moment) LaterSteps(j journal.StepLister) (steps []journal.Step, err error) {
+	for step, err := range journal.AllSteps(j) {
 		if err != nil {
 			return nil, err
 		}
-		if step.ID >= s.moment.Next || s.moment.Precedes(step.End) {
+		if step.ID >= m.Next || m.Precedes(step.End) {
 			steps = append(steps, step)
 		}
 	}
 	return steps, nil
-}
-
-// Changes leaves out those that came while the snapshot was being taken.
-func (s span) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
-	return s.Journal.Changes(step, min(before, s.end), limit)
 }
 
 // Precedes reports whether t is later than the moment.

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"strings"
 	"sync"
@@ -14,6 +16,7 @@ import (
 
 type applier struct {
 	*Plan
+	ctx        context.Context
 	editor     journal.Editor
 	privileged bool
 	top        *spot
@@ -32,9 +35,11 @@ type applier struct {
 // Apply does the work, in an order in which no step undoes another: bytes in
 // place, then names from the top down, then removals, then new times, then attributes from the
 // bottom up. It returns what it could not make exactly as it was.
-func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
+//
+// If ctx ends, it stops between two files, and still gives the folders their modes.
+func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Conflict, err error) {
 	a := &applier{
-		Plan: p, editor: editor, privileged: unix.Geteuid() == 0,
+		Plan: p, ctx: ctx, editor: editor, privileged: unix.Geteuid() == 0,
 		top: &spot{}, spots: map[*rewind.Name]*spot{}, names: map[*spot]*rewind.Name{},
 	}
 	for path, n := range p.tree.Live {
@@ -50,39 +55,59 @@ func (p *Plan) Apply(editor journal.Editor) (warnings []Conflict, err error) {
 	if err := a.holdSources(); err != nil {
 		return nil, err
 	}
-	for _, n := range p.rewrites {
-		if err := a.rewrite(n); err != nil {
-			return a.warnings, err
-		}
-		a.advance(1)
-	}
-	for n, want := range p.resets {
-		if !n.IsDir() {
-			if err := a.reset(a.spots[n], want); err != nil {
-				return a.warnings, err
-			}
-			a.advance(1)
-		}
-	}
-	if err := a.place(p.tree.Root); err != nil {
+	if err := a.changeFiles(); errors.Is(err, context.Canceled) {
+		return a.warnings, cmp.Or(a.finishFolder(a.top), err)
+	} else if err != nil {
 		return a.warnings, err
-	}
-	if err := a.recreateBatches(); err != nil {
-		return a.warnings, err
-	}
-	for _, n := range p.removals {
-		if err := a.remove(n); err != nil {
-			return a.warnings, err
-		}
-		if !p.displaced[n] { // else it shares an action with what took its place
-			a.advance(1)
-		}
 	}
 	a.redate(moved)
 	if err = a.finishFolder(a.top); err == nil && a.done < len(p.Actions) {
 		a.advance(len(p.Actions) - a.done) // the attributes of folders
 	}
 	return a.warnings, err
+}
+
+func (a *applier) changeFiles() error {
+	for _, n := range a.rewrites {
+		if err := a.do(1, func() error { return a.rewrite(n) }); err != nil {
+			return err
+		}
+	}
+	for n, want := range a.resets {
+		if !n.IsDir() {
+			if err := a.do(1, func() error { return a.reset(a.spots[n], want) }); err != nil {
+				return err
+			}
+		}
+	}
+	if err := a.place(a.tree.Root); err != nil {
+		return err
+	}
+	if err := a.recreateBatches(); err != nil {
+		return err
+	}
+	for _, n := range a.removals {
+		actions := 1
+		if a.displaced[n] {
+			actions = 0 // it shares one with what took its place
+		}
+		if err := a.do(actions, func() error { return a.remove(n) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// do changes one file, which accounts for so many of the actions, unless the work is cancelled.
+func (a *applier) do(actions int, change func() error) error {
+	err := a.ctx.Err()
+	if err == nil {
+		err = change()
+	}
+	if err == nil {
+		a.advance(actions)
+	}
+	return err
 }
 
 func (a *applier) advance(actions int) {
@@ -105,10 +130,9 @@ func (a *applier) place(dir *rewind.Name) error {
 			continue
 		}
 		if current := a.spots[n]; current == nil || current != folder.children[n.Base] {
-			if err := a.put(n, folder); err != nil {
+			if err := a.do(1, func() error { return a.put(n, folder) }); err != nil {
 				return err
 			}
-			a.advance(1)
 		}
 		if err := a.place(n); err != nil {
 			return err
@@ -188,7 +212,7 @@ func (a *applier) remove(n *rewind.Name) error {
 func (a *applier) warn(path, reason string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.warnings = append(a.warnings, Conflict{Path: path, Reason: reason})
+	a.warnings = append(a.warnings, Conflict{Path: path, Reason: reason, Lasting: true})
 }
 
 // setAttrs gives a file its old attributes, as far as this user may.

@@ -64,13 +64,15 @@ func (a *applier) recreateBatches() error {
 			copier := a.prepareCopies(dir, page)
 			for _, n := range page {
 				at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
-				if copier == nil || !isSmallVersion(n.File) || copier(at) != nil {
-					err = a.recreate(n, at)
-				}
+				err := a.do(1, func() error {
+					if copier != nil && isSmallVersion(n.File) && copier(at) == nil {
+						return nil
+					}
+					return a.recreate(n, at)
+				})
 				if err != nil || failure.Load() != nil {
 					return pathError(at.Path, err)
 				}
-				a.advance(1)
 			}
 		}
 		return nil

@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -33,7 +35,7 @@ const (
 
 // Options says how to plan.
 type Options struct {
-	Journal journal.Journal
+	Journal journal.Reader
 	// Root is the folder that the tree describes: the workspace's, or with Outside, another.
 	Root    int
 	Outside bool
@@ -53,6 +55,9 @@ type Plan struct {
 	// Actions is all that Apply will do, sorted by path.
 	Actions []rewind.Difference
 
+	// cancelled is the error of the context that it is planned in.
+	cancelled func() error
+
 	tree *rewind.Tree
 	memo *locate.Memo
 	// regenerable are the paths that such trees have now.
@@ -71,9 +76,9 @@ type Plan struct {
 }
 
 // New plans. It takes the tree over, and changes nothing on disk.
-func New(tree *rewind.Tree, options Options) (*Plan, error) {
+func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
-		Options: options, tree: tree, memo: locate.NewMemo(options.Journal), caches: tree.Caches(),
+		Options: options, cancelled: ctx.Err, tree: tree, memo: locate.NewMemo(options.Journal), caches: tree.Caches(),
 		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
 		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
@@ -98,7 +103,8 @@ func New(tree *rewind.Tree, options Options) (*Plan, error) {
 		func() error { return p.findRemovals(repositories) },
 		p.findWork, p.findRedated,
 	} {
-		if err := stage(); err != nil {
+		// Some stages pass over what they cannot look at, and that is everything once ctx has ended.
+		if err := cmp.Or(stage(), ctx.Err()); err != nil {
 			return nil, err
 		}
 	}
@@ -132,6 +138,9 @@ type sighting struct {
 func (s sighting) present() bool { return !s.absent && !s.unknown }
 
 func (p *Plan) look(path string) (sighting, error) {
+	if err := p.cancelled(); err != nil {
+		return sighting{absent: true}, err
+	}
 	stat, err := disk.StatPath(p.Root, path)
 	seen := sighting{Stat: stat, absent: disk.Absent(err), unknown: errors.Is(err, unix.EACCES)}
 	if err != nil && seen.present() {

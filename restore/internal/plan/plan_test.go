@@ -14,10 +14,10 @@ import (
 var files = []string{"a", "b", "d/c"}
 
 func (w *workspace) plan(step journal.Step, options plan.Options) *plan.Plan {
-	tree, err := rewind.Steps(w.store, []journal.Step{step})
+	tree, err := rewind.Steps(w.Context(), w.store, []journal.Step{step})
 	w.must(err)
 	options.Journal, options.Root, options.Until = w.store, w.store.Root(), step.End.Time()
-	p, err := plan.New(tree, options)
+	p, err := plan.New(w.Context(), tree, options)
 	w.must(err)
 	return p
 }
@@ -25,7 +25,7 @@ func (w *workspace) plan(step journal.Step, options plan.Options) *plan.Plan {
 func (w *workspace) apply(p *plan.Plan) journal.Step {
 	id, editor, err := w.store.Begin(journal.Intent{Kind: journal.KindUndo})
 	w.must(err)
-	warnings, err := p.Apply(editor)
+	warnings, err := p.Apply(w.Context(), editor)
 	w.must(err)
 	w.expect("warnings", describeConflicts(warnings), "")
 	w.must(w.store.Finish(id, nil))

@@ -184,7 +184,7 @@ func (o *objects) openQuarantine() error {
 	return nil
 }
 
-func copyVersion(j journal.Journal, change *journal.Change, to string) error {
+func copyVersion(j journal.Reader, change *journal.Change, to string) error {
 	kept, err := j.OpenVersion(change)
 	if err != nil {
 		return errUnreadable(err)

@@ -15,7 +15,7 @@ import (
 
 // A history is made-up changes, oldest first.
 type history struct {
-	journal.Journal
+	journal.Reader
 	changes []journal.Change
 }
 
@@ -38,7 +38,7 @@ func (h history) Changes(step journal.StepID, before uint64, limit int) (page []
 
 func (h history) rewound(t *testing.T) *Tree {
 	t.Helper()
-	tree, err := Steps(h, []journal.Step{{ID: 2}, {ID: 1}})
+	tree, err := Steps(t.Context(), h, []journal.Step{{ID: 2}, {ID: 1}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,20 +2,26 @@ package rewind
 
 import (
 	"container/heap"
+	"context"
 	"math"
 	"sync"
 
 	"guardfs/journal"
 )
 
+// A ChangeLister reads a step's changes as [journal.Records] does.
+type ChangeLister interface {
+	Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error)
+}
+
 // Steps reverses all the changes of some steps, which may have run at the same time.
-func Steps(j journal.Journal, steps []journal.Step) (*Tree, error) {
+func Steps(ctx context.Context, j ChangeLister, steps []journal.Step) (*Tree, error) {
 	var open cursors
 	var fetching sync.WaitGroup
 	defer fetching.Wait() // the caller may close the journal next
 	for _, step := range steps {
 		c := &cursor{step: step, pageSize: 4, fetching: &fetching}
-		if err := c.fetch(j, math.MaxUint64); err != nil {
+		if err := c.fetch(ctx, j, math.MaxUint64); err != nil {
 			return nil, err
 		}
 		if len(c.page) > 0 {
@@ -29,7 +35,7 @@ func Steps(j journal.Journal, steps []journal.Step) (*Tree, error) {
 		change := c.page[0] // a copy, so that the tree does not hold whole pages
 		tree.Reverse(&change, c.step.Interrupted)
 		if c.page = c.page[1:]; len(c.page) == 0 && !c.last {
-			if err := c.fetch(j, change.Seq); err != nil {
+			if err := c.fetch(ctx, j, change.Seq); err != nil {
 				return nil, err
 			}
 		}
@@ -55,7 +61,10 @@ type cursor struct {
 	fetching *sync.WaitGroup
 }
 
-func (c *cursor) fetch(j journal.Journal, before uint64) (err error) {
+func (c *cursor) fetch(ctx context.Context, j ChangeLister, before uint64) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if c.ahead != nil {
 		c.page, err = c.ahead()
 	} else {

@@ -7,17 +7,17 @@ import (
 )
 
 // Only returns a journal whose steps have only the changes that keep accepts.
-func Only(j journal.Journal, keep func(*journal.Change) bool) journal.Journal { return window{j, keep} }
+func Only(j journal.Reader, keep func(*journal.Change) bool) journal.Reader { return window{j, keep} }
 
 type window struct {
-	journal.Journal
+	journal.Reader
 	keep func(*journal.Change) bool
 }
 
 // Changes fills its page, since a short one means the step's end.
 func (w window) Changes(step journal.StepID, before uint64, limit int) (kept []journal.Change, err error) {
 	for size := limit; len(kept) < limit; size = max(size, largestPage) {
-		page, err := w.Journal.Changes(step, before, size)
+		page, err := w.Reader.Changes(step, before, size)
 		if err != nil {
 			return nil, err
 		}

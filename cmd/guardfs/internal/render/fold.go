@@ -2,12 +2,10 @@ package render
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
-	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -19,11 +17,6 @@ const (
 	// mostGroups is how many lines a folded list has for one effect.
 	mostGroups = 10
 )
-
-// SortByPath puts items in the order in which they are listed.
-func SortByPath(items []restore.Item) {
-	slices.SortStableFunc(items, func(a, b restore.Item) int { return disk.ComparePaths(a.Path, b.Path) })
-}
 
 // Items lists sorted items, and folds a long list unless --all has set unfold.
 func (o *Output) Items(p Place, items []restore.Item, unfold bool) {

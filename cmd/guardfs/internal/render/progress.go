@@ -14,6 +14,7 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/restore"
 )
 
 const (
@@ -83,26 +84,25 @@ func WithUpkeepProgress[Request, Report any](ctx context.Context, w *workspace.W
 
 // A Meter is a journal that shows how many changes have been read through it, and then how far a recovery has come.
 type Meter struct {
-	journal.Journal
-	Doing string
+	restore.Journal
+	doing string
 	Stop  func()
 
 	read, done, total atomic.Int64
 }
 
 // StartMeter shows progress until the result's Stop is called.
-func StartMeter(j journal.Journal, doing string) *Meter {
-	m := &Meter{Journal: j, Doing: doing}
-	m.Stop = ShowProgress(m.Describe)
+func StartMeter(j restore.Journal, doing string) *Meter {
+	m := &Meter{Journal: j, doing: doing}
+	m.Stop = ShowProgress(m.describe)
 	return m
 }
 
-// Describe is the line to show now.
-func (m *Meter) Describe() string {
+func (m *Meter) describe() string {
 	if done, total := m.done.Load(), m.total.Load(); total > 0 {
 		return fmt.Sprintf("putting back, %s of %s, %d%%", humanize.Comma(done), text.Count(int(total), "path"), 100*done/total)
 	}
-	return m.Doing + ", " + text.Count(int(m.read.Load()), "change") + " read"
+	return m.doing + ", " + text.Count(int(m.read.Load()), "change") + " read"
 }
 
 // Changes counts what it reads.

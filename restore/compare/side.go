@@ -40,14 +40,19 @@ func (s *Side) at(path string) *Side {
 	return &moved
 }
 
-// A Reader reads sides through one opening of the journal.
-type Reader struct{ memo *locate.Memo }
+// Length returns the size, or 0 for a folder and where there is no side.
+func (s *Side) Length() int64 {
+	if s == nil || s.Type() == unix.S_IFDIR {
+		return 0
+	}
+	return s.Size
+}
 
-// NewReader returns a reader that serves until the journal is closed.
-func NewReader(j journal.Journal) Reader { return Reader{locate.NewMemo(j)} }
-
-// Read returns the bytes of a regular file or the target of a symlink. Its error says why they cannot be had.
-func (r Reader) Read(s *Side) ([]byte, error) {
+// content returns the bytes of a regular file or the target of a symlink. Its error says why they cannot be had.
+func (s *Side) content(memo *locate.Memo) ([]byte, error) {
+	if s == nil {
+		return nil, nil
+	}
 	if s.earlier != nil && s.Type() == unix.S_IFLNK && s.earlier.Source.Content != journal.Purged {
 		return []byte(s.earlier.Was.Target), nil
 	}
@@ -55,10 +60,10 @@ func (r Reader) Read(s *Side) ([]byte, error) {
 		return nil, nil
 	}
 	// A file in the workspace may be written to between finding it and reading it. It has a version by then.
-	j := r.memo.Journal
+	j := memo.Reader
 	for range 3 {
 		began := time.Now()
-		source, err := s.locate(r.memo)
+		source, err := s.locate(memo)
 		if err != nil { // what the memo says may be out of date
 			source, err = s.locate(j)
 		}
@@ -75,12 +80,12 @@ func (r Reader) Read(s *Side) ([]byte, error) {
 		if again, againErr := s.locate(j); againErr == nil && again == source {
 			return content, err
 		}
-		r.memo.Forget()
+		memo.Forget()
 	}
 	return nil, errors.New("it keeps changing; try again when it is at rest")
 }
 
-func (s *Side) locate(j journal.Journal) (source locate.Source, err error) {
+func (s *Side) locate(j journal.Reader) (source locate.Source, err error) {
 	problem := "how it was left is not on record"
 	if s.earlier != nil {
 		source, problem = locate.Earlier(j, s.earlier)
@@ -99,7 +104,7 @@ func (s *Side) locate(j journal.Journal) (source locate.Source, err error) {
 	return source, errors.New(problem)
 }
 
-func (s *Side) read(j journal.Journal, source locate.Source) ([]byte, error) {
+func (s *Side) read(j journal.Reader, source locate.Source) ([]byte, error) {
 	if s.Type() == unix.S_IFLNK {
 		target, err := source.Target(j)
 		return []byte(target), err

@@ -1,15 +1,15 @@
-package main
+package render
 
 import (
 	"fmt"
 
-	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/journal"
 	"guardfs/restore"
+	"guardfs/restore/compare"
 )
 
 type fileDiffJSON struct {
-	render.ItemJSON
+	ItemJSON
 	Old         *diffSideJSON `json:"old,omitempty"`
 	New         *diffSideJSON `json:"new,omitempty"`
 	Added       int           `json:"added"`
@@ -26,27 +26,27 @@ type diffSideJSON struct {
 	Size int64  `json:"size"`
 }
 
-func fileDiffToJSON(file fileDiff, withPatch bool) fileDiffJSON {
-	toJSON := func(side *restore.Side) *diffSideJSON {
+func fileDiffToJSON(file compare.File, withPatch bool) fileDiffJSON {
+	toJSON := func(side *compare.Side) *diffSideJSON {
 		if side == nil || file.Unknown != "" {
 			return nil
 		}
-		return &diffSideJSON{fmt.Sprintf("%04o", side.Perm()), sizeOfSide(side)}
+		return &diffSideJSON{fmt.Sprintf("%04o", side.Perm()), side.Length()}
 	}
 	side := file.Either()
-	item := restore.Item{Effect: effectOfPair(file.Pair), Path: side.Path, Type: side.Type(), Size: sizeOfSide(side)}
+	item := restore.Item{Effect: file.Effect(), Path: side.Path, Type: side.Type(), Size: side.Length()}
 	if item.Effect == journal.Moved {
 		item.Path, item.To = file.Old.Path, file.New.Path
 	}
 	converted := fileDiffJSON{
-		ItemJSON: render.ItemToJSON(item), Old: toJSON(file.Old), New: toJSON(file.New),
-		Complete: file.missing == "" && file.exceeds == 0, Notes: file.notes(),
+		ItemJSON: ItemToJSON(item), Old: toJSON(file.Old), New: toJSON(file.New),
+		Complete: file.Missing == "" && file.Exceeds == 0, Notes: notes(file),
 	}
-	if file.inPatch() {
-		converted.Added, converted.Removed, converted.Binary = file.patch.Added, file.patch.Removed, file.patch.Binary
+	if file.InPatch() {
+		converted.Added, converted.Removed, converted.Binary = file.Patch.Added, file.Patch.Removed, file.Patch.Binary
 		if withPatch {
-			converted.Patch = string(file.patch.Bytes())
-			converted.PatchBase64 = render.ExactBytes(converted.Patch)
+			converted.Patch = string(file.Patch.Bytes())
+			converted.PatchBase64 = ExactBytes(converted.Patch)
 		}
 	}
 	return converted

@@ -1,11 +1,12 @@
-package main
+package browser
 
 import (
+	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/internal/caller"
 	"guardfs/internal/text"
@@ -16,15 +17,9 @@ import (
 )
 
 // plan makes the plan of the command line that does the same, and labels its step with that.
-func (b *browser) plan(j *workspace.Workspace, request timeline.Request) (*restore.Plan, error) {
-	step := strconv.FormatUint(uint64(request.Step), 10)
+func (b *Browser) plan(w *workspace.Workspace, request timeline.Request) (plan *restore.Plan, err error) {
+	step := fmt.Sprint(request.Step)
 	command, wanted := []string{"guardfs", "restore", "--step", step}, restore.Request{Step: request.Step}
-	r := recovery{plan: func(j journal.Journal, options restore.Options) (*restore.Plan, error) {
-		if request.Undo {
-			return restore.PlanUndo(j, restore.Selection{Step: request.Step}, options)
-		}
-		return restore.PlanRestore(j, wanted, options)
-	}}
 	if request.Undo {
 		command = []string{"guardfs", "undo", step}
 	} else if file := request.File; file != nil {
@@ -36,10 +31,16 @@ func (b *browser) plan(j *workspace.Workspace, request timeline.Request) (*resto
 	if request.Force {
 		command = append(command, "--force")
 	}
-	return b.planRecovery(j, r, restore.Options{Force: request.Force, Command: caller.Label(command)}, b.warn)
+	options := restore.Options{Force: request.Force, Command: caller.Label(command), Policy: w.RecoveryPolicy(b.warn)}
+	if request.Undo {
+		plan, err = restore.PlanUndo(context.Background(), w, restore.Selection{Step: request.Step}, options)
+	} else {
+		plan, err = restore.PlanRestore(context.Background(), w, wanted, options)
+	}
+	return plan, b.report.Advise(err)
 }
 
-func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, err error) {
+func (b *Browser) Preview(request timeline.Request) (preview *timeline.Preview, err error) {
 	err = b.visit(func(j *workspace.Workspace) error {
 		plan, err := b.plan(j, request)
 		if err == nil {
@@ -50,20 +51,20 @@ func (b *browser) Preview(request timeline.Request) (preview *timeline.Preview, 
 	return preview, err
 }
 
-func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timeline.Preview {
+func (b *Browser) preview(request timeline.Request, plan *restore.Plan) *timeline.Preview {
 	preview := &timeline.Preview{
-		Forceable: !request.Force && (plan.Refuses() || yieldsToForce(plan.Conflicts)),
+		Forceable: !request.Force && (plan.Refuses() || plan.ForceHelps()),
 	}
 	add := func(kind patch.Kind, format string, args ...any) {
 		preview.Lines = append(preview.Lines, patch.Line{Kind: kind, Text: fmt.Sprintf(format, args...)})
 	}
 	switch {
 	case request.Undo:
-		add(patch.Header, "Undo %s", describeSteps(plan.Steps))
+		add(patch.Header, "Undo %s", render.Steps(plan.Steps))
 	case request.File != nil:
-		add(patch.Header, "Restore %s as it was before %s", request.File.Name, describeSteps(plan.Steps))
+		add(patch.Header, "Restore %s as it was before %s", request.File.Name, render.Steps(plan.Steps))
 	default:
-		add(patch.Header, "Restore all that was lost in %s", describeSteps(plan.Steps))
+		add(patch.Header, "Restore all that was lost in %s", render.Steps(plan.Steps))
 	}
 	switch conflicts := text.Count(len(plan.Conflicts), "conflict"); {
 	case plan.Refuses():
@@ -82,25 +83,25 @@ func (b *browser) preview(request timeline.Request, plan *restore.Plan) *timelin
 		if request.Force && !conflict.Lasting {
 			label = "forced"
 		}
-		add(patch.Removed, "  %-11s  %s: %s", label, b.place().Path(conflict.Path), text.Printable(conflict.Reason))
+		add(patch.Removed, "  %-11s  %s: %s", label, b.report.Path(conflict.Path), text.Printable(conflict.Reason))
 	}
-	for _, note := range b.notesOnMoves(plan) {
+	for _, note := range b.report.Moves(plan) {
 		add(patch.Remark, "  %-11s  %s", "note", note.Reason)
 	}
 	for _, tree := range plan.Regenerable {
-		add(patch.Remark, "%s", b.describeUnkept(tree))
+		add(patch.Remark, "%s", b.report.Unkept(tree))
 	}
 	if plan.Refuses() {
 		return preview
 	}
 	for _, action := range plan.Actions {
-		add(patch.Context, "  %-11s  %s", action.Effect, b.place().Item(action))
+		add(patch.Context, "  %-11s  %s", action.Effect, b.report.Item(action))
 	}
 	return preview
 }
 
 // apply plans afresh, since the journal was closed while the person read, and goes ahead only with what they saw.
-func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did string, instead *timeline.Preview, err error) {
+func (b *Browser) apply(request timeline.Request, seen *restore.Plan) (did string, instead *timeline.Preview, err error) {
 	err = b.visit(func(j *workspace.Workspace) error {
 		plan, err := b.plan(j, request)
 		if err != nil {
@@ -110,26 +111,26 @@ func (b *browser) apply(request timeline.Request, seen *restore.Plan) (did strin
 			instead = b.preview(request, plan)
 			return nil
 		}
-		result, err := plan.Apply()
+		result, err := plan.Apply(context.Background())
 		if err != nil {
-			err = explainFailure(result, err)
-			b.report = append(b.report, text.Printable(err.Error()))
+			err = render.Stopped(result, err)
+			b.Outcomes = append(b.Outcomes, text.Printable(err.Error()))
 			return err
 		}
 		did = b.describeRecovery(request, plan, result)
-		b.report = append(b.report, did)
-		if doubt := b.doubtAbout(plan.Steps); doubt != nil {
+		b.Outcomes = append(b.Outcomes, did)
+		if doubt := b.report.Doubt(plan.Steps); doubt != nil {
 			b.warn(text.Printable(doubt.Error()))
 		}
 		for _, warning := range result.Warnings {
-			b.warn("note: " + b.place().Path(warning.Path) + ": " + warning.Reason)
+			b.warn("note: " + b.report.Path(warning.Path) + ": " + warning.Reason)
 		}
 		return nil
 	})
 	return did, instead, err
 }
 
-func (b *browser) describeRecovery(request timeline.Request, plan *restore.Plan, result restore.Result) string {
+func (b *Browser) describeRecovery(request timeline.Request, plan *restore.Plan, result restore.Result) string {
 	var parts []string
 	switch {
 	case request.Undo:
@@ -142,5 +143,5 @@ func (b *browser) describeRecovery(request timeline.Request, plan *restore.Plan,
 	if left := len(plan.Unresolved()); left > 0 {
 		parts = append(parts, text.Count(left, "path")+" could not be brought back")
 	}
-	return strings.Join(append(parts, fmt.Sprintf("`%s` takes that back", b.again("undo %d", result.Step))), "; ")
+	return strings.Join(append(parts, fmt.Sprintf("`%s` takes that back", b.report.Again("undo %d", result.Step))), "; ")
 }

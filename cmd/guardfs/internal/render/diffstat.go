@@ -1,4 +1,4 @@
-package main
+package render
 
 import (
 	"fmt"
@@ -7,8 +7,8 @@ import (
 
 	"github.com/rivo/uniseg"
 
-	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
+	"guardfs/restore/compare"
 )
 
 // A statRow is a file's line of --stat. One with no lines to count has a word instead.
@@ -17,17 +17,17 @@ type statRow struct {
 	added, removed int
 }
 
-func (in *invocation) statRowOf(file fileDiff) statRow {
-	row, effect := statRow{name: in.showPair(file.Pair)}, effectOfPair(file.Pair)
+func (p Place) statRowOf(file compare.File) statRow {
+	row, effect := statRow{name: p.Pair(file.Pair)}, file.Effect()
 	switch {
-	case file.missing != "":
+	case file.Missing != "":
 		row.word = fmt.Sprintf("%s, not known", effect)
-	case file.exceeds != 0:
-		row.word = fmt.Sprintf("%s, large (%s)", effect, file.sizes())
-	case file.patch != nil && file.patch.Binary:
-		row.word = fmt.Sprintf("%s, binary (%s)", effect, file.sizes())
-	case file.patch != nil && file.patch.ChangesContent():
-		row.added, row.removed = file.patch.Added, file.patch.Removed
+	case file.Exceeds != 0:
+		row.word = fmt.Sprintf("%s, large (%s)", effect, sizes(file.Pair))
+	case file.Patch != nil && file.Patch.Binary:
+		row.word = fmt.Sprintf("%s, binary (%s)", effect, sizes(file.Pair))
+	case file.Patch != nil && file.Patch.ChangesContent():
+		row.added, row.removed = file.Patch.Added, file.Patch.Removed
 	case file.Old != nil && file.New != nil && file.Old.Mode != file.New.Mode:
 		row.word = fmt.Sprintf("mode %04o -> %04o", file.Old.Perm(), file.New.Perm())
 	default:
@@ -36,10 +36,10 @@ func (in *invocation) statRowOf(file fileDiff) statRow {
 	return row
 }
 
-func (p *diffPrinter) printStat() {
-	columns := p.out.Screen().Columns
+func (d *Diff) printStat() {
+	columns := d.Screen().Columns
 	var nameWidth, most, added, removed int
-	for _, row := range p.stat {
+	for _, row := range d.stat {
 		nameWidth, most = max(nameWidth, uniseg.StringWidth(row.name)), max(most, row.added+row.removed)
 		added, removed = added+row.added, removed+row.removed
 	}
@@ -52,14 +52,14 @@ func (p *diffPrinter) printStat() {
 		}
 		return strings.Repeat(sign, lines)
 	}
-	for _, row := range p.stat {
+	for _, row := range d.stat {
 		if row.word == "" {
-			row.word = fmt.Sprintf("%*d %s%s", countWidth, row.added+row.removed, p.Paint(render.Green, bar("+", row.added)), p.Paint(render.Red, bar("-", row.removed)))
+			row.word = fmt.Sprintf("%*d %s%s", countWidth, row.added+row.removed, d.Screen().Paint(Green, bar("+", row.added)), d.Screen().Paint(Red, bar("-", row.removed)))
 		}
 		padding := strings.Repeat(" ", max(nameWidth-uniseg.StringWidth(row.name), 0))
-		fmt.Fprintf(p.out, " %s%s | %s\n", row.name, padding, row.word)
+		fmt.Fprintf(d, " %s%s | %s\n", row.name, padding, row.word)
 	}
 	// As git writes it, with no commas in the numbers.
-	fmt.Fprintf(p.out, " %d %s changed, %d %s(+), %d %s(-)\n",
-		len(p.stat), text.Plural(len(p.stat), "file"), added, text.Plural(added, "insertion"), removed, text.Plural(removed, "deletion"))
+	fmt.Fprintf(d, " %d %s changed, %d %s(+), %d %s(-)\n",
+		len(d.stat), text.Plural(len(d.stat), "file"), added, text.Plural(added, "insertion"), removed, text.Plural(removed, "deletion"))
 }

@@ -1,6 +1,6 @@
 // Package compare sets the files of a rewound tree beside the same files as the changes left them.
 //
-// It reads no content. Each side knows how to find its own, in a version or in the workspace.
+// Pairing reads no content. Each side knows how to find its own later, in a version or in the workspace.
 package compare
 
 import (
@@ -36,12 +36,31 @@ func (p Pair) Either() *Side { return cmp.Or(p.New, p.Old) }
 // Renamed reports whether the sides have different paths.
 func (p Pair) Renamed() bool { return p.Old != nil && p.New != nil && p.Old.Path != p.New.Path }
 
+// Effect says what happened to the file.
+func (p Pair) Effect() journal.Effect {
+	switch {
+	case p.Old == nil:
+		return journal.Created
+	case p.New == nil:
+		return journal.Deleted
+	case p.Renamed():
+		return journal.Moved
+	case p.Unknown != "" && p.New.Type() == unix.S_IFDIR:
+		return journal.Discarded
+	case p.SameBytes:
+		return journal.Altered
+	case p.Appended:
+		return journal.Appended
+	}
+	return journal.Overwritten
+}
+
 // ByPath orders pairs by the path that they end at.
 func ByPath(a, b Pair) int { return disk.ComparePaths(a.Either().Path, b.Either().Path) }
 
 // A survey gathers the sides.
 type survey struct {
-	journal journal.Journal
+	journal journal.Reader
 	tree    *rewind.Tree
 	until   time.Time
 
@@ -68,7 +87,7 @@ func (s state) add(side *Side) *Side {
 }
 
 // Pairs returns what differs, or may, sorted by path. The tree's changes were done by until.
-func Pairs(j journal.Journal, tree *rewind.Tree, until time.Time) ([]Pair, error) {
+func Pairs(j journal.Reader, tree *rewind.Tree, until time.Time) ([]Pair, error) {
 	s := &survey{
 		journal: j, tree: tree, until: until, old: newState(), new: newState(),
 		became: map[*Side]*Side{}, intact: map[*Side]bool{}, left: map[*rewind.Name]*Side{},

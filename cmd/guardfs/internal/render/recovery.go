@@ -1,0 +1,160 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/text"
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+// recoveryWords introduce the steps of each verb's report: once it is applied, and in a dry run.
+var recoveryWords = map[string][2]string{
+	"restore": {"restored from", "would restore from"},
+	"undo":    {"undid", "would undo"},
+	"redo":    {"took back", "would take back"},
+}
+
+// Recovery says what a plan did, or would do if it was not applied.
+func (r Report) Recovery(plan *restore.Plan, result restore.Result, applied bool) error {
+	result.Warnings = append(result.Warnings, r.Moves(plan)...)
+	if r.AsJSON {
+		return r.JSON(recoveryToJSON(plan, result, applied))
+	}
+	if plan.Refuses() {
+		return nil
+	}
+	steps := Steps(plan.Steps)
+	if len(plan.Regenerable) > 0 && len(plan.Unresolved()) > 0 || plan.LeavesPartOfRepository() {
+		steps = "part of " + steps
+	} else if r.Doubt(plan.Steps) != nil {
+		steps = "what is on record of " + steps
+	}
+	switch {
+	case len(plan.Actions) == 0 && len(plan.Unresolved()) > 0:
+	case len(plan.Actions) == 0 && len(plan.Regenerable) == 0:
+		fmt.Fprintf(r, "nothing to do: it is all as it was before %s\n", steps)
+	case applied:
+		fmt.Fprintf(r, "%s %s\n", recoveryWords[r.Verb][0], steps)
+		r.Summary(r.Place, "  ", restore.Summarize(plan.Actions))
+	default:
+		fmt.Fprintf(r, "%s %s\n", recoveryWords[r.Verb][1], steps)
+		r.Items(r.Place, plan.Actions, r.Unfold)
+	}
+	const most = 5
+	for _, tree := range plan.Regenerable[:min(len(plan.Regenerable), most)] {
+		fmt.Fprintln(r, r.Unkept(tree))
+	}
+	if more := len(plan.Regenerable) - most; more > 0 {
+		fmt.Fprintf(r, "  and %d more; --json lists them all\n", more)
+	}
+	r.listConflicts("note", result.Warnings)
+	return nil
+}
+
+// Unkept is the line for a regenerable tree that a recovery does not put back as it was.
+func (p Place) Unkept(tree string) string {
+	return fmt.Sprintf("  %-*s  %s  (regenerable: run the tool that made it)", EffectColumns, "not kept", p.Path(tree+"/"))
+}
+
+// Moves names the moves that took the restored paths elsewhere. It offers no undo, since what is back is in its way.
+func (p Place) Moves(plan *restore.Plan) (notes []restore.Conflict) {
+	for _, move := range plan.Moves {
+		notes = append(notes, restore.Conflict{Path: move.From, Reason: p.describeMove(move, false)})
+	}
+	return notes
+}
+
+// mostRemarks is how many paths standard error hears about.
+const mostRemarks = 20
+
+func (r Report) listConflicts(label string, conflicts []restore.Conflict) {
+	for _, conflict := range conflicts[:min(len(conflicts), mostRemarks)] {
+		r.Remark(fmt.Sprintf("%s: %s: %s", label, r.Path(conflict.Path), conflict.Reason))
+	}
+	if len(conflicts) > mostRemarks {
+		r.Remark(fmt.Sprintf("and %d more; --json lists them all", len(conflicts)-mostRemarks))
+	}
+}
+
+// Shortfall lists what a recovery leaves other than it was, and returns what to do about that, or nil if all is back.
+func (r Report) Shortfall(plan *restore.Plan) error {
+	doubt := r.Doubt(plan.Steps)
+	if doubt != nil && !plan.TakesBack() { // a restore promises kept files, and a repair has found all of those
+		r.Remark("note: " + WhatDamageCosts)
+		doubt = nil
+	}
+	unresolved := plan.Unresolved()
+	r.listConflicts("conflict", unresolved)
+	switch lacking := text.Count(len(unresolved), "path") + " could not be brought back in full"; {
+	case len(unresolved) == 0:
+		return doubt
+	case plan.Refuses() && plan.ForceHelps():
+		return errors.New("nothing was changed; undo the later steps first, or pass --force, which keeps what it replaces")
+	case plan.Refuses():
+		return errors.New("nothing was changed; pass --force to take back all the rest")
+	case plan.ForceHelps():
+		return errors.New(lacking + "; pass --force, which keeps what it replaces, or --to DIR")
+	default:
+		return errors.New(lacking)
+	}
+}
+
+// WhatDamageCosts says why a step may be incomplete.
+const WhatDamageCosts = "the journal was damaged, so moves, new files, appends, changes of mode and empty folders may not be on record"
+
+// Doubt returns the end of a command that promises all of these steps, if damage to the journal may have cost them records.
+func (p Place) Doubt(steps []journal.Step) error {
+	doubtful := slices.DeleteFunc(slices.Clone(steps), func(step journal.Step) bool { return !step.Incomplete })
+	if len(doubtful) == 0 {
+		return nil
+	}
+	return fmt.Errorf("this may be incomplete: %s for %s; look over the result, and run `%s` to check that every kept file is on record",
+		WhatDamageCosts, Steps(doubtful), p.Again("fsck"))
+}
+
+// Stopped says how to go on after a recovery has failed or been cancelled half way.
+func Stopped(result restore.Result, err error) error {
+	if result.Step == 0 {
+		return err
+	}
+	waysOn := fmt.Sprintf("run the same command again to finish, or `guardfs undo %d` to go back", result.Step)
+	if errors.Is(err, context.Canceled) {
+		return errors.New("interrupted between two files; nothing is lost: " + waysOn)
+	}
+	remedy := text.Either(errors.Is(err, unix.ENOSPC), "free some space (see `guardfs status`)", "remove the cause")
+	return fmt.Errorf("stopped at %w; nothing is lost: %s and %s", err, remedy, waysOn)
+}
+
+type recoveryJSON struct {
+	Applied     bool             `json:"applied"`
+	Step        journal.StepID   `json:"step,omitempty"`
+	Steps       []journal.StepID `json:"steps"`
+	Changes     []ItemJSON       `json:"changes"`
+	Conflicts   []conflictJSON   `json:"conflicts"`
+	Warnings    []conflictJSON   `json:"warnings"`
+	Regenerable []PathJSON       `json:"regenerable"`
+}
+
+type conflictJSON struct {
+	PathJSON
+	Reason string `json:"reason"`
+}
+
+func recoveryToJSON(plan *restore.Plan, result restore.Result, applied bool) recoveryJSON {
+	toJSON := func(conflict restore.Conflict) conflictJSON {
+		return conflictJSON{PathToJSON(conflict.Path), conflict.Reason}
+	}
+	return recoveryJSON{
+		Applied: applied, Step: result.Step,
+		Steps:     Each(plan.Steps, func(step journal.Step) journal.StepID { return step.ID }),
+		Changes:   Each(plan.Actions, ItemToJSON),
+		Conflicts: Each(plan.Unresolved(), toJSON), Warnings: Each(result.Warnings, toJSON),
+		Regenerable: Each(plan.Regenerable, PathToJSON),
+	}
+}

@@ -1,0 +1,104 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"guardfs/internal/text"
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+// underStep is the indent of what belongs to a step's heading.
+const underStep = "       "
+
+// heading writes a step's line in a log. On a terminal, a command that does not fit gets a line of its own.
+func (o *Output) heading(step journal.Step, destructive bool) {
+	screen := o.Screen()
+	heading, command := stepHeading(step, destructive), text.OneLine(step.Command)
+	gap, note := "  ", unfinishedNote(step)
+	if screen.Terminal && utf8.RuneCountInString(heading+gap+command+note) > screen.Columns {
+		gap, command = "\n"+underStep, text.CutTo(command, screen.Columns-len(underStep+note))
+	}
+	tone := toneOf(step, destructive)
+	fmt.Fprint(o, screen.Paint(tone, heading), gap, screen.Paint(tone, command), note, "\n")
+}
+
+func stepHeading(step journal.Step, destructive bool) string {
+	mark := " "
+	if destructive {
+		mark = "!"
+	}
+	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, Ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.State)
+}
+
+// toneOf keeps red for a loss that has not been made good.
+func toneOf(step journal.Step, destructive bool) Colour {
+	switch {
+	case step.State != journal.StateRestorable:
+		return Faint
+	case destructive:
+		return Bold + ";" + Red
+	}
+	return Plain
+}
+
+func unfinishedNote(step journal.Step) string {
+	if step.Unfinished && !step.Undone {
+		return "  (unfinished: run it again)"
+	}
+	if step.Incomplete {
+		return "  (may be incomplete)"
+	}
+	return ""
+}
+
+// Steps names one step by its command, a few by their numbers, and more by their range.
+func Steps(steps []journal.Step) string {
+	if len(steps) == 1 {
+		return fmt.Sprintf("step %d: %s", steps[0].ID, text.OneLine(steps[0].Command))
+	}
+	if len(steps) > 8 {
+		return fmt.Sprintf("%d steps, from %d to %d", len(steps), steps[len(steps)-1].ID, steps[0].ID)
+	}
+	return "steps " + strings.Join(Each(steps, func(step journal.Step) string { return fmt.Sprint(step.ID) }), ", ")
+}
+
+// Net writes a step's net changes, or those that bear on some paths. With a mount, it also says where to see what was there.
+func (r Report) Net(step journal.Step, net []restore.Item, paths []string, mounted bool) error {
+	summary := restore.Summarize(net)
+	if len(paths) > 0 {
+		net = slices.DeleteFunc(net, func(item restore.Item) bool { return !item.BearsOn(paths) })
+	}
+	if r.AsJSON {
+		return r.JSON(struct {
+			StepJSON
+			Changes []ItemJSON `json:"changes"`
+		}{StepToJSON(step, summary), Each(net, ItemToJSON)})
+	}
+	screen, destructive := r.Screen(), restore.Destructive(step, summary)
+	tone := toneOf(step, destructive)
+	fmt.Fprintf(r, "%s  %s%s\n", screen.Paint(tone, stepHeading(step, destructive)), step.Start.Time().Format("2006-01-02 15:04:05 MST"), unfinishedNote(step))
+	fmt.Fprintf(r, "$ %s\n", screen.Paint(tone, text.Printable(step.Command)))
+	switch folded := r.Folding(r.Place, net, r.Unfold || len(paths) > 0); {
+	case step.Expiry != nil:
+		fmt.Fprintf(r, "  what it kept was destroyed on %s (%s)\n", text.When(step.Expiry.Time.Time()), text.Printable(string(step.Expiry.Code)))
+	case len(net) == 0 && len(paths) > 0:
+		fmt.Fprintf(r, "  no net change there; `%s` lists the rest\n", r.Again("show %d", step.ID))
+	case len(net) == 0:
+		fmt.Fprintln(r, "  no net change")
+	case folded:
+		fmt.Fprintf(r, "to list every path: %s, or name a folder\n", r.Again("show %d --all", step.ID))
+	}
+	if destructive && step.State == journal.StateRestorable && len(paths) == 0 {
+		if mounted {
+			fmt.Fprintf(r, "to look at what was there before: ls %s\n", r.Past(fmt.Sprint(step.ID)))
+		}
+		fmt.Fprintf(r, "to take it back: %s\n", r.Again("undo %d", step.ID))
+	}
+	return nil
+}
