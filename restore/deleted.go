@@ -64,7 +64,7 @@ func (s deletionSearch) endsSave(change *journal.Change) (bool, error) {
 	if err != nil || change.Before.Ctime.Time().Before(step.Start.Time().Add(-locate.ClockSlack)) {
 		return false, err // a move would have set that time
 	}
-	last, err := s.previous(change.Path, change.Seq)
+	last, err := locate.Previous(s, change.Path, change.Seq)
 	if err != nil || last == nil || last.Op != journal.OpRename || last.Step != change.Step {
 		return false, err
 	}
@@ -73,7 +73,7 @@ func (s deletionSearch) endsSave(change *journal.Change) (bool, error) {
 
 // lostFromPath returns the files that a move took from the query's own path, and that have since left the workspace.
 func (s deletionSearch) lostFromPath(move *journal.Change, asked string) (versions []Version, err error) {
-	c, err := s.cargoOf(move, asked)
+	c, err := s.takenBy(move, asked)
 	if err != nil || c.refilled && len(c.losses) == 1 {
 		return nil, err
 	}

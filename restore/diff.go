@@ -45,9 +45,9 @@ func compareSpan(ctx context.Context, j journal.Reader, s span, paths []string) 
 		return nil, err
 	}
 	pairs, err := compare.Pairs(j, tree, lastEnd(s.steps))
-	for _, blurred := range s.blurred {
-		side := &compare.Side{Path: blurred.Path, Mode: unix.S_IFREG}
-		pairs = append(pairs, compare.Pair{Old: side, New: side, Unknown: blurred.Reason})
+	for _, straddling := range s.straddling {
+		side := &compare.Side{Path: straddling.Path, Mode: unix.S_IFREG}
+		pairs = append(pairs, compare.Pair{Old: side, New: side, Unknown: straddling.Reason})
 	}
 	if len(paths) > 0 {
 		pairs = slices.DeleteFunc(pairs, func(pair compare.Pair) bool { return !concerns(pair, paths) })

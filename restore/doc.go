@@ -6,5 +6,5 @@
 // a plan is a step like any other, so it keeps what it replaces, can itself be
 // undone, and can be finished if it is cut short.
 //
-// The same model, read and not applied, gives a step's [Net] changes, a [Diff], and the [Past].
+// The same model, read and not applied, gives a step's [Net] changes, a [Diff], a [Log] and the [Past].
 package restore

@@ -31,10 +31,10 @@ type finder struct {
 	inPlace bool
 	history History
 
-	// gaps are what cannot be brought back, and moves those that took the paths elsewhere.
-	gaps      []Conflict
-	moves     []*journal.Change
-	explained map[string]bool
+	// shortfalls are what cannot be brought back, and moves those that took the paths elsewhere.
+	shortfalls []Conflict
+	moves      []*journal.Change
+	explained  map[string]bool
 	// logged holds, for each database that was asked for, a change to its log that came after its own last.
 	logged map[string]*journal.Change
 }
@@ -116,12 +116,12 @@ func (f *finder) lossesOfStep() ([]loss, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, cargoes, err := f.lossesIn(replayed, f.Paths)
+	own, moved, err := f.lossesIn(replayed, f.Paths)
 	if err != nil {
 		return nil, err
 	}
-	losses := f.withCargoes(own, cargoes)
-	if len(f.Paths) == 0 && len(losses)+len(f.gaps) == 0 {
+	losses := f.withMoved(own, moved)
+	if len(f.Paths) == 0 && len(losses)+len(f.shortfalls) == 0 {
 		return nil, fmt.Errorf("step %d deleted and overwrote nothing; `guardfs undo %d` takes back what it made or moved", step.ID, step.ID)
 	}
 	if len(f.Paths) == 0 {
@@ -132,7 +132,7 @@ func (f *finder) lossesOfStep() ([]loss, error) {
 		if len(found) == 0 {
 			err = f.findLogged(path, nil)
 		}
-		if err == nil && len(found) == 0 && f.logged[path] == nil && !slices.ContainsFunc(f.gaps, func(gap Conflict) bool { return disk.Within(gap.Path, path) }) {
+		if err == nil && len(found) == 0 && f.logged[path] == nil && !slices.ContainsFunc(f.shortfalls, func(shortfall Conflict) bool { return disk.Within(shortfall.Path, path) }) {
 			err = nothingKept(f.history, path, step.ID)
 		}
 		if err == nil {
@@ -172,11 +172,11 @@ func (f *finder) numberedLoss(path string) (losses []loss, err error) {
 		return nil, err
 	case found.Change == nil || found.Seq != f.Version:
 	case carries(found.Change, path):
-		c, err := f.cargoOf(found.Change, path)
+		c, err := f.takenBy(found.Change, path)
 		if err != nil {
 			return nil, err
 		}
-		if len(c.losses)+len(c.gaps) > 0 {
+		if len(c.losses)+len(c.shortfalls) > 0 {
 			return f.take(c), nil
 		}
 	case found.Path == path && found.Replaces():
@@ -235,14 +235,14 @@ func (f *finder) newestReplaced(change *journal.Change) ([]loss, error) {
 
 // newestMoved returns what a move took from a path, unless it is back. What has only moved is better moved back than copied.
 func (f *finder) newestMoved(move *journal.Change, path string) ([]loss, error) {
-	c, err := f.cargoOf(move, path)
+	c, err := f.takenBy(move, path)
 	switch {
-	case err != nil || len(c.losses)+len(c.gaps) == 0:
+	case err != nil || len(c.losses)+len(c.shortfalls) == 0:
 		return nil, err
 	case c.away == 0 && len(c.losses) > 0 && !f.isAbsent(path):
 		return nil, nil
-	case c.away == 0 && len(c.gaps) > 0:
-		f.gaps = append(f.gaps, gap(path, "what comes back is older, since %s", c.gaps[0].Reason))
+	case c.away == 0 && len(c.shortfalls) > 0:
+		f.shortfalls = append(f.shortfalls, shortfall(path, "what comes back is older, since %s", c.shortfalls[0].Reason))
 		if !c.refilled {
 			f.noteMove(move)
 		}
@@ -265,18 +265,18 @@ func (f *finder) newestInFolder(change *journal.Change, folder string, rank jour
 	if err != nil {
 		return nil, err
 	}
-	losses, cargoes, err := f.lossesIn(replayed, []string{folder})
+	losses, moved, err := f.lossesIn(replayed, []string{folder})
 	if err != nil {
 		return nil, err
 	}
 	if change.Path == folder && change.Op == journal.OpDelete {
-		return withAllDeleted(f.withCargoes(losses, cargoes), replayed.tree.Deletes, change), nil
+		return withAllDeleted(f.withMoved(losses, moved), replayed.tree.Deletes, change), nil
 	}
 	destroys := func(l loss) bool { return rank == journal.AttrsLoss || l.destroys(folder) }
-	if !slices.ContainsFunc(losses, destroys) && !slices.ContainsFunc(cargoes, func(c *cargo) bool { return slices.ContainsFunc(c.losses, destroys) }) {
+	if !slices.ContainsFunc(losses, destroys) && !slices.ContainsFunc(moved, func(c *movedTree) bool { return slices.ContainsFunc(c.losses, destroys) }) {
 		return nil, nil
 	}
-	losses = f.withCargoes(losses, cargoes)
+	losses = f.withMoved(losses, moved)
 	return losses, f.checkPlaces(losses, folder, true)
 }
 

@@ -30,21 +30,21 @@ func stands(j journal.Reader, move *journal.Change) bool {
 	return err == nil && now.ID.Is(move.After.ID) && (now.IsDir() || now.SameContent(&move.After.Stat))
 }
 
-// A cargo is all that a move took from one path.
-type cargo struct {
+// A movedTree is all that a move took from one path.
+type movedTree struct {
 	move   *journal.Change
 	path   string
 	losses []loss
-	// gaps are the parts that cannot be had.
-	gaps []Conflict
+	// shortfalls are the parts that cannot be had.
+	shortfalls []Conflict
 	// refilled means that the move's step put something else at the path.
 	refilled bool
 	// away counts the files that are not back at their paths, and quarantined those of them that have left the workspace.
 	away, quarantined int
 }
 
-func (s *search) cargoOf(move *journal.Change, path string) (*cargo, error) {
-	c := &cargo{move: move, path: path}
+func (s *search) takenBy(move *journal.Change, path string) (*movedTree, error) {
+	c := &movedTree{move: move, path: path}
 	until, err := s.endOf(move)
 	if err != nil {
 		return nil, err
@@ -59,9 +59,9 @@ func (s *search) cargoOf(move *journal.Change, path string) (*cargo, error) {
 	return c, s.load(c, path, held, until)
 }
 
-func (s *search) load(c *cargo, path string, held locate.Occupant, until time.Time) error {
+func (s *search) load(c *movedTree, path string, held locate.Occupant, until time.Time) error {
 	if held.Problem != "" {
-		c.gaps = append(c.gaps, gap(path, "what it held when step %d moved it cannot be had: %s", c.move.Step, held.Problem))
+		c.shortfalls = append(c.shortfalls, shortfall(path, "what it held when step %d moved it cannot be had: %s", c.move.Step, held.Problem))
 	}
 	if held.File == nil || held.Problem != "" {
 		return nil
@@ -83,7 +83,7 @@ func (s *search) load(c *cargo, path string, held locate.Occupant, until time.Ti
 		return err
 	}
 	if inventory.Doubt != "" {
-		c.gaps = append(c.gaps, gap(path, "not all that it held when step %d moved it is known: %s", c.move.Step, inventory.Doubt))
+		c.shortfalls = append(c.shortfalls, shortfall(path, "not all that it held when step %d moved it is known: %s", c.move.Step, inventory.Doubt))
 	}
 	for base, stat := range inventory.Entries {
 		entry := locate.At(s, locate.Mark{Path: disk.Join(folder, base), Seq: c.move.Seq, Left: stat, Until: until})
@@ -94,9 +94,9 @@ func (s *search) load(c *cargo, path string, held locate.Occupant, until time.Ti
 	return nil
 }
 
-// take returns a cargo's losses, and notes what the person must hear of them.
-func (f *finder) take(c *cargo) []loss {
-	if f.gaps = append(f.gaps, c.gaps...); c.away+len(c.gaps) > 0 && (!c.refilled || len(c.losses) > 1) {
+// take returns the losses of a moved tree, and notes what the person must hear of them.
+func (f *finder) take(c *movedTree) []loss {
+	if f.shortfalls = append(f.shortfalls, c.shortfalls...); c.away+len(c.shortfalls) > 0 && (!c.refilled || len(c.losses) > 1) {
 		f.noteMove(c.move)
 	}
 	return c.losses
@@ -110,7 +110,7 @@ func (f *finder) noteMove(move *journal.Change) {
 
 // lossesIn returns what a step took from some paths, or with none from all, as it was before the step. A move takes
 // what is asked for by name, what it puts something else in the place of, and what has gone on from outside the folder to the quarantine.
-func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, cargoes []*cargo, err error) {
+func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, moved []*movedTree, err error) {
 	asked := func(path string) bool { return len(paths) == 0 || withinAny(path, paths) }
 	losses = slices.DeleteFunc(replayed.losses(), func(l loss) bool { return !asked(l.path) })
 	moves := stepMoves{Reader: f, step: replayed.step.ID}
@@ -126,7 +126,7 @@ func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, carg
 			continue
 		}
 		wanted := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !disk.Within(path, d.Path) })
-		successor := replayed.tree.Live[d.Name.Spot()]
+		successor := replayed.tree.Live[d.Name.OldPlace()]
 		certain := len(wanted) > 0 || successor != nil && successor != d.Name && successor.IsDir() == d.Name.IsDir()
 		if len(wanted) == 0 && asked(d.Path) && (certain || !asked(d.To)) {
 			wanted = []string{d.Path}
@@ -139,26 +139,26 @@ func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, carg
 			if move == nil {
 				continue // git's lock
 			}
-			c, err := f.cargoOf(move, path)
+			c, err := f.takenBy(move, path)
 			if err != nil {
 				return nil, nil, err
 			}
 			// What has come back is no longer the newest loss, but is still what the step took.
-			if certain && (f.Step != 0 || c.away+len(c.gaps) > 0) || c.quarantined > 0 {
-				cargoes = append(cargoes, c)
+			if certain && (f.Step != 0 || c.away+len(c.shortfalls) > 0) || c.quarantined > 0 {
+				moved = append(moved, c)
 			}
 		}
 	}
-	return losses, cargoes, nil
+	return losses, moved, nil
 }
 
-// withCargoes joins the two results of lossesIn. Of the losses of one path the first counts, and content goes before attributes.
-func (f *finder) withCargoes(losses []loss, cargoes []*cargo) []loss {
-	if len(cargoes) == 0 {
+// withMoved joins the two results of lossesIn. Of the losses of one path the first counts, and content goes before attributes.
+func (f *finder) withMoved(losses []loss, moved []*movedTree) []loss {
+	if len(moved) == 0 {
 		return losses
 	}
 	all := slices.DeleteFunc(slices.Clone(losses), loss.attrsOnly)
-	for _, c := range cargoes {
+	for _, c := range moved {
 		all = append(all, f.take(c)...)
 	}
 	return append(all, slices.DeleteFunc(losses, func(l loss) bool { return !l.attrsOnly() })...)

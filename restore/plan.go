@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore/database"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/repository"
 	"guardfs/restore/internal/rewind"
@@ -55,7 +58,6 @@ type Plan struct {
 	journal journal.Recoverer
 	work    *plan.Plan
 	intent  journal.Intent
-	caches  []string
 	// shortfalls are what the plan does not put back, and that is no reason to leave the rest.
 	shortfalls []Conflict
 	merge      *repository.Merge
@@ -64,12 +66,11 @@ type Plan struct {
 
 func newPlan(ctx context.Context, j Journal, tree *rewind.Tree, merge *repository.Merge, where plan.Options, options Options) (*Plan, error) {
 	where.Journal, where.Force, where.Progress = j, options.Force, options.Progress
-	caches := tree.Caches()
 	work, err := plan.New(ctx, tree, where)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{journal: j, work: work, caches: caches, Actions: items(work.Actions), Conflicts: work.Conflicts}
+	p := &Plan{journal: j, work: work, Actions: items(work.Actions), Conflicts: work.Conflicts}
 	p.addMerge(merge)
 	for _, action := range p.Actions {
 		for _, path := range []string{action.Path, action.To} {
@@ -78,7 +79,7 @@ func newPlan(ctx context.Context, j Journal, tree *rewind.Tree, merge *repositor
 			}
 		}
 	}
-	if err := refuseOpenDatabases(where, p.Actions); err != nil {
+	if err := database.RefuseOpen(work); err != nil {
 		return nil, err
 	}
 	if err := work.CheckWritable(); err != nil {
@@ -120,7 +121,7 @@ func (p *Plan) Apply(ctx context.Context) (result Result, err error) {
 	case len(p.Actions) == 0 && p.intent.Kind == journal.KindRestore:
 		return result, nil
 	}
-	p.intent.Caches = p.caches
+	p.intent.Caches = p.work.Caches
 	step, editor, err := p.journal.Begin(p.intent)
 	if err != nil {
 		return result, err
@@ -147,3 +148,30 @@ func (p *Plan) TakesBack() bool { return !p.work.Outside && p.intent.Kind != jou
 func (p *Plan) ForceHelps() bool {
 	return slices.ContainsFunc(p.Unresolved(), func(c Conflict) bool { return !c.Lasting })
 }
+
+// addMerge makes what an undo does to repositories by their meaning a part of the plan.
+func (p *Plan) addMerge(merge *repository.Merge) {
+	p.merge = merge
+	for _, write := range merge.Writes {
+		item := Item{Effect: Restored, Path: write.Path, Type: unix.S_IFREG, Size: int64(len(write.Content))}
+		if write.Content == nil {
+			item.Effect = Removed
+		}
+		p.Actions = append(p.Actions, item)
+	}
+	if len(merge.Writes) > 0 {
+		SortByPath(p.Actions)
+	}
+	// These come first, since a long list is cut short.
+	p.Conflicts = append(remarks(merge.Conflicts), p.Conflicts...)
+}
+
+func remarks(found []repository.Remark) (converted []Conflict) {
+	for _, remark := range found {
+		converted = append(converted, Conflict{Path: remark.Path, Reason: remark.Reason, Lasting: true})
+	}
+	return converted
+}
+
+// LeavesPartOfRepository reports whether something that the steps did with git stays done.
+func (p *Plan) LeavesPartOfRepository() bool { return p.merge != nil && len(p.merge.Conflicts) > 0 }

@@ -12,6 +12,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore/database"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/repository"
 	"guardfs/restore/internal/rewind"
@@ -59,7 +60,7 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 	if err != nil {
 		return nil, err
 	}
-	p.Conflicts, p.Moves = append(p.Conflicts, f.gaps...), f.moves
+	p.Conflicts, p.Moves = append(p.Conflicts, f.shortfalls...), f.moves
 	if request.Step != 0 {
 		ids = []journal.StepID{request.Step}
 	}
@@ -106,7 +107,7 @@ func planLosses(ctx context.Context, j Journal, rest []loss, databases map[strin
 		tree := lossTree(losses, request)
 		for _, log := range stale {
 			if !where.Outside {
-				removeStaleLog(tree, log)
+				database.RemoveStaleLog(tree, log)
 			}
 		}
 		p, err := newPlan(ctx, j, tree, &repository.Merge{}, where, options)
@@ -116,14 +117,14 @@ func planLosses(ctx context.Context, j Journal, rest []loss, databases map[strin
 		obstacles := p.Unresolved()
 		for _, log := range stale {
 			if where.Outside {
-				obstacles = append(obstacles, gap(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
+				obstacles = append(obstacles, shortfall(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
 			}
 		}
 		planned := len(databases)
 		for _, obstacle := range obstacles {
-			database, _ := policy.DatabaseOf(strings.TrimPrefix(obstacle.Path, request.Into+"/"))
-			if _, known := databases[database]; known {
-				delete(databases, database)
+			name, _ := policy.DatabaseOf(strings.TrimPrefix(obstacle.Path, request.Into+"/"))
+			if _, known := databases[name]; known {
+				delete(databases, name)
 				left = append(left, obstacle)
 			}
 		}
@@ -154,7 +155,7 @@ func lossTree(losses []loss, request Request) *rewind.Tree {
 			fresh[old] = file
 		}
 		if path := disk.Join(request.Into, l.path); !l.attrsOnly() {
-			tree.Revive(path, file).MayReplace = l.mayReplace && inPlace
+			tree.AddGone(path, file).MayReplace = l.mayReplace && inPlace
 		} else if n := tree.At(path); inPlace && n != nil {
 			n.Bind(file)
 		}
@@ -217,4 +218,27 @@ func endsInLoss(j journal.Reader, step journal.Step) bool {
 		now, err := disk.StatPath(j.Root(), change.Path)
 		return disk.Absent(err) || err == nil && !now.SameContent(&change.Before.Stat)
 	})
+}
+
+// completeAltered has a file come back whole where a step changed only its
+// attributes, and there is no file to give them to: it is gone, or a copy is wanted.
+func (f *finder) completeAltered(losses []loss) (complete []loss, err error) {
+	for _, l := range losses {
+		change := l.file.Oldest()
+		if !l.attrsOnly() || change == nil || f.inPlace && !f.isAbsent(l.path) {
+			complete = append(complete, l)
+			continue
+		}
+		held, err := f.heldBefore(change, change.Path)
+		switch {
+		case err != nil:
+			return nil, err
+		case held.Problem != "":
+			f.shortfalls = append(f.shortfalls, shortfall(l.path, "step %d changed only its attributes, and %s", l.step, held.Problem))
+		case held.File != nil:
+			held.File.Was.Xattrs = l.file.Was.Xattrs
+			complete = append(complete, loss{path: l.path, file: held.File, step: l.step})
+		}
+	}
+	return complete, nil
 }

@@ -48,16 +48,6 @@ func (s *search) isAbsent(path string) bool {
 	return absent
 }
 
-// previous returns the last change to a path before seq, or nil. A hold changes nothing, and does not count.
-func (s *search) previous(path string, seq uint64) (*journal.Change, error) {
-	for change, err := range journal.AllHistory(s, journal.HistoryQuery{Path: path, Before: seq, Limit: 1}) {
-		if err != nil || change.Op < journal.OpRebuild && !change.Nameless {
-			return &change, err
-		}
-	}
-	return nil, nil
-}
-
 // madeBy reports whether the step of a change had itself made the file that the change found at path.
 func (s *search) madeBy(change *journal.Change, path string, found *disk.Stat) (bool, error) {
 	step, err := s.step(change.Step)

@@ -14,8 +14,8 @@ import (
 type span struct {
 	steps []journal.Step
 	cut   journal.Cut
-	// blurred are the files that one run of writes changed on both sides of the point.
-	blurred []Conflict
+	// straddling are the files that one run of writes changed on both sides of the point.
+	straddling []Conflict
 }
 
 // spanSince returns all that was changed after a moment, by whichever step.
@@ -52,7 +52,7 @@ func (s *span) addRunning(j journal.Records, step journal.Step, moment past.Mome
 		before = true
 		writes := change.Op == journal.OpCreate || change.Op == journal.OpOverwrite || change.Op == journal.OpAppend
 		if left := change.After; writes && left != nil && left.IsRegular() && moment.Precedes(left.Ctime) && change.Code != policy.AllowRegenerable {
-			s.blurred = append(s.blurred, gap(change.Path, "step %d wrote to it both before that point and after, and kept no version in between", step.ID))
+			s.straddling = append(s.straddling, shortfall(change.Path, "step %d wrote to it both before that point and after, and kept no version in between", step.ID))
 		}
 	}
 	if after {

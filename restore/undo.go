@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"guardfs/journal"
+	"guardfs/restore/database"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/repository"
 )
@@ -62,8 +63,8 @@ func spanToUndo(j *replayer, selection Selection) (span, error) {
 		}
 	case selection.Since != "":
 		// Undos are among them: replaying all that happened is what leads back to the point.
-		if len(s.steps) == 0 && len(s.blurred) > 0 {
-			return s, fmt.Errorf("%w: only %q has changed since, and %s; `guardfs undo STEP` takes a step back whole", ErrNothing, s.blurred[0].Path, s.blurred[0].Reason)
+		if len(s.steps) == 0 && len(s.straddling) > 0 {
+			return s, fmt.Errorf("%w: only %q has changed since, and %s; `guardfs undo STEP` takes a step back whole", ErrNothing, s.straddling[0].Path, s.straddling[0].Reason)
 		}
 		if len(s.steps) == 0 {
 			return s, fmt.Errorf("%w: nothing has changed since that point; `guardfs log` lists the steps", ErrNothing)
@@ -98,19 +99,19 @@ func newestUndoable(j *replayer) (span, error) {
 		if err != nil {
 			return span{}, err
 		}
-		moot, err := isMoot(j, step)
+		superseded, err := isSuperseded(j, step)
 		if err != nil {
 			return span{}, err
 		}
-		if step.Incomplete || !moot && (Reversible(summary) || step.State == journal.StatePurged && step.Summary == nil) {
+		if step.Incomplete || !superseded && (Reversible(summary) || step.State == journal.StatePurged && step.Summary == nil) {
 			return span{steps: []journal.Step{step}}, nil
 		}
 	}
 	return span{}, fmt.Errorf("%w: no step is left to undo; `guardfs log --deleted` lists the deleted files that are kept", ErrNothing)
 }
 
-// isMoot reports whether a step is a redo of steps that have all been undone again by number.
-func isMoot(j journal.StepLister, step journal.Step) (bool, error) {
+// isSuperseded reports whether a step is a redo of steps that have all been undone again by number.
+func isSuperseded(j journal.StepLister, step journal.Step) (bool, error) {
 	if step.Kind != journal.KindRedo || step.Unfinished {
 		return false, nil
 	}
@@ -155,7 +156,7 @@ func planReversal(j Journal, r *replayer, kind journal.Kind, selected span, opti
 	if err != nil {
 		return nil, err
 	}
-	if err := alignDatabases(r.ctx, j, tree); err != nil {
+	if err := database.Align(j, tree); err != nil {
 		return nil, err
 	}
 	unkept := tree.SetAsideUnkept()
@@ -167,7 +168,7 @@ func planReversal(j Journal, r *replayer, kind journal.Kind, selected span, opti
 	if err != nil {
 		return nil, err
 	}
-	p.Steps, p.intent, p.shortfalls = steps, intent, selected.blurred
+	p.Steps, p.intent, p.shortfalls = steps, intent, selected.straddling
 	p.noteUnkept(unkept)
 	p.takenBack = func() ([]journal.StepID, error) { return selected.whole(), nil }
 	return p, nil

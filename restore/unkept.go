@@ -21,12 +21,12 @@ func (p *Plan) noteUnkept(unkept rewind.Unkept) {
 	})
 	for _, tree := range p.Regenerable {
 		if !otherWork || slices.Contains(unkept.Missing, tree) {
-			p.shortfalls = append(p.shortfalls, gap(tree, "it counts as regenerable, and some of it was not kept or has expired; run the tool that made it"))
+			p.shortfalls = append(p.shortfalls, shortfall(tree, "it counts as regenerable, and some of it was not kept or has expired; run the tool that made it"))
 		}
 	}
 }
 
-// noteDiscarded notes a gap for each listed tree that the steps took from the folders that are asked for.
+// noteDiscarded notes a shortfall for each listed tree that the steps took from the folders that are asked for.
 func (f *finder) noteDiscarded(losses []loss) error {
 	steps := map[journal.StepID]bool{}
 	for _, l := range losses {
@@ -46,7 +46,7 @@ func (f *finder) noteDiscarded(losses []loss) error {
 		for _, d := range replayed.net {
 			holds := func(folder string) bool { return disk.Within(d.Path, folder) }
 			if d.Effect == journal.Discarded && (len(f.Paths) == 0 || slices.ContainsFunc(f.Paths, holds)) {
-				f.gaps = append(f.gaps, gap(d.Path, "it is listed as regenerable, so what step %d took from it was not kept; run the tool that made it", id))
+				f.shortfalls = append(f.shortfalls, shortfall(d.Path, "it is listed as regenerable, so what step %d took from it was not kept; run the tool that made it", id))
 			}
 		}
 	}

@@ -132,7 +132,7 @@ func (s *search) isFirstWrite(change *journal.Change) (bool, error) {
 	if change.Op != journal.OpAppend && (change.Op != journal.OpOverwrite || change.Before.Size > 0) {
 		return false, nil
 	}
-	earlier, err := s.previous(change.Path, change.Seq)
+	earlier, err := locate.Previous(s, change.Path, change.Seq)
 	if earlier == nil || earlier.Step != change.Step {
 		return false, err
 	}
@@ -166,7 +166,7 @@ func (s *search) heldBefore(change *journal.Change, path string) (locate.Occupan
 // movedInside returns what a move took from paths in a folder, but for the temporary file of a save. They can be many, and are not followed.
 func (s *search) movedInside(move *journal.Change, folder string) (versions []Version, err error) {
 	for _, path := range move.Vacated() {
-		version := newVersion(move, journal.Moved, path, foundBy(move, path))
+		version := newVersion(move, journal.Moved, path, locate.FoundBy(move, path))
 		version.To, _ = move.Carries(path)
 		temporary, err := s.madeBy(move, path, version.Was)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
+	"guardfs/restore/database"
 )
 
 // A planner is what undo, redo and restore differ in.
@@ -22,7 +23,7 @@ func (in *invocation) recover(planWith planner) error {
 		options := restore.Options{Force: in.Bool("force"), Command: ownCommandLine(), Policy: w.RecoveryPolicy(notify), Progress: meter.Applied}
 		plan, err := planWith(in.Context.Context, meter, options)
 		report := in.report() // only now, since `restore --to` moves the place
-		if errors.Is(err, restore.ErrCorruptsDatabase) {
+		if errors.Is(err, database.ErrWouldCorrupt) {
 			return needsPerson(report.Advise(err))
 		} else if err != nil {
 			return report.Advise(err)

@@ -58,8 +58,8 @@ func (p Pair) Effect() journal.Effect {
 // ByPath orders pairs by the path that they end at.
 func ByPath(a, b Pair) int { return disk.ComparePaths(a.Either().Path, b.Either().Path) }
 
-// A survey gathers the sides.
-type survey struct {
+// A collector gathers the sides.
+type collector struct {
 	journal journal.Reader
 	tree    *rewind.Tree
 	until   time.Time
@@ -88,7 +88,7 @@ func (s state) add(side *Side) *Side {
 
 // Pairs returns what differs, or may, sorted by path. The tree's changes were done by until.
 func Pairs(j journal.Reader, tree *rewind.Tree, until time.Time) ([]Pair, error) {
-	s := &survey{
+	s := &collector{
 		journal: j, tree: tree, until: until, old: newState(), new: newState(),
 		became: map[*Side]*Side{}, intact: map[*Side]bool{}, left: map[*rewind.Name]*Side{},
 	}
@@ -105,12 +105,12 @@ func Pairs(j journal.Reader, tree *rewind.Tree, until time.Time) ([]Pair, error)
 	}
 	pairs := slices.Concat(s.pairFiles(), s.pairFolders(), s.unknown)
 	locate.CheckGaps(j, tree)
-	tangled := map[string]bool{}
-	for _, path := range tree.Tangled {
-		tangled[path] = true
+	changedBetween := map[string]bool{}
+	for _, path := range tree.ChangedBetween {
+		changedBetween[path] = true
 	}
 	for i, pair := range pairs {
-		pairs[i].Mixed = tangled[pair.Either().Path] || pair.Old != nil && tangled[pair.Old.Path]
+		pairs[i].Mixed = changedBetween[pair.Either().Path] || pair.Old != nil && changedBetween[pair.Old.Path]
 	}
 	slices.SortStableFunc(pairs, ByPath)
 	return pairs, nil
@@ -118,13 +118,13 @@ func Pairs(j journal.Reader, tree *rewind.Tree, until time.Time) ([]Pair, error)
 
 const regenerable = "it is regenerable, so what changed in it was not kept; run the tool that made it"
 
-func (s *survey) giveUp(path string, fileType uint32, why string) {
+func (s *collector) giveUp(path string, fileType uint32, why string) {
 	side := &Side{Path: path, Mode: fileType}
 	s.unknown = append(s.unknown, Pair{Old: side, New: side, Unknown: why})
 }
 
-// settled returns the number of a change from which on a live name has had its present path.
-func (s *survey) settled(n *rewind.Name) (seq uint64) {
+// placedBy returns the number of a change from which on a live name has had its present path.
+func (s *collector) placedBy(n *rewind.Name) (seq uint64) {
 	for path := n.Now; path != ""; path, _ = disk.Split(path) {
 		if above := s.tree.Live[path]; above != nil && above.File.Last != nil {
 			seq = max(seq, above.File.Last.Seq)
@@ -133,7 +133,7 @@ func (s *survey) settled(n *rewind.Name) (seq uint64) {
 	return seq
 }
 
-func (s *survey) addLive(n *rewind.Name) {
+func (s *collector) addLive(n *rewind.Name) {
 	file := n.File
 	if n.Regenerable {
 		s.giveUp(n.Now, unix.S_IFDIR, regenerable)
@@ -146,10 +146,10 @@ func (s *survey) addLive(n *rewind.Name) {
 		if last := file.Last; len(file.Names) == 1 && last.After == left && !last.Nameless && last.Op != journal.OpLink {
 			side.marks = append(side.marks, locate.Mark{Path: last.Path, Seq: last.Seq, Left: left.Stat, Until: s.until})
 		} else {
-			side.marks = append(side.marks, locate.Mark{Path: n.Now, Seq: s.settled(n), Left: left.Stat, Until: s.until})
+			side.marks = append(side.marks, locate.Mark{Path: n.Now, Seq: s.placedBy(n), Left: left.Stat, Until: s.until})
 			for _, other := range file.Names {
 				if other != n && !other.Gone {
-					side.marks = append(side.marks, locate.Mark{Path: other.Now, Seq: s.settled(other), Left: left.Stat, Until: s.until})
+					side.marks = append(side.marks, locate.Mark{Path: other.Now, Seq: s.placedBy(other), Left: left.Stat, Until: s.until})
 				}
 			}
 		}
@@ -159,7 +159,7 @@ func (s *survey) addLive(n *rewind.Name) {
 	}
 }
 
-func (s *survey) addEarlier(n *rewind.Name, path string) error {
+func (s *collector) addEarlier(n *rewind.Name, path string) error {
 	file, left := n.File, s.left[n]
 	var old *Side
 	switch {
@@ -178,7 +178,7 @@ func (s *survey) addEarlier(n *rewind.Name, path string) error {
 		s.became[old], s.intact[old] = cmp.Or(left, s.newLink(file)), !file.Rewritten
 	}
 	if left != nil && n.IsDir() && n.Now != path {
-		if err := s.addCarried(path, n.Now, s.settled(n), n.Children); err != nil {
+		if err := s.addCarried(path, n.Now, s.placedBy(n), n.Children); err != nil {
 			return err
 		}
 	}
@@ -191,7 +191,7 @@ func (s *survey) addEarlier(n *rewind.Name, path string) error {
 }
 
 // newLink returns a name that the changes gave a file, since a link and an unlink are a move too.
-func (s *survey) newLink(file *rewind.File) *Side {
+func (s *collector) newLink(file *rewind.File) *Side {
 	for _, n := range file.Names {
 		if n.Made && !n.Gone {
 			return s.left[n]
@@ -201,7 +201,7 @@ func (s *survey) newLink(file *rewind.File) *Side {
 }
 
 // addCarried adds what moved with a folder, and so is in no change of its own.
-func (s *survey) addCarried(from, to string, seq uint64, touched map[string]*rewind.Name) error {
+func (s *collector) addCarried(from, to string, seq uint64, touched map[string]*rewind.Name) error {
 	inventory, err := locate.TakeInventory(s.journal, to, seq, s.until)
 	if err != nil {
 		return err

@@ -10,7 +10,7 @@ import (
 )
 
 // pairFiles pairs by path all that is not a rename. So no pair depends on another, and a swap applies in any order.
-func (s *survey) pairFiles() (pairs []Pair) {
+func (s *collector) pairFiles() (pairs []Pair) {
 	paired := map[*Side]bool{}
 	for _, path := range slices.Sorted(maps.Keys(s.old.files)) {
 		old, successor := s.old.files[path], s.new.files[path]
@@ -40,7 +40,7 @@ func (s *survey) pairFiles() (pairs []Pair) {
 
 // isRename reports whether a move is from a path that ends up free to one that was free. A folder may take turns with
 // a file, but not with a symlink: a rename states no type, so git would not know that the link is out of the way.
-func (s *survey) isRename(from, to *Side) bool {
+func (s *collector) isRename(from, to *Side) bool {
 	if from.Type() == unix.S_IFLNK && (s.new.folders[from.Path] != nil || s.old.folders[to.Path] != nil) {
 		return false
 	}
@@ -48,7 +48,7 @@ func (s *survey) isRename(from, to *Side) bool {
 }
 
 // pairFolders returns the empty folders that came or went, and the folders whose mode changed.
-func (s *survey) pairFolders() (pairs []Pair) {
+func (s *collector) pairFolders() (pairs []Pair) {
 	wasFilled, isFilled := s.old.filled(s.unknown), s.new.filled(s.unknown)
 	for path, old := range s.old.folders {
 		switch successor := s.new.folders[path]; {

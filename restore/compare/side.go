@@ -109,14 +109,7 @@ func (s *Side) read(j journal.Reader, source locate.Source) ([]byte, error) {
 		target, err := source.Target(j)
 		return []byte(target), err
 	}
-	content, err := source.Open(j)
-	bytes := make([]byte, s.Size)
-	if err == nil {
-		defer content.Close()
-		if err = content.Check(s.Size); err == nil {
-			err = content.ReadFull(bytes, 0)
-		}
-	}
+	bytes, err := source.Read(j, s.Size)
 	switch {
 	case err == nil:
 		return bytes, nil

@@ -18,8 +18,8 @@ type Inventory struct {
 	Doubt string
 }
 
-// A stocktaking works an inventory out. The first later change to a name tells whether it was there.
-type stocktaking struct {
+// An inventoryBuilder works an inventory out. The first later change to a name tells whether it was there.
+type inventoryBuilder struct {
 	Inventory
 	journal   journal.Reader
 	until     time.Time
@@ -30,9 +30,9 @@ type stocktaking struct {
 
 // TakeInventory lists the folder that had path after the change numbered seq, which was done by until.
 func TakeInventory(j journal.Reader, path string, seq uint64, until time.Time) (Inventory, error) {
-	s := &stocktaking{Inventory: Inventory{Entries: map[string]disk.Stat{}}, journal: j, until: until, mentioned: map[string]bool{}}
+	s := &inventoryBuilder{Inventory: Inventory{Entries: map[string]disk.Stat{}}, journal: j, until: until, mentioned: map[string]bool{}}
 	for arrived := seq; ; {
-		next, err := nextChange(j, path, seq)
+		next, err := Next(j, path, seq)
 		if err != nil {
 			return Inventory{}, err
 		}
@@ -44,7 +44,7 @@ func TakeInventory(j journal.Reader, path string, seq uint64, until time.Time) (
 			return s.Inventory, nil
 		}
 		seq = next.Seq
-		onward, moved := movedBy(next, path)
+		onward, moved := next.Carries(path)
 		switch {
 		case moved:
 		case next.Op == journal.OpDiscard:
@@ -65,7 +65,7 @@ func TakeInventory(j journal.Reader, path string, seq uint64, until time.Time) (
 }
 
 // readChanges takes in the changes between two numbers, during which the folder had this path.
-func (s *stocktaking) readChanges(folder string, after, before uint64) error {
+func (s *inventoryBuilder) readChanges(folder string, after, before uint64) error {
 	first := map[string]*disk.Stat{} // nil for a name that was free
 	for change, err := range journal.AllHistory(s.journal, journal.HistoryQuery{Path: folder, Below: true, Before: before, Limit: 16}) {
 		if err != nil {
@@ -98,7 +98,7 @@ func (s *stocktaking) readChanges(folder string, after, before uint64) error {
 const changedUnguarded = "it was since changed outside guardfs"
 
 // readDisk takes in the entries that no change mentions.
-func (s *stocktaking) readDisk(folder string) {
+func (s *inventoryBuilder) readDisk(folder string) {
 	fd, err := disk.OpenFolder(s.journal.Root(), folder)
 	var names []string
 	if err == nil {
@@ -109,7 +109,7 @@ func (s *stocktaking) readDisk(folder string) {
 		s.Doubt = changedUnguarded
 	} else if err != nil {
 		s.Doubt = fmt.Sprintf("it cannot be read (%v)", err)
-	} else if stat, err := disk.StatFD(fd); err == nil && len(s.mentioned) == 0 && !s.retimed && s.isNewer(&stat) {
+	} else if stat, err := disk.StatFD(fd); err == nil && len(s.mentioned) == 0 && !s.retimed && WrittenAfter(&stat, s.until) {
 		s.Doubt = changedUnguarded
 	}
 	for _, base := range names {
@@ -125,14 +125,10 @@ func (s *stocktaking) readDisk(folder string) {
 }
 
 // add leaves out a file that was written later with no record, since it may have been made then.
-func (s *stocktaking) add(base string, stat *disk.Stat) {
-	if !stat.IsDir() && s.isNewer(stat) {
+func (s *inventoryBuilder) add(base string, stat *disk.Stat) {
+	if !stat.IsDir() && WrittenAfter(stat, s.until) {
 		s.Doubt = changedUnguarded
 		return
 	}
 	s.Entries[base] = *stat
-}
-
-func (s *stocktaking) isNewer(stat *disk.Stat) bool {
-	return stat.Mtime.Time().After(s.until) && stat.Ctime.Time().After(s.until)
 }

@@ -38,7 +38,7 @@ func Unbroken(j journal.Reader, change *journal.Change, left, found *disk.Stat) 
 
 // Left finds the bytes that the changes left in a file, or says why they cannot be had.
 // also are paths that it may have today, besides those that the changes know.
-func Left(j journal.Reader, file *rewind.File, also ...string) (Remains, string) {
+func Left(j journal.Reader, file *rewind.File, also ...string) (End, string) {
 	return NewMemo(j).leftBy(file.Last, statOf(file.Left), append(liveNames(file), also...), 0)
 }
 
@@ -51,32 +51,32 @@ func liveNames(file *rewind.File) (names []string) {
 	return names
 }
 
-func (m *Memo) leftBy(change *journal.Change, left *disk.Stat, names []string, stop uint64) (Remains, string) {
+func (m *Memo) leftBy(change *journal.Change, left *disk.Stat, names []string, stop uint64) (End, string) {
 	path := change.Path
 	switch displaced := left != nil && change.Before != nil && *left == change.Before.Stat && change.Op != journal.OpOverwrite; {
 	case displaced && change.Op == journal.OpExchange:
 		path = change.From
 	case displaced && (change.Op == journal.OpDelete || change.Op == journal.OpRename): // it lost one of its names
 		if path = ""; change.Content == journal.Kept && stop == 0 {
-			return Remains{Source: Source{Version: change}, Stat: *left, Entry: change.Before}, ""
+			return End{Source: Source{Version: change}, Stat: *left, Entry: change.Before}, ""
 		}
 	case change.Nameless:
 		path = ""
 	}
 	t, err := m.trailAfter(change, path, left)
 	if err != nil {
-		return Remains{}, err.Error()
+		return End{}, err.Error()
 	}
 	t.names = names
 	return m.follow(t, stop, changedSince)
 }
 
-// CheckGaps marks as tangled each file that one of a tree's changes did not find as the one before had left it.
+// CheckGaps marks each file that one of a tree's changes did not find as the one before had left it.
 func CheckGaps(j journal.Reader, tree *rewind.Tree) {
 	m := NewMemo(j)
 	for _, gap := range tree.Gaps {
 		if !m.bridges(gap) {
-			tree.Tangle(gap)
+			tree.MarkChangedBetween(gap)
 		}
 	}
 	tree.Gaps = nil

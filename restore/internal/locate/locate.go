@@ -6,6 +6,7 @@ package locate
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,28 @@ func (s Source) Open(j journal.Reader) (*versions.Version, error) {
 		return nil, err
 	}
 	return versions.OfFile(fd), nil
+}
+
+// Read returns the first size bytes of a source, having checked them.
+func (s Source) Read(j journal.Reader, size int64) ([]byte, error) {
+	content, err := s.Open(j)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return content.Start(size)
+}
+
+// List returns the names in a folder, sorted.
+func List(root int, folder string) ([]string, error) {
+	fd, err := disk.OpenFolder(root, folder)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	names, err := disk.List(fd)
+	slices.Sort(names)
+	return names, err
 }
 
 // OpenRegular opens a file for reading. It checks the type first, since opening a FIFO would wait.

@@ -109,7 +109,7 @@ func (m *Memo) nextToFile(id disk.ID, seq uint64, since time.Time) (*journal.Cha
 		if err != nil {
 			return nil, err
 		}
-		if len(changes) > 0 && changes[0].Seq == touch.seq && sightingOf(&changes[0], id) != nil {
+		if len(changes) > 0 && changes[0].Seq == touch.seq && touchedFile(&changes[0], id) != nil {
 			return &changes[0], nil
 		}
 	}
@@ -128,7 +128,7 @@ func (m *Memo) scan(since time.Time) error {
 			if err != nil {
 				return err
 			}
-			for _, file := range sightings(&change) {
+			for _, file := range touchedFiles(&change) {
 				m.touches[file.ID.Inode], grown[file.ID.Inode] = append(m.touches[file.ID.Inode], touch{step.ID, change.Seq}), true
 			}
 		}

@@ -19,27 +19,18 @@ type Occupant struct {
 	Problem string
 }
 
-// Next returns the first change after seq to path or to a folder above it, or nil.
-func Next(j journal.Reader, path string, seq uint64) (*journal.Change, error) {
-	return nextChange(j, path, seq)
-}
-
 // Before returns what path held just before a change. The first change from then on that tells of it says
 // what that was, or else the disk does. A file that was written after until is not as it was then.
 func Before(j journal.Reader, path string, change *journal.Change, until time.Time) (_ Occupant, err error) {
 	const unknown = "it was since written to, and no record says how it was then"
-	isNewer := func(stat *disk.Stat) bool {
-		return !stat.IsDir() && stat.Mtime.Time().After(until) && stat.Ctime.Time().After(until)
-	}
+	isNewer := func(stat *disk.Stat) bool { return !stat.IsDir() && WrittenAfter(stat, until) }
 	for first := change; ; {
 		onward, moved := change.Carries(path)
 		var was *disk.Stat
 		switch {
 		case change.Op >= journal.OpRebuild || change.Nameless:
-		case change.From == path && change.After != nil:
-			was = &change.After.Stat
-		case change.Path == path && change.Before != nil:
-			was = &change.Before.Stat
+		case FoundBy(change, path) != nil:
+			was = FoundBy(change, path)
 		case moved:
 		case disk.Within(path, change.Path) && change.Op != journal.OpSetAttrs:
 			return Occupant{}, nil // it or its folder was yet to come, or had to be empty
@@ -62,7 +53,7 @@ func Before(j journal.Reader, path string, change *journal.Change, until time.Ti
 			return follows(j, mark, was), nil
 		}
 		seq := change.Seq
-		if change, err = nextChange(j, path, seq); err != nil {
+		if change, err = Next(j, path, seq); err != nil {
 			return Occupant{}, err
 		}
 		if change != nil {

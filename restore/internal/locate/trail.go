@@ -3,7 +3,6 @@ package locate
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"guardfs/internal/disk"
@@ -72,8 +71,8 @@ func (m *Memo) leadsTo(t trail, found *disk.Stat) bool {
 	return found.Ctime == left.Ctime || byThen(found.Ctime) || mayBeLent || explained || m.duringFailure(found.Ctime)
 }
 
-// Remains are where a trail ends.
-type Remains struct {
+// An End is where a trail ends.
+type End struct {
 	Source
 	// Stat is the file at the trail's start, and Entry the first full record of it from then on, if there is one.
 	Stat  disk.Stat
@@ -84,7 +83,7 @@ type Remains struct {
 
 // follow goes through the later changes to the file's next version, or to the file itself if nothing has
 // replaced its bytes. Its problem is broken if the file is at some point not as it was left.
-func (m *Memo) follow(t trail, stop uint64, broken string) (Remains, string) {
+func (m *Memo) follow(t trail, stop uint64, broken string) (End, string) {
 	end, problem := m.walk(t, stop, broken)
 	if problem == broken && !t.linked { // it may have been given a link that no record tells of
 		t.linked = true
@@ -93,7 +92,7 @@ func (m *Memo) follow(t trail, stop uint64, broken string) (Remains, string) {
 	return end, problem
 }
 
-func (m *Memo) walk(t trail, stop uint64, broken string) (end Remains, problem string) {
+func (m *Memo) walk(t trail, stop uint64, broken string) (end End, problem string) {
 	meets := func(found *disk.Stat) bool {
 		leads := m.leadsTo(t, found)
 		if leads && end.Stat.Mode == 0 {
@@ -115,8 +114,8 @@ func (m *Memo) walk(t trail, stop uint64, broken string) (end Remains, problem s
 			}
 			return end, broken
 		}
-		found, path := t.sighting(next), t.path
-		if onward, moved := movedBy(next, path); moved && path != "" {
+		found, path := t.foundBy(next), t.path
+		if onward, moved := next.Carries(path); moved && path != "" {
 			path = onward
 		}
 		if found == nil {
@@ -168,7 +167,7 @@ func statOf(outcome *journal.Outcome) *disk.Stat {
 
 // nextOn returns the first change that may bear on a trail.
 func (m *Memo) nextOn(t trail) (*journal.Change, error) {
-	next, err := nextChange(m, t.path, t.seq)
+	next, err := Next(m, t.path, t.seq)
 	if err != nil || !t.linked || t.left == nil {
 		return next, err
 	}
@@ -179,23 +178,19 @@ func (m *Memo) nextOn(t trail) (*journal.Change, error) {
 	return next, err
 }
 
-// sighting returns how a change found what should be the trail's file, or nil if it did not touch that.
-func (t trail) sighting(change *journal.Change) *disk.Stat {
-	switch {
-	case t.path == "" || change.Nameless:
-	case change.From == t.path && change.After != nil:
-		return &change.After.Stat
-	case change.Path == t.path && change.Before != nil:
-		return &change.Before.Stat
+// foundBy returns how a change found what should be the trail's file, or nil if it did not touch that.
+func (t trail) foundBy(change *journal.Change) *disk.Stat {
+	if found := FoundBy(change, t.path); found != nil && t.path != "" && !change.Nameless {
+		return found
 	}
 	if t.left == nil || !t.linked {
 		return nil
 	}
-	return sightingOf(change, t.left.ID)
+	return touchedFile(change, t.left.ID)
 }
 
-// sightings describes the files that a change touched, as it found them.
-func sightings(change *journal.Change) (files []*disk.Stat) {
+// touchedFiles describes the files that a change touched, as it found them.
+func touchedFiles(change *journal.Change) (files []*disk.Stat) {
 	if change.Before != nil {
 		files = append(files, &change.Before.Stat)
 	}
@@ -205,36 +200,11 @@ func sightings(change *journal.Change) (files []*disk.Stat) {
 	return files
 }
 
-func sightingOf(change *journal.Change, id disk.ID) *disk.Stat {
-	for _, file := range sightings(change) {
+func touchedFile(change *journal.Change, id disk.ID) *disk.Stat {
+	for _, file := range touchedFiles(change) {
 		if file.ID.Is(id) {
 			return file
 		}
 	}
 	return nil
-}
-
-// nextChange returns the first change after seq to path or to a folder above it.
-func nextChange(j journal.Reader, path string, seq uint64) (next *journal.Change, err error) {
-	for ; path != ""; path, _ = disk.Split(path) {
-		changes, err := j.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
-		if err != nil {
-			return nil, err
-		}
-		if len(changes) > 0 && (next == nil || changes[0].Seq < next.Seq) {
-			next = &changes[0]
-		}
-	}
-	return next, nil
-}
-
-// movedBy returns where a change to path, or to a folder above it, took what was there.
-func movedBy(change *journal.Change, path string) (onward string, moved bool) {
-	switch moves := change.Op == journal.OpRename || change.Op == journal.OpExchange; {
-	case moves && disk.Within(path, change.From):
-		return change.Path + strings.TrimPrefix(path, change.From), true
-	case change.Op == journal.OpExchange:
-		return change.From + strings.TrimPrefix(path, change.Path), true
-	}
-	return path, false
 }

@@ -3,6 +3,7 @@ package past
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,34 +16,34 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
-// errOutdated means that an answer rests on something that has changed since the snapshot.
+// errOutdated means that an answer rests on something that has changed since the replay.
 var errOutdated = errors.New("the workspace has changed meanwhile")
 
-// A spot is where a path of the past leads.
-type spot struct {
+// A location is where a path of the past leads.
+type location struct {
 	name *rewind.Name // nil if no change has touched it
 	now  string       // its path today, unless it is gone
 }
 
-func (s spot) gone() bool { return s.name != nil && s.name.Gone }
+func (s location) gone() bool { return s.name != nil && s.name.Gone }
 
 // A found is a file as it was, and where its bytes are.
 type found struct {
-	spot
+	location
 	entry  disk.Entry
 	source locate.Source
 }
 
-// A finder answers from one snapshot. What cannot be shown as it was is ENOENT.
+// A finder answers from one replay. What cannot be shown as it was is ENOENT.
 type finder struct {
-	*snapshot
+	*replay
 	store  *journal.Store
 	moment Moment
-	// fresh means that the snapshot was taken for this very question.
+	// fresh means that the replay was made for this very question.
 	fresh bool
 }
 
-func (f finder) walk(path string) (at spot, exists bool) {
+func (f finder) walk(path string) (at location, exists bool) {
 	at.name = f.Root
 	if path == "" {
 		return at, true
@@ -54,11 +55,11 @@ func (f finder) walk(path string) (at spot, exists bool) {
 		}
 		switch {
 		case child != nil:
-			at = spot{child, child.Now}
+			at = location{child, child.Now}
 		case known || at.gone():
 			return at, false
 		default:
-			at = spot{now: disk.Join(at.now, base)}
+			at = location{now: disk.Join(at.now, base)}
 		}
 	}
 	return at, !disk.Within(at.now, policy.StoreName)
@@ -86,14 +87,14 @@ func (f finder) find(path string) (result found, err error) {
 	return result, err
 }
 
-// firstLater returns the first change to a path since the snapshot, if that alone says what was there.
-// It spares a new snapshot for each file when the past is copied over the present.
+// firstLater returns the first change to a path since the replay, if that alone says what was there.
+// It spares a new replay for each file when the past is copied over the present.
 func (f finder) firstLater(path string) *journal.Change {
 	first, alone := f.firstTouch(path)
 	if !alone {
 		return nil
 	}
-	changes, _ := f.store.Changes(first.step, first.seq+1, 1) // a new snapshot reports the failure
+	changes, _ := f.store.Changes(first.step, first.seq+1, 1) // a new replay reports the failure
 	if len(changes) == 0 || changes[0].Seq != first.seq || changes[0].Path != path || changes[0].Op >= journal.OpExchange {
 		return nil
 	}
@@ -103,7 +104,7 @@ func (f finder) firstLater(path string) *journal.Change {
 	return &changes[0]
 }
 
-func (f finder) fromLater(at spot, later *journal.Change) (found, error) {
+func (f finder) fromLater(at location, later *journal.Change) (found, error) {
 	if later.Before == nil {
 		return found{}, unix.ENOENT
 	}
@@ -131,7 +132,7 @@ func (f finder) describe(path string) (entry disk.Entry, err error) {
 }
 
 // fromLive goes by the file that is in the workspace, unless the changes have a record of it.
-func (f finder) fromLive(at spot, live *disk.Entry) (found, error) {
+func (f finder) fromLive(at location, live *disk.Entry) (found, error) {
 	file := f.FileWith(live.ID) // through another of its links
 	if at.name != nil && (file == nil || at.name.File.Last != nil) {
 		file = at.name.File
@@ -148,8 +149,8 @@ func (f finder) fromLive(at spot, live *disk.Entry) (found, error) {
 }
 
 // liveFolder cannot go by the change time, which moves with every entry.
-func (f finder) liveFolder(at spot, file *rewind.File, live *disk.Entry) (found, error) {
-	result, recorded := found{spot: at, entry: *live}, file != nil && file.Last != nil
+func (f finder) liveFolder(at location, file *rewind.File, live *disk.Entry) (found, error) {
+	result, recorded := found{location: at, entry: *live}, file != nil && file.Last != nil
 	if file != nil && file.Was != nil {
 		result.entry = *file.Was
 	}
@@ -203,7 +204,7 @@ func (f finder) predates(file *rewind.File) bool {
 }
 
 // fromRecords finds a file that the changes have touched. live is nil if its name is gone.
-func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found, error) {
+func (f finder) fromRecords(at location, file *rewind.File, live *disk.Entry) (found, error) {
 	if file.Type == unix.S_IFDIR {
 		return f.goneFolder(at, file)
 	}
@@ -212,7 +213,7 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 		return found{}, unix.ENOENT // something that no record tells of came between the moment and the first change
 	}
 	if file.Source == nil { // it was only moved, linked or given other attributes
-		if live == nil || !live.ID.Is(first.ID) || live.Size != first.Size || file.Tangled {
+		if live == nil || !live.ID.Is(first.ID) || live.Size != first.Size || file.ChangedBetween {
 			return found{}, unix.ENOENT
 		}
 		if !locate.OnlyRecorded(f.store, file, &live.Stat) {
@@ -225,7 +226,7 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 		entry.Stat = *first
 		return found{at, entry, locate.Source{Path: at.now}}, nil
 	}
-	if file.Tangled && first != &file.Source.Before.Stat {
+	if file.ChangedBetween && first != &file.Source.Before.Stat {
 		return found{}, unix.ENOENT // the bytes would come from after that
 	}
 	source, problem := locate.Earlier(f.store, file)
@@ -245,7 +246,7 @@ func (f finder) fromRecords(at spot, file *rewind.File, live *disk.Entry) (found
 
 // stillGrows reports whether a file differs from its records only by an append that is going on.
 func (f finder) stillGrows(file *rewind.File, live *disk.Entry) bool {
-	if live == nil || !file.OnlyGrew || file.Tangled || file.Last.Op != journal.OpAppend || !live.ID.Is(file.Was.ID) || live.Size < file.Was.Size {
+	if live == nil || !file.OnlyGrew || file.ChangedBetween || file.Last.Op != journal.OpAppend || !live.ID.Is(file.Was.ID) || live.Size < file.Was.Size {
 		return false
 	}
 	// A step's end moves up just after each of its writes.
@@ -258,8 +259,8 @@ func (f finder) stillGrows(file *rewind.File, live *disk.Entry) bool {
 	return false
 }
 
-func (f finder) goneFolder(at spot, file *rewind.File) (found, error) {
-	result := found{spot: at, entry: disk.Entry{Stat: disk.Stat{Mode: unix.S_IFDIR | 0o755, UID: uint32(unix.Geteuid()), GID: uint32(unix.Getegid())}}}
+func (f finder) goneFolder(at location, file *rewind.File) (found, error) {
+	result := found{location: at, entry: disk.Entry{Stat: disk.Stat{Mode: unix.S_IFDIR | 0o755, UID: uint32(unix.Geteuid()), GID: uint32(unix.Getegid())}}}
 	if file.Was != nil {
 		result.entry = *file.Was
 	}
@@ -286,14 +287,8 @@ func (f finder) candidates(path string) (names []string, err error) {
 	if at.gone() {
 		return names, nil
 	}
-	fd, err := disk.OpenFolder(f.store.Root(), at.now)
-	if err == nil {
-		defer unix.Close(fd)
-		var live []string
-		live, err = disk.List(fd)
-		names = append(names, live...)
-	}
-	names = append(names, f.touchedIn(at.now)...)
+	live, err := locate.List(f.store.Root(), at.now)
+	names = slices.Concat(names, live, f.touchedIn(at.now))
 	if f.displaced(at.now) {
 		return nil, errOutdated
 	}

@@ -20,15 +20,15 @@ type View struct {
 	store  *journal.Store
 	moment Moment
 
-	mu       sync.Mutex
-	snapshot *snapshot // nil until it is needed
+	mu     sync.Mutex
+	replay *replay // nil until it is needed
 	// pooled is the pooled version that was last read, since opening one reads its whole index.
 	pooled    *versions.Version
 	pooledSeq uint64
 	// sound holds the numbers of the pooled versions whose checksum was found right, which takes a whole read.
 	sound  map[uint64]bool
 	closed bool
-	// listings counts those under way. They hold on to a closed view, or each entry would take a snapshot of its own.
+	// listings counts those under way. They hold on to a closed view, or each entry would need a replay of its own.
 	listings int
 }
 
@@ -54,16 +54,16 @@ func (v *View) countListing(delta int) {
 }
 
 func (v *View) release() {
-	if v.snapshot != nil {
-		v.snapshot.stop()
+	if v.replay != nil {
+		v.replay.stop()
 	}
 	if v.pooled != nil {
 		v.pooled.Close()
 	}
-	v.snapshot, v.pooled = nil, nil
+	v.replay, v.pooled = nil, nil
 }
 
-// ask puts a question to a snapshot that is new enough for it.
+// ask puts a question to a replay that is new enough for it.
 func ask[Answer any](v *View, question func(finder) (Answer, error)) (answer Answer, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -72,13 +72,13 @@ func ask[Answer any](v *View, question func(finder) (Answer, error)) (answer Ans
 	}
 	const attempts = 20
 	for range attempts {
-		fresh := v.snapshot == nil
+		fresh := v.replay == nil
 		if fresh {
-			if v.snapshot, err = takeSnapshot(v.store, v.moment); err != nil {
+			if v.replay, err = newReplay(v.store, v.moment); err != nil {
 				return answer, err
 			}
 		}
-		if answer, err = question(finder{v.snapshot, v.store, v.moment, fresh}); !errors.Is(err, errOutdated) {
+		if answer, err = question(finder{v.replay, v.store, v.moment, fresh}); !errors.Is(err, errOutdated) {
 			return answer, err
 		}
 		v.release()

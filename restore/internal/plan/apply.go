@@ -19,9 +19,9 @@ type applier struct {
 	ctx        context.Context
 	editor     journal.Editor
 	privileged bool
-	top        *spot
-	spots      map[*rewind.Name]*spot
-	names      map[*spot]*rewind.Name
+	top        *position
+	positions  map[*rewind.Name]*position
+	names      map[*position]*rewind.Name
 	// batches are the files that place leaves for later, by folder.
 	batches [][]*rewind.Name
 
@@ -40,14 +40,14 @@ type applier struct {
 func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Conflict, err error) {
 	a := &applier{
 		Plan: p, ctx: ctx, editor: editor, privileged: unix.Geteuid() == 0,
-		top: &spot{}, spots: map[*rewind.Name]*spot{}, names: map[*spot]*rewind.Name{},
+		top: &position{}, positions: map[*rewind.Name]*position{}, names: map[*position]*rewind.Name{},
 	}
 	for path, n := range p.tree.Live {
 		s := a.top
 		for base := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '/' }) {
 			s = s.child(base)
 		}
-		a.spots[n], a.names[s] = s, n
+		a.positions[n], a.names[s] = s, n
 	}
 	a.advance(0)
 	moved := a.chooseTimes()
@@ -60,7 +60,7 @@ func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Con
 	} else if err != nil {
 		return a.warnings, err
 	}
-	a.redate(moved)
+	a.setNewTimes(moved)
 	if err = a.finishFolder(a.top); err == nil && a.done < len(p.Actions) {
 		a.advance(len(p.Actions) - a.done) // the attributes of folders
 	}
@@ -75,7 +75,7 @@ func (a *applier) changeFiles() error {
 	}
 	for n, want := range a.resets {
 		if !n.IsDir() {
-			if err := a.do(1, func() error { return a.reset(a.spots[n], want) }); err != nil {
+			if err := a.do(1, func() error { return a.reset(a.positions[n], want) }); err != nil {
 				return err
 			}
 		}
@@ -122,14 +122,14 @@ func (a *applier) advance(actions int) {
 
 // place gives each entry of a folder, which is in place itself, its old name.
 func (a *applier) place(dir *rewind.Name) error {
-	folder := a.spots[dir]
+	folder := a.positions[dir]
 	var batch []*rewind.Name
 	for _, n := range dir.Entries() {
 		if folder.children[n.Base] == nil && standsAlone(n) {
 			batch = append(batch, n)
 			continue
 		}
-		if current := a.spots[n]; current == nil || current != folder.children[n.Base] {
+		if current := a.positions[n]; current == nil || current != folder.children[n.Base] {
 			if err := a.do(1, func() error { return a.put(n, folder) }); err != nil {
 				return err
 			}
@@ -144,19 +144,19 @@ func (a *applier) place(dir *rewind.Name) error {
 	return nil
 }
 
-func (a *applier) put(n *rewind.Name, folder *spot) error {
+func (a *applier) put(n *rewind.Name, folder *position) error {
 	// One file replaces another in one rename, so that no reader finds the name missing.
 	occupant, flags := folder.children[n.Base], uint(disk.NoReplace)
 	if other := a.names[occupant]; other != nil && other.Made && !other.IsDir() && !n.IsDir() && len(other.File.Names) == 1 {
 		flags = 0
-		delete(a.spots, other)
+		delete(a.positions, other)
 	} else if occupant != nil {
 		if err := a.move(occupant, folder, temporaryName(), flags); err != nil {
 			return err
 		}
 	}
 	if !n.Gone {
-		return a.move(a.spots[n], folder, n.Base, flags)
+		return a.move(a.positions[n], folder, n.Base, flags)
 	}
 	base := n.Base
 	if flags == 0 {
@@ -166,14 +166,14 @@ func (a *applier) put(n *rewind.Name, folder *spot) error {
 		return err
 	}
 	made := folder.child(base)
-	a.spots[n], a.names[made] = made, n
+	a.positions[n], a.names[made] = made, n
 	if base == n.Base {
 		return nil
 	}
 	return a.move(made, folder, n.Base, flags)
 }
 
-func (a *applier) move(s, folder *spot, base string, flags uint) error {
+func (a *applier) move(s, folder *position, base string, flags uint) error {
 	if n := a.names[s]; folder != s.parent && n != nil && n.IsDir() {
 		fd, err := a.openFolder(s, toChange) // its ".." changes
 		if err != nil {
@@ -191,7 +191,7 @@ func (a *applier) move(s, folder *spot, base string, flags uint) error {
 }
 
 func (a *applier) remove(n *rewind.Name) error {
-	s := a.spots[n]
+	s := a.positions[n]
 	if s == nil {
 		return nil // it was replaced
 	}
@@ -225,7 +225,7 @@ func (a *applier) setAttrs(fd int, path string, want *disk.Entry) error {
 	return err
 }
 
-func (a *applier) reset(s *spot, want *disk.Entry) error {
+func (a *applier) reset(s *position, want *disk.Entry) error {
 	return a.at(s, toPass, func(at disk.Place) error {
 		return withFile(at, want.Type(), func(fd int, _ *disk.Stat) error {
 			now, err := disk.Xattrs(fd)
@@ -236,7 +236,7 @@ func (a *applier) reset(s *spot, want *disk.Entry) error {
 }
 
 // finishFolder sets the modes and times of folders, once nothing more happens inside them.
-func (a *applier) finishFolder(s *spot) error {
+func (a *applier) finishFolder(s *position) error {
 	for _, child := range s.children {
 		if n := a.names[child]; n == nil || n.IsDir() {
 			if err := a.finishFolder(child); err != nil {

@@ -52,7 +52,7 @@ func (a *applier) recreateBatches() error {
 		opening sync.Mutex // it may lift the mode of a folder above
 	)
 	fill := func(batch []*rewind.Name) error {
-		folder := a.spots[batch[0].Parent]
+		folder := a.positions[batch[0].Parent]
 		opening.Lock()
 		fd, err := a.openFolder(folder, toChange)
 		if opening.Unlock(); err != nil {

@@ -3,11 +3,10 @@ package plan
 import (
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore/internal/locate"
 )
 
 // isToolsWork reports whether path is as the tool of a regenerable tree left it, with all that it holds, or is
@@ -38,12 +37,7 @@ func (p *Plan) isToolsWork(path string) bool {
 		return built
 	}
 	// A tool makes the root of its tree before that is known for one.
-	fd, err := disk.OpenPath(p.Root, path)
-	if err != nil {
-		return false
-	}
-	names, err := disk.List(fd)
-	unix.Close(fd)
+	names, err := locate.List(p.Root, path)
 	for _, name := range names {
 		if !p.isToolsWork(disk.Join(path, name)) {
 			return false
@@ -60,7 +54,7 @@ func (p *Plan) isBuilt(path string, onRecord bool) bool {
 
 func (p *Plan) cacheOf(path string) string {
 	for ; path != ""; path, _ = disk.Split(path) {
-		if _, found := slices.BinarySearch(p.caches, path); found {
+		if _, found := slices.BinarySearch(p.Caches, path); found {
 			break
 		}
 	}
@@ -70,7 +64,7 @@ func (p *Plan) cacheOf(path string) string {
 // movesBack reports whether the changes brought path from somewhere else, so that it is more than a tool's file.
 func (p *Plan) movesBack(path string) bool {
 	for ; path != ""; path, _ = disk.Split(path) {
-		if n := p.tree.Live[path]; n != nil && !n.Made && n.Parent != nil && n.Now != n.Spot() {
+		if n := p.tree.Live[path]; n != nil && !n.Made && n.Parent != nil && n.Now != n.OldPlace() {
 			return true
 		}
 	}

@@ -15,7 +15,7 @@ func prune(dir *rewind.Name, path string) {
 	for _, n := range dir.Entries() {
 		at := disk.Join(path, n.Base)
 		prune(n, at)
-		if policy.IsGitLock(at) && !n.IsDir() && (n.Gone || n.Now != n.Spot()) || n.Gone && n.Regenerable && len(n.Entries()) == 0 {
+		if policy.IsGitLock(at) && !n.IsDir() && (n.Gone || n.Now != n.OldPlace()) || n.Gone && n.Regenerable && len(n.Entries()) == 0 {
 			n.Made = true
 			n.Lift()
 		}
@@ -62,10 +62,10 @@ func (p *Plan) findMissing() error {
 }
 
 // mustNotMoveBack reports whether --force would give a moved name's old place to another file than the one that had it.
-func (p *Plan) mustNotMoveBack(n *rewind.Name, seen sighting) (bool, error) {
+func (p *Plan) mustNotMoveBack(n *rewind.Name, seen liveEntry) (bool, error) {
 	file := n.File
 	switch {
-	case !p.Force || seen.unknown || n.Made || file.Source != nil || file.Left == nil || n.Now == n.Spot():
+	case !p.Force || seen.unknown || n.Made || file.Source != nil || file.Left == nil || n.Now == n.OldPlace():
 		return false, nil
 	case n.IsDir():
 		return p.isReplacedFolder(n, seen)
@@ -79,7 +79,7 @@ func (p *Plan) mustNotMoveBack(n *rewind.Name, seen sighting) (bool, error) {
 // findLaterVersion has a name that the changes only moved or altered, and that is gone now, come back from what a later change kept.
 func (p *Plan) findLaterVersion(n *rewind.Name) {
 	if n.IsDir() {
-		if n.Now != n.Spot() {
+		if n.Now != n.OldPlace() {
 			p.lasting(n.Path(), "the folder that was moved away from here has since been moved again or deleted; undo that step first")
 		}
 		return
@@ -101,11 +101,11 @@ func (p *Plan) alreadyBack(n *rewind.Name) bool {
 	if n.Made || n.File.Left == nil {
 		return false
 	}
-	seen, err := p.look(n.Spot())
-	if err != nil || !seen.present() || !seen.ID.Is(n.File.Left.ID) || p.tree.Live[n.Spot()] != nil {
+	seen, err := p.look(n.OldPlace())
+	if err != nil || !seen.present() || !seen.ID.Is(n.File.Left.ID) || p.tree.Live[n.OldPlace()] != nil {
 		return false
 	}
-	p.adopt(n, n.Spot())
+	p.adopt(n, n.OldPlace())
 	return true
 }
 
@@ -121,8 +121,8 @@ func (p *Plan) adopt(n *rewind.Name, path string) {
 func (p *Plan) claim(dir *rewind.Name) error {
 	p.placed[dir] = true
 	for _, n := range dir.Entries() {
-		if !dir.Gone && (n.Gone || n.Now != n.Spot()) {
-			if err := p.claimSpot(n, n.Spot()); err != nil {
+		if !dir.Gone && (n.Gone || n.Now != n.OldPlace()) {
+			if err := p.claimPlace(n, n.OldPlace()); err != nil {
 				return err
 			}
 		}
@@ -139,29 +139,29 @@ func (p *Plan) claim(dir *rewind.Name) error {
 	return nil
 }
 
-func (p *Plan) claimSpot(n *rewind.Name, spot string) error {
-	occupant := p.tree.Live[spot]
-	seen, err := p.look(spot)
+func (p *Plan) claimPlace(n *rewind.Name, place string) error {
+	occupant := p.tree.Live[place]
+	seen, err := p.look(place)
 	if err != nil || occupant == nil && !seen.present() {
 		return err
 	}
 	if n.Gone && occupant != nil && occupant.File == n.File && occupant.Parent == nil {
-		p.adopt(n, spot) // the link is there again
+		p.adopt(n, place) // the link is there again
 		return nil
 	}
-	if n.Gone && (occupant == nil || occupant.Made) && seen.present() && p.standsIn(n, spot, seen, occupant) {
-		p.adopt(n, spot)
+	if n.Gone && (occupant == nil || occupant.Made) && seen.present() && p.standsIn(n, place, seen, occupant) {
+		p.adopt(n, place)
 		return nil
 	}
 	if occupant == nil {
-		if replaceable := n.MayReplace && !seen.IsDir() || p.isToolsWork(spot); !replaceable {
-			p.Conflicts = append(p.Conflicts, Conflict{Path: spot, Reason: "something new is there", Lasting: p.Outside})
+		if replaceable := n.MayReplace && !seen.IsDir() || p.isToolsWork(place); !replaceable {
+			p.Conflicts = append(p.Conflicts, Conflict{Path: place, Reason: "something new is there", Lasting: p.Outside})
 			if !p.Force || p.Outside {
 				n.Lift()
 				return nil
 			}
 		}
-		occupant = p.tree.AddLive(spot, seen.Type())
+		occupant = p.tree.AddLive(place, seen.Type())
 		occupant.Made, occupant.File.Made = true, true
 	}
 	p.displaced[occupant] = true
@@ -169,7 +169,7 @@ func (p *Plan) claimSpot(n *rewind.Name, spot string) error {
 }
 
 // standsIn reports whether what is at a name's place can stay, and be that name.
-func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *rewind.Name) bool {
+func (p *Plan) standsIn(n *rewind.Name, place string, seen liveEntry, occupant *rewind.Name) bool {
 	file := n.File
 	switch {
 	case n.IsDir() && seen.IsDir():
@@ -182,10 +182,10 @@ func (p *Plan) standsIn(n *rewind.Name, spot string, seen sighting, occupant *re
 		return false
 	case file.LiveName() != nil:
 		linked, err := p.look(file.LiveName().Now)
-		return occupant == nil && err == nil && (linked.ID.Is(seen.ID) || p.isAsItWas(file, spot, seen))
-	case occupant == nil && isGitObject(spot):
+		return occupant == nil && err == nil && (linked.ID.Is(seen.ID) || p.isAsItWas(file, place, seen))
+	case occupant == nil && isGitObject(place):
 		file.Was, file.Rewritten = nil, false // its name vouches for its content
-	case p.isAsItWas(file, spot, seen) && (occupant == nil || seen.Links == 1 && file.Was.Links == 1):
+	case p.isAsItWas(file, place, seen) && (occupant == nil || seen.Links == 1 && file.Was.Links == 1):
 		was := *file.Was
 		was.Mtime = seen.Mtime // which a recovery may have moved on
 		file.Was, file.Rewritten = &was, false

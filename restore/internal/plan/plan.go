@@ -54,6 +54,8 @@ type Plan struct {
 	Conflicts []Conflict
 	// Actions is all that Apply will do, sorted by path.
 	Actions []rewind.Difference
+	// Caches are the regenerable trees that the changes worked in, sorted.
+	Caches []string
 
 	// cancelled is the error of the context that it is planned in.
 	cancelled func() error
@@ -62,8 +64,6 @@ type Plan struct {
 	memo *locate.Memo
 	// regenerable are the paths that such trees have now.
 	regenerable map[string]bool
-	// caches are the regenerable trees that the changes worked in, sorted.
-	caches []string
 	// displaced are the live names whose place another name needs.
 	displaced map[*rewind.Name]bool
 	// placed are the names that have a place in the tree.
@@ -72,18 +72,18 @@ type Plan struct {
 	rewrites []*rewind.Name
 	resets   map[*rewind.Name]*disk.Entry
 	removals []*rewind.Name
-	redated  []arrival
+	retimed  []arrival
 }
 
 // New plans. It takes the tree over, and changes nothing on disk.
 func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
-		Options: options, cancelled: ctx.Err, tree: tree, memo: locate.NewMemo(options.Journal), caches: tree.Caches(),
+		Options: options, cancelled: ctx.Err, tree: tree, memo: locate.NewMemo(options.Journal), Caches: tree.Caches(),
 		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
 		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
 	locate.CheckGaps(p.memo, tree)
-	for _, path := range tree.Tangled {
+	for _, path := range tree.ChangedBetween {
 		if !p.isBuilt(path, true) {
 			p.conflict(path, "something else changed it in between")
 		}
@@ -101,7 +101,7 @@ func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error)
 		func() error { return p.claim(tree.Root) },
 		p.checkUnchanged,
 		func() error { return p.findRemovals(repositories) },
-		p.findWork, p.findRedated,
+		p.findWork, p.findNewTimes,
 	} {
 		// Some stages pass over what they cannot look at, and that is everything once ctx has ended.
 		if err := cmp.Or(stage(), ctx.Err()); err != nil {
@@ -128,21 +128,21 @@ func (p *Plan) live() []*rewind.Name {
 	return slices.SortedFunc(maps.Values(p.tree.Live), func(a, b *rewind.Name) int { return disk.ComparePaths(a.Now, b.Now) })
 }
 
-// A sighting is what is at a path now. In a folder that its owner has locked,
+// A liveEntry is what is at a path now. In a folder that its owner has locked,
 // that is unknown until Apply opens it, and the journal is believed.
-type sighting struct {
+type liveEntry struct {
 	disk.Stat
 	absent, unknown bool
 }
 
-func (s sighting) present() bool { return !s.absent && !s.unknown }
+func (s liveEntry) present() bool { return !s.absent && !s.unknown }
 
-func (p *Plan) look(path string) (sighting, error) {
+func (p *Plan) look(path string) (liveEntry, error) {
 	if err := p.cancelled(); err != nil {
-		return sighting{absent: true}, err
+		return liveEntry{absent: true}, err
 	}
 	stat, err := disk.StatPath(p.Root, path)
-	seen := sighting{Stat: stat, absent: disk.Absent(err), unknown: errors.Is(err, unix.EACCES)}
+	seen := liveEntry{Stat: stat, absent: disk.Absent(err), unknown: errors.Is(err, unix.EACCES)}
 	if err != nil && seen.present() {
 		return seen, pathError(path, err)
 	}

@@ -1,12 +1,16 @@
 package plan_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
@@ -138,6 +142,63 @@ func TestOnlyWhatReplacesASourceGetsANewTime(t *testing.T) {
 		w.must(err)
 		if mtime := stat.Mtime.Time(); mtime.Equal(longAgo) != keepsTime {
 			t.Errorf("%s has the time %s", path, mtime)
+		}
+	}
+}
+
+func TestACancelledRecoveryIsFinishedByTheNext(t *testing.T) {
+	undo := func(ctx context.Context, w *workspace, options restore.Options) (*restore.Plan, error) {
+		return restore.PlanUndo(ctx, w.store, restore.Selection{}, options)
+	}
+	restoreFolder := func(ctx context.Context, w *workspace, options restore.Options) (*restore.Plan, error) {
+		return restore.PlanRestore(ctx, w.store, restore.Request{Paths: []string{"d"}}, options)
+	}
+	for _, c := range []struct {
+		step    string
+		plan    func(context.Context, *workspace, restore.Options) (*restore.Plan, error)
+		actions int
+	}{
+		{"write a new; hide b; mv e t; mv f e; mv t f; rm d/c; rm d/g; rmdir d; new h text; new i text", undo, 9},
+		{"rm d/c; rm d/g; rmdir d", restoreFolder, 3},
+	} {
+		for stopAfter := range c.actions {
+			t.Run(fmt.Sprint(c.step, ", after ", stopAfter), func(t *testing.T) {
+				w := newWorkspace(t, "a", "b", "e", "f", "d/c", "d/g")
+				before := w.describe(false)
+				w.record(c.step)
+
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				done := 0
+				p, err := c.plan(ctx, w, restore.Options{Policy: policy.Default(), Progress: func(now, _ int) {
+					if done = now; now == stopAfter {
+						cancel()
+					}
+				}})
+				w.must(err)
+				stopped, err := p.Apply(ctx)
+				if !errors.Is(err, context.Canceled) || len(p.Actions) != c.actions || done != stopAfter {
+					t.Fatalf("it ended with %v, after %d of %d actions", err, done, len(p.Actions))
+				}
+				if _, err := c.plan(ctx, w, restore.Options{}); !errors.Is(err, context.Canceled) {
+					t.Errorf("planning when cancelled ended with %v", err)
+				}
+
+				p, err = c.plan(t.Context(), w, restore.Options{Policy: policy.Default()})
+				w.must(err)
+				finished, err := p.Apply(t.Context())
+				w.must(err)
+				w.expect("what is unresolved", describeConflicts(p.Unresolved()), "")
+				w.expect("after the second run", w.describe(false), before)
+				for path, perm := range map[string]uint32{"b": 0o644, "d": 0o755} {
+					if stat, err := disk.StatPath(w.store.Root(), path); err != nil || stat.Perm() != perm {
+						t.Errorf("%s has the mode %o, want %o (%v)", path, stat.Perm(), perm, err)
+					}
+				}
+				if p.TakesBack() && finished.Step != stopped.Step {
+					t.Errorf("step %d was to be finished, and step %d was", stopped.Step, finished.Step)
+				}
+			})
 		}
 	}
 }

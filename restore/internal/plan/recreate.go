@@ -21,7 +21,7 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		return a.editor.Create(at, unix.S_IFDIR, func() error { return unix.Mkdirat(at.Dir, at.Name, mode) })
 	}
 	for _, other := range file.Names {
-		if s := a.spots[other]; s != nil {
+		if s := a.positions[other]; s != nil {
 			err := a.at(s, toPass, func(from disk.Place) error { return a.editor.Link(from, at) })
 			// A link may be refused where a copy is not: across file systems, or to another user's file.
 			refused := errors.Is(err, unix.EXDEV) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EMLINK)
@@ -33,7 +33,7 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 	}
 	if file.Was.IsRegular() {
-		if a.mayReturn(n) && a.editor.MoveBack(a.sources[file].Version, at) == nil {
+		if a.mayMoveBack(n) && a.editor.MoveBack(a.sources[file].Version, at) == nil {
 			return nil
 		}
 		return a.recreateRegular(file, at)
@@ -51,8 +51,8 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 	})
 }
 
-// mayReturn reports whether a name can have its version itself, and not a copy.
-func (a *applier) mayReturn(n *rewind.Name) bool {
+// mayMoveBack reports whether a name can have its version itself, and not a copy.
+func (a *applier) mayMoveBack(n *rewind.Name) bool {
 	file, version := n.File, a.sources[n.File].Version
 	if version == nil || !version.Returnable() || !version.Before.SameAs(file.Was) || len(file.Names) > 1 {
 		return false
@@ -125,7 +125,7 @@ func (a *applier) copyContent(dst int, file *rewind.File) error {
 // links, and whoever has it open, see them.
 func (a *applier) rewrite(n *rewind.Name) error {
 	file := n.File
-	return a.at(a.spots[n], toPass, func(at disk.Place) error {
+	return a.at(a.positions[n], toPass, func(at disk.Place) error {
 		return withFile(at, unix.S_IFREG, func(handle int, stat *disk.Stat) error {
 			return a.editor.Overwrite(at, func() error {
 				fd, err := disk.Reopen(handle, unix.O_WRONLY)

@@ -4,10 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"guardfs/internal/disk"
 	"guardfs/policy"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -90,13 +89,7 @@ func (p *Plan) needed(n *rewind.Name) bool {
 
 // clear deals with what others have put in a folder that is to be removed.
 func (p *Plan) clear(dir *rewind.Name) error {
-	fd, err := disk.OpenPath(p.Root, dir.Now)
-	if err != nil {
-		return nil // it lies in a locked folder; Apply finds out
-	}
-	names, _ := disk.List(fd)
-	unix.Close(fd)
-	slices.Sort(names)
+	names, _ := locate.List(p.Root, dir.Now) // it may be locked; Apply finds out
 	stays := false
 	for _, name := range names {
 		path := disk.Join(dir.Now, name)

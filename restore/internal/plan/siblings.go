@@ -64,7 +64,7 @@ func (p *Plan) findSiblings() error {
 			}
 		}
 	}
-	return p.findReborn(lookalikes)
+	return p.findRecreated(lookalikes)
 }
 
 // A lookalike is a younger file with a lost link's size, time and mode.
@@ -73,15 +73,15 @@ type lookalike struct {
 	id   disk.ID
 }
 
-// findReborn knows the links that were deleted later, and that a recovery has
+// findRecreated knows the links that were deleted later, and that a recovery has
 // since made again as new files. A mere copy must not be taken for one.
-func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
+func (p *Plan) findRecreated(lookalikes map[*rewind.File][]lookalike) error {
 	maps.DeleteFunc(lookalikes, func(file *rewind.File, _ []lookalike) bool { return file.LiveName() != nil })
 	oldest := journal.Newest
 	for file := range lookalikes {
 		oldest = min(oldest, file.Last.Step)
 	}
-	diedAt, rebornAt := map[disk.ID]string{}, map[disk.ID]string{}
+	deletedAt, recreatedAt := map[disk.ID]string{}, map[disk.ID]string{}
 	for step, err := range journal.AllSteps(p.Journal) {
 		if err != nil {
 			return err
@@ -94,22 +94,22 @@ func (p *Plan) findReborn(lookalikes map[*rewind.File][]lookalike) error {
 				return err
 			}
 			if (change.Op == journal.OpDelete || change.Op == journal.OpRename) && change.Before != nil && change.Before.Links == 1 {
-				diedAt[change.Before.ID] = change.Path
+				deletedAt[change.Before.ID] = change.Path
 			} else if change.Op == journal.OpCreate && change.After != nil && step.Kind.Recovers() {
-				rebornAt[change.After.ID] = change.Path
+				recreatedAt[change.After.ID] = change.Path
 			}
 		}
 	}
 	for file, candidates := range lookalikes {
 		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
-			return rebornAt[c.id] == "" || !p.hasBytesAsLeft(file, c.path)
+			return recreatedAt[c.id] == "" || !p.hasBytesAsLeft(file, c.path)
 		})
-		path, died := diedAt[file.Left.ID]
-		best := slices.IndexFunc(candidates, func(c lookalike) bool { return rebornAt[c.id] == path })
+		path, deleted := deletedAt[file.Left.ID]
+		best := slices.IndexFunc(candidates, func(c lookalike) bool { return recreatedAt[c.id] == path })
 		if best < 0 && !slices.ContainsFunc(candidates, func(c lookalike) bool { return c.id != candidates[0].id }) {
 			best = len(candidates) - 1
 		}
-		if died && best >= 0 {
+		if deleted && best >= 0 {
 			p.addSibling(file, candidates[best].path)
 		}
 	}

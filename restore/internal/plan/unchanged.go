@@ -40,7 +40,7 @@ func (p *Plan) checkUnchanged() error {
 	return nil
 }
 
-func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
+func (p *Plan) isAsLeft(n *rewind.Name, seen liveEntry) (bool, error) {
 	file, left := n.File, n.File.Left
 	if n.IsDir() { // its entries are judged one by one
 		if replaced, err := p.isReplacedFolder(n, seen); replaced || err != nil {
@@ -68,8 +68,8 @@ func (p *Plan) isAsLeft(n *rewind.Name, seen sighting) (bool, error) {
 }
 
 // isReplacedFolder reports whether the changes moved a folder, and another has taken its new place.
-func (p *Plan) isReplacedFolder(n *rewind.Name, seen sighting) (bool, error) {
-	if n.Made || n.File.Left == nil || n.Now == n.Spot() {
+func (p *Plan) isReplacedFolder(n *rewind.Name, seen liveEntry) (bool, error) {
+	if n.Made || n.File.Left == nil || n.Now == n.OldPlace() {
 		return false, nil
 	}
 	same, err := locate.SameFolder(p.memo, n.File, n.Now, &seen.Stat)
@@ -78,7 +78,7 @@ func (p *Plan) isReplacedFolder(n *rewind.Name, seen sighting) (bool, error) {
 
 // looksLike compares all that shows without reading a file. A recovery since the step may have given a regular
 // file a newer time. Anything else that has one was left half made.
-func (p *Plan) looksLike(want *disk.Stat, seen sighting, since journal.StepID) bool {
+func (p *Plan) looksLike(want *disk.Stat, seen liveEntry, since journal.StepID) bool {
 	return want.Mode == seen.Mode && want.Size == seen.Size && want.Rdev == seen.Rdev &&
 		(want.Mtime == seen.Mtime || !p.Outside && seen.IsRegular() && locate.ByRecovery(p.memo, since, seen.Mtime))
 }
@@ -100,7 +100,7 @@ func (p *Plan) saysTheSame(path string, left *journal.Outcome, kept *journal.Cha
 }
 
 // isAsItWas reports whether the file at path already has the content of the past.
-func (p *Plan) isAsItWas(file *rewind.File, path string, seen sighting) bool {
+func (p *Plan) isAsItWas(file *rewind.File, path string, seen liveEntry) bool {
 	was, change := file.Was, cmp.Or(file.Source, file.Last)
 	if !seen.present() || change == nil || !p.looksLike(&was.Stat, seen, change.Step) {
 		return false

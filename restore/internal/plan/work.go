@@ -95,7 +95,7 @@ func (p *Plan) findPlacings(dir *rewind.Name, path string) error {
 			if occupant := p.tree.Live[disk.Join(dir.Now, n.Base)]; !dir.Gone && occupant != nil && occupant.Made && !occupant.IsDir() {
 				p.spare(occupant)
 			}
-		case dir.Gone || n.Now != n.Spot():
+		case dir.Gone || n.Now != n.OldPlace():
 			p.act(MoveBack, n, at)
 		}
 		if err := p.findPlacings(n, at); err != nil {

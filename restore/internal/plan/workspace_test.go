@@ -28,6 +28,7 @@ var longAgo = time.Date(2020, 1, 2, 3, 4, 5, 6, time.UTC)
 
 // newWorkspace makes each of the files, with its path for content.
 func newWorkspace(t *testing.T, files ...string) *workspace {
+	defer unix.Umask(unix.Umask(0o022))
 	w := &workspace{T: t, dir: t.TempDir(), editor: journal.Plain{}}
 	for _, path := range files {
 		w.must(os.MkdirAll(filepath.Dir(w.path(path)), 0o755))

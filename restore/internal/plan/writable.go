@@ -53,7 +53,7 @@ func (p *Plan) CheckWritable() error {
 				err = folderOf(n.Now)
 			}
 			if err == nil && !n.Parent.Gone {
-				err = folderOf(n.Spot())
+				err = folderOf(n.OldPlace())
 			}
 		}
 		if err != nil {

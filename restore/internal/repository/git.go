@@ -12,18 +12,18 @@ import (
 	"guardfs/internal/git"
 )
 
-// A scratch is a throwaway repository, with none of the real one's settings.
-type scratch struct {
+// A tempRepo is a throwaway repository, with none of the real one's settings.
+type tempRepo struct {
 	dir string
 }
 
 var errNoGit = errors.New("git is not installed, and is needed to keep the later work")
 
-// newScratch makes one below a folder. hash is git's name for the kind of its object ids.
-func newScratch(below, hash string, reftable bool) (scratch, error) {
+// newTempRepo makes one below a folder. hash is git's name for the kind of its object ids.
+func newTempRepo(below, hash string, reftable bool) (tempRepo, error) {
 	dir, err := os.MkdirTemp(below, "")
 	if err != nil {
-		return scratch{}, err
+		return tempRepo{}, err
 	}
 	args := []string{"init", "--quiet", "--template="}
 	if hash != "sha1" {
@@ -32,14 +32,14 @@ func newScratch(below, hash string, reftable bool) (scratch, error) {
 	if reftable {
 		args = append(args, "--ref-format=reftable")
 	}
-	s := scratch{dir}
+	s := tempRepo{dir}
 	if _, err = s.git("", args...); err != nil && reftable && !errors.Is(err, errNoGit) {
 		err = fmt.Errorf("its refs are in a reftable, for which git 2.48 or later is needed (%w)", err)
 	}
 	return s, err
 }
 
-func (s scratch) git(input string, args ...string) (string, error) {
+func (s tempRepo) git(input string, args ...string) (string, error) {
 	output, err := git.Isolated(s.dir).Output(input, args...)
 	if errors.Is(err, exec.ErrNotFound) {
 		err = errNoGit
@@ -51,16 +51,16 @@ func (s scratch) git(input string, args ...string) (string, error) {
 }
 
 // path returns where a file of the git folder is.
-func (s scratch) path(name string) string { return filepath.Join(s.dir, ".git", name) }
+func (s tempRepo) path(name string) string { return filepath.Join(s.dir, ".git", name) }
 
-func (s scratch) put(name string, content []byte) error {
+func (s tempRepo) put(name string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(s.path(name)), 0o700); err != nil {
 		return err
 	}
 	return os.WriteFile(s.path(name), content, 0o600)
 }
 
-func (s scratch) putAll(contents files) error {
+func (s tempRepo) putAll(contents files) error {
 	for name, content := range contents {
 		if err := s.put(name, content); err != nil {
 			return err
@@ -73,7 +73,7 @@ func (s scratch) putAll(contents files) error {
 type files map[string][]byte
 
 // take reads the files that a test picks.
-func (s scratch) take(wanted func(name string) bool) (files, error) {
+func (s tempRepo) take(wanted func(name string) bool) (files, error) {
 	found := files{}
 	return found, filepath.WalkDir(s.path(""), func(path string, entry fs.DirEntry, err error) error {
 		if name := strings.TrimPrefix(path, s.path("")+"/"); err == nil && entry.Type().IsRegular() && wanted(name) {
@@ -84,7 +84,7 @@ func (s scratch) take(wanted func(name string) bool) (files, error) {
 }
 
 // borrow lets git read the objects in another folder. It must write none then, or it would touch those that are there.
-func (s scratch) borrow(objects string) error {
+func (s tempRepo) borrow(objects string) error {
 	// A link spares quoting the path.
 	return errors.Join(os.Symlink(objects, s.path("borrowed")), s.put("objects/info/alternates", []byte("../borrowed\n")))
 }

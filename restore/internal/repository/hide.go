@@ -14,8 +14,8 @@ import (
 
 func isLock(path string) bool { return strings.HasSuffix(path, ".lock") }
 
-// isScrap reports whether a file of a git folder is one that git writes in passing, and that is nobody's work.
-func isScrap(inside string) bool {
+// isTransient reports whether a file of a git folder is one that git writes in passing, and that is nobody's work.
+func isTransient(inside string) bool {
 	switch inside {
 	case "ORIG_HEAD", "FETCH_HEAD", "AUTO_MERGE", "COMMIT_EDITMSG", "TAG_EDITMSG", "MERGE_RR", "gc.log", "info/refs",
 		"objects/info/packs", "objects/pack/multi-pack-index":
@@ -44,13 +44,13 @@ func (r *reversal) hide(hidden func(path string) bool) (found bool) {
 			delete(r.tree.Live, path)
 		}
 	}
-	r.tree.Tangled = slices.DeleteFunc(r.tree.Tangled, hidden)
+	r.tree.ChangedBetween = slices.DeleteFunc(r.tree.ChangedBetween, hidden)
 	r.tree.Gaps = slices.DeleteFunc(r.tree.Gaps, func(gap rewind.Gap) bool { return hidden(gap.Earlier.Path) || hidden(gap.Later.Path) })
 	return found
 }
 
-// leaveEnded keeps an operation that the steps ended from starting again on top of other commits.
-func (r *repository) leaveEnded(folder string) {
+// keepEnded keeps an operation that the steps ended from starting again on top of other commits.
+func (r *repository) keepEnded(folder string) {
 	if r.hide(func(path string) bool {
 		inside, ok := strings.CutPrefix(path, folder+"/")
 		first, _, _ := strings.Cut(inside, "/")

@@ -114,14 +114,9 @@ func (h *history) list(folder string) []string {
 	return h.listed[folder]
 }
 
+// namesIn takes a folder that cannot be read for an empty one.
 func namesIn(root int, folder string) []string {
-	fd, err := disk.OpenFolder(root, folder)
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(fd)
-	names, _ := disk.List(fd)
-	slices.Sort(names)
+	names, _ := locate.List(root, folder)
 	return names
 }
 
@@ -154,7 +149,7 @@ func (h *history) find(path string, at moment) version {
 	case at == present:
 		return found
 	case previous == nil:
-		found.unknown = found.unknown || !found.absent && stat.Mtime.Time().After(at.until) && stat.Ctime.Time().After(at.until)
+		found.unknown = found.unknown || !found.absent && locate.WrittenAfter(stat, at.until)
 		return found
 	case previous.Op == journal.OpDelete || previous.Op == journal.OpRename && previous.From == path:
 		return version{absent: true}
@@ -232,13 +227,8 @@ func (h *history) read(v version) ([]byte, error) {
 		}
 		return content[:min(v.size, int64(len(content)))], nil
 	}
-	kept, err := h.journal.OpenVersion(v.change)
+	content, err := locate.Source{Version: v.change}.Read(h.journal, v.size)
 	if err != nil {
-		return nil, errUnreadable(err)
-	}
-	defer kept.Close()
-	content := make([]byte, v.size)
-	if err := cmp.Or(kept.Check(v.size), kept.ReadFull(content, 0)); err != nil {
 		return nil, errUnreadable(err)
 	}
 	return content, nil

@@ -42,8 +42,8 @@ func isSparse(indexFile []byte) bool {
 	return bytes.Contains(indexFile, []byte("sdir\x00\x00\x00\x00"))
 }
 
-// listIndex reads the scratch's index as it is. It needs no objects, so a sparse folder stays one entry.
-func (s scratch) listIndex(sparse bool) (index, error) {
+// listIndex reads the tempRepo's index as it is. It needs no objects, so a sparse folder stays one entry.
+func (s tempRepo) listIndex(sparse bool) (index, error) {
 	args := []string{"ls-files", "-z", "--stage", "--debug"}
 	if sparse {
 		settings, err := os.ReadFile(s.path("config"))
@@ -115,8 +115,8 @@ func (o *objects) expand(sparse index) (index, error) {
 	return full, nil
 }
 
-// editIndex makes the scratch's index, which says now, say wanted. The other entries keep what git has cached in them.
-func (s scratch) editIndex(now, wanted index) error {
+// editIndex makes the tempRepo's index, which says now, say wanted. The other entries keep what git has cached in them.
+func (s tempRepo) editIndex(now, wanted index) error {
 	var removals, additions, intents, skipped, assumed strings.Builder
 	for _, path := range differing(now, wanted) {
 		if fields := strings.Fields(now[path].stages); len(fields) > 0 {
@@ -164,7 +164,7 @@ func (s scratch) editIndex(now, wanted index) error {
 }
 
 // placeholder makes the file from which `git add --intent-to-add` takes a mode.
-func (s scratch) placeholder(path, stages string) error {
+func (s tempRepo) placeholder(path, stages string) error {
 	top, err := os.OpenRoot(s.dir)
 	if err != nil {
 		return err

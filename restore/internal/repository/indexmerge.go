@@ -34,7 +34,7 @@ func (r *repository) reverseIndex(folder string) ([]Write, error) {
 	}
 	// To edit a sparse index, git would write trees. It makes a full one sparse again by itself.
 	if editable == nil {
-		fresh, err := r.newScratch(false)
+		fresh, err := r.newTempRepo(false)
 		if now, editable = nil, &fresh; err != nil {
 			return nil, err
 		}
@@ -49,13 +49,13 @@ func (r *repository) reverseIndex(folder string) ([]Write, error) {
 	return r.needed([]Write{{Path: path, Content: content}})
 }
 
-// readIndex also returns a scratch that has the index, unless that is sparse.
-func (r *repository) readIndex(read view, folder string) (index, *scratch, error) {
+// readIndex also returns a tempRepo that has the index, unless that is sparse.
+func (r *repository) readIndex(read view, folder string) (index, *tempRepo, error) {
 	content, err := read(folder + "/index")
 	if err != nil || content == nil {
 		return index{}, nil, err
 	}
-	s, err := r.newScratch(false)
+	s, err := r.newTempRepo(false)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -101,7 +101,7 @@ func (r *repository) reverseEntries(file string, base base, before, after, wante
 		ids = append(ids, before[path].blobs()...)
 	}
 	lacking, now := r.objects.lacking(ids), maps.Clone(wanted)
-	leave := func(path, why string) {
+	keep := func(path, why string) {
 		if wanted.set(path, now[path]); len(before[path].blobs()) == 1 {
 			why += "; before, it was the blob " + short(before[path].blobs()[0])
 		}
@@ -116,16 +116,16 @@ func (r *repository) reverseEntries(file string, base base, before, after, wante
 		switch {
 		case was.content == left.content || was.content == e.content:
 		case recommitted && base.before != base.after && was.content == committedBefore[path].content:
-			r.departs = true // it only followed HEAD, and still does
+			r.diverges = true // it only followed HEAD, and still does
 			continue
 		case recommitted:
-			leave(path, "it has been committed")
+			keep(path, "it has been committed")
 			continue
 		case e.content != left.content:
-			leave(path, "it has been staged again")
+			keep(path, "it has been staged again")
 			continue
 		case was.needsAny(lacking) && (!r.objects.partial || !was.skipWorktree): // else it was never fetched
-			leave(path, "git has pruned what was staged")
+			keep(path, "git has pruned what was staged")
 			continue
 		default:
 			e.content = was.content
@@ -141,7 +141,7 @@ func (r *repository) reverseEntries(file string, base base, before, after, wante
 	folders := foldersIn(wanted)
 	for _, path := range changed {
 		if now[path].stages == "" && wanted[path].stages != "" && collides(path, wanted, folders) {
-			leave(path, "something that was staged later is in its way")
+			keep(path, "something that was staged later is in its way")
 		}
 	}
 	return nil

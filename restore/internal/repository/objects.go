@@ -15,7 +15,7 @@ import (
 
 // objects knows which of a repository's objects are left, and brings back those that were pruned under guard.
 type objects struct {
-	scratch
+	tempRepo
 	history *history
 	steps   map[journal.StepID]journal.Step
 	folder  string
@@ -30,10 +30,10 @@ type objects struct {
 	// pruned are those for which that takes the quarantine.
 	pruned []string
 	// quarantine has the deleted objects too. It is made when first needed.
-	quarantine *scratch
+	quarantine *tempRepo
 	// prunedLater means that not all of those were deleted by the steps, whose undo brings them back anyway.
 	prunedLater bool
-	open        func() (scratch, error)
+	open        func() (tempRepo, error)
 	err         error
 }
 
@@ -49,8 +49,8 @@ func (r *repository) openObjects(now refs) (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.open = func() (scratch, error) {
-		s, err := r.newScratch(false)
+	o.open = func() (tempRepo, error) {
+		s, err := r.newTempRepo(false)
 		if shallow, absent := readLive(root, r.path+"/shallow"); err == nil && absent == nil {
 			err = s.put("shallow", shallow)
 		}
@@ -65,7 +65,7 @@ func (r *repository) openObjects(now refs) (*objects, error) {
 		}
 	}
 	o.partial = slices.ContainsFunc(namesIn(root, o.folder+"/pack"), func(name string) bool { return strings.HasSuffix(name, ".promisor") })
-	if o.scratch, err = o.open(); err != nil {
+	if o.tempRepo, err = o.open(); err != nil {
 		return nil, err
 	}
 	o.tips, err = o.existing(o.tips)
@@ -74,10 +74,10 @@ func (r *repository) openObjects(now refs) (*objects, error) {
 
 // git runs where all the objects that are known of can be read.
 func (o *objects) git(input string, args ...string) (string, error) {
-	return cmp.Or(o.quarantine, &o.scratch).git(input, args...)
+	return cmp.Or(o.quarantine, &o.tempRepo).git(input, args...)
 }
 
-func (s scratch) existing(ids []string) (found []string, err error) {
+func (s tempRepo) existing(ids []string) (found []string, err error) {
 	output, err := s.git(lines("", ids), "cat-file", "--batch-check=%(objectname)")
 	for line := range strings.Lines(output) {
 		if fields := strings.Fields(line); len(fields) == 1 {
@@ -96,7 +96,7 @@ func lines(prefix string, ids []string) string {
 }
 
 // walk lists what the objects lead to, and no ref does. It fails if any of that is missing.
-func (o *objects) walk(s scratch, ids []string) (string, error) {
+func (o *objects) walk(s tempRepo, ids []string) (string, error) {
 	args := []string{"rev-list", "--objects", "--no-object-names", "--stdin"}
 	if o.partial {
 		args = append(args, "--missing=allow-any")
@@ -104,8 +104,8 @@ func (o *objects) walk(s scratch, ids []string) (string, error) {
 	return s.git(lines("", ids)+lines("^", o.tips), args...)
 }
 
-// whole returns the objects that a scratch has with all that they lead to.
-func (o *objects) whole(s scratch, ids []string) []string {
+// whole returns the objects that a tempRepo has with all that they lead to.
+func (o *objects) whole(s tempRepo, ids []string) []string {
 	var sift func([]string) []string
 	sift = func(ids []string) []string {
 		if len(ids) == 0 {
@@ -126,18 +126,18 @@ func (o *objects) whole(s scratch, ids []string) []string {
 // lacking returns those of some objects that can no longer be had whole.
 func (o *objects) lacking(ids []string) map[string]bool {
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !isObjectID(id) || strings.Trim(id, "0") == "" })
-	unsettled := func() []string {
+	unchecked := func() []string {
 		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
 			_, known := o.complete[id]
 			return known
 		})
 	}
-	if rest := unsettled(); len(rest) > 0 {
-		for _, id := range o.whole(o.scratch, rest) {
+	if rest := unchecked(); len(rest) > 0 {
+		for _, id := range o.whole(o.tempRepo, rest) {
 			o.complete[id] = true
 		}
 	}
-	if rest := unsettled(); len(rest) > 0 {
+	if rest := unchecked(); len(rest) > 0 {
 		if o.quarantine == nil && o.err == nil {
 			o.err = o.openQuarantine()
 		}

@@ -54,7 +54,7 @@ func (s refs) resolve(ref string) string {
 	return s.values[ref]
 }
 
-// isRefFile reports whether a scratch's file holds refs or a reflog.
+// isRefFile reports whether a tempRepo's file holds refs or a reflog.
 func isRefFile(name string) bool {
 	return name == "packed-refs" || strings.HasPrefix(name, "refs/") || strings.HasPrefix(name, "logs/") || name == strings.ToUpper(name)
 }
@@ -144,9 +144,9 @@ func (r *repository) fromReftable(folder string, list []byte) (files, error) {
 	return contents, err
 }
 
-// migrate puts refs of one format into a scratch, and takes them out in the other.
+// migrate puts refs of one format into a tempRepo, and takes them out in the other.
 func (r *repository) migrate(from files, isReftable bool, wanted func(name string) bool) (files, error) {
-	s, err := r.newScratch(isReftable)
+	s, err := r.newTempRepo(isReftable)
 	if err == nil {
 		err = s.putAll(from)
 	}

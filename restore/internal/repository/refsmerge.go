@@ -48,7 +48,7 @@ func (r *repository) reverseRefs() (writes []Write, err error) {
 	}
 	for _, folder := range r.folders {
 		if base := r.runs[len(r.runs)-1].bases[folder]; base.wanted != base.before {
-			r.leaveEnded(folder)
+			r.keepEnded(folder)
 		}
 		more, err := r.writeRefs(folder, now, wanted)
 		if err != nil {
@@ -93,21 +93,21 @@ func (m refsMerge) reverseValues() {
 				m.wanted.set(ref, before)
 			}
 		case now != m.after.values[ref]:
-			m.leave(ref, "it has changed since")
+			m.keep(ref, "it has changed since")
 		case lacking[before]:
-			m.leave(ref, "git has since pruned what it led to")
+			m.keep(ref, "git has since pruned what it led to")
 		default:
 			m.wanted.set(ref, before)
 		}
 	}
 	// One ref that stays can keep another from going back.
-	for settled := false; !settled; {
-		settled = true
+	for stable := false; !stable; {
+		stable = true
 		folders := foldersIn(m.wanted.values)
 		for _, ref := range differing(m.now.values, m.wanted.values) {
 			if why := m.obstacle(ref, folders); why != "" {
-				m.leave(ref, why)
-				settled = false
+				m.keep(ref, why)
+				stable = false
 			}
 		}
 	}
@@ -152,7 +152,7 @@ func collides[V any](path string, paths map[string]V, folders map[string]bool) b
 	return folders[path]
 }
 
-func (m refsMerge) leave(ref, why string) {
+func (m refsMerge) keep(ref, why string) {
 	m.wanted.set(ref, m.now.values[ref])
 	m.staying[ref] = true
 	m.conflict(ref, "%s, so it stays as it is; %s", why, formerly(m.before.values[ref]))
@@ -194,7 +194,7 @@ func (m refsMerge) reverseLogs() {
 			}
 			return lacking[entry.new] || lacking[entry.old] && !m.isStash(ref)
 		})
-		if m.departs = m.departs || len(lacking) > 0; m.isStash(ref) {
+		if m.diverges = m.diverges || len(lacking) > 0; m.isStash(ref) {
 			log = log.chained()
 			m.wanted.set(ref, log.tip())
 		}

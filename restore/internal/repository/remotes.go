@@ -53,7 +53,7 @@ func (m refsMerge) tellsOfRemote(ref string) bool {
 	default:
 		pushed = true
 	}
-	switch m.departs, m.followsRemote = true, true; {
+	switch m.diverges, m.followsRemote = true, true; {
 	case !pushed:
 		m.Notes = append(m.Notes, Remark{ref, "it stays as it was fetched, since it tells what the remote has; " + formerly(before)})
 	case after == "":

@@ -32,7 +32,7 @@ type reversal struct {
 	history *history
 	tree    *rewind.Tree
 	steps   map[journal.StepID]journal.Step
-	// temporary is the folder of the scratches.
+	// temporary is the folder of the tempRepos.
 	temporary string
 	// changedBelow are the folders in which the steps changed something of git's.
 	changedBelow map[string]bool
@@ -47,13 +47,13 @@ type repository struct {
 	// folders are path and those of the linked worktrees.
 	folders []string
 	runs    []*run // newest first
-	// departs means that the result is not what putting the old files back would give.
-	departs bool
+	// diverges means that the result is not what putting the old files back would give.
+	diverges bool
 	// followsRemote means that a remote-tracking ref is left as the steps left it.
 	followsRemote bool
 
 	hash     string
-	plain    scratch
+	plain    tempRepo
 	objects  *objects
 	settings map[string]settings // by the file's content
 }
@@ -184,7 +184,7 @@ func (r *repository) reverse(changes []*journal.Change) {
 		if part := r.partOf(path); part != "" {
 			soFar, met := asLeft[part]
 			asLeft[part] = (soFar || !met) && unbroken && r.history.isAsLeft(path, all.after)
-		} else if _, inside := r.split(path); isScrap(inside) && !r.history.isAsLeft(path, all.after) {
+		} else if _, inside := r.split(path); isTransient(inside) && !r.history.isAsLeft(path, all.after) {
 			r.hide(func(other string) bool { return other == path })
 		}
 	}
@@ -202,7 +202,7 @@ func (r *repository) reverse(changes []*journal.Change) {
 		}
 	}
 	writes, failures := r.reverseParts(asLeft, all)
-	exact := !r.departs && !slices.Contains(slices.Collect(maps.Values(asLeft)), false)
+	exact := !r.diverges && !slices.Contains(slices.Collect(maps.Values(asLeft)), false)
 	for _, part := range slices.Sorted(maps.Keys(asLeft)) {
 		err := failures[part]
 		if exact || err != nil && asLeft[part] {
@@ -257,7 +257,7 @@ func (r *repository) prepare() (err error) {
 			return err
 		}
 	}
-	if r.plain, err = newScratch(r.temporary, "sha1", false); err != nil {
+	if r.plain, err = newTempRepo(r.temporary, "sha1", false); err != nil {
 		return err
 	}
 	now, err := r.readSettings(r.history.now, r.path+"/config")
@@ -265,10 +265,10 @@ func (r *repository) prepare() (err error) {
 	return err
 }
 
-func (r *repository) newScratch(reftable bool) (scratch, error) {
-	return newScratch(r.temporary, r.hash, reftable)
+func (r *repository) newTempRepo(reftable bool) (tempRepo, error) {
+	return newTempRepo(r.temporary, r.hash, reftable)
 }
 
 func (r *repository) conflict(path, format string, args ...any) {
-	r.Conflicts, r.departs = append(r.Conflicts, Remark{path, fmt.Sprintf(format, args...)}), true
+	r.Conflicts, r.diverges = append(r.Conflicts, Remark{path, fmt.Sprintf(format, args...)}), true
 }

@@ -20,7 +20,7 @@ func (s settings) last(key string) string {
 	return ""
 }
 
-// settingsFile is where a scratch has the file that is being read or edited. git does not obey one of that name.
+// settingsFile is where a tempRepo has the file that is being read or edited. git does not obey one of that name.
 const settingsFile = "settings"
 
 func (r *repository) readSettings(read view, path string) (settings, error) {

@@ -49,7 +49,7 @@ func (t *Tree) leaveAsItIs(n *Name) {
 		n.File.Was, n.File.Rewritten = nil, false
 		return
 	}
-	if successor := t.Live[n.Spot()]; successor != nil && !successor.IsDir() {
+	if successor := t.Live[n.OldPlace()]; successor != nil && !successor.IsDir() {
 		successor.Made = false
 	}
 	n.Lift()
@@ -73,8 +73,8 @@ func (t *Tree) Caches() []string {
 	return slices.Sorted(maps.Keys(trees))
 }
 
-// IsUpkeep reports whether a tool only filled or refreshed its tree by this name, which is no news.
-func (t *Tree) IsUpkeep(n *Name) bool {
+// isToolsRoutine reports whether a tool only filled or refreshed its tree by this name, which is no news.
+func (t *Tree) isToolsRoutine(n *Name) bool {
 	last, source := n.File.Last, n.File.Source
 	switch {
 	case last == nil || !last.ByTool || n.Gone && last.Op == journal.OpDelete:

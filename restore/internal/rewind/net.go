@@ -68,7 +68,7 @@ type netter struct {
 }
 
 func (net *netter) add(difference Difference) {
-	if !policy.IsGitLock(difference.Path) && (difference.Name == nil || !net.IsUpkeep(difference.Name)) {
+	if !policy.IsGitLock(difference.Path) && (difference.Name == nil || !net.isToolsRoutine(difference.Name)) {
 		net.found = append(net.found, difference)
 	}
 }
@@ -86,7 +86,7 @@ func (net *netter) visit(n *Name, path string) {
 		net.add(with(journal.Discarded))
 	}
 	if n.Gone {
-		successor := net.Live[n.Spot()]
+		successor := net.Live[n.OldPlace()]
 		if successor != nil && successor.IsDir() == n.IsDir() {
 			if net.replacing[successor] = true; !n.IsDir() {
 				net.add(with(journal.Overwritten))
@@ -100,7 +100,7 @@ func (net *netter) visit(n *Name, path string) {
 		}
 	} else {
 		net.inPlace(n.File, difference)
-		if n.Now != n.Spot() || n.Parent != nil && n.Parent.Gone && !net.replacing[net.Live[n.Parent.Spot()]] {
+		if n.Now != n.OldPlace() || n.Parent != nil && n.Parent.Gone && !net.replacing[net.Live[n.Parent.OldPlace()]] {
 			difference.To = n.Now
 			net.add(with(journal.Moved))
 		}

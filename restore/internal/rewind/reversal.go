@@ -51,7 +51,7 @@ func (r reversal) meetFile(file *File, after *journal.Outcome) {
 	switch left, found := gap.Left, gap.Found; {
 	case found == nil || r.interrupted != nil || gap.isClosed():
 	case left.Mode != found.Mode || left.Size != found.Size:
-		r.Tangle(gap)
+		r.MarkChangedBetween(gap)
 	default:
 		r.Gaps = append(r.Gaps, gap)
 	}
@@ -100,7 +100,7 @@ func (r reversal) create() {
 	}
 }
 
-// bringBack revives what the change deleted or renamed over.
+// bringBack puts back what the change deleted or renamed over.
 func (r reversal) bringBack() {
 	before := r.change.Before
 	file := r.files[before.ID]
@@ -109,7 +109,7 @@ func (r reversal) bringBack() {
 	}
 	left := &journal.Outcome{Stat: before.Stat}
 	r.meetFile(file, left)
-	r.Revive(r.change.Path, file)
+	r.AddGone(r.change.Path, file)
 	r.remember(file, &before.Stat)
 	r.recall(file)
 }
@@ -144,8 +144,8 @@ func (r reversal) modify() {
 	} else {
 		n := r.At(change.Path)
 		if n == nil {
-			r.tangle(change.Path)
-			n = r.Revive(change.Path, &File{})
+			r.changedBetween(change.Path)
+			n = r.AddGone(change.Path, &File{})
 		}
 		r.meet(n, change.After, &change.Before.Stat)
 		file = n.File
@@ -161,7 +161,7 @@ func (r reversal) modify() {
 func (r reversal) rename() {
 	change := r.change
 	if n := r.At(change.Path); n == nil {
-		r.tangle(change.Path)
+		r.changedBetween(change.Path)
 	} else {
 		r.meet(n, change.After, r.afterStat())
 		n.Lift()
@@ -177,7 +177,7 @@ func (r reversal) exchange() {
 	change := r.change
 	moved, other := r.At(change.Path), r.At(change.From)
 	if moved == nil || other == nil {
-		r.tangle(change.Path)
+		r.changedBetween(change.Path)
 		return
 	}
 	r.meet(moved, change.After, r.afterStat())

@@ -66,8 +66,8 @@ type File struct {
 	Elsewhere bool
 	// Made means that the changes brought it into being.
 	Made bool
-	// Tangled means that something else changed it between two of the changes.
-	Tangled bool
+	// ChangedBetween means that something else changed it between two of the changes.
+	ChangedBetween bool
 
 	shared bool            // it was seen with several links
 	state  *disk.Stat      // at the point that the replay has reached
@@ -116,13 +116,13 @@ func (n *Name) Entries() []*Name {
 	return entries
 }
 
-// Spot returns the path that the name's old place has now.
-func (n *Name) Spot() string {
+// OldPlace returns the path that the name's old place has now.
+func (n *Name) OldPlace() string {
 	switch {
 	case n.Parent == nil:
 		return ""
 	case n.Parent.Gone:
-		return disk.Join(n.Parent.Spot(), n.Base)
+		return disk.Join(n.Parent.OldPlace(), n.Base)
 	}
 	return disk.Join(n.Parent.Now, n.Base)
 }
@@ -136,8 +136,8 @@ type Tree struct {
 	Unnamed []*File
 	// Unlinked are the files that changed through a link which the changes both made and removed.
 	Unlinked []*File
-	// Tangled are the paths that something else changed between two of the changes.
-	Tangled []string
+	// ChangedBetween are the paths that something else changed between two of the changes.
+	ChangedBetween []string
 	// Gaps are where the records alone cannot tell whether that is so.
 	Gaps []Gap
 	// Temporary are the kept versions of files that the changes both made and deleted.
@@ -158,10 +158,10 @@ type Gap struct {
 	Left, Found    *disk.Stat
 }
 
-// Tangle notes that something else changed the file in the gap.
-func (t *Tree) Tangle(gap Gap) {
-	gap.File.Tangled = true
-	t.tangle(gap.Earlier.Path)
+// MarkChangedBetween notes that something else changed the file in the gap.
+func (t *Tree) MarkChangedBetween(gap Gap) {
+	gap.File.ChangedBetween = true
+	t.changedBetween(gap.Earlier.Path)
 }
 
 // New returns a tree in which nothing has changed.
@@ -224,7 +224,7 @@ func (t *Tree) Folder(path string) *Name {
 	for base := range strings.SplitSeq(path, "/") {
 		next := t.child(dir, base)
 		if next == nil || next.File.Type != 0 && !next.IsDir() {
-			next = t.revive(dir, base, &File{})
+			next = t.addGone(dir, base, &File{})
 		}
 		next.File.Type, dir = unix.S_IFDIR, next
 	}
@@ -240,13 +240,13 @@ func (t *Tree) At(path string) *Name {
 	return t.child(t.Folder(dir), base)
 }
 
-// Revive puts a name that is gone at path.
-func (t *Tree) Revive(path string, file *File) *Name {
+// AddGone puts a name that is gone at path.
+func (t *Tree) AddGone(path string, file *File) *Name {
 	dir, base := disk.Split(path)
-	return t.revive(t.Folder(dir), base, file)
+	return t.addGone(t.Folder(dir), base, file)
 }
 
-func (t *Tree) revive(dir *Name, base string, file *File) *Name {
+func (t *Tree) addGone(dir *Name, base string, file *File) *Name {
 	n := &Name{Gone: true}
 	n.Bind(file)
 	t.place(dir, base, n)
@@ -256,16 +256,16 @@ func (t *Tree) revive(dir *Name, base string, file *File) *Name {
 // place expects the place to be free. If it is not, something else filled it meanwhile.
 func (t *Tree) place(dir *Name, base string, n *Name) {
 	if intruder := dir.Children[base]; intruder != nil {
-		t.tangle(intruder.Path())
+		t.changedBetween(intruder.Path())
 		intruder.Made = true
 		intruder.Lift()
 	}
 	dir.Put(base, n)
 }
 
-func (t *Tree) tangle(path string) {
+func (t *Tree) changedBetween(path string) {
 	if !policy.IsGitIndex(path) && !policy.IsGitSharedIndex(path) && !policy.IsGitLock(path) { // housekeeping comes between any two changes
-		t.Tangled = append(t.Tangled, path)
+		t.ChangedBetween = append(t.ChangedBetween, path)
 	}
 }
 

@@ -121,8 +121,8 @@ func describePast(dir *Name) (parts []string) {
 func TestModel(t *testing.T) {
 	const overwrite, grow, setAttrs = journal.OpOverwrite, journal.OpAppend, journal.OpSetAttrs
 	for name, c := range map[string]struct {
-		history            history
-		net, past, tangled string
+		history                   history
+		net, past, changedBetween string
 	}{
 		"nothing": {},
 		"a delete": {
@@ -192,7 +192,7 @@ func TestModel(t *testing.T) {
 		},
 		"an edit that no record tells of": {
 			history: recorded(modified(overwrite, "a", file(1, 5), file(1, 6)), inStep2(modified(overwrite, "a", file(1, 8), file(1, 9)))),
-			net:     "overwritten a (5)", past: "a at a, version 1", tangled: "a",
+			net:     "overwritten a (5)", past: "a at a, version 1", changedBetween: "a",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -203,8 +203,8 @@ func TestModel(t *testing.T) {
 			if got := strings.Join(describePast(tree.Root), "; "); got != c.past {
 				t.Errorf("the past is %q, want %q", got, c.past)
 			}
-			if got := strings.Join(tree.Tangled, " "); got != c.tangled {
-				t.Errorf("changed in between: %q, want %q", got, c.tangled)
+			if got := strings.Join(tree.ChangedBetween, " "); got != c.changedBetween {
+				t.Errorf("changed in between: %q, want %q", got, c.changedBetween)
 			}
 		})
 	}

@@ -22,16 +22,16 @@ type Moment struct {
 	Next journal.StepID
 }
 
-// A snapshot is the changes up to some number, played backwards, and a lookout for the later ones.
-type snapshot struct {
+// A replay is the changes up to some number, played backwards, and a watcher for the later ones.
+type replay struct {
 	*rewind.Tree
-	*lookout
+	*watcher
 	taken time.Time
 	stop  func()
 }
 
-func takeSnapshot(store *journal.Store, moment Moment) (*snapshot, error) {
-	s := &snapshot{lookout: newLookout(), taken: time.Now()}
+func newReplay(store *journal.Store, moment Moment) (*replay, error) {
+	s := &replay{watcher: newWatcher(), taken: time.Now()}
 	var firstLater uint64
 	firstLater, s.stop = store.Observe(s.note)
 	steps, err := moment.LaterSteps(store)

@@ -48,28 +48,28 @@ func (a arrival) replaces() bool {
 	return a.occupant != nil || a.left.Path == a.path && a.left.Replaces() && a.left.Op != journal.OpDelete
 }
 
-// A dating chooses the arrivals that get a new time.
-type dating struct {
+// A timeChooser chooses the arrivals that get a new time.
+type timeChooser struct {
 	builds
 	arrivals []arrival
 	// newest is the time of the newest file that stays and may have been built, and newestProduct of one that surely was.
 	newest, newestProduct time.Time
-	surveyed              bool
+	scanned               bool
 }
 
-func (p *Plan) findRedated() error {
+func (p *Plan) findNewTimes() error {
 	if p.Times == OldTimes {
 		return nil
 	}
-	d := &dating{builds: builds{p, map[string]*buildFolder{}, map[journal.StepID]bool{}}}
+	d := &timeChooser{builds: builds{p, map[string]*buildFolder{}, map[journal.StepID]bool{}}}
 	d.collect(p.tree.Root, "", nil)
-	p.redated = slices.DeleteFunc(d.arrivals, func(a arrival) bool { return !d.needsNewTime(a) })
-	slices.SortStableFunc(p.redated, func(a, b arrival) int { return a.was.Mtime.Time().Compare(b.was.Mtime.Time()) })
+	p.retimed = slices.DeleteFunc(d.arrivals, func(a arrival) bool { return !d.needsNewTime(a) })
+	slices.SortStableFunc(p.retimed, func(a, b arrival) int { return a.was.Mtime.Time().Compare(b.was.Mtime.Time()) })
 	return nil
 }
 
 // collect finds the arrivals below a folder. carrier is the change that moved it, or one above it, away.
-func (d *dating) collect(dir *rewind.Name, folder string, carrier *journal.Change) {
+func (d *timeChooser) collect(dir *rewind.Name, folder string, carrier *journal.Change) {
 	vacant := d.isVacant(folder)
 	for _, n := range dir.Entries() {
 		at, file := disk.Join(folder, n.Base), n.File
@@ -106,17 +106,17 @@ func mayHoldSources(name string) bool {
 }
 
 // isWritten reports whether the plan fills a file with earlier bytes.
-func (d *dating) isWritten(file *rewind.File) bool {
+func (d *timeChooser) isWritten(file *rewind.File) bool {
 	_, found := d.sources[file]
 	return found
 }
 
-func (d *dating) isVacant(path string) bool {
+func (d *timeChooser) isVacant(path string) bool {
 	seen, _ := d.look(path)
 	return !seen.present()
 }
 
-func (d *dating) add(a arrival, vacant bool) {
+func (d *timeChooser) add(a arrival, vacant bool) {
 	if !vacant {
 		if seen, err := d.look(a.path); err == nil && seen.present() && !seen.IsDir() {
 			a.occupant = &seen.Stat
@@ -125,7 +125,7 @@ func (d *dating) add(a arrival, vacant bool) {
 	d.arrivals = append(d.arrivals, a)
 }
 
-func (d *dating) addLive(now, path string, left *journal.Change) {
+func (d *timeChooser) addLive(now, path string, left *journal.Change) {
 	seen, err := d.look(now)
 	switch {
 	case err != nil || !seen.present() || left == nil:
@@ -137,7 +137,7 @@ func (d *dating) addLive(now, path string, left *journal.Change) {
 }
 
 // addTarget adds the file that a symlink leads to again, since a build goes by that file's time.
-func (d *dating) addTarget(link string, file *rewind.File) {
+func (d *timeChooser) addTarget(link string, file *rewind.File) {
 	target := path.Join(path.Dir(link), file.Was.Target)
 	if path.IsAbs(file.Was.Target) || !filepath.IsLocal(target) || d.tree.Live[target] != nil || !d.above(link).hasBuildFile {
 		return
@@ -149,7 +149,7 @@ func (d *dating) addTarget(link string, file *rewind.File) {
 }
 
 // addCarried adds what moves back with a folder, and so is in no change of its own.
-func (d *dating) addCarried(now, folder string, move *journal.Change, touched map[string]*rewind.Name) {
+func (d *timeChooser) addCarried(now, folder string, move *journal.Change, touched map[string]*rewind.Name) {
 	if d.isVacant(folder) && !d.wasBuiltWithout(disk.Join(folder, "file"), move) {
 		return
 	}
@@ -161,17 +161,12 @@ func (d *dating) addCarried(now, folder string, move *journal.Change, touched ma
 }
 
 // list passes over what it cannot read, as a build would.
-func (d *dating) list(folder string) []string {
-	fd, err := disk.OpenFolder(d.Root, folder)
-	if err != nil {
-		return nil
-	}
-	defer unix.Close(fd)
-	names, _ := disk.List(fd)
+func (d *timeChooser) list(folder string) []string {
+	names, _ := locate.List(d.Root, folder)
 	return names
 }
 
-func (d *dating) needsNewTime(a arrival) bool {
+func (d *timeChooser) needsNewTime(a arrival) bool {
 	switch {
 	case !a.replaces() && !d.wasBuiltWithout(a.path, a.left):
 		return false
@@ -182,25 +177,25 @@ func (d *dating) needsNewTime(a arrival) bool {
 	case !a.replaces() || d.Times == NewIfReplaced || d.above(a.path).hasBuildFile:
 		return true
 	}
-	d.survey()
+	d.scanForBuilds()
 	return d.newest.After(a.left.Time.Time()) || d.newestProduct.After(a.left.Time.Time())
 }
 
 // wasBuiltWithout reports whether a build has run while a file was away. It may have linked all the other sources.
-func (d *dating) wasBuiltWithout(path string, left *journal.Change) bool {
+func (d *timeChooser) wasBuiltWithout(path string, left *journal.Change) bool {
 	if !d.above(path).hasBuildFile {
 		return false
 	}
-	d.survey()
+	d.scanForBuilds()
 	return d.newestProduct.After(left.Time.Time())
 }
 
-// survey looks at the disk and not the journal, since a build may have run with no guard.
-func (d *dating) survey() {
-	if d.surveyed {
+// scanForBuilds looks at the disk and not the journal, since a build may have run with no guard.
+func (d *timeChooser) scanForBuilds() {
+	if d.scanned {
 		return
 	}
-	d.surveyed = true
+	d.scanned = true
 	going := map[disk.ID]bool{}
 	for path, n := range d.tree.Live {
 		if !n.IsDir() && (n.Made || d.isWritten(n.File) || d.resets[n] != nil) {
@@ -251,12 +246,12 @@ func earliest(n *rewind.Name, when time.Time) time.Time {
 // chooseTimes gives the new times in the order of the old ones, so that what was out of date stays so.
 // A file that is written anew gets its time with its bytes. It returns the others.
 func (a *applier) chooseTimes() (moved []arrival) {
-	if slices.ContainsFunc(a.redated, sharesSecond) {
+	if slices.ContainsFunc(a.retimed, sharesSecond) {
 		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
 	}
 	var now disk.Time
-	for i, arrived := range a.redated {
-		if i == 0 || arrived.was.Mtime != a.redated[i-1].was.Mtime {
+	for i, arrived := range a.retimed {
+		if i == 0 || arrived.was.Mtime != a.retimed[i-1].was.Mtime {
 			now = disk.TimeOf(time.Now())
 		}
 		if file := arrived.written; file != nil && !file.Source.Returnable() {
@@ -270,8 +265,8 @@ func (a *applier) chooseTimes() (moved []arrival) {
 	return moved
 }
 
-// redate gives their new times to files that are in place.
-func (a *applier) redate(moved []arrival) {
+// setNewTimes gives their new times to files that are in place.
+func (a *applier) setNewTimes(moved []arrival) {
 	for _, arrived := range moved {
 		s := a.top
 		for base := range strings.SplitSeq(arrived.path, "/") {

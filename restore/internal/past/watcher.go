@@ -9,8 +9,8 @@ import (
 	"guardfs/journal"
 )
 
-// A lookout notes what changes touch. Each is noted before it reaches the disk.
-type lookout struct {
+// A watcher notes what changes touch. Each is noted before it reaches the disk.
+type watcher struct {
 	mu sync.Mutex
 	// folders is nil once there were too many changes, and then everything counts as touched.
 	folders map[string]*touchedFolder
@@ -31,32 +31,32 @@ type touch struct {
 	relinked bool
 }
 
-func newLookout() *lookout {
-	return &lookout{folders: map[string]*touchedFolder{}, linked: map[disk.ID]bool{}}
+func newWatcher() *watcher {
+	return &watcher{folders: map[string]*touchedFolder{}, linked: map[disk.ID]bool{}}
 }
 
-func (l *lookout) note(change *journal.Change) {
+func (w *watcher) note(change *journal.Change) {
 	const most = 100_000
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.count++; l.count > most {
-		l.folders, l.linked = nil, nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.count++; w.count > most {
+		w.folders, w.linked = nil, nil
 		return
 	}
-	l.noteEntry(change, change.Path, change.Parent)
+	w.noteEntry(change, change.Path, change.Parent)
 	if change.From != "" {
-		l.noteEntry(change, change.From, change.FromParent)
+		w.noteEntry(change, change.From, change.FromParent)
 	}
 	if before := change.Before; before != nil && before.IsDir() {
-		l.noteTime(change.Path, &before.Mtime)
+		w.noteTime(change.Path, &before.Mtime)
 	} else if before != nil && before.Links > 1 {
-		l.linked[before.ID] = true
+		w.linked[before.ID] = true
 	}
 }
 
-func (l *lookout) noteEntry(change *journal.Change, path string, parentTime *disk.Time) {
+func (w *watcher) noteEntry(change *journal.Change, path string, parentTime *disk.Time) {
 	dir, name := disk.Split(path)
-	entries := l.noteTime(dir, parentTime).entries
+	entries := w.noteTime(dir, parentTime).entries
 	first, known := entries[name]
 	if !known {
 		first = touch{step: change.Step, seq: change.Seq}
@@ -65,11 +65,11 @@ func (l *lookout) noteEntry(change *journal.Change, path string, parentTime *dis
 	entries[name] = first
 }
 
-func (l *lookout) noteTime(dir string, mtime *disk.Time) *touchedFolder {
-	folder := l.folders[dir]
+func (w *watcher) noteTime(dir string, mtime *disk.Time) *touchedFolder {
+	folder := w.folders[dir]
 	if folder == nil {
 		folder = &touchedFolder{entries: map[string]touch{}}
-		l.folders[dir] = folder
+		w.folders[dir] = folder
 	}
 	if folder.mtime == nil {
 		folder.mtime = mtime
@@ -78,54 +78,54 @@ func (l *lookout) noteTime(dir string, mtime *disk.Time) *touchedFolder {
 }
 
 // entry is called with mu held.
-func (l *lookout) entry(path string) (first touch, touched bool) {
+func (w *watcher) entry(path string) (first touch, touched bool) {
 	dir, name := disk.Split(path)
-	if folder := l.folders[dir]; folder != nil {
+	if folder := w.folders[dir]; folder != nil {
 		first, touched = folder.entries[name]
 	}
 	return first, touched
 }
 
 // displaced reports whether a path, or a folder above it, may lead elsewhere now.
-func (l *lookout) displaced(path string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (w *watcher) displaced(path string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for ; path != ""; path, _ = disk.Split(path) {
-		if first, _ := l.entry(path); first.relinked {
+		if first, _ := w.entry(path); first.relinked {
 			return true
 		}
 	}
-	return l.folders == nil
+	return w.folders == nil
 }
 
 // outdated reports whether anything has happened to a path, or to its file through another link.
-func (l *lookout) outdated(path string, id disk.ID) bool {
-	l.mu.Lock()
-	_, touched := l.entry(path)
-	l.mu.Unlock()
-	return touched || l.changedByLink(id) || l.displaced(path)
+func (w *watcher) outdated(path string, id disk.ID) bool {
+	w.mu.Lock()
+	_, touched := w.entry(path)
+	w.mu.Unlock()
+	return touched || w.changedByLink(id) || w.displaced(path)
 }
 
-func (l *lookout) changedByLink(id disk.ID) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.linked[id]
+func (w *watcher) changedByLink(id disk.ID) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.linked[id]
 }
 
 // firstTouch reports alone if the path was touched, and the folders above it have stayed.
-func (l *lookout) firstTouch(path string) (first touch, alone bool) {
-	l.mu.Lock()
-	first, touched := l.entry(path)
-	l.mu.Unlock()
+func (w *watcher) firstTouch(path string) (first touch, alone bool) {
+	w.mu.Lock()
+	first, touched := w.entry(path)
+	w.mu.Unlock()
 	dir, _ := disk.Split(path)
-	return first, touched && !l.displaced(dir)
+	return first, touched && !w.displaced(dir)
 }
 
 // touchedIn returns the entries of a folder that were touched.
-func (l *lookout) touchedIn(dir string) []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if folder := l.folders[dir]; folder != nil {
+func (w *watcher) touchedIn(dir string) []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if folder := w.folders[dir]; folder != nil {
 		isRoot := func(name string) bool { return name == "" } // which is filed as its own entry
 		return slices.DeleteFunc(slices.Collect(maps.Keys(folder.entries)), isRoot)
 	}
@@ -133,10 +133,10 @@ func (l *lookout) touchedIn(dir string) []string {
 }
 
 // folderTime returns the modification time that a folder had before the changes, if they moved it.
-func (l *lookout) folderTime(dir string) *disk.Time {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if folder := l.folders[dir]; folder != nil {
+func (w *watcher) folderTime(dir string) *disk.Time {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if folder := w.folders[dir]; folder != nil {
 		return folder.mtime
 	}
 	return nil

@@ -1,7 +1,13 @@
-package restore
+// Package database keeps a recovery from corrupting a SQLite or DuckDB database.
+//
+// A database is its file and the logs beside it. A log from one moment, replayed into the file
+// of another, corrupts it, and a file without its log lacks rows. So they go back together, and
+// never under a process that has them open.
+package database
 
 import (
 	"bytes"
+	"errors"
 
 	"guardfs/journal"
 	"guardfs/policy"
@@ -9,8 +15,8 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
-// A database is its file and the logs beside it. A log from one moment, replayed into the file
-// of another, corrupts it, and a file without its log lacks rows. So they go back together.
+// ErrWouldCorrupt is behind [OpenError] and [SplitError].
+var ErrWouldCorrupt = errors.New("it would corrupt a database")
 
 // signatures are at fixed offsets in a database or its log. A name is no proof: notes-journal may be a diary.
 var signatures = []struct {
@@ -41,13 +47,13 @@ func hasSignature(j journal.Reader, source locate.Source) bool {
 	return false
 }
 
-// isDatabase reports whether the file at a path now is one. An encrypted one shows only by its log.
-func isDatabase(j journal.Reader, path string) bool {
+// Is reports whether the file at a path now is one. An encrypted one shows only by its log.
+func Is(j journal.Reader, path string) bool {
 	return hasSignature(j, locate.Source{Path: path}) || hasSignature(j, locate.Source{Path: path + policy.SQLiteLog})
 }
 
-// wasOfDatabase reports whether the earlier file at a path was a database or one of its logs.
-func wasOfDatabase(j journal.Reader, path string, file *rewind.File) bool {
+// WasPart reports whether the earlier file at a path was a database or one of its logs.
+func WasPart(j journal.Reader, path string, file *rewind.File) bool {
 	database, isLog := policy.DatabaseOf(path)
 	if file.Source == nil || !file.Was.IsRegular() || !isLog && !policy.MayBeDatabase(file.Was.Size) {
 		return false
@@ -57,7 +63,7 @@ func wasOfDatabase(j journal.Reader, path string, file *rewind.File) bool {
 		return true
 	}
 	if isLog {
-		return isDatabase(j, database)
+		return Is(j, database)
 	}
 	indexed, _ := j.History(journal.HistoryQuery{Path: path + policy.LogIndex, Limit: 1}) // the plan reports a failure
 	return len(indexed) > 0

@@ -1,7 +1,6 @@
-package restore
+package database
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,31 +15,28 @@ import (
 	"guardfs/restore/internal/plan"
 )
 
-// ErrCorruptsDatabase is behind [OpenDatabaseError] and [SplitDatabaseError].
-var ErrCorruptsDatabase = errors.New("it would corrupt a database")
-
-// An OpenDatabaseError means that a recovery would change a database under a process that has it open.
+// An OpenError means that a recovery would change a database under a process that has it open.
 // That process would go on with the pages and the log that it knows, and mix them with the restored ones.
-type OpenDatabaseError struct {
+type OpenError struct {
 	Path, Process string
 }
 
-func (e *OpenDatabaseError) Error() string {
+func (e *OpenError) Error() string {
 	return fmt.Sprintf("%s has the database %q open", e.Process, e.Path)
 }
 
-func (e *OpenDatabaseError) Unwrap() error { return ErrCorruptsDatabase }
+func (e *OpenError) Unwrap() error { return ErrWouldCorrupt }
 
-// refuseOpenDatabases fails if a process has any part of a database open of which the actions change any part.
-func refuseOpenDatabases(where plan.Options, actions []Item) error {
-	if where.Outside {
+// RefuseOpen fails if a process has any part of a database open of which the plan changes any part.
+func RefuseOpen(p *plan.Plan) error {
+	if p.Outside {
 		return nil // nothing there is replaced
 	}
 	databases := map[string]bool{}
-	for _, action := range actions {
+	for _, action := range p.Actions {
 		// Only what is there can be open. Of the files that are made, few have a database's size or a log's name.
 		database, isLog := policy.DatabaseOf(action.Path)
-		if action.Type == unix.S_IFREG && action.Effect != Reset && (isLog || action.Size%512 == 0) {
+		if action.Type == unix.S_IFREG && action.Effect != plan.Reset && (isLog || action.Size%512 == 0) {
 			databases[database] = true
 		}
 	}
@@ -58,16 +54,15 @@ func refuseOpenDatabases(where plan.Options, actions []Item) error {
 		if _, name := disk.Split(database); !names[name] && len(databases) > few {
 			continue
 		}
-		if process := userOf(where.Root, database, open); process != "" && (isDatabase(where.Journal, database) || statError(where.Root, database+policy.LogIndex) == nil) {
-			return &OpenDatabaseError{database, process}
+		process := userOf(p.Root, database, open)
+		if process == "" {
+			continue
+		}
+		if _, err := disk.StatPath(p.Root, database+policy.LogIndex); err == nil || Is(p.Journal, database) {
+			return &OpenError{database, process}
 		}
 	}
 	return nil
-}
-
-func statError(root int, path string) error {
-	_, err := disk.StatPath(root, path)
-	return err
 }
 
 // openFiles returns the links in /proc to the files that other processes have open, by the last part of their paths.

@@ -12,36 +12,12 @@ import (
 	"guardfs/restore/internal/locate"
 )
 
-// A gap is something that a restore was asked for and cannot bring back, whatever else it does for the path.
-func gap(path, format string, args ...any) Conflict {
+// A shortfall is something that a restore was asked for and cannot bring back, whatever else it does for the path.
+func shortfall(path, format string, args ...any) Conflict {
 	return Conflict{Path: path, Reason: fmt.Sprintf(format, args...), Lasting: true}
 }
 
-// leftBy returns what a change to a path left there, and whether that is known.
-func leftBy(change *journal.Change, path string) (left *disk.Stat, known bool) {
-	switch {
-	case change.Op == journal.OpDelete || change.Op == journal.OpRename && change.Path != path:
-		return nil, true
-	case change.Op == journal.OpExchange && change.From == path:
-		return &change.Before.Stat, true
-	case change.After == nil:
-		return nil, false
-	}
-	return &change.After.Stat, true
-}
-
-// foundBy returns what a change to a path found there.
-func foundBy(change *journal.Change, path string) *disk.Stat {
-	switch {
-	case change.From == path && change.After != nil:
-		return &change.After.Stat
-	case change.Before != nil:
-		return &change.Before.Stat
-	}
-	return nil
-}
-
-// checkNewest notes a gap if a file's path has held something later than its newest version that is neither kept nor there.
+// checkNewest notes a shortfall if a file's path has held something later than its newest version that is neither kept nor there.
 func (f *finder) checkNewest(l loss) error {
 	const few = 16 // any more are scratch too, or one of them would be the version
 	changes, err := f.History(journal.HistoryQuery{Path: l.path, Limit: few})
@@ -63,13 +39,13 @@ func (f *finder) checkNewest(l loss) error {
 		}
 		what, missing, err := f.lostAfter(&change, l, found)
 		if missing != nil {
-			f.gaps = append(f.gaps, gap(l.path, "it was %s, so what comes back is older, from before step %d; what it held last (%s, modified %s) is not kept",
+			f.shortfalls = append(f.shortfalls, shortfall(l.path, "it was %s, so what comes back is older, from before step %d; what it held last (%s, modified %s) is not kept",
 				what, l.step, humanize.IBytes(uint64(missing.Size)), missing.Mtime.Time().Format(time.DateTime)))
 		}
 		if missing != nil || err != nil {
 			return err
 		}
-		found = foundBy(&change, l.path)
+		found = locate.FoundBy(&change, l.path)
 	}
 	return nil
 }
@@ -77,7 +53,7 @@ func (f *finder) checkNewest(l loss) error {
 // lostAfter returns what a change threw away as scratch, or what it left if that is not what was found next, and says what became of it.
 func (f *finder) lostAfter(change *journal.Change, l loss, found *disk.Stat) (what string, missing *disk.Stat, err error) {
 	step, err := f.step(change.Step)
-	left, known := leftBy(change, l.path)
+	left, known := locate.LeftBy(change, l.path)
 	switch {
 	case err != nil:
 		return "", nil, err
@@ -149,14 +125,14 @@ func (f *finder) checkVacant(vacant string, l loss, folder string, newest bool) 
 		return &MovedError{Path: folder, Move: last, Stands: true, Step: l.step}
 	case moved:
 		if f.noteMove(last); partial {
-			f.gaps = append(f.gaps, gap(vacant, "only what step %d took from it comes back, since step %d moved the rest", l.step, last.Step))
+			f.shortfalls = append(f.shortfalls, shortfall(vacant, "only what step %d took from it comes back, since step %d moved the rest", l.step, last.Step))
 		}
 	case !newest || recorded && last.Op == journal.OpDelete:
 	case partial:
 		if step, err := f.step(l.step); err != nil || step.Incomplete {
 			return err // the record of its delete is one that damage takes, which the caller tells
 		}
-		f.gaps = append(f.gaps, gap(vacant, "it was deleted or moved outside guardfs, so only what step %d took from it comes back; the rest is not kept", l.step))
+		f.shortfalls = append(f.shortfalls, shortfall(vacant, "it was deleted or moved outside guardfs, so only what step %d took from it comes back; the rest is not kept", l.step))
 	default:
 		return f.checkNewest(l)
 	}

@@ -10,38 +10,38 @@ import (
 	"guardfs/internal/disk"
 )
 
-// A spot is where an entry is at this moment of the work. Moving a folder's spot moves all below it.
-type spot struct {
-	parent   *spot
+// A position is where an entry is at this moment of the work. Moving a folder's position moves all below it.
+type position struct {
+	parent   *position
 	base     string
-	children map[string]*spot
+	children map[string]*position
 	// lockedMode is the mode to put back on a folder that had to be opened up.
 	lockedMode *uint32
 }
 
-func (s *spot) path() string {
+func (s *position) path() string {
 	if s.parent == nil {
 		return ""
 	}
 	return disk.Join(s.parent.path(), s.base)
 }
 
-func (s *spot) child(base string) *spot {
+func (s *position) child(base string) *position {
 	if s.children[base] == nil {
-		(&spot{}).moveTo(s, base)
+		(&position{}).moveTo(s, base)
 	}
 	return s.children[base]
 }
 
-func (s *spot) moveTo(dir *spot, base string) {
+func (s *position) moveTo(dir *position, base string) {
 	s.vanish()
 	if dir.children == nil {
-		dir.children = map[string]*spot{}
+		dir.children = map[string]*position{}
 	}
 	s.parent, s.base, dir.children[base] = dir, base, s
 }
 
-func (s *spot) vanish() {
+func (s *position) vanish() {
 	if s.parent != nil && s.parent.children[s.base] == s {
 		delete(s.parent.children, s.base)
 	}
@@ -56,14 +56,14 @@ const (
 )
 
 // at calls use with the place of an entry, whose folder grants the given permissions.
-func (a *applier) at(s *spot, need uint32, use func(disk.Place) error) error {
+func (a *applier) at(s *position, need uint32, use func(disk.Place) error) error {
 	if s.parent == nil {
 		return pathError("", use(disk.Place{Dir: a.Root, Name: "."}))
 	}
 	return a.in(s.parent, s.base, need, use)
 }
 
-func (a *applier) in(dir *spot, base string, need uint32, use func(disk.Place) error) error {
+func (a *applier) in(dir *position, base string, need uint32, use func(disk.Place) error) error {
 	fd, err := a.openFolder(dir, need)
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (a *applier) in(dir *spot, base string, need uint32, use func(disk.Place) e
 // openFolder goes down from the root each time, and follows no symlink, so
 // nothing that is swapped in meanwhile can lead it out of the workspace. If
 // the folder's owner has locked it, it is opened up until the work is done.
-func (a *applier) openFolder(dir *spot, need uint32) (fd int, err error) {
+func (a *applier) openFolder(dir *position, need uint32) (fd int, err error) {
 	fd = -1
 	err = a.at(dir, toPass, func(at disk.Place) error {
 		if fd, err = unix.Openat(at.Dir, at.Name, disk.AsFolder|unix.O_NOFOLLOW, 0); err != nil || a.privileged {

@@ -1,0 +1,114 @@
+package database
+
+import (
+	"strings"
+
+	"guardfs/internal/disk"
+	"guardfs/journal"
+	"guardfs/policy"
+	"guardfs/restore/internal/locate"
+)
+
+// PartBefore is [locate.Before], with the last word for the last change before the moment.
+func PartBefore(j journal.Reader, part string, moment *journal.Change) (locate.Occupant, error) {
+	held, err := locate.Before(j, part, moment, moment.Time.Time())
+	if err != nil || held.File != nil {
+		return held, err
+	}
+	last, err := locate.Previous(j, part, moment.Seq)
+	if err != nil || last == nil {
+		return held, err
+	}
+	if left, known := locate.LeftBy(last, part); known && (left == nil || left.Size == 0 && held.Problem == "") {
+		return locate.Occupant{}, nil
+	}
+	if next, err := locate.Next(j, part, last.Seq); err != nil || next == nil && held.Problem == "" {
+		return locate.Occupant{Problem: "it was deleted outside guardfs"}, err
+	}
+	return held, nil
+}
+
+// MomentBefore returns the change before which all parts of a database were last at rest, going back from anchor. It never
+// passes a change to file, which is the version of the database file if that is already chosen.
+// cutShort means that it had to go back further than anyone meant, for a log that is not kept.
+func MomentBefore(j journal.Records, database string, anchor *journal.Change, file *disk.Entry, wholeStep bool) (moment *journal.Change, cutShort bool, err error) {
+	lastWrite, err := locate.Previous(j, database, anchor.Seq)
+	if err != nil {
+		return nil, false, err
+	}
+	// Who takes back a write, or a whole step, also takes back what that step had put in the log on the way.
+	rewinds := wholeStep || anchor.Op <= journal.OpSetAttrs && anchor.Op != journal.OpDelete
+	for moment = anchor; ; {
+		var earlier *journal.Change
+		for _, part := range policy.DatabaseParts(database) {
+			last, err := locate.Previous(j, part, moment.Seq)
+			if err != nil {
+				return nil, false, err
+			}
+			if last == nil || file != nil && (part == database || changedSince(file, lastWrite, last)) {
+				continue
+			}
+			sameStep := last.Step == anchor.Step
+			left, known := locate.LeftBy(last, part)
+			goesOn := left != nil && last.Op != journal.OpSetAttrs && !strings.HasSuffix(part, policy.LogIndex) && locate.WrittenAfter(left, moment.Time.Time())
+			var passes bool
+			switch {
+			case left != nil || !known:
+				passes = rewinds && sameStep || goesOn
+			case part == database:
+				passes = true // a log alone is nothing
+			case last.Scratch():
+			case lastWrite != nil && lastWrite.Step == last.Step && (!sameStep || strings.HasSuffix(part, policy.RollbackLog)):
+				// The database did away with it, and not whoever removed the database.
+			default:
+				passes = sameStep || !rewinds
+			}
+			if passes && (earlier == nil || last.Seq > earlier.Seq) {
+				earlier, cutShort = last, cutShort || goesOn && !rewinds && !last.Held
+			}
+		}
+		if earlier == nil {
+			return moment, cutShort, nil
+		}
+		moment = earlier
+	}
+}
+
+// changedSince reports whether a file, whose last change on record is given, was written after another change.
+func changedSince(file *disk.Entry, lastWrite, change *journal.Change) bool {
+	return lastWrite != nil && lastWrite.Op != journal.OpSetAttrs && lastWrite.Seq > change.Seq || locate.WrittenAfter(&file.Stat, change.Time.Time())
+}
+
+// Writes reports whether a change put content at a path.
+func Writes(change *journal.Change, path string) bool {
+	left, known := locate.LeftBy(change, path)
+	return change.Op != journal.OpSetAttrs && (left != nil || !known)
+}
+
+// LogChange returns the first change that a step made to the rows in a log, or with step 0 the newest of any step.
+func LogChange(j journal.Records, log string, id journal.StepID) (found *journal.Change, err error) {
+	query := journal.HistoryQuery{Path: log, Limit: 16}
+	var step journal.Step
+	if id != 0 {
+		if step, err = journal.FindStep(j, id); err != nil {
+			return nil, err
+		}
+		query.BeforeStep = id + 1
+	}
+	// A server's one long step writes to the log before and after the others.
+	for change, err := range journal.AllHistory(j, query) {
+		if err != nil || change.Step != id && change.Time.Time().Before(step.Start.Time()) {
+			return found, err
+		}
+		left, _ := locate.LeftBy(&change, log)
+		hasRows := left != nil && left.Size > 0 || change.Replaces() && change.Before.Size > 0
+		switch {
+		case !hasRows || change.Op >= journal.OpRebuild || change.Op == journal.OpSetAttrs:
+		case id == 0:
+			return &change, nil
+		case change.Step == id:
+			found = &change
+		}
+	}
+	return found, nil
+}
