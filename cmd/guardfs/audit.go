@@ -80,7 +80,7 @@ func printAudit(in *invocation) error {
 	if in.Bool("strays") {
 		session = cmp.Or(session, "last")
 	}
-	trail, err := audit.Read(workspace.FindAny(in.dir), session, filter, notify)
+	trail, err := audit.Read(in.Context.Context, workspace.FindAny(in.dir), session, filter, notify)
 	switch {
 	case err != nil:
 		return err
@@ -147,7 +147,7 @@ func explain(in *invocation) error {
 		return usage.Error(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
 	}
 	in.workspace = workspace.FindAny(in.dir)
-	trail, err := audit.Read(in.workspace, "", audit.Filter{}, notify)
+	trail, err := audit.Read(in.Context.Context, in.workspace, "", audit.Filter{}, notify)
 	if err != nil {
 		return err
 	}

@@ -30,11 +30,6 @@ func (in *invocation) withWorkspace(options journal.Options, use func(*workspace
 	return w.Use(use)
 }
 
-// withJournal is withWorkspace for a verb that needs only the history.
-func (in *invocation) withJournal(options journal.Options, use func(journal.Journal) error) error {
-	return in.withWorkspace(options, func(w *workspace.Workspace) error { return use(w) })
-}
-
 // withRecords does nothing if there are none yet, or they cannot be opened. Then no hook has been heard from.
 func (in *invocation) withRecords(use func(journal.Journal)) {
 	if w, err := workspace.OpenRecords(in.workspace, workspace.IsMarked(in.workspace), false, notify); err == nil {

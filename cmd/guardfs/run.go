@@ -74,7 +74,7 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 	if err != nil || len(steps) == 0 {
 		return err
 	}
-	net, err := restore.Net(j, steps...)
+	net, err := restore.Net(in.Context.Context, j, steps...)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package audit
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -82,7 +83,7 @@ type Trail struct {
 
 // Read reads a workspace's records, or the user's if it has none. A session's id, if one is given, narrows the filter.
 // Where nothing was ever recorded, the trail is empty.
-func Read(path, session string, f Filter, notify func(string)) (*Trail, error) {
+func Read(ctx context.Context, path, session string, f Filter, notify func(string)) (*Trail, error) {
 	t := &Trail{Filter: f, workspace: path, refused: map[journal.StepID][]restore.Item{}}
 	w, err := workspace.OpenRecords(path, workspace.IsMarked(path), false, notify)
 	if errors.Is(err, journal.ErrNoStore) && session == "" {
@@ -96,11 +97,11 @@ func Read(path, session string, f Filter, notify func(string)) (*Trail, error) {
 				return err
 			}
 		}
-		return t.read(w)
+		return t.read(ctx, w)
 	})
 }
 
-func (t *Trail) read(j journal.Journal) error {
+func (t *Trail) read(ctx context.Context, j journal.Journal) error {
 	for ruling, err := range journal.AllRulings(j) {
 		if err != nil {
 			return err
@@ -117,10 +118,10 @@ func (t *Trail) read(j journal.Journal) error {
 		if step.Kind == journal.KindHousekeeping || step.Expiry == nil && step.End.Time().Before(t.Since) {
 			continue
 		}
-		summary, err := restore.SummaryOf(j, step)
+		summary, err := restore.SummaryOf(ctx, j, step)
 		if _, some := summary.Tallies[journal.Refused]; some && err == nil {
 			var net []restore.Item
-			net, err = restore.Net(j, step)
+			net, err = restore.Net(ctx, j, step)
 			t.refused[step.ID] = slices.DeleteFunc(net, func(item restore.Item) bool { return item.Effect != journal.Refused })
 		}
 		if err != nil {

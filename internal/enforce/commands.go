@@ -118,5 +118,5 @@ func (e Enforcer) AfterLine(pid string) {
 	if notice, _ := e.remount(); notice != "" {
 		e.Notify(notice)
 	}
-	_, _ = e.typedLine(pid, "").conclude(true)
+	_, _ = e.typedLine(pid, "").conclude(context.Background(), true)
 }

@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,7 +45,7 @@ func (c *call) endCalls(within string) {
 }
 
 // conclude ends a call's step. It returns what the caller should hear of it, which is usually nothing.
-func (c *call) conclude(ended bool) (string, error) {
+func (c *call) conclude(ctx context.Context, ended bool) (string, error) {
 	if !c.mayHaveOpenCalls() {
 		return "", nil
 	}
@@ -66,7 +67,7 @@ func (c *call) conclude(ended bool) (string, error) {
 			steps = append(steps, step)
 		}
 	}
-	net, err := restore.Net(w, steps...)
+	net, err := restore.Net(ctx, w, steps...)
 	if err != nil {
 		return "", err
 	}

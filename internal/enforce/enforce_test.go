@@ -1,6 +1,7 @@
 package enforce
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -114,7 +115,7 @@ func (p project) expectKept(id journal.StepID) {
 	p.inRecords(func(w *workspace.Workspace) error {
 		step, err := journal.FindStep(w, id)
 		p.must(err)
-		net, err := restore.Net(w, step)
+		net, err := restore.Net(context.Background(), w, step)
 		if content, _ := recall(w, "notes.txt", []journal.StepID{id}); len(net) != 1 || net[0].Effect != journal.Deleted || string(content) != "the only copy" {
 			p.Errorf("step %d has %+v, with %q", id, net, content)
 		}

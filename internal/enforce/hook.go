@@ -27,7 +27,7 @@ func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protoco
 		if payload.Ends != "" {
 			defer c.endCalls(payload.Ends)
 		}
-		news, err = c.tellOfRemount(func() (string, error) { return c.conclude(!payload.Background) })
+		news, err = c.tellOfRemount(func() (string, error) { return c.conclude(ctx, !payload.Background) })
 	case protocol.End:
 		c.endCalls("")
 	default:

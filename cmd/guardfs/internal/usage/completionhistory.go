@@ -11,6 +11,7 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/restore"
 )
 
 const (
@@ -93,7 +94,7 @@ func checkpointChoices(j journal.Journal) []tabChoice {
 
 func stepsFrom(start string) func(journal.Journal) []tabChoice {
 	return func(j journal.Journal) []tabChoice {
-		if strings.Trim(start, "0123456789") != "" {
+		if start != "" && !restore.IsNumber(start) {
 			return nil
 		}
 		return newestChoices(j, func(step journal.Step) (name string) {
