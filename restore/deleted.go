@@ -139,6 +139,6 @@ func (s deletionSearch) isBack(version *Version, now *disk.Stat) bool {
 	if change.Path != version.Path || change.Content != journal.Kept || !locate.HasBytes(was) {
 		return now.SameContent(was)
 	}
-	return now.Type() == was.Type() && now.Size == was.Size && (now.Mtime == was.Mtime || locate.ByRecovery(s.Reader, change.Step, now.Mtime)) &&
-		locate.Same(s.Reader, locate.Source{Version: change}, locate.Source{Path: version.Path}, was)
+	return now.Type() == was.Type() && now.Size == was.Size && (now.Mtime == was.Mtime || locate.ByRecovery(s.memo, change.Step, now.Mtime)) &&
+		locate.Same(s.memo, locate.Source{Version: change}, locate.Source{Path: version.Path}, was)
 }

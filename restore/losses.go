@@ -314,7 +314,7 @@ func (l loss) destroys(folder string) bool {
 	return !l.attrsOnly() && !l.file.OnlyGrew && !gitAtWork && !l.by.ToolsOwn(folder)
 }
 
-func versionLoss(j journal.Reader, change *journal.Change) ([]loss, error) {
+func versionLoss(j journal.Records, change *journal.Change) ([]loss, error) {
 	if change.Content == journal.Purged {
 		return nil, fmt.Errorf("version %d of %q was purged; `guardfs log PATH` shows whether others remain", change.Seq, change.Path)
 	}

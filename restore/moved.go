@@ -25,7 +25,7 @@ func (e *MovedError) Error() string {
 }
 
 // stands reports whether the file that a move took is still at the path to which it went.
-func stands(j journal.Reader, move *journal.Change) bool {
+func stands(j locate.Journal, move *journal.Change) bool {
 	now, err := disk.StatPath(j.Root(), move.Path)
 	return err == nil && now.ID.Is(move.After.ID) && (now.IsDir() || now.SameContent(&move.After.Stat))
 }
@@ -113,7 +113,7 @@ func (f *finder) noteMove(move *journal.Change) {
 func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, moved []*movedTree, err error) {
 	asked := func(path string) bool { return len(paths) == 0 || withinAny(path, paths) }
 	losses = slices.DeleteFunc(replayed.losses(), func(l loss) bool { return !asked(l.path) })
-	moves := stepMoves{Reader: f, step: replayed.step.ID}
+	moves := stepMoves{Records: f, step: replayed.step.ID}
 	for i, l := range losses {
 		if l.by != nil && l.by.Path != l.path {
 			if losses[i].by, err = moves.first(l.path); err != nil {
@@ -166,7 +166,7 @@ func (f *finder) withMoved(losses []loss, moved []*movedTree) []loss {
 
 // stepMoves reads a step's moves once they are first needed.
 type stepMoves struct {
-	journal.Reader
+	journal.Records
 	step   journal.StepID
 	oldest map[string]*journal.Change
 }

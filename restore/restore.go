@@ -13,6 +13,7 @@ import (
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/database"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/repository"
 	"guardfs/restore/internal/rewind"
@@ -79,8 +80,7 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 			return nil, err
 		}
 		exact := len(p.Conflicts)+len(p.shortfalls) == 0 && len(steps) == 1
-		// What the search remembers of later changes is out of date, and it is too late to cancel.
-		f.Reader, f.ctx = j, context.WithoutCancel(ctx)
+		f.ctx = context.WithoutCancel(ctx) // all is back, and only has to be marked so
 		return whollyRestored(f.replayer, steps, losses, exact)
 	}
 	return p, nil
@@ -209,7 +209,7 @@ func includes(all, some []loss) bool {
 func byPath(a, b loss) int { return disk.ComparePaths(a.path, b.path) }
 
 // endsInLoss reports whether one of a step's last changes took a file that is older than the step, and is not back.
-func endsInLoss(j journal.Reader, step journal.Step) bool {
+func endsInLoss(j locate.Journal, step journal.Step) bool {
 	changes, _ := j.Changes(step.ID, math.MaxUint64, 64) // the longer way reports a failure
 	return slices.ContainsFunc(changes, func(change journal.Change) bool {
 		if !change.Replaces() || change.Before.IsDir() || policy.IsGitLock(change.Path) || !change.Before.Ctime.Time().Before(step.Start.Time()) {

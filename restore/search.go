@@ -14,12 +14,18 @@ import (
 // A search reads the history of paths, and remembers what many of them share.
 type search struct {
 	*replayer
+	memo   *locate.Memo
 	steps  map[journal.StepID]journal.Step
 	absent map[string]bool
 }
 
 func newSearch(ctx context.Context, j journal.Reader) *search {
-	return &search{replayer: &replayer{ctx: ctx, Reader: locate.NewMemo(j)}, steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
+	return &search{replayer: &replayer{ctx: ctx, Reader: j}, memo: locate.NewMemo(j), steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
+}
+
+// History answers from the memo.
+func (s *search) History(query journal.HistoryQuery) ([]journal.Change, error) {
+	return s.memo.History(query)
 }
 
 func (s *search) step(id journal.StepID) (step journal.Step, err error) {

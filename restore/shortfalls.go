@@ -65,7 +65,7 @@ func (f *finder) lostAfter(change *journal.Change, l loss, found *disk.Stat) (wh
 		return "", nil, nil // it was this very version
 	case found == nil:
 		return fmt.Sprintf("deleted or moved outside guardfs after step %d", change.Step), left, nil
-	case (!left.SameContent(found) || !locate.Unbroken(f.Reader, change, left, found)) && step.Interrupted == nil && left.Links+found.Links == 2: // another link's changes are on record under its name
+	case (!left.SameContent(found) || !locate.Unbroken(f.memo, change, left, found)) && step.Interrupted == nil && left.Links+found.Links == 2: // another link's changes are on record under its name
 		return fmt.Sprintf("changed outside guardfs after step %d", change.Step), left, nil
 	}
 	return "", nil, nil

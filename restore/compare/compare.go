@@ -60,7 +60,7 @@ func ByPath(a, b Pair) int { return disk.ComparePaths(a.Either().Path, b.Either(
 
 // A collector gathers the sides.
 type collector struct {
-	journal journal.Reader
+	journal locate.Journal
 	tree    *rewind.Tree
 	until   time.Time
 
@@ -87,7 +87,7 @@ func (s state) add(side *Side) *Side {
 }
 
 // Pairs returns what differs, or may, sorted by path. The tree's changes were done by until.
-func Pairs(j journal.Reader, tree *rewind.Tree, until time.Time) ([]Pair, error) {
+func Pairs(j locate.Journal, tree *rewind.Tree, until time.Time) ([]Pair, error) {
 	s := &collector{
 		journal: j, tree: tree, until: until, old: newState(), new: newState(),
 		became: map[*Side]*Side{}, intact: map[*Side]bool{}, left: map[*rewind.Name]*Side{},

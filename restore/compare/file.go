@@ -62,7 +62,7 @@ func Files(ctx context.Context, open Opener, pairs []Pair, limit int64) iter.Seq
 }
 
 // readBatch reads the first few pairs, and at least one.
-func readBatch(j journal.Reader, pairs []Pair, limit int64) (batch []File) {
+func readBatch(j locate.Journal, pairs []Pair, limit int64) (batch []File) {
 	const mostBytes, longest = 32 << 20, 250 * time.Millisecond
 	memo, began, bytes := locate.NewMemo(j), time.Now(), 0
 	for _, pair := range pairs {

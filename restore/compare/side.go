@@ -60,7 +60,7 @@ func (s *Side) content(memo *locate.Memo) ([]byte, error) {
 		return nil, nil
 	}
 	// A file in the workspace may be written to between finding it and reading it. It has a version by then.
-	j := memo.Reader
+	j := memo.Journal
 	for range 3 {
 		began := time.Now()
 		source, err := s.locate(memo)
@@ -85,7 +85,7 @@ func (s *Side) content(memo *locate.Memo) ([]byte, error) {
 	return nil, errors.New("it keeps changing; try again when it is at rest")
 }
 
-func (s *Side) locate(j journal.Reader) (source locate.Source, err error) {
+func (s *Side) locate(j locate.Journal) (source locate.Source, err error) {
 	problem := "how it was left is not on record"
 	if s.earlier != nil {
 		source, problem = locate.Earlier(j, s.earlier)
@@ -104,7 +104,7 @@ func (s *Side) locate(j journal.Reader) (source locate.Source, err error) {
 	return source, errors.New(problem)
 }
 
-func (s *Side) read(j journal.Reader, source locate.Source) ([]byte, error) {
+func (s *Side) read(j locate.Journal, source locate.Source) ([]byte, error) {
 	if s.Type() == unix.S_IFLNK {
 		target, err := source.Target(j)
 		return []byte(target), err

@@ -29,7 +29,7 @@ var signatures = []struct {
 	{8, "DUCK"},
 }
 
-func hasSignature(j journal.Reader, source locate.Source) bool {
+func hasSignature(j locate.Journal, source locate.Source) bool {
 	content, err := source.Open(j)
 	if err != nil {
 		return false
@@ -48,12 +48,12 @@ func hasSignature(j journal.Reader, source locate.Source) bool {
 }
 
 // Is reports whether the file at a path now is one. An encrypted one shows only by its log.
-func Is(j journal.Reader, path string) bool {
+func Is(j locate.Journal, path string) bool {
 	return hasSignature(j, locate.Source{Path: path}) || hasSignature(j, locate.Source{Path: path + policy.SQLiteLog})
 }
 
 // WasPart reports whether the earlier file at a path was a database or one of its logs.
-func WasPart(j journal.Reader, path string, file *rewind.File) bool {
+func WasPart(j locate.Journal, path string, file *rewind.File) bool {
 	database, isLog := policy.DatabaseOf(path)
 	if file.Source == nil || !file.Was.IsRegular() || !isLog && !policy.MayBeDatabase(file.Was.Size) {
 		return false

@@ -10,7 +10,7 @@ import (
 )
 
 // PartBefore is [locate.Before], with the last word for the last change before the moment.
-func PartBefore(j journal.Reader, part string, moment *journal.Change) (locate.Occupant, error) {
+func PartBefore(j locate.Journal, part string, moment *journal.Change) (locate.Occupant, error) {
 	held, err := locate.Before(j, part, moment, moment.Time.Time())
 	if err != nil || held.File != nil {
 		return held, err

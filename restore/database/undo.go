@@ -24,7 +24,7 @@ func (e *SplitError) Unwrap() error { return ErrWouldCorrupt }
 
 // Align makes an undo of some parts of a database answer for the others. One that has
 // changed since is a conflict, and if that is forced, it goes back to the same moment.
-func Align(j journal.Reader, tree *rewind.Tree) error {
+func Align(j locate.Journal, tree *rewind.Tree) error {
 	j = locate.NewMemo(j)
 	var visit func(dir *rewind.Name, path string) error
 	visit = func(dir *rewind.Name, path string) error {
@@ -51,7 +51,7 @@ func Align(j journal.Reader, tree *rewind.Tree) error {
 }
 
 // alignPart has an entry of dir, unless the undo sees to it, be as it was before a change.
-func alignPart(j journal.Reader, tree *rewind.Tree, dir *rewind.Name, base string, change *journal.Change) (err error) {
+func alignPart(j locate.Journal, tree *rewind.Tree, dir *rewind.Name, base string, change *journal.Change) (err error) {
 	now := disk.Join(dir.Now, base)
 	if dir.Gone {
 		now = disk.Join(dir.OldPlace(), base)

@@ -21,7 +21,7 @@ type Inventory struct {
 // An inventoryBuilder works an inventory out. The first later change to a name tells whether it was there.
 type inventoryBuilder struct {
 	Inventory
-	journal   journal.Reader
+	journal   Journal
 	until     time.Time
 	mentioned map[string]bool
 	// retimed means that a change on record may have set the folder's own time.
@@ -29,7 +29,7 @@ type inventoryBuilder struct {
 }
 
 // TakeInventory lists the folder that had path after the change numbered seq, which was done by until.
-func TakeInventory(j journal.Reader, path string, seq uint64, until time.Time) (Inventory, error) {
+func TakeInventory(j Journal, path string, seq uint64, until time.Time) (Inventory, error) {
 	s := &inventoryBuilder{Inventory: Inventory{Entries: map[string]disk.Stat{}}, journal: j, until: until, mentioned: map[string]bool{}}
 	for arrived := seq; ; {
 		next, err := Next(j, path, seq)

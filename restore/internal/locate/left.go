@@ -14,7 +14,7 @@ import (
 const changedSince = "it was since changed or deleted outside guardfs"
 
 // Untouched reports whether found is surely the file as the changes left it. It reads no later change, so no says nothing.
-func Untouched(j journal.Reader, file *rewind.File, found *disk.Stat) bool {
+func Untouched(j Journal, file *rewind.File, found *disk.Stat) bool {
 	left := file.Left
 	if left == nil || !left.ID.Is(found.ID) || left.Ctime != found.Ctime || !left.SameContent(found) || left.Mode != found.Mode {
 		return false
@@ -25,12 +25,12 @@ func Untouched(j journal.Reader, file *rewind.File, found *disk.Stat) bool {
 }
 
 // OnlyRecorded reports whether found is the file as the changes left it, given that the journal has no later one.
-func OnlyRecorded(j journal.Reader, file *rewind.File, found *disk.Stat) bool {
+func OnlyRecorded(j Journal, file *rewind.File, found *disk.Stat) bool {
 	return Unbroken(j, file.Last, statOf(file.Left), found)
 }
 
 // Unbroken reports whether found is the file that a change left, untouched since.
-func Unbroken(j journal.Reader, change *journal.Change, left, found *disk.Stat) bool {
+func Unbroken(j Journal, change *journal.Change, left, found *disk.Stat) bool {
 	m := NewMemo(j)
 	t, err := m.trailAfter(change, change.Path, left)
 	return err == nil && m.leadsTo(t, found)
@@ -38,7 +38,7 @@ func Unbroken(j journal.Reader, change *journal.Change, left, found *disk.Stat) 
 
 // Left finds the bytes that the changes left in a file, or says why they cannot be had.
 // also are paths that it may have today, besides those that the changes know.
-func Left(j journal.Reader, file *rewind.File, also ...string) (End, string) {
+func Left(j Journal, file *rewind.File, also ...string) (End, string) {
 	return NewMemo(j).leftBy(file.Last, statOf(file.Left), append(liveNames(file), also...), 0)
 }
 
@@ -72,7 +72,7 @@ func (m *Memo) leftBy(change *journal.Change, left *disk.Stat, names []string, s
 }
 
 // CheckGaps marks each file that one of a tree's changes did not find as the one before had left it.
-func CheckGaps(j journal.Reader, tree *rewind.Tree) {
+func CheckGaps(j Journal, tree *rewind.Tree) {
 	m := NewMemo(j)
 	for _, gap := range tree.Gaps {
 		if !m.bridges(gap) {
@@ -107,7 +107,7 @@ func HasBytes(file *disk.Stat) bool {
 }
 
 // Same reports whether two sources of a file of this type and size have the same bytes.
-func Same(j journal.Reader, a, b Source, file *disk.Stat) bool {
+func Same(j Journal, a, b Source, file *disk.Stat) bool {
 	if a.Path == b.Path && (a.Version == nil || a.Version.Seq == b.Version.Seq) {
 		return true
 	}
@@ -130,7 +130,7 @@ func Same(j journal.Reader, a, b Source, file *disk.Stat) bool {
 }
 
 // Target reads a source that is a symlink.
-func (s Source) Target(j journal.Reader) (string, error) {
+func (s Source) Target(j Journal) (string, error) {
 	if s.Version != nil {
 		return s.Version.Before.Target, nil
 	}
@@ -167,7 +167,7 @@ func (m *Memo) lastWrittenByRecovery(path string) bool {
 }
 
 // SameFolder reports whether found is the folder that the changes left at path, or what a recovery has made of it again.
-func SameFolder(j journal.Reader, folder *rewind.File, path string, found *disk.Stat) (bool, error) {
+func SameFolder(j Journal, folder *rewind.File, path string, found *disk.Stat) (bool, error) {
 	m, born := NewMemo(j), found.ID.Birth != disk.Time{} && folder.Left.ID.Birth != disk.Time{}
 	same := folder.Left.ID.Is(found.ID)
 	if same && born {

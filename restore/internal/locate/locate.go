@@ -17,6 +17,13 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
+// A Journal has the records, the versions and the workspace's folder, as a [journal.Reader] does.
+type Journal interface {
+	journal.Records
+	OpenVersion(*journal.Change) (*versions.Version, error)
+	Root() int
+}
+
 // ClockSlack is how far the times of files may lag behind the journal's, whose clock is finer.
 const ClockSlack = 20 * time.Millisecond
 
@@ -27,7 +34,7 @@ type Source struct {
 }
 
 // Open opens a source that has bytes. The caller closes the result.
-func (s Source) Open(j journal.Reader) (*versions.Version, error) {
+func (s Source) Open(j Journal) (*versions.Version, error) {
 	if s.Version != nil {
 		return j.OpenVersion(s.Version)
 	}
@@ -39,7 +46,7 @@ func (s Source) Open(j journal.Reader) (*versions.Version, error) {
 }
 
 // Read returns the first size bytes of a source, having checked them.
-func (s Source) Read(j journal.Reader, size int64) ([]byte, error) {
+func (s Source) Read(j Journal, size int64) ([]byte, error) {
 	content, err := s.Open(j)
 	if err != nil {
 		return nil, err
@@ -74,7 +81,7 @@ func OpenRegular(root int, path string) (int, error) {
 }
 
 // Earlier finds the bytes that a file had before the changes, or says why they cannot be had.
-func Earlier(j journal.Reader, file *rewind.File) (found Source, problem string) {
+func Earlier(j Journal, file *rewind.File) (found Source, problem string) {
 	change := file.Source
 	switch {
 	case change == nil || file.Was == nil:
@@ -96,7 +103,7 @@ func Earlier(j journal.Reader, file *rewind.File) (found Source, problem string)
 }
 
 // returned finds the bytes of a version that was moved back into the workspace.
-func returned(j journal.Reader, to *journal.Return) (Source, string) {
+func returned(j Journal, to *journal.Return) (Source, string) {
 	const broken = "its version was moved back into the workspace, and that file was since changed or deleted outside guardfs"
 	m := NewMemo(j)
 	t, err := m.trailOf(to)
@@ -109,7 +116,7 @@ func returned(j journal.Reader, to *journal.Return) (Source, string) {
 
 // beforeAppend finds the bytes that a file had before an append. They are the
 // start of its next version, or of the file itself if nothing has replaced them.
-func beforeAppend(j journal.Reader, file *rewind.File) (Source, string) {
+func beforeAppend(j Journal, file *rewind.File) (Source, string) {
 	m, appended := NewMemo(j), file.Source
 	if n := file.LiveName(); n != nil && file.Last != nil {
 		// In a folder that its owner has locked, the journal is believed.
@@ -136,7 +143,7 @@ type Mark struct {
 
 // Later finds the bytes that a file had at a mark, or says why they cannot be had. They are the start
 // of its next version, or of the file itself if nothing has replaced them.
-func Later(j journal.Reader, mark Mark) (found Source, problem string) {
+func Later(j Journal, mark Mark) (found Source, problem string) {
 	t := trail{path: mark.Path, seq: mark.Seq, left: &mark.Left, since: mark.Left.Ctime.Time(), until: mark.Until, linked: mark.Left.Links > 1}
 	end, problem := NewMemo(j).follow(t, 0, changedSince)
 	return end.Source, problem

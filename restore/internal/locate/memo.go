@@ -12,7 +12,7 @@ import (
 // A Memo is a journal that remembers the answers which following one file after another would ask for
 // again and again. Any function of this package is faster with one. It misses what is recorded later.
 type Memo struct {
-	journal.Reader
+	Journal
 	next map[string][]answer
 	// steps are the newest, newest first, and complete says that there are no others.
 	steps    []journal.Step
@@ -38,20 +38,20 @@ type answer struct {
 }
 
 // NewMemo returns j itself if that is one.
-func NewMemo(j journal.Reader) *Memo {
+func NewMemo(j Journal) *Memo {
 	if m, ok := j.(*Memo); ok {
 		return m
 	}
-	return &Memo{Reader: j, next: map[string][]answer{}, touches: map[uint64][]touch{}, scanned: map[journal.StepID]bool{}}
+	return &Memo{Journal: j, next: map[string][]answer{}, touches: map[uint64][]touch{}, scanned: map[journal.StepID]bool{}}
 }
 
 // Forget is for when the answers may be out of date.
-func (m *Memo) Forget() { *m = *NewMemo(m.Reader) }
+func (m *Memo) Forget() { *m = *NewMemo(m.Journal) }
 
 // History remembers the next change to each path, which is asked of every folder above a file.
 func (m *Memo) History(query journal.HistoryQuery) ([]journal.Change, error) {
 	if query.After == 0 || query != (journal.HistoryQuery{Path: query.Path, After: query.After, Limit: 1}) {
-		return m.Reader.History(query)
+		return m.Journal.History(query)
 	}
 	const mostPerPath = 16 // a long trail is walked once, and must not be searched at each change
 	known := m.next[query.Path]
@@ -60,7 +60,7 @@ func (m *Memo) History(query journal.HistoryQuery) ([]journal.Change, error) {
 			return a.next, nil
 		}
 	}
-	next, err := m.Reader.History(query)
+	next, err := m.Journal.History(query)
 	if err == nil {
 		m.next[query.Path] = append(known[max(len(known)-mostPerPath+1, 0):], answer{query.After, next})
 	}
@@ -160,7 +160,7 @@ func (m *Memo) duringFailure(when disk.Time) bool {
 }
 
 // ByRecovery reports whether a modification time was set by a recovery that came after a step.
-func ByRecovery(j journal.Reader, after journal.StepID, when disk.Time) bool {
+func ByRecovery(j Journal, after journal.StepID, when disk.Time) bool {
 	return NewMemo(j).duringRecovery(after, when, 0)
 }
 

@@ -21,7 +21,7 @@ type Occupant struct {
 
 // Before returns what path held just before a change. The first change from then on that tells of it says
 // what that was, or else the disk does. A file that was written after until is not as it was then.
-func Before(j journal.Reader, path string, change *journal.Change, until time.Time) (_ Occupant, err error) {
+func Before(j Journal, path string, change *journal.Change, until time.Time) (_ Occupant, err error) {
 	const unknown = "it was since written to, and no record says how it was then"
 	isNewer := func(stat *disk.Stat) bool { return !stat.IsDir() && WrittenAfter(stat, until) }
 	for first := change; ; {
@@ -73,9 +73,9 @@ func Before(j journal.Reader, path string, change *journal.Change, until time.Ti
 }
 
 // At returns the file of a mark.
-func At(j journal.Reader, mark Mark) Occupant { return follows(j, mark, &mark.Left) }
+func At(j Journal, mark Mark) Occupant { return follows(j, mark, &mark.Left) }
 
-func replacedBy(j journal.Reader, change *journal.Change) Occupant {
+func replacedBy(j Journal, change *journal.Change) Occupant {
 	o := Occupant{File: &rewind.File{Type: change.Before.Type(), Was: change.Before, Source: change}}
 	if !change.Before.IsDir() {
 		o.Source, o.Problem = Earlier(j, o.File)
@@ -84,7 +84,7 @@ func replacedBy(j journal.Reader, change *journal.Change) Occupant {
 }
 
 // follows finds the bytes of a mark, for a file that is wanted with the attributes of was.
-func follows(j journal.Reader, mark Mark, was *disk.Stat) Occupant {
+func follows(j Journal, mark Mark, was *disk.Stat) Occupant {
 	entry := &disk.Entry{Stat: *was}
 	// Bytes that are still in the workspace are found again as those of a version that was moved back there.
 	o := Occupant{File: &rewind.File{Type: was.Type(), Was: entry, Source: &journal.Change{

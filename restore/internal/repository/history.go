@@ -31,7 +31,7 @@ var present = moment{seq: ^uint64(0)}
 
 // A history says what git's files held at any moment from the first change that is reversed.
 type history struct {
-	journal journal.Reader
+	journal locate.Journal
 	first   uint64
 	// changes are each path's, oldest first. They are complete for all that lies in a folder of listed.
 	changes map[string][]*journal.Change
@@ -53,7 +53,7 @@ type version struct {
 	absent, unknown bool
 }
 
-func newHistory(j journal.Reader) *history {
+func newHistory(j locate.Journal) *history {
 	return &history{
 		journal: j, first: present.seq, changes: map[string][]*journal.Change{}, listed: map[string][]string{},
 		live: map[string][]byte{}, unpacked: map[string]files{}, kinds: map[journal.StepID]journal.Kind{},

@@ -11,6 +11,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/restore/internal/locate"
 )
 
 // objects knows which of a repository's objects are left, and brings back those that were pruned under guard.
@@ -184,7 +185,7 @@ func (o *objects) openQuarantine() error {
 	return nil
 }
 
-func copyVersion(j journal.Reader, change *journal.Change, to string) error {
+func copyVersion(j locate.Journal, change *journal.Change, to string) error {
 	kept, err := j.OpenVersion(change)
 	if err != nil {
 		return errUnreadable(err)

@@ -11,6 +11,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -60,7 +61,7 @@ type repository struct {
 
 // Reverse works out how to take back what steps did to repositories. tree is the steps played
 // backwards, and loses the files that the merge deals with. Nothing in the workspace changes.
-func Reverse(j journal.Reader, tree *rewind.Tree, steps []journal.Step) (*Merge, error) {
+func Reverse(j locate.Journal, tree *rewind.Tree, steps []journal.Step) (*Merge, error) {
 	r := &reversal{
 		Merge: &Merge{root: j.Root()}, history: newHistory(j), tree: tree,
 		steps: map[journal.StepID]journal.Step{}, changedBelow: map[string]bool{}, pushesSeen: map[journal.StepID]bool{},

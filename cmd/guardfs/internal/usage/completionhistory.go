@@ -11,7 +11,6 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
-	"guardfs/restore"
 )
 
 const (
@@ -94,7 +93,7 @@ func checkpointChoices(j journal.Journal) []tabChoice {
 
 func stepsFrom(start string) func(journal.Journal) []tabChoice {
 	return func(j journal.Journal) []tabChoice {
-		if start != "" && !restore.IsNumber(start) {
+		if strings.Trim(start, "0123456789") != "" {
 			return nil
 		}
 		return newestChoices(j, func(step journal.Step) (name string) {
