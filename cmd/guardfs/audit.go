@@ -159,7 +159,7 @@ func explain(in *invocation) error {
 		return in.out.JSON(struct {
 			audit.Story
 			Followed []render.StepJSON `json:"followed"`
-		}{story, convert(story.Followed, func(step journal.Step) render.StepJSON { return render.StepToJSON(step, *step.Summary) })})
+		}{story, render.Each(story.Followed, func(step journal.Step) render.StepJSON { return render.StepToJSON(step, *step.Summary) })})
 	}
 	in.printStory(story)
 	return nil

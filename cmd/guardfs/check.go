@@ -81,9 +81,9 @@ func check(in *invocation) error {
 func (in *invocation) describeRecord(r enforce.Ruling) string {
 	switch {
 	case r.Step != 0:
-		return fmt.Sprintf("  kept     as step %d; once the command has run, `%s` takes it back\n", r.Step, in.again("undo %d", r.Step))
+		return fmt.Sprintf("  kept     as step %d; once the command has run, `%s` takes it back\n", r.Step, in.place().Again("undo %d", r.Step))
 	case r.ID != 0 && r.Decision.Stops():
-		return fmt.Sprintf("  to pass it once: %s\n", in.again("allow %d", r.ID))
+		return fmt.Sprintf("  to pass it once: %s\n", in.place().Again("allow %d", r.ID))
 	}
 	return ""
 }
@@ -94,7 +94,7 @@ func (in *invocation) commandToCheck() (string, error) {
 		return in.Args().First(), nil
 	case in.NArg() > 1:
 		// The caller's shell has split it already.
-		return strings.Join(convert(in.Args().Slice(), shellWord), " "), nil
+		return strings.Join(render.Each(in.Args().Slice(), shellWord), " "), nil
 	case render.IsTerminal(os.Stdin) && in.NArg() == 0:
 		return "", usage.Error(in.Context, errors.New("name a command, in single quotes, or pass it on standard input"))
 	}

@@ -76,7 +76,7 @@ func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
 		return err
 	}
 	return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
-		text.Quote(name), in.again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.place().Past(name)))
+		text.Quote(name), in.place().Again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.place().Past(name)))
 }
 
 func (in *invocation) printCheckpoint(c journal.Checkpoint, text string) error {

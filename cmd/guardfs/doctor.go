@@ -60,7 +60,7 @@ func examine(c *cli.Context) error {
 	case err != nil:
 		return err
 	case tally[doctor.Failed] > 0:
-		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", text.Count(tally[doctor.Failed], "check"), in.again("doctor"))}
+		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", text.Count(tally[doctor.Failed], "check"), in.place().Again("doctor"))}
 	case !in.wantsJSON():
 		warnings := tally[doctor.Warning]
 		fmt.Fprintf(in.out, "\nguardfs works here%s.\n", text.Either(warnings > 0, ", with "+text.Count(warnings, "warning"), ""))
@@ -84,7 +84,7 @@ func (in *invocation) printDiagnosis(d doctor.Diagnosis) error {
 func examinePart(c *cli.Context) error {
 	answer := json.NewEncoder(c.App.Writer).Encode
 	if c.String("part") == doctor.WorkspacePart {
-		return placed(0, func(in *invocation) error { return answer(doctor.ExamineWorkspace(in.dir, in.again(""))) })(c)
+		return placed(0, func(in *invocation) error { return answer(doctor.ExamineWorkspace(in.dir, in.place().Again(""))) })(c)
 	}
 	found, known := doctor.ExaminePart(c.Context, c.String("part"), c.Args().First(), os.Stdin)
 	if !known {

@@ -1,6 +1,12 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/cmd/guardfs/internal/usage"
+)
 
 // Flags that several verbs share. Each verb needs an instance of its own.
 
@@ -11,3 +17,17 @@ func dryRunFlag() cli.Flag {
 }
 
 func forceFlag(help string) cli.Flag { return &cli.BoolFlag{Name: "force", Usage: help} }
+
+func unfoldFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "all", Usage: "list every path, and fold none into its folder"}
+}
+
+// unfoldDryRunFlag is for a verb that acts, where --all alone would be taken to mean "act on everything".
+func unfoldDryRunFlag() cli.Flag {
+	return &cli.BoolFlag{Name: "all", Usage: "with --dry-run, list every path", Action: func(c *cli.Context, set bool) error {
+		if set && !c.Bool("dry-run") {
+			return usage.Error(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
+		}
+		return nil
+	}}
+}

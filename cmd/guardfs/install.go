@@ -94,7 +94,7 @@ func printShellScript(c *cli.Context) error {
 
 // namedHook also finds the workspace, which only an install in a project needs.
 func (in *invocation) namedHook() (setup.Hook, error) {
-	hook := setup.Hook{Target: install.Target{Agent: in.Args().First(), Getenv: os.Getenv}, Program: strings.TrimSpace(in.again("")), Notify: notify}
+	hook := setup.Hook{Target: install.Target{Agent: in.Args().First(), Getenv: os.Getenv}, Program: strings.TrimSpace(in.place().Again("")), Notify: notify}
 	if !slices.Contains(agents.Names(), hook.Agent) {
 		problem := text.Quote(hook.Agent) + " is not an agent that guardfs knows"
 		if !in.Args().Present() {
@@ -135,7 +135,7 @@ func (in *invocation) printInstallation(done string, hook setup.Hook, outcome se
 			Files []installedFileJSON `json:"files"`
 			Steps []string            `json:"steps"`
 			Notes []string            `json:"notes"`
-		}{hook.Agent, scope, convert(outcome.Files, func(file install.File) installedFileJSON {
+		}{hook.Agent, scope, render.Each(outcome.Files, func(file install.File) installedFileJSON {
 			return installedFileJSON{render.PathToJSON(file.Path), file.Action}
 		}), append([]string{}, outcome.Steps...), append([]string{}, outcome.Notes...)})
 	}

@@ -150,18 +150,18 @@ func (in *invocation) explainEmptyLog(j restore.History, log *render.Log, paths 
 	switch arg := text.Quote(in.Args().First()); {
 	case len(paths) == 0:
 		if !log.AsJSON {
-			notify(fmt.Sprintf("no deleted file is left to restore; `%s` also shows what was overwritten or moved", in.again("log")))
+			notify(fmt.Sprintf("no deleted file is left to restore; `%s` also shows what was overwritten or moved", in.place().Again("log")))
 		}
 		return nil
 	case !log.Deleted && log.Query.Pattern != "":
-		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", arg, in.again("log --deleted"))
+		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", arg, in.place().Again("log --deleted"))
 	case journal.IsPattern(log.Query.Pattern):
-		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, in.again("log %s", arg))
+		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, in.place().Again("log %s", arg))
 	case log.Deleted:
 		log.Searching()
 		if other, err := restore.NewestVersion(in.Context.Context, j, log.Query); other != nil {
 			arg = text.Either(log.Query.Pattern != "", log.Path(other.Path), arg) // a bare name was found in another folder
-			return cmp.Or(err, fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, in.again("log %s", arg)))
+			return cmp.Or(err, fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, in.place().Again("log %s", arg)))
 		}
 	}
 	return log.Advise(restore.NothingKept(j, paths[0]))

@@ -7,11 +7,9 @@ import (
 	"os/signal"
 	"strings"
 
-	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 )
@@ -32,20 +30,6 @@ func (in *invocation) place() render.Place {
 
 func (in *invocation) report() render.Report {
 	return render.Report{Output: in.out, Place: in.place(), Verb: in.Command.Name, AsJSON: in.wantsJSON(), Unfold: in.Bool("all"), Notify: notify}
-}
-
-func unfoldFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "all", Usage: "list every path, and fold none into its folder"}
-}
-
-// unfoldDryRunFlag is for a verb that acts, where --all alone would be taken to mean "act on everything".
-func unfoldDryRunFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "all", Usage: "with --dry-run, list every path", Action: func(c *cli.Context, set bool) error {
-		if set && !c.Bool("dry-run") {
-			return usage.Error(c, errors.New("--all only makes --dry-run list every path, so nothing was done"))
-		}
-		return nil
-	}}
 }
 
 // page sends what write prints through the pager, if there is one.

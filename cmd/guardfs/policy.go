@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/intercept"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -69,7 +70,7 @@ func policyRow(label string, values ...string) string {
 
 func describeRules(p *policy.Policy) string {
 	class := func(class policy.Class, builtIn string, patterns []string) string {
-		return policyRow(fmt.Sprint(class), append([]string{builtIn}, convert(patterns, text.Quote)...)...)
+		return policyRow(fmt.Sprint(class), append([]string{builtIn}, render.Each(patterns, text.Quote)...)...)
 	}
 	rows := class(policy.Protect, policy.StoreName, p.Protect)
 	rows += class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
@@ -136,4 +137,22 @@ func trust(in *invocation) error {
 		fmt.Fprintf(in.out, "  %s\n", describeWithheld(setting))
 	}
 	return nil
+}
+
+// describeConfinement gives the lines of `guardfs policy`.
+func describeConfinement(c policy.Confinement) string {
+	var described strings.Builder
+	lines := func(label, format string, values []string) {
+		for _, value := range values {
+			fmt.Fprintf(&described, "%-12s "+format+"\n", label, text.Quote(value))
+		}
+	}
+	if c.Active {
+		fmt.Fprintf(&described, "%-12s %s\n", "confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these")
+		lines("writable", "%s", c.Granted)
+	} else {
+		lines("writable", "%s, under `run --confine`", c.Writable)
+		lines("writable", "the state of %s, under `run --confine`", c.Agents)
+	}
+	return described.String()
 }

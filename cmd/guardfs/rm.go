@@ -42,7 +42,7 @@ func remove(in *invocation) error {
 	removal, err := in.enforcer().Remove(in.Context.Context, enforce.RemoveRequest{
 		Paths: in.Args().Slice(), Command: ownCommandLine(), SkipMissing: in.Bool("force"), DryRun: in.Bool("dry-run"),
 	})
-	switch undo := in.again("undo %d", removal.Step); {
+	switch undo := in.place().Again("undo %d", removal.Step); {
 	case err == nil:
 		return in.printRemoval(removal)
 	case errors.As(err, new(enforce.RefusedError)):
@@ -60,7 +60,7 @@ func remove(in *invocation) error {
 
 func (in *invocation) printRemoval(r enforce.Removal) error {
 	if in.wantsJSON() {
-		return in.out.JSON(removalJSON{r.Step, r.Applied, convert(r.Items, render.ItemToJSON)})
+		return in.out.JSON(removalJSON{r.Step, r.Applied, render.Each(r.Items, render.ItemToJSON)})
 	}
 	restore.SortByPath(r.Items)
 	summary := restore.Summarize(r.Items)
@@ -70,7 +70,7 @@ func (in *invocation) printRemoval(r enforce.Removal) error {
 		in.out.Items(in.place(), r.Items, in.Bool("all"))
 	case kept:
 		in.out.Summary(in.place(), "", summary)
-		fmt.Fprintf(in.out, "to take it back: %s\n", in.again("undo %d", r.Step))
+		fmt.Fprintf(in.out, "to take it back: %s\n", in.place().Again("undo %d", r.Step))
 	default:
 		in.out.Summary(in.place(), "", summary)
 	}

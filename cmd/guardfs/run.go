@@ -61,9 +61,9 @@ func (in *invocation) explainLingering(outcome workspace.Outcome) {
 	case outcome.SurvivorsInside:
 		stays("held by "+survivors, byItself)
 	case len(outcome.Survivors) > 0:
-		stays("since the command left "+survivors+" running", byItself+", or with `"+in.again("unmount")+"`")
+		stays("since the command left "+survivors+" running", byItself+", or with `"+in.place().Again("unmount")+"`")
 	case outcome.Busy != nil:
-		stays("held by "+mounts.Describe(outcome.Busy.Holders), text.Either(outcome.Busy.Lingers, byItself, "run `"+in.again("unmount")+"` when that is done"))
+		stays("held by "+mounts.Describe(outcome.Busy.Holders), text.Either(outcome.Busy.Lingers, byItself, "run `"+in.place().Again("unmount")+"` when that is done"))
 	}
 }
 
@@ -88,9 +88,9 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 	_ = stderr.Flush() // as with notify, there is nowhere to report a failure
 	delete(summary.Tallies, journal.Discarded)
 	if restore.Reversible(summary) && len(steps) == 1 {
-		notify("to take it back: " + in.again("undo %d", steps[0].ID))
+		notify("to take it back: " + in.place().Again("undo %d", steps[0].ID))
 	} else if restore.Reversible(summary) && len(steps) > 1 {
-		notify(fmt.Sprintf("to take it all back: %s  (`guardfs log` lists its steps)", in.again("undo --session %s", session.ID)))
+		notify(fmt.Sprintf("to take it all back: %s  (`guardfs log` lists its steps)", in.place().Again("undo --session %s", session.ID)))
 	}
 	usage, err := j.Usage()
 	for _, warning := range workspace.SpaceWarnings(usage, effective) {

@@ -78,13 +78,13 @@ func (in *invocation) adviseOnUnknown(arg string) string {
 	_, isTime := restore.ParseMoment(arg)
 	switch {
 	case restore.IsNumber(arg) || stepRange.MatchString(arg):
-		return fmt.Sprintf("which is read as a path: only the first argument is a step; `%s` shows all the steps from one on", in.again("diff --since STEP"))
+		return fmt.Sprintf("which is read as a path: only the first argument is a step; `%s` shows all the steps from one on", in.place().Again("diff --since STEP"))
 	case isTime:
-		return fmt.Sprintf("which is read as a path; `%s` shows the steps from that time on", in.again("diff --since %s", text.Quote(arg)))
+		return fmt.Sprintf("which is read as a path; `%s` shows the steps from that time on", in.place().Again("diff --since %s", text.Quote(arg)))
 	case journal.IsPattern(arg):
-		return fmt.Sprintf("which is read as a path; `%s` lists what it matches", in.again("log %s", text.Quote(arg)))
+		return fmt.Sprintf("which is read as a path; `%s` lists what it matches", in.place().Again("log %s", text.Quote(arg)))
 	}
-	return fmt.Sprintf("and there is no such path; `%s` lists the steps", in.again("log"))
+	return fmt.Sprintf("and there is no such path; `%s` lists the steps", in.place().Again("log"))
 }
 
 var stepRange = regexp.MustCompile(`^\d+(-|\.\.+|,)\d*$`)

@@ -55,14 +55,23 @@ func (in *invocation) explainNotAStep(arg string, err error) error {
 		isPoint = isPoint || slices.ContainsFunc(checkpoints, func(c journal.Checkpoint) bool { return c.Name == arg })
 		return err
 	})
-	advice := fmt.Sprintf("`%s` brings back a path", in.again("restore %s", text.Quote(arg)))
+	advice := fmt.Sprintf("`%s` brings back a path", in.place().Again("restore %s", text.Quote(arg)))
 	switch {
 	case isPoint:
-		advice = fmt.Sprintf("`%s` goes back to that point", in.again("undo --since %s", text.Quote(arg)))
+		advice = fmt.Sprintf("`%s` goes back to that point", in.place().Again("undo --since %s", text.Quote(arg)))
 	case arg == "last" || arg == "all":
-		advice = fmt.Sprintf("`%s` takes back the newest step, `%s` the newest session", in.again("undo"), in.again("undo --session last"))
+		advice = fmt.Sprintf("`%s` takes back the newest step, `%s` the newest session", in.place().Again("undo"), in.place().Again("undo --session last"))
 	case restore.IsNumber(strings.TrimPrefix(arg, "s")):
-		advice = fmt.Sprintf("`%s` takes back that session", in.again("undo --session %s", arg))
+		advice = fmt.Sprintf("`%s` takes back that session", in.place().Again("undo --session %s", arg))
 	}
-	return fmt.Errorf("%s is not a step's number; %s, and `%s` lists the steps", text.Quote(arg), advice, in.again("log"))
+	return fmt.Errorf("%s is not a step's number; %s, and `%s` lists the steps", text.Quote(arg), advice, in.place().Again("log"))
+}
+
+func redoVerb() *cli.Command {
+	return &cli.Command{
+		Name: "redo", Usage: "reverse the newest undo",
+		Description: "Example: guardfs undo && guardfs redo",
+		Flags:       []cli.Flag{forceFlag(forceRecoveryUsage), dryRunFlag(), unfoldDryRunFlag(), jsonFlag()},
+		Action:      action(0, func(in *invocation) error { return in.recover(restore.PlanRedo) }),
+	}
 }

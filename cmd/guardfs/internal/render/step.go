@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 
 	"guardfs/internal/text"
 	"guardfs/journal"
@@ -21,7 +22,7 @@ func (o *Output) heading(step journal.Step, destructive bool) {
 	screen := o.Screen()
 	heading, command := stepHeading(step, destructive), text.OneLine(step.Command)
 	gap, note := "  ", unfinishedNote(step)
-	if screen.Terminal && utf8.RuneCountInString(heading+gap+command+note) > screen.Columns {
+	if screen.Terminal && uniseg.StringWidth(heading+gap+command+note) > screen.Columns {
 		gap, command = "\n"+underStep, text.CutTo(command, screen.Columns-len(underStep+note))
 	}
 	tone := toneOf(step, destructive)
