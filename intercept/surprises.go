@@ -9,15 +9,9 @@ import (
 )
 
 // A Loss is a file that was there before a command, and that it deleted or overwrote.
-type Loss struct {
-	Path    string // from the workspace root
-	Deleted bool
-	Size    int64
-	// Recall returns up to [RecallSize] bytes of the content that was lost, and the command that had written it, if that is known.
-	Recall func() (content []byte, madeBy string)
-}
+type Loss = surprise.Loss
 
-// RecallSize is how much of a lost file is looked at.
+// RecallSize is how much of a lost file a [Loss] recalls.
 const RecallSize = surprise.MaxContent
 
 // Surprises returns the losses that the command did not name, and that no ordinary edit or build explains.
@@ -34,11 +28,7 @@ func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
 			break
 		}
 	}
-	converted := make([]surprise.Loss, len(losses))
-	for i, loss := range losses {
-		converted[i] = surprise.Loss(loss)
-	}
-	for _, i := range command.Among(converted) {
+	for _, i := range command.Among(losses) {
 		found = append(found, losses[i])
 	}
 	return found

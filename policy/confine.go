@@ -21,31 +21,12 @@ type Confinement struct {
 	Granted []string `json:"granted,omitempty"`
 }
 
+// Each new entry lets a confined command change more, and so waits for trust.
 var confineKeys = []key{
 	{"confine.writable", tomlfile.Array, `["~/datasets/scratch"]`,
-		openings(writablePath, func(p *Policy) *[]string { return &p.Confine.Writable })},
+		entries(loosening, writablePath, "entries; remove some", func(p *Policy) *[]string { return &p.Confine.Writable })},
 	{"confine.agents", tomlfile.Array, `["claude"]`,
-		openings(confinableAgent, func(p *Policy) *[]string { return &p.Confine.Agents })},
-}
-
-// openings parses a list of which each new entry lets a confined command change more, and so waits for trust.
-func openings(parse func(dir, key string, item tomlfile.Value) (string, *problem), list func(*Policy) *[]string) parser {
-	return func(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
-		if len(value.Items) > maxEntries {
-			return nil, problemAt(value, "%s has more than %d entries; remove some", key, maxEntries)
-		}
-		for _, item := range value.Items {
-			if item.Kind != tomlfile.String {
-				return nil, notAString(key, item)
-			}
-			entry, problem := parse(dir, key, item)
-			if problem != nil {
-				return nil, problem
-			}
-			edits = append(edits, addition(key, item, entry, loosening, list))
-		}
-		return edits, nil
-	}
+		entries(loosening, confinableAgent, "entries; remove some", func(p *Policy) *[]string { return &p.Confine.Agents })},
 }
 
 func writablePath(dir, key string, item tomlfile.Value) (string, *problem) {

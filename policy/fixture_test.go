@@ -13,7 +13,7 @@ import (
 	"guardfs/policy"
 )
 
-// fixture is a real workspace under a throwaway HOME. It is also the policy.Files for it.
+// fixture is a real workspace under a throwaway HOME. It is also the git.Files for it.
 type fixture struct {
 	t             *testing.T
 	root, home    string

@@ -25,7 +25,8 @@ var generalKeys = []key{
 	{"retention.max_size", tomlfile.String, `"5GiB"`,
 		allowance(parseSize, func(p *Policy) *int64 { return &p.Retention.MaxBytes })},
 	{"rules.packs", tomlfile.Array, `["acme.toml"]`, packs},
-	{"rules.disable", tomlfile.Array, `["git.lease-push"]`, disabledRules},
+	{"rules.disable", tomlfile.Array, `["git.lease-push"]`,
+		entries(loosening, ruleID, "ids; end one with * to take in several", func(p *Policy) *[]string { return &p.Rules.Disable })},
 }
 
 type key struct {

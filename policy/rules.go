@@ -40,12 +40,9 @@ func packs(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
 	return edits, nil
 }
 
-func disabledRules(_, key string, value tomlfile.Value) (edits []edit, _ *problem) {
-	for _, item := range value.Items {
-		if id := strings.TrimSuffix(item.Text, "*"); item.Kind != tomlfile.String || id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
-			return nil, problemAt(item, `%s must hold the ids of rules, like "git.lease-push" or "cloud.*"; `+"`guardfs rules` lists them", key)
-		}
-		edits = append(edits, addition(key, item, item.Text, loosening, func(p *Policy) *[]string { return &p.Rules.Disable }))
+func ruleID(_, key string, item tomlfile.Value) (string, *problem) {
+	if id := strings.TrimSuffix(item.Text, "*"); id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+		return "", problemAt(item, `%s must hold the ids of rules, like "git.lease-push" or "cloud.*"; `+"`guardfs rules` lists them", key)
 	}
-	return edits, nil
+	return item.Text, nil
 }

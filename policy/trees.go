@@ -2,23 +2,13 @@ package policy
 
 import (
 	"bytes"
-	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"guardfs/internal/disk"
 	"guardfs/internal/git"
 	"guardfs/policy/internal/pattern"
 )
-
-// Files reads the real workspace without going through the mount. The error for a missing path
-// must match fs.ErrNotExist; any other error is a doubt, and what is in doubt is kept.
-type Files interface {
-	Lstat(path string) (fs.FileInfo, error)
-	// ReadFile reads regular files only, and never follows a symlink.
-	ReadFile(path string) ([]byte, error)
-}
 
 // Folder is what one folder means for the class of the paths below it.
 type Folder int
@@ -53,20 +43,20 @@ func IsEvidence(name string) bool {
 
 // Trees decides which folders are regenerable. It is safe for concurrent use.
 type Trees struct {
-	files Files
+	files git.Files
 	git   *git.Workspace
 }
 
 // NewTrees must be called before the workspace is mounted: it reads the user's git configuration
 // and global ignore file, which may be links into the workspace.
-func NewTrees(workspace string, files Files) *Trees {
+func NewTrees(workspace string, files git.Files) *Trees {
 	return &Trees{files: files, git: git.NewWorkspace(workspace, files)}
 }
 
 // Inspect judges the one folder dir, and not its ancestors. An ordinary folder costs at most three
 // calls to Lstat and no reads.
 func (t *Trees) Inspect(p *Policy, dir string) Folder {
-	if hasAncestorNamed(dir, ".git") {
+	if InGitFolder(dir) {
 		// A branch may be called node_modules.
 		return Ordinary
 	}
@@ -127,8 +117,4 @@ func (t *Trees) isRepository(dir string) bool {
 func (t *Trees) isFile(file string) bool {
 	info, err := t.files.Lstat(file)
 	return err == nil && info.Mode().IsRegular()
-}
-
-func hasAncestorNamed(dir, name string) bool {
-	return strings.Contains("/"+dir, "/"+name+"/")
 }

@@ -33,13 +33,31 @@ const (
 	loosening
 )
 
-// addition puts the entry that an item stands for in a list. One that is there already loosens nothing.
-func addition(key string, item tomlfile.Value, entry string, effect direction, list func(*Policy) *[]string) edit {
-	return edit{
-		key:     key,
-		value:   item,
-		loosens: func(p *Policy) bool { return effect == loosening && !slices.Contains(*list(p), entry) },
-		apply:   func(p *Policy) { *list(p) = appendNew(*list(p), entry) },
+// An entryParser checks one string of a list, and returns the entry that it stands for. dir holds the file.
+type entryParser func(dir, key string, item tomlfile.Value) (string, *problem)
+
+// entries parses a list that adds to the one in the policy. No file can take an entry away, and one that is
+// there already loosens nothing. tooMany completes the complaint about a list that is too long.
+func entries(effect direction, parse entryParser, tooMany string, list func(*Policy) *[]string) parser {
+	return func(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
+		if len(value.Items) > maxEntries {
+			return nil, problemAt(value, "%s has more than %d %s", key, maxEntries, tooMany)
+		}
+		for _, item := range value.Items {
+			if item.Kind != tomlfile.String {
+				return nil, notAString(key, item)
+			}
+			entry, problem := parse(dir, key, item)
+			if problem != nil {
+				return nil, problem
+			}
+			edits = append(edits, edit{
+				key: key, value: item,
+				loosens: func(p *Policy) bool { return effect == loosening && !slices.Contains(*list(p), entry) },
+				apply:   func(p *Policy) { *list(p) = appendNew(*list(p), entry) },
+			})
+		}
+		return edits, nil
 	}
 }
 
@@ -64,25 +82,16 @@ func fileFrom(dir, path string) string {
 	return path
 }
 
-// patterns parses a list that adds to the one in the policy. No file can take a pattern away.
 func patterns(effect direction, list func(*Policy) *[]string) parser {
-	return func(dir, key string, value tomlfile.Value) ([]edit, *problem) {
-		if len(value.Items) > maxEntries {
-			return nil, problemAt(value, "%s has more than %d patterns; merge them with * or **", key, maxEntries)
-		}
-		var edits []edit
-		for _, item := range value.Items {
-			if item.Kind != tomlfile.String {
-				return nil, problemAt(item, "%s must hold strings, not %s; put each pattern in quotes", key, item.Kind)
-			}
-			text := pattern.Trim(item.Text)
-			if err := cmp.Or(pattern.Check(text), checkNotAbsolute(text, dir)); err != nil {
-				return nil, problemAt(item, "%s: the pattern %s %v", key, tomlfile.Quote(item.Text), err)
-			}
-			edits = append(edits, addition(key, item, text, effect, list))
-		}
-		return edits, nil
+	return entries(effect, pathPattern, "patterns; merge them with * or **", list)
+}
+
+func pathPattern(dir, key string, item tomlfile.Value) (string, *problem) {
+	text := pattern.Trim(item.Text)
+	if err := cmp.Or(pattern.Check(text), checkNotAbsolute(text, dir)); err != nil {
+		return "", problemAt(item, "%s: the pattern %s %v", key, tomlfile.Quote(item.Text), err)
 	}
+	return text, nil
 }
 
 // checkNotAbsolute catches a path of the machine, which would be read from the workspace's root and match nothing.

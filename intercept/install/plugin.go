@@ -3,7 +3,6 @@ package install
 import (
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"guardfs/intercept/install/internal/patchlist"
@@ -72,7 +71,8 @@ type dshPlugin struct{}
 const dshRow = "guardfs"
 
 func (dshPlugin) module(j *job) location {
-	return location{j.hookFile.base, filepath.Join(filepath.Dir(j.hookFile.below), "guardfs-dsh.mjs")}
+	_, below := j.agent.Locate(j.agent.Module, j.Getenv)
+	return location{j.hookFile.base, below}
 }
 
 func (d dshPlugin) add(j *job, binary string) error {

@@ -21,7 +21,7 @@ type settings struct {
 	matcher string
 	events  []event
 	handler func(command string, when phase) handler
-	// reading is nil if it is not known what the agent rejects.
+	// schema is nil if it is not known what the agent rejects.
 	schema *schema
 	off    []offSwitch
 }

@@ -25,6 +25,8 @@ type Agent struct {
 
 	// Hooks is the file that registers its hooks, and Skills the folder of its skills.
 	Hooks, Skills Site
+	// Module is a plugin that the hook file loads.
+	Module string
 	// LocalSettings is a further file of a project's settings, which guardfs does not write to.
 	LocalSettings string
 	// RootOnly means that it reads no project's settings when it is started in a subfolder or a linked worktree.
@@ -36,10 +38,10 @@ type Agent struct {
 	// State is empty if that is not known, so that it cannot be confined by name.
 	State State
 
-	// plugin is a file that its hook file loads, and notes are the folders of its plans and memories.
-	plugin, notes string
-	moves         []move
-	sandbox       sandbox
+	// notes are the folders of its plans and memories.
+	notes   string
+	moves   []move
+	sandbox sandbox
 }
 
 // A Dialect is a hook protocol.
@@ -114,7 +116,7 @@ func (a Agent) Places(inHome string, getenv func(string) string) []string {
 // HookFiles returns the files that may register or silence a hook, for the user and in a workspace, unless that is "".
 func HookFiles(workspace string, getenv func(string) string) (files []string) {
 	for _, a := range table {
-		for _, file := range slices.Compact(strings.Fields(a.Hooks.Project + " " + a.Hooks.User + " " + a.LocalSettings + " " + a.plugin)) {
+		for _, file := range slices.Compact(strings.Fields(a.Hooks.Project + " " + a.Hooks.User + " " + a.LocalSettings + " " + a.Module)) {
 			if files = append(files, a.Places(file, getenv)...); workspace != "" {
 				files = append(files, path.Join(workspace, file))
 			}

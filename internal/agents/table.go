@@ -66,7 +66,7 @@ var table = []Agent{
 	},
 	{
 		Name: "dsh", Programs: []string{"dsh"}, Dialect: Plugin, Asks: true, Experimental: true,
-		Hooks: Site{User: ".dsh/cordis.patch.yml"}, plugin: ".dsh/guardfs-dsh.mjs", Skills: sharedSkills,
+		Hooks: Site{User: ".dsh/cordis.patch.yml"}, Module: ".dsh/guardfs-dsh.mjs", Skills: sharedSkills,
 		moves: []move{{"DSH_HOME", ".dsh/"}},
 	},
 }

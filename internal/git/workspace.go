@@ -14,9 +14,11 @@ import (
 	"guardfs/internal/disk"
 )
 
-// Files reads the real workspace by relative path.
+// Files reads the real workspace without going through the mount. The error for a missing path
+// must match fs.ErrNotExist; any other error is a doubt, and what is in doubt is kept.
 type Files interface {
 	Lstat(path string) (fs.FileInfo, error)
+	// ReadFile reads regular files only, and never follows a symlink.
 	ReadFile(path string) ([]byte, error)
 }
 
