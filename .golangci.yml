@@ -7,6 +7,7 @@ linters:
   default: standard
   enable:
     - bidichk
+    - depguard
     - durationcheck
     - errorlint
     - gocheckcompilerdirectives
@@ -14,6 +15,52 @@ linters:
     - misspell
     - unconvert
   settings:
+    # A package imports only from the rows below its own in docs/architecture.md. Each rule
+    # names a package, and exempts those that may import it. Anyone may import a leaf.
+    depguard:
+      rules:
+        audit:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/audit}/**"]
+          deny: [{pkg: guardfs/internal/audit, desc: &why it is not below this package}]
+        doctor:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/doctor}/**"]
+          deny: [{pkg: guardfs/internal/doctor, desc: *why}]
+        enforce:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/enforce}/**"]
+          deny: [{pkg: guardfs/internal/enforce, desc: *why}]
+        setup:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/setup}/**"]
+          deny: [{pkg: guardfs/internal/setup, desc: *why}]
+        workspace:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/{audit,doctor,enforce,setup,workspace}}/**"]
+          deny: [{pkg: guardfs/internal/workspace, desc: *why}]
+        service:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/{audit,doctor,enforce,setup,workspace,service}}/**"]
+          deny: [{pkg: guardfs/internal/service, desc: *why}]
+        sandbox:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,internal/{audit,doctor,enforce,setup,workspace,sandbox}}/**"]
+          deny: [{pkg: guardfs/internal/sandbox, desc: *why}]
+        fusefs:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,internal/{audit,doctor,enforce,setup,workspace,service,sandbox}}/**"]
+          deny: [{pkg: guardfs/fusefs, desc: *why}]
+        restore:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,restore,internal/{audit,doctor,enforce,setup,workspace,service,sandbox}}/**"]
+          deny: [{pkg: guardfs/restore, desc: *why}]
+        intercept:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,intercept,internal/{audit,doctor,enforce,setup,workspace,service,sandbox}}/**"]
+          deny: [{pkg: guardfs/intercept, desc: *why}]
+        mounts:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,restore,internal/{audit,doctor,enforce,setup,workspace,service,sandbox,mounts}}/**"]
+          deny: [{pkg: guardfs/internal/mounts, desc: *why}]
+        caller:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,restore,internal/{audit,doctor,enforce,setup,workspace,service,sandbox,mounts,caller}}/**"]
+          deny: [{pkg: guardfs/internal/caller, desc: *why}]
+        journal:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,restore,journal,internal/{audit,doctor,enforce,setup,workspace,service,sandbox,mounts,caller}}/**"]
+          deny: [{pkg: guardfs/journal, desc: *why}]
+        policy:
+          files: [$all, "!$test", "!${base-path}/{cmd,scripts,fusefs,restore,intercept,journal,policy,internal/{audit,doctor,enforce,setup,workspace,service,sandbox,mounts,caller}}/**"]
+          deny: [{pkg: guardfs/policy, desc: *why}]
     errcheck:
       exclude-functions:
         - golang.org/x/sys/unix.Close
