@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"guardfs/internal/proc"
@@ -30,8 +29,7 @@ func LatestCommand(inherits func(setting string) bool) (latest time.Time) {
 		// This process is younger than now, so the start comes out late, which errs towards a command that still runs.
 		older := (time.Duration(own.Start) - time.Duration(stat.Start)) * proc.Tick
 		if started := now.Add(proc.Tick - older); started.After(latest) {
-			environment, _ := os.ReadFile(proc.Path(stat.PID, "environ"))
-			if slices.ContainsFunc(strings.Split(string(environment), "\x00"), inherits) || older > together && Descends(stat.PID, nameOf(agent)) {
+			if slices.ContainsFunc(proc.Environment(stat.PID), inherits) || older > together && Descends(stat.PID, nameOf(agent)) {
 				latest = started
 			}
 		}

@@ -78,6 +78,9 @@ func examineMount(workspace string) Diagnosis {
 		return d.is(Failed, "%v", err).fixedBy("guardfs unmount %s, and mount it again", text.Quote(workspace))
 	}
 	defer client.Close()
+	if client.Status.CheckVersion(workspace) != nil {
+		return d.is(Failed, "the daemon of %s is of another version of guardfs", text.Quote(workspace)).fixedBy("guardfs unmount %s, and mount it again", text.Quote(workspace))
+	}
 	return d.is(OK, "%s answers (daemon pid %d)", text.Quote(workspace), client.Status.PID)
 }
 

@@ -47,6 +47,6 @@ func UnguardedOutput(string) string { return "" }
 func CheckSharers(string, []Process) error { return nil }
 
 // StoppedStoreHolder cannot list processes.
-func StoppedStoreHolder(string) (Process, bool) { return Process{}, false }
+func StoppedStoreHolder(string) (pid int) { return 0 }
 
 func checkAnswers([]string) (<-chan struct{}, error) { return nil, nil }

@@ -166,8 +166,8 @@ func DaemonOf(workspace string) (pid int, stopped bool) {
 	return 0, false
 }
 
-// StoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z.
-func StoppedStoreHolder(workspace string) (Process, bool) {
+// StoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z, or returns 0.
+func StoppedStoreHolder(workspace string) (pid int) {
 	store := workspace + "/" + layout.Folder
 	for _, stat := range proc.All() {
 		if !stat.Stopped() {
@@ -175,9 +175,9 @@ func StoppedStoreHolder(workspace string) (Process, bool) {
 		}
 		for fd, target := range proc.OpenFiles(stat.PID) {
 			if opened, _ := proc.Descriptor(stat.PID, fd); opened.Locked && disk.Within(target, store) {
-				return ProcessOf(stat), true
+				return stat.PID
 			}
 		}
 	}
-	return Process{}, false
+	return 0
 }

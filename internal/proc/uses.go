@@ -3,7 +3,6 @@ package proc
 import (
 	"bytes"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -54,8 +53,8 @@ func FirstMount(pid int) string {
 	return number
 }
 
-// HasInEnvironment reports whether the process started with a setting, given as NAME=VALUE.
-func HasInEnvironment(pid int, setting string) bool {
+// Environment returns what the process started with, each setting as NAME=VALUE.
+func Environment(pid int) []string {
 	environment, _ := os.ReadFile(Path(pid, "environ"))
-	return slices.Contains(strings.Split(string(environment), "\x00"), setting)
+	return strings.Split(string(environment), "\x00")
 }

@@ -109,7 +109,7 @@ func (d *daemon) hasSurvivors() bool {
 	}
 	setting := daemonVariable + "=" + strconv.Itoa(os.Getpid())
 	for _, process := range proc.All() {
-		if process.State != 'Z' && proc.HasInEnvironment(process.PID, setting) {
+		if process.State != 'Z' && slices.Contains(proc.Environment(process.PID), setting) {
 			d.linger([]proc.Identity{process.Identity})
 			return true
 		}

@@ -47,8 +47,8 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 				"it is in another mount namespace; work there, or `guardfs unmount` it there")
 		}
 		if time.Since(lastLook) > stoppedPatience {
-			if holder, found := mounts.StoppedStoreHolder(workspace); found {
-				return nil, &StoppedError{holder.PID}
+			if pid := mounts.StoppedStoreHolder(workspace); pid != 0 {
+				return nil, &StoppedError{pid}
 			}
 			if !told {
 				notify("waiting for another guardfs command to finish with this workspace")
