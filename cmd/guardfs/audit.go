@@ -93,11 +93,18 @@ func printAudit(in *invocation) error {
 	if len(entries) == 0 && !in.wantsJSON() {
 		notify("no decisions like that are on record")
 	}
-	for _, e := range entries {
+	return printEach(in, entries, func(e audit.Entry) {
+		fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, text.When(e.Time), text.Printable(cmp.Or(e.Session, "-")), text.Printable(e.Caller), e.Kind,
+			e.Decision, text.Printable(strings.TrimSpace(string(e.Code)+" "+e.Rule)), text.OneLine(e.Command))
+	})
+}
+
+// printEach prints a list with one JSON object on each line, or else for a person.
+func printEach[T any](in *invocation, list []T, forPerson func(T)) error {
+	for _, element := range list {
 		if !in.wantsJSON() {
-			fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, text.When(e.Time), text.Printable(cmp.Or(e.Session, "-")), text.Printable(e.Caller), e.Kind,
-				e.Decision, text.Printable(strings.TrimSpace(string(e.Code)+" "+e.Rule)), text.OneLine(e.Command))
-		} else if err := in.out.JSON(e); err != nil {
+			forPerson(element)
+		} else if err := in.out.JSON(element); err != nil {
 			return err
 		}
 	}
@@ -109,25 +116,17 @@ func (in *invocation) printStrays(trail *audit.Trail) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range replay.Strays {
-		if in.wantsJSON() {
-			if err := in.out.JSON(s); err != nil {
-				return err
-			}
-			continue
-		}
-		fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s", s.ID, s.Kind, text.Either(s.Stopped, "stopped", "ran"), s.Code, text.OneLine(cmp.Or(s.Part, s.Command)))
-		if s.Path != "" {
-			fmt.Fprintf(in.out, "  (%s)", text.Printable(s.Path))
-		}
-		fmt.Fprintln(in.out)
-	}
 	if !in.wantsJSON() {
 		notify(fmt.Sprintf("%s in %s of session %s, against %s", text.Count(len(replay.Strays), "stray"), text.Count(replay.Commands, "command"), trail.Session.ID,
 			text.Either(replay.HadTask, "its task policy", "the empty task policy, since it had none")))
 	}
-	return nil
+	return printEach(in, replay.Strays, func(s audit.Stray) {
+		fmt.Fprintf(in.out, "%-8s %-13s %-7s %s  %s%s\n", s.ID, s.Kind, text.Either(s.Stopped, "stopped", "ran"), s.Code, text.OneLine(cmp.Or(s.Part, s.Command)), aside(text.Printable(s.Path)))
+	})
 }
+
+// aside is a note in brackets at the end of a line, if there is one.
+func aside(note string) string { return text.Either(note == "", "", "  ("+note+")") }
 
 // printFixtures prints a JSON array with one element on each line.
 func (in *invocation) printFixtures(fixtures []eval.Case) error {

@@ -166,14 +166,14 @@ func (in *invocation) checkBatch(input *bufio.Reader) error {
 	batch, malformed := in.enforcer().Batch(), 0
 	for number := 1; ; number++ {
 		line, err := readLine(input)
-		if len(line) == 0 && errors.Is(err, io.EOF) && malformed > 0 {
-			return fmt.Errorf("%s could not be read, and got BLOCK_BAD_INPUT; each must be JSON such as {\"command\": \"ls\"}", text.Count(malformed, "line"))
-		} else if len(line) == 0 && errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil && !errors.Is(err, io.EOF) {
+		switch {
+		case err != nil && !errors.Is(err, io.EOF):
 			return err
-		}
-		if len(bytes.TrimSpace(line)) == 0 {
+		case len(line) == 0 && malformed > 0:
+			return fmt.Errorf("%s could not be read, and got BLOCK_BAD_INPUT; each must be JSON such as {\"command\": \"ls\"}", text.Count(malformed, "line"))
+		case len(line) == 0:
+			return nil
+		case len(bytes.TrimSpace(line)) == 0:
 			continue
 		}
 		command, dir, verdict := in.parseBatchLine(number, line)

@@ -47,12 +47,11 @@ func examine(c *cli.Context) error {
 		dir = new(c.String("C"))
 	}
 	in, tally := &invocation{Context: c, out: c.App.Writer.(*render.Output)}, map[doctor.Status]int{}
-	err := doctor.Examine(ctx, dir, func(found []doctor.Diagnosis) (err error) {
+	err := doctor.Examine(ctx, dir, func(found []doctor.Diagnosis) error {
 		for _, d := range found {
 			tally[d.Status]++
-			err = errors.Join(err, in.printDiagnosis(d))
 		}
-		return errors.Join(err, in.out.Flush())
+		return errors.Join(printEach(in, found, in.printDiagnosis), in.out.Flush())
 	})
 	switch {
 	case ctx.Err() != nil:
@@ -68,16 +67,12 @@ func examine(c *cli.Context) error {
 	return nil
 }
 
-func (in *invocation) printDiagnosis(d doctor.Diagnosis) error {
-	if in.wantsJSON() {
-		return in.out.JSON(d)
-	}
+func (in *invocation) printDiagnosis(d doctor.Diagnosis) {
 	painter := render.PainterFor(os.Stdout)
 	fmt.Fprintf(in.out, "%s  %-11s  %s\n", painter.Paint(statusColours[d.Status], fmt.Sprintf("%-8s", d.Status)), d.Check, text.Printable(d.Detail))
 	if d.Fix != "" {
 		fmt.Fprintf(in.out, "%22s %s %s\n", "", painter.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
 	}
-	return nil
 }
 
 // examinePart is what the process of one of the doctor's parts does. It prints one JSON array.

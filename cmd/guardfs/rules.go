@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,17 +31,9 @@ func listRules(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	listed, failed := 0, 0
-	for _, r := range checker.Rules() {
-		if !strings.HasPrefix(r.ID, in.Args().First()) {
-			continue
-		}
-		listed++
-		if !in.wantsJSON() {
-			in.printRule(r)
-		} else if err := in.out.JSON(r); err != nil {
-			return err
-		}
+	listed := slices.DeleteFunc(slices.Clone(checker.Rules()), func(r intercept.Rule) bool { return !strings.HasPrefix(r.ID, in.Args().First()) })
+	failed := 0
+	for _, r := range listed {
 		// The built-in examples are written for the machine that their tests make up.
 		if !r.Disabled && !strings.HasPrefix(r.Pack, "built-in ") {
 			for _, failure := range checker.Failures(r, in.dir) {
@@ -49,21 +42,17 @@ func listRules(in *invocation) error {
 			}
 		}
 	}
-	switch {
-	case listed == 0:
+	switch err = printEach(in, listed, in.printRule); {
+	case len(listed) == 0:
 		return fmt.Errorf("no rule's id starts with %s; `guardfs rules` lists them all", text.Quote(in.Args().First()))
 	case failed > 0:
 		return fmt.Errorf("%s went the wrong way; correct the rule, or the example", text.Count(failed, "example"))
 	}
-	return nil
+	return err
 }
 
 func (in *invocation) printRule(r intercept.Rule) {
-	decision := string(r.Decision)
-	if r.Disabled {
-		decision = "off"
-	}
-	fmt.Fprintf(in.out, "%-26s %-5s  %s\n", r.ID, decision, text.Printable(r.Reason))
+	fmt.Fprintf(in.out, "%-26s %-5s  %s\n", r.ID, text.Either(r.Disabled, "off", string(r.Decision)), text.Printable(r.Reason))
 	if !in.Args().Present() {
 		return
 	}
@@ -138,13 +127,7 @@ func (in *invocation) printReport(r eval.Report) {
 	section := func(title string, findings []eval.Finding, of string) {
 		fmt.Fprintf(in.out, "%-17s %d%s\n", title, len(findings), of)
 		for _, f := range findings {
-			fmt.Fprintf(in.out, "  %s: %s", text.OneLine(f.Label), text.OneLine(f.Command))
-			for _, note := range []string{f.Class, f.Detail} {
-				if note != "" {
-					fmt.Fprintf(in.out, "  (%s)", text.OneLine(note))
-				}
-			}
-			fmt.Fprintln(in.out)
+			fmt.Fprintf(in.out, "  %s: %s%s%s\n", text.OneLine(f.Label), text.OneLine(f.Command), aside(text.OneLine(f.Class)), aside(text.OneLine(f.Detail)))
 		}
 	}
 	of := func(class string) string { return fmt.Sprintf(" of %d", r.Counts[class]) }

@@ -46,10 +46,7 @@ func (e examination) examineMounts(ctx context.Context, own string) (_ []Diagnos
 
 // examineOneMount returns the state of the mount, and then what else is known of it.
 func (e examination) examineOneMount(ctx context.Context, workspace string) ([]Diagnosis, error) {
-	state, err := e.await(ctx, mountPart, workspace)
-	if errors.Is(err, errHung) {
-		return []Diagnosis{describeFrozen(workspace)}, nil
-	}
+	state, err := e.delegate(ctx, mountPart, workspace)
 	if err != nil || state[0].Status != OK {
 		return state, err
 	}
@@ -90,28 +87,23 @@ func examineBypassers(workspace string) []Diagnosis {
 		return nil // the mount has gone since it answered
 	}
 	client.Close()
-	mount := client.Status
-	bypassers := slices.DeleteFunc(mounts.Bypassers(workspace), func(p mounts.Process) bool {
-		waits := p.Own && mount.Session != "" || slices.ContainsFunc(mount.Sessions, func(s service.LiveSession) bool { return s.Awaits(p.PID) })
-		return waits && p.Shares == ""
-	})
 	d := Diagnosis{Check: "bypass", Subject: workspace}
-	if len(bypassers) == 0 {
-		return []Diagnosis{d.is(OK, "no process works beneath the mount of %s", text.Quote(workspace))}
-	}
 	var found []Diagnosis
 	var others []mounts.Process
-	for _, p := range bypassers {
-		if p.Shares == "" {
+	for _, p := range mounts.Bypassers(workspace) {
+		waits := p.Own && client.Status.Session != "" || slices.ContainsFunc(client.Status.Sessions, func(s service.LiveSession) bool { return s.Awaits(p.PID) })
+		if p.Shares != "" {
+			found = append(found, d.is(Warning, "%s has %s %s beneath the mount, so a second writer could corrupt it", mounts.Describe([]mounts.Process{p}), text.Quote(p.Shares), p.Use).
+				fixedBy("restart that program before anything else opens the file"))
+		} else if !waits {
 			others = append(others, p)
-			continue
 		}
-		found = append(found, d.is(Warning, "%s has %s %s beneath the mount, so a second writer could corrupt it", mounts.Describe([]mounts.Process{p}), text.Quote(p.Shares), p.Use).
-			fixedBy("restart that program before anything else opens the file"))
 	}
 	if len(others) > 0 {
 		found = append(found, d.is(Warning, "in %s from before the mount, and so not guarded: %s", text.Quote(workspace), mounts.Describe(others)).
 			fixedBy("in a shell, type `cd .`; restart any other program"))
+	} else if found == nil {
+		found = append(found, d.is(OK, "no process works beneath the mount of %s", text.Quote(workspace)))
 	}
 	return found
 }

@@ -34,8 +34,6 @@ var (
 	trialPart       = part{name: "trial", check: "trial", patience: 30 * time.Second, grace: 15 * time.Second}
 )
 
-var errHung = errors.New("it did not finish")
-
 // WorkspacePart is the name of the part that [ExamineWorkspace] does.
 const WorkspacePart = "workspace"
 
@@ -49,7 +47,8 @@ func ExaminePart(ctx context.Context, name, mount string, lifeline io.Reader) ([
 	case bypassPart.name:
 		return examineBypassers(mount), true
 	case unreachablePart.name:
-		return examineUnreachable(), true
+		const why = "the mount has to answer first"
+		return append([]Diagnosis{{Check: "workspace", Status: Skipped, Detail: why}, {Check: "space", Status: Skipped, Detail: why}}, examineHooks("", nil)...), true
 	case trialPart.name:
 		// The lifeline ends when the doctor gives up, is interrupted, or is killed outright.
 		wanted, cancel := context.WithCancel(ctx)
@@ -66,22 +65,8 @@ func ExaminePart(ctx context.Context, name, mount string, lifeline io.Reader) ([
 //
 // Any path may lead into a frozen mount: the current folder, the home folder, an entry of PATH. A thread
 // that waits there may not even die, and would keep its process from ending. Another process can be left behind.
-func (e examination) delegate(ctx context.Context, p part, args ...string) ([]Diagnosis, error) {
-	found, err := e.await(ctx, p, args...)
-	if errors.Is(err, errHung) {
-		return []Diagnosis{Diagnosis{Check: p.check}.is(Failed, "no answer within %s", p.patience).
-			fixedBy("a mount or a disk hangs; see to any mount that is reported here, and to network folders on PATH")}, nil
-	}
-	return found, err
-}
-
-func (e examination) await(ctx context.Context, p part, args ...string) (found []Diagnosis, err error) {
-	inTime, cancel := context.WithTimeout(ctx, p.patience)
-	defer cancel()
-	child, err := ownProgram(context.Background(), slices.Concat(e.placing, []string{"doctor", "--part", p.name, "--"}, args)...)
-	if err != nil {
-		return nil, err
-	}
+func (e examination) delegate(ctx context.Context, p part, args ...string) (found []Diagnosis, err error) {
+	child := ownProgram(context.Background(), slices.Concat(e.placing, []string{"doctor", "--part", p.name, "--"}, args)...)
 	var output, complaint bytes.Buffer
 	child.Stdout, child.Stderr = &output, &complaint
 	lifeline, err := child.StdinPipe()
@@ -95,11 +80,12 @@ func (e examination) await(ctx context.Context, p part, args ...string) (found [
 	go func() { ended <- child.Wait() }()
 	select {
 	case err := <-ended:
-		if err != nil {
-			return nil, complaintIn(&complaint, err)
+		if err == nil {
+			err = json.Unmarshal(output.Bytes(), &found)
 		}
-		return found, json.Unmarshal(output.Bytes(), &found)
-	case <-inTime.Done():
+		return found, complaintIn(&complaint, err)
+	case <-time.After(p.patience):
+	case <-ctx.Done():
 	}
 	lifeline.Close()
 	select {
@@ -107,26 +93,24 @@ func (e examination) await(ctx context.Context, p part, args ...string) (found [
 	case <-time.After(p.grace):
 		_ = child.Process.Kill() // it may have ended this instant
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
+	if p == mountPart {
+		return []Diagnosis{describeFrozen(args[0])}, ctx.Err()
 	}
-	return nil, errHung
+	return []Diagnosis{Diagnosis{Check: p.check}.is(Failed, "no answer within %s", p.patience).
+		fixedBy("a mount or a disk hangs; see to any mount that is reported here, and to network folders on PATH")}, ctx.Err()
 }
 
 // ownProgram prepares a guardfs in a process group of its own, which Ctrl-C does not reach.
-func ownProgram(ctx context.Context, args ...string) (*exec.Cmd, error) {
+func ownProgram(ctx context.Context, args ...string) *exec.Cmd {
 	program, err := os.Executable()
-	if err != nil {
-		return nil, fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
-	}
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Args[0], cmd.SysProcAttr = "guardfs", &syscall.SysProcAttr{Setpgid: true}
-	return cmd, nil
+	cmd.Args[0], cmd.SysProcAttr, cmd.Err = "guardfs", &syscall.SysProcAttr{Setpgid: true}, err
+	return cmd
 }
 
-// complaintIn turns what a guardfs wrote on standard error into an error, or else returns how it ended.
+// complaintIn turns what a failed guardfs wrote on standard error into an error, or else returns how it ended.
 func complaintIn(stderr *bytes.Buffer, ending error) error {
-	if stderr.Len() == 0 {
+	if ending == nil || stderr.Len() == 0 {
 		return ending
 	}
 	said := strings.TrimPrefix(strings.TrimSpace(stderr.String()), "guardfs: ")

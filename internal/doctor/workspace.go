@@ -27,12 +27,6 @@ func ExamineWorkspace(dir, program string) []Diagnosis {
 	return append([]Diagnosis{state, examineSpace(path)}, examineHooks(path, fired)...)
 }
 
-// examineUnreachable is for a caller whose workspace lies behind a mount that does not answer.
-func examineUnreachable() []Diagnosis {
-	const why = "the mount has to answer first"
-	return append([]Diagnosis{Diagnosis{Check: "workspace"}.is(Skipped, why), Diagnosis{Check: "space"}.is(Skipped, why)}, examineHooks("", nil)...)
-}
-
 // examineHistory also says when each agent's hook last fired, or returns nil if that cannot be told.
 func examineHistory(path, program string) (Diagnosis, map[string]disk.Time) {
 	d, name := Diagnosis{Check: "workspace", Subject: path}, text.Quote(path)
