@@ -5,6 +5,7 @@ package fusefs
 import (
 	"log"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -18,7 +19,7 @@ import (
 func (fs *FS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
 	buffer = buffer[:min(len(buffer), int(in.Size))]
 	if n := fs.pastOf(in.NodeId); n != nil {
-		size, err := fs.Past.ReadAt(n.hidden.past.moment, n.hidden.past.path, buffer, int64(in.Offset))
+		size, err := fs.past.ReadAt(n.hidden.past.moment, n.hidden.past.path, buffer, int64(in.Offset))
 		return fuse.ReadResultData(buffer[:size]), status(err)
 	}
 	fs.markPaged(in.NodeId)
@@ -165,11 +166,42 @@ func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32
 // Lseek finds data and holes.
 func (fs *FS) Lseek(_ <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fuse.Status {
 	if n := fs.pastOf(in.NodeId); n != nil {
-		return status(fs.seekPast(n.hidden.past, in, out))
+		offset, err := fs.past.Seek(n.hidden.past.moment, n.hidden.past.path, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
+		out.Offset = uint64(offset)
+		return status(err)
 	}
 	return status(fs.with(in.NodeId, read, func(fd int) error {
 		offset, err := unix.Seek(fd, int64(in.Offset), int(in.Whence))
 		out.Offset = uint64(offset)
 		return err
 	}))
+}
+
+// A write to a file that is open for appending comes with the offset that the kernel chose. If that is not
+// the file's end, either the file was resized beneath the mount, or the caller has set RWF_NOAPPEND, as
+// musl's pwrite does. The request does not say which, so we follow the size that the kernel has.
+
+// A kernelSize is that size plus one. It is zero until the kernel is told of the file.
+type kernelSize struct{ atomic.Int64 }
+
+const unknownSize = -1
+
+// agrees takes in the file's real size, and reports whether the kernel surely has the same.
+func (k *kernelSize) agrees(size int64) bool {
+	if k.CompareAndSwap(0, size+1) || k.Load() == size+1 {
+		return true
+	}
+	k.doubt()
+	return false
+}
+
+// doubt holds until the file is next truncated.
+func (k *kernelSize) doubt() { k.Store(unknownSize) }
+
+func (k *kernelSize) truncated(size int64) { k.Store(size + 1) }
+
+func (k *kernelSize) wroteUpTo(end int64) {
+	if known := k.Load(); known > 0 && known <= end {
+		k.CompareAndSwap(known, end+1)
+	}
 }

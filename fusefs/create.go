@@ -206,7 +206,7 @@ func (fs *FS) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.En
 			return unix.ESTALE
 		}
 		if n.hidden != nil {
-			return r.returnVersion(n, s, out)
+			return r.moveBack(n, s, out)
 		}
 		n.mu.Lock()
 		defer n.mu.Unlock()

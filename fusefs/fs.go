@@ -30,6 +30,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore"
 )
 
 const (
@@ -45,8 +46,6 @@ type Config struct {
 	Store     *journal.Store
 	Callers   *caller.Tracker
 	Control   *control.Server
-	// Past is shown under .guardfs/at.
-	Past Past
 	// AllowOther lets users other than the owner and root make files.
 	AllowOther bool
 	// EchoArgs make this program call [Echo].
@@ -64,6 +63,7 @@ type FS struct {
 	server  *fuse.Server
 	nodes   *table
 	trees   *policy.Trees
+	past    *restore.Past // shown under .guardfs/at
 	watcher *beneath.Watcher
 	owner   fuse.Owner
 	device  uint64
@@ -84,7 +84,7 @@ type FS struct {
 // newFS must run before the mount covers the workspace.
 func newFS(config Config) (*FS, error) {
 	fs := &FS{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: config,
+		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: config, past: restore.NewPast(config.Store),
 		owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 		began: disk.TimeOf(time.Now()), servesOpen: os.Getenv("GUARDFS_SERVE_OPEN") == "1",
 	}

@@ -56,7 +56,7 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 	case dir.hidden == nil:
 	case !dir.hidden.holdsVersions && name == versionsFolder:
 		entry.holdsVersions = true
-	case !dir.hidden.holdsVersions && name == pointsFolder && fs.Past != nil:
+	case !dir.hidden.holdsVersions && name == pointsFolder:
 		return fs.lookupPast(dir, name, out)
 	case !dir.hidden.holdsVersions:
 		return unix.ENOENT
@@ -126,9 +126,7 @@ func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
 
 // DropVersions lets go of all that is cached of versions, after some were destroyed.
 func (fs *FS) DropVersions() {
-	if fs.Past != nil {
-		fs.Past.Forget()
-	}
+	fs.past.Forget()
 	for _, n := range fs.nodes.all() {
 		if n.hidden != nil && (!n.isDir() || n.isPast()) {
 			fs.nodes.evict(n)

@@ -76,7 +76,7 @@ func (r request) modify(id uint64, need access, plan func(fd int, stat *disk.Sta
 }
 
 func (r request) modifyLocked(n *node, path string, need access, plan func(fd int, stat *disk.Stat) edit) error {
-	if err := r.leaveVersion(n); err != nil {
+	if err := r.moveOffVersion(n); err != nil {
 		return err
 	}
 	d, err := r.open(n, need)
@@ -124,8 +124,8 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 	return r.startRun(n, d.fd, &stat, e)
 }
 
-// leaveVersion moves a process that still writes to a deleted file onto a copy.
-func (r request) leaveVersion(n *node) error {
+// moveOffVersion moves a process that still writes to a deleted file onto a copy.
+func (r request) moveOffVersion(n *node) error {
 	if !n.quarantined {
 		return nil
 	}

@@ -15,22 +15,6 @@ import (
 	"guardfs/policy"
 )
 
-// Past is the workspace as it was at any point. Errors that are errnos reach the tool that asked.
-type Past interface {
-	// Points are the names that are listed. Moment pins one down, listed or not.
-	Points() ([]string, error)
-	Moment(point string) (string, error)
-	Stat(moment, path string) (disk.Entry, error)
-	// List returns the entries of a folder, each with its file type.
-	List(moment, path string) (map[string]uint32, error)
-	// ReadAt falls short only at the end of the file.
-	ReadAt(moment, path string, buffer []byte, offset int64) (int, error)
-	// Seek answers as lseek does to SEEK_HOLE, or else to SEEK_DATA.
-	Seek(moment, path string, offset int64, hole bool) (int64, error)
-	// Forget is called when versions have been destroyed.
-	Forget()
-}
-
 // .guardfs/at/POINT is the workspace as it was then. Its nodes stand for paths, and
 // have no descriptors. The past may be slow to answer, so no lock is held while it is
 // asked, but for that of a folder which is being listed.
@@ -75,7 +59,7 @@ func (e *pastEntry) child(name string) *pastEntry {
 func (fs *FS) statPast(e *pastEntry) (entry disk.Entry, err error) {
 	if e.holdsPoints() {
 		entry.Stat = fs.standInFolder()
-	} else if entry, err = fs.Past.Stat(e.moment, e.path); err != nil {
+	} else if entry, err = fs.past.Stat(e.moment, e.path); err != nil {
 		return entry, err
 	}
 	// Which names were links of one file is not known, nor how many folders a folder had.
@@ -89,7 +73,7 @@ func (fs *FS) lookupPast(dir *node, name string, out *fuse.EntryOut) (err error)
 	case above == nil:
 	case above.holdsPoints():
 		entry.point = name
-		if entry.moment, err = fs.Past.Moment(name); err != nil {
+		if entry.moment, err = fs.past.Moment(name); err != nil {
 			return err
 		}
 	default:
@@ -152,12 +136,12 @@ func (fs *FS) readPastFolder(e *pastEntry) (listing []fuse.DirEntry, err error) 
 	types := map[string]uint32{}
 	if e.holdsPoints() {
 		var points []string
-		points, err = fs.Past.Points()
+		points, err = fs.past.Points()
 		for _, point := range points {
 			types[point] = unix.S_IFDIR
 		}
 	} else {
-		types, err = fs.Past.List(e.moment, e.path)
+		types, err = fs.past.List(e.moment, e.path)
 	}
 	for i, name := range append([]string{".", ".."}, slices.Sorted(maps.Keys(types))...) {
 		entry := fuse.DirEntry{Name: name, Mode: types[name], Ino: fs.inodeNumber(pastDevice, e.child(name).inode()), Off: uint64(i) + 1}
@@ -167,10 +151,4 @@ func (fs *FS) readPastFolder(e *pastEntry) (listing []fuse.DirEntry, err error) 
 		listing = append(listing, entry)
 	}
 	return listing, err
-}
-
-func (fs *FS) seekPast(e *pastEntry, in *fuse.LseekIn, out *fuse.LseekOut) error {
-	offset, err := fs.Past.Seek(e.moment, e.path, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
-	out.Offset = uint64(offset)
-	return err
 }

@@ -42,9 +42,9 @@ func (r request) copyVersion(name string, out *fuse.EntryOut) fuse.Status {
 	})
 }
 
-// returnVersion answers a recovery's link to a version by moving the version to the
+// moveBack answers a recovery's link to a version by moving the version to the
 // site. The kernel is told of a node of its own there, which is guarded like any other.
-func (r request) returnVersion(version *node, s site, out *fuse.EntryOut) error {
+func (r request) moveBack(version *node, s site, out *fuse.EntryOut) error {
 	if version.isPast() {
 		return unix.EXDEV // so that a tool copies it
 	}

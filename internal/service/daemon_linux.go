@@ -19,7 +19,6 @@ import (
 	"guardfs/internal/proc"
 	"guardfs/journal"
 	"guardfs/policy"
-	"guardfs/restore"
 )
 
 type daemon struct {
@@ -120,7 +119,7 @@ func (d *daemon) mount(effective *policy.Policy) (err error) {
 		answer(d)
 	}
 	d.fs, err = fusefs.Mount(fusefs.Config{
-		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control, Past: restore.NewPast(d.store),
+		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control,
 		AllowOther: d.options.AllowOther, EchoArgs: []string{"mount", "--echo"},
 	})
 	return err
