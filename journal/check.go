@@ -64,12 +64,7 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	}
 	s.rebuilt = false
 	s.completeIndex()
-	s.mu.Lock()
-	c.below = s.nextSeq
-	for seq := range s.inFlight {
-		c.below = min(c.below, seq)
-	}
-	s.mu.Unlock()
+	c.below = s.doneBelow()
 	if err := s.flush(); err != nil {
 		return c.report, err
 	}

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -40,6 +41,9 @@ func (e storeEditor) MoveBack(deleted *Change, at disk.Place) error {
 }
 
 func (e storeEditor) PrepareCopies(targets []RestoreTarget) (Copier, error) {
+	if runtime.GOOS == "darwin" {
+		return nil, errors.ErrUnsupported // there, each would fail for want of a nameless file
+	}
 	store := e.recorder.Store
 	return func(at disk.Place) error {
 		fd, err := store.CopyExpected(at)

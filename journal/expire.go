@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/versions"
@@ -91,7 +91,7 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 			return Reclaimed{}, err
 		}
 	}
-	due := map[StepID]policy.Code{}
+	var due []dueStep
 	pooled := sync.OnceValue(func() map[StepID]int64 {
 		bytes := map[StepID]int64{}
 		for key, share := range s.versions.Shares() {
@@ -118,17 +118,22 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 			result.PinnedBy = pin.Name
 			return kv.ErrStop
 		}
-		due[step.ID] = code
+		due = append(due, dueStep{step.ID, code})
 		step.Bytes += pooled()[step.ID]
 		result.count(step)
 		caches.forget(step.ID)
 		return nil
 	})
-	doomed := s.chooseCacheVersions(caches, pin, request.MaxBytes, &result)
+	var removals []func() error
+	// Oldest first, so that a cancelled expiry leaves the newest.
+	for batch := range slices.Chunk(due, 1024) {
+		removals = append(removals, func() error { return s.expire(batch) })
+	}
+	cacheRemovals := s.chooseCacheVersions(caches, pin, request.MaxBytes, &result)
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	if err = errors.Join(s.expireInTurn(ctx, due), s.expireCacheVersions(ctx, doomed)); err == nil && len(due)+len(doomed) > 0 {
+	if err = errors.Join(inTurn(ctx, removals), inTurn(ctx, cacheRemovals)); err == nil && len(removals)+len(cacheRemovals) > 0 {
 		err = s.versions.Sweep()
 	}
 	if ctx.Err() != nil {
@@ -141,7 +146,11 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 			err = errors.Join(err, sweepErr)
 		}
 	}
-	return result, errors.Join(err, s.noteExpiry(swept), s.forgetCalls(request.MaxAge))
+	old, sum, totalsErr := s.advanceTotals(swept)
+	if totalsErr == nil && sum != old && sum.Unexpired > 1 {
+		totalsErr = index.TrimFolders(s.db, s.write, uint64(sum.Unexpired), s.closing.Load)
+	}
+	return result, errors.Join(err, totalsErr, s.forgetCalls(request.MaxAge))
 }
 
 func (r *Reclaimed) count(step Step) {
@@ -152,34 +161,36 @@ func (r *Reclaimed) count(step Step) {
 	r.Held -= step.Bytes
 }
 
-// expireInTurn stops between batches once it is cancelled, so that the steps which are left are the newest.
-func (s *Store) expireInTurn(ctx context.Context, due map[StepID]policy.Code) error {
-	for batch := range slices.Chunk(slices.Sorted(maps.Keys(due)), 1024) {
-		if ctx.Err() != nil {
-			break
-		}
-		if err := s.expire(batch, func(id StepID) policy.Code { return due[id] }); err != nil {
-			return err
+// inTurn stops at the first failure, or once it is cancelled.
+func inTurn(ctx context.Context, removals []func() error) (err error) {
+	for _, remove := range removals {
+		if err == nil && ctx.Err() == nil {
+			err = remove()
 		}
 	}
-	return nil
+	return err
+}
+
+type dueStep struct {
+	id  StepID
+	why policy.Code
 }
 
 // expire records the expiry of steps, durably, and then destroys what they kept.
-func (s *Store) expire(due []StepID, why func(StepID) policy.Code) error {
+func (s *Store) expire(due []dueStep) error {
 	if len(due) == 0 {
 		return nil
 	}
-	release, err := s.keepForRepair(slices.Min(due))
+	release, err := s.keepForRepair(due[0].id)
 	if err != nil {
 		return err
 	}
 	if err := fault.At("record expiry"); err != nil {
 		return err
 	}
-	for _, id := range due {
-		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: why(id)}
-		if err := s.update(id, func(step *Step) { step.Expiry, step.Bytes = expiry, 0 }); err != nil {
+	for _, step := range due {
+		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: step.why}
+		if err := s.update(step.id, func(step *Step) { step.Expiry, step.Bytes = expiry, 0 }); err != nil {
 			return err
 		}
 	}
@@ -188,9 +199,9 @@ func (s *Store) expire(due []StepID, why func(StepID) policy.Code) error {
 	}
 	// Versions go first: on a full disk, erasing the records needs the room.
 	s.meter.begin("removing versions", len(due))
-	for _, id := range due {
+	for _, step := range due {
 		s.meter.nextStep()
-		if err := s.versions.RemoveStep(uint64(id)); err != nil {
+		if err := s.versions.RemoveStep(uint64(step.id)); err != nil {
 			return err
 		}
 	}
@@ -198,9 +209,9 @@ func (s *Store) expire(due []StepID, why func(StepID) policy.Code) error {
 		return err
 	}
 	s.meter.begin("erasing records", len(due))
-	for _, id := range due {
+	for _, step := range due {
 		s.meter.nextStep()
-		if err := s.destroy(id); err != nil {
+		if err := s.destroy(step.id); err != nil {
 			return err
 		}
 	}
@@ -319,7 +330,7 @@ func (c *cacheVersions) forget(id StepID) {
 
 // chooseCacheVersions picks versions until the rest fit the quota. In each step the largest go first, since what
 // a person put in a cache is mostly small. In its first day, a step gives up only what a tool both made and removed.
-func (s *Store) chooseCacheVersions(caches cacheVersions, pin Checkpoint, quota int64, result *Reclaimed) (doomed []cachedStep) {
+func (s *Store) chooseCacheVersions(caches cacheVersions, pin Checkpoint, quota int64, result *Reclaimed) (removals []func() error) {
 	for _, step := range caches.steps {
 		if result.Held <= quota {
 			break
@@ -328,33 +339,18 @@ func (s *Store) chooseCacheVersions(caches cacheVersions, pin Checkpoint, quota 
 			result.PinnedBy = pin.Name
 			break
 		}
-		chosen, young := cachedStep{Step: step.Step}, time.Since(step.End.Time()) < RetentionFloor
+		var chosen []*Change
+		young := time.Since(step.End.Time()) < RetentionFloor
 		slices.SortFunc(step.versions, func(a, b cacheVersion) int { return cmp.Compare(b.bytes, a.bytes) })
 		for _, version := range step.versions {
 			if result.Held > quota && version.Op != OpHold && (!young || version.ByTool && s.madeByTool(version.Change)) {
-				chosen.versions = append(chosen.versions, version)
+				chosen = append(chosen, version.Change)
 				result.Versions, result.Bytes, result.Held = result.Versions+1, result.Bytes+version.bytes, result.Held-version.bytes
 			}
 		}
-		if len(chosen.versions) > 0 {
-			doomed = append(doomed, chosen)
+		if len(chosen) > 0 {
+			removals = append(removals, func() error { return s.purgeVersions(step.Step, chosen, policy.ExpiredQuota) })
 		}
 	}
-	return doomed
-}
-
-func (s *Store) expireCacheVersions(ctx context.Context, doomed []cachedStep) error {
-	for _, step := range doomed {
-		if ctx.Err() != nil {
-			break
-		}
-		changes := make([]*Change, len(step.versions))
-		for i, version := range step.versions {
-			changes[i] = version.Change
-		}
-		if err := s.purgeVersions(step.Step, changes, policy.ExpiredQuota); err != nil {
-			return err
-		}
-	}
-	return nil
+	return removals
 }

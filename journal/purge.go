@@ -55,15 +55,15 @@ func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, err
 		err := s.purgePaths(ctx, request, steps, all, &result)
 		return result, err
 	}
-	var due []StepID
+	var due []dueStep
 	for _, step := range steps {
-		due = append(due, step.ID)
+		due = append(due, dueStep{step.ID, policy.PurgedByPerson})
 		result.count(step)
 	}
 	if result.Bytes, result.Held = usage.Bytes, 0; request.DryRun {
 		return result, nil
 	}
-	if err := errors.Join(s.expire(due, byPerson), s.versions.Sweep(), s.forgetEverything(all)); err != nil {
+	if err := errors.Join(s.expire(due), s.versions.Sweep(), s.forgetEverything(all)); err != nil {
 		return result, err
 	}
 	return result, s.scrub()
@@ -117,7 +117,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 			if didMore {
 				return s.purgeVersions(step, doomed, policy.PurgedByPerson)
 			}
-			return s.expire([]StepID{step.ID}, byPerson)
+			return s.expire([]dueStep{{step.ID, policy.PurgedByPerson}})
 		})
 	}
 	blocks := s.versions.ShareOf(pooled)
@@ -125,10 +125,8 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 	if result.Commands = len(writers); request.DryRun {
 		return nil
 	}
-	for _, remove := range removals {
-		if err := remove(); err != nil {
-			return err
-		}
+	if err := inTurn(context.WithoutCancel(ctx), removals); err != nil {
+		return err
 	}
 	// Even with no version left to purge, an earlier purge may have failed from here on.
 	swept := s.versions.Sweep()
@@ -139,8 +137,6 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 	}
 	return errors.Join(swept, s.scrub())
 }
-
-func byPerson(StepID) policy.Code { return policy.PurgedByPerson }
 
 func (c *Change) writesContent() bool {
 	return c.Op == OpOverwrite || c.Op == OpAppend || c.Op == OpCreate && c.Type != unix.S_IFDIR

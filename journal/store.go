@@ -108,7 +108,7 @@ func openWith(open func(*Store) error) (*Store, error) {
 	s := &Store{
 		root:     -1,
 		inFlight: map[uint64]StepID{}, active: map[StepID]bool{},
-		steps: map[StepID]*Step{}, outcomes: map[uint64]outcome{},
+		steps: map[StepID]*Step{}, outcomes: map[uint64]outcome{}, observers: map[*func(*Change)]bool{},
 	}
 	s.Lender = loan.NewLender(s.write)
 	if err := open(s); err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 )
@@ -85,15 +84,7 @@ func (s *Store) totals() (totals, error) {
 	return sum, err
 }
 
-// noteExpiry moves the totals' bound past the steps that have expired, and after a sweep, sets the next.
-func (s *Store) noteExpiry(swept bool) error {
-	old, sum, err := s.advanceTotals(swept)
-	if err != nil || sum == old || sum.Unexpired <= 1 {
-		return err
-	}
-	return index.TrimFolders(s.db, s.write, uint64(sum.Unexpired), s.closing.Load)
-}
-
+// advanceTotals moves the totals' bound past the steps that have expired, and after a sweep, sets the next.
 func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
 	s.counting.Lock()
 	defer s.counting.Unlock()

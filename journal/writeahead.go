@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -164,14 +165,11 @@ func (step *Step) classify(change *Change) {
 // is called. seen must not call the store. Every change numbered below first is done when Observe returns.
 func (s *Store) Observe(seen func(*Change)) (first uint64, stop func()) {
 	s.mu.Lock()
-	if s.observers == nil {
-		s.observers = map[*func(*Change)]bool{}
-	}
 	s.observers[&seen], first = true, s.nextSeq
 	s.mu.Unlock()
 	// One that could not be retracted stays in flight for good.
 	const patience = 30 * time.Second
-	for began := time.Now(); s.inFlightBelow(first) && time.Since(began) < patience; {
+	for began := time.Now(); s.doneBelow() < first && time.Since(began) < patience; {
 		time.Sleep(time.Millisecond)
 	}
 	return first, func() {
@@ -181,13 +179,9 @@ func (s *Store) Observe(seen func(*Change)) (first uint64, stop func()) {
 	}
 }
 
-func (s *Store) inFlightBelow(bound uint64) bool {
+// doneBelow returns a number below which no change is under way.
+func (s *Store) doneBelow() uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for seq := range s.inFlight {
-		if seq < bound {
-			return true
-		}
-	}
-	return false
+	return slices.Min(append(slices.Collect(maps.Keys(s.inFlight)), s.nextSeq))
 }

@@ -44,3 +44,14 @@ func Erase(fd int, offset, length int64) error {
 	}
 	return nil
 }
+
+func readInPieces(fd int, offset, end, size int64, use func(piece []byte, offset int64) error) (err error) {
+	buffer := make([]byte, min(end-offset, size))
+	for ; offset < end && err == nil; offset += int64(len(buffer)) {
+		buffer = buffer[:min(end-offset, int64(len(buffer)))]
+		if err = ReadAt(fd, buffer, offset); err == nil {
+			err = use(buffer, offset)
+		}
+	}
+	return err
+}

@@ -1,7 +1,8 @@
 package disk
 
 import (
-	"io"
+	"cmp"
+	"math"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -11,23 +12,13 @@ import (
 // long runs of zeros. It reads every byte rather than rely on SEEK_DATA, whose
 // mistakes over a compressed or mapped file would go unnoticed.
 func Copy(dst, src int, size int64) error {
-	buffer := make([]byte, min(size, 256<<10))
-	for offset := int64(0); offset < size; {
-		count, err := unix.Pread(src, buffer[:min(size-offset, int64(len(buffer)))], offset)
-		if err != nil {
-			return err
+	err := readInPieces(src, 0, size, 256<<10, func(piece []byte, at int64) error {
+		if slices.ContainsFunc(piece, func(b byte) bool { return b != 0 }) {
+			return WriteAt(dst, piece, at)
 		}
-		if count == 0 {
-			return io.ErrUnexpectedEOF
-		}
-		if slices.ContainsFunc(buffer[:count], func(b byte) bool { return b != 0 }) {
-			if count, err = unix.Pwrite(dst, buffer[:count], offset); err != nil {
-				return err
-			}
-		}
-		offset += int64(count)
-	}
-	if err := unix.Ftruncate(dst, size); err != nil {
+		return nil
+	})
+	if err := cmp.Or(err, unix.Ftruncate(dst, size)); err != nil {
 		return err
 	}
 	// No call waits for a whole file system. This one only hands the data
@@ -41,3 +32,14 @@ func Allocate(int, int64, int64, bool) error { return unix.ENOTSUP }
 
 // NamelessCopy fails: a file that has no name cannot be given one here.
 func NamelessCopy(int, int, *Entry) (int, error) { return -1, unix.ENOTSUP }
+
+// NextData returns offset. See [Copy] for why no hole is skipped.
+func NextData(_ int, offset int64) int64 { return offset }
+
+// NextHole knows of none.
+func NextHole(int, int64) int64 { return math.MaxInt64 }
+
+// Clone always fails with ENOTSUP, since [Copy] shares no blocks here.
+func Clone(int, int) error { return unix.ENOTSUP }
+
+func punchHole(int, int64, int64) error { return unix.ENOTSUP }

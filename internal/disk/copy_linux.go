@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"io"
+	"math"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,7 +54,7 @@ func copyRange(dst, src int, offset, end int64) error {
 		copied, err := unix.CopyFileRange(src, &from, dst, &to, int(min(end-offset, 1<<30)), 0)
 		switch {
 		case errors.Is(err, unix.EXDEV), errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENOTSUP):
-			return copyByReading(dst, src, offset, end)
+			return readInPieces(src, offset, end, 1<<20, func(piece []byte, at int64) error { return WriteAt(dst, piece, at) })
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return err
@@ -62,24 +63,6 @@ func copyRange(dst, src int, offset, end int64) error {
 		default:
 			offset += int64(copied)
 		}
-	}
-	return nil
-}
-
-func copyByReading(dst, src int, offset, end int64) error {
-	buffer := make([]byte, min(end-offset, 1<<20))
-	for offset < end {
-		count, err := unix.Pread(src, buffer[:min(end-offset, int64(len(buffer)))], offset)
-		if err != nil {
-			return err
-		}
-		if count == 0 {
-			return io.ErrUnexpectedEOF
-		}
-		if count, err = unix.Pwrite(dst, buffer[:count], offset); err != nil {
-			return err
-		}
-		offset += int64(count)
 	}
 	return nil
 }
@@ -118,4 +101,32 @@ func applyPlainly(fd int, entry *Entry) bool {
 	times := []unix.Timespec{entry.Atime.Timespec(), entry.Mtime.Timespec()}
 	size, err := unix.Flistxattr(fd, nil)
 	return err == nil && size == 0 && unix.Fchmod(fd, entry.Perm()) == nil && unix.UtimesNanoAt(fd, "", times, unix.AT_EMPTY_PATH) == nil
+}
+
+// NextData returns offset, or if a hole is known to be there, its end. It moves the descriptor's position.
+func NextData(fd int, offset int64) int64 {
+	next, err := unix.Seek(fd, offset, unix.SEEK_DATA)
+	if errors.Is(err, unix.ENXIO) {
+		next, err = unix.Seek(fd, 0, unix.SEEK_END)
+	}
+	if err != nil {
+		return offset
+	}
+	return max(next, offset)
+}
+
+// NextHole returns offset, or if data is there, its end. If that is not known, there is none. It moves the descriptor's position.
+func NextHole(fd int, offset int64) int64 {
+	next, err := unix.Seek(fd, offset, unix.SEEK_HOLE)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return next
+}
+
+// Clone makes dst share the blocks of src, or fails.
+func Clone(dst, src int) error { return unix.IoctlFileClone(dst, src) }
+
+func punchHole(fd int, offset, length int64) error {
+	return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
 }

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"errors"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,3 +54,68 @@ func readSized(read func(into []byte) (int, error)) ([]byte, error) {
 	}
 	return buffer[:max(size, 0)], err
 }
+
+// StatAt describes a name in an open folder.
+func StatAt(dir int, name string) (Stat, error) {
+	return statx(dir, name, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// StatFD describes the file behind fd.
+func StatFD(fd int) (Stat, error) {
+	return statx(fd, "", unix.AT_EMPTY_PATH)
+}
+
+func statx(dir int, name string, flags int) (Stat, error) {
+	var x unix.Statx_t
+	if err := unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS|unix.STATX_BTIME|unix.STATX_MNT_ID_UNIQUE, &x); err != nil {
+		return Stat{}, err
+	}
+	convert := func(t unix.StatxTimestamp) Time { return Time{Sec: t.Sec, Nsec: t.Nsec} }
+	stat := Stat{
+		Mode: uint32(x.Mode), UID: x.Uid, GID: x.Gid, Links: x.Nlink,
+		Size: int64(x.Size), Blocks: int64(x.Blocks), BlockSize: x.Blksize,
+		Mtime: convert(x.Mtime), Atime: convert(x.Atime), Ctime: convert(x.Ctime),
+		ID:     ID{Inode: x.Ino},
+		Rdev:   unix.Mkdev(x.Rdev_major, x.Rdev_minor),
+		Device: unix.Mkdev(x.Dev_major, x.Dev_minor),
+	}
+	if x.Mask&unix.STATX_BTIME != 0 {
+		stat.Btime = convert(x.Btime)
+	}
+	if stat.OnOverlay = x.Dev_major == 0 && onOverlay(Place{Dir: dir, Name: name}, mountedDevice{x.Mnt_id, x.Dev_minor}); !stat.OnOverlay {
+		stat.ID.Birth = stat.Btime
+	}
+	return stat, nil
+}
+
+type mountedDevice struct {
+	mount uint64
+	minor uint32
+}
+
+// overlays says of each mountedDevice that was met whether it is overlayfs.
+var overlays sync.Map
+
+func onOverlay(at Place, device mountedDevice) bool {
+	if is, known := overlays.Load(device); known {
+		return is.(bool)
+	}
+	fd := at.Dir
+	if at.Name != "" {
+		var err error
+		if fd, err = at.Open(); err != nil {
+			return false
+		}
+		defer unix.Close(fd)
+	}
+	var stat unix.Statfs_t
+	if unix.Fstatfs(fd, &stat) != nil {
+		return false
+	}
+	is := stat.Type == unix.OVERLAYFS_SUPER_MAGIC
+	overlays.Store(device, is)
+	return is
+}
+
+// BlockSize is the unit of a volume's block counts.
+func BlockSize(volume *unix.Statfs_t) int64 { return volume.Frsize }

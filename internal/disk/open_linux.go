@@ -50,3 +50,18 @@ func OpenForWriting(fd int) bool {
 
 // Spelling returns a path below root in the case that it has on disk, which is taken to be the one given.
 func Spelling(_ int, path string) string { return path }
+
+// Flags for [Rename].
+const (
+	NoReplace = unix.RENAME_NOREPLACE
+	Exchange  = unix.RENAME_EXCHANGE
+)
+
+func rename(from, to Place, flags uint) error {
+	return unix.Renameat2(from.Dir, from.Name, to.Dir, to.Name, flags)
+}
+
+// Link gives the file behind fd a name.
+func Link(fd int, at Place) error {
+	return unix.Linkat(unix.AT_FDCWD, FDPath(fd), at.Dir, at.Name, unix.AT_SYMLINK_FOLLOW)
+}

@@ -1,4 +1,8 @@
 // Package fault lets tests fail or kill the process at each point of the write ordering.
+//
+// Only a build for tests obeys the variables. GUARDFS_FAULT holds "fail:N" or "kill:N": what happens at the
+// Nth point that the process passes. GUARDFS_FAULT_REPORT names a file that receives that point's name.
+// GUARDFS_FAULT_GATE names a file, and while that holds the name of a point, the process waits there.
 package fault
 
 import (
@@ -9,16 +13,6 @@ import (
 	"syscall"
 	"time"
 )
-
-// Variable holds "fail:N" or "kill:N": what happens at the Nth point that the
-// process passes. Only a build for tests reads it.
-const Variable = "GUARDFS_FAULT"
-
-// Report names a file that receives the name of the point that fired.
-const Report = "GUARDFS_FAULT_REPORT"
-
-// Gate names a file. While that holds the name of a point, the process waits there.
-const Gate = "GUARDFS_FAULT_GATE"
 
 // enabled is set by the linker, in scripts/build-for-tests.
 var enabled string
@@ -38,9 +32,9 @@ var (
 )
 
 func init() {
-	gate = Setting(Gate)
+	gate = Setting("GUARDFS_FAULT_GATE")
 	var count string
-	action, count, _ = strings.Cut(Setting(Variable), ":")
+	action, count, _ = strings.Cut(Setting("GUARDFS_FAULT"), ":")
 	n, _ := strconv.ParseInt(count, 10, 64)
 	countdown.Store(n)
 }
@@ -60,7 +54,7 @@ func At(point string) error {
 	if action == "" || countdown.Add(-1) != 0 {
 		return nil
 	}
-	_ = os.WriteFile(os.Getenv(Report), []byte(point), 0o600)
+	_ = os.WriteFile(os.Getenv("GUARDFS_FAULT_REPORT"), []byte(point), 0o600)
 	if action == "kill" {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
