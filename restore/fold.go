@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/internal/disk"
 	"guardfs/journal"
 )
 
@@ -89,8 +88,10 @@ func byEntry(groups []Group, dir string) (gathered []Group) {
 			}
 		}
 		if end > 1 {
-			first = Group{Path: commonFolder(first.Path, groups[end-1].Path), members: groups[:end]}
+			first = Group{Path: first.Path, members: groups[:end]}
+			// The first and the last do not speak for all, since a path may have been a folder, a file and a folder again.
 			for _, member := range first.members {
+				first.Path = commonFolder(first.Path, member.Path)
 				first.add(member)
 			}
 		}
@@ -100,11 +101,10 @@ func byEntry(groups []Group, dir string) (gathered []Group) {
 }
 
 func commonFolder(a, b string) string {
-	folder, _ := disk.Split(a)
-	for folder != "" && !strings.HasPrefix(b, folder+"/") {
-		folder, _ = disk.Split(folder)
+	for !strings.HasSuffix(a, "/") || !strings.HasPrefix(b, a) {
+		a = a[:len(a)-1]
 	}
-	return folder + "/"
+	return a
 }
 
 // openUp replaces gatherings with their parts while there is room, and so names a few files and not their folder.

@@ -39,6 +39,7 @@ func TestFoldIsAsExactAsThereIsRoomFor(t *testing.T) {
 		".git/1 .git/2 a b c":         "a b c +1",
 		".git/ .git/1 a b c":          "a b .git/ +1",
 		"d/ d/.git/ d/.git/HEAD":      "d/",
+		"a/a/ a/a a/a/b":              "a/a/ a/a a/a/b",
 	} {
 		folding := Fold(deletesOf(strings.Fields(paths)), 3)[journal.Deleted]
 		var words []string
