@@ -9,6 +9,7 @@ import (
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/database"
+	"guardfs/restore/internal/plan"
 )
 
 // A databaseSet is a database and its logs as they were at one moment.
@@ -69,7 +70,7 @@ func (f *finder) setBefore(path string, anchor *journal.Change, file *loss) (set
 		return set, err
 	}
 	if cutShort {
-		f.shortfalls = append(f.shortfalls, shortfall(path, "its log went on being written after step %d, so it comes back as it was before step %d", anchor.Step, moment.Step))
+		f.shortfalls = append(f.shortfalls, plan.Lasting(path, "its log went on being written after step %d, so it comes back as it was before step %d", anchor.Step, moment.Step))
 	}
 	for _, part := range policy.DatabaseParts(path) {
 		if part == path && file != nil {
@@ -93,11 +94,11 @@ func (f *finder) setBefore(path string, anchor *journal.Change, file *loss) (set
 			}
 			set.losses = append(set.losses, l)
 		case part == path:
-			f.shortfalls = append(f.shortfalls, shortfall(path, "it is not kept as it was before step %d, and its log is of no use without it", anchor.Step))
+			f.shortfalls = append(f.shortfalls, plan.Lasting(path, "it is not kept as it was before step %d, and its log is of no use without it", anchor.Step))
 			return databaseSet{}, nil
 		default:
 			if set.absent = append(set.absent, part); held.Problem != "" && !strings.HasSuffix(part, policy.LogIndex) {
-				f.shortfalls = append(f.shortfalls, shortfall(part, "%s; the database comes back without this log, and may lack rows", held.Problem))
+				f.shortfalls = append(f.shortfalls, plan.Lasting(part, "%s; the database comes back without this log, and may lack rows", held.Problem))
 			}
 		}
 	}

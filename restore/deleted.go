@@ -124,12 +124,12 @@ func (s deletionSearch) isMissing(version *Version) (bool, error) {
 		return err != nil, nil
 	}
 	version.Replaced = true
-	later, err := s.History(journal.HistoryQuery{Path: path, After: change.Seq, Limit: 1})
-	if err != nil || len(later) == 0 {
+	later, err := locate.First(s, journal.HistoryQuery{Path: path, After: change.Seq})
+	if err != nil || later == nil {
 		return true, err
 	}
 	// To make it anew in the same step is to overwrite it, and what a recovery put there is the file itself.
-	next, err := s.step(later[0].Step)
+	next, err := s.step(later.Step)
 	return next.ID != change.Step && !next.Kind.Recovers(), err
 }
 

@@ -11,6 +11,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/restore/compare"
+	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -145,16 +146,13 @@ func newestAt(j journal.Records, paths []string, suits func(journal.Step) (bool,
 // newestStepAt returns the newest step below before with a change to a path, in it or to a folder above it, or 0.
 func newestStepAt(j journal.Records, paths []string, before journal.StepID) (newest journal.StepID, err error) {
 	for _, path := range paths {
-		for at := path; at == path || at != ""; at, _ = disk.Split(at) {
-			changes, err := j.History(journal.HistoryQuery{Path: at, Below: at == path, BeforeStep: before, Limit: 1})
+		for _, query := range withFoldersAbove(journal.HistoryQuery{Path: path, Below: true, BeforeStep: before}) {
+			change, err := locate.First(j, query)
 			if err != nil {
 				return 0, err
 			}
-			if len(changes) > 0 {
-				newest = max(newest, changes[0].Step)
-			}
-			if at == "" {
-				break
+			if change != nil {
+				newest = max(newest, change.Step)
 			}
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -90,12 +92,12 @@ func lossByOtherName(j journal.Reader, path string) ([]loss, error) {
 	others, err := j.FindAlike([]disk.Stat{stat})
 	var newest *journal.Change
 	for _, other := range others {
-		changes, err := j.History(journal.HistoryQuery{Path: other.Path, Only: journal.ContentLoss, Limit: 1})
+		last, err := locate.First(j, journal.HistoryQuery{Path: other.Path, Only: journal.ContentLoss})
 		if err != nil {
 			return nil, err
 		}
-		if len(changes) > 0 && changes[0].Before.ID.Is(stat.ID) && changes[0].Op != journal.OpDelete && (newest == nil || changes[0].Seq > newest.Seq) {
-			newest = &changes[0]
+		if last != nil && last.Before.ID.Is(stat.ID) && last.Op != journal.OpDelete && (newest == nil || last.Seq > newest.Seq) {
+			newest = last
 		}
 	}
 	if newest == nil {
@@ -242,7 +244,7 @@ func (f *finder) newestMoved(move *journal.Change, path string) ([]loss, error) 
 	case c.away == 0 && len(c.losses) > 0 && !f.isAbsent(path):
 		return nil, nil
 	case c.away == 0 && len(c.shortfalls) > 0:
-		f.shortfalls = append(f.shortfalls, shortfall(path, "what comes back is older, since %s", c.shortfalls[0].Reason))
+		f.shortfalls = append(f.shortfalls, plan.Lasting(path, "what comes back is older, since %s", c.shortfalls[0].Reason))
 		if !c.refilled {
 			f.noteMove(move)
 		}
@@ -333,7 +335,7 @@ func versionLoss(j journal.Records, change *journal.Change) ([]loss, error) {
 		return []loss{l}, nil
 	}
 	// Deleting a file and making it anew is how git, for one, overwrites it.
-	later, err := j.History(journal.HistoryQuery{Path: change.Path, After: change.Seq, Limit: 1})
-	l.mayReplace = len(later) > 0 && later[0].Step == change.Step
+	later, err := locate.First(j, journal.HistoryQuery{Path: change.Path, After: change.Seq})
+	l.mayReplace = later != nil && later.Step == change.Step
 	return []loss{l}, err
 }

@@ -8,6 +8,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
 )
 
 // A MovedError means that a restore was refused, since what it was asked for has been moved and not lost.
@@ -61,7 +62,7 @@ func (s *search) takenBy(move *journal.Change, path string) (*movedTree, error) 
 
 func (s *search) load(c *movedTree, path string, held locate.Occupant, until time.Time) error {
 	if held.Problem != "" {
-		c.shortfalls = append(c.shortfalls, shortfall(path, "what it held when step %d moved it cannot be had: %s", c.move.Step, held.Problem))
+		c.shortfalls = append(c.shortfalls, plan.Lasting(path, "what it held when step %d moved it cannot be had: %s", c.move.Step, held.Problem))
 	}
 	if held.File == nil || held.Problem != "" {
 		return nil
@@ -83,7 +84,7 @@ func (s *search) load(c *movedTree, path string, held locate.Occupant, until tim
 		return err
 	}
 	if inventory.Doubt != "" {
-		c.shortfalls = append(c.shortfalls, shortfall(path, "not all that it held when step %d moved it is known: %s", c.move.Step, inventory.Doubt))
+		c.shortfalls = append(c.shortfalls, plan.Lasting(path, "not all that it held when step %d moved it is known: %s", c.move.Step, inventory.Doubt))
 	}
 	for base, stat := range inventory.Entries {
 		entry := locate.At(s, locate.Mark{Path: disk.Join(folder, base), Seq: c.move.Seq, Left: stat, Until: until})

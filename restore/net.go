@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -53,4 +54,23 @@ func Net(ctx context.Context, j rewind.ChangeLister, steps ...journal.Step) ([]I
 // SortByPath puts items in the order in which they are listed and folded.
 func SortByPath(items []Item) {
 	slices.SortStableFunc(items, func(a, b Item) int { return disk.ComparePaths(a.Path, b.Path) })
+}
+
+// gitFolder returns the .git folder that holds path, or "".
+func gitFolder(path string) string {
+	if at := strings.Index("/"+path, "/.git/"); at >= 0 {
+		return path[:at+len(".git")]
+	}
+	return ""
+}
+
+// belongsToGit reports whether path is a .git or lies in one.
+func belongsToGit(path string) bool { return policy.InGitFolder(path + "/") }
+
+func withinAny(path string, folders []string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return disk.Within(path, folder) })
+}
+
+func holdsAny(folder string, paths []string) bool {
+	return slices.ContainsFunc(paths, func(path string) bool { return disk.Within(path, folder) })
 }

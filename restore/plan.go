@@ -131,7 +131,7 @@ func (p *Plan) Apply(ctx context.Context) (result Result, err error) {
 		err = p.merge.Apply(editor)
 	}
 	p.shortfalls = append(p.shortfalls, warnings...)
-	if result = (Result{Step: step, Warnings: remarks(p.merge.Notes)}); err != nil {
+	if result = (Result{Step: step, Warnings: p.merge.Notes}); err != nil {
 		return result, err
 	}
 	takenBack, err := p.takenBack()
@@ -163,15 +163,8 @@ func (p *Plan) addMerge(merge *repository.Merge) {
 		SortByPath(p.Actions)
 	}
 	// These come first, since a long list is cut short.
-	p.Conflicts = append(remarks(merge.Conflicts), p.Conflicts...)
-}
-
-func remarks(found []repository.Remark) (converted []Conflict) {
-	for _, remark := range found {
-		converted = append(converted, Conflict{Path: remark.Path, Reason: remark.Reason, Lasting: true})
-	}
-	return converted
+	p.Conflicts = slices.Concat(merge.Conflicts, p.Conflicts)
 }
 
 // LeavesPartOfRepository reports whether something that the steps did with git stays done.
-func (p *Plan) LeavesPartOfRepository() bool { return p.merge != nil && len(p.merge.Conflicts) > 0 }
+func (p *Plan) LeavesPartOfRepository() bool { return len(p.merge.Conflicts) > 0 }

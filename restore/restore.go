@@ -117,7 +117,7 @@ func planLosses(ctx context.Context, j Journal, rest []loss, databases map[strin
 		obstacles := p.Unresolved()
 		for _, log := range stale {
 			if where.Outside {
-				obstacles = append(obstacles, shortfall(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
+				obstacles = append(obstacles, plan.Lasting(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
 			}
 		}
 		planned := len(databases)
@@ -234,7 +234,7 @@ func (f *finder) completeAltered(losses []loss) (complete []loss, err error) {
 		case err != nil:
 			return nil, err
 		case held.Problem != "":
-			f.shortfalls = append(f.shortfalls, shortfall(l.path, "step %d changed only its attributes, and %s", l.step, held.Problem))
+			f.shortfalls = append(f.shortfalls, plan.Lasting(l.path, "step %d changed only its attributes, and %s", l.step, held.Problem))
 		case held.File != nil:
 			held.File.Was.Xattrs = l.file.Was.Xattrs
 			complete = append(complete, loss{path: l.path, file: held.File, step: l.step})

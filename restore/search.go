@@ -90,6 +90,11 @@ func (s *search) refills(change *journal.Change, path string) (bool, error) {
 // movesOf returns the queries for the moves that took something from the query's path: of it, in it or of a folder above it.
 func movesOf(query journal.HistoryQuery) []journal.HistoryQuery {
 	query.Moved, query.Deleted = true, false
+	return withFoldersAbove(query)
+}
+
+// withFoldersAbove returns a query, and the same for each folder above its path, but not for what is in that.
+func withFoldersAbove(query journal.HistoryQuery) []journal.HistoryQuery {
 	queries := []journal.HistoryQuery{query}
 	query.Below = false
 	for query.Pattern == "" {

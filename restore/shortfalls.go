@@ -2,20 +2,21 @@ package restore
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
+	"guardfs/restore/internal/rewind"
 )
 
-// A shortfall is something that a restore was asked for and cannot bring back, whatever else it does for the path.
-func shortfall(path, format string, args ...any) Conflict {
-	return Conflict{Path: path, Reason: fmt.Sprintf(format, args...), Lasting: true}
-}
+// A shortfall is something that a recovery was asked for and cannot bring back, whatever else it does for the path.
 
 // checkNewest notes a shortfall if a file's path has held something later than its newest version that is neither kept nor there.
 func (f *finder) checkNewest(l loss) error {
@@ -39,7 +40,7 @@ func (f *finder) checkNewest(l loss) error {
 		}
 		what, missing, err := f.lostAfter(&change, l, found)
 		if missing != nil {
-			f.shortfalls = append(f.shortfalls, shortfall(l.path, "it was %s, so what comes back is older, from before step %d; what it held last (%s, modified %s) is not kept",
+			f.shortfalls = append(f.shortfalls, plan.Lasting(l.path, "it was %s, so what comes back is older, from before step %d; what it held last (%s, modified %s) is not kept",
 				what, l.step, humanize.IBytes(uint64(missing.Size)), missing.Mtime.Time().Format(time.DateTime)))
 		}
 		if missing != nil || err != nil {
@@ -125,14 +126,14 @@ func (f *finder) checkVacant(vacant string, l loss, folder string, newest bool) 
 		return &MovedError{Path: folder, Move: last, Stands: true, Step: l.step}
 	case moved:
 		if f.noteMove(last); partial {
-			f.shortfalls = append(f.shortfalls, shortfall(vacant, "only what step %d took from it comes back, since step %d moved the rest", l.step, last.Step))
+			f.shortfalls = append(f.shortfalls, plan.Lasting(vacant, "only what step %d took from it comes back, since step %d moved the rest", l.step, last.Step))
 		}
 	case !newest || recorded && last.Op == journal.OpDelete:
 	case partial:
 		if step, err := f.step(l.step); err != nil || step.Incomplete {
 			return err // the record of its delete is one that damage takes, which the caller tells
 		}
-		f.shortfalls = append(f.shortfalls, shortfall(vacant, "it was deleted or moved outside guardfs, so only what step %d took from it comes back; the rest is not kept", l.step))
+		f.shortfalls = append(f.shortfalls, plan.Lasting(vacant, "it was deleted or moved outside guardfs, so only what step %d took from it comes back; the rest is not kept", l.step))
 	default:
 		return f.checkNewest(l)
 	}
@@ -161,3 +162,45 @@ func (s *search) lastStanding(path string, seq uint64) (*journal.Change, error) 
 
 // noFolder stands for the folder of a restore that names none. No path has a zero byte.
 const noFolder = "\x00"
+
+// noteUnkept decides which trees an undo leaves something missing in. A tool's own cache file is no loss
+// while other work is taken back, since the tool makes it again from that work. By itself, it is all that was asked for.
+func (p *Plan) noteUnkept(unkept rewind.Unkept) {
+	p.Regenerable = slices.Compact(slices.Sorted(slices.Values(slices.Concat(unkept.Missing, unkept.Regenerated))))
+	otherWork := slices.ContainsFunc(p.Actions, func(action Item) bool {
+		inCache := slices.ContainsFunc(unkept.Regenerated, func(tree string) bool { return disk.Within(action.Path, tree) })
+		return action.Effect == Restored || action.Effect == MovedBack || !inCache
+	})
+	for _, tree := range p.Regenerable {
+		if !otherWork || slices.Contains(unkept.Missing, tree) {
+			p.shortfalls = append(p.shortfalls, plan.Lasting(tree, "it counts as regenerable, and some of it was not kept or has expired; run the tool that made it"))
+		}
+	}
+}
+
+// noteDiscarded notes a shortfall for each listed tree that the steps took from the folders that are asked for.
+func (f *finder) noteDiscarded(losses []loss) error {
+	steps := map[journal.StepID]bool{}
+	for _, l := range losses {
+		if l.file.Type == unix.S_IFDIR || !slices.Contains(f.Paths, l.path) {
+			steps[l.step] = true
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(steps)) {
+		step, err := f.step(id)
+		if err != nil {
+			return err
+		}
+		replayed, err := f.replay(step)
+		if err != nil {
+			return err
+		}
+		for _, d := range replayed.net {
+			holds := func(folder string) bool { return disk.Within(d.Path, folder) }
+			if d.Effect == journal.Discarded && (len(f.Paths) == 0 || slices.ContainsFunc(f.Paths, holds)) {
+				f.shortfalls = append(f.shortfalls, plan.Lasting(d.Path, "it is listed as regenerable, so what step %d took from it was not kept; run the tool that made it", id))
+			}
+		}
+	}
+	return nil
+}

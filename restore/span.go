@@ -7,6 +7,7 @@ import (
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/past"
+	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -52,7 +53,7 @@ func (s *span) addRunning(j journal.Records, step journal.Step, moment past.Mome
 		before = true
 		writes := change.Op == journal.OpCreate || change.Op == journal.OpOverwrite || change.Op == journal.OpAppend
 		if left := change.After; writes && left != nil && left.IsRegular() && moment.Precedes(left.Ctime) && change.Code != policy.AllowRegenerable {
-			s.straddling = append(s.straddling, shortfall(change.Path, "step %d wrote to it both before that point and after, and kept no version in between", step.ID))
+			s.straddling = append(s.straddling, plan.Lasting(change.Path, "step %d wrote to it both before that point and after, and kept no version in between", step.ID))
 		}
 	}
 	if after {

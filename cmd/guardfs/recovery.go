@@ -23,7 +23,7 @@ func (in *invocation) recover(planWith planner) error {
 		options := restore.Options{Force: in.Bool("force"), Command: ownCommandLine(), Policy: w.RecoveryPolicy(notify), Progress: meter.Applied}
 		plan, err := planWith(in.Context.Context, meter, options)
 		report := in.report() // only now, since `restore --to` moves the place
-		if errors.Is(err, database.ErrWouldCorrupt) {
+		if errors.As(err, new(*database.Error)) {
 			return needsPerson(report.Advise(err))
 		} else if err != nil {
 			return report.Advise(err)

@@ -7,7 +7,7 @@ package database
 
 import (
 	"bytes"
-	"errors"
+	"fmt"
 
 	"guardfs/journal"
 	"guardfs/policy"
@@ -15,8 +15,11 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
-// ErrWouldCorrupt is behind [OpenError] and [SplitError].
-var ErrWouldCorrupt = errors.New("it would corrupt a database")
+// An Error means that a recovery would corrupt a database. Process, if set, has it open, and would mix the pages and
+// the log that it knows with the restored ones. Otherwise an undo would put a log beside a file that it does not belong to.
+type Error struct{ Path, Process string }
+
+func (e *Error) Error() string { return fmt.Sprintf("the database %q would be corrupted", e.Path) }
 
 // signatures are at fixed offsets in a database or its log. A name is no proof: notes-journal may be a diary.
 var signatures = []struct {

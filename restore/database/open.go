@@ -15,18 +15,6 @@ import (
 	"guardfs/restore/internal/plan"
 )
 
-// An OpenError means that a recovery would change a database under a process that has it open.
-// That process would go on with the pages and the log that it knows, and mix them with the restored ones.
-type OpenError struct {
-	Path, Process string
-}
-
-func (e *OpenError) Error() string {
-	return fmt.Sprintf("%s has the database %q open", e.Process, e.Path)
-}
-
-func (e *OpenError) Unwrap() error { return ErrWouldCorrupt }
-
 // RefuseOpen fails if a process has any part of a database open of which the plan changes any part.
 func RefuseOpen(p *plan.Plan) error {
 	if p.Outside {
@@ -59,7 +47,7 @@ func RefuseOpen(p *plan.Plan) error {
 			continue
 		}
 		if _, err := disk.StatPath(p.Root, database+policy.LogIndex); err == nil || Is(p.Journal, database) {
-			return &OpenError{database, process}
+			return &Error{database, process}
 		}
 	}
 	return nil

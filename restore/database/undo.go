@@ -1,7 +1,6 @@
 package database
 
 import (
-	"fmt"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -12,15 +11,6 @@ import (
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
-
-// A SplitError means that an undo would put a log beside a database file that it does not belong to.
-type SplitError struct{ Path string }
-
-func (e *SplitError) Error() string {
-	return fmt.Sprintf("the database %q has changed since, and is not kept as it was", e.Path)
-}
-
-func (e *SplitError) Unwrap() error { return ErrWouldCorrupt }
 
 // Align makes an undo of some parts of a database answer for the others. One that has
 // changed since is a conflict, and if that is forced, it goes back to the same moment.
@@ -78,7 +68,7 @@ func alignPart(j locate.Journal, tree *rewind.Tree, dir *rewind.Name, base strin
 	case !there:
 		return nil
 	case !isLog:
-		return &SplitError{now}
+		return &Error{Path: now}
 	default:
 		RemoveStaleLog(tree, now)
 	}

@@ -7,15 +7,25 @@ import (
 	"guardfs/journal"
 )
 
+// First returns the first change that a query selects, or nil.
+func First(j journal.Records, query journal.HistoryQuery) (*journal.Change, error) {
+	query.Limit = 1
+	changes, err := j.History(query)
+	if len(changes) == 0 {
+		return nil, err
+	}
+	return &changes[0], err
+}
+
 // Next returns the first change after seq to path or to a folder above it, or nil.
 func Next(j journal.Records, path string, seq uint64) (next *journal.Change, err error) {
 	for ; path != ""; path, _ = disk.Split(path) {
-		changes, err := j.History(journal.HistoryQuery{Path: path, After: seq, Limit: 1})
+		change, err := First(j, journal.HistoryQuery{Path: path, After: seq})
 		if err != nil {
 			return nil, err
 		}
-		if len(changes) > 0 && (next == nil || changes[0].Seq < next.Seq) {
-			next = &changes[0]
+		if change != nil && (next == nil || change.Seq < next.Seq) {
+			next = change
 		}
 	}
 	return next, nil

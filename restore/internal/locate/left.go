@@ -24,11 +24,6 @@ func Untouched(j Journal, file *rewind.File, found *disk.Stat) bool {
 	return err == nil && found.Ctime.Nsec != 0 && (len(later) == 0 || later[len(later)-1].Start.Time().After(found.Ctime.Time().Add(ClockSlack)))
 }
 
-// OnlyRecorded reports whether found is the file as the changes left it, given that the journal has no later one.
-func OnlyRecorded(j Journal, file *rewind.File, found *disk.Stat) bool {
-	return Unbroken(j, file.Last, statOf(file.Left), found)
-}
-
 // Unbroken reports whether found is the file that a change left, untouched since.
 func Unbroken(j Journal, change *journal.Change, left, found *disk.Stat) bool {
 	m := NewMemo(j)
@@ -39,7 +34,7 @@ func Unbroken(j Journal, change *journal.Change, left, found *disk.Stat) bool {
 // Left finds the bytes that the changes left in a file, or says why they cannot be had.
 // also are paths that it may have today, besides those that the changes know.
 func Left(j Journal, file *rewind.File, also ...string) (End, string) {
-	return NewMemo(j).leftBy(file.Last, statOf(file.Left), append(liveNames(file), also...), 0)
+	return NewMemo(j).leftBy(file.Last, StatOf(file.Left), append(liveNames(file), also...), 0)
 }
 
 func liveNames(file *rewind.File) (names []string) {

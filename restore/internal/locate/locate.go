@@ -6,6 +6,7 @@ package locate
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -53,6 +54,26 @@ func (s Source) Read(j Journal, size int64) ([]byte, error) {
 	}
 	defer content.Close()
 	return content.Start(size)
+}
+
+// Describe reads the entry at a path.
+func Describe(root int, path string) (disk.Entry, error) {
+	fd, err := disk.OpenPath(root, path)
+	if err != nil {
+		return disk.Entry{}, err
+	}
+	defer unix.Close(fd)
+	return disk.Describe(fd)
+}
+
+// ReadFile returns all the bytes of a regular file.
+func ReadFile(root int, path string) ([]byte, error) {
+	fd, err := OpenRegular(root, path)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	return os.ReadFile(disk.FDPath(fd))
 }
 
 // List returns the names in a folder, sorted.
@@ -125,7 +146,7 @@ func beforeAppend(j Journal, file *rewind.File) (Source, string) {
 			return Source{Path: n.Now}, ""
 		}
 	}
-	end, problem := m.leftBy(appended, statOf(appended.After), liveNames(file), 0)
+	end, problem := m.leftBy(appended, StatOf(appended.After), liveNames(file), 0)
 	if problem == changedSince || problem == "" && end.Stat.Size < appended.Before.Size {
 		return Source{}, "an append keeps no copy, and the file was since changed outside guardfs"
 	}

@@ -43,11 +43,11 @@ func isAdopted(change *journal.Change) bool {
 }
 
 func (m *Memo) trailOf(to *journal.Return) (trail, error) {
-	arrivals, err := m.History(journal.HistoryQuery{Path: to.Path, Before: to.Seq + 1, Limit: 1})
-	if err != nil || len(arrivals) == 0 || arrivals[0].Seq != to.Seq {
+	arrival, err := First(m, journal.HistoryQuery{Path: to.Path, Before: to.Seq + 1})
+	if err != nil || arrival == nil || arrival.Seq != to.Seq {
 		return trail{path: to.Path, seq: to.Seq, left: &to.Stat, since: to.Stat.Ctime.Time()}, err
 	}
-	return m.trailAfter(&arrivals[0], to.Path, &to.Stat)
+	return m.trailAfter(arrival, to.Path, &to.Stat)
 }
 
 // leadsTo reports whether found is the trail's file, and nothing has touched it that the trail does not know of.
@@ -145,7 +145,7 @@ func (m *Memo) walk(t trail, stop uint64, broken string) (end End, problem strin
 		case next.Op >= journal.OpRebuild:
 			t.seq = next.Seq
 		case described && (next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs):
-			t, err = m.trailAfter(next, path, statOf(next.After))
+			t, err = m.trailAfter(next, path, StatOf(next.After))
 		case described && (next.Op == journal.OpOverwrite || takesName && next.Path == t.path):
 			return end, "its later version, which held these bytes too, is gone"
 		default:
@@ -158,7 +158,8 @@ func (m *Memo) walk(t trail, stop uint64, broken string) (end End, problem strin
 	}
 }
 
-func statOf(outcome *journal.Outcome) *disk.Stat {
+// StatOf returns nil for an outcome that is not known.
+func StatOf(outcome *journal.Outcome) *disk.Stat {
 	if outcome == nil {
 		return nil
 	}

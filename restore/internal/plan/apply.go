@@ -16,7 +16,6 @@ import (
 
 type applier struct {
 	*Plan
-	ctx        context.Context
 	editor     journal.Editor
 	privileged bool
 	top        *position
@@ -24,6 +23,7 @@ type applier struct {
 	names      map[*position]*rewind.Name
 	// batches are the files that place leaves for later, by folder.
 	batches [][]*rewind.Name
+	opening sync.Mutex // opening a batch's folder may lift the mode of one above
 
 	mu       sync.Mutex // guards warnings and done
 	warnings []Conflict
@@ -39,7 +39,7 @@ type applier struct {
 // If ctx ends, it stops between two files, and still gives the folders their modes.
 func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Conflict, err error) {
 	a := &applier{
-		Plan: p, ctx: ctx, editor: editor, privileged: unix.Geteuid() == 0,
+		Plan: p, editor: editor, privileged: unix.Geteuid() == 0,
 		top: &position{}, positions: map[*rewind.Name]*position{}, names: map[*position]*rewind.Name{},
 	}
 	for path, n := range p.tree.Live {
@@ -55,7 +55,7 @@ func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Con
 	if err := a.holdSources(); err != nil {
 		return nil, err
 	}
-	if err := a.changeFiles(); errors.Is(err, context.Canceled) {
+	if err := a.changeFiles(ctx); errors.Is(err, context.Canceled) {
 		return a.warnings, cmp.Or(a.finishFolder(a.top), err)
 	} else if err != nil {
 		return a.warnings, err
@@ -67,23 +67,23 @@ func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Con
 	return a.warnings, err
 }
 
-func (a *applier) changeFiles() error {
+func (a *applier) changeFiles(ctx context.Context) error {
 	for _, n := range a.rewrites {
-		if err := a.do(1, func() error { return a.rewrite(n) }); err != nil {
+		if err := a.do(ctx, 1, func() error { return a.rewrite(n) }); err != nil {
 			return err
 		}
 	}
 	for n, want := range a.resets {
 		if !n.IsDir() {
-			if err := a.do(1, func() error { return a.reset(a.positions[n], want) }); err != nil {
+			if err := a.do(ctx, 1, func() error { return a.reset(a.positions[n], want) }); err != nil {
 				return err
 			}
 		}
 	}
-	if err := a.place(a.tree.Root); err != nil {
+	if err := a.place(ctx, a.tree.Root); err != nil {
 		return err
 	}
-	if err := a.recreateBatches(); err != nil {
+	if err := a.recreateBatches(ctx); err != nil {
 		return err
 	}
 	for _, n := range a.removals {
@@ -91,16 +91,16 @@ func (a *applier) changeFiles() error {
 		if a.displaced[n] {
 			actions = 0 // it shares one with what took its place
 		}
-		if err := a.do(actions, func() error { return a.remove(n) }); err != nil {
+		if err := a.do(ctx, actions, func() error { return a.remove(n) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// do changes one file, which accounts for so many of the actions, unless the work is cancelled.
-func (a *applier) do(actions int, change func() error) error {
-	err := a.ctx.Err()
+// do makes a change that accounts for so many of the actions, unless the work is cancelled.
+func (a *applier) do(ctx context.Context, actions int, change func() error) error {
+	err := ctx.Err()
 	if err == nil {
 		err = change()
 	}
@@ -121,7 +121,7 @@ func (a *applier) advance(actions int) {
 }
 
 // place gives each entry of a folder, which is in place itself, its old name.
-func (a *applier) place(dir *rewind.Name) error {
+func (a *applier) place(ctx context.Context, dir *rewind.Name) error {
 	folder := a.positions[dir]
 	var batch []*rewind.Name
 	for _, n := range dir.Entries() {
@@ -130,11 +130,11 @@ func (a *applier) place(dir *rewind.Name) error {
 			continue
 		}
 		if current := a.positions[n]; current == nil || current != folder.children[n.Base] {
-			if err := a.do(1, func() error { return a.put(n, folder) }); err != nil {
+			if err := a.do(ctx, 1, func() error { return a.put(n, folder) }); err != nil {
 				return err
 			}
 		}
-		if err := a.place(n); err != nil {
+		if err := a.place(ctx, n); err != nil {
 			return err
 		}
 	}

@@ -1,10 +1,10 @@
 package plan
 
 import (
+	"context"
 	"slices"
-	"sync"
-	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
@@ -25,20 +25,6 @@ func isSmallVersion(file *rewind.File) bool {
 		file.Was.Size <= smallFile && !change.Returnable()
 }
 
-// inParallel has the workers call do with each number below count, and waits for them.
-func inParallel(count int, do func(int)) {
-	var group sync.WaitGroup
-	var next atomic.Int64
-	for range min(workers, count) {
-		group.Go(func() {
-			for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {
-				do(i)
-			}
-		})
-	}
-	group.Wait()
-}
-
 // standsAlone reports whether n is a file to be made again that no other work depends on.
 func standsAlone(n *rewind.Name) bool {
 	return n.Gone && n.File.Type == unix.S_IFREG && len(n.File.Names) == 1
@@ -46,47 +32,40 @@ func standsAlone(n *rewind.Name) bool {
 
 // recreateBatches makes the files that stand alone. Those of one folder are made
 // one after another, since each one's record holds the time that the folder had before it.
-func (a *applier) recreateBatches() error {
-	var (
-		failure atomic.Pointer[error]
-		opening sync.Mutex // it may lift the mode of a folder above
-	)
-	fill := func(batch []*rewind.Name) error {
-		folder := a.positions[batch[0].Parent]
-		opening.Lock()
-		fd, err := a.openFolder(folder, toChange)
-		if opening.Unlock(); err != nil {
-			return err
-		}
-		defer unix.Close(fd)
-		dir := folder.path()
-		for page := range slices.Chunk(batch, 256) {
-			copier := a.prepareCopies(dir, page)
-			for _, n := range page {
-				at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
-				err := a.do(1, func() error {
-					if copier != nil && isSmallVersion(n.File) && copier(at) == nil {
-						return nil
-					}
-					return a.recreate(n, at)
-				})
-				if err != nil || failure.Load() != nil {
-					return pathError(at.Path, err)
-				}
-			}
-		}
-		return nil
+func (a *applier) recreateBatches(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, batch := range a.batches {
+		group.Go(func() error { return a.do(ctx, 0, func() error { return a.recreateBatch(ctx, batch) }) })
 	}
-	inParallel(len(a.batches), func(i int) {
-		if failure.Load() == nil {
-			if err := fill(a.batches[i]); err != nil {
-				failure.CompareAndSwap(nil, &err)
+	err := group.Wait()
+	slices.SortStableFunc(a.warnings, func(a, b Conflict) int { return disk.ComparePaths(a.Path, b.Path) })
+	return err
+}
+
+func (a *applier) recreateBatch(ctx context.Context, batch []*rewind.Name) error {
+	folder := a.positions[batch[0].Parent]
+	a.opening.Lock()
+	fd, err := a.openFolder(folder, toChange)
+	if a.opening.Unlock(); err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	dir := folder.path()
+	for page := range slices.Chunk(batch, 256) {
+		copier := a.prepareCopies(dir, page)
+		for _, n := range page {
+			at := disk.Place{Dir: fd, Name: n.Base, Path: disk.Join(dir, n.Base)}
+			err := a.do(ctx, 1, func() error {
+				if copier != nil && isSmallVersion(n.File) && copier(at) == nil {
+					return nil
+				}
+				return a.recreate(n, at)
+			})
+			if err != nil {
+				return pathError(at.Path, err)
 			}
 		}
-	})
-	slices.SortStableFunc(a.warnings, func(a, b Conflict) int { return disk.ComparePaths(a.Path, b.Path) })
-	if err := failure.Load(); err != nil {
-		return *err
 	}
 	return nil
 }

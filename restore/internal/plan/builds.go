@@ -2,8 +2,7 @@ package plan
 
 import (
 	"bufio"
-	"io"
-	"os"
+	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -85,14 +84,9 @@ func (b *builds) above(file string) *buildFolder {
 
 // targetsOf returns the files that a makefile has a recipe for. A rule with none may only name a header's includes.
 func (b *builds) targetsOf(dir, name string) (targets []makeTarget) {
-	fd, err := locate.OpenRegular(b.Root, disk.Join(dir, name))
-	if err != nil {
-		return nil
-	}
-	file := os.NewFile(uintptr(fd), name)
-	defer file.Close()
+	content, _ := locate.ReadFile(b.Root, disk.Join(dir, name)) // one that cannot be read names none
 	var names []string
-	for lines := bufio.NewScanner(file); lines.Scan(); {
+	for lines := bufio.NewScanner(bytes.NewReader(content)); lines.Scan(); {
 		line := lines.Text()
 		rule := makeRule.FindStringSubmatch(line)
 		if rule != nil {
@@ -120,14 +114,8 @@ func (b *builds) isProgram(file string, stat *disk.Stat) bool {
 	if stat.Perm()&0o100 == 0 {
 		return false
 	}
-	fd, err := locate.OpenRegular(b.Root, file)
-	if err != nil {
-		return false
-	}
-	content := os.NewFile(uintptr(fd), file)
-	defer content.Close()
-	start, _ := io.ReadAll(io.LimitReader(content, 64))
-	return slices.Contains(start, 0)
+	start, err := locate.Source{Path: file}.Read(b.Journal, min(stat.Size, 64))
+	return err == nil && slices.Contains(start, 0)
 }
 
 // byBuildTool reports whether a change was made by a build, or takes one back. `make format` rewrites sources.

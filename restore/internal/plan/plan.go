@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -23,6 +24,11 @@ type Conflict struct {
 	Path, Reason string
 	// Lasting means that --force cannot bring it back either.
 	Lasting bool
+}
+
+// Lasting returns a conflict that forcing does not resolve.
+func Lasting(path, format string, args ...any) Conflict {
+	return Conflict{Path: path, Reason: fmt.Sprintf(format, args...), Lasting: true}
 }
 
 // What a plan does to a path.

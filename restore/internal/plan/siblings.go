@@ -32,14 +32,9 @@ func (p *Plan) findSiblings() error {
 			}
 		}
 	}
-	var collect func(dir *rewind.Name)
-	collect = func(dir *rewind.Name) {
-		for _, n := range dir.Entries() {
-			want(n.File)
-			collect(n)
-		}
+	for n := range p.tree.Root.All {
+		want(n.File)
 	}
-	collect(p.tree.Root)
 	for _, file := range slices.Concat(p.tree.Unnamed, p.tree.Unlinked) {
 		want(file)
 	}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"guardfs/journal"
@@ -35,35 +37,33 @@ func (p *Plan) findSource(file *rewind.File, path string) bool {
 // the journal. It leaves every file with a problem for findSource to explain.
 func (p *Plan) findSourcesAtOnce() {
 	var files []*rewind.File
-	var collect func(dir *rewind.Name)
-	collect = func(dir *rewind.Name) {
-		for _, n := range dir.Children {
-			if n == nil {
-				continue
-			}
-			if collect(n); standsAlone(n) && isSmallVersion(n.File) && n.File.Was.Size > 0 {
-				files = append(files, n.File)
-			}
+	for n := range p.tree.Root.All {
+		if standsAlone(n) && isSmallVersion(n.File) && n.File.Was.Size > 0 {
+			files = append(files, n.File)
 		}
 	}
-	collect(p.tree.Root)
 	slices.SortFunc(files, func(a, b *rewind.File) int { return cmp.Compare(a.Source.Seq, b.Source.Seq) }) // as the journal has them
-	pages := slices.Collect(slices.Chunk(files, 1024))
-	answers := make([][]bool, len(pages))
-	inParallel(len(pages), func(page int) {
-		versions := make([]journal.Wanted, len(pages[page]))
-		for i, file := range pages[page] {
-			versions[i] = journal.Wanted{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
-		}
-		answers[page], _ = p.Journal.Readable(versions)
-	})
-	for page, readable := range answers {
-		for i, ok := range readable {
-			if file := pages[page][i]; ok {
-				p.sources[file] = locate.Source{Version: file.Source}
+	var group errgroup.Group
+	var mu sync.Mutex
+	group.SetLimit(workers)
+	for page := range slices.Chunk(files, 1024) {
+		group.Go(func() error {
+			versions := make([]journal.Wanted, len(page))
+			for i, file := range page {
+				versions[i] = journal.Wanted{Step: file.Source.Step, Seq: file.Source.Seq, Size: file.Was.Size}
 			}
-		}
+			readable, err := p.Journal.Readable(versions)
+			mu.Lock()
+			defer mu.Unlock()
+			for i, ok := range readable {
+				if ok {
+					p.sources[page[i]] = locate.Source{Version: page[i].Source}
+				}
+			}
+			return err
+		})
 	}
+	_ = group.Wait() // findSource meets the failure again
 }
 
 func (p *Plan) probe(from locate.Source, size int64) (problem string) {

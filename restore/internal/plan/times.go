@@ -142,8 +142,8 @@ func (d *timeChooser) addTarget(link string, file *rewind.File) {
 	if path.IsAbs(file.Was.Target) || !filepath.IsLocal(target) || d.tree.Live[target] != nil || !d.above(link).hasBuildFile {
 		return
 	}
-	now, isThere := d.describe(link)
-	if seen, err := d.look(target); isThere && now.Target != file.Was.Target && err == nil && seen.IsRegular() {
+	now, absent := locate.Describe(d.Root, link)
+	if seen, err := d.look(target); absent == nil && now.Target != file.Was.Target && err == nil && seen.IsRegular() {
 		d.arrivals = append(d.arrivals, arrival{path: target, was: seen.Stat, left: file.Source, occupant: &seen.Stat})
 	}
 }
@@ -206,7 +206,12 @@ func (d *timeChooser) scanForBuilds() {
 		}
 	}
 	now := time.Now()
-	d.newestProduct = earliest(d.tree.Root, now)
+	d.newestProduct = now
+	for n := range d.tree.Root.All { // what is older than every change cannot have been built from one
+		if change := cmp.Or(n.File.Oldest(), n.File.Source); change != nil && change.Time.Time().Before(d.newestProduct) {
+			d.newestProduct = change.Time.Time()
+		}
+	}
 	var walk func(folder string)
 	walk = func(folder string) {
 		for _, name := range d.list(folder) {
@@ -228,19 +233,6 @@ func (d *timeChooser) scanForBuilds() {
 		}
 	}
 	walk("")
-}
-
-// earliest returns the time of the oldest change at or below a name, if that is before when.
-func earliest(n *rewind.Name, when time.Time) time.Time {
-	if change := cmp.Or(n.File.Oldest(), n.File.Source); change != nil && change.Time.Time().Before(when) {
-		when = change.Time.Time()
-	}
-	for _, child := range n.Children {
-		if child != nil {
-			when = earliest(child, when)
-		}
-	}
-	return when
 }
 
 // chooseTimes gives the new times in the order of the old ones, so that what was out of date stays so.

@@ -107,8 +107,8 @@ func (p *Plan) isAsItWas(file *rewind.File, path string, seen liveEntry) bool {
 	}
 	switch {
 	case was.Type() == unix.S_IFLNK:
-		entry, ok := p.describe(path)
-		return ok && entry.Target == was.Target
+		entry, err := locate.Describe(p.Root, path)
+		return err == nil && entry.Target == was.Target
 	case !locate.HasBytes(&was.Stat):
 		return true
 	case file.Source == nil: // the changes left its bytes alone
@@ -119,19 +119,9 @@ func (p *Plan) isAsItWas(file *rewind.File, path string, seen liveEntry) bool {
 	return problem == "" && p.hasBytes(path, from, &was.Stat)
 }
 
-func (p *Plan) describe(path string) (disk.Entry, bool) {
-	fd, err := disk.OpenPath(p.Root, path)
-	if err != nil {
-		return disk.Entry{}, false
-	}
-	defer unix.Close(fd)
-	entry, err := disk.Describe(fd)
-	return entry, err == nil
-}
-
 func (p *Plan) hasXattrs(path string, want map[string]string) bool {
-	entry, ok := p.describe(path)
-	return !ok || sameXattrs(entry.Xattrs, want)
+	entry, err := locate.Describe(p.Root, path)
+	return err != nil || sameXattrs(entry.Xattrs, want)
 }
 
 // sameXattrs passes over the label that the system gives each new file.
@@ -143,8 +133,8 @@ func sameXattrs(a, b map[string]string) bool {
 }
 
 func (p *Plan) hasAttrs(path string, want *disk.Entry) bool {
-	entry, ok := p.describe(path)
-	return ok && entry.Mode == want.Mode && entry.UID == want.UID && entry.GID == want.GID &&
+	entry, err := locate.Describe(p.Root, path)
+	return err == nil && entry.Mode == want.Mode && entry.UID == want.UID && entry.GID == want.GID &&
 		entry.Mtime == want.Mtime && sameXattrs(entry.Xattrs, want.Xattrs)
 }
 

@@ -107,9 +107,9 @@ func (p *Plan) findPlacings(dir *rewind.Name, path string) error {
 
 // recallFolder gives a folder that has to be made again the attributes that it last had.
 func (p *Plan) recallFolder(n *rewind.Name, path string) error {
-	changes, err := p.Journal.History(journal.HistoryQuery{Path: path, Only: journal.ContentLoss, Limit: 1})
-	if len(changes) > 0 && changes[0].Before.IsDir() && !p.Outside {
-		n.File.Was = changes[0].Before
+	last, err := locate.First(p.Journal, journal.HistoryQuery{Path: path, Only: journal.ContentLoss})
+	if last != nil && last.Before.IsDir() && !p.Outside {
+		n.File.Was = last.Before
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"guardfs/internal/git"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -71,7 +73,7 @@ func (r *reversal) spareIfWorkedIn(folder string, changes []*journal.Change) {
 		return
 	}
 	r.hide(func(path string) bool { return disk.Within(path, folder) || r.pointsTo(path, folder) })
-	r.Conflicts = append(r.Conflicts, Remark{folder, "git has been used in it since, so it stays, with its commits"})
+	r.Conflicts = append(r.Conflicts, plan.Lasting(folder, "git has been used in it since, so it stays, with its commits"))
 }
 
 // wasThere reports whether the past has something at a path.
@@ -90,7 +92,7 @@ func (r *reversal) pointsTo(file, folder string) bool {
 	if path.Base(file) != ".git" {
 		return false
 	}
-	content, _ := readLive(r.root, file)
+	content, _ := locate.ReadFile(r.root, file)
 	target, ok := git.LinkTarget(string(content))
 	return ok && r.locate(path.Dir(file), target) == folder
 }

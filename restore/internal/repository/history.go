@@ -6,11 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"os"
 	"slices"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/internal/git"
@@ -220,7 +217,7 @@ func (h *history) read(v version) ([]byte, error) {
 		content, known := h.live[v.path]
 		if !known {
 			var err error
-			if content, err = readLive(h.journal.Root(), v.path); err != nil {
+			if content, err = locate.ReadFile(h.journal.Root(), v.path); err != nil {
 				return nil, err
 			}
 			h.live[v.path] = content
@@ -237,15 +234,6 @@ func (h *history) read(v version) ([]byte, error) {
 // errUnreadable drops the cause's identity, since a version that is missing is no file that was absent.
 func errUnreadable(cause error) error {
 	return errors.New("a version cannot be read (" + cause.Error() + "); run `guardfs fsck`")
-}
-
-func readLive(root int, path string) ([]byte, error) {
-	fd, err := locate.OpenRegular(root, path)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	return os.ReadFile(disk.FDPath(fd))
 }
 
 func (h *history) digest(v version) string {

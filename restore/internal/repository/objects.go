@@ -52,7 +52,7 @@ func (r *repository) openObjects(now refs) (*objects, error) {
 	}
 	o.open = func() (tempRepo, error) {
 		s, err := r.newTempRepo(false)
-		if shallow, absent := readLive(root, r.path+"/shallow"); err == nil && absent == nil {
+		if shallow, absent := locate.ReadFile(root, r.path+"/shallow"); err == nil && absent == nil {
 			err = s.put("shallow", shallow)
 		}
 		if err != nil {

@@ -57,15 +57,7 @@ func setOf(keys []string) map[string]bool {
 }
 
 // without returns the entries that another log lacks.
-func (log reflog) without(other reflog) (rest reflog) {
-	known := setOf(other.keys())
-	for i, key := range log.keys() {
-		if !known[key] {
-			rest = append(rest, log[i])
-		}
-	}
-	return rest
-}
+func (log reflog) without(other reflog) reflog { return log.withoutAdded(nil, other) }
 
 // withoutAdded returns the log without the entries that after has and before lacks.
 func (log reflog) withoutAdded(before, after reflog) (rest reflog) {

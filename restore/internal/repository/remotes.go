@@ -1,7 +1,6 @@
 package repository
 
 import (
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/restore/internal/plan"
 )
 
 // pushReason is what a push writes into the reflog of a remote-tracking ref, in any language.
@@ -55,7 +55,7 @@ func (m refsMerge) tellsOfRemote(ref string) bool {
 	}
 	switch m.diverges, m.followsRemote = true, true; {
 	case !pushed:
-		m.Notes = append(m.Notes, Remark{ref, "it stays as it was fetched, since it tells what the remote has; " + formerly(before)})
+		m.Notes = append(m.Notes, plan.Lasting(ref, "it stays as it was fetched, since it tells what the remote has; %s", formerly(before)))
 	case after == "":
 		m.conflict(ref, "a push cannot be taken back: the branch stays deleted on the remote; %s", formerly(before))
 	default:
@@ -130,7 +130,7 @@ func (r *reversal) locate(dir, path string) string {
 func (r *reversal) tellOfOtherPushes(steps []journal.Step) {
 	for _, step := range steps {
 		if !r.pushesSeen[step.ID] && !step.Kind.Recovers() && slices.Contains(gitVerbs(step.Command), "push") {
-			r.Conflicts = append(r.Conflicts, Remark{".git", fmt.Sprintf("a push cannot be taken back: the remote keeps whatever step %d sent", step.ID)})
+			r.Conflicts = append(r.Conflicts, plan.Lasting(".git", "a push cannot be taken back: the remote keeps whatever step %d sent", step.ID))
 		}
 	}
 }

@@ -2,7 +2,6 @@ package repository
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -12,17 +11,15 @@ import (
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
-
-// A Remark is something to tell the person about one of git's files or refs.
-type Remark struct{ Path, Reason string }
 
 // A Merge is what an undo does to repositories, besides putting files back.
 type Merge struct {
 	Writes []Write
 	// Conflicts are what cannot be taken back, and Notes what is better left.
-	Conflicts, Notes []Remark
+	Conflicts, Notes []plan.Conflict
 
 	root int
 }
@@ -271,5 +268,5 @@ func (r *repository) newTempRepo(reftable bool) (tempRepo, error) {
 }
 
 func (r *repository) conflict(path, format string, args ...any) {
-	r.Conflicts, r.diverges = append(r.Conflicts, Remark{path, fmt.Sprintf(format, args...)}), true
+	r.Conflicts, r.diverges = append(r.Conflicts, plan.Lasting(path, format, args...)), true
 }

@@ -10,6 +10,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/restore/internal/locate"
 )
 
 // A Write gives one of git's files new content, or with none, removes it.
@@ -76,7 +77,7 @@ func (m *Merge) apply(editor journal.Editor, write Write) error {
 	if err := editor.Create(lock, unix.S_IFREG, func() error { return fill(lock, at, write.Content) }); err != nil {
 		return err
 	}
-	now, err := readLive(m.root, write.Path)
+	now, err := locate.ReadFile(m.root, write.Path)
 	switch {
 	case err != nil && !disk.Absent(err):
 	case !sameFile(now, write.was):

@@ -20,13 +20,7 @@ type Unkept struct {
 // A cache file that a tool replaced is to be removed: the tool would trust one that is newer than its source.
 func (t *Tree) SetAsideUnkept() Unkept {
 	missing, regenerated := map[string]bool{}, map[string]bool{}
-	var visit func(*Name)
-	visit = func(n *Name) {
-		for _, child := range n.Children {
-			if child != nil {
-				visit(child)
-			}
-		}
+	for n := range t.Root.All {
 		switch source := n.File.Source; {
 		case n.Regenerable:
 			missing[n.Path()] = true
@@ -40,7 +34,6 @@ func (t *Tree) SetAsideUnkept() Unkept {
 			t.leaveAsItIs(n)
 		}
 	}
-	visit(t.Root)
 	return Unkept{slices.Sorted(maps.Keys(missing)), slices.Sorted(maps.Keys(regenerated))}
 }
 

@@ -116,6 +116,18 @@ func (n *Name) Entries() []*Name {
 	return entries
 }
 
+// All yields the name and every name below it, each folder after its entries.
+func (n *Name) All(yield func(*Name) bool) { n.all(yield) }
+
+func (n *Name) all(yield func(*Name) bool) bool {
+	for _, child := range n.Children {
+		if child != nil && !child.all(yield) {
+			return false
+		}
+	}
+	return yield(n)
+}
+
 // OldPlace returns the path that the name's old place has now.
 func (n *Name) OldPlace() string {
 	switch {

@@ -1,9 +1,10 @@
 package rewind
 
 import (
-	"container/heap"
+	"cmp"
 	"context"
 	"math"
+	"slices"
 	"sync"
 
 	"guardfs/journal"
@@ -16,7 +17,7 @@ type ChangeLister interface {
 
 // Steps reverses all the changes of some steps, which may have run at the same time.
 func Steps(ctx context.Context, j ChangeLister, steps []journal.Step) (*Tree, error) {
-	var open cursors
+	var open []*cursor
 	var fetching sync.WaitGroup
 	defer fetching.Wait() // the caller may close the journal next
 	for _, step := range steps {
@@ -28,10 +29,12 @@ func Steps(ctx context.Context, j ChangeLister, steps []journal.Step) (*Tree, er
 			open = append(open, c)
 		}
 	}
-	heap.Init(&open)
+	// The step with the newest change is last. It mostly stays there, or near.
+	byNewest := func(a, b *cursor) int { return cmp.Compare(a.page[0].Seq, b.page[0].Seq) }
+	slices.SortFunc(open, byNewest)
 	tree := New()
 	for len(open) > 0 {
-		c := open[0]
+		c := open[len(open)-1]
 		change := c.page[0] // a copy, so that the tree does not hold whole pages
 		tree.Reverse(&change, c.step.Interrupted)
 		if c.page = c.page[1:]; len(c.page) == 0 && !c.last {
@@ -39,10 +42,9 @@ func Steps(ctx context.Context, j ChangeLister, steps []journal.Step) (*Tree, er
 				return nil, err
 			}
 		}
-		if len(c.page) == 0 {
-			heap.Pop(&open)
-		} else {
-			heap.Fix(&open, 0)
+		if open = open[:len(open)-1]; len(c.page) > 0 {
+			at, _ := slices.BinarySearchFunc(open, c, byNewest)
+			open = slices.Insert(open, at, c)
 		}
 	}
 	return tree, nil
@@ -80,16 +82,28 @@ func (c *cursor) fetch(ctx context.Context, j ChangeLister, before uint64) (err 
 	return err
 }
 
-// cursors is a heap with the newest change on top.
-type cursors []*cursor
+// Only returns a journal whose steps have only the changes that keep accepts.
+func Only(j journal.Reader, keep func(*journal.Change) bool) journal.Reader { return window{j, keep} }
 
-func (h cursors) Len() int           { return len(h) }
-func (h cursors) Less(a, b int) bool { return h[a].page[0].Seq > h[b].page[0].Seq }
-func (h cursors) Swap(a, b int)      { h[a], h[b] = h[b], h[a] }
-func (h *cursors) Push(c any)        { *h = append(*h, c.(*cursor)) }
+type window struct {
+	journal.Reader
+	keep func(*journal.Change) bool
+}
 
-func (h *cursors) Pop() any {
-	c := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return c
+// Changes fills its page, since a short one means the step's end.
+func (w window) Changes(step journal.StepID, before uint64, limit int) (kept []journal.Change, err error) {
+	for size := limit; len(kept) < limit; size = max(size, largestPage) {
+		page, err := w.Reader.Changes(step, before, size)
+		if err != nil {
+			return nil, err
+		}
+		last := len(page) < size
+		if !last {
+			before = page[len(page)-1].Seq
+		}
+		if kept = append(kept, slices.DeleteFunc(page, func(c journal.Change) bool { return !w.keep(&c) })...); last {
+			break
+		}
+	}
+	return kept[:min(len(kept), limit)], nil
 }

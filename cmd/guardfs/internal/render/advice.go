@@ -17,11 +17,10 @@ func (r Report) Advise(err error) error {
 	if moved := (*restore.MovedError)(nil); errors.As(err, &moved) {
 		return r.explainMoved(moved)
 	}
-	if open := (*database.OpenError)(nil); errors.As(err, &open) {
-		return fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", text.Printable(open.Process), r.Path(open.Path))
-	}
-	if split := (*database.SplitError)(nil); errors.As(err, &split) {
-		return fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", r.Path(split.Path))
+	if db := (*database.Error)(nil); errors.As(err, &db) && db.Process != "" {
+		return fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", text.Printable(db.Process), r.Path(db.Path))
+	} else if db != nil {
+		return fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", r.Path(db.Path))
 	}
 	var nothing *restore.NothingKeptError
 	if !errors.As(err, &nothing) {
