@@ -71,7 +71,7 @@ func status(in *invocation) error {
 		report.Warnings = append(report.Warnings, "the guard is off, since its daemon died; `guardfs mount` turns it on again, as does the next hook, and `guardfs unmount` leaves it off")
 	}
 	var fired map[string]disk.Time
-	in.withRecords(func(j journal.Journal) { fired, _ = j.LastHookTimes() })
+	in.withRecords(func(j journal.Sessions) { fired, _ = j.LastHookTimes() })
 	report.Hooks = doctor.Hooks(in.workspace, fired)
 	if in.wantsJSON() {
 		return in.out.JSON(report)

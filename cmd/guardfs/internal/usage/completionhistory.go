@@ -75,7 +75,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 	return o
 }
 
-func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (choices []tabChoice) {
+func (r *tabRequest) fromHistory(sources ...func(journal.Reader) []tabChoice) (choices []tabChoice) {
 	r.withHistory(func(_ string, w *workspace.Workspace) {
 		for _, source := range sources {
 			choices = append(choices, source(w)...)
@@ -84,15 +84,15 @@ func (r *tabRequest) fromHistory(sources ...func(journal.Journal) []tabChoice) (
 	return choices
 }
 
-func checkpointChoices(j journal.Journal) []tabChoice {
+func checkpointChoices(j journal.Reader) []tabChoice {
 	checkpoints, _ := j.Checkpoints()
 	return render.Each(checkpoints, func(c journal.Checkpoint) tabChoice {
 		return tabChoice{c.Name, "checkpoint of " + text.When(c.Time.Time())}
 	})
 }
 
-func stepsFrom(start string) func(journal.Journal) []tabChoice {
-	return func(j journal.Journal) []tabChoice {
+func stepsFrom(start string) func(journal.Reader) []tabChoice {
+	return func(j journal.Reader) []tabChoice {
 		if strings.Trim(start, "0123456789") != "" {
 			return nil
 		}
@@ -105,12 +105,12 @@ func stepsFrom(start string) func(journal.Journal) []tabChoice {
 	}
 }
 
-func sessionChoices(j journal.Journal) []tabChoice {
+func sessionChoices(j journal.Reader) []tabChoice {
 	return newestChoices(j, func(step journal.Step) string { return step.Session })
 }
 
 // newestChoices offers the names that the newest steps have, each with its step's command.
-func newestChoices(j journal.Journal, nameOf func(journal.Step) string) (choices []tabChoice) {
+func newestChoices(j journal.Reader, nameOf func(journal.Step) string) (choices []tabChoice) {
 	searched := 0
 	for step, err := range journal.AllSteps(j) {
 		if searched++; err != nil || searched > stepsSearched || len(choices) == mostStepsOffered {
