@@ -68,10 +68,10 @@ func examine(c *cli.Context) error {
 }
 
 func (in *invocation) printDiagnosis(d doctor.Diagnosis) {
-	painter := render.PainterFor(os.Stdout)
-	fmt.Fprintf(in.out, "%s  %-11s  %s\n", painter.Paint(statusColours[d.Status], fmt.Sprintf("%-8s", d.Status)), d.Check, text.Printable(d.Detail))
+	screen := in.out.Screen()
+	fmt.Fprintf(in.out, "%s  %-11s  %s\n", screen.Paint(statusColours[d.Status], fmt.Sprintf("%-8s", d.Status)), d.Check, text.Printable(d.Detail))
 	if d.Fix != "" {
-		fmt.Fprintf(in.out, "%22s %s %s\n", "", painter.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
+		fmt.Fprintf(in.out, "%22s %s %s\n", "", screen.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
 	}
 }
 

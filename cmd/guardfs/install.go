@@ -142,7 +142,7 @@ func (in *invocation) printInstallation(done string, hook setup.Hook, outcome se
 	fmt.Fprintf(in.out, "%s: %s %s\n", hook.Agent, done, where)
 	for _, file := range outcome.Files {
 		name := text.Quote(file.Path)
-		if path, inside := in.inWorkspace(file.Path); inside && hook.Workspace != "" {
+		if path, inside := workspace.Relative(in.workspace, file.Path); inside && hook.Workspace != "" {
 			name = in.place().Path(path)
 		}
 		fmt.Fprintf(in.out, "  %-9s  %s%s\n", file.Action, name, actionRemarks[file.Action])

@@ -109,11 +109,3 @@ func (in *invocation) withWorkspace(options journal.Options, use func(*workspace
 	}
 	return w.Use(use)
 }
-
-// withRecords does nothing if there are none yet, or they cannot be opened. Then no hook has been heard from.
-func (in *invocation) withRecords(use func(journal.Sessions)) {
-	if w, err := workspace.OpenRecords(in.workspace, workspace.IsMarked(in.workspace), false, notify); err == nil {
-		defer w.Close()
-		use(w)
-	}
-}

@@ -65,7 +65,7 @@ func (in *invocation) list(j restore.Journal) (err error) {
 	if in.IsSet("limit") {
 		log.Limit = int(min(in.Uint("limit"), restore.NoLimit))
 	}
-	paths, err := in.paths(j)
+	paths, err := in.resolvePaths(j, in.Args().Slice())
 	if err == nil && len(paths) > 0 {
 		log.Query, err = in.pathOrPattern(j, paths[0])
 	}
@@ -110,7 +110,7 @@ func (in *invocation) pathOrPattern(j journal.Reader, path string) (journal.Hist
 		return journal.HistoryQuery{Pattern: arg}, nil
 	}
 	base, rest := doublestar.SplitPattern(arg)
-	folder, inside := in.inWorkspace(workspace.RealPath(in.absolute(base)))
+	folder, inside := workspace.Relative(in.workspace, workspace.RealPath(in.absolute(base)))
 	if !inside {
 		return literal, nil
 	}

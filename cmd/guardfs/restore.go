@@ -55,7 +55,7 @@ func restorePaths(in *invocation) (err error) {
 		return usage.Error(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))
 	}
 	return in.recover(func(ctx context.Context, j restore.Journal, options restore.Options) (plan *restore.Plan, err error) {
-		if request.Paths, err = in.paths(j); err != nil {
+		if request.Paths, err = in.resolvePaths(j, in.Args().Slice()); err != nil {
 			return nil, err
 		}
 		if !in.IsSet("to") {
@@ -63,7 +63,7 @@ func restorePaths(in *invocation) (err error) {
 		}
 		to := workspace.RealPath(in.absolute(in.String("to")))
 		var inside bool
-		if request.Into, inside = in.inWorkspace(to); inside {
+		if request.Into, inside = workspace.Relative(in.workspace, to); inside {
 			return restore.PlanRestore(ctx, j, request, options)
 		}
 		// The folders that are missing are made by the plan, so a dry run makes none.
@@ -96,7 +96,7 @@ func (in *invocation) openTimeline() error {
 	b := browser.New(in.place())
 	interrupts.pause()      // the timeline has its own handling
 	mounts.Watchdog.Pause() // it would leave the terminal as the timeline has set it
-	signal, err := timeline.Run(b, bool(render.PainterFor(os.Stdout)))
+	signal, err := timeline.Run(b, in.out.Screen().Coloured)
 	for _, warning := range b.Warnings {
 		notify(warning)
 	}

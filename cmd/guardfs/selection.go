@@ -3,14 +3,19 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
@@ -88,3 +93,45 @@ func (in *invocation) adviseOnUnknown(arg string) string {
 }
 
 var stepRange = regexp.MustCompile(`^\d+(-|\.\.+|,)\d*$`)
+
+func statError(path string) error {
+	_, err := os.Stat(path)
+	return err
+}
+
+func (in *invocation) absolute(arg string) string { return workspace.Absolute(in.dir, arg) }
+
+// folder resolves an argument that names an existing folder, or one in a stale mount.
+func (in *invocation) folder(arg string) (string, error) {
+	dir := workspace.RealPath(in.absolute(arg))
+	info, err := os.Stat(dir)
+	if arg == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || err == nil && !info.IsDir() {
+		return "", fmt.Errorf("%s is not a folder; name one that exists", text.Quote(arg))
+	}
+	return dir, nil
+}
+
+// resolvePaths returns paths from the workspace root. A path is taken as written if the
+// journal knows it so, since a symlink may have taken a folder's place since.
+func (in *invocation) resolvePaths(j journal.Records, args []string) ([]string, error) {
+	var paths []string
+	for _, arg := range args {
+		if arg == "" {
+			return nil, errors.New("an empty argument names no path; write . for the current folder")
+		}
+		absolute := in.absolute(arg)
+		path, inside := workspace.Relative(in.workspace, absolute)
+		if real, ok := workspace.Relative(in.workspace, filepath.Join(workspace.RealPath(filepath.Dir(absolute)), filepath.Base(absolute))); ok && (real != path || !inside) {
+			if known, _ := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); !inside || len(known) == 0 {
+				path, inside = real, true
+			}
+		} else if !inside && workspace.RealPath(absolute) == in.workspace {
+			path, inside = "", true
+		}
+		if !inside {
+			return nil, fmt.Errorf("%s is outside the workspace %s; use -C to name another", text.Quote(arg), text.Quote(in.workspace))
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}

@@ -71,7 +71,11 @@ func status(in *invocation) error {
 		report.Warnings = append(report.Warnings, "the guard is off, since its daemon died; `guardfs mount` turns it on again, as does the next hook, and `guardfs unmount` leaves it off")
 	}
 	var fired map[string]disk.Time
-	in.withRecords(func(j journal.Sessions) { fired, _ = j.LastHookTimes() })
+	// If there are no records, or they cannot be opened, no hook has been heard from.
+	if w, err := workspace.OpenRecords(in.workspace, workspace.IsMarked(in.workspace), false, notify); err == nil {
+		fired, _ = w.LastHookTimes()
+		w.Close()
+	}
 	report.Hooks = doctor.Hooks(in.workspace, fired)
 	if in.wantsJSON() {
 		return in.out.JSON(report)

@@ -111,7 +111,7 @@ func purge(in *invocation) error {
 	request := journal.PurgeRequest{All: in.Bool("all"), DryRun: in.Bool("dry-run") || !in.Bool("yes")}
 	var reclaimed journal.Reclaimed
 	send := func(w *workspace.Workspace) (err error) {
-		if request.Paths, err = in.paths(w); err != nil {
+		if request.Paths, err = in.resolvePaths(w, in.Args().Slice()); err != nil {
 			return err
 		}
 		purge := func(ctx context.Context, request journal.PurgeRequest) (journal.Reclaimed, error) {

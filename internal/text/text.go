@@ -87,17 +87,24 @@ func CutTo(text string, columns int) string {
 	if len(text) <= columns { // no character has more columns than bytes
 		return text
 	}
-	used, fits := 0, 0
-	for rest, state := text, -1; rest != ""; {
-		var width int
-		_, rest, width, state = uniseg.FirstGraphemeClusterInString(rest, state)
-		if used += width; used > columns {
-			return text[:fits] + dots
-		} else if used <= columns-len(dots) {
-			fits = len(text) - len(rest)
-		}
+	if head, _ := Head(text, columns); head == text {
+		return text
 	}
-	return text
+	head, _ := Head(text, columns-len(dots))
+	return head + dots
+}
+
+// Head returns as much of the start of text as fits in so many columns, and its width.
+func Head(text string, width int) (head string, cells int) {
+	rest, state := text, -1
+	for rest != "" {
+		_, next, size, nextState := uniseg.FirstGraphemeClusterInString(rest, state)
+		if cells+size > width {
+			break
+		}
+		rest, state, cells = next, nextState, cells+size
+	}
+	return text[:len(text)-len(rest)], cells
 }
 
 // Plural gives the noun the ending that n asks for.

@@ -20,7 +20,7 @@ func NewOutput(file *os.File) *Output { return &Output{Writer: bufio.NewWriter(f
 // Screen describes the reader. It asks once, since a log may have 100,000 steps.
 func (o *Output) Screen() Screen {
 	if o.screen.Columns == 0 {
-		o.screen = Screen{PainterFor(o.file), columnsOf(o.file), IsTerminal(o.file)}
+		o.screen = Screen{os.Getenv("NO_COLOR") == "" && IsCapableTerminal(o.file), columnsOf(o.file), IsTerminal(o.file)}
 	}
 	return o.screen
 }

@@ -25,7 +25,7 @@ const (
 )
 
 // ShowProgress keeps one line of standard error, if that is a terminal, up to date with what
-// describe says. Nothing else may be line until stop, which clears the line, has been called.
+// describe says. Nothing else may be written until stop, which clears the line, has been called.
 func ShowProgress(describe func() string) (stop func()) {
 	if !IsCapableTerminal(os.Stderr) {
 		return func() {}
@@ -45,7 +45,7 @@ func ShowProgress(describe func() string) (stop func()) {
 			}
 			if inForeground(os.Stderr) {
 				line := fmt.Sprintf("guardfs: %s (%d s)", text.Printable(describe()), time.Since(began)/time.Second)
-				// A line that wrapped could not be reline.
+				// A line that wrapped could not be rewritten.
 				fmt.Fprint(os.Stderr, "\r"+text.CutTo(line, columnsOf(os.Stderr)-1)+"\x1b[K")
 				drawn = true
 			}

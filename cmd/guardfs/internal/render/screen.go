@@ -11,7 +11,7 @@ const UsualColumns = 80
 
 // A Screen says how to write for the reader of a file.
 type Screen struct {
-	Painter
+	Coloured bool
 	Columns  int
 	Terminal bool
 }
@@ -28,3 +28,25 @@ func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // IsCapableTerminal reports whether file is a terminal that understands escape sequences.
 func IsCapableTerminal(file *os.File) bool { return IsTerminal(file) && os.Getenv("TERM") != "dumb" }
+
+// A Colour is the parameters of a terminal's "select graphic rendition" sequence.
+type Colour string
+
+// The colours, which can be joined with ";".
+const (
+	Plain  Colour = ""
+	Bold   Colour = "1"
+	Faint  Colour = "2"
+	Red    Colour = "31"
+	Green  Colour = "32"
+	Yellow Colour = "33"
+	Cyan   Colour = "36"
+)
+
+// Paint takes text that has been through text.Printable or text.Quote.
+func (s Screen) Paint(c Colour, text string) string {
+	if !s.Coloured || c == Plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}

@@ -30,10 +30,7 @@ func (o *Output) heading(step journal.Step, destructive bool) {
 }
 
 func stepHeading(step journal.Step, destructive bool) string {
-	mark := " "
-	if destructive {
-		mark = "!"
-	}
+	mark := text.Either(destructive, "!", " ")
 	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, Ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.State)
 }
 
@@ -102,4 +99,23 @@ func (r Report) Net(step journal.Step, net []restore.Item, paths []string, mount
 		fmt.Fprintf(r, "to take it back: %s\n", r.Again("undo %d", step.ID))
 	}
 	return nil
+}
+
+// Ago says how long before now something happened, in at most 11 columns.
+func Ago(t, now time.Time) string {
+	const day = 24 * time.Hour
+	switch age := now.Sub(t); {
+	case age < -time.Minute || age >= 100*day: // the clock may have been set back
+		return t.Format(time.DateOnly)
+	case age < 5*time.Second:
+		return "just now"
+	case age < time.Minute:
+		return fmt.Sprintf("%d s ago", age/time.Second)
+	case age < time.Hour:
+		return fmt.Sprintf("%d min ago", age/time.Minute)
+	case age < 2*day:
+		return fmt.Sprintf("%d h ago", age/time.Hour)
+	default:
+		return fmt.Sprintf("%d days ago", age/day)
+	}
 }

@@ -27,7 +27,7 @@ var effectOrder = []journal.Effect{
 }
 
 // Effect renders an effect as a column.
-func (p Painter) Effect(effect journal.Effect) string {
+func (s Screen) Effect(effect journal.Effect) string {
 	tone := Plain
 	switch effect {
 	case journal.Deleted, journal.Overwritten, restore.Removed:
@@ -38,7 +38,7 @@ func (p Painter) Effect(effect journal.Effect) string {
 		tone = Green
 	default:
 	}
-	return p.Paint(tone, string(effect)) + strings.Repeat(" ", max(EffectColumns-len(effect), 0))
+	return s.Paint(tone, string(effect)) + strings.Repeat(" ", max(EffectColumns-len(effect), 0))
 }
 
 // NotableEffects returns a summary's effects in order, and last those that stay within git's own folder.

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+
+	"guardfs/internal/text"
 )
 
 // A style is a colour, or none, with any of the attributes.
@@ -30,7 +32,7 @@ type span struct {
 // A row is a line of the screen, or a part of one.
 type row []span
 
-func text(s style, content string) row { return row{{content, s}} }
+func styled(s style, content string) row { return row{{content, s}} }
 
 func (r row) width() (cells int) {
 	for _, s := range r {
@@ -49,7 +51,7 @@ func (r row) fit(width int) (fitted row) {
 	}
 	room := width - 1
 	for _, s := range r {
-		head, cells := cut(s.text, room)
+		head, cells := text.Head(s.text, room)
 		fitted, room = append(fitted, span{head, s.style}), room-cells
 		if head != s.text {
 			break
@@ -66,38 +68,25 @@ func (r row) restyled(s style) (changed row) {
 	return changed
 }
 
-// cut returns as much of the start of text as fits, and its width.
-func cut(text string, width int) (head string, cells int) {
-	rest, state := text, -1
-	for rest != "" {
-		_, next, size, nextState := uniseg.FirstGraphemeClusterInString(rest, state)
-		if cells+size > width {
-			break
-		}
-		rest, state, cells = next, nextState, cells+size
-	}
-	return text[:len(text)-len(rest)], cells
-}
-
 // keepEnd shortens a path from its start, since its end is what tells it from others.
 func keepEnd(path string, width int) string {
 	excess := uniseg.StringWidth(path) - width
 	if excess <= 0 {
 		return path
 	}
-	head, cells := cut(path, excess+1)
+	head, cells := text.Head(path, excess+1)
 	if cells <= excess { // a wide character is in the way
-		head, _ = cut(path, excess+2)
+		head, _ = text.Head(path, excess+2)
 	}
 	return "…" + path[len(head):]
 }
 
 // wrap expands tabs and cuts text into lines. Prose is cut between words.
-func wrap(text string, width int, prose bool) (lines []string) {
-	for rest := strings.ReplaceAll(text, "\t", "    "); ; {
+func wrap(whole string, width int, prose bool) (lines []string) {
+	for rest := strings.ReplaceAll(whole, "\t", "    "); ; {
 		head := rest
 		if len(rest) > width { // else it fits, since no character is wider than it has bytes
-			head, _ = cut(rest, width)
+			head, _ = text.Head(rest, width)
 		}
 		if head == rest || head == "" {
 			return append(lines, rest)

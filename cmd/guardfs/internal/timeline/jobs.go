@@ -107,7 +107,7 @@ func (d *detail) loadDiff(file *File) job {
 		lines, err := file.Diff()
 		return func() {
 			if d.diffOf, d.diff = file, (page{lines: lines}); err != nil {
-				d.diff = remarks(err.Error())
+				d.diff.lines = remark(err)
 			}
 		}
 	}
@@ -122,7 +122,7 @@ func (m *model) plan(d *dialog) job {
 
 func (d *dialog) show(preview *Preview, err error) {
 	if d.applying = false; err != nil {
-		preview = &Preview{Lines: remarks(err.Error()).lines}
+		preview = &Preview{Lines: remark(err)}
 	}
 	d.preview, d.page = preview, page{lines: preview.Lines}
 }

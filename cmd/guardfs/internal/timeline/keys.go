@@ -5,30 +5,32 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/gdamore/tcell/v2"
+
 	"guardfs/restore/patch"
 )
 
-// A key is a character that was typed, or one of the constants.
+// A key is a character that was typed, or else the complement of the terminal library's number for it.
 type key rune
 
 const (
-	keyUp key = -1 - iota
-	keyDown
-	keyLeft
-	keyRight
-	keyPageUp
-	keyPageDown
-	keyHome
-	keyEnd
-	keyTab
-	keyBackTab
-	keyEnter
-	keyEscape
-	keyBackspace
-	keyInterrupt
-	keyRefresh
-	keyClear
-	keySuspend
+	keyUp        = ^key(tcell.KeyUp)
+	keyDown      = ^key(tcell.KeyDown)
+	keyLeft      = ^key(tcell.KeyLeft)
+	keyRight     = ^key(tcell.KeyRight)
+	keyPageUp    = ^key(tcell.KeyPgUp)
+	keyPageDown  = ^key(tcell.KeyPgDn)
+	keyHome      = ^key(tcell.KeyHome)
+	keyEnd       = ^key(tcell.KeyEnd)
+	keyTab       = ^key(tcell.KeyTab)
+	keyBackTab   = ^key(tcell.KeyBacktab)
+	keyEnter     = ^key(tcell.KeyEnter)
+	keyEscape    = ^key(tcell.KeyEscape)
+	keyBackspace = ^key(tcell.KeyBackspace)
+	keyInterrupt = ^key(tcell.KeyCtrlC)
+	keyRefresh   = ^key(tcell.KeyCtrlL)
+	keyClear     = ^key(tcell.KeyCtrlU)
+	keySuspend   = ^key(tcell.KeyCtrlZ)
 )
 
 // letterKeys stand for others wherever no text is being typed.

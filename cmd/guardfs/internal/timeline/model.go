@@ -215,13 +215,7 @@ type page struct {
 	width, top, rows int
 }
 
-func remarks(texts ...string) page {
-	var p page
-	for _, text := range texts {
-		p.lines = append(p.lines, patch.Line{Kind: patch.Remark, Text: text})
-	}
-	return p
-}
+func remark(err error) []patch.Line { return []patch.Line{{Kind: patch.Remark, Text: err.Error()}} }
 
 func (p *page) move(by int) { p.top = max(min(p.top+by, len(p.wrapped)-p.rows), 0) }
 

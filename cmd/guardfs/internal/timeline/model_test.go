@@ -48,12 +48,12 @@ func (h *longHistory) Preview(Request) (*Preview, error) {
 func open(history History) *model {
 	m := newModel(history)
 	m.width, m.height = 80, 24
-	m.settle()
+	m.pressAndLoad()
 	return m
 }
 
-// settle presses keys, runs the jobs that follow, and returns the screen.
-func (m *model) settle(keys ...key) string {
+// pressAndLoad presses keys, runs the jobs that follow, and returns the screen.
+func (m *model) pressAndLoad(keys ...key) string {
 	for _, k := range keys {
 		m.press(k)
 	}
@@ -73,16 +73,16 @@ func (m *model) settle(keys ...key) string {
 func TestALongHistoryIsReadOnlyAsNeeded(t *testing.T) {
 	history := &longHistory{count: 100_000}
 	m := open(history)
-	if m.settle(keyDown, keyDown, keyPageDown); history.pages != 1 || history.files != 2 {
+	if m.pressAndLoad(keyDown, keyDown, keyPageDown); history.pages != 1 || history.files != 2 {
 		t.Errorf("it read %d pages and the files of %d steps, want 1 and 2", history.pages, history.files)
 	}
-	if screen := m.settle([]key("/目標-7.")...); !strings.Contains(screen, "Steps 1/1 ") || m.step().ID != 7 {
+	if screen := m.pressAndLoad([]key("/目標-7.")...); !strings.Contains(screen, "Steps 1/1 ") || m.step().ID != 7 {
 		t.Errorf("a search did not find step 7:\n%s", screen)
 	}
-	if m.settle(keyEscape, keyUp); m.step().ID != 8 {
+	if m.pressAndLoad(keyEscape, keyUp); m.step().ID != 8 {
 		t.Errorf("the step above the match is %d", m.step().ID)
 	}
-	if screen := m.settle(keyEnter, keyEnd); !strings.Contains(screen, "Files 10000/10000") || !strings.Contains(screen, "/9999") {
+	if screen := m.pressAndLoad(keyEnter, keyEnd); !strings.Contains(screen, "Files 10000/10000") || !strings.Contains(screen, "/9999") {
 		t.Errorf("the last file is not in view:\n%s", screen)
 	}
 }
@@ -91,7 +91,7 @@ func TestEveryScreenFillsAnyWindowExactly(t *testing.T) {
 	m := open(&longHistory{count: 30})
 	for _, k := range []key{keyDown, '/', '9', keyEnter, keyEnter, keyEnter, '?', keyEscape, 'u', 'y'} {
 		m.width, m.height = 80, 24
-		m.settle(k)
+		m.pressAndLoad(k)
 		for _, m.width = range []int{0, 1, 19, 20, 21, 33, 63, 64, 80, 121, 300} {
 			for _, m.height = range []int{0, 1, 4, 5, 6, 13, 14, 24, 70} {
 				frame := m.frame(time.Now())
@@ -112,10 +112,10 @@ func TestNothingIsAppliedUnseen(t *testing.T) {
 	history := &longHistory{count: 1}
 	m := open(history)
 	m.paste("uy")
-	if m.settle('u', 'y'); history.undone != 0 {
+	if m.pressAndLoad('u', 'y'); history.undone != 0 {
 		t.Fatal("a yes that was typed ahead of the preview applied it")
 	}
-	if m.settle('y'); history.undone != 1 {
+	if m.pressAndLoad('y'); history.undone != 1 {
 		t.Fatalf("a yes to the preview applied it %d times", history.undone)
 	}
 }

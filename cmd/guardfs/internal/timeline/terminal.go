@@ -142,7 +142,11 @@ func (t *terminal) handle(event tcell.Event) {
 			t.pasted = &strings.Builder{}
 		}
 	case *tcell.EventKey:
-		switch k := keyOf(event); {
+		k := ^key(event.Key())
+		if event.Key() == tcell.KeyRune {
+			k = key(event.Rune())
+		}
+		switch {
 		case t.pasted != nil && k != keyInterrupt:
 			t.pasted.WriteRune(rune(max(k, 0)))
 		case k == keySuspend:
@@ -153,30 +157,6 @@ func (t *terminal) handle(event tcell.Event) {
 			}
 		}
 	}
-}
-
-var namedKeys = [...]struct {
-	theirs tcell.Key
-	ours   key
-}{
-	{tcell.KeyUp, keyUp}, {tcell.KeyDown, keyDown}, {tcell.KeyLeft, keyLeft}, {tcell.KeyRight, keyRight},
-	{tcell.KeyPgUp, keyPageUp}, {tcell.KeyPgDn, keyPageDown}, {tcell.KeyHome, keyHome}, {tcell.KeyEnd, keyEnd},
-	{tcell.KeyTab, keyTab}, {tcell.KeyBacktab, keyBackTab}, {tcell.KeyEnter, keyEnter}, {tcell.KeyEscape, keyEscape},
-	{tcell.KeyBackspace, keyBackspace}, {tcell.KeyBackspace2, keyBackspace},
-	{tcell.KeyCtrlC, keyInterrupt}, {tcell.KeyCtrlL, keyRefresh}, {tcell.KeyCtrlU, keyClear}, {tcell.KeyCtrlZ, keySuspend},
-}
-
-// keyOf returns 0 for a key that means nothing here.
-func keyOf(event *tcell.EventKey) key {
-	if event.Key() == tcell.KeyRune {
-		return key(event.Rune())
-	}
-	for _, named := range namedKeys {
-		if named.theirs == event.Key() {
-			return named.ours
-		}
-	}
-	return 0
 }
 
 func (t *terminal) draw() {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore/patch"
 )
@@ -25,13 +26,13 @@ func (m *model) tooSmall() bool { return m.width < 20 || m.height < 5 }
 // frame returns the whole screen.
 func (m *model) frame(now time.Time) []row {
 	if m.tooSmall() {
-		return block([]row{text(plain, "Too small; q quits")}, m.width, m.height)
+		return block([]row{styled(plain, "Too small; q quits")}, m.width, m.height)
 	}
 	rows := []row{m.title()}
 	if m.status != "" {
 		rows = nil
 		for _, line := range wrap(m.status, m.width, true) {
-			rows = append(rows, text(bold|yellow, line))
+			rows = append(rows, styled(bold|yellow, line))
 		}
 		rows = rows[:min(len(rows), m.height/5)]
 	}
@@ -80,7 +81,7 @@ func (m *model) body(now time.Time, height int) []row {
 	leftWidth := min(m.width*42/100, 64)
 	rows := block(m.stepRows(now, leftWidth, height), leftWidth, height)
 	for i, right := range block(m.detailRows(m.width-leftWidth-1, height), m.width-leftWidth-1, height) {
-		rows[i] = slices.Concat(rows[i], text(faint, "│"), right)
+		rows[i] = slices.Concat(rows[i], styled(faint, "│"), right)
 	}
 	return rows
 }
@@ -97,11 +98,11 @@ func heading(title string, focused bool, width int) row {
 func item(r row, selected, focused bool, width int) row {
 	switch {
 	case !selected:
-		return slices.Concat(text(plain, "  "), r)
+		return slices.Concat(styled(plain, "  "), r)
 	case focused:
-		return slices.Concat(text(plain, "> "), r).fit(width).restyled(reverse)
+		return slices.Concat(styled(plain, "> "), r).fit(width).restyled(reverse)
 	}
-	return slices.Concat(text(plain, "> "), r).restyled(bold)
+	return slices.Concat(styled(plain, "> "), r).restyled(bold)
 }
 
 func (m *model) stepRows(now time.Time, width, height int) []row {
@@ -114,9 +115,9 @@ func (m *model) stepRows(now time.Time, width, height int) []row {
 	switch {
 	case len(l.items) > 0:
 	case m.older != 0 || m.searching():
-		return append(rows, text(faint, "  reading…"))
+		return append(rows, styled(faint, "  reading…"))
 	case m.query != "":
-		return append(rows, text(plain, "  No step matches."), text(plain, "  Esc shows them all."))
+		return append(rows, styled(plain, "  No step matches."), styled(plain, "  Esc shows them all."))
 	}
 	for i, at := range l.window((height - 1) / 2) {
 		step, selected := &m.steps[at], l.top+i == l.cursor
@@ -153,22 +154,22 @@ func (m *model) detailRows(width, height int) []row {
 	}
 	var rows []row
 	if height >= 12 {
-		rows = append(rows, heading(fmt.Sprintf("Step %d, %s", step.ID, step.Time.Format(time.DateTime)), false, width))
+		rows = append(rows, heading(fmt.Sprintf("Step %d, %s", step.ID, text.When(step.Time)), false, width))
 		lines := wrap(step.Command, width-1, true)
 		if most := height / 8; len(lines) > most {
 			lines = append(lines[:most-1], strings.Join(lines[most-1:], ""))
 		}
 		for _, line := range lines {
-			rows = append(rows, text(plain, " "+line))
+			rows = append(rows, styled(plain, " "+line))
 		}
 	}
 	if d == nil {
-		return append(rows, heading("Files", m.focus == filesPane, width), text(faint, "  reading…"))
+		return append(rows, heading("Files", m.focus == filesPane, width), styled(faint, "  reading…"))
 	}
 	rows = append(rows, d.fileRows(m.focus == filesPane, width, max(height/3, 2))...)
 	for _, remark := range d.remarks {
 		for _, line := range wrap(remark, width-2, true) {
-			rows = append(rows, text(yellow, "  "+line))
+			rows = append(rows, styled(yellow, "  "+line))
 		}
 	}
 	if m.file() == nil {
@@ -221,7 +222,7 @@ func (p *page) framed(title string, focused bool, width, height int) []row {
 	}
 	rows := []row{heading(title, focused, width)}
 	for _, line := range lines {
-		rows = append(rows, text(lineStyles[line.Kind], line.Text))
+		rows = append(rows, styled(lineStyles[line.Kind], line.Text))
 	}
 	return rows
 }
@@ -231,7 +232,7 @@ func (m *model) dialogRows(height int) []row {
 	case d.request == nil:
 		return d.framed("Keys", true, m.width, height)
 	case d.preview == nil:
-		return []row{heading("Preview", true, m.width), text(faint, "planning…")}
+		return []row{heading("Preview", true, m.width), styled(faint, "planning…")}
 	case d.applying:
 		return d.framed("Working…", true, m.width, height)
 	default:
