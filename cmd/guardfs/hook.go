@@ -17,6 +17,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/agent"
 	"guardfs/internal/agents"
+	"guardfs/internal/disk"
 	"guardfs/internal/enforce"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
@@ -72,7 +73,7 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 			}
 		}()
 		own, _ := workspace.WorkingDir()
-		dir := workspace.Absolute(own, c.String("C"))
+		dir := disk.Absolute(own, c.String("C"))
 		if err := payload.Read(os.Stdin, dir, os.Getenv); err != nil {
 			payload.Standing, payload.Dir = cmp.Or(payload.Standing, dir), cmp.Or(payload.Dir, dir)
 			replies <- enforce.Enforcer{Notify: notify}.RecordFault(payload, policy.BlockBadInput, err)

@@ -111,7 +111,7 @@ func trust(in *invocation) error {
 	if err := in.personOnly(); err != nil {
 		return err
 	}
-	before, err := policy.Load(in.workspace)
+	before, err := workspace.State{Path: in.workspace}.FilePolicy()
 	if err != nil {
 		return err
 	}

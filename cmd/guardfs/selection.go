@@ -99,7 +99,7 @@ func statError(path string) error {
 	return err
 }
 
-func (in *invocation) absolute(arg string) string { return workspace.Absolute(in.dir, arg) }
+func (in *invocation) absolute(arg string) string { return disk.Absolute(in.dir, arg) }
 
 // folder resolves an argument that names an existing folder, or one in a stale mount.
 func (in *invocation) folder(arg string) (string, error) {

@@ -1,7 +1,7 @@
 // Package disk describes, opens and copies files through descriptors.
 //
-// Nothing but [ReadRegular] joins a long path or follows a symlink, so it works at
-// any depth, beneath a mount, and cannot be led out of the folder it starts from.
+// Nothing but [ReadRegular] and [Resolve] goes by a long path or follows a symlink, so it
+// works at any depth, beneath a mount, and cannot be led out of the folder it starts from.
 //
 // macOS can neither name a file without opening it nor do everything through a
 // descriptor. There, some entries cannot be opened, and some calls go by a path
@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -97,6 +98,25 @@ func Split(path string) (dir, name string) {
 func Within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (dir == "" || dir == "/" || rest == "" || rest[0] == '/')
+}
+
+// Absolute returns the clean path that a name stands for in dir.
+func Absolute(dir, name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(dir, name)
+}
+
+// Resolve removes the symlinks from as much of an absolute path as exists.
+func Resolve(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(Resolve(parent), filepath.Base(path))
+	}
+	return path
 }
 
 // ComparePaths sorts a folder's contents right after it.

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
-	"guardfs/internal/workspace"
 )
 
 // A Status is how a check came out.
@@ -67,7 +67,7 @@ func Examine(ctx context.Context, dir *string, report func([]Diagnosis) error) e
 	var e examination
 	here, _ := unix.Getwd() // unlike os.Getwd, it asks no mount
 	if dir != nil {
-		e.placing, here = []string{"-C", *dir}, workspace.Absolute(here, *dir)
+		e.placing, here = []string{"-C", *dir}, disk.Absolute(here, *dir)
 	}
 	tell := func(found []Diagnosis, err error) error {
 		if err != nil {

@@ -56,8 +56,7 @@ func (e examination) examineOneMount(ctx context.Context, workspace string) ([]D
 
 func describeFrozen(workspace string) Diagnosis {
 	d := Diagnosis{Check: "mount", Subject: workspace}.is(Failed, "%s is frozen: its daemon gave no answer within %s", text.Quote(workspace), mountPart.patience)
-	pid, stopped := mounts.DaemonOf(workspace)
-	return d.fixedBy("%s", (&mounts.FrozenError{Workspace: workspace, PID: pid, Stopped: stopped}).Remedy())
+	return d.fixedBy("%s", mounts.FrozenRemedy(workspace))
 }
 
 func examineMount(workspace string) Diagnosis {

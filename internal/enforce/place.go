@@ -7,11 +7,11 @@ import (
 
 	protocol "guardfs/intercept/agent"
 	"guardfs/intercept/install"
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal/rulings"
-	"guardfs/policy"
 )
 
 // agentCall places a hook in the workspace of its agent. The folder in which one call runs has no say in that.
@@ -20,7 +20,7 @@ func (e Enforcer) agentCall(payload *protocol.Payload) *call {
 	e.Workspace = workspace.FindAny(e.Dir)
 	project := e.Workspace
 	if payload.Project != "" && payload.Project != payload.Standing {
-		if project = workspace.FindAny(workspace.RealPath(workspace.Absolute(e.Dir, payload.Project))); project != e.Workspace && !e.hasLeft(project) {
+		if project = workspace.FindAny(workspace.RealPath(disk.Absolute(e.Dir, payload.Project))); project != e.Workspace && !e.hasLeft(project) {
 			e.Workspace = project
 		}
 	}
@@ -54,7 +54,7 @@ func (e Enforcer) hasLeft(project string) bool {
 	if workspace.IsMarked(project) && strings.HasPrefix(e.Dir, project+"/") && mounts.Above(e.Dir) == "" {
 		return false
 	}
-	own, err := policy.Load(project)
+	own, err := workspace.State{Path: project}.FilePolicy()
 	return err == nil && own.Task == nil
 }
 
@@ -69,7 +69,7 @@ func (c *call) editLabel(tool string) string {
 	const most = 8
 	words := []string{tool}
 	for _, edit := range c.request.Edits[:min(len(c.request.Edits), most)] {
-		path := workspace.RealPath(workspace.Absolute(c.request.Dir, edit.Path))
+		path := workspace.RealPath(disk.Absolute(c.request.Dir, edit.Path))
 		if relative, inside := c.inWorkspace(path); inside {
 			path = relative
 		}

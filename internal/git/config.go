@@ -164,7 +164,7 @@ func (r *configReader) expand(dir, name string) (file string, known bool) {
 	if rest, found := strings.CutPrefix(name, "~/"); found {
 		return under(r.home, rest), r.home != ""
 	}
-	file = resolve(dir, name)
+	file = disk.Absolute(dir, name)
 	return file, path.IsAbs(file) && !strings.HasPrefix(name, "~") && !strings.HasPrefix(name, "%(")
 }
 

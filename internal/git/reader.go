@@ -78,17 +78,9 @@ func followFirstSymlink(name string) (string, error) {
 		}
 		if info.Mode()&fs.ModeSymlink != 0 {
 			target, err := os.Readlink(next)
-			return path.Join(resolve(reached, target), path.Join(parts[i+1:]...)), err
+			return path.Join(disk.Absolute(reached, target), path.Join(parts[i+1:]...)), err
 		}
 		reached = next
 	}
 	return "", nil
-}
-
-// resolve makes name, as written in a file in the folder dir, absolute and clean.
-func resolve(dir, name string) string {
-	if path.IsAbs(name) {
-		return path.Clean(name)
-	}
-	return path.Join(dir, name)
 }

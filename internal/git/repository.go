@@ -49,14 +49,14 @@ func locate(top string, stat func(string) (fs.FileInfo, error), read func(string
 		if err != nil || !ok {
 			return repo, cmp.Or(err, errUnsupported)
 		}
-		repo.GitDir = resolve(top, target)
+		repo.GitDir = disk.Absolute(top, target)
 	}
 	common, err := read(path.Join(repo.GitDir, "commondir"))
 	if err != nil && !disk.Absent(err) {
 		return repo, err
 	}
 	head, err := read(path.Join(repo.GitDir, "HEAD"))
-	repo.CommonDir, repo.Head = resolve(repo.GitDir, strings.TrimRight(string(common), "\r\n")), strings.TrimRight(string(head), "\r\n")
+	repo.CommonDir, repo.Head = disk.Absolute(repo.GitDir, strings.TrimRight(string(common), "\r\n")), strings.TrimRight(string(head), "\r\n")
 	return repo, err
 }
 
@@ -86,7 +86,7 @@ func (w *Workspace) configure(repo *repository) error {
 		return errUnsupported
 	}
 	// A linked worktree does not take core.worktree from the shared configuration.
-	if tree, set := config["core.worktree"]; set && repo.GitDir == repo.CommonDir && resolve(repo.GitDir, tree.sure()) != repo.Top {
+	if tree, set := config["core.worktree"]; set && repo.GitDir == repo.CommonDir && disk.Absolute(repo.GitDir, tree.sure()) != repo.Top {
 		return errUnsupported
 	}
 	repo.userIgnores = w.userIgnores

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"guardfs/internal/disk"
 )
 
 // A Runner starts git in a folder. The daemon must never use one.
@@ -85,6 +87,6 @@ func (r Runner) Locate() (repo Repository, err error) {
 		return repo, err
 	}
 	common, err := r.Line("rev-parse", "--git-common-dir")
-	repo.CommonDir = resolve(r.Dir, common)
+	repo.CommonDir = disk.Absolute(r.Dir, common)
 	return repo, err
 }

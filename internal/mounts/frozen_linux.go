@@ -13,10 +13,10 @@ import (
 	"guardfs/internal/proc"
 )
 
-// checkAnswers returns a [*FrozenError] if one of the absolute paths leads into a mount whose daemon
-// does not answer. The channel is then closed if that ever does. If they lead into no mount, and yet this
+// findFrozen returns the mount that one of the absolute paths leads into, if its daemon does not
+// answer. The channel is closed if that ever does. If they lead into no mount, and yet this
 // process is stuck in one, all mounts are asked.
-func checkAnswers(paths []string) (<-chan struct{}, error) {
+func findFrozen(paths []string) (frozen string, answered <-chan struct{}) {
 	mounted := All()
 	inMount := func(path string) bool { return mountOnTheWay(path, mounted) != "" }
 	if !slices.ContainsFunc(paths, inMount) && proc.StuckInFuse(time.Second) {
@@ -25,34 +25,33 @@ func checkAnswers(paths []string) (<-chan struct{}, error) {
 	asked := map[string]bool{"": true}
 	for _, path := range paths {
 		if workspace := mountOnTheWay(path, mounted); !asked[workspace] {
-			if answered, err := ask(workspace); err != nil {
-				return answered, err
+			if answered, inTime := ask(workspace); !inTime {
+				return workspace, answered
 			}
 			asked[workspace] = true
 		}
 	}
-	return nil, nil
+	return "", nil
 }
 
-func ask(workspace string) (<-chan struct{}, error) {
+func ask(workspace string) (_ <-chan struct{}, inTime bool) {
 	const firstLook, patience = 500 * time.Millisecond, 5 * time.Second
 	answered := make(chan struct{})
 	go func() {
 		defer close(answered)
 		_ = ping(workspace)
 	}()
-	frozen := &FrozenError{Workspace: workspace}
 	for _, wait := range []time.Duration{firstLook, patience - firstLook} {
 		select {
 		case <-answered:
-			return nil, nil
+			return answered, true
 		case <-time.After(wait):
 		}
-		if frozen.PID, frozen.Stopped = DaemonOf(workspace); frozen.Stopped {
+		if _, stopped := daemonOf(workspace); stopped {
 			break
 		}
 	}
-	return answered, frozen
+	return answered, false
 }
 
 // ping makes the one request that the kernel never answers from a cache, and that waits for no lock or disk in the daemon.

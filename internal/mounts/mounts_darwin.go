@@ -28,9 +28,6 @@ func IsDead(string) bool { return false }
 // Remember finds no mount.
 func Remember() (forget func()) { return func() {} }
 
-// DaemonOf finds no mount.
-func DaemonOf(string) (pid int, stopped bool) { return 0, false }
-
 // Bypassers finds no mount.
 func Bypassers(string) []Process { return nil }
 
@@ -49,4 +46,6 @@ func CheckSharers(string, []Process) error { return nil }
 // StoppedStoreHolder cannot list processes.
 func StoppedStoreHolder(string) (pid int) { return 0 }
 
-func checkAnswers([]string) (<-chan struct{}, error) { return nil, nil }
+func daemonOf(string) (pid int, stopped bool) { return 0, false }
+
+func findFrozen([]string) (string, <-chan struct{}) { return "", nil }

@@ -152,8 +152,8 @@ func Bypasses(pid int, workspace string) bool {
 // Holds reports whether a process keeps the workspace's mount busy.
 func Holds(pid int, workspace string) bool { return viewOf(workspace, true).inspect(pid).inside }
 
-// DaemonOf finds a workspace's daemon without asking it, by the log that it holds open. The pid is 0 if none shows.
-func DaemonOf(workspace string) (pid int, stopped bool) {
+// daemonOf finds a workspace's daemon without asking it, by the log that it holds open. The pid is 0 if none shows.
+func daemonOf(workspace string) (pid int, stopped bool) {
 	for _, stat := range proc.All() {
 		hasLog, hasDevice := false, false
 		for _, target := range proc.OpenFiles(stat.PID) {

@@ -1,7 +1,6 @@
 package mounts
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -60,45 +59,42 @@ func (w *watchdog) Start(react func(error)) {
 	go w.watch()
 }
 
+const watchInterval = 1500 * time.Millisecond
+
 func (w *watchdog) watch() {
-	const interval = 1500 * time.Millisecond
 	for {
-		time.Sleep(interval)
+		time.Sleep(watchInterval)
 		paths, react := w.now()
 		if react == nil {
 			continue
 		}
-		answers, err := checkAnswers(paths)
-		for frozen := (*FrozenError)(nil); errors.As(err, &frozen); {
-			if _, react = w.now(); react != nil {
-				react(fmt.Errorf("the daemon for %s does not answer, and whatever uses that folder waits; %s", text.Quote(frozen.Workspace), frozen.Remedy()))
-			}
-			select {
-			case <-answers:
-				err = nil
-			case <-time.After(interval):
-			}
+		if workspace, answered := findFrozen(paths); workspace != "" {
+			w.reactUntil(answered, fmt.Errorf("the daemon for %s does not answer, and whatever uses that folder waits; %s", text.Quote(workspace), FrozenRemedy(workspace)))
 		}
 	}
 }
 
-// A FrozenError means that a mount's daemon does not answer, so that all who touch the workspace wait.
-type FrozenError struct {
-	Workspace string
-	PID       int // 0 if the daemon cannot be found
-	Stopped   bool
+func (w *watchdog) reactUntil(answered <-chan struct{}, frozen error) {
+	for {
+		if _, react := w.now(); react != nil {
+			react(frozen)
+		}
+		select {
+		case <-answered:
+			return
+		case <-time.After(watchInterval):
+		}
+	}
 }
 
-func (e *FrozenError) Error() string { return "the daemon for " + e.Workspace + " does not answer" }
-
-// Remedy says what a person can do about it.
-func (e *FrozenError) Remedy() string {
-	switch workspace := text.Quote(e.Workspace); {
-	case e.Stopped:
-		return fmt.Sprintf("the daemon was stopped; let it go on: kill -CONT %d", e.PID)
-	case e.PID != 0:
-		return fmt.Sprintf("if the disk is only busy, wait; else this loses nothing that is kept: kill -KILL %d; guardfs unmount %s", e.PID, workspace)
+// FrozenRemedy says what a person can do about a daemon that does not answer.
+func FrozenRemedy(workspace string) string {
+	switch pid, stopped := daemonOf(workspace); {
+	case stopped:
+		return fmt.Sprintf("the daemon was stopped; let it go on: kill -CONT %d", pid)
+	case pid != 0:
+		return fmt.Sprintf("if the disk is only busy, wait; else this loses nothing that is kept: kill -KILL %d; guardfs unmount %s", pid, text.Quote(workspace))
 	default:
-		return "if the disk is only busy, wait; else detach it: fusermount3 -uz " + workspace
+		return "if the disk is only busy, wait; else detach it: fusermount3 -uz " + text.Quote(workspace)
 	}
 }

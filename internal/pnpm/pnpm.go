@@ -80,7 +80,7 @@ func volumeOf(pid int, workspace string) (v volume, ok bool) {
 		return v, false // two mounts mean that the workspace is a volume of its own
 	}
 	v.Info = holder(mounts, filepath.Dir(workspace))
-	v.holdsHome = v.Info == holder(mounts, resolve(home()))
+	v.holdsHome = v.Info == holder(mounts, disk.Resolve(home()))
 	return v, v.Info != nil
 }
 
@@ -102,16 +102,6 @@ func (v volume) topFolder(workspace string) (top string) {
 		}
 	}
 	return top
-}
-
-// resolve follows the symlinks in as much of a path as exists.
-func resolve(path string) string {
-	for ; filepath.IsAbs(path); path = filepath.Dir(path) {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			return resolved
-		}
-	}
-	return path
 }
 
 func home() string {
@@ -140,10 +130,7 @@ func storeIsConfigured(workspace string) bool {
 }
 
 func fileHas(file string, setting *regexp.Regexp) bool {
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	text, _ := os.ReadFile(file)
+	text, _ := disk.ReadRegular(file, 64<<20)
 	return setting.Match(bytes.TrimPrefix(text, []byte("\uFEFF")))
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/policy"
 )
@@ -24,7 +25,7 @@ func Find(dir string) (string, error) {
 	tooBroad := func(dir string) bool { return dir == "/" || dir == home }
 	nearest := func(marker string) string {
 		for at := dir; ; at = filepath.Dir(at) {
-			if _, err := os.Lstat(filepath.Join(at, marker)); err == nil {
+			if has(at, marker) {
 				return at
 			}
 			if at == "/" {
@@ -56,11 +57,12 @@ func FindAny(dir string) string {
 
 // IsMarked reports whether a workspace is one by its mount, store or repository, and not just a folder.
 func IsMarked(path string) bool {
-	exists := func(name string) bool {
-		_, err := os.Lstat(filepath.Join(path, name))
-		return err == nil
-	}
-	return path != "" && (mounts.Above(path) != "" || exists(policy.StoreName) || exists(".git"))
+	return path != "" && (mounts.Above(path) != "" || has(path, policy.StoreName) || has(path, ".git"))
+}
+
+func has(dir, name string) bool {
+	_, err := os.Lstat(filepath.Join(dir, name))
+	return err == nil
 }
 
 // WorkingDir also works in a folder that was just deleted, or whose mount has gone.
@@ -84,20 +86,9 @@ func RealPath(path string) string {
 		return filepath.Join("/", real)
 	}
 	if target, err := os.Readlink(path); err == nil && !errors.Is(unix.Stat(path, new(unix.Stat_t)), unix.ELOOP) {
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(RealPath(filepath.Dir(path)), target)
-		}
-		return RealPath(filepath.Clean(target))
+		return RealPath(disk.Absolute(RealPath(filepath.Dir(path)), target))
 	}
 	return filepath.Join(RealPath(filepath.Dir(path)), filepath.Base(path))
-}
-
-// Absolute returns the path that an argument names from dir.
-func Absolute(dir, arg string) string {
-	if filepath.IsAbs(arg) {
-		return filepath.Clean(arg)
-	}
-	return filepath.Join(dir, arg)
 }
 
 // Relative returns an absolute path as one from a workspace's root, and reports whether it lies there.

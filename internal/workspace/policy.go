@@ -11,12 +11,15 @@ import (
 // A mount, a `guardfs run` and an agent's conversation each freeze the policy as they start,
 // so that no job can loosen its own guard. This file says which of those holds for what.
 
+// FilePolicy is what the files say now, and so what the next to start would freeze.
+func (s State) FilePolicy() (*policy.Policy, error) { return policy.Load(s.Path) }
+
 // Policy says what is kept and for how long: the session's or the mount's, or with neither, that of the files.
 func (s State) Policy() (*policy.Policy, error) {
 	if s.Mounted {
 		return s.Mount.Policy, nil
 	}
-	return policy.Load(s.Path)
+	return s.FilePolicy()
 }
 
 // RecoveryPolicy is [State.Policy], or the default if that cannot be read: its file may be the very thing to bring back.
@@ -35,7 +38,7 @@ func (s State) CallPolicy() (*policy.Policy, error) {
 	if !s.Mounted || s.InSession() {
 		return s.Policy()
 	}
-	current, err := policy.Load(s.Path)
+	current, err := s.FilePolicy()
 	if err != nil {
 		return s.Mount.Policy, err
 	}
@@ -49,7 +52,7 @@ func (s State) SessionPolicy() (*policy.Policy, error) {
 	if s.InSession() {
 		return s.Mount.Policy, nil
 	}
-	return policy.Load(s.Path)
+	return s.FilePolicy()
 }
 
 // FrozenPolicy returns the policy that a recorded session began with, or the default if it has none.

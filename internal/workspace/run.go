@@ -75,7 +75,7 @@ func notRun(err error) error { return fmt.Errorf("%w; the command was not run", 
 
 // prepare returns the policy of the command's session, and confines the command if the job asks for that.
 func (w *Workspace) prepare(job Job, command *sandbox.Command, notify service.Notify) (*policy.Policy, error) {
-	effective, err := policy.Load(w.Path)
+	effective, err := w.FilePolicy()
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"guardfs/intercept/internal/mark"
+	"guardfs/policy"
 )
 
 const (
@@ -122,7 +123,7 @@ func (d *Disk) Resolve(dir, name string, follow bool) string {
 
 // vitalSpelling keeps a change of case from hiding the folders that matter most, where the disk ignores it.
 func vitalSpelling(name string) string {
-	if runtime.GOOS == "darwin" && (strings.EqualFold(name, ".git") || strings.EqualFold(name, ".guardfs")) {
+	if runtime.GOOS == "darwin" && (strings.EqualFold(name, ".git") || strings.EqualFold(name, policy.StoreName)) {
 		return strings.ToLower(name)
 	}
 	return name

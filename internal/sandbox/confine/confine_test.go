@@ -13,12 +13,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/agents"
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 
 // place makes a home folder and a workspace in a temp folder, and an environment that knows nothing else.
 func place(t *testing.T) (base, home, workspace string) {
-	base = resolve(t.TempDir())
+	base = disk.Resolve(t.TempDir())
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); name != "" {
 			t.Setenv(name, "")

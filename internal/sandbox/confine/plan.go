@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
+	"strings"
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	"golang.org/x/sys/unix"
@@ -48,7 +48,7 @@ func Survey(workspace string, args []string, configured policy.Confinement) (*Pl
 	p := &Plan{Env: map[string]string{}, workspace: workspace, precious: []string{workspace}, grants: []grant{{workspace, everything}}}
 	for _, folder := range []string{locate("$HOME"), locate("$XDG_CONFIG_HOME/guardfs", "$HOME/.config/guardfs"), policy.StateFolder()} {
 		if folder != "" {
-			p.precious = append(p.precious, resolve(folder))
+			p.precious = append(p.precious, disk.Resolve(folder))
 		}
 	}
 	for _, device := range append(devices, streams()...) {
@@ -57,7 +57,7 @@ func Survey(workspace string, args []string, configured policy.Confinement) (*Pl
 		}
 	}
 	for _, path := range configured.Writable {
-		if err := p.grant(resolve(path), everything); err != nil {
+		if err := p.grant(disk.Resolve(path), everything); err != nil {
 			p.note("confine.writable: %v; it stays read-only until you create it and start again", err)
 		}
 	}
@@ -111,7 +111,7 @@ func (p *Plan) offer(path string, rights landlock.AccessFSSet, create func(strin
 	if path == "" {
 		return
 	}
-	if path = resolve(path); p.tooBroad(path) {
+	if path = disk.Resolve(path); p.tooBroad(path) {
 		p.note("%q stays read-only, since it holds the home folder, the workspace or guardfs's own files; give that cache or state a folder of its own", path)
 		return
 	}
@@ -141,9 +141,9 @@ func makeFile(content string) func(string) error {
 }
 
 func (p *Plan) grantTemp() error {
-	usual := resolve(locate("$TMPDIR", "/tmp"))
+	usual := disk.Resolve(locate("$TMPDIR", "/tmp"))
 	for _, folder := range []string{"/tmp", "/var/tmp", "/dev/shm", usual} {
-		if folder = resolve(folder); !p.tooBroad(folder) {
+		if folder = disk.Resolve(folder); !p.tooBroad(folder) {
 			_ = p.grant(folder, everything) // not every system has each
 		}
 	}
@@ -166,13 +166,11 @@ func (p *Plan) noteOutsideRepository() {
 	if !linked {
 		return
 	}
-	if !filepath.IsAbs(repository) {
-		repository = filepath.Join(p.workspace, repository)
-	}
+	repository = disk.Absolute(p.workspace, repository)
 	if parent := filepath.Dir(repository); filepath.Base(parent) == "worktrees" {
 		repository = filepath.Dir(parent)
 	}
-	if repository = resolve(repository); !p.covers(repository) {
+	if repository = disk.Resolve(repository); !p.covers(repository) {
 		p.note("git cannot commit here, since its repository is outside the workspace; to allow that, add %q to writable under [confine]", repository)
 	}
 }
@@ -181,11 +179,27 @@ func (p *Plan) noteOutsideRepository() {
 // opening /dev/stderr works wherever it leads. Pipes and sockets need no right.
 func streams() (paths []string) {
 	for fd := range 3 {
-		link := "/proc/self/fd/" + strconv.Itoa(fd)
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-		if target, _ := os.Readlink(link); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && filepath.IsAbs(target) {
+		if target, _ := disk.PathOf(fd); err == nil && flags&unix.O_ACCMODE != unix.O_RDONLY && filepath.IsAbs(target) {
 			paths = append(paths, target)
 		}
 	}
 	return paths
+}
+
+// locate expands the first choice that comes to an absolute path, or returns "". A choice may start
+// with a variable, and is passed over if that is unset.
+func locate(choices ...string) string {
+	for _, choice := range choices {
+		root, rest, _ := strings.Cut(choice, "/")
+		if variable, ok := strings.CutPrefix(root, "$"); !ok {
+			return choice
+		} else if root = os.Getenv(variable); variable == "GOPATH" {
+			root, _, _ = strings.Cut(root, ":") // a list, of which Go writes to the first
+		}
+		if filepath.IsAbs(root) {
+			return filepath.Join(root, rest)
+		}
+	}
+	return ""
 }

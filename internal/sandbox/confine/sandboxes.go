@@ -29,10 +29,7 @@ func claudeHint(root, workspace string, words []string) string {
 	for _, source := range sources { // each overrides those before it
 		text := []byte(strings.Trim(source, "'"))
 		if !json.Valid(text) {
-			if !filepath.IsAbs(source) {
-				source = filepath.Join(workspace, source)
-			}
-			text = readRegular(source)
+			text = readRegular(disk.Absolute(workspace, source))
 		}
 		_ = json.Unmarshal(text, &settings)
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -26,7 +27,7 @@ func (r *tabRequest) withHistory(use func(dir string, w *workspace.Workspace)) {
 	if err != nil {
 		return
 	}
-	dir = workspace.RealPath(workspace.Absolute(dir, expandHome(r.dir)))
+	dir = workspace.RealPath(disk.Absolute(dir, expandHome(r.dir)))
 	root, err := workspace.Find(dir)
 	if err != nil {
 		return
@@ -53,7 +54,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 	o := offer{kind: offersKept, stem: stem}
 	r.withHistory(func(dir string, w *workspace.Workspace) {
 		// As written comes first, since a symlink may have taken a folder's place.
-		written := workspace.Absolute(dir, expandHome(stem))
+		written := disk.Absolute(dir, expandHome(stem))
 		for _, folder := range slices.Compact([]string{written, workspace.RealPath(written)}) {
 			folder, inside := workspace.Relative(w.Path, folder)
 			if !inside || len(o.choices) > 0 {
