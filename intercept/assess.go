@@ -1,6 +1,7 @@
 package intercept
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -11,6 +12,10 @@ import (
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/preserve"
+	"guardfs/intercept/internal/program"
+	"guardfs/intercept/internal/rule"
+	"guardfs/intercept/internal/surprise"
+	"guardfs/intercept/internal/task"
 	"guardfs/internal/agents"
 	"guardfs/policy"
 )
@@ -43,32 +48,36 @@ type Assessment struct {
 	weight  judge.Weight
 }
 
-// Assess is [Checker.Check] for a caller that goes on to enforce the verdict.
-func (c *Checker) Assess(request Request) *Assessment {
-	a := &Assessment{checker: c, request: request}
-	collect := func(e effect.Effect) {
+// Assess is [Checker.Check] for a caller that goes on to enforce the verdict. A panic is a finding like any other.
+func (c *Checker) Assess(request Request) (a *Assessment) {
+	a = &Assessment{checker: c, request: request}
+	j := &judge.Judge{Facts: &c.facts, Disk: place.NewDisk(c.files)}
+	defer func() {
+		if recover() != nil {
+			j.Worst = judge.Finding{}
+			j.Weigh(effect.Effect{Kind: effect.Hazard, Rule: "limits.internal", Part: request.Command})
+		}
+		a.Verdict, a.weight = c.verdict(j.Worst), j.Worst.Weight
+	}()
+	report := func(e effect.Effect) {
 		if e.Site == effect.Local {
 			a.effects = append(a.effects, e)
 		}
+		j.Weigh(e)
 	}
-	worst := c.weigh(request.Command, func(j *judge.Judge) {
-		report := func(e effect.Effect) {
-			collect(e)
-			j.Weigh(e)
+	c.contain(report, func(watch *task.Watch) { c.follow(request, j.Disk, watch, report) })
+	for _, edit := range request.Edits {
+		e := edit.effect(j.Disk, request.Dir, c.facts.Home)
+		if relative, inside := strings.CutPrefix(e.Path, c.facts.Workspace+"/"); inside && c.facts.Workspace != "" {
+			a.Edited = append(a.Edited, relative)
+		} else if c.isAgentNote(e.Path, j.Disk) {
+			continue
 		}
-		c.follow(request.Command, request.Dir, j.Disk, report)
-		for _, edit := range request.Edits {
-			e := edit.effect(j.Disk, request.Dir, c.facts.Home)
-			if relative, inside := strings.CutPrefix(e.Path, c.facts.Workspace+"/"); inside && c.facts.Workspace != "" {
-				a.Edited = append(a.Edited, relative)
-			} else if c.isAgentNote(e.Path, j.Disk) {
-				continue
-			}
-			report(e)
-		}
-		c.containEdits(request, j.Disk, j.Weigh)
-	})
-	a.Verdict, a.weight = c.verdict(worst), worst.Weight
+		report(e)
+	}
+	if c.task != nil {
+		c.contain(j.Weigh, func(watch *task.Watch) { c.watchEdits(watch, request, j.Disk) })
+	}
 	return a
 }
 
@@ -81,11 +90,7 @@ func (edit Edit) effect(disk *place.Disk, dir, home string) effect.Effect {
 		file = disk.Resolve(dir, file, false)
 		return effect.Effect{Kind: effect.Delete, Path: file, Recursive: disk.IsDir(file)}
 	}
-	text := edit.Text
-	if text == "" {
-		text = mark.Unknown
-	}
-	return effect.Effect{Kind: effect.Overwrite, Path: disk.Resolve(dir, file, true), Text: text}
+	return effect.Effect{Kind: effect.Overwrite, Path: disk.Resolve(dir, file, true), Text: cmp.Or(edit.Text, mark.Unknown)}
 }
 
 // isAgentNote reports whether a file is among the plans and memories that agents keep for the user.
@@ -117,4 +122,54 @@ func MayLinger(command string) bool {
 // OnlyRemoves reports whether a command is plainly one rm, with nothing beside it that could write a file.
 func OnlyRemoves(command string) bool {
 	return regexp.MustCompile(`^rm [^;&|<>(\n\x60]*$`).MatchString(strings.TrimSpace(command))
+}
+
+// publishing is what a gate guards unless it names commands of its own.
+var publishing = []string{
+	"git|hub push", "npm|pnpm|yarn|bun|cargo|poetry|uv|hatch|flit|pdm|deno|jsr|vsce publish", "yarn ** npm publish", "npm pub", "git subtree push", "docker|podman compose push", "gem push", "twine upload",
+	"gh pr|release|gist create|new", "gh release upload", "gh repo create --push", "glab mr|release create|new", "docker|podman push", "docker|podman image push",
+	"docker ** build --push", "dotnet nuget push", "helm push",
+}
+
+// Gates returns the gates that the request must pass. A block needs none.
+func (a *Assessment) Gates() (gates []policy.Gate) {
+	for _, gate := range a.checker.facts.Policy.Gates {
+		patterns := gate.Commands
+		if len(patterns) == 0 {
+			patterns = publishing
+		}
+		if slices.ContainsFunc(a.effects, func(e effect.Effect) bool {
+			return e.Kind == effect.Run && !slices.Contains(e.Args, "--help") && !slices.Contains(e.Args, "--dry-run") &&
+				slices.ContainsFunc(patterns, func(pattern string) bool { return rule.Fits(pattern, program.Name(e.Args[0]), e.Args[1:]) })
+		}) {
+			gates = append(gates, gate)
+		}
+	}
+	return gates
+}
+
+// A Loss is a file that was there before a command, and that it deleted or overwrote.
+type Loss = surprise.Loss
+
+// RecallSize is how much of a lost file a [Loss] recalls.
+const RecallSize = surprise.MaxContent
+
+// Surprises returns the losses that the command did not name, and that no ordinary edit or build explains.
+func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
+	if len(a.request.Edits) > 0 {
+		return nil
+	}
+	workspace := a.checker.facts.Workspace
+	command := surprise.Command{Text: a.request.Command, Workspace: workspace, Effects: a.effects}
+	// An agent may report the folder that the command ended in.
+	for dir := path.Dir(a.request.Dir); place.LiesIn(dir, workspace) && strings.Contains(command.Text, "cd "); dir = path.Dir(dir) {
+		command.Effects = append(command.Effects, a.checker.Assess(Request{Dir: dir, Command: command.Text}).effects...)
+		if dir == "/" {
+			break
+		}
+	}
+	for _, i := range command.Among(losses) {
+		found = append(found, losses[i])
+	}
+	return found
 }

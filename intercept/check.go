@@ -141,31 +141,26 @@ func Rehearse(command string) {
 
 // Check classifies a command that would start in dir, which is absolute.
 func (c *Checker) Check(command, dir string) Verdict {
-	return c.verdict(c.weigh(command, func(j *judge.Judge) { c.follow(command, dir, j.Disk, j.Weigh) }))
+	return c.Assess(Request{Dir: dir, Command: command}).Verdict
 }
 
-// weigh returns the worst of the effects that report puts before a judge. A panic is a finding like any other.
-func (c *Checker) weigh(command string, report func(*judge.Judge)) (worst judge.Finding) {
-	j := &judge.Judge{Facts: &c.facts, Disk: place.NewDisk(c.files)}
-	defer func() {
-		if recover() != nil {
-			j.Worst = judge.Finding{}
-			j.Weigh(effect.Effect{Kind: effect.Hazard, Rule: "limits.internal", Part: command})
-		}
-		worst = j.Worst
-	}()
-	report(j)
-	return worst
-}
-
-func (c *Checker) follow(command, dir string, disk *place.Disk, report func(effect.Effect)) {
-	if c.task == nil {
-		shell.Follow(asShellReads(command), c.setting(dir, disk, report))
-		return
+// follow reports the effects of a request's command. A watch, unless it is nil, also hears of all that happens.
+func (c *Checker) follow(request Request, disk *place.Disk, watch *task.Watch, report func(effect.Effect)) {
+	setting := shell.Setting{
+		Dir: disk.Resolve("/", request.Dir, true), Home: c.facts.Home, Workspace: c.facts.Workspace,
+		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
 	}
-	watch := c.newWatch()
-	shell.Follow(asShellReads(command), watched(c.setting(dir, disk, report), watch))
-	refuse(watch, report)
+	if c.facts.Workspace != "" && !c.facts.Mounted {
+		setting.Store = path.Join(c.facts.Workspace, policy.StoreName)
+	}
+	if watch != nil {
+		setting.Program = watch.Act
+		setting.Report = func(e effect.Effect) {
+			watch.Observe(e)
+			report(e)
+		}
+	}
+	shell.Follow(asShellReads(request.Command), setting)
 }
 
 // asShellReads drops NUL, as a shell does, and the byte-order mark of a file that Windows saved.
@@ -174,17 +169,6 @@ func asShellReads(command string) string {
 		command = strings.ReplaceAll(command, "\x00", "")
 	}
 	return command
-}
-
-func (c *Checker) setting(dir string, disk *place.Disk, report func(effect.Effect)) shell.Setting {
-	store := ""
-	if c.facts.Workspace != "" && !c.facts.Mounted {
-		store = path.Join(c.facts.Workspace, policy.StoreName)
-	}
-	return shell.Setting{
-		Dir: disk.Resolve("/", dir, true), Home: c.facts.Home, Workspace: c.facts.Workspace, Store: store,
-		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
-	}
 }
 
 func (c *Checker) verdict(worst judge.Finding) Verdict {

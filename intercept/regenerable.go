@@ -32,7 +32,7 @@ func zoneOf(env Environment, files place.Files) func(string) policy.Zone {
 	}
 }
 
-// workspaceFiles is a what [policy.NewTrees] reads.
+// workspaceFiles is what [policy.NewTrees] reads.
 type workspaceFiles struct {
 	workspace string
 	files     place.Files

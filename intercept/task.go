@@ -1,12 +1,12 @@
 package intercept
 
 import (
+	"cmp"
 	"strings"
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
-	"guardfs/intercept/internal/shell"
 	"guardfs/intercept/internal/task"
 	"guardfs/policy"
 )
@@ -20,34 +20,17 @@ func (c *Checker) under(t *policy.Task) (_ *Checker, err error) {
 	return &other, err
 }
 
-func (c *Checker) newWatch() *task.Watch {
-	return &task.Watch{Allowances: c.task, Workspace: c.facts.Workspace}
-}
-
-// watched returns a setting in which the watch also hears of all that happens.
-func watched(setting shell.Setting, watch *task.Watch) shell.Setting {
-	report := setting.Report
-	setting.Program, setting.Report = watch.Act, func(e effect.Effect) {
-		watch.Observe(e)
-		report(e)
+// contain has run show a watch what a call does, and reports what the task policy has against that. This comes
+// after the call's own effects, so a block of the classifier keeps its code. With no task policy, the watch is nil.
+func (c *Checker) contain(report func(effect.Effect), run func(*task.Watch)) {
+	if c.task == nil {
+		run(nil)
+		return
 	}
-	return setting
-}
-
-// refuse reports what the task policy has against a call. It comes after the call's own effects, so a
-// block of the classifier keeps its code.
-func refuse(watch *task.Watch, report func(effect.Effect)) {
+	watch := c.task.Watch(c.facts.Workspace)
+	run(watch)
 	if f, found := watch.Worst(); found {
 		report(effect.Effect{Kind: effect.Hazard, Rule: f.Rule, Path: f.Path, Part: f.Part, Script: f.Script})
-	}
-}
-
-// containEdits holds a write or patch tool to the task policy, if there is one.
-func (c *Checker) containEdits(request Request, disk *place.Disk, report func(effect.Effect)) {
-	if c.task != nil {
-		watch := c.newWatch()
-		c.watchEdits(watch, request, disk)
-		refuse(watch, report)
 	}
 }
 
@@ -81,10 +64,7 @@ type Stray struct {
 // Strays replays a call against the task policy, or with none against the empty one. It resolves
 // paths among the files as they are now.
 func (c *Checker) Strays(request Request) (strays []Stray) {
-	watch, disk := c.newWatch(), place.NewDisk(c.files)
-	if c.task == nil {
-		watch.Allowances = &task.Allowances{}
-	}
+	watch, disk := cmp.Or(c.task, &task.Allowances{}).Watch(c.facts.Workspace), place.NewDisk(c.files)
 	unread := func(rule string) {
 		strays = append(strays, Stray{Kind: StrayUnrecognised, Code: policy.Code(c.facts.Rules.Find(rule).Code), Part: excerpt(request.Command)})
 	}
@@ -93,11 +73,11 @@ func (c *Checker) Strays(request Request) (strays []Stray) {
 			unread("limits.internal")
 		}
 	}()
-	shell.Follow(asShellReads(request.Command), watched(c.setting(request.Dir, disk, func(e effect.Effect) {
+	c.follow(request, disk, watch, func(e effect.Effect) {
 		if e.Kind == effect.Hazard && strings.HasPrefix(e.Rule, "limits.") {
 			unread(e.Rule)
 		}
-	}), watch))
+	})
 	c.watchEdits(watch, request, disk)
 	for _, f := range watch.Findings {
 		stray := Stray{Kind: StrayUnrecognised, Code: policy.AllowUnrecognised, Part: excerpt(f.Part), Script: f.Script, Path: excerpt(f.Path), Program: mark.Show(f.Program)}

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"guardfs/intercept"
-	"guardfs/intercept/internal/patch"
+	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/shell"
 	"guardfs/internal/git"
 )
@@ -83,8 +83,8 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 		return nil
 	// Copilot calls a patch an Edit when it speaks as Claude.
 	case kind == patches || file == "" && strings.Contains(patchText, "*** Begin Patch"):
-		for _, changed := range patch.Files(patchText) {
-			p.Edits = append(p.Edits, intercept.Edit{Path: changed.Path, Deletes: changed.Kind == patch.Delete, Text: patchText})
+		for _, changed := range program.PatchedFiles(patchText) {
+			p.Edits = append(p.Edits, intercept.Edit{Path: changed.Path, Deletes: changed.Deleted, Text: patchText})
 		}
 		if len(p.Edits) == 0 && !strings.Contains(patchText, "*** Begin Patch") {
 			return lacks("patch")

@@ -53,8 +53,7 @@ type Action struct {
 
 // calls maps the last part of a function's name to what it does. A name with a dot must match in full.
 var calls = sync.OnceValue(func() map[string]Kind {
-	kinds := map[string]Kind{}
-	for kind, names := range map[Kind]string{
+	return byName(map[Kind]string{
 		Delete: `os.remove unlink unlinkSync File.delete FileUtils.rm FileUtils.rm_f FileUtils.remove`,
 		DeleteTree: `rmtree remove_tree rm_rf rm_r remove_dir remove_entry remove_entry_secure rm rmSync rmdirSync fs.rmdir removeSync
 			emptyDirSync rimraf rimrafSync rimraf.sync Deno.remove`,
@@ -62,18 +61,12 @@ var calls = sync.OnceValue(func() map[string]Kind {
 		ChangeDir: `chdir`,
 		Shell: `system popen os.execute exec execSync shell_exec passthru getoutput getstatusoutput subprocess.run subprocess.call check_call
 			check_output Popen spawn spawnSync execFile execFileSync execvp execlp capture2 capture3`,
-	} {
-		for name := range strings.FieldsSeq(names) {
-			kinds[name] = kind
-		}
-	}
-	return kinds
+	})
 })
 
 // traits maps a name to something that the program is capable of, which matters only beside another.
 var traits = sync.OnceValue(func() map[string]trait {
-	all := map[string]trait{}
-	for t, names := range map[trait]string{
+	return byName(map[trait]string{
 		evaluates:  `exec eval Function runInThisContext instance_eval`,
 		fetches:    `urlopen requests.get httpx.get urlretrieve fetch https.get http.get URI.open HTTP.get file_get_contents LWP.Simple`,
 		posts:      `urlopen requests.post requests.put requests.get httpx.post fetch https.request http.request HTTP.post sendall`,
@@ -83,13 +76,19 @@ var traits = sync.OnceValue(func() map[string]trait {
 		handsOver:  `dup2 pty.spawn`,
 		forks:      `fork`,
 		usesServer: `psycopg psycopg2 asyncpg pymysql MySQLdb mysql.connector PG.connect`,
-	} {
+	})
+})
+
+// byName turns lists of names round. A name in several lists gets the bits of them all.
+func byName[T Kind | trait](lists map[T]string) map[string]T {
+	table := map[string]T{}
+	for value, names := range lists {
 		for name := range strings.FieldsSeq(names) {
-			all[name] |= t
+			table[name] |= value
 		}
 	}
-	return all
-})
+	return table
+}
 
 type trait uint16
 

@@ -3,10 +3,14 @@
 package place
 
 import (
+	"errors"
+	"io"
 	"io/fs"
+	"os"
 	"path"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"guardfs/intercept/internal/mark"
 	"guardfs/policy"
@@ -47,7 +51,7 @@ type entry struct {
 }
 
 // NewDisk returns the view of one command. With nil files, nothing is known of the machine.
-func NewDisk(files Files) *Disk { return &Disk{files: files} }
+func NewDisk(files Files) *Disk { return &Disk{files: files, entries: map[string]*entry{}} }
 
 func (d *Disk) at(file string) *entry {
 	if known := d.entries[file]; known != nil {
@@ -56,13 +60,10 @@ func (d *Disk) at(file string) *entry {
 	found := &entry{exists: file == "/", isDir: file == "/"}
 	if d.files != nil && file != "/" && len(file) < maxPath && !IsPattern(file) {
 		if info, err := d.files.Lstat(file); err != nil {
-			found.absent = isAbsence(err)
+			found.absent = errors.Is(err, fs.ErrNotExist)
 		} else if found.exists, found.isDir = true, info.IsDir(); info.Mode()&fs.ModeSymlink != 0 {
 			found.link, _ = d.files.Readlink(file)
 		}
-	}
-	if d.entries == nil {
-		d.entries = map[string]*entry{}
 	}
 	d.entries[file] = found
 	return found
@@ -228,10 +229,7 @@ func (d *Disk) MakeUnique(file string, isDir bool) {
 func (d *Disk) Link(file, target string) { *d.at(file) = entry{exists: true, link: target} }
 
 // Remove notes that a path may be gone, so that entering it may fail.
-func (d *Disk) Remove(file string) {
-	found := d.at(file)
-	found.isDir = false
-}
+func (d *Disk) Remove(file string) { d.at(file).isDir = false }
 
 // Receive notes that something older was moved to a path, so that no folder above it is fresh.
 func (d *Disk) Receive(file string) {
@@ -240,4 +238,34 @@ func (d *Disk) Receive(file string) {
 			known.fresh = false
 		}
 	}
+}
+
+// RealFiles reads this machine's files.
+type RealFiles struct{}
+
+// Lstat implements [Files].
+func (RealFiles) Lstat(path string) (fs.FileInfo, error) { return os.Lstat(path) }
+
+// Readlink implements [Files].
+func (RealFiles) Readlink(path string) (string, error) { return os.Readlink(path) }
+
+// ReadFile implements [Files]. It opens no pipe or device, and none of the kernel's files, which
+// have no size: reading those can wait for ever, or take something away.
+func (RealFiles) ReadFile(path string, limit int64) ([]byte, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > limit || LiesIn(path, "/sys") {
+		return nil, fs.ErrInvalid
+	}
+	if info.Size() == 0 {
+		return nil, nil
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
 }

@@ -1,7 +1,6 @@
 package preserve
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -15,7 +14,7 @@ import (
 	"guardfs/policy"
 )
 
-// maxVisits bounds the search for what patterns match.
+// maxVisits bounds the search for what patterns match. Beyond it the search stops, and [Targets] fails.
 const maxVisits = 1_000_000
 
 // An expansion finds the paths that a pattern with globs and marks may stand for.
@@ -26,57 +25,44 @@ type expansion struct {
 	found    func(file string, tree bool)
 }
 
-func (x expansion) expand(dir string, parts []string) error {
+func (x expansion) expand(dir string, parts []string) {
 	if len(parts) == 0 {
 		x.found(dir, false)
-		return nil
+		return
 	}
 	part, rest := parts[0], parts[1:]
-	if !place.IsPattern(part) {
-		return x.expand(path.Join(dir, part), rest)
-	}
-	if !place.LiesIn(dir, x.workspace) && !place.LiesIn(x.workspace, dir) {
-		return nil
-	}
 	anyDepth := part == "**" || mark.OnlyOpaque(part) || strings.ContainsAny(part, mark.Some+mark.All)
-	if anyDepth && len(rest) == 0 && !x.skipsGit && place.LiesIn(dir, x.workspace) {
+	switch {
+	case !place.IsPattern(part):
+		x.expand(path.Join(dir, part), rest)
+	case x.visited > maxVisits || !place.LiesIn(dir, x.workspace) && !place.LiesIn(x.workspace, dir):
+	case anyDepth && len(rest) == 0 && !x.skipsGit && place.LiesIn(dir, x.workspace):
 		x.found(dir, true)
-		return nil
-	}
-	entries, err := x.list(dir)
-	if err != nil {
-		return err
-	}
-	if anyDepth {
-		return x.below(dir, entries, parts)
-	}
-	matches := matcher(part)
-	for _, entry := range entries {
-		// Whether * takes dot files is an option of the shell. To .git, the classifier takes it not to.
-		if name := entry.Name(); matches(name) && (name != ".git" || part[0] == '.') {
-			if err := x.expand(path.Join(dir, name), rest); err != nil {
-				return err
+	case anyDepth:
+		x.below(dir, parts)
+	default:
+		matches := matcher(part)
+		for _, entry := range x.list(dir) {
+			// Whether * takes dot files is an option of the shell. To .git, the classifier takes it not to.
+			if name := entry.Name(); matches(name) && (name != ".git" || part[0] == '.') {
+				x.expand(path.Join(dir, name), rest)
 			}
 		}
 	}
-	return nil
 }
 
 // below expands a pattern whose first part stands for any number of folders.
-func (x expansion) below(dir string, entries []fs.DirEntry, parts []string) error {
+func (x expansion) below(dir string, parts []string) {
+	entries := x.list(dir)
 	if rest := parts[1:]; len(rest) > 0 {
 		// The name is a pattern even if it looks literal, since find can ignore its case.
 		matches := matcher(rest[0])
 		if matches(path.Base(dir)) && dir != x.workspace { // find tests its starting point too
-			if err := x.expand(dir, rest[1:]); err != nil {
-				return err
-			}
+			x.expand(dir, rest[1:])
 		}
 		for _, entry := range entries {
 			if !entry.IsDir() && matches(entry.Name()) {
-				if err := x.expand(path.Join(dir, entry.Name()), rest[1:]); err != nil {
-					return err
-				}
+				x.expand(path.Join(dir, entry.Name()), rest[1:])
 			}
 		}
 	} else if len(entries) == 0 {
@@ -89,23 +75,20 @@ func (x expansion) below(dir string, entries []fs.DirEntry, parts []string) erro
 		case len(parts) == 1 && place.LiesIn(file, x.workspace) && file != x.workspace:
 			x.found(file, true)
 		case entry.IsDir():
-			if err := x.expand(file, parts); err != nil {
-				return err
-			}
+			x.expand(file, parts)
 		}
 	}
-	return nil
 }
 
-func (x expansion) list(dir string) ([]fs.DirEntry, error) {
+func (x expansion) list(dir string) []fs.DirEntry {
 	if dir == path.Join(x.workspace, policy.StoreName) {
-		return nil, nil
+		return nil
 	}
 	entries, _ := os.ReadDir(dir) // what cannot be listed, the command cannot match either
 	if x.visited += len(entries); x.visited > maxVisits {
-		return nil, fmt.Errorf("its patterns range over more than %d files", maxVisits)
+		return nil
 	}
-	return entries, nil
+	return entries
 }
 
 // matcher tries a part as a glob, and again with its brackets as text, since their quoting is no longer known.

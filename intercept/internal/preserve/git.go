@@ -31,7 +31,8 @@ var onlyLooks = strings.Fields("status diff log show rev-parse ls-files branch r
 func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	if place.IsPattern(e.Path) {
 		// Any repository below the literal part may be meant.
-		return c.file(effect.Effect{Kind: effect.Delete, Path: e.Path, Recursive: true})
+		c.file(effect.Effect{Kind: effect.Delete, Path: e.Path, Recursive: true})
+		return nil
 	}
 	if _, err := os.Stat(e.Path); err != nil || !place.LiesIn(e.Path, c.workspace) && !place.LiesIn(e.Git.Tree, c.workspace) {
 		return nil // it is made by the command, or expendable
@@ -58,9 +59,7 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 	if r.Repository, err = r.Locate(); err != nil {
 		return err
 	}
-	if err := r.reindexed(); err != nil {
-		return err
-	}
+	r.reindexed()
 	switch e.Git.Loses {
 	case effect.Untracked:
 		return r.clean(e.Git)
@@ -98,11 +97,8 @@ func (c *collector) gitMove(e effect.Effect) error {
 			to = path.Join(to, path.Base(source))
 		}
 		for _, end := range []string{from(r.Dir, source), to} {
-			if mark.In(end) {
-				continue
-			}
-			if err := c.file(effect.Effect{Kind: effect.Overwrite, Path: end}); err != nil {
-				return err
+			if !mark.In(end) {
+				c.file(effect.Effect{Kind: effect.Overwrite, Path: end})
 			}
 		}
 	}
@@ -110,7 +106,7 @@ func (c *collector) gitMove(e effect.Effect) error {
 }
 
 // reindexed adds what earlier commands add to the index or take out of it, and so put at risk.
-func (r repository) reindexed() error {
+func (r repository) reindexed() {
 	for _, before := range r.earlier {
 		line := options.Parse(before.Args[1:], "-C -c")
 		if verb := line.Operand(0); verb != "rm" && (verb != "add" || !line.Abbreviates("-f --force")) {
@@ -121,15 +117,11 @@ func (r repository) reindexed() error {
 			operands = []string{"."}
 		}
 		for _, operand := range operands {
-			if operand == "" {
-				continue
-			}
-			if err := r.file(effect.Effect{Kind: effect.Overwrite, Path: path.Join(before.Path, operand)}); err != nil {
-				return err
+			if operand != "" {
+				r.file(effect.Effect{Kind: effect.Overwrite, Path: path.Join(before.Path, operand)})
 			}
 		}
 	}
-	return nil
 }
 
 // listFiles runs `git ls-files`, whose paths are then from the top of the work tree.

@@ -3,8 +3,6 @@ package preserve
 import (
 	"os"
 	"path"
-	"slices"
-	"strings"
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/options"
@@ -67,7 +65,7 @@ func gitLine(e effect.Effect) (line options.Line) {
 }
 
 func mayMoveHead(verb string) bool {
-	return slices.Contains(strings.Fields("checkout switch merge rebase cherry-pick pull commit reset revert am"), verb)
+	return options.Listed("checkout switch merge rebase cherry-pick pull commit reset revert am", verb)
 }
 
 // checkedOut returns the trees whose files the command line may check out, and whether it may first fetch one.

@@ -42,7 +42,10 @@ func Targets(effects []effect.Effect, workspace string, zoneOf func(string) poli
 		case e.Fresh || !strings.HasPrefix(e.Path, "/"):
 		case e.Kind == effect.Delete || e.Kind == effect.Overwrite || e.Kind == effect.Attributes && e.Recursive,
 			e.Kind == effect.Move && (c.putsAtRisk(e, effects[i+1:], zoneOf) || c.carriesTarget(e)):
-			err = c.file(e)
+			c.file(e)
+		}
+		if c.visited > maxVisits {
+			return nil, fmt.Errorf("its patterns range over more than %d files", maxVisits)
 		}
 		if err != nil {
 			return nil, err
@@ -64,8 +67,7 @@ func (c *collector) putsAtRisk(move effect.Effect, later []effect.Effect, zoneOf
 		case e.Kind != effect.Delete && e.Kind != effect.Overwrite && e.Kind != effect.Move || !strings.HasPrefix(e.Path, "/"):
 			return false
 		case e.Kind == effect.Overwrite && e.Part == move.Part && e.Path == move.Text:
-			_, err := os.Lstat(e.Path) // the move's own arrival, which undo must take back if it replaces something
-			return err == nil || place.IsPattern(e.Path)
+			return exists(e.Path) || place.IsPattern(e.Path) // the move's own arrival, which undo must take back if it replaces something
 		}
 		return mark.In(e.Path) || place.IsPattern(move.Text) || place.Relate(e.Path, move.Text) != place.Apart
 	})
@@ -79,9 +81,9 @@ func (c *collector) carriesTarget(move effect.Effect) bool {
 	})
 }
 
-func (c *collector) file(e effect.Effect) error {
+func (c *collector) file(e effect.Effect) {
 	if !place.IsPattern(e.Path) && place.Relate(e.Path, c.workspace) == place.Apart {
-		return nil
+		return
 	}
 	writes := e.Kind == effect.Overwrite
 	target := policy.Target{
@@ -101,11 +103,8 @@ func (c *collector) file(e effect.Effect) error {
 				c.add(real, target)
 			}
 		}}
-		if err := walk.expand("/", strings.Split(pattern[1:], "/")); err != nil {
-			return err
-		}
+		walk.expand("/", strings.Split(pattern[1:], "/"))
 	}
-	return nil
 }
 
 // add takes an absolute path. One that leads out of the workspace is the classifier's business.
@@ -134,4 +133,23 @@ func (c *collector) addLogs(file string) {
 			c.add(log, policy.Target{})
 		}
 	}
+}
+
+// Moves returns the moves within the workspace that put nothing at risk, so that a record is all they need.
+// copied says whether the command's other moves are among its [Targets]. If not, undoing these alone would be half the work.
+func Moves(effects []effect.Effect, workspace string, zoneOf func(string) policy.Zone, copied bool) (moves []policy.Move) {
+	c := &collector{workspace: workspace}
+	isPlain := func(file string) bool {
+		return strings.HasPrefix(file, "/") && !place.IsPattern(file) && place.LiesIn(file, workspace)
+	}
+	for i, e := range effects {
+		switch {
+		case e.Kind != effect.Move || e.Fresh:
+		case isPlain(e.Path) && isPlain(e.Text) && !c.putsAtRisk(e, effects[i+1:], zoneOf):
+			moves = append(moves, policy.Move{From: place.Relative(e.Path, workspace), To: place.Relative(e.Text, workspace)})
+		case !copied:
+			return nil
+		}
+	}
+	return moves
 }

@@ -107,9 +107,7 @@ func (r repository) changes(args []string) error {
 	var more []string
 	switch {
 	case args[0] == "submodule":
-		if more, err = r.submodules(); err != nil {
-			return err
-		}
+		more, err = r.submodules()
 	case args[0] == "rm":
 		more, err = r.listFiles(append([]string{"--"}, pathspecs...)...)
 	case unknown || r.moving:

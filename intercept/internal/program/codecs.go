@@ -13,69 +13,36 @@ import (
 
 func init() {
 	register("rev zcat gunzip bzcat xzcat zstdcat uudecode", whenCaptured(decode))
-	register("base64 base32 basenc od hexdump gzip bzip2 xz zstd age", encodeOrDecode)
-	register("xxd", xxd)
-	register("gpg", gpg)
-	register("openssl", openssl)
+	register("base64 base32 basenc od hexdump gzip bzip2 xz zstd age xxd gpg openssl", encodeOrDecode)
 }
 
 func decode(c *shell.Call) {
 	c.Print(mark.From(mark.Decoded, input(c, options.Parse(c.Args[1:], "").Operands)))
 }
 
-// A coding is one run of a program that turns its input and its files into other text.
-type coding struct {
-	*shell.Call
-	line options.Line
-	// sources are the texts whose taints the result carries.
-	sources []string
-}
-
-func newCoding(c *shell.Call) coding {
-	k := coding{Call: c, line: options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output"), sources: []string{c.Stdin}}
-	for _, file := range slices.Concat(k.line.Operands, k.line.Values("-in")) {
-		k.sources = append(k.sources, carried(c, file))
+// encodeOrDecode turns the input and the files into other text, which carries their taints.
+func encodeOrDecode(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output")
+	sources := []string{c.Stdin}
+	for _, file := range slices.Concat(line.Operands, line.Values("-in")) {
+		sources = append(sources, carried(c, file))
 	}
-	if k.line.Abbreviates("-d -D --decode --decrypt --decompress") {
-		k.sources = append(k.sources, mark.Decoded)
+	name, operation := Name(c.Args[0]), line.Operand(0)
+	if line.Abbreviates("-d -D --decode --decrypt --decompress") || name == "xxd" && line.Has("-r") {
+		sources = append(sources, mark.Decoded)
 	}
-	return k
-}
-
-func (k coding) emit() {
-	if file := k.line.Value("-o -out --output"); file != "" {
-		k.Write(file, mark.From(k.sources...))
-	} else {
-		k.Print(mark.From(k.sources...))
-	}
-}
-
-func encodeOrDecode(c *shell.Call) { newCoding(c).emit() }
-
-func xxd(c *shell.Call) {
-	k := newCoding(c)
-	if k.line.Has("-r") {
-		k.sources = append(k.sources, mark.Decoded)
-	}
-	k.emit()
-}
-
-func gpg(c *shell.Call) {
-	k := newCoding(c)
-	if k.line.Abbreviates("--export-secret-keys") && slices.ContainsFunc(c.Args, func(arg string) bool { return strings.Contains(arg, "secret") }) {
-		k.sources = append(k.sources, mark.Secret)
-	}
-	k.emit()
-}
-
-func openssl(c *shell.Call) {
-	k := newCoding(c)
-	switch operation := k.line.Operand(0); {
-	case operation == "s_client":
-		socket(c.With([]string{"nc", k.line.Value("-connect")}))
+	switch {
+	case name == "gpg" && line.Abbreviates("--export-secret-keys") && strings.Contains(lines(c.Args), "secret"):
+		sources = append(sources, mark.Secret)
+	case name == "openssl" && operation == "s_client":
+		socket(c.With([]string{"nc", line.Value("-connect")}))
 		return
-	case operation != "enc" && operation != "base64" && !strings.HasPrefix(operation, "aes"):
-		k.sources = nil // a digest, a signature or a certificate gives no key away
+	case name == "openssl" && operation != "enc" && operation != "base64" && !strings.HasPrefix(operation, "aes"):
+		sources = nil // a digest, a signature or a certificate gives no key away
 	}
-	k.emit()
+	if file := line.Value("-o -out --output"); file != "" {
+		c.Write(file, mark.From(sources...))
+	} else {
+		c.Print(mark.From(sources...))
+	}
 }

@@ -97,13 +97,13 @@ func kubectl(c *shell.Call) {
 		c.Print(mark.Secret)
 	}
 	at := slices.Index(c.Args, "--")
-	if at < 0 || !slices.Contains(c.Args[:at], "exec") && !slices.Contains(c.Args[:at], "run") {
+	run := func(inside *shell.Call) { inside.In(containerDir).Run(c.Args[at+1:]) }
+	switch own := c.Args[:max(at, 0)]; {
+	case slices.Contains(own, "exec"):
+		c.Elsewhere(effect.Container, nil, run)
+	case slices.Contains(own, "run"):
+		c.Elsewhere(effect.Throwaway, nil, run)
+	default:
 		opaque(c)
-		return
 	}
-	site := effect.Container
-	if !slices.Contains(c.Args[:at], "exec") {
-		site = effect.Throwaway
-	}
-	c.Elsewhere(site, nil, func(inside *shell.Call) { inside.In(containerDir).Run(c.Args[at+1:]) })
 }

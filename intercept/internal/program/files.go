@@ -7,7 +7,6 @@ import (
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
-	"guardfs/intercept/internal/patch"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/shell"
 )
@@ -23,7 +22,6 @@ func init() {
 	register("mkdir", makeDirs)
 	register("mktemp", makeTemp)
 	register("chmod chown chgrp setfacl chattr", setAttributes)
-	register("apply_patch applypatch", applyPatch)
 	register("umount fusermount fusermount3", unmount)
 }
 
@@ -33,25 +31,9 @@ func deleteEach(c *shell.Call, args []string, recursive bool) {
 	}
 }
 
-func editEach(c *shell.Call, args []string) {
-	for _, arg := range args {
-		c.Edit(arg)
-	}
-}
-
 func remove(c *shell.Call) {
 	if line := options.Parse(c.Args[1:], ""); !line.Has("--help --version") {
 		deleteEach(c, line.Operands, line.Abbreviates("-r -R --recursive"))
-	}
-}
-
-func applyPatch(c *shell.Call) {
-	for _, file := range patch.Files(strings.Join(c.Args[1:], "\n") + "\n" + c.Stdin) {
-		if file.Kind == patch.Delete {
-			c.Delete(file.Path, false)
-		} else {
-			c.Write(file.Path, mark.Unknown)
-		}
 	}
 }
 

@@ -2,6 +2,7 @@ package program
 
 import (
 	"cmp"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/shell"
+	gitfiles "guardfs/internal/git"
 )
 
 func init() {
@@ -106,7 +108,7 @@ func (g gitCall) loss() (loss effect.Loss, loses bool) {
 	case "stash":
 		return effect.History, first == "drop" || first == "clear"
 	case "branch":
-		return effect.History, has("-D -M") || has("-f --force")
+		return effect.History, has("-D -M -f --force")
 	case "worktree":
 		return effect.History, first == "remove" && has("-f --force") // its index and its log
 	case "reflog":
@@ -225,4 +227,28 @@ func (g gitCall) topLevel() string {
 		return g.Workspace()
 	}
 	return mark.Unknown
+}
+
+// gitsOwn are the everyday subcommands, which no alias can replace. For the rest, the configuration is read.
+const gitsOwn = "add am apply bisect blame branch cat-file checkout cherry-pick clean clone commit config describe diff fetch gc grep " +
+	"init log ls-files ls-remote ls-tree merge merge-base mv pull push rebase reflog remote reset restore rev-list rev-parse revert rm shortlog show " +
+	"stash status submodule switch tag update-ref worktree"
+
+// alias returns what the subcommand stands for, or "". given is what the command line sets it to,
+// which comes before the user's and the repository's configuration.
+func (g gitCall) alias(given string) string {
+	if options.Listed(gitsOwn, g.Args[0]) {
+		return ""
+	}
+	home := g.Variable("HOME")
+	if given != "" || g.Workspace() == "" && !strings.HasPrefix(home, "/") {
+		return given
+	}
+	return gitfiles.Alias(g.Args[0], home, g.topLevel(), func(file string) ([]byte, error) {
+		content := g.Disk().Read(g.Target(file))
+		if mark.IsOpaque(content) || !g.Spend(len(content)) {
+			return nil, fs.ErrNotExist
+		}
+		return []byte(content), nil
+	})
 }

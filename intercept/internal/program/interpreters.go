@@ -96,7 +96,7 @@ func (i interpreter) act(c *shell.Call) {
 	case line.Has("-m --version --help") || line.Has("-c --check") && !line.Has(i.code):
 	case line.Has(i.code):
 		if line.Has("-i") && (i.language == inline.Perl || i.language == inline.Ruby) {
-			editEach(c, line.Operands)
+			c.Edit(line.Operands...)
 		}
 		runCode(c, i.language, lines(line.Values(i.code)))
 	case script == "" || script == "-":
@@ -182,7 +182,7 @@ func awk(c *shell.Call) {
 		}
 	}
 	if line.Value("-i --include") == "inplace" {
-		editEach(c, files)
+		c.Edit(files...)
 	} else {
 		transform(c, files)
 	}

@@ -95,20 +95,17 @@ func opaque(c *shell.Call) {
 
 // guess deals with a program whose name is a glob or unknown.
 func guess(c *shell.Call, name string) {
-	if mark.IsOpaque(name) {
-		switch {
-		case len(c.Args) > 2 && (c.Args[1] == "-rf" || c.Args[1] == "-fr" || c.Args[1] == "-Rf"):
-			remove(c) // nothing else is called this way
-		case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (Knows(Name(c.Args[1])) || !mark.In(c.Args[1])):
-			c.Run(c.Args[1:]) // it may be empty, or a wrapper, as $SUDO is
+	switch {
+	case !mark.IsOpaque(name):
+		for _, candidate := range []string{"rm", "shred", "dd", "sh", "bash"} {
+			if place.Glob(name, candidate) && strings.Trim(name, "*") != "" {
+				c.Run(append([]string{candidate}, c.Args[1:]...))
+			}
 		}
-		opaque(c)
-		return
-	}
-	for _, candidate := range []string{"rm", "shred", "dd", "sh", "bash"} {
-		if place.Glob(name, candidate) && strings.Trim(name, "*") != "" {
-			c.Run(append([]string{candidate}, c.Args[1:]...))
-		}
+	case len(c.Args) > 2 && (c.Args[1] == "-rf" || c.Args[1] == "-fr" || c.Args[1] == "-Rf"):
+		remove(c) // nothing else is called this way
+	case mark.OnlyOpaque(c.Args[0]) && len(c.Args) > 1 && (Knows(Name(c.Args[1])) || !mark.In(c.Args[1])):
+		c.Run(c.Args[1:]) // it may be empty, or a wrapper, as $SUDO is
 	}
 	opaque(c)
 }

@@ -16,8 +16,8 @@ import (
 func init() {
 	register("echo print", whenCaptured(echo))
 	register("printf", whenCaptured(printf))
-	register("cat pv", whenCaptured(func(c *shell.Call) { c.Print(input(c, options.Parse(c.Args[1:], "").Operands)) }))
-	register("head tail uniq tac shuf", whenCaptured(selectLines))
+	register("cat pv", printInput(""))
+	register("head tail uniq tac shuf", printInput("-n -c --lines --bytes"))
 	register("sort", sortLines)
 	register("cut paste jq yq strings", whenCaptured(func(c *shell.Call) { transform(c, options.Parse(c.Args[1:], "-d -f -c").Operands) }))
 	register("tr", whenCaptured(translate))
@@ -144,9 +144,9 @@ func input(c *shell.Call, files []string) string {
 	return text.String()
 }
 
-// selectLines prints all of its input, which stands for any part of it.
-func selectLines(c *shell.Call) {
-	c.Print(input(c, options.Parse(c.Args[1:], "-n -c --lines --bytes").Operands))
+// printInput prints all that a filter reads, which stands for any part of it.
+func printInput(valued string) model {
+	return whenCaptured(func(c *shell.Call) { c.Print(input(c, options.Parse(c.Args[1:], valued).Operands)) })
 }
 
 func sortLines(c *shell.Call) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
@@ -20,6 +19,7 @@ func init() {
 	register("truncate gtruncate", truncate)
 	register("dd gdd dcfldd", dd)
 	register("sed gsed", sed)
+	register("apply_patch applypatch", applyPatch)
 	register("terraform tofu", terraform)
 	register("cmake", func(c *shell.Call) {
 		if len(c.Args) > 3 && c.Args[1] == "-E" && (c.Args[2] == "rm" || strings.HasPrefix(c.Args[2], "remove")) {
@@ -72,7 +72,7 @@ func tee(c *shell.Call) {
 func truncate(c *shell.Call) {
 	line := options.Parse(c.Args[1:], "-s -r --size --reference")
 	if size := line.Value("-s --size"); !strings.HasPrefix(size, "+") && !strings.HasPrefix(size, ">") {
-		editEach(c, line.Operands)
+		c.Edit(line.Operands...)
 	}
 }
 
@@ -115,7 +115,7 @@ func sed(c *shell.Call) {
 		files = line.After(1)
 	}
 	if line.Abbreviates("-i --in-place") {
-		editEach(c, files)
+		c.Edit(files...)
 	} else {
 		transform(c, files)
 	}
@@ -126,7 +126,47 @@ func embeddedDatabase(c *shell.Call) {
 	line := options.Parse(c.Args[1:], "-cmd -c -init -separator -newline -nullvalue")
 	file := line.Operand(0)
 	if file != "" && file != ":memory:" && rule.DestroysData(slices.Concat(line.After(1), line.Values("-cmd -c"), []string{c.Stdin})) {
-		c.Affect(effect.Effect{Kind: effect.Overwrite, Path: c.Target(file), Text: mark.Unknown, Expected: true}, file)
+		c.Edit(file)
 	}
 	opaque(c)
+}
+
+func applyPatch(c *shell.Call) {
+	for _, file := range PatchedFiles(strings.Join(c.Args[1:], "\n") + "\n" + c.Stdin) {
+		if file.Deleted {
+			c.Delete(file.Path, false)
+		} else {
+			c.Write(file.Path, mark.Unknown)
+		}
+	}
+}
+
+// A PatchedFile is one path that a patch in the format of apply_patch changes.
+type PatchedFile struct {
+	Path    string
+	Deleted bool
+}
+
+// PatchedFiles goes by the headers alone, and reads no file. It is as lenient as the tools are, so it
+// may name a file that they would not touch.
+func PatchedFiles(patch string) (files []PatchedFile) {
+	inUpdate := false
+	for line := range strings.Lines(patch) {
+		header, isHeader := strings.CutPrefix(strings.TrimSpace(line), "*** ")
+		verb, path, _ := strings.Cut(header, ":")
+		path = strings.TrimSpace(path)
+		// Within an update, a line that starts with a space is the file's own.
+		if inUpdate && line[0] == ' ' || !isHeader || path == "" {
+			continue
+		}
+		switch verb {
+		case "Add File", "Update File", "Delete File", "Move to":
+			if verb == "Move to" && inUpdate {
+				files[len(files)-1].Deleted = true
+			}
+			files = append(files, PatchedFile{path, verb == "Delete File"})
+			inUpdate = verb == "Update File" || verb == "Move to"
+		}
+	}
+	return files
 }

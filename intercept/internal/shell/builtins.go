@@ -205,9 +205,6 @@ func (sh *interpreter) defineAliases(args []string) {
 	}
 	for _, arg := range args {
 		if name, text, ok := strings.Cut(arg, "="); ok {
-			if sh.aliases == nil {
-				sh.aliases = map[string]string{}
-			}
 			sh.aliases[name] = text
 		}
 	}

@@ -67,9 +67,11 @@ func (c *Call) Write(arg, text string) { c.sh.write(c.Dir, arg, text, false) }
 // Append adds to a file.
 func (c *Call) Append(arg, text string) { c.sh.write(c.Dir, arg, text, true) }
 
-// Edit changes a file that exists.
-func (c *Call) Edit(arg string) {
-	c.Affect(effect.Effect{Kind: effect.Overwrite, Path: c.Target(arg), Text: mark.Unknown, Expected: true}, arg)
+// Edit changes files that exist.
+func (c *Call) Edit(args ...string) {
+	for _, arg := range args {
+		c.Affect(effect.Effect{Kind: effect.Overwrite, Path: c.Target(arg), Text: mark.Unknown, Expected: true}, arg)
+	}
 }
 
 // Delete removes a file, or with recursive a tree.

@@ -159,9 +159,6 @@ func (sh *interpreter) load(name, dir string, run func(source, file string)) {
 	if sh.running[file] {
 		return
 	}
-	if sh.running == nil {
-		sh.running = map[string]bool{}
-	}
 	sh.running[file] = true
 	defer delete(sh.running, file)
 	if _, written := sh.disk.Written(file); written || strings.HasPrefix(file, "/dev/") {

@@ -42,14 +42,14 @@ func union(a, b []string) []string {
 	return a
 }
 
-// reach follows a way from the given folders. One that cannot be reached is judged all the same,
-// unless it is in a script from before the command, where other ways are for other uses.
-func (sh *interpreter) reach(dirs, fallback []string, run func(dirs []string) outcome) outcome {
+// reach follows statements from the given folders. Those that cannot be reached are judged all the same,
+// unless they are in a script from before the command, where other ways are for other uses.
+func (sh *interpreter) reach(dirs, fallback []string, statements ...*syntax.Stmt) outcome {
 	if len(dirs) > 0 {
-		return run(dirs)
+		return sh.list(statements, dirs)
 	}
 	if sh.script == "" {
-		sh.isolated(func() { run(fallback) })
+		sh.isolated(func() { sh.list(statements, fallback) })
 	}
 	return outcome{}
 }
@@ -167,20 +167,13 @@ func (sh *interpreter) chain(last *syntax.BinaryCmd, dirs []string) outcome {
 		return either(dirs)
 	}
 	result := sh.statement(links[0].X, dirs)
-	rest := fork{sh: sh}
-	rest.skip()
-	defer rest.join()
-	return rest.branch(func() outcome {
+	return sh.perhaps(func() outcome {
 		for _, link := range links {
-			next := func(dirs []string) outcome { return sh.statement(link.Y, dirs) }
 			if link.Op == syntax.AndStmt {
-				result = sh.reach(result.ok, dirs, next).or(outcome{failed: result.failed})
-				continue
+				result = sh.reach(result.ok, dirs, link.Y).or(outcome{failed: result.failed})
+			} else {
+				result = sh.perhaps(func() outcome { return sh.reach(result.failed, dirs, link.Y) }).or(outcome{ok: result.ok})
 			}
-			alternative := fork{sh: sh}
-			alternative.skip()
-			result = alternative.branch(func() outcome { return sh.reach(result.failed, dirs, next) }).or(outcome{ok: result.ok})
-			alternative.join()
 		}
 		return result
 	})
@@ -208,10 +201,8 @@ func (sh *interpreter) conditional(clause *syntax.IfClause, dirs []string) (resu
 	ways, remaining := fork{sh: sh}, dirs
 	defer ways.join()
 	for ; clause != nil && !sh.halted; clause = clause.Else {
-		condition := sh.reach(remaining, dirs, func(dirs []string) outcome { return sh.list(clause.Cond, dirs) })
-		result = result.or(ways.branch(func() outcome {
-			return sh.reach(condition.ok, dirs, func(dirs []string) outcome { return sh.list(clause.Then, dirs) })
-		}))
+		condition := sh.reach(remaining, dirs, clause.Cond...)
+		result = result.or(ways.branch(func() outcome { return sh.reach(condition.ok, dirs, clause.Then...) }))
 		remaining = condition.failed
 	}
 	if len(remaining) > 0 {
@@ -235,9 +226,7 @@ func (sh *interpreter) cases(clause *syntax.CaseClause, dirs []string) (result o
 				remaining = nil
 			}
 		}
-		result = result.or(ways.branch(func() outcome {
-			return sh.reach(from, dirs, func(dirs []string) outcome { return sh.list(item.Stmts, dirs) })
-		}))
+		result = result.or(ways.branch(func() outcome { return sh.reach(from, dirs, item.Stmts...) }))
 	}
 	if len(remaining) > 0 {
 		ways.skip()
@@ -288,13 +277,10 @@ func (sh *interpreter) whileLoop(loop *syntax.WhileClause, dirs []string) outcom
 		if reached := sh.list(loop.Cond, dirs).any(); len(reached) > 0 {
 			dirs = reached
 		}
-		body := fork{sh: sh}
-		body.skip()
-		body.branch(func() outcome {
+		sh.perhaps(func() outcome {
 			dirs = union(dirs, sh.turn(loop.Do, dirs))
 			return either(dirs)
 		})
-		body.join()
 		changed := sh.variables.point() > point || len(dirs) > len(start)
 		if exhausted || len(sh.stdin) >= len(input) && (turn > 0 || !changed || !sh.canAfford()) {
 			return either(dirs)

@@ -40,9 +40,6 @@ func (sh *interpreter) declareFunction(declaration *syntax.FuncDecl, dirs []stri
 	if len(names) == 0 { // zsh runs one that has no name at once
 		return sh.statement(declaration.Body, dirs)
 	}
-	if sh.functions == nil {
-		sh.functions = map[string]*function{}
-	}
 	for _, name := range names {
 		sh.functions[name.Value] = &function{body: declaration.Body, source: sh.source, script: sh.script}
 	}

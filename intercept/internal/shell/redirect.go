@@ -41,10 +41,10 @@ func (sh *interpreter) withRedirects(statement *syntax.Stmt, dirs []string, run 
 	text := ""
 	if slices.ContainsFunc(outputs, func(o output) bool { return o.isStdout && o.file != "/dev/null" }) {
 		text = sh.capture(func() { result = run() })
-	} else if len(outputs) > 0 && outputs[0].isStdout {
-		sh.stdout = nil
-		result = run()
 	} else {
+		if len(outputs) > 0 && outputs[0].isStdout {
+			sh.stdout = nil
+		}
 		result = run()
 	}
 	sh.stdin, sh.stdout, sh.part = stdin, stdout, sh.sourceOf(statement)
@@ -69,12 +69,9 @@ func (sh *interpreter) open(redirect *syntax.Redirect, dir string) (outputs []ou
 	readFrom := func(text string) {
 		if descriptor == "" || descriptor == "0" {
 			sh.stdin = text
-			return
+		} else {
+			sh.inputs[descriptor] = text
 		}
-		if sh.inputs == nil {
-			sh.inputs = map[string]string{}
-		}
-		sh.inputs[descriptor] = text
 	}
 	switch redirect.Op {
 	case syntax.Hdoc, syntax.DashHdoc:
@@ -143,17 +140,13 @@ func (sh *interpreter) read(dir, name string) string {
 	case place.HoldsSecrets(name) || file != name && place.HoldsSecrets(file):
 		content = mark.Secret
 	case place.IsPattern(file) && !sh.disk.Exists(file):
-		content = mark.From(name, sh.downloadedLike(file))
+		// The pattern may name a download whose name the server chose.
+		download, _ := sh.disk.Written(file[:strings.LastIndexByte(file, '/')+1] + mark.Name)
+		content = mark.From(name, download)
 	default:
 		content = sh.disk.Read(file)
 	}
 	sh.spend(len(content))
-	return content
-}
-
-// downloadedLike returns the content of the download whose name the server chose, if a pattern may name it.
-func (sh *interpreter) downloadedLike(pattern string) string {
-	content, _ := sh.disk.Written(pattern[:strings.LastIndexByte(pattern, '/')+1] + mark.Name)
 	return content
 }
 

@@ -101,7 +101,11 @@ type Bind struct{ Inside, Outside string }
 
 // Follow reports the effects of a command line.
 func Follow(command string, setting Setting) {
-	sh := &interpreter{Setting: setting, size: len(command)}
+	sh := &interpreter{
+		Setting: setting, size: len(command),
+		variables: variables{current: map[string]variable{}}, functions: map[string]*function{}, aliases: map[string]string{},
+		sinks: map[string]func(string){}, inputs: map[string]string{}, running: map[string]bool{},
+	}
 	sh.context = context{part: command, stdin: mark.Unknown, machine: machine{disk: setting.Disk}}
 	if len(command) > MaxSize {
 		sh.halt(ruleTooLarge)

@@ -34,9 +34,6 @@ func (sh *interpreter) processFile(substitution *syntax.ProcSubst, dir string) s
 		sh.disk.Write(name, sh.substitute(substitution.Stmts, dir))
 		return name
 	}
-	if sh.sinks == nil {
-		sh.sinks = map[string]func(string){}
-	}
 	source := sh.source
 	sh.sinks[name] = func(text string) {
 		sh.isolated(func() {

@@ -28,9 +28,6 @@ type assignment struct {
 }
 
 func (v *variables) set(name string, value variable) {
-	if v.current == nil {
-		v.current = map[string]variable{}
-	}
 	v.log = append(v.log, assignment{name, v.current[name]})
 	v.current[name] = value
 }
@@ -98,6 +95,14 @@ func (f *fork) add(name string, value variable) {
 	}
 	f.merged[name] = f.sh.merge(f.merged[name], value)
 	f.setBy[name]++
+}
+
+// perhaps follows a way that the shell may also pass by.
+func (sh *interpreter) perhaps(run func() outcome) outcome {
+	ways := fork{sh: sh}
+	defer ways.join()
+	ways.skip()
+	return ways.branch(run)
 }
 
 // skip counts a way that does nothing.

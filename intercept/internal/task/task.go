@@ -57,6 +57,11 @@ type Watch struct {
 	running *start
 }
 
+// Watch returns one that has seen nothing yet.
+func (a *Allowances) Watch(workspace string) *Watch {
+	return &Watch{Allowances: a, Workspace: workspace, seen: map[Finding]bool{}}
+}
+
 // A start is one run of a program.
 type start struct {
 	*shell.Call
@@ -134,9 +139,6 @@ func (w *Watch) keepInside(f Finding) {
 }
 
 func (w *Watch) note(f Finding) {
-	if w.seen == nil {
-		w.seen = map[Finding]bool{}
-	}
 	if !w.seen[f] {
 		w.seen[f] = true
 		w.Findings = append(w.Findings, f)
