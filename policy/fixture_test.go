@@ -123,5 +123,10 @@ func (f *fixture) expect(judge func(*policy.Policy, string) policy.Folder, p *po
 
 func (f *fixture) inspect(want folders) {
 	f.t.Helper()
-	f.expect(policy.NewTrees(f.root, f).Inspect, policy.Default(), want)
+	f.expect(below(policy.Ordinary, policy.NewTrees(f.root, f)), policy.Default(), want)
+}
+
+// below judges folders whose parent is of one kind.
+func below(above policy.Folder, trees *policy.Trees) func(*policy.Policy, string) policy.Folder {
+	return func(p *policy.Policy, dir string) policy.Folder { return trees.Judge(p, above, dir) }
 }

@@ -41,12 +41,6 @@ type GateRecord struct {
 	Millis     int64  `cbor:"7,keyasint,omitempty" json:"duration_ms"`
 }
 
-var gateKeys = []key{
-	{"gate.checker", tomlfile.Array, `["scripts/check-secrets", "--strict"]`, gateSetting(gateChecker)},
-	{"gate.commands", tomlfile.Array, `["git push", "npm publish"]`, gateSetting(gateCommands)},
-	{"gate.timeout", tomlfile.String, `"30s"`, gateSetting(gateTimeout)},
-}
-
 // gateSetting makes a part of a file's gate. A checker is code, so all of it waits for trust.
 func gateSetting(parse func(dir, key string, value tomlfile.Value) (func(*Gate), *problem)) parser {
 	return func(dir, key string, value tomlfile.Value) ([]edit, *problem) {
@@ -118,14 +112,4 @@ func (p *Policy) closeGate(c *config) {
 			p.Gates = append(p.Gates, gate)
 		}
 	}
-}
-
-// checkGates finds a gate that would guard nothing.
-func (p *Policy) checkGates(path string) error {
-	for _, gate := range p.Gates {
-		if gate.Checker == nil {
-			return tomlfile.Errorf(path, 0, `[gate] has no checker; add one, like checker = ["scripts/check-secrets"]`)
-		}
-	}
-	return nil
 }

@@ -118,7 +118,7 @@ func TestRandomIgnoreFilesAgreeWithGit(t *testing.T) {
 		hits += len(ignored)
 		mayKeepMore := slices.ContainsFunc(slices.Collect(maps.Values(rules)), undocumented.MatchString)
 		for _, dir := range dirs {
-			got, want := trees.Inspect(everything, dir) == policy.Listed, slices.Contains(ignored, dir)
+			got, want := trees.Judge(everything, policy.Ordinary, dir) == policy.Listed, slices.Contains(ignored, dir)
 			if got != want && (got || !mayKeepMore) {
 				t.Fatalf("%q: ignored is %t, but for git %t, with %q", dir, got, want, rules)
 			}

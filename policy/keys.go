@@ -11,9 +11,7 @@ import (
 
 // keys is the whole schema of the configuration. A new key is one entry here, a field in Policy and
 // a row in docs/configuration.md. Tables follow from the names.
-var keys = slices.Concat(generalKeys, taskKeys, confineKeys, gateKeys)
-
-var generalKeys = []key{
+var keys = slices.Concat([]key{
 	{"paths.keep", tomlfile.Array, `["data/"]`,
 		patterns(tightening, func(p *Policy) *[]string { return &p.Keep })},
 	{"paths.regenerable", tomlfile.Array, `["/build"]`,
@@ -27,7 +25,16 @@ var generalKeys = []key{
 	{"rules.packs", tomlfile.Array, `["acme.toml"]`, packs},
 	{"rules.disable", tomlfile.Array, `["git.lease-push"]`,
 		entries(loosening, ruleID, "ids; end one with * to take in several", func(p *Policy) *[]string { return &p.Rules.Disable })},
-}
+}, taskKeys(), []key{
+	// Each new entry of these two lets a confined command change more, and so waits for trust.
+	{"confine.writable", tomlfile.Array, `["~/datasets/scratch"]`,
+		entries(loosening, writablePath, "entries; remove some", func(p *Policy) *[]string { return &p.Confine.Writable })},
+	{"confine.agents", tomlfile.Array, `["claude"]`,
+		entries(loosening, confinableAgent, "entries; remove some", func(p *Policy) *[]string { return &p.Confine.Agents })},
+	{"gate.checker", tomlfile.Array, `["scripts/check-secrets", "--strict"]`, gateSetting(gateChecker)},
+	{"gate.commands", tomlfile.Array, `["git push", "npm publish"]`, gateSetting(gateCommands)},
+	{"gate.timeout", tomlfile.String, `"30s"`, gateSetting(gateTimeout)},
+})
 
 type key struct {
 	name    string
@@ -88,9 +95,7 @@ func editsOf(dir string, setting tomlfile.Setting) ([]edit, *problem) {
 func suggestTable(unknown string) string {
 	var tables []string
 	for _, k := range keys {
-		if table := tableOf(k.name); !slices.Contains(tables, table) {
-			tables = append(tables, table)
-		}
+		tables = appendNew(tables, tableOf(k.name))
 	}
 	if table, ok := nearest(unknown, tables); ok {
 		return "did you mean [" + table + "]?"

@@ -3,6 +3,7 @@ package policy
 import (
 	"os"
 	"path/filepath"
+	"slices"
 
 	"guardfs/policy/internal/tomlfile"
 )
@@ -13,30 +14,13 @@ import (
 func Load(workspace string) (*Policy, error) {
 	p := Default()
 	if home := xdgHome("XDG_CONFIG_HOME", ".config"); home != "" {
-		user, err := readConfig(filepath.Join(home, "guardfs", "config.toml"))
-		if err != nil {
+		if err := p.refine(filepath.Join(home, "guardfs", "config.toml"), ""); err != nil {
 			return nil, err
 		}
-		if user != nil {
-			if err := p.refine(user, "user", true); err != nil {
-				return nil, err
-			}
-		}
 	}
-	if workspace == "" {
-		return p, nil
-	}
-	local, err := readConfig(filepath.Join(workspace, FileName))
-	if err != nil {
-		return nil, err
-	}
-	if local != nil {
-		trusted, once := trustIn(workspace, local.content)
-		if err := p.refine(local, "workspace", trusted); err != nil {
+	if workspace != "" {
+		if err := p.refine(filepath.Join(workspace, FileName), workspace); err != nil {
 			return nil, err
-		}
-		if once && !trusted {
-			p.closeGate(local)
 		}
 	}
 	return p, nil
@@ -44,7 +28,6 @@ func Load(workspace string) (*Policy, error) {
 
 // config is a valid configuration file. Trust is judged on the very bytes that gave the edits.
 type config struct {
-	path    string
 	content []byte
 	edits   []edit
 }
@@ -55,7 +38,7 @@ func readConfig(path string) (*config, error) {
 	if file == nil {
 		return nil, err
 	}
-	c := &config{path: path, content: file.Content}
+	c := &config{content: file.Content}
 	for _, setting := range file.Settings {
 		edits, problem := editsOf(filepath.Dir(path), setting)
 		if problem != nil {
@@ -66,16 +49,32 @@ func readConfig(path string) (*config, error) {
 	return c, nil
 }
 
-func (p *Policy) refine(c *config, scope string, trusted bool) error {
-	p.Sources = append(p.Sources, Source{Path: c.path, Scope: scope, Trusted: trusted})
+// refine applies a file, if there is one. It is a workspace's, or with "" for that the user's own.
+func (p *Policy) refine(path, workspace string) error {
+	c, err := readConfig(path)
+	if c == nil {
+		return err
+	}
+	source, wasTrusted := Source{Path: path, Scope: "user", Trusted: true}, true
+	if workspace != "" {
+		source.Scope = "workspace"
+		source.Trusted, wasTrusted = trustIn(workspace, c.content)
+	}
+	p.Sources = append(p.Sources, source)
 	for _, e := range c.edits {
-		if trusted || !e.loosens(p) {
+		if source.Trusted || !e.loosens(p) {
 			e.apply(p)
 		} else {
 			p.Withheld = append(p.Withheld, Withheld{Key: e.key, Value: e.value.Text, Line: e.value.Line})
 		}
 	}
-	return p.checkGates(c.path)
+	if wasTrusted && !source.Trusted {
+		p.closeGate(c)
+	}
+	if slices.ContainsFunc(p.Gates, func(g Gate) bool { return g.Checker == nil }) {
+		return tomlfile.Errorf(path, 0, `[gate] has no checker; add one, like checker = ["scripts/check-secrets"]`)
+	}
+	return nil
 }
 
 // xdgHome returns an XDG base folder, or "" if there is none. A relative path does not count: it

@@ -14,21 +14,10 @@ const (
 	FileName = ".guardfs.toml"
 )
 
-// Class says what happens to a path's content when something changes it.
-type Class string
-
-const (
-	// Keep is the default: content is kept before it is destroyed.
-	Keep Class = "keep"
-	// Regenerable content expires first, and in a tree that the person has listed is not kept at all.
-	Regenerable Class = "regenerable"
-	// Protect refuses the change.
-	Protect Class = "protect"
-)
-
 // Policy is the effective, frozen policy. It is plain data with no derived state, so it round-trips
 // through encoding/json and is safe for concurrent use.
 type Policy struct {
+	// Keep, Regenerable and Protect hold patterns of paths whose content is always kept, need not be kept, and may not change.
 	Keep        []string    `json:"keep"`
 	Regenerable []string    `json:"regenerable"`
 	Protect     []string    `json:"protect"`
@@ -99,4 +88,21 @@ func (p *Policy) Protects(path string) bool {
 // Keeps reports whether path or an ancestor matches Keep. Such a path is never regenerable.
 func (p *Policy) Keeps(path string) bool {
 	return pattern.AnyCovers(p.Keep, path)
+}
+
+// Confinement is the kernel's hold on a session.
+type Confinement struct {
+	// Active means that the session was started with --confine, or inside one that was.
+	Active bool `json:"active"`
+	// Writable holds the absolute paths that the configuration opens.
+	Writable []string `json:"writable,omitempty"`
+	// Agents get their state although the command does not name them.
+	Agents []string `json:"agents,omitempty"`
+	// Granted is all that an active session may change outside the workspace, but for devices.
+	Granted []string `json:"granted,omitempty"`
+}
+
+// Lists reports whether path or an ancestor matches Regenerable, whatever git says of it.
+func (p *Policy) Lists(path string) bool {
+	return pattern.AnyCovers(p.Regenerable, path)
 }

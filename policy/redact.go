@@ -2,6 +2,7 @@ package policy
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -65,11 +66,8 @@ var secretForms = sync.OnceValue(func() []secretForm {
 func Redact(command string) string {
 	lower := strings.ToLower(command)
 	for _, f := range secretForms() {
-		for _, hint := range f.hints {
-			if strings.Contains(lower, hint) {
-				command = f.redact(command)
-				break
-			}
+		if slices.ContainsFunc(f.hints, func(hint string) bool { return strings.Contains(lower, hint) }) {
+			command = f.redact(command)
 		}
 	}
 	return command

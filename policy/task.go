@@ -75,12 +75,12 @@ func (t *Task) addCommand(rule string) error {
 	return err
 }
 
-var taskKeys = func() (keys []key) {
+func taskKeys() (keys []key) {
 	for _, list := range taskLists {
 		keys = append(keys, key{taskTable + "." + list.name, tomlfile.Array, list.example, list.parse})
 	}
 	return keys
-}()
+}
 
 func (l taskList) parse(_, key string, value tomlfile.Value) ([]edit, *problem) {
 	if len(value.Items) > maxEntries {

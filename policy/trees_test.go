@@ -56,7 +56,7 @@ func TestConfiguredPatterns(t *testing.T) {
 	})
 	f.git("init", "add -f dist/tracked")
 	p := &policy.Policy{Regenerable: []string{"/build/", "dist", "gen"}, Keep: []string{"/a"}, Protect: []string{"b/*"}}
-	f.expect(policy.NewTrees(f.root, f).Inspect, p, folders{
+	f.expect(below(policy.Ordinary, policy.NewTrees(f.root, f)), p, folders{
 		"build": policy.Listed, "sub/build": policy.Ordinary, "dist": policy.Ordinary, "gen": policy.Ordinary,
 		"a/__pycache__": policy.Ordinary, "b/__pycache__": policy.Ordinary, "c/__pycache__": policy.Cache,
 	})
@@ -70,7 +70,7 @@ func TestToolFolder(t *testing.T) {
 	})
 	f.git("init", "add -f .venv/bin/mine")
 	trees := policy.NewTrees(f.root, f)
-	inVenv := func(p *policy.Policy, dir string) policy.Folder { return trees.Judge(p, policy.Environment, dir) }
+	inVenv := below(policy.Environment, trees)
 	f.expect(inVenv, policy.Default(), folders{
 		".venv/lib": policy.Cache, ".venv/Scripts": policy.Cache, ".venv/src": policy.Ordinary,
 		".venv/bin": policy.Ordinary, ".venv/include": policy.Repository, "unignored/lib": policy.Ordinary,
@@ -94,14 +94,14 @@ func TestIndexIsParsedOnceUntilItChanges(t *testing.T) {
 	trees := policy.NewTrees(f.root, f)
 	var group sync.WaitGroup
 	for range 8 {
-		group.Go(func() { f.expect(trees.Inspect, policy.Default(), folders{"a/__pycache__": policy.Cache}) })
+		group.Go(func() { f.expect(below(policy.Ordinary, trees), policy.Default(), folders{"a/__pycache__": policy.Cache}) })
 	}
 	group.Wait()
 	equal(t, "reads of the index", f.indexReads.Load(), 1)
 
 	f.git("add -f -N a/__pycache__/deep/x")
 	equal(t, "git ls-files", f.git("ls-files a/__pycache__"), "a/__pycache__/deep/x\n")
-	f.expect(trees.Inspect, policy.Default(), folders{"a/__pycache__": policy.Ordinary})
+	f.expect(below(policy.Ordinary, trees), policy.Default(), folders{"a/__pycache__": policy.Ordinary})
 }
 
 func TestDoubtKeeps(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"guardfs/internal/agents"
 	"guardfs/policy/internal/pattern"
 	"guardfs/policy/internal/tomlfile"
 )
@@ -144,4 +145,64 @@ func parseSize(text string) (int64, error) {
 		return 0, errors.New(`is out of range; use a size above zero and below 8 million TiB, like "5GiB"`)
 	}
 	return int64(size), nil
+}
+
+// Packs are stored with every session, so they are bounded.
+const maxPacks, maxPackBytes = 32, 256 << 10
+
+// packs reads the files that a list names. A pack can only stop more commands, so it needs no trust.
+func packs(dir, key string, value tomlfile.Value) (edits []edit, _ *problem) {
+	if len(value.Items) > maxPacks {
+		return nil, problemAt(value, "%s has more than %d files; merge them", key, maxPacks)
+	}
+	size := 0
+	for _, item := range value.Items {
+		if item.Kind != tomlfile.String || item.Text == "" {
+			return nil, problemAt(item, "%s must hold the names of files, each in quotes", key)
+		}
+		path := fileFrom(dir, item.Text)
+		file, err := tomlfile.Read(path)
+		if err != nil {
+			return nil, problemAt(item, "%s: %v", key, err)
+		}
+		if file == nil {
+			return nil, problemAt(item, "%s: there is no file %s; name it from the folder of this one", key, tomlfile.Quote(item.Text))
+		}
+		if size += len(file.Text); size > maxPackBytes {
+			return nil, problemAt(item, "%s: the packs hold more than 256 KiB; shorten them", key)
+		}
+		edits = append(edits, edit{key: key, value: item, loosens: func(*Policy) bool { return false }, apply: func(p *Policy) {
+			if !slices.ContainsFunc(p.Rules.Packs, func(pack Pack) bool { return pack.Path == path }) {
+				p.Rules.Packs = append(p.Rules.Packs, Pack{Path: path, Text: file.Text})
+			}
+		}})
+	}
+	return edits, nil
+}
+
+func ruleID(_, key string, item tomlfile.Value) (string, *problem) {
+	if id := strings.TrimSuffix(item.Text, "*"); id == "" || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+		return "", problemAt(item, `%s must hold the ids of rules, like "git.lease-push" or "cloud.*"; `+"`guardfs rules` lists them", key)
+	}
+	return item.Text, nil
+}
+
+func writablePath(dir, key string, item tomlfile.Value) (string, *problem) {
+	text := item.Text
+	otherHome := strings.HasPrefix(text, "~") && !strings.HasPrefix(text, "~/")
+	if strings.TrimSpace(text) == "" || otherHome || strings.ContainsAny(text, "*$\x00") {
+		return "", problemAt(item, `%s: %s is not a plain path; name one folder or file, like "~/datasets/scratch", with no pattern or variable`, key, tomlfile.Quote(text))
+	}
+	path := filepath.Clean(fileFrom(dir, text))
+	if !filepath.IsAbs(path) {
+		return "", problemAt(item, "%s: %s needs a home folder; set HOME, or write the path in full", key, tomlfile.Quote(text))
+	}
+	return path, nil
+}
+
+func confinableAgent(_, key string, item tomlfile.Value) (string, *problem) {
+	if known := agents.Confinable(); !slices.Contains(known, item.Text) {
+		return "", problemAt(item, "%s: %s is not one of %s; for another agent, list its folders under writable", key, tomlfile.Quote(item.Text), strings.Join(known, ", "))
+	}
+	return item.Text, nil
 }

@@ -69,12 +69,12 @@ func policyRow(label string, values ...string) string {
 }
 
 func describeRules(p *policy.Policy) string {
-	class := func(class policy.Class, builtIn string, patterns []string) string {
-		return policyRow(fmt.Sprint(class), append([]string{builtIn}, render.Each(patterns, text.Quote)...)...)
+	class := func(name, builtIn string, patterns []string) string {
+		return policyRow(name, append([]string{builtIn}, render.Each(patterns, text.Quote)...)...)
 	}
-	rows := class(policy.Protect, policy.StoreName, p.Protect)
-	rows += class(policy.Regenerable, "known caches that git ignores and does not track", p.Regenerable)
-	rows += class(policy.Keep, "everything else", p.Keep)
+	rows := class("protect", policy.StoreName, p.Protect)
+	rows += class("regenerable", "known caches that git ignores and does not track", p.Regenerable)
+	rows += class("keep", "everything else", p.Keep)
 	rows += policyRow("retention", text.Count(p.Retention.Days, "day"), "up to "+text.Size(p.Retention.MaxBytes))
 	for _, pack := range p.Rules.Packs {
 		rows += policyRow("rule pack", text.Quote(pack.Path))

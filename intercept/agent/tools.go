@@ -9,6 +9,7 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/shell"
+	"guardfs/internal/disk"
 	"guardfs/internal/git"
 )
 
@@ -63,7 +64,7 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 	lacks := func(what string) error {
 		return fmt.Errorf("the call of %s has no %s that guardfs can read", name, what)
 	}
-	p.Dir = from(p.Dir, a.text("dir_path", "workdir", "working_directory"))
+	p.Dir = disk.Absolute(p.Dir, a.text("dir_path", "workdir", "working_directory"))
 	file, patchText := a.text("file_path", "filePath", "path", "notebook_path"), a.text("patchText", "patch", "input", "command")
 	switch {
 	case kind == runs:

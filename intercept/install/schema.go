@@ -84,8 +84,11 @@ var deviations = []struct {
 	{jsonedit.TrailingComma, "take that comma out"}, {jsonedit.NotUTF8, "save it as UTF-8"},
 }
 
-// check returns the reason for which the agent would reject a file.
+// check returns the reason for which the agent would reject a file. With no schema, none is known.
 func (s *schema) check(agent string, doc *jsonedit.Document) error {
+	if s == nil {
+		return nil
+	}
 	taken := doc.Deviations()
 	for _, each := range deviations {
 		if line := taken[each.Deviation]; line != 0 && !slices.Contains(s.takes, each.Deviation) {

@@ -66,7 +66,7 @@ func (s settings) add(j *job, binary string) error {
 	}
 	if s.schema == nil && len(doc.Deviations()) > 0 {
 		j.report.Steps = append(j.report.Steps, fmt.Sprintf("see that %s loads %s: the file is not plain JSON, and may be rejected", j.Agent, file.Path))
-	} else if err := s.rejection(j, doc); err != nil {
+	} else if err := s.schema.check(j.Agent, doc); err != nil {
 		return refusal(file, err)
 	}
 	program, err := syntax.Quote(binary, syntax.LangPOSIX)
@@ -160,13 +160,6 @@ func (s settings) present(j *job) bool {
 	return err == nil && len(s.findAll(doc, j.Agent)) > 0
 }
 
-func (s settings) rejection(j *job, doc *jsonedit.Document) error {
-	if s.schema == nil {
-		return nil
-	}
-	return s.schema.check(j.Agent, doc)
-}
-
 // silencers returns a step for each setting that turns the hook off, in any file that the agent reads with this one.
 func (s settings) silencers(j *job) (steps []string) {
 	files := []location{j.hookFile}
@@ -201,7 +194,7 @@ func (s settings) flaw(j *job) (flaw Flaw) {
 	if err != nil {
 		return flaw
 	}
-	if err := s.rejection(j, doc); err != nil {
+	if err := s.schema.check(j.Agent, doc); err != nil {
 		return Flaw{Cause: err.Error()}
 	}
 	for _, e := range s.events {

@@ -149,7 +149,7 @@ func (j *Judge) run(e effect.Effect) (worst Finding) {
 		}
 		return texts
 	}
-	for r := range j.Rules.Matches(name, args, input) {
+	for _, r := range j.Rules.Matches(name, args, input) {
 		if finding := j.raise(r.ID); finding.Weight > worst.Weight {
 			worst = finding
 		}

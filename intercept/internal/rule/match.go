@@ -1,7 +1,6 @@
 package rule
 
 import (
-	"iter"
 	"slices"
 	"strings"
 )
@@ -31,15 +30,14 @@ func Fits(text, program string, args []string) bool {
 	return len(words) > 0 && slices.Contains(strings.Split(words[0], "|"), program) && compile(words[1:]).fits(args)
 }
 
-// Matches yields the rules that a program's arguments and input fit.
-func (c Catalog) Matches(program string, args []string, input func() []string) iter.Seq[*Rule] {
-	return func(yield func(*Rule) bool) {
-		for _, each := range c.candidates(program) {
-			if each.pattern.fits(args) && each.rule.applies(args, input) && !yield(each.rule) {
-				return
-			}
+// Matches returns the rules that a program's arguments and input fit.
+func (c Catalog) Matches(program string, args []string, input func() []string) (rules []*Rule) {
+	for _, each := range c.candidates(program) {
+		if each.pattern.fits(args) && each.rule.applies(args, input) {
+			rules = append(rules, each.rule)
 		}
 	}
+	return rules
 }
 
 func (r *Rule) applies(args []string, input func() []string) bool {

@@ -1,6 +1,7 @@
 package tomlfile
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -61,7 +62,7 @@ func (w *walker) key(table []string, node *unstable.Node) (key []string, line in
 
 // value converts node. Not every node has a position, so line is that of its key or array.
 func (w *walker) value(node *unstable.Node, line int) Value {
-	value := Value{Kind: kindOf(node), Text: string(node.Data), Line: line}
+	value := Value{Kind: cmp.Or(kinds[node.Kind], Time), Text: string(node.Data), Line: line}
 	if node.Kind == unstable.Array {
 		for items := node.Children(); items.Next(); {
 			item, itemLine := items.Node(), line
@@ -79,23 +80,8 @@ func (w *walker) line(node *unstable.Node) int {
 	return before + 1
 }
 
-func kindOf(node *unstable.Node) Kind {
-	switch node.Kind {
-	case unstable.String:
-		return String
-	case unstable.Integer:
-		return Integer
-	case unstable.Float:
-		return Float
-	case unstable.Bool:
-		return Bool
-	case unstable.Array:
-		return Array
-	case unstable.Table, unstable.InlineTable:
-		return Table
-	case unstable.ArrayTable:
-		return TableArray
-	default:
-		return Time
-	}
+// kinds lacks only the several kinds of date and time.
+var kinds = map[unstable.Kind]Kind{
+	unstable.String: String, unstable.Integer: Integer, unstable.Float: Float, unstable.Bool: Bool,
+	unstable.Array: Array, unstable.Table: Table, unstable.InlineTable: Table, unstable.ArrayTable: TableArray,
 }

@@ -180,8 +180,7 @@ func (s *Set) tidy() {
 
 // failure names the file that the person knows, and not a temporary one.
 func failure(verb, path string, err error) error {
-	var errno syscall.Errno
-	if errors.As(err, &errno) {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
 	return fmt.Errorf("cannot %s %s: %w", verb, path, err)
