@@ -28,10 +28,12 @@ type interruption struct {
 	signals   chan os.Signal
 	caught    atomic.Int32
 	done      chan struct{}
+	// destroys means that the verb is waited for. No repair finishes a purge, and half of one may hide what is left of a secret.
+	destroys bool
 }
 
 func (i *interruption) offer(c *cli.Context) error {
-	c.Context = i
+	c.Context, i.destroys = i, c.Command.Name == "gc" || c.Command.Name == "purge"
 	return nil
 }
 
@@ -57,7 +59,10 @@ func (i *interruption) listen() {
 		signal.Stop(i.signals) // so that a second one kills
 		close(i.done)
 		time.Sleep(stopPatience)
-		i.dieIfCaught()
+		if !i.destroys {
+			i.dieIfCaught()
+		}
+		notify("stopping once what it has begun to destroy is gone")
 	}()
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -31,6 +32,8 @@ func TestSignalsStopLongWork(t *testing.T) {
 		{work: "prompts", signal: unix.SIGINT},
 		{work: "hangs", says: "cancelled\n", signal: unix.SIGINT, twice: true},
 		{work: "hangs", says: "cancelled\n", signal: unix.SIGTERM, patient: true},
+		{work: "purge", says: "cancelled\ntidied\n", signal: unix.SIGINT, patient: true},
+		{work: "purge", says: "cancelled\n", signal: unix.SIGINT, twice: true},
 	} {
 		t.Run(c.work, func(t *testing.T) {
 			if signal.Ignored(c.signal) {
@@ -64,8 +67,9 @@ func TestSignalsStopLongWork(t *testing.T) {
 }
 
 func workUntilInterrupted(work string) {
+	_ = interrupts.offer(&cli.Context{Command: &cli.Command{Name: work}})
 	switch work {
-	case "heeds", "hangs":
+	case "heeds", "hangs", "purge":
 		ctx, cancel := context.WithCancel(&interrupts)
 		defer cancel()
 		fmt.Println("working")
@@ -78,7 +82,10 @@ func workUntilInterrupted(work string) {
 	default:
 		fmt.Println("working")
 	}
-	if work == "heeds" {
+	if work == "purge" {
+		time.Sleep(stopPatience + time.Second)
+	}
+	if work == "heeds" || work == "purge" {
 		fmt.Println("tidied")
 		interrupts.dieIfCaught()
 	}
