@@ -1,4 +1,5 @@
 // Package patch writes the difference between two files in git's format.
+// It reads no file, and what it writes applies in either direction.
 package patch
 
 import (

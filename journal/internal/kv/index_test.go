@@ -16,10 +16,10 @@ func TestIndexCoversWhatACrashLeftInTheQueue(t *testing.T) {
 		}
 		return entries
 	}
-	recovered := New(crashed(t, db), func() error { return nil }, echo)
-	must(t, recovered.Open())
-	defer recovered.Close()
-	if value, err := recovered.Get([]byte("echo queued")); string(value) != "2" {
+	reopened := New(crashed(t, db), func() error { return nil }, echo)
+	must(t, reopened.Open())
+	defer reopened.Close()
+	if value, err := reopened.Get([]byte("echo queued")); string(value) != "2" {
 		t.Errorf("the entry is %q (%v)", value, err)
 	}
 }

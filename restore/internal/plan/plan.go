@@ -1,5 +1,5 @@
 // Package plan compares a rewound tree with the workspace as it is, and then
-// makes the workspace so.
+// makes the workspace so. Planning changes nothing, and what applying replaces is kept first.
 package plan
 
 import (

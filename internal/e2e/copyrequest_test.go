@@ -13,7 +13,7 @@ import (
 )
 
 // A recovery asks the mount for a file by a mknod of this mode.
-const reviveMode = unix.S_IFREG | unix.S_ISVTX
+const copyRequestMode = unix.S_IFREG | unix.S_ISVTX
 
 // deletedSmallFiles leaves a rig in which step 1 has emptied the folder data.
 func deletedSmallFiles(r *rig) (before snapshot) {
@@ -28,7 +28,7 @@ func deletedSmallFiles(r *rig) (before snapshot) {
 // expectOrdinaryMknod fails unless a mknod of that mode does for this process what it does on disk.
 func (r *rig) expectOrdinaryMknod(name string) {
 	r.t.Helper()
-	if err := unix.Mknod(r.path(name), reviveMode, 0); err != nil {
+	if err := unix.Mknod(r.path(name), copyRequestMode, 0); err != nil {
 		r.t.Fatalf("mknod %s: %v", name, err)
 	}
 	if got := r.run("stat", "-c", "%F %a", name); got != "regular empty file 1000\n" {
@@ -36,7 +36,7 @@ func (r *rig) expectOrdinaryMknod(name string) {
 	}
 }
 
-func TestUndoRevivesSmallFiles(t *testing.T) {
+func TestUndoHasTheMountCopySmallFiles(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	before := deletedSmallFiles(r)
@@ -52,7 +52,7 @@ func TestUndoRevivesSmallFiles(t *testing.T) {
 	}
 }
 
-func TestOrdinaryFilesOfTheReviveMode(t *testing.T) {
+func TestOrdinaryFilesOfTheCopyRequestMode(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	deletedSmallFiles(r)
@@ -60,7 +60,7 @@ func TestOrdinaryFilesOfTheReviveMode(t *testing.T) {
 	r.mount()
 	r.expectOrdinaryMknod("data/a") // which has a version
 	r.expectOrdinaryMknod("new")
-	if err := unix.Mknod(r.path("new"), reviveMode, 0); err != unix.EEXIST { //nolint:errorlint // it is a bare errno
+	if err := unix.Mknod(r.path("new"), copyRequestMode, 0); err != unix.EEXIST { //nolint:errorlint // it is a bare errno
 		t.Errorf("a second mknod: %v", err)
 	}
 	fd, err := unix.Open(r.path("data/c"), unix.O_CREAT|unix.O_WRONLY|unix.O_CLOEXEC, unix.S_ISVTX)
@@ -73,7 +73,7 @@ func TestOrdinaryFilesOfTheReviveMode(t *testing.T) {
 	r.expectTree(emptied, "after undoing them")
 }
 
-func TestUndoThatDiesWhileReviving(t *testing.T) {
+func TestUndoThatDiesWhileTheMountCopies(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	before := deletedSmallFiles(r)
