@@ -9,6 +9,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -218,11 +219,7 @@ func (s *Server) take(token uint64) *transfer {
 func (s *Server) park(token uint64, t *transfer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for token, t := range s.transfers {
-		if time.Since(t.touched) > abandonAge {
-			delete(s.transfers, token)
-		}
-	}
+	maps.DeleteFunc(s.transfers, func(_ uint64, parked *transfer) bool { return time.Since(parked.touched) > abandonAge })
 	t.touched = time.Now()
 	s.transfers[token] = t
 }

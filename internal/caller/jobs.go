@@ -132,11 +132,11 @@ func (t *Tracker) awaitExec(j *job) {
 			args := stat.Args()
 			whole := len(args) > 1 || args[0] != stat.Name
 			t.mu.Lock()
-			if t.rename(j, Label(args), whole); whole || stat.State == 'Z' {
-				t.mu.Unlock()
+			t.rename(j, Label(args), whole)
+			t.mu.Unlock()
+			if whole || stat.State == 'Z' {
 				return
 			}
-			t.mu.Unlock()
 		}
 		if time.Since(began) > eager {
 			time.Sleep(2 * time.Millisecond)

@@ -76,9 +76,8 @@ func New(store *journal.Store, workspace string, effective *policy.Policy) (*Tra
 		mount:   &Session{Session: record, Policy: effective},
 		above:   map[proc.Identity]bool{},
 		threads: map[uint32]*thread{}, jobs: map[proc.Identity]*job{}, commands: map[commandKey]*command{},
-		sessions: map[proc.Identity]*Session{}, placeholders: map[string]bool{},
+		sessions: map[proc.Identity]*Session{}, placeholders: map[string]bool{}, housekeeping: &command{},
 	}
-	t.housekeeping = &command{}
 	for i, stat := range proc.Ancestors(os.Getpid()) {
 		if t.above[stat.Identity] = true; i == 0 {
 			t.started = stat.Start
@@ -124,11 +123,7 @@ func (t *Tracker) sweep(now time.Time) {
 	if len(t.threads)+len(t.jobs)+len(t.commands) < t.sweepAt {
 		return
 	}
-	for tid, thread := range t.threads {
-		if now.Sub(thread.checked) > time.Second {
-			delete(t.threads, tid)
-		}
-	}
+	maps.DeleteFunc(t.threads, func(_ uint32, known *thread) bool { return now.Sub(known.checked) > time.Second })
 	inUse := map[*command]bool{}
 	for id, job := range t.jobs {
 		// Its descendants may live on, but they are orphans then, and jobs of their own.
@@ -138,11 +133,7 @@ func (t *Tracker) sweep(now time.Time) {
 			inUse[job.command] = true
 		}
 	}
-	for key, command := range t.commands {
-		if !inUse[command] && now.Sub(command.seen) > time.Minute {
-			delete(t.commands, key)
-		}
-	}
+	maps.DeleteFunc(t.commands, func(_ commandKey, c *command) bool { return !inUse[c] && now.Sub(c.seen) > time.Minute })
 	t.sweepAt = 2*(len(t.threads)+len(t.jobs)+len(t.commands)) + 512
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"guardfs/internal/mounts"
-	"guardfs/internal/sandbox"
+	"guardfs/internal/sandbox/confine"
 	"guardfs/internal/text"
 )
 
@@ -52,7 +52,7 @@ func examineAllowOther() Diagnosis {
 
 func examineLandlock() Diagnosis {
 	d := Diagnosis{Check: "landlock"}
-	if err := sandbox.CheckConfinable(); err != nil {
+	if err := confine.Check(); err != nil {
 		return d.because(Optional, err)
 	}
 	return d.is(OK, "the kernel can hold a command inside the workspace, for `run --confine`")

@@ -30,12 +30,12 @@ type ignoreFile struct {
 
 // ignores reports whether git ignores everything in dir, which is relative to the work tree.
 // Like git, it walks down and stops at the first ignored folder: nothing below can be included again.
-func (w *Workspace) ignores(repo *repository, dir string) (bool, error) {
+func (w *Workspace) ignores(repo Repository, userIgnores []rule, dir string) (bool, error) {
 	exclude, err := w.readRules(path.Join(repo.CommonDir, "info/exclude"))
 	if err != nil {
 		return false, err
 	}
-	files := []ignoreFile{{rules: repo.userIgnores}, {rules: exclude}}
+	files := []ignoreFile{{rules: userIgnores}, {rules: exclude}}
 	names := strings.Split(dir, "/")
 	for depth := range names {
 		rules, err := w.readRules(path.Join(repo.Top, path.Join(names[:depth]...), ".gitignore"))

@@ -6,8 +6,15 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash/maphash"
+	"io/fs"
+	"path"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 )
 
@@ -39,4 +46,104 @@ func decodeIndex(content []byte) ([]*index.Entry, error) {
 		err = nil
 	}
 	return decoded.Entries, err
+}
+
+const maxCachedIndexes = 64
+
+var pathSeed = maphash.MakeSeed()
+
+// pathSet holds sorted hashes, 8 bytes a path, and disregards case. A collision only keeps a tree.
+type pathSet []uint64
+
+func hashPath(file string) uint64 { return maphash.String(pathSeed, foldCase(file)) }
+
+func (s pathSet) has(file string) bool {
+	_, found := slices.BinarySearch(s, hashPath(file))
+	return found
+}
+
+func (s pathSet) sealed() pathSet {
+	slices.Sort(s)
+	return slices.Clone(slices.Compact(s))
+}
+
+// tracked is what an index holds.
+type tracked struct {
+	paths      pathSet // every entry, and every folder above one
+	submodules pathSet
+}
+
+func newTracked(entries []*index.Entry) *tracked {
+	var paths, submodules pathSet
+	previous := ""
+	for _, e := range entries {
+		paths = append(paths, hashPath(e.Name))
+		if e.Mode == filemode.Submodule {
+			submodules = append(submodules, hashPath(e.Name))
+		}
+		if folder := parent(e.Name); folder != previous {
+			for previous = folder; folder != ""; folder = parent(folder) {
+				paths = append(paths, hashPath(folder))
+			}
+		}
+	}
+	return &tracked{paths: paths.sealed(), submodules: submodules.sealed()}
+}
+
+// touches reports whether something in dir is tracked, or may be: a submodule that has lost its .git
+// still has an index of its own somewhere.
+func (t *tracked) touches(dir string) bool {
+	for above := parent(dir); above != ""; above = parent(above) {
+		if t.submodules.has(above) {
+			return true
+		}
+	}
+	return t.paths.has(dir)
+}
+
+// indexCache remembers the last parse of each index file, a failed one too.
+type indexCache struct {
+	mu     sync.Mutex
+	parsed map[string]parsedIndex
+}
+
+type parsedIndex struct {
+	size     int64
+	modified time.Time
+	tracked  *tracked
+	err      error
+}
+
+func (w *Workspace) trackedPaths(repo Repository) (*tracked, error) {
+	file := path.Join(repo.GitDir, "index")
+	// The stamp is taken before the content, so a race with git can only cause one more parse.
+	info, err := w.reader.lstat(file)
+	// Where there are commits, a missing index was deleted, and what it tracked is unknown.
+	if errors.Is(err, fs.ErrNotExist) && w.isUnborn(repo) {
+		return &tracked{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+
+	cache := &w.indexes
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	last, found := cache.parsed[file]
+	if found && last.size == info.Size() && last.modified.Equal(info.ModTime()) {
+		return last.tracked, last.err
+	}
+	content, err := w.reader.read(file)
+	if err != nil {
+		return nil, err
+	}
+	fresh := parsedIndex{size: info.Size(), modified: info.ModTime()}
+	var entries []*index.Entry
+	if entries, fresh.err = decodeIndex(content); fresh.err == nil {
+		fresh.tracked = newTracked(entries)
+	}
+	if cache.parsed == nil || !found && len(cache.parsed) >= maxCachedIndexes {
+		cache.parsed = map[string]parsedIndex{}
+	}
+	cache.parsed[file] = fresh
+	return fresh.tracked, fresh.err
 }

@@ -60,44 +60,28 @@ func locate(top string, stat func(string) (fs.FileInfo, error), read func(string
 	return repo, err
 }
 
-// A repository is one inside the workspace.
-type repository struct {
-	Repository
-	// userIgnores are the rules of core.excludesFile, as it is set for this repository.
-	userIgnores []rule
-}
-
-func (w *Workspace) openRepository(top string) (*repository, error) {
-	located, err := locate(path.Join(w.reader.root, top), w.reader.lstat, w.reader.read)
-	if err != nil {
-		return nil, err
-	}
-	repo := &repository{Repository: located}
-	return repo, w.configure(repo)
-}
-
-func (w *Workspace) configure(repo *repository) error {
+// readConfig returns the rules of core.excludesFile, as it is set for a repository, or fails if that is not laid out as it seems.
+func (w *Workspace) readConfig(repo Repository) (userIgnores []rule, err error) {
 	reader := configReader{read: w.reader.read, home: w.home}
 	config, err := reader.load(path.Join(repo.CommonDir, "config"), path.Join(repo.GitDir, "config.worktree"))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if format, set := config["extensions.objectformat"]; set && format.sure() != "sha1" {
-		return errUnsupported
+		return nil, errUnsupported
 	}
 	// A linked worktree does not take core.worktree from the shared configuration.
 	if tree, set := config["core.worktree"]; set && repo.GitDir == repo.CommonDir && disk.Absolute(repo.GitDir, tree.sure()) != repo.Top {
-		return errUnsupported
+		return nil, errUnsupported
 	}
-	repo.userIgnores = w.userIgnores
 	if file, set := config["core.excludesfile"]; set {
-		repo.userIgnores = reader.excludes(repo.Top, file.sure())
+		return reader.excludes(repo.Top, file.sure()), nil
 	}
-	return nil
+	return w.userIgnores, nil
 }
 
 // isUnborn reports whether the current branch certainly has no commit.
-func (w *Workspace) isUnborn(repo *repository) bool {
+func (w *Workspace) isUnborn(repo Repository) bool {
 	branch, found := strings.CutPrefix(repo.Head, "ref: ")
 	if !found {
 		return false

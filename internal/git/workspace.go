@@ -48,12 +48,16 @@ func (w *Workspace) Disowns(dir string) bool {
 	if !found {
 		return false
 	}
-	repo, err := w.openRepository(top)
+	repo, err := locate(path.Join(w.reader.root, top), w.reader.lstat, w.reader.read)
+	if err != nil {
+		return false
+	}
+	userIgnores, err := w.readConfig(repo)
 	if err != nil {
 		return false
 	}
 	inside := strings.TrimPrefix(dir[len(top):], "/")
-	if ignored, err := w.ignores(repo, inside); err != nil || !ignored {
+	if ignored, err := w.ignores(repo, userIgnores, inside); err != nil || !ignored {
 		return false
 	}
 	tracked, err := w.trackedPaths(repo)

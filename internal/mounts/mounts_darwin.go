@@ -34,12 +34,6 @@ func Bypassers(string) []Process { return nil }
 // Bypasses finds no mount.
 func Bypasses(int, string) bool { return false }
 
-// Holds finds no mount.
-func Holds(int, string) bool { return false }
-
-// UnguardedOutput finds no mount.
-func UnguardedOutput(string) string { return "" }
-
 // CheckSharers finds no mount.
 func CheckSharers(string, []Process) error { return nil }
 

@@ -31,12 +31,15 @@ func CheckSharers(workspace string, bypassers []Process) error {
 	if i := slices.IndexFunc(bypassers, func(p Process) bool { return p.Shares != "" }); i >= 0 {
 		return &SharedError{bypassers[i]}
 	}
-	if Above(workspace) == "" {
-		if sharer, found := unseenDatabaseUser(workspace); found {
-			return &SharedError{sharer}
-		}
+	if Above(workspace) != "" {
+		return nil
 	}
-	return nil
+	return checkUnseenSharers(workspace)
+}
+
+func sharedBy(user Process, file, use string) error {
+	user.Shares, user.Use = file, use
+	return &SharedError{user}
 }
 
 // sharedUse says how a descriptor shows that its file may be shared by locks, or returns "".
@@ -94,15 +97,15 @@ func isSQLite(path string) bool {
 	return err == nil && string(head) == magic
 }
 
-// unseenDatabaseUser finds a program that shares a file in a workspace that is not mounted, although /proc
+// checkUnseenSharers finds a program that shares a file in a workspace that is not mounted, although /proc
 // shows no such path: it is another user's, or comes by a bind. Its PID is 0 if it cannot be named.
-func unseenDatabaseUser(workspace string) (Process, bool) {
+func checkUnseenSharers(workspace string) error {
 	spaces := namespacesOf(proc.All())
 	own := spaces[0]
 	real := own.realLocation(workspace)
 	for _, space := range spaces {
-		if user, found := space.sharerByBind(real, workspace); found {
-			return user, true
+		if err := space.checkBinds(real, workspace); err != nil {
+			return err
 		}
 	}
 	for _, database := range databasesIn(workspace) {
@@ -113,22 +116,18 @@ func unseenDatabaseUser(workspace string) (Process, bool) {
 				volume := locate(m, m.Mountpoint)
 				return real.holds(volume) && volume.holds(place) && !slices.ContainsFunc(own.mounts, func(ours *mountinfo.Info) bool { return samePlacing(m, ours) })
 			}) {
-				user := ProcessOf(space.processes[0])
-				user.Shares, user.Use = database, useBound
-				return user, true
+				return sharedBy(ProcessOf(space.processes[0]), database, useBound)
 			}
 		}
 		if staysOpen(database) {
-			user := openerOf(database)
-			user.Shares, user.Use = database, useOpen
-			return user, true
+			return sharedBy(openerOf(database), database, useOpen)
 		}
 	}
-	return Process{}, false
+	return nil
 }
 
-// sharerByBind finds a process that shares a file of the real folder by another path than the workspace's own.
-func (n *namespace) sharerByBind(real location, workspace string) (Process, bool) {
+// checkBinds finds a process that shares a file of the real folder by another path than the workspace's own.
+func (n *namespace) checkBinds(real location, workspace string) error {
 	for _, alias := range n.pathsInto(real) {
 		if alias == workspace {
 			continue
@@ -136,13 +135,11 @@ func (n *namespace) sharerByBind(real location, workspace string) (Process, bool
 		for _, process := range n.processes {
 			// Another volume may be mounted inside this one.
 			if seen := (view{workspace: alias}).inspect(process.PID); seen.shares != "" && real.holds(n.realLocation(seen.shares)) {
-				user := ProcessOf(process)
-				user.Shares, user.Use = seen.shares, seen.use
-				return user, true
+				return sharedBy(ProcessOf(process), seen.shares, seen.use)
 			}
 		}
 	}
-	return Process{}, false
+	return nil
 }
 
 // databasesIn looks level by level, and only so far that a mount still starts at once.

@@ -5,7 +5,6 @@ package proc
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -57,29 +56,33 @@ func (id Identity) Alive() bool {
 	return ok && stat.Identity == id && stat.State != 'Z'
 }
 
-func field(text []byte, name string) uint64 {
-	_, rest, _ := bytes.Cut(text, []byte(name))
+// field returns the rest of the line after a label.
+func field(text []byte, label string) string {
+	_, rest, _ := bytes.Cut(text, []byte(label))
 	line, _, _ := bytes.Cut(rest, []byte("\n"))
-	value, _ := strconv.ParseUint(string(bytes.TrimSpace(line)), 10, 64)
-	return value
+	return string(bytes.TrimSpace(line))
+}
+
+func numberField(text []byte, label string) uint64 {
+	number, _ := strconv.ParseUint(field(text, label), 10, 64)
+	return number
 }
 
 // ProcessOf returns the process that a thread belongs to, or 0.
-func ProcessOf(thread int) int { return int(field(read(thread, "status", 256), "\nTgid:")) }
+func ProcessOf(thread int) int { return int(numberField(read(thread, "status", 256), "\nTgid:")) }
 
 // InGroup reports whether a thread has a supplementary group.
 func InGroup(thread int, group uint32) bool {
-	_, rest, _ := strings.Cut(string(read(thread, "status", 64<<10)), "\nGroups:")
-	line, _, _ := strings.Cut(rest, "\n")
-	return slices.Contains(strings.Fields(line), strconv.FormatUint(uint64(group), 10))
+	groups := field(read(thread, "status", 64<<10), "\nGroups:")
+	return slices.Contains(strings.Fields(groups), strconv.FormatUint(uint64(group), 10))
 }
 
 // BytesRead returns how much the process and its finished children have read.
-func BytesRead(pid int) uint64 { return field(read(pid, "io", 64), "rchar:") }
+func BytesRead(pid int) uint64 { return numberField(read(pid, "io", 64), "rchar:") }
 
 // OwnBytesRead is BytesRead without the children.
 func OwnBytesRead(pid int) uint64 {
-	return field(read(pid, "task/"+strconv.Itoa(pid)+"/io", 64), "rchar:")
+	return numberField(read(pid, "task/"+strconv.Itoa(pid)+"/io", 64), "rchar:")
 }
 
 // Args returns the command line, or just the name if that cannot be had.
@@ -136,10 +139,8 @@ func OpenFiles(pid int) map[string]string {
 func MayWriteSynced(pid int) bool {
 	open := names(Path(pid, "fdinfo"))
 	return len(open) == 0 || slices.ContainsFunc(open, func(fd string) bool {
-		var position int64
-		var flags int
-		_, err := fmt.Sscanf(string(read(pid, "fdinfo/"+fd, 64)), "pos: %d\nflags: %o", &position, &flags)
-		return err == nil && flags&unix.O_DSYNC != 0
+		opened, _ := Descriptor(pid, fd)
+		return opened.Flags&unix.O_DSYNC != 0
 	})
 }
 
@@ -160,4 +161,53 @@ func Catch(channel chan<- os.Signal, signals ...os.Signal) {
 			signal.Notify(channel, s)
 		}
 	}
+}
+
+// Stopped reports whether the process stands still, for a signal or a debugger.
+func (s Stat) Stopped() bool { return s.State == 'T' || s.State == 't' }
+
+// StuckInFuse reports whether a thread of this process waits for a FUSE daemon, and still has not run after some time.
+func StuckInFuse(patience time.Duration) bool {
+	self := os.Getpid()
+	for _, thread := range names(Path(self, "task")) {
+		of := func(name string) string { return string(read(self, "task/"+thread+"/"+name, 128)) }
+		waits := func() bool { return strings.HasPrefix(of("wchan"), "request_wait_answer") }
+		if ran := of("schedstat"); waits() {
+			if time.Sleep(patience); waits() && of("schedstat") == ran {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// An Opened is how a process has a file open.
+type Opened struct {
+	Flags  int
+	Locked bool
+}
+
+// Descriptor describes one of the process's descriptors, unless that is closed.
+func Descriptor(pid int, fd string) (Opened, bool) {
+	text := read(pid, "fdinfo/"+fd, 512)
+	flags, err := strconv.ParseInt(field(text, "\nflags:"), 8, 64)
+	return Opened{Flags: int(flags), Locked: bytes.Contains(text, []byte("\nlock:"))}, err == nil
+}
+
+// DescriptorMentions searches all that the kernel says of a descriptor, which for inotify is a line for each watch.
+func DescriptorMentions(pid int, fd, text string) bool {
+	info, _ := os.ReadFile(Path(pid, "fdinfo/"+fd))
+	return bytes.Contains(info, []byte(text))
+}
+
+// FirstMount returns the number of the first mount that the process sees, which tells mount namespaces apart, or "".
+func FirstMount(pid int) string {
+	number, _, _ := strings.Cut(string(read(pid, "mountinfo", 16)), " ")
+	return number
+}
+
+// Environment returns what the process started with, each setting as NAME=VALUE.
+func Environment(pid int) []string {
+	environment, _ := os.ReadFile(Path(pid, "environ"))
+	return strings.Split(string(environment), "\x00")
 }

@@ -13,6 +13,7 @@ import (
 	"guardfs/fusefs/control"
 	"guardfs/internal/mounts"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 )
 
 // A Client talks to a workspace's daemon. It is a [journal.Journal]. While it
@@ -36,7 +37,7 @@ func Connect(workspace string, notify Notify) (*Client, error) {
 	if err := clearStale(workspace); err != nil {
 		return nil, err
 	}
-	inRealFolder(workspace, func(root int) { writeMarker(root, standingMarker, unix.O_EXCL, temporaryWord) }) // unless it was a standing one
+	inRealFolder(workspace, func(root int) { writeMarker(root, layout.MountedMarker, unix.O_EXCL, temporaryWord) }) // unless it was a standing one
 	notify("the daemon for " + workspace + " had died, and its mount was cleared, so nothing is kept until it is mounted again; a shell that was inside needs `cd \"$PWD\"`")
 	return connect(workspace)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -42,7 +43,7 @@ func TestExpiryIsDueAtAStartAndThenHourly(t *testing.T) {
 		{name: "with the clock put back", age: -48 * time.Hour, due: true},
 	} {
 		if then := time.Now().Add(-c.age); c.age != 0 {
-			if err := os.Chtimes(filepath.Join(dir, expiryStamp), then, then); err != nil {
+			if err := os.Chtimes(filepath.Join(dir, layout.ExpiryStamp), then, then); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -4,10 +4,8 @@ import (
 	"errors"
 
 	"guardfs/internal/mounts"
-	"guardfs/internal/proc"
 	"guardfs/journal"
 	"guardfs/journal/rulings"
-	"guardfs/policy"
 )
 
 // Nothing is ever mounted on macOS, so there is never a [Client] either.
@@ -45,16 +43,6 @@ type Client struct {
 
 type mountCalls interface {
 	Stay() error
-	Join(args []string, dir string, effective *policy.Policy) (*Session, error)
 	Announce(call rulings.Call, paths []string, held journal.StepID) error
 	Admit(ruling rulings.Ruling, paths []string) (uint64, error)
-}
-
-// A Session is never returned either.
-type Session struct {
-	journal.Session
-	Env     map[string]string
-	Died    chan struct{}
-	Started func(pid int)
-	Leave   func(survivors []proc.Identity) error
 }

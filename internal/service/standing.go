@@ -11,11 +11,8 @@ import (
 	"guardfs/journal/layout"
 )
 
-// A mount that is to last until `guardfs unmount` has a marker in its store. One that outlives
-// its daemon means that the guard went off unasked, even after the dead mount is cleared away.
-const standingMarker = layout.MountedMarker
-
-// What the marker may say.
+// A mount that is to last until `guardfs unmount` has a marker in its store. One that outlives its daemon
+// means that the guard went off unasked, even after the dead mount is cleared away. It may say:
 const (
 	allowOtherWord = "allow-other"
 	// temporaryWord stands for a temporary mount, which has a marker only once it has been found dead.
@@ -28,7 +25,7 @@ func markStanding(root int, options MountOptions) {
 	if options.AllowOther {
 		word = allowOtherWord
 	}
-	writeMarker(root, standingMarker, unix.O_TRUNC, word)
+	writeMarker(root, layout.MountedMarker, unix.O_TRUNC, word)
 }
 
 func writeMarker(root int, name string, flags int, word string) {
@@ -39,17 +36,17 @@ func writeMarker(root int, name string, flags int, word string) {
 }
 
 func readMarker(root int) (word string, found bool) {
-	fd, err := unix.Openat(root, standingMarker, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(root, layout.MountedMarker, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return "", false
 	}
-	file := os.NewFile(uintptr(fd), standingMarker)
+	file := os.NewFile(uintptr(fd), layout.MountedMarker)
 	defer file.Close()
 	text, err := io.ReadAll(file)
 	return string(text), err == nil
 }
 
-func unmarkStanding(root int) { _ = unix.Unlinkat(root, standingMarker, 0) }
+func unmarkStanding(root int) { _ = unix.Unlinkat(root, layout.MountedMarker, 0) }
 
 // inRealFolder does nothing if the workspace cannot be opened, or is mounted.
 func inRealFolder(workspace string, use func(root int)) {

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 )
 
@@ -62,7 +63,7 @@ func reportReady(logFile *os.File) error {
 		return err
 	}
 	// Opened anew, so that the lock on the log does not outlast Serve.
-	unlocked, openErr := os.OpenFile(proc.Path(os.Getpid(), "fd/"+strconv.Itoa(int(logFile.Fd()))), os.O_WRONLY|os.O_APPEND, 0)
+	unlocked, openErr := os.OpenFile(disk.FDPath(int(logFile.Fd())), os.O_WRONLY|os.O_APPEND, 0)
 	if openErr != nil {
 		return errors.Join(openErr, os.Stderr.Close())
 	}

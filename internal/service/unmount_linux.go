@@ -18,7 +18,7 @@ func always() bool { return true }
 // inside the workspace. If only binds and watches need the mount, the daemon unmounts when they go, unless force is set.
 func Unmount(workspace string, force bool) error {
 	err := unmountUnless(workspace, force, func() bool { return false })
-	if busy := (*BusyError)(nil); errors.As(err, &busy) && len(busy.Holders) > 0 && !slices.ContainsFunc(busy.Holders, func(p mounts.Process) bool { return p.Needs == "" }) {
+	if busy, is := errors.AsType[*BusyError](err); is && len(busy.Holders) > 0 && !slices.ContainsFunc(busy.Holders, func(p mounts.Process) bool { return p.Needs == "" }) {
 		busy.Lingers = askToLinger(workspace, lingerRequest{Dismiss: true})
 	}
 	return err
@@ -39,7 +39,7 @@ func UnmountIfIdle(workspace string) error {
 	}
 	// A session that joins now holds the mount open, so the kernel decides the race.
 	err := unmountUnless(workspace, false, inUse)
-	if busy := (*BusyError)(nil); errors.As(err, &busy) {
+	if busy, is := errors.AsType[*BusyError](err); is {
 		busy.Lingers = askToLinger(workspace, lingerRequest{})
 	}
 	return err
@@ -68,7 +68,7 @@ func unmountUnless(workspace string, force bool, giveUp func() bool) error {
 		}
 		switch {
 		case err == nil || !mounts.IsMounted(workspace):
-			awaitDaemonExit(workspace)
+			inRealFolder(workspace, func(root int) { awaitDaemonExit(workspace, root) })
 			return nil
 		case !errors.Is(err, unix.EBUSY):
 			return fmt.Errorf("cannot unmount %s: %w", workspace, err)
@@ -84,12 +84,7 @@ func unmountUnless(workspace string, force bool, giveUp func() bool) error {
 	}
 }
 
-func awaitDaemonExit(workspace string) {
-	root, err := unix.Open(workspace, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	defer unix.Close(root)
+func awaitDaemonExit(workspace string, root int) {
 	for began := time.Now(); time.Since(began) < daemonPatience && !mounts.IsMounted(workspace) && daemonRuns(root); {
 		time.Sleep(2 * time.Millisecond)
 	}

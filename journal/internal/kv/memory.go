@@ -24,15 +24,12 @@ func OpenInMemory(dir string, edit Edit, indexes ...Index) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = db.fill(func(write func(...Write) error) error {
-		return edit(old, func(writes ...Write) error {
-			for i, w := range writes {
-				if len(w.Value) >= largest {
-					db.oversize[string(w.Key)], writes[i].Value = w.Value, []byte{}
-				}
+	err = db.fill(old, edit, func(writes []Write) {
+		for i, w := range writes {
+			if len(w.Value) >= largest {
+				db.oversize[string(w.Key)], writes[i].Value = w.Value, []byte{}
 			}
-			return write(writes...)
-		})
+		}
 	})
 	db.sealer.verdict = old.damage
 	if db.indexes = indexes; err != nil {

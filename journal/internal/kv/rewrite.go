@@ -101,17 +101,11 @@ func (db *DB) build(old *Remains, edit Edit, queued []Write) error {
 	if err := next.Open(); err != nil {
 		return errors.Join(err, next.Close())
 	}
-	err := next.fill(func(write func(...Write) error) error {
-		return edit(old, func(writes ...Write) error {
-			db.noteKinds(writes)
-			return write(writes...)
-		})
-	})
-	return errors.Join(err, next.Close())
+	return errors.Join(next.fill(old, edit, db.noteKinds), next.Close())
 }
 
-// fill applies in batches what produce writes.
-func (db *DB) fill(produce func(write func(...Write) error) error) error {
+// fill applies in batches what edit makes of old. Each write passes through onWrite first.
+func (db *DB) fill(old *Remains, edit Edit, onWrite func([]Write)) error {
 	const batchSize = 500
 	var batch []Write
 	flush := func() error {
@@ -119,7 +113,8 @@ func (db *DB) fill(produce func(write func(...Write) error) error) error {
 		batch = nil
 		return err
 	}
-	err := produce(func(writes ...Write) error {
+	err := edit(old, func(writes ...Write) error {
+		onWrite(writes)
 		if batch = append(batch, writes...); len(batch) < batchSize {
 			return nil
 		}
