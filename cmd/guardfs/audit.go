@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -55,13 +54,13 @@ func (in *invocation) auditFilter() (f audit.Filter, err error) {
 	for flag, moment := range map[string]*time.Time{"since": &f.Since, "until": &f.Until} {
 		var ok bool
 		if *moment, ok = restore.ParseMoment(in.String(flag)); !ok && in.IsSet(flag) {
-			return f, usage.Error(in.Context, fmt.Errorf("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag))
+			return f, in.misuse("--%s takes an age such as 10m or 2d, or a time such as '2026-01-31 14:00'", flag)
 		}
 	}
 	for _, word := range in.StringSlice("decision") {
 		decision := policy.Decision(strings.ToLower(word))
 		if !slices.Contains([]policy.Decision{policy.Allow, policy.Preserve, policy.Ask, policy.Block}, decision) {
-			return f, usage.Error(in.Context, fmt.Errorf("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(string(decision))))
+			return f, in.misuse("%s is not a decision: choose from allow, preserve, ask and block", text.Quote(string(decision)))
 		}
 		f.Decisions = append(f.Decisions, decision)
 	}
@@ -74,13 +73,13 @@ func printAudit(in *invocation) error {
 		return err
 	}
 	if in.Bool("strays") && in.Bool("commands") {
-		return usage.Error(in.Context, errors.New("give one of --strays and --commands"))
+		return in.misuse("give one of --strays and --commands")
 	}
 	session := in.String("session")
 	if in.Bool("strays") {
 		session = cmp.Or(session, "last")
 	}
-	trail, err := audit.Read(in.Context.Context, workspace.FindAny(in.dir), session, filter, notify)
+	trail, err := audit.Read(in.ctx, workspace.FindAny(in.dir), session, filter, notify)
 	switch {
 	case err != nil:
 		return err
@@ -97,18 +96,6 @@ func printAudit(in *invocation) error {
 		fmt.Fprintf(in.out, "%-8s %s  %-4s %-8s %-8s %-8s %s  %s\n", e.ID, text.When(e.Time), text.Printable(cmp.Or(e.Session, "-")), text.Printable(e.Caller), e.Kind,
 			e.Decision, text.Printable(strings.TrimSpace(string(e.Code)+" "+e.Rule)), text.OneLine(e.Command))
 	})
-}
-
-// printEach prints a list with one JSON object on each line, or else for a person.
-func printEach[T any](in *invocation, list []T, forPerson func(T)) error {
-	for _, element := range list {
-		if !in.wantsJSON() {
-			forPerson(element)
-		} else if err := in.out.JSON(element); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (in *invocation) printStrays(trail *audit.Trail) error {
@@ -143,10 +130,10 @@ func (in *invocation) printFixtures(fixtures []eval.Case) error {
 func explain(in *invocation) error {
 	id := in.Args().First()
 	if _, err := strconv.ParseUint(strings.TrimPrefix(id, audit.StepPrefix), 10, 63); err != nil {
-		return usage.Error(in.Context, errors.New("give an id from `guardfs audit`, such as 12 or step-3"))
+		return in.misuse("give an id from `guardfs audit`, such as 12 or step-3")
 	}
 	in.workspace = workspace.FindAny(in.dir)
-	trail, err := audit.Read(in.Context.Context, in.workspace, "", audit.Filter{}, notify)
+	trail, err := audit.Read(in.ctx, in.workspace, "", audit.Filter{}, notify)
 	if err != nil {
 		return err
 	}

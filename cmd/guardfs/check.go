@@ -55,7 +55,7 @@ func check(in *invocation) error {
 			return err
 		}
 		if in.Bool("enforce") {
-			return usage.Error(in.Context, errors.New("--enforce is for one command that is about to run, not for --batch"))
+			return in.misuse("--enforce is for one command that is about to run, not for --batch")
 		}
 		return in.checkBatch(bufio.NewReader(text.Decoder(os.Stdin)))
 	}
@@ -63,15 +63,11 @@ func check(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	verdict, err := in.enforcer().Check(in.Context.Context, command, in.Bool("enforce"))
+	verdict, err := in.enforcer().Check(in.ctx, command, in.Bool("enforce"))
 	if err != nil {
 		return err
 	}
-	if in.wantsJSON() {
-		err = in.out.JSON(verdict)
-	} else {
-		_, err = fmt.Fprint(in.out, describeVerdict(verdict.Verdict), in.describeRecord(verdict))
-	}
+	err = in.answer(verdict, "%s%s", describeVerdict(verdict.Verdict), in.describeRecord(verdict))
 	if code := map[policy.Decision]int{policy.Block: exitBlocked, policy.Ask: exitConflict}[verdict.Decision]; code != 0 {
 		return exit{code, err}
 	}
@@ -81,9 +77,9 @@ func check(in *invocation) error {
 func (in *invocation) describeRecord(r enforce.Ruling) string {
 	switch {
 	case r.Step != 0:
-		return fmt.Sprintf("  kept     as step %d; once the command has run, `%s` takes it back\n", r.Step, in.place().Again("undo %d", r.Step))
+		return fmt.Sprintf("\n  kept     as step %d; once the command has run, `%s` takes it back", r.Step, in.place().Again("undo %d", r.Step))
 	case r.ID != 0 && r.Decision.Stops():
-		return fmt.Sprintf("  to pass it once: %s\n", in.place().Again("allow %d", r.ID))
+		return fmt.Sprintf("\n  to pass it once: %s", in.place().Again("allow %d", r.ID))
 	}
 	return ""
 }
@@ -96,7 +92,7 @@ func (in *invocation) commandToCheck() (string, error) {
 		// The caller's shell has split it already.
 		return strings.Join(render.Each(in.Args().Slice(), shellWord), " "), nil
 	case render.IsTerminal(os.Stdin) && in.NArg() == 0:
-		return "", usage.Error(in.Context, errors.New("name a command, in single quotes, or pass it on standard input"))
+		return "", in.misuse("name a command, in single quotes, or pass it on standard input")
 	}
 	command, err := io.ReadAll(io.LimitReader(text.Decoder(os.Stdin), intercept.MaxCommand+1))
 	return string(command), err
@@ -112,14 +108,13 @@ func shellWord(arg string) string {
 }
 
 func describeVerdict(v intercept.Verdict) string {
-	var lines strings.Builder
-	fmt.Fprintf(&lines, "%s %s: %s\n", v.Decision, v.Code, text.Printable(v.Reason))
+	lines := fmt.Sprintf("%s %s: %s", v.Decision, v.Code, text.Printable(v.Reason))
 	for _, field := range [][2]string{{"command", v.Part}, {"in", v.Script}, {"target", v.Target}, {"instead", v.Instead}, {"rule", v.Rule}} {
 		if field[1] != "" {
-			fmt.Fprintf(&lines, "  %-8s %s\n", field[0], text.Printable(field[1]))
+			lines += fmt.Sprintf("\n  %-8s %s", field[0], text.Printable(field[1]))
 		}
 	}
-	return lines.String()
+	return lines
 }
 
 func allowVerb() *cli.Command {
@@ -145,7 +140,7 @@ func allow(in *invocation) error {
 	}
 	id, err := strconv.ParseUint(in.Args().First(), 10, 63)
 	if err != nil {
-		return usage.Error(in.Context, errors.New("give the number that the refusal named"))
+		return in.misuse("give the number that the refusal named")
 	}
 	refusal, err := in.enforcer().Allow(id)
 	if errors.Is(err, service.ErrGuarded) {
@@ -153,12 +148,9 @@ func allow(in *invocation) error {
 	} else if err != nil {
 		return err
 	}
-	if in.wantsJSON() {
-		return in.out.JSON(grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(rulings.GrantLife)})
-	}
-	_, err = fmt.Fprintf(in.out, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s\n",
-		rulings.GrantLife.Minutes(), text.Quote(refusal.Dir), text.Printable(refusal.Call.Command), text.Printable(refusal.Reason))
-	return err
+	grant := grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(rulings.GrantLife)}
+	return in.answer(grant, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s",
+		rulings.GrantLife.Minutes(), text.Quote(grant.Cwd), text.Printable(grant.Command), text.Printable(refusal.Reason))
 }
 
 // checkBatch answers every line, so that the output lines up with the input whatever is wrong with one.

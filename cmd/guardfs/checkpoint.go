@@ -32,6 +32,10 @@ type checkpointJSON struct {
 	NextStep journal.StepID `json:"next_step"`
 }
 
+func checkpointToJSON(c journal.Checkpoint) checkpointJSON {
+	return checkpointJSON{c.Name, c.Time.Time(), c.NextStep}
+}
+
 func checkpoint(in *invocation) error {
 	name := in.Args().First()
 	switch {
@@ -64,7 +68,7 @@ func (in *invocation) listCheckpoints(w *workspace.Workspace) error {
 	}
 	slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
 	for _, c := range checkpoints {
-		err = errors.Join(err, in.printCheckpoint(c, fmt.Sprintf("%s  before step %-4d %s", text.When(c.Time.Time()), c.NextStep, text.Quote(c.Name))))
+		err = errors.Join(err, in.answer(checkpointToJSON(c), "%s  before step %-4d %s", text.When(c.Time.Time()), c.NextStep, text.Quote(c.Name)))
 	}
 	return err
 }
@@ -75,14 +79,6 @@ func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	return in.printCheckpoint(c, fmt.Sprintf("checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
-		text.Quote(name), in.place().Again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.place().Past(name)))
-}
-
-func (in *invocation) printCheckpoint(c journal.Checkpoint, text string) error {
-	if in.wantsJSON() {
-		return in.out.JSON(checkpointJSON{c.Name, c.Time.Time(), c.NextStep})
-	}
-	_, err := fmt.Fprintln(in.out, text)
-	return err
+	return in.answer(checkpointToJSON(c), "checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
+		text.Quote(name), in.place().Again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.place().Past(name))
 }

@@ -46,7 +46,7 @@ func showDiff(in *invocation) error {
 	err = in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
 		paths, err := in.knownPaths(w, args)
 		if err == nil {
-			diff.Diff, err = restore.Compare(in.Context.Context, w, selection, paths)
+			diff.Diff, err = restore.Compare(in.ctx, w, selection, paths)
 		}
 		return err
 	})
@@ -63,8 +63,43 @@ func showDiff(in *invocation) error {
 	if diff.ForPerson() {
 		show = in.page
 	}
-	if err := show(func() error { return diff.Print(compare.Files(in.Context.Context, open, diff.Pairs, diff.SizeLimit())) }); err != nil {
+	if err := show(func() error { return diff.Print(compare.Files(in.ctx, open, diff.Pairs, diff.SizeLimit())) }); err != nil {
 		return err
 	}
 	return needsPerson(diff.Incomplete())
+}
+
+func showVerb() *cli.Command {
+	return &cli.Command{
+		Name: "show", Usage: "list a step's net changes; by default, the newest step's", ArgsUsage: "[STEP] [PATH...]",
+		Description: "A long list is folded into folders. With a path, all that changed there is listed.\n\n" +
+			"Example: guardfs show 12\n" +
+			"Example: guardfs show 12 src",
+		Flags: []cli.Flag{unfoldFlag(), jsonFlag()},
+		Action: action(-1, func(in *invocation) error {
+			return in.withWorkspace(journal.Options{}, in.showStep)
+		}),
+	}
+}
+
+func (in *invocation) showStep(w *workspace.Workspace) error {
+	id, args, err := in.leadingStep()
+	if err != nil {
+		return err
+	}
+	paths, err := in.knownPaths(w, args)
+	if err != nil {
+		return err
+	}
+	reader := render.StartMeter(w, "summarising")
+	defer reader.Stop()
+	step, err := restore.StepToShow(in.ctx, reader, id, paths)
+	if err != nil {
+		return err
+	}
+	net, err := restore.Net(in.ctx, reader, step)
+	if reader.Stop(); err != nil {
+		return err
+	}
+	return in.report().Net(step, net, paths, w.Mounted)
 }

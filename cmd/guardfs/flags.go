@@ -31,3 +31,15 @@ func unfoldDryRunFlag() cli.Flag {
 		return nil
 	}}
 }
+
+func sinceFlag() cli.Flag {
+	return &cli.StringFlag{Name: "since", Usage: "every step after `POINT`: a checkpoint, a step (itself included) or a time such as 10m"}
+}
+
+func sessionFlag() cli.Flag {
+	return &cli.StringFlag{Name: "session", Usage: "every step of the session `ID`, or last"}
+}
+
+func taskFlag() cli.Flag {
+	return &cli.StringFlag{Name: "task", Usage: "take the task policy from `FILE[#ID]`, an evals.json, or with auto detect one"}
+}

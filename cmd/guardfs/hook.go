@@ -129,24 +129,24 @@ func hookShell(in *invocation) error {
 		in.enforcer().AfterLine(pid)
 		return nil
 	}
-	return usage.Error(in.Context, errors.New("`hook shell` is for the script that `guardfs shell-init` prints"))
+	return in.misuse("`hook shell` is for the script that `guardfs shell-init` prints")
 }
 
 func (in *invocation) checkLine(pid, line string) error {
-	r, err := in.enforcer().BeforeLine(in.Context.Context, pid, line, 0)
+	r, err := in.enforcer().BeforeLine(in.ctx, pid, line, 0)
 	if err == nil && r.Decision.Stops() {
-		fmt.Fprint(os.Stderr, "guardfs: "+describeVerdict(r.Verdict))
 		if r.Decision == policy.Block {
-			fmt.Fprint(os.Stderr, in.describeRecord(r))
+			fmt.Fprintln(os.Stderr, "guardfs: "+describeVerdict(r.Verdict)+in.describeRecord(r))
 			return exit{code: exitBlocked}
 		}
+		fmt.Fprintln(os.Stderr, "guardfs: "+describeVerdict(r.Verdict))
 		if !askOnTerminal("guardfs cannot undo it.") {
 			return exit{code: exitConflict}
 		}
 		if r.ID == 0 {
 			return nil
 		}
-		if r, err = in.enforcer().BeforeLine(in.Context.Context, pid, line, r.ID); err == nil && r.Decision.Stops() {
+		if r, err = in.enforcer().BeforeLine(in.ctx, pid, line, r.ID); err == nil && r.Decision.Stops() {
 			err = errors.New(r.Reason)
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ import (
 // An invocation is one call of a verb, placed in its workspace.
 type invocation struct {
 	*cli.Context
+	ctx       context.Context
 	out       *render.Output
 	dir       string // the working directory, or that of -C
 	workspace string
@@ -50,18 +52,16 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 				return err
 			}
 		}
-		in := &invocation{Context: c, out: c.App.Writer.(*render.Output)}
+		in := &invocation{Context: c, ctx: c.Context, out: c.App.Writer.(*render.Output)}
 		if in.dir, err = workspace.WorkingDir(); err != nil && !filepath.IsAbs(c.String("C")) {
 			return err
 		}
 		if !c.IsSet("C") {
 			in.beneath = mounts.OverWorkingDir(in.dir)
-		}
-		_, lost := unix.Getwd()
-		if in.adrift = lost != nil && !c.IsSet("C"); c.IsSet("C") {
-			if in.dir, err = in.folder(c.String("C")); err != nil {
-				return err
-			}
+			_, lost := unix.Getwd()
+			in.adrift = lost != nil
+		} else if in.dir, err = in.folder(c.String("C")); err != nil {
+			return err
 		}
 		// From here on this process holds no mount busy, and every path enters the mount afresh.
 		if err := os.Chdir("/"); err != nil {
@@ -69,6 +69,11 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 		}
 		return verb(in)
 	}
+}
+
+// misuse is a complaint about the command line.
+func (in *invocation) misuse(format string, args ...any) error {
+	return usage.Error(in.Context, fmt.Errorf(format, args...))
 }
 
 // personOnly refuses a verb inside a guarded session, this workspace's or another's.

@@ -78,8 +78,8 @@ func (in *invocation) list(j restore.Journal) (err error) {
 	case log.Deleted || len(paths) > 0:
 		return in.listVersions(j, log, paths)
 	}
-	summarize := func(step journal.Step) (journal.Summary, error) { return log.SummaryOf(in.Context.Context, j, step) }
-	for entry, err := range log.Steps(in.Context.Context, j, summarize) {
+	summarize := func(step journal.Step) (journal.Summary, error) { return log.SummaryOf(in.ctx, j, step) }
+	for entry, err := range log.Steps(in.ctx, j, summarize) {
 		if err == nil {
 			err = log.Entry(entry)
 		}
@@ -98,12 +98,12 @@ func (in *invocation) pathOrPattern(j journal.Reader, path string) (journal.Hist
 	arg, literal := in.Args().First(), journal.HistoryQuery{Path: path}
 	anchored := filepath.IsAbs(arg) || arg == "." || arg == ".." || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
 	if journal.IsPattern(arg) {
-		if known, err := restore.OnRecord(in.Context.Context, j, path); known || err != nil {
+		if known, err := restore.OnRecord(in.ctx, j, path); known || err != nil {
 			return literal, err
 		}
 	} else if anchored || !in.Bool("deleted") { // who looks for a deleted file may well have its name, and not its folder
 		return literal, nil
-	} else if version, err := restore.NewestVersion(in.Context.Context, j, literal); version != nil {
+	} else if version, err := restore.NewestVersion(in.ctx, j, literal); version != nil {
 		return literal, err
 	}
 	if !anchored {
@@ -121,7 +121,7 @@ func (in *invocation) listVersions(j restore.History, log *render.Log, paths []s
 	var top *restore.Version
 	topFolded := false
 	log.Searching()
-	for run, err := range log.Runs(in.Context.Context, j) {
+	for run, err := range log.Runs(in.ctx, j) {
 		if err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (in *invocation) listVersions(j restore.History, log *render.Log, paths []s
 	case !log.Deleted || top == nil && !log.Full():
 		return in.explainEmptyLog(j, log, paths)
 	case top != nil && !log.AsJSON:
-		needsNumber, err := restore.NeedsNumber(in.Context.Context, j, *top)
+		needsNumber, err := restore.NeedsNumber(in.ctx, j, *top)
 		log.WayBack(*top, topFolded, needsNumber)
 		return err
 	}
@@ -159,7 +159,7 @@ func (in *invocation) explainEmptyLog(j restore.History, log *render.Log, paths 
 		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, in.place().Again("log %s", arg))
 	case log.Deleted:
 		log.Searching()
-		if other, err := restore.NewestVersion(in.Context.Context, j, log.Query); other != nil {
+		if other, err := restore.NewestVersion(in.ctx, j, log.Query); other != nil {
 			arg = text.Either(log.Query.Pattern != "", log.Path(other.Path), arg) // a bare name was found in another folder
 			return cmp.Or(err, fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, in.place().Again("log %s", arg)))
 		}

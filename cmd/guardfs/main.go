@@ -64,14 +64,12 @@ func giveUp(err error) {
 }
 
 func exitCode(err error) int {
-	var explicit exit
-	var stopped *service.StoppedError
-	switch {
-	case errors.As(err, &explicit):
+	switch explicit, isExplicit := errors.AsType[exit](err); {
+	case isExplicit:
 		return explicit.code
 	case errors.Is(err, service.ErrGuarded), errors.Is(err, policy.ErrProtected):
 		return exitBlocked
-	case errors.As(err, &stopped), errors.Is(err, workspace.ErrNeedsForce):
+	case errors.As(err, new(*service.StoppedError)), errors.Is(err, workspace.ErrNeedsForce):
 		return exitConflict
 	}
 	return exitError

@@ -31,11 +31,11 @@ func mountVerb() *cli.Command {
 
 // nameWorkspace takes the verb's argument for the workspace, or else finds it.
 func (in *invocation) nameWorkspace() (err error) {
-	if !in.Args().Present() {
+	if in.Args().Present() {
+		in.workspace, err = in.folder(in.Args().First())
+	} else {
 		in.workspace, err = workspace.Find(in.dir)
-		return err
 	}
-	in.workspace, err = in.folder(in.Args().First())
 	return err
 }
 
@@ -57,11 +57,7 @@ func mount(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	if in.wantsJSON() {
-		return in.out.JSON(mountJSON{Workspace: in.workspace, Mounted: true, PID: state.Mount.PID})
-	}
-	fmt.Fprintf(in.out, "guarding %s\n", text.Quote(in.workspace))
-	return nil
+	return in.answer(mountJSON{Workspace: in.workspace, Mounted: true, PID: state.Mount.PID}, "guarding %s", text.Quote(in.workspace))
 }
 
 type mountJSON struct {
@@ -91,7 +87,7 @@ func unmount(in *invocation) error {
 	}
 	mounted, err := workspace.Unmount(in.workspace, in.Bool("force"))
 	name := text.Quote(in.workspace)
-	if busy := (*service.BusyError)(nil); errors.As(err, &busy) {
+	if busy, ok := errors.AsType[*service.BusyError](err); ok {
 		next := "end those or cd out, then run `guardfs unmount " + name + "`"
 		if busy.Lingers {
 			next = "it stays guarded, and unmounts by itself afterwards; `guardfs unmount --force " + name + "` cuts that off now"
@@ -100,9 +96,5 @@ func unmount(in *invocation) error {
 	} else if err != nil {
 		return err
 	}
-	if in.wantsJSON() {
-		return in.out.JSON(mountJSON{Workspace: in.workspace})
-	}
-	fmt.Fprintln(in.out, text.Either(mounted, "no longer guarding "+name, name+" is not mounted"))
-	return nil
+	return in.answer(mountJSON{Workspace: in.workspace}, text.Either(mounted, "no longer guarding %s", "%s is not mounted"), name)
 }

@@ -24,10 +24,6 @@ func policyVerb() *cli.Command {
 	}
 }
 
-func taskFlag() cli.Flag {
-	return &cli.StringFlag{Name: "task", Usage: "take the task policy from `FILE[#ID]`, an evals.json, or with auto detect one"}
-}
-
 func showPolicy(in *invocation) error {
 	state, err := workspace.Inspect(in.workspace, notify)
 	if err != nil {
@@ -98,6 +94,19 @@ func describeTask(task *policy.Task) string {
 	return rows + policyRow("commands", task.AllowCommands...)
 }
 
+func describeConfinement(c policy.Confinement) string {
+	writable := func(format string, names []string) (rows string) {
+		for _, name := range names {
+			rows += policyRow("writable", fmt.Sprintf(format, text.Quote(name)))
+		}
+		return rows
+	}
+	if c.Active {
+		return policyRow("confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these") + writable("%s", c.Granted)
+	}
+	return writable("%s, under `run --confine`", c.Writable) + writable("the state of %s, under `run --confine`", c.Agents)
+}
+
 func trustVerb() *cli.Command {
 	return &cli.Command{
 		Name: "trust", Usage: "let the workspace's " + policy.FileName + ", as it is now, loosen the guard",
@@ -137,22 +146,4 @@ func trust(in *invocation) error {
 		fmt.Fprintf(in.out, "  %s\n", describeWithheld(setting))
 	}
 	return nil
-}
-
-// describeConfinement gives the lines of `guardfs policy`.
-func describeConfinement(c policy.Confinement) string {
-	var described strings.Builder
-	lines := func(label, format string, values []string) {
-		for _, value := range values {
-			fmt.Fprintf(&described, "%-12s "+format+"\n", label, text.Quote(value))
-		}
-	}
-	if c.Active {
-		fmt.Fprintf(&described, "%-12s %s\n", "confined", "the kernel refuses writes outside the workspace, but for terminals, /dev/null and these")
-		lines("writable", "%s", c.Granted)
-	} else {
-		lines("writable", "%s, under `run --confine`", c.Writable)
-		lines("writable", "the state of %s, under `run --confine`", c.Agents)
-	}
-	return described.String()
 }

@@ -44,7 +44,7 @@ func restorePaths(in *invocation) (err error) {
 	}
 	switch {
 	case in.IsSet("version") && (in.NArg() != 1 || in.IsSet("step") || request.Version == 0):
-		return usage.Error(in.Context, errors.New("--version takes a number from `guardfs log PATH`, one path, and no --step"))
+		return in.misuse("--version takes a number from `guardfs log PATH`, one path, and no --step")
 	case in.IsSet("step"):
 		if request.Step, err = parseStep(in.String("step")); err != nil {
 			return err
@@ -52,7 +52,7 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present() && in.NumFlags() == 0 && render.IsTerminal(os.Stdin) && render.IsCapableTerminal(os.Stdout):
 		return in.openTimeline()
 	case !in.Args().Present():
-		return usage.Error(in.Context, errors.New("name a path or a --step to restore; `guardfs log` shows what is kept"))
+		return in.misuse("name a path or a --step to restore; `guardfs log` shows what is kept")
 	}
 	return in.recover(func(ctx context.Context, j restore.Journal, options restore.Options) (plan *restore.Plan, err error) {
 		if request.Paths, err = in.resolvePaths(j, in.Args().Slice()); err != nil {
@@ -87,7 +87,7 @@ func restorePaths(in *invocation) (err error) {
 
 func (in *invocation) openTimeline() error {
 	err := in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
-		_, err := restore.NewestListed(in.Context.Context, w)
+		_, err := restore.NewestListed(in.ctx, w)
 		return err
 	})
 	if err != nil {

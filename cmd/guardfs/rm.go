@@ -9,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/enforce"
 	"guardfs/journal"
 	"guardfs/policy"
@@ -37,9 +36,9 @@ type removalJSON struct {
 
 func remove(in *invocation) error {
 	if !in.Args().Present() || slices.Contains(in.Args().Slice(), "") {
-		return usage.Error(in.Context, errors.New("name the paths to delete; none may be empty"))
+		return in.misuse("name the paths to delete; none may be empty")
 	}
-	removal, err := in.enforcer().Remove(in.Context.Context, enforce.RemoveRequest{
+	removal, err := in.enforcer().Remove(in.ctx, enforce.RemoveRequest{
 		Paths: in.Args().Slice(), Command: ownCommandLine(), SkipMissing: in.Bool("force"), DryRun: in.Bool("dry-run"),
 	})
 	switch undo := in.place().Again("undo %d", removal.Step); {
@@ -63,16 +62,15 @@ func (in *invocation) printRemoval(r enforce.Removal) error {
 		return in.out.JSON(removalJSON{r.Step, r.Applied, render.Each(r.Items, render.ItemToJSON)})
 	}
 	restore.SortByPath(r.Items)
-	summary := restore.Summarize(r.Items)
-	switch _, kept := summary.Tallies[journal.Deleted]; {
-	case !r.Applied && len(r.Items) > 0:
+	if !r.Applied && len(r.Items) > 0 {
 		fmt.Fprintln(in.out, "would remove")
 		in.out.Items(in.place(), r.Items, in.Bool("all"))
-	case kept:
-		in.out.Summary(in.place(), "", summary)
+		return nil
+	}
+	summary := restore.Summarize(r.Items)
+	in.out.Summary(in.place(), "", summary)
+	if _, kept := summary.Tallies[journal.Deleted]; kept {
 		fmt.Fprintf(in.out, "to take it back: %s\n", in.place().Again("undo %d", r.Step))
-	default:
-		in.out.Summary(in.place(), "", summary)
 	}
 	return nil
 }

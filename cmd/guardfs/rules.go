@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept"
 	"guardfs/intercept/eval"
 	"guardfs/internal/text"
@@ -81,7 +80,7 @@ func evalVerb() *cli.Command {
 
 func evaluate(in *invocation) error {
 	if !in.Args().Present() || in.Duration("budget") < 0 {
-		return usage.Error(in.Context, errors.New("name the folder of fixtures, and no budget below 0"))
+		return in.misuse("name the folder of fixtures, and no budget below 0")
 	}
 	dir, err := in.folder(in.Args().First())
 	if err != nil {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
@@ -34,7 +32,7 @@ func runVerb() *cli.Command {
 
 func run(in *invocation) error {
 	if !in.Args().Present() {
-		return usage.Error(in.Context, errors.New("name a command to run, as in: guardfs run -- bash"))
+		return in.misuse("name a command to run, as in: guardfs run -- bash")
 	}
 	outcome, err := workspace.Run(in.workspace, workspace.Job{
 		Args: in.Args().Slice(), Dir: in.dir, Confine: in.Bool("confine"), Force: in.Bool("force"),
@@ -74,7 +72,7 @@ func (in *invocation) summarizeSession(j journal.Journal, session journal.Sessio
 	if err != nil || len(steps) == 0 {
 		return err
 	}
-	net, err := restore.Net(in.Context.Context, j, steps...)
+	net, err := restore.Net(in.ctx, j, steps...)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/usage"
@@ -20,14 +19,6 @@ import (
 	"guardfs/restore"
 )
 
-func sinceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "since", Usage: "every step after `POINT`: a checkpoint, a step (itself included) or a time such as 10m"}
-}
-
-func sessionFlag() cli.Flag {
-	return &cli.StringFlag{Name: "session", Usage: "every step of the session `ID`, or last"}
-}
-
 // selection reads those two flags. If they clash with each other or with a step, advice ends the complaint.
 func (in *invocation) selection(namesStep bool, advice string) (restore.Selection, error) {
 	selection := restore.Selection{Since: in.String("since"), Session: in.String("session")}
@@ -35,7 +26,7 @@ func (in *invocation) selection(namesStep bool, advice string) (restore.Selectio
 		return selection, err
 	}
 	if in.IsSet("since") && in.IsSet("session") || namesStep && selection != (restore.Selection{}) {
-		return selection, usage.Error(in.Context, errors.New("give one of STEP, --since and --session"+advice))
+		return selection, in.misuse("give one of STEP, --since and --session%s", advice)
 	}
 	return selection, nil
 }
@@ -68,7 +59,7 @@ func (in *invocation) knownPaths(j journal.Reader, args []string) ([]string, err
 		if _, err := disk.StatPath(j.Root(), path); path == "" || !disk.Absent(err) && !restore.IsNumber(args[i]) {
 			continue
 		}
-		known, err := restore.OnRecord(in.Context.Context, j, path)
+		known, err := restore.OnRecord(in.ctx, j, path)
 		if err != nil {
 			return nil, err
 		}

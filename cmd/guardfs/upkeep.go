@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -38,14 +38,14 @@ type reclaimedJSON struct {
 	QuarantineBytes int64 `json:"quarantine_bytes"`
 }
 
-func (in *invocation) printReclaimedJSON(r journal.Reclaimed) error {
-	return in.out.JSON(reclaimedJSON{in.Bool("dry-run"), r.Steps, r.Versions, r.Bytes, r.Held})
+func (in *invocation) reclaimedToJSON(r journal.Reclaimed) reclaimedJSON {
+	return reclaimedJSON{in.Bool("dry-run"), r.Steps, r.Versions, r.Bytes, r.Held}
 }
 
 func gc(in *invocation) error {
 	age, valid := restore.ParseAge(in.String("older-than"))
 	if in.IsSet("older-than") && !valid {
-		return usage.Error(in.Context, fmt.Errorf("%s is not an age such as 7d or 2h", text.Quote(in.String("older-than"))))
+		return in.misuse("%s is not an age such as 7d or 2h", text.Quote(in.String("older-than")))
 	}
 	if in.IsSet("older-than") && age < journal.RetentionFloor && !in.Bool("dry-run") {
 		if err := in.personOnly(); err != nil {
@@ -61,7 +61,7 @@ func gc(in *invocation) error {
 		if request.DryRun = in.Bool("dry-run"); in.IsSet("older-than") {
 			request.MaxAge = age
 		}
-		reclaimed, err := render.WithUpkeepProgress(in.Context.Context, w, w.Expire, request)
+		reclaimed, err := render.WithUpkeepProgress(in.ctx, w, w.Expire, request)
 		if err != nil {
 			return err
 		}
@@ -72,19 +72,15 @@ func gc(in *invocation) error {
 		for _, warning := range workspace.SpaceWarnings(journal.Usage{Bytes: reclaimed.Held, Free: workspace.LowSpace}, effective) {
 			notify(warning)
 		}
-		if in.wantsJSON() {
-			return in.printReclaimedJSON(reclaimed)
-		}
-		format := "expired %s and freed %s; the quarantine holds %s\n"
+		format := "expired %s and freed %s; the quarantine holds %s"
 		if request.DryRun {
-			format = "would expire %s and free %s, leaving %s in the quarantine\n"
+			format = "would expire %s and free %s, leaving %s in the quarantine"
 		}
 		expired := text.Count(reclaimed.Steps, "step")
 		if reclaimed.Versions > 0 {
 			expired += " and " + text.Count(reclaimed.Versions, "version") + " from caches,"
 		}
-		_, err = fmt.Fprintf(in.out, format, expired, text.Size(reclaimed.Bytes), text.Size(reclaimed.Held))
-		return err
+		return in.answer(in.reclaimedToJSON(reclaimed), format, expired, text.Size(reclaimed.Bytes), text.Size(reclaimed.Held))
 	})
 }
 
@@ -103,7 +99,7 @@ func purgeVerb() *cli.Command {
 
 func purge(in *invocation) error {
 	if in.Bool("all") == in.Args().Present() {
-		return usage.Error(in.Context, errors.New("name the paths to purge, or pass --all"))
+		return in.misuse("name the paths to purge, or pass --all")
 	}
 	if err := in.personOnly(); err != nil {
 		return err
@@ -117,7 +113,7 @@ func purge(in *invocation) error {
 		purge := func(ctx context.Context, request journal.PurgeRequest) (journal.Reclaimed, error) {
 			return w.PurgeKept(ctx, request, in.Bool("dry-run"))
 		}
-		reclaimed, err = render.WithUpkeepProgress(in.Context.Context, w, purge, request)
+		reclaimed, err = render.WithUpkeepProgress(in.ctx, w, purge, request)
 		return in.report().Advise(err)
 	}
 	// The store is not held while the person thinks.
@@ -133,11 +129,7 @@ func purge(in *invocation) error {
 			return err
 		}
 	}
-	if in.wantsJSON() {
-		return in.printReclaimedJSON(reclaimed)
-	}
-	_, err := fmt.Fprintln(in.out, text.Either(request.DryRun, "would destroy", "destroyed"), in.describePurge(reclaimed))
-	return err
+	return in.answer(in.reclaimedToJSON(reclaimed), "%s %s", text.Either(request.DryRun, "would destroy", "destroyed"), in.describePurge(reclaimed))
 }
 
 func (in *invocation) describePurge(r journal.Reclaimed) string {
@@ -196,18 +188,12 @@ type findingJSON struct {
 }
 
 func (in *invocation) fsck(w *workspace.Workspace) error {
-	report, err := render.WithUpkeepProgress(in.Context.Context, w, w.Check, in.Bool("repair"))
+	report, err := render.WithUpkeepProgress(in.ctx, w, w.Check, in.Bool("repair"))
 	if w.Mounted && in.Bool("repair") && err != nil {
 		return fmt.Errorf("%w; `guardfs unmount`, and run this again", err)
 	}
 	if err != nil {
 		return err
-	}
-	open := 0
-	for _, finding := range report.Findings {
-		if !finding.Repaired {
-			open++
-		}
 	}
 	if in.wantsJSON() {
 		err = in.out.JSON(struct {
@@ -222,6 +208,7 @@ func (in *invocation) fsck(w *workspace.Workspace) error {
 	} else {
 		in.printFindings(report)
 	}
+	open := len(slices.DeleteFunc(report.Findings, func(f journal.Finding) bool { return f.Repaired }))
 	switch {
 	case err != nil || open == 0:
 		return err

@@ -47,7 +47,7 @@ func Quote(name string) string {
 	plain := func(c rune) bool {
 		return unicode.IsLetter(c) || unicode.IsDigit(c) || unicode.IsMark(c) || strings.ContainsRune("_-./+@%:", c)
 	}
-	if name != "" && strings.IndexFunc(name, func(c rune) bool { return !plain(c) }) < 0 {
+	if name != "" && strings.TrimLeftFunc(name, plain) == "" {
 		return name
 	}
 	return SingleQuoted(name)
@@ -123,3 +123,18 @@ func Either(state bool, yes, no string) string {
 	}
 	return no
 }
+
+// A HintedError says what is wrong, and apart from that, what to do about it.
+type HintedError struct {
+	Err  error
+	Hint string
+}
+
+// Hint adds a remedy to an error.
+func Hint(err error, format string, args ...any) error {
+	return &HintedError{err, fmt.Sprintf(format, args...)}
+}
+
+func (e *HintedError) Error() string { return e.Err.Error() + "; " + e.Hint }
+
+func (e *HintedError) Unwrap() error { return e.Err }

@@ -14,16 +14,16 @@ import (
 
 // Advise turns the errors that say why a path is not restored into advice, and passes others on.
 func (r Report) Advise(err error) error {
-	if moved := (*restore.MovedError)(nil); errors.As(err, &moved) {
+	if moved, ok := errors.AsType[*restore.MovedError](err); ok {
 		return r.explainMoved(moved)
 	}
-	if db := (*database.Error)(nil); errors.As(err, &db) && db.Process != "" {
+	if db, ok := errors.AsType[*database.Error](err); ok && db.Process != "" {
 		return fmt.Errorf("%s has the database %s open, and would corrupt it if it went back now, so nothing was changed; stop that process and run this again, or use `guardfs restore` with --to DIR", text.Printable(db.Process), r.Path(db.Path))
-	} else if db != nil {
+	} else if ok {
 		return fmt.Errorf("the database %s has since been changed outside guardfs, and its old log would corrupt it, so nothing was changed; `guardfs restore --step STEP` brings back the rest", r.Path(db.Path))
 	}
-	var nothing *restore.NothingKeptError
-	if !errors.As(err, &nothing) {
+	nothing, ok := errors.AsType[*restore.NothingKeptError](err)
+	if !ok {
 		return err
 	}
 	message := "nothing is kept for " + r.Path(nothing.Path)

@@ -125,12 +125,7 @@ func (d *Diff) printFile(file compare.File) error {
 	case d.Stat:
 		d.stat = append(d.stat, d.statRowOf(file))
 	case d.ForPerson():
-		for line := range d.linesForPerson(file) {
-			if _, err := fmt.Fprintln(d, d.Screen().Paint(lineColours[line.Kind], line.Text)); err != nil {
-				return err
-			}
-		}
-		return nil
+		return d.printForPerson(file)
 	case file.InPatch():
 		if _, err := d.Write(file.Patch.Bytes()); err != nil {
 			return err

@@ -31,20 +31,22 @@ func (p Place) Pair(pair compare.Pair) string {
 	return show(pair.Either())
 }
 
-// linesForPerson yields a file's diff with nothing in it that could act on a terminal.
-func (p Place) linesForPerson(file compare.File) iter.Seq[patch.Line] {
-	return func(yield func(patch.Line) bool) {
-		header := []string{p.Pair(file.Pair)}
-		if file.InPatch() {
-			header = file.Patch.Header()
-		}
-		for _, text := range header {
-			if !yield(patch.Line{Kind: patch.Header, Text: text}) {
-				return
-			}
-		}
-		DiffBody(file)(yield)
+// printForPerson writes a file's diff with nothing in it that could act on a terminal.
+func (d *Diff) printForPerson(file compare.File) error {
+	header := []string{d.Pair(file.Pair)}
+	if file.InPatch() {
+		header = file.Patch.Header()
 	}
+	for _, line := range header {
+		fmt.Fprintln(d, d.Screen().Paint(Bold, line))
+	}
+	for line := range DiffBody(file) {
+		if _, err := fmt.Fprintln(d, d.Screen().Paint(lineColours[line.Kind], line.Text)); err != nil {
+			return err
+		}
+	}
+	_, err := d.Write(nil) // a header may be all that was written
+	return err
 }
 
 // DiffBody yields the notes on a file and its changed lines, safe to print.

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -65,10 +66,7 @@ type PathJSON struct {
 
 // PathToJSON calls the workspace itself ".".
 func PathToJSON(path string) PathJSON {
-	if path == "" {
-		path = "."
-	}
-	return PathJSON{path, ExactBytes(path)}
+	return PathJSON{cmp.Or(path, "."), ExactBytes(path)}
 }
 
 // StepJSON is a step as --json gives it.

@@ -26,19 +26,13 @@ var effectOrder = []journal.Effect{
 	journal.Moved, journal.Appended, journal.Altered, restore.Reset, journal.Created, journal.Temporary, journal.Held,
 }
 
+var effectColours = map[journal.Effect]Colour{
+	journal.Deleted: Red, journal.Overwritten: Red, restore.Removed: Red, journal.Refused: Yellow, journal.Discarded: Yellow, restore.Restored: Green,
+}
+
 // Effect renders an effect as a column.
 func (s Screen) Effect(effect journal.Effect) string {
-	tone := Plain
-	switch effect {
-	case journal.Deleted, journal.Overwritten, restore.Removed:
-		tone = Red
-	case journal.Refused, journal.Discarded:
-		tone = Yellow
-	case restore.Restored:
-		tone = Green
-	default:
-	}
-	return s.Paint(tone, string(effect)) + strings.Repeat(" ", max(EffectColumns-len(effect), 0))
+	return s.Paint(effectColours[effect], string(effect)) + strings.Repeat(" ", max(EffectColumns-len(effect), 0))
 }
 
 // NotableEffects returns a summary's effects in order, and last those that stay within git's own folder.

@@ -55,11 +55,19 @@ func FlagsFirst(app *cli.App, args []string) []string {
 
 func isHelpFlag(arg string) bool { return arg == "--help" || arg == "-h" || arg == "-help" }
 
+// flagNamed returns the flag that an argument names, or nil.
+func flagNamed(flags []cli.Flag, arg string) cli.Flag {
+	for _, flag := range flags {
+		if slices.Contains(flag.Names(), strings.TrimLeft(arg, "-")) {
+			return flag
+		}
+	}
+	return nil
+}
+
 func takesValue(flags []cli.Flag, arg string) bool {
-	return slices.ContainsFunc(flags, func(flag cli.Flag) bool {
-		_, isSwitch := flag.(*cli.BoolFlag)
-		return !isSwitch && slices.Contains(flag.Names(), strings.TrimLeft(arg, "-"))
-	})
+	flag, known := flagNamed(flags, arg).(cli.DocGenerationFlag)
+	return known && flag.TakesValue()
 }
 
 // AtMost fails if a verb has more arguments than it takes.

@@ -97,21 +97,16 @@ func stepsFrom(start string) func(journal.Reader) []tabChoice {
 		if strings.Trim(start, "0123456789") != "" {
 			return nil
 		}
-		return newestChoices(j, func(step journal.Step) (name string) {
-			if name = fmt.Sprint(step.ID); !strings.HasPrefix(name, start) {
-				return ""
-			}
-			return name
-		})
+		return newestChoices(j, start, func(step journal.Step) string { return fmt.Sprint(step.ID) })
 	}
 }
 
 func sessionChoices(j journal.Reader) []tabChoice {
-	return newestChoices(j, func(step journal.Step) string { return step.Session })
+	return newestChoices(j, "", func(step journal.Step) string { return step.Session })
 }
 
-// newestChoices offers the names that the newest steps have, each with its step's command.
-func newestChoices(j journal.Reader, nameOf func(journal.Step) string) (choices []tabChoice) {
+// newestChoices offers the names that the newest steps have, if they begin with start, each with its step's command.
+func newestChoices(j journal.Reader, start string, nameOf func(journal.Step) string) (choices []tabChoice) {
 	searched := 0
 	for step, err := range journal.AllSteps(j) {
 		if searched++; err != nil || searched > stepsSearched || len(choices) == mostStepsOffered {
@@ -119,7 +114,7 @@ func newestChoices(j journal.Reader, nameOf func(journal.Step) string) (choices 
 		}
 		name := nameOf(step)
 		offered := slices.ContainsFunc(choices, func(c tabChoice) bool { return c.name == name })
-		if name != "" && !offered && step.Kind != journal.KindHousekeeping && step.State != journal.StatePurged {
+		if name != "" && strings.HasPrefix(name, start) && !offered && step.Kind != journal.KindHousekeeping && step.State != journal.StatePurged {
 			choices = append(choices, tabChoice{name, text.OneLine(step.Command)})
 		}
 	}

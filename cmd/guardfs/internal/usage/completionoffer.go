@@ -58,7 +58,7 @@ func offerFor(c *cli.Context, words []string) offer {
 	}
 	if !r.flagsEnded && strings.HasPrefix(word, "-") {
 		name, value, hasValue := strings.Cut(word, "=")
-		if r.valueOf = r.flagNamed(name); hasValue && r.valueOf != nil {
+		if r.valueOf = flagNamed(r.flags(), name); hasValue && r.valueOf != nil {
 			o := r.offer(value, placeholderOf(r.valueOf))
 			o.stem = name + "=" + o.stem
 			return o
@@ -86,7 +86,7 @@ func (r *tabRequest) read(words []string) bool {
 			if dir, ok := strings.CutPrefix(word, "-C="); ok && r.verb == nil {
 				r.dir = dir
 			} else if takesValue(r.flags(), word) {
-				r.valueOf = r.flagNamed(word)
+				r.valueOf = flagNamed(r.flags(), word)
 			}
 		case r.verb == nil:
 			if r.verb = r.app.Command(word); r.verb == nil {
@@ -110,23 +110,13 @@ func (r *tabRequest) flags() []cli.Flag {
 	return r.verb.VisibleFlags()
 }
 
-func (r *tabRequest) flagNamed(word string) cli.Flag {
-	for _, flag := range r.flags() {
-		if slices.Contains(flag.Names(), strings.TrimLeft(word, "-")) {
-			return flag
-		}
-	}
-	return nil
-}
-
 func (r *tabRequest) flagChoices() []tabChoice {
 	return render.Each(r.flags(), func(flag cli.Flag) tabChoice { return tabChoice{dashed(flag.Names()[0]), usageOf(flag)} })
 }
 
-// operandPlaceholders returns what the next operand may be, such as STEP and PATH for "[STEP | --since POINT] [PATH...]".
+// operandPlaceholders returns what the next operand may be, such as STEP and PATH for "[STEP] [PATH...]".
 func (r *tabRequest) operandPlaceholders() (placeholders []string) {
-	usage := regexp.MustCompile(`--[a-z-]+( [A-Z]+)?`).ReplaceAllString(r.verb.ArgsUsage, "")
-	for _, placeholder := range regexp.MustCompile(`\w+(\.\.\.)?`).FindAllString(usage, -1) {
+	for _, placeholder := range regexp.MustCompile(`\w+(\.\.\.)?`).FindAllString(r.verb.ArgsUsage, -1) {
 		if name, repeats := strings.CutSuffix(placeholder, "..."); repeats || r.operands == 0 {
 			placeholders = append(placeholders, name)
 		}
@@ -196,9 +186,4 @@ func placeholderOf(flag cli.Flag) string {
 // usageOf returns a flag's help as it is shown, which is without the backquotes of its placeholder.
 func usageOf(flag cli.Flag) string { return strings.Replace(rawUsageOf(flag), "`", "", 2) }
 
-func rawUsageOf(flag cli.Flag) string {
-	if documented, ok := flag.(cli.DocGenerationFlag); ok {
-		return documented.GetUsage()
-	}
-	return ""
-}
+func rawUsageOf(flag cli.Flag) string { return flag.(cli.DocGenerationFlag).GetUsage() }

@@ -25,19 +25,15 @@ It keeps only what happens under its guard:
   guardfs run -- COMMAND   guard an agent, a shell or any other command
 `
 
-type verbGroup struct {
+// verbGroups orders the overview. A verb that is in no group is listed last.
+var verbGroups = []struct {
 	title string
 	names []string
-}
-
-// verbGroups orders the overview. A verb that is in no group is listed last.
-func verbGroups() []verbGroup {
-	return []verbGroup{
-		{"Find and recover", []string{"log", "show", "diff", "restore", "undo", "redo", "checkpoint"}},
-		{"Guard a folder", []string{"run", "mount", "unmount", "status", "rm", "doctor"}},
-		{"Stop commands that cannot be undone", []string{"install", "uninstall", "shell-init", "check", "allow", "audit", "explain", "rules", "hook", "eval"}},
-		{"Settings and the store", []string{"policy", "trust", "gc", "purge", "fsck"}},
-	}
+}{
+	{"Find and recover", []string{"log", "show", "diff", "restore", "undo", "redo", "checkpoint"}},
+	{"Guard a folder", []string{"run", "mount", "unmount", "status", "rm", "doctor"}},
+	{"Stop commands that cannot be undone", []string{"install", "uninstall", "shell-init", "check", "allow", "audit", "explain", "rules", "hook", "eval"}},
+	{"Settings and the store", []string{"policy", "trust", "gc", "purge", "fsck"}},
 }
 
 // Guide gives the app its own help and its own complaints, in place of the library's.
@@ -71,24 +67,20 @@ func FirstAid(app *cli.App) {
 func printOverview(out io.Writer, app *cli.App) {
 	fmt.Fprintf(out, "%s: %s\n\n%s", app.Name, app.Usage, firstAid)
 	rest := slices.DeleteFunc(app.VisibleCommands(), func(verb *cli.Command) bool { return verb.Name == "help" })
-	section := func(title string, verbs []*cli.Command) {
-		if len(verbs) > 0 {
-			fmt.Fprintf(out, "\n%s:\n", title)
-		}
-		for _, verb := range verbs {
-			printHanging(out, fmt.Sprintf("  %-11s ", verb.Name), verb.Usage)
-		}
-	}
-	for _, group := range verbGroups() {
-		var verbs []*cli.Command
+	printVerb := func(verb *cli.Command) { printHanging(out, fmt.Sprintf("  %-11s ", verb.Name), verb.Usage) }
+	for _, group := range verbGroups {
+		fmt.Fprintf(out, "\n%s:\n", group.title)
 		for _, name := range group.names {
-			if at := slices.IndexFunc(rest, func(verb *cli.Command) bool { return verb.Name == name }); at >= 0 {
-				verbs, rest = append(verbs, rest[at]), slices.Delete(rest, at, at+1)
+			if at := slices.Index(rest, app.Command(name)); at >= 0 {
+				printVerb(rest[at])
+				rest = slices.Delete(rest, at, at+1)
 			}
 		}
-		section(group.title, verbs)
 	}
-	section("Other", rest)
+	fmt.Fprint(out, "\nOther:\n")
+	for _, verb := range rest {
+		printVerb(verb)
+	}
 	printFlagHelp(out, "Before the verb", app.VisibleFlags())
 	fmt.Fprintln(out, "\n`guardfs help VERB` gives a verb's flags, and an example.")
 }

@@ -25,7 +25,7 @@ func Manual(app *cli.App, version, date string) {
 	m.line(".SH DESCRIPTION")
 	m.prose("Under `guardfs run` or `guardfs mount`, whatever is deleted or overwritten in the workspace is kept first. " +
 		"If you have just lost something, `guardfs log` lists what happened, `guardfs undo` reverses the newest step, " +
-		"and `guardfs restore PATH` brings back one file or folder. All three destroy nothing.\n\n" + app.Description)
+		"and `guardfs restore PATH` brings back one file or folder. All three destroy nothing.")
 	m.line(".SH OPTIONS")
 	m.flags(app.VisibleFlags())
 	m.line(".SH VERBS")
@@ -49,9 +49,7 @@ func (m manPage) line(format string, args ...any) { fmt.Fprintf(m.out, format+"\
 
 func (m manPage) verb(verb *cli.Command) {
 	m.line(`.SS "%s"`, roff(strings.TrimSpace("guardfs "+verb.Name+" "+verb.ArgsUsage)))
-	if verb.Usage != "" {
-		m.line("%s.", emphasised(strings.ToUpper(verb.Usage[:1])+verb.Usage[1:]))
-	}
+	m.line("%s.", emphasised(strings.ToUpper(verb.Usage[:1])+verb.Usage[1:]))
 	m.prose(verb.Description)
 	m.flags(slices.DeleteFunc(verb.VisibleFlags(), func(flag cli.Flag) bool { return flag == cli.HelpFlag }))
 }

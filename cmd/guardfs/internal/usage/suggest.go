@@ -12,65 +12,51 @@ import (
 	"guardfs/internal/text"
 )
 
-// commandsFor returns what people mean by a word that other tools use.
-func commandsFor(word string) []string {
-	switch word {
-	case "undelete", "recover", "unrm", "rescue", "get", "checkout":
-		return []string{"log --deleted", "restore PATH"}
-	case "revert", "rollback", "reset", "rewind", "back":
-		return []string{"undo", "restore PATH"}
-	case "history", "hist", "steps", "reflog", "versions", "timeline":
-		return []string{"log"}
-	case "ls", "list":
-		return []string{"log", "log --deleted"}
-	case "find", "search", "deleted", "trash", "lost":
-		return []string{"log --deleted"}
-	case "start", "init", "watch", "guard", "protect", "enable", "exec":
-		return []string{"run -- COMMAND", "mount"}
-	case "stop", "disable", "umount":
-		return []string{"unmount"}
-	case "snapshot", "save", "tag", "commit", "backup":
-		return []string{"checkpoint NAME"}
-	case "delete", "remove", "del":
-		return []string{"rm PATH"}
-	case "clean", "cleanup", "prune", "expire":
-		return []string{"gc"}
-	case "verify", "repair":
-		return []string{"fsck"}
-	case "info", "st":
-		return []string{"status"}
-	case "config", "settings":
-		return []string{"policy"}
-	}
-	return nil
+// A synonym is some words that other tools use, and what people mean by them here.
+type synonym struct {
+	words string
+	meant []string
 }
 
-// flagsFor returns the flags that people may mean by a name that other tools use.
-func flagsFor(name string) []string {
-	switch name {
-	case "n", "dry", "simulate", "preview", "noop":
-		return []string{"dry-run"}
-	case "f", "y", "yes", "force", "overwrite":
-		return []string{"force", "yes"}
-	case "a", "v", "verbose", "full", "long":
-		return []string{"all"}
-	case "o", "out", "output", "into", "dest", "target":
-		return []string{"to"}
-	case "d", "removed", "lost":
-		return []string{"deleted", "delete"}
-	case "count", "max", "max-count", "last":
-		return []string{"limit"}
-	case "after", "from":
-		return []string{"since", "step"}
-	case "fix":
-		return []string{"repair"}
+var verbSynonyms = []synonym{
+	{"undelete recover unrm rescue get checkout", []string{"log --deleted", "restore PATH"}},
+	{"revert rollback reset rewind back", []string{"undo", "restore PATH"}},
+	{"history hist steps reflog versions timeline", []string{"log"}},
+	{"ls list", []string{"log", "log --deleted"}},
+	{"find search deleted trash lost", []string{"log --deleted"}},
+	{"start init watch guard protect enable exec", []string{"run -- COMMAND", "mount"}},
+	{"stop disable umount", []string{"unmount"}},
+	{"snapshot save tag commit backup", []string{"checkpoint NAME"}},
+	{"delete remove del", []string{"rm PATH"}},
+	{"clean cleanup prune expire", []string{"gc"}},
+	{"verify repair", []string{"fsck"}},
+	{"info st", []string{"status"}},
+	{"config settings", []string{"policy"}},
+}
+
+var flagSynonyms = []synonym{
+	{"n dry simulate preview noop", []string{"dry-run"}},
+	{"f y yes force overwrite", []string{"force", "yes"}},
+	{"a v verbose full long", []string{"all"}},
+	{"o out output into dest target", []string{"to"}},
+	{"d removed lost", []string{"deleted", "delete"}},
+	{"count max max-count last", []string{"limit"}},
+	{"after from", []string{"since", "step"}},
+	{"fix", []string{"repair"}},
+}
+
+func meantBy(word string, synonyms []synonym) []string {
+	for _, s := range synonyms {
+		if slices.Contains(strings.Fields(s.words), word) {
+			return slices.Clone(s.meant)
+		}
 	}
 	return nil
 }
 
 // NotAVerb says what may have been meant by a word in the place of the verb.
 func NotAVerb(app *cli.App, word string) error {
-	meant := commandsFor(strings.ToLower(word))
+	meant := meantBy(strings.ToLower(word), verbSynonyms)
 	if meant == nil {
 		meant = text.Nearest(word, render.Each(app.VisibleCommands(), func(verb *cli.Command) string { return verb.Name }))
 	}
@@ -106,7 +92,7 @@ func namesOfFlags(flags []cli.Flag) (names []string) {
 
 func notAFlag(c *cli.Context, name string) error {
 	own := namesOfFlags(c.Command.VisibleFlags())
-	meant := slices.DeleteFunc(flagsFor(name), func(flag string) bool { return !slices.Contains(own, flag) })
+	meant := slices.DeleteFunc(meantBy(name, flagSynonyms), func(flag string) bool { return !slices.Contains(own, flag) })
 	if len(meant) == 0 {
 		meant = text.Nearest(name, own)
 	}

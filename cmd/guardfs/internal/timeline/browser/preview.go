@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/timeline"
@@ -131,17 +130,14 @@ func (b *Browser) apply(request timeline.Request, seen *restore.Plan) (did strin
 }
 
 func (b *Browser) describeRecovery(request timeline.Request, plan *restore.Plan, result restore.Result) string {
-	var parts []string
-	switch {
-	case request.Undo:
-		parts = append(parts, fmt.Sprintf("undid step %d", request.Step))
-	case request.File != nil:
-		parts = append(parts, fmt.Sprintf("restored %s from step %d", request.File.Name, request.Step))
-	default:
-		parts = append(parts, fmt.Sprintf("restored %s from step %d", text.Count(len(plan.Actions), "path"), request.Step))
+	did := fmt.Sprintf("restored %s from step %d", text.Count(len(plan.Actions), "path"), request.Step)
+	if request.Undo {
+		did = fmt.Sprintf("undid step %d", request.Step)
+	} else if request.File != nil {
+		did = fmt.Sprintf("restored %s from step %d", request.File.Name, request.Step)
 	}
 	if left := len(plan.Unresolved()); left > 0 {
-		parts = append(parts, text.Count(left, "path")+" could not be brought back")
+		did += "; " + text.Count(left, "path") + " could not be brought back"
 	}
-	return strings.Join(append(parts, fmt.Sprintf("`%s` takes that back", b.report.Again("undo %d", result.Step))), "; ")
+	return fmt.Sprintf("%s; `%s` takes that back", did, b.report.Again("undo %d", result.Step))
 }

@@ -3,8 +3,13 @@
 package setup
 
 import (
+	"embed"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"guardfs/intercept/install"
 	"guardfs/internal/agents"
@@ -97,4 +102,47 @@ func (h Hook) forgetFiring() {
 		defer w.Close()
 		_ = w.ForgetHookTime(h.Agent)
 	}
+}
+
+//go:embed shellinit
+var shellScripts embed.FS
+
+// shellQuoting escapes text for each shell's single quotes. No library quotes for fish.
+var shellQuoting = map[string]*strings.Replacer{
+	"bash": strings.NewReplacer(`'`, `'\''`),
+	"zsh":  strings.NewReplacer(`'`, `'"'"'`), // means the same under RC_QUOTES
+	"fish": strings.NewReplacer(`'`, `\'`, `\`, `\\`),
+}
+
+// ShellScript returns what has bash, zsh or fish check each line. It calls this program, which was started as calledAs.
+func ShellScript(shell, calledAs string) (string, error) {
+	script, err := shellScripts.ReadFile("shellinit/init." + shell)
+	if err != nil {
+		return "", err
+	}
+	program, err := lastingPath(calledAs)
+	return strings.Replace(string(script), "@PROGRAM@", shellQuoting[shell].Replace(program), 1), err
+}
+
+// lastingPath returns this program's absolute path. It prefers the one that name leads to, which may be
+// a symlink: an upgrade keeps that, and may remove the file behind it.
+func lastingPath(name string) (string, error) {
+	running, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("cannot tell where guardfs is installed: %w; is /proc mounted?", err)
+	}
+	named, err := exec.LookPath(name)
+	if err == nil {
+		named, err = filepath.Abs(named)
+	}
+	if err == nil && isSameFile(named, running) {
+		return named, nil
+	}
+	return running, nil
+}
+
+func isSameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
