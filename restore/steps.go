@@ -33,7 +33,7 @@ func (s Selection) span(ctx context.Context, j journal.Reader) (span, error) {
 		if err != nil {
 			return span{}, err
 		}
-		steps, err := SessionSteps(j, session)
+		steps, err := sessionSteps(j, session)
 		return span{steps: steps}, err
 	}
 	step, err := NewestListed(ctx, j)
@@ -58,8 +58,8 @@ func FindSession(j journal.Reader, id string) (journal.Session, error) {
 	return session, err
 }
 
-// SessionSteps returns a session's steps, newest first.
-func SessionSteps(j journal.StepLister, session journal.Session) (steps []journal.Step, err error) {
+// sessionSteps returns a session's steps, newest first.
+func sessionSteps(j journal.StepLister, session journal.Session) (steps []journal.Step, err error) {
 	for step, err := range journal.AllSteps(j) {
 		if err != nil || step.ID < session.FirstStep {
 			return steps, err

@@ -12,6 +12,20 @@ func SummaryOf(ctx context.Context, j journal.Reader, step journal.Step) (journa
 	return (&replayer{ctx: ctx, Reader: j}).summary(step)
 }
 
+// SummarizeSession returns the steps that undoing a session would reverse, and what they come to.
+// What was undone inside the session is no news, and not to be taken back.
+func SummarizeSession(ctx context.Context, j journal.Journal, session journal.Session) (steps []journal.Step, summary journal.Summary, err error) {
+	steps, err = sessionSteps(j, session)
+	if steps = slices.DeleteFunc(steps, leftBySessionUndo); err != nil || len(steps) == 0 {
+		return nil, summary, err
+	}
+	net, err := Net(ctx, j, steps...)
+	if summary = Summarize(net); err == nil && len(steps) == 1 && steps[0].State != journal.StatePurged {
+		_ = j.Summarize(steps[0].ID, steps[0].Revision, summary) // it spares the next log the same work
+	}
+	return steps, summary, err
+}
+
 // Summarize counts sorted items by effect, and names the few files or folders that they come down to.
 func Summarize(sorted []Item) journal.Summary {
 	const most = 4

@@ -70,7 +70,7 @@ func spanToUndo(j *replayer, selection Selection) (span, error) {
 			return s, fmt.Errorf("%w: nothing has changed since that point; `guardfs log` lists the steps", ErrNothing)
 		}
 	default:
-		if s.steps = slices.DeleteFunc(s.steps, func(step journal.Step) bool { return !PartOfSessionUndo(step) }); len(s.steps) == 0 {
+		if s.steps = slices.DeleteFunc(s.steps, leftBySessionUndo); len(s.steps) == 0 {
 			session, err := FindSession(j, selection.Session)
 			return s, cmp.Or(err, fmt.Errorf("%w: session %s has no step that is not undone; `guardfs log` lists the steps", ErrNothing, session.ID))
 		}
@@ -78,9 +78,9 @@ func spanToUndo(j *replayer, selection Selection) (span, error) {
 	return s, nil
 }
 
-// PartOfSessionUndo reports whether undoing a step's session reverses the step.
-func PartOfSessionUndo(step journal.Step) bool {
-	return !step.Undone && step.Kind != journal.KindUndo && step.Kind != journal.KindRedo
+// leftBySessionUndo reports whether undoing a step's session leaves the step as it is.
+func leftBySessionUndo(step journal.Step) bool {
+	return step.Undone || step.Kind == journal.KindUndo || step.Kind == journal.KindRedo
 }
 
 func newestUndoable(j *replayer) (span, error) {

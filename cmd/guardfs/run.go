@@ -1,10 +1,8 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -66,30 +64,13 @@ func (in *invocation) explainLingering(outcome workspace.Outcome) {
 }
 
 func (in *invocation) summarizeSession(j journal.Journal, session journal.Session, effective *policy.Policy) error {
-	steps, err := restore.SessionSteps(j, session)
-	// What was undone inside the session is no news, and not for the hint to take back.
-	steps = slices.DeleteFunc(steps, func(step journal.Step) bool { return !restore.PartOfSessionUndo(step) })
+	steps, summary, err := restore.SummarizeSession(in.ctx, j, session)
 	if err != nil || len(steps) == 0 {
 		return err
 	}
-	net, err := restore.Net(in.ctx, j, steps...)
-	if err != nil {
-		return err
-	}
-	summary := restore.Summarize(net)
-	if len(steps) == 1 && steps[0].State != journal.StatePurged {
-		_ = j.Summarize(steps[0].ID, steps[0].Revision, summary) // it spares the next log the same work
-	}
-	delete(summary.Tallies, journal.Temporary)
 	stderr := render.NewOutput(os.Stderr)
-	stderr.Summary(in.place(), "guardfs: ", summary)
+	stderr.Session(in.place(), session, steps, summary)
 	_ = stderr.Flush() // as with notify, there is nowhere to report a failure
-	delete(summary.Tallies, journal.Discarded)
-	if restore.Reversible(summary) && len(steps) == 1 {
-		notify("to take it back: " + in.place().Again("undo %d", steps[0].ID))
-	} else if restore.Reversible(summary) && len(steps) > 1 {
-		notify(fmt.Sprintf("to take it all back: %s  (`guardfs log` lists its steps)", in.place().Again("undo --session %s", session.ID)))
-	}
 	usage, err := j.Usage()
 	for _, warning := range workspace.SpaceWarnings(usage, effective) {
 		notify(warning)

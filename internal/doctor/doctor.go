@@ -78,13 +78,9 @@ func Examine(ctx context.Context, dir *string, report func([]Diagnosis) error) e
 	if err := tell(e.delegate(ctx, machinePart)); err != nil {
 		return err
 	}
-	found, reachable, err := e.examineMounts(ctx, mounts.Above(here))
+	found, place, err := e.examineMounts(ctx, mounts.Above(here))
 	if err := tell(found, err); err != nil {
 		return err
-	}
-	place := workspacePart
-	if !reachable {
-		place = unreachablePart
 	}
 	if err := tell(e.delegate(ctx, place)); err != nil {
 		return err

@@ -14,14 +14,14 @@ import (
 )
 
 // examineMounts asks all mounts at once, so that frozen ones cost their time only once. Trouble is a failure
-// in own, the mount that the doctor was called in, and a warning in another. reachable is about own.
-func (e examination) examineMounts(ctx context.Context, own string) (_ []Diagnosis, reachable bool, _ error) {
+// in own, the mount that the doctor was called in, and a warning in another. next is the part that can examine its workspace.
+func (e examination) examineMounts(ctx context.Context, own string) (_ []Diagnosis, next part, _ error) {
 	workspaces := mounts.All()
 	if len(workspaces) == 0 {
 		return []Diagnosis{
 			Diagnosis{Check: "mount"}.is(OK, "nothing is mounted, so no mount is stale"),
 			Diagnosis{Check: "bypass"}.is(Skipped, "there is no mount to bypass"),
-		}, true, nil
+		}, workspacePart, nil
 	}
 	found, errs := make([][]Diagnosis, len(workspaces)), make([]error, len(workspaces))
 	var asking sync.WaitGroup
@@ -30,18 +30,18 @@ func (e examination) examineMounts(ctx context.Context, own string) (_ []Diagnos
 	}
 	asking.Wait()
 	if err := errors.Join(errs...); err != nil {
-		return nil, false, err
+		return nil, next, err
 	}
-	reachable = true
+	next = workspacePart
 	for i, workspace := range workspaces {
 		switch state := &found[i][0]; {
 		case workspace != own && state.Status == Failed:
 			state.Status = Warning
 		case workspace == own && state.Status != OK:
-			reachable = false
+			next = unreachablePart
 		}
 	}
-	return slices.Concat(found...), reachable, nil
+	return slices.Concat(found...), next, nil
 }
 
 // examineOneMount returns the state of the mount, and then what else is known of it.

@@ -72,6 +72,20 @@ func (o *Output) Summary(p Place, prefix string, summary journal.Summary) {
 	}
 }
 
+// Session writes what a session's steps changed, and how to take that back.
+func (o *Output) Session(p Place, session journal.Session, steps []journal.Step, summary journal.Summary) {
+	delete(summary.Tallies, journal.Temporary)
+	o.Summary(p, "guardfs: ", summary)
+	delete(summary.Tallies, journal.Discarded)
+	switch {
+	case !restore.Reversible(summary):
+	case len(steps) == 1:
+		fmt.Fprintf(o, "guardfs: to take it back: %s\n", p.Again("undo %d", steps[0].ID))
+	default:
+		fmt.Fprintf(o, "guardfs: to take it all back: %s  (`guardfs log` lists its steps)\n", p.Again("undo --session %s", session.ID))
+	}
+}
+
 // Samples names so many of a tally's samples, and counts the others.
 func (p Place) Samples(tally journal.Tally, named int) string {
 	var paths []string

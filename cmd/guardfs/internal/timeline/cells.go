@@ -3,36 +3,32 @@ package timeline
 import (
 	"strings"
 
+	"github.com/gdamore/tcell/v2"
 	"github.com/rivo/uniseg"
 
 	"guardfs/internal/text"
 )
 
-// A style is a colour, or none, with any of the attributes.
-type style uint8
-
-const (
-	plain style = iota
-	red
-	green
-	yellow
-	cyan
-
-	colours style = 7
-	bold    style = 8
-	faint   style = 16
-	reverse style = 32
+var (
+	plain   = tcell.StyleDefault
+	bold    = plain.Bold(true)
+	faint   = plain.Dim(true)
+	reverse = plain.Reverse(true)
+	red     = plain.Foreground(tcell.ColorMaroon)
+	green   = plain.Foreground(tcell.ColorGreen)
+	yellow  = plain.Foreground(tcell.ColorOlive)
+	cyan    = plain.Foreground(tcell.ColorTeal)
 )
 
 type span struct {
 	text  string
-	style style
+	style tcell.Style
 }
 
 // A row is a line of the screen, or a part of one.
 type row []span
 
-func styled(s style, content string) row { return row{{content, s}} }
+func styled(s tcell.Style, content string) row { return row{{content, s}} }
 
 func (r row) width() (cells int) {
 	for _, s := range r {
@@ -61,7 +57,7 @@ func (r row) fit(width int) (fitted row) {
 }
 
 // restyled returns the row in one style.
-func (r row) restyled(s style) (changed row) {
+func (r row) restyled(s tcell.Style) (changed row) {
 	for _, old := range r {
 		changed = append(changed, span{old.text, s})
 	}

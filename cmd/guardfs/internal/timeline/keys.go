@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"math"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -10,32 +11,14 @@ import (
 	"guardfs/restore/patch"
 )
 
-// A key is a character that was typed, or else the complement of the terminal library's number for it.
-type key rune
+// A key is a character that was typed, or else its name in [tcell.KeyNames].
+type key string
 
-const (
-	keyUp        = ^key(tcell.KeyUp)
-	keyDown      = ^key(tcell.KeyDown)
-	keyLeft      = ^key(tcell.KeyLeft)
-	keyRight     = ^key(tcell.KeyRight)
-	keyPageUp    = ^key(tcell.KeyPgUp)
-	keyPageDown  = ^key(tcell.KeyPgDn)
-	keyHome      = ^key(tcell.KeyHome)
-	keyEnd       = ^key(tcell.KeyEnd)
-	keyTab       = ^key(tcell.KeyTab)
-	keyBackTab   = ^key(tcell.KeyBacktab)
-	keyEnter     = ^key(tcell.KeyEnter)
-	keyEscape    = ^key(tcell.KeyEscape)
-	keyBackspace = ^key(tcell.KeyBackspace)
-	keyInterrupt = ^key(tcell.KeyCtrlC)
-	keyRefresh   = ^key(tcell.KeyCtrlL)
-	keyClear     = ^key(tcell.KeyCtrlU)
-	keySuspend   = ^key(tcell.KeyCtrlZ)
-)
-
-// letterKeys stand for others wherever no text is being typed.
-var letterKeys = [...]struct{ letter, means key }{
-	{'k', keyUp}, {'j', keyDown}, {'h', keyLeft}, {'l', keyRight}, {'b', keyPageUp}, {' ', keyPageDown}, {'g', keyHome}, {'G', keyEnd},
+func keyOf(event *tcell.EventKey) key {
+	if event.Key() == tcell.KeyRune {
+		return key(event.Rune())
+	}
+	return key(tcell.KeyNames[event.Key()])
 }
 
 var help = [...]string{
@@ -53,43 +36,38 @@ var help = [...]string{
 }
 
 func (m *model) press(k key) {
-	if m.status = ""; k == keyInterrupt || m.tooSmall() {
-		m.done = k == keyInterrupt || k == 'q'
+	if m.status = ""; k == "Ctrl-C" || m.tooSmall() {
+		m.done = k == "Ctrl-C" || k == "q"
 		return
 	}
 	if m.typing && m.edit(k) {
 		return
-	}
-	for _, alias := range letterKeys {
-		if k == alias.letter {
-			k = alias.means
-		}
 	}
 	if m.dialog != nil {
 		m.answer(k)
 		return
 	}
 	switch k {
-	case 'q':
+	case "q":
 		m.done = true
-	case '?':
+	case "?":
 		m.dialog = &dialog{}
 		for _, line := range help {
 			m.dialog.lines = append(m.dialog.lines, patch.Line{Kind: patch.Context, Text: line})
 		}
-	case '/':
+	case "/":
 		m.typing, m.focus = true, stepsPane
-	case 'r', 'u':
-		m.request(k == 'u')
-	case keyRefresh:
+	case "r", "u":
+		m.request(k == "u")
+	case "Ctrl-L":
 		m.reload()
 		m.detail, m.focus = nil, stepsPane
-	case keyEnter, keyRight:
+	case "Enter", "Right", "l":
 		m.focus = min(m.focus+1, diffPane)
-	case keyTab:
+	case "Tab":
 		m.focus = (m.focus + 1) % (diffPane + 1)
-	case keyLeft, keyBackTab, keyEscape:
-		if k == keyEscape && m.focus == stepsPane {
+	case "Left", "h", "Backtab", "Esc":
+		if k == "Esc" && m.focus == stepsPane {
 			m.search("")
 		}
 		m.focus = max(m.focus-1, stepsPane)
@@ -100,21 +78,23 @@ func (m *model) press(k key) {
 
 // edit reports whether the key was for the search. The others move through its matches.
 func (m *model) edit(k key) bool {
-	switch {
-	case k == keyEnter || k == keyTab:
+	switch k {
+	case "Enter", "Tab":
 		m.typing = false
-	case k == keyEscape:
+	case "Esc":
 		m.typing = false
 		m.search("")
-	case k == keyClear:
+	case "Ctrl-U":
 		m.search("")
-	case k == keyBackspace:
+	case "Backspace":
 		_, size := utf8.DecodeLastRuneInString(m.query)
 		m.search(m.query[:len(m.query)-size])
-	case k > 0 && unicode.IsGraphic(rune(k)):
-		m.search(m.query + string(rune(k)))
+	case "Left", "Right":
 	default:
-		return k == keyLeft || k == keyRight
+		if typed := []rune(k); len(typed) != 1 || !unicode.IsGraphic(typed[0]) {
+			return false
+		}
+		m.search(m.query + string(k))
 	}
 	return true
 }
@@ -150,13 +130,13 @@ func (m *model) answer(k key) {
 	d := m.dialog
 	switch {
 	case d.applying:
-	case k == 'y' && d.preview != nil && d.preview.Apply != nil && d.rows > 0:
+	case k == "y" && d.preview != nil && d.preview.Apply != nil && d.rows > 0:
 		d.applying = true
-	case k == 'f' && d.preview != nil && d.preview.Forceable:
+	case k == "f" && d.preview != nil && d.preview.Forceable:
 		forced := *d.request
 		forced.Force = true
 		m.dialog = &dialog{request: &forced}
-	case k == 'n' || k == 'q' || k == '?' || k == keyEscape || k == keyLeft:
+	case slices.Contains([]key{"n", "q", "?", "Esc", "Left", "h"}, k):
 		m.dialog = nil
 	default:
 		d.move(distance(k, d.rows))
@@ -167,7 +147,7 @@ func (m *model) scroll(k key) {
 	switch d := m.shown(); {
 	case m.focus == stepsPane:
 		m.stepList.move(distance(k, m.stepList.rows))
-		m.toOldest, m.sought = k == keyEnd, 0
+		m.toOldest, m.sought = k == "End" || k == "G", 0
 	case d == nil:
 	case m.focus == filesPane:
 		d.list.move(distance(k, d.list.rows))
@@ -179,17 +159,17 @@ func (m *model) scroll(k key) {
 // distance says how far a key moves where so many rows are in view.
 func distance(k key, rows int) int {
 	switch k {
-	case keyUp:
+	case "Up", "k":
 		return -1
-	case keyDown:
+	case "Down", "j":
 		return 1
-	case keyPageUp:
+	case "PgUp", "b":
 		return -max(rows, 1)
-	case keyPageDown:
+	case "PgDn", " ":
 		return max(rows, 1)
-	case keyHome:
+	case "Home", "g":
 		return -math.MaxInt32
-	case keyEnd:
+	case "End", "G":
 		return math.MaxInt32
 	}
 	return 0

@@ -73,23 +73,23 @@ func (m *model) pressAndLoad(keys ...key) string {
 func TestALongHistoryIsReadOnlyAsNeeded(t *testing.T) {
 	history := &longHistory{count: 100_000}
 	m := open(history)
-	if m.pressAndLoad(keyDown, keyDown, keyPageDown); history.pages != 1 || history.files != 2 {
+	if m.pressAndLoad("Down", "Down", "PgDn"); history.pages != 1 || history.files != 2 {
 		t.Errorf("it read %d pages and the files of %d steps, want 1 and 2", history.pages, history.files)
 	}
-	if screen := m.pressAndLoad([]key("/目標-7.")...); !strings.Contains(screen, "Steps 1/1 ") || m.step().ID != 7 {
+	if screen := m.pressAndLoad("/", "目", "標", "-", "7", "."); !strings.Contains(screen, "Steps 1/1 ") || m.step().ID != 7 {
 		t.Errorf("a search did not find step 7:\n%s", screen)
 	}
-	if m.pressAndLoad(keyEscape, keyUp); m.step().ID != 8 {
+	if m.pressAndLoad("Esc", "Up"); m.step().ID != 8 {
 		t.Errorf("the step above the match is %d", m.step().ID)
 	}
-	if screen := m.pressAndLoad(keyEnter, keyEnd); !strings.Contains(screen, "Files 10000/10000") || !strings.Contains(screen, "/9999") {
+	if screen := m.pressAndLoad("Enter", "End"); !strings.Contains(screen, "Files 10000/10000") || !strings.Contains(screen, "/9999") {
 		t.Errorf("the last file is not in view:\n%s", screen)
 	}
 }
 
 func TestEveryScreenFillsAnyWindowExactly(t *testing.T) {
 	m := open(&longHistory{count: 30})
-	for _, k := range []key{keyDown, '/', '9', keyEnter, keyEnter, keyEnter, '?', keyEscape, 'u', 'y'} {
+	for _, k := range []key{"Down", "/", "9", "Enter", "Enter", "Enter", "?", "Esc", "u", "y"} {
 		m.width, m.height = 80, 24
 		m.pressAndLoad(k)
 		for _, m.width = range []int{0, 1, 19, 20, 21, 33, 63, 64, 80, 121, 300} {
@@ -112,10 +112,10 @@ func TestNothingIsAppliedUnseen(t *testing.T) {
 	history := &longHistory{count: 1}
 	m := open(history)
 	m.paste("uy")
-	if m.pressAndLoad('u', 'y'); history.undone != 0 {
+	if m.pressAndLoad("u", "y"); history.undone != 0 {
 		t.Fatal("a yes that was typed ahead of the preview applied it")
 	}
-	if m.pressAndLoad('y'); history.undone != 1 {
+	if m.pressAndLoad("y"); history.undone != 1 {
 		t.Fatalf("a yes to the preview applied it %d times", history.undone)
 	}
 }

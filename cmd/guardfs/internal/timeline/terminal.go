@@ -142,17 +142,15 @@ func (t *terminal) handle(event tcell.Event) {
 			t.pasted = &strings.Builder{}
 		}
 	case *tcell.EventKey:
-		k := ^key(event.Key())
-		if event.Key() == tcell.KeyRune {
-			k = key(event.Rune())
-		}
-		switch {
-		case t.pasted != nil && k != keyInterrupt:
-			t.pasted.WriteRune(rune(max(k, 0)))
-		case k == keySuspend:
+		switch k := keyOf(event); {
+		case t.pasted != nil && k != "Ctrl-C":
+			if event.Key() == tcell.KeyRune {
+				t.pasted.WriteRune(event.Rune())
+			}
+		case k == "Ctrl-Z":
 			t.stopping = true
 		default:
-			if t.press(k); k == keyRefresh {
+			if t.press(k); k == "Ctrl-L" {
 				t.screen.Sync()
 			}
 		}
@@ -163,24 +161,15 @@ func (t *terminal) draw() {
 	for y, line := range t.frame(time.Now()) {
 		x := 0
 		for _, s := range line {
-			for rest, look := s.text, t.look(s.style); rest != "" && x < t.width; {
+			if !t.coloured {
+				s.style = s.style.Foreground(tcell.ColorDefault)
+			}
+			for rest := s.text; rest != "" && x < t.width; {
 				var cells int
-				rest, cells = t.screen.Put(x, y, rest, look)
+				rest, cells = t.screen.Put(x, y, rest, s.style)
 				x += max(cells, 1)
 			}
 		}
 	}
 	t.screen.Show()
-}
-
-var palette = [...]tcell.Color{
-	plain: tcell.ColorDefault, red: tcell.ColorMaroon, green: tcell.ColorGreen, yellow: tcell.ColorOlive, cyan: tcell.ColorTeal,
-}
-
-func (t *terminal) look(s style) tcell.Style {
-	look := tcell.StyleDefault.Bold(s&bold != 0).Dim(s&faint != 0).Reverse(s&reverse != 0)
-	if t.coloured {
-		return look.Foreground(palette[s&colours])
-	}
-	return look
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gdamore/tcell/v2"
+
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore/patch"
@@ -17,7 +19,7 @@ const (
 	roomy      = 120
 )
 
-var lineStyles = [...]style{
+var lineStyles = [...]tcell.Style{
 	patch.Header: bold, patch.Range: cyan, patch.Context: plain, patch.Added: green, patch.Removed: red, patch.Remark: yellow,
 }
 
@@ -32,7 +34,7 @@ func (m *model) frame(now time.Time) []row {
 	if m.status != "" {
 		rows = nil
 		for _, line := range wrap(m.status, m.width, true) {
-			rows = append(rows, styled(bold|yellow, line))
+			rows = append(rows, styled(yellow.Bold(true), line))
 		}
 		rows = rows[:min(len(rows), m.height/5)]
 	}
@@ -89,7 +91,7 @@ func (m *model) body(now time.Time, height int) []row {
 func heading(title string, focused bool, width int) row {
 	heading := row{{"─ ", faint}, {title + " ", plain}}
 	if focused {
-		heading[1].style = bold | cyan
+		heading[1].style = cyan.Bold(true)
 	}
 	return append(heading, span{strings.Repeat("─", max(width-heading.width(), 0)), faint})
 }
@@ -105,13 +107,13 @@ func item(r row, selected, focused bool, width int) row {
 	return slices.Concat(styled(plain, "> "), r).restyled(bold)
 }
 
+func (l *list) position() string {
+	return fmt.Sprintf("%d/%d", min(l.cursor+1, len(l.items)), len(l.items))
+}
+
 func (m *model) stepRows(now time.Time, width, height int) []row {
 	l, focused := &m.stepList, m.focus == stepsPane
-	title := fmt.Sprintf("Steps %d/%d", min(l.cursor+1, len(l.items)), len(l.items))
-	if m.older != 0 {
-		title += "+"
-	}
-	rows := []row{heading(title, focused, width)}
+	rows := []row{heading("Steps "+l.position()+text.Either(m.older != 0, "+", ""), focused, width)}
 	switch {
 	case len(l.items) > 0:
 	case m.older != 0 || m.searching():
@@ -180,7 +182,7 @@ func (m *model) detailRows(width, height int) []row {
 
 func (d *detail) fileRows(focused bool, width, most int) []row {
 	l := &d.list
-	title := fmt.Sprintf("Files %d/%d", min(l.cursor+1, len(l.items)), len(l.items))
+	title := "Files " + l.position()
 	if len(l.items) < len(d.files) {
 		title += fmt.Sprintf(" that match, of %d", len(d.files))
 	}
@@ -193,7 +195,7 @@ func (d *detail) fileRows(focused bool, width, most int) []row {
 	return rows
 }
 
-func effectStyle(effect journal.Effect) style {
+func effectStyle(effect journal.Effect) tcell.Style {
 	switch effect {
 	case journal.Deleted, journal.Discarded:
 		return red
@@ -252,7 +254,7 @@ func (m *model) hints() row {
 		var line row
 		for _, h := range hints {
 			if h.rank <= rank {
-				line = append(line, span{h.key, bold | cyan}, span{" " + h.does + "  ", plain})
+				line = append(line, span{h.key, cyan.Bold(true)}, span{" " + h.does + "  ", plain})
 			}
 		}
 		if line.width()-2 <= m.width || rank == 0 {
@@ -280,16 +282,7 @@ func (m *model) usableKeys() []hint {
 		}
 		return append(hints, hint{"Esc", "back", 0}, hint{"↑↓", "scroll", 2})
 	}
-	restores, onward := "restore all", hint{"Enter", "files", 3}
-	if m.restoresOneFile() {
-		restores = "restore file"
-	}
-	switch m.focus {
-	case filesPane:
-		onward = hint{"←→", "panes", 3}
-	case diffPane:
-		onward = hint{"Esc", "back", 3}
-	case stepsPane:
-	}
+	restores := text.Either(m.restoresOneFile(), "restore file", "restore all")
+	onward := [...]hint{stepsPane: {"Enter", "files", 3}, filesPane: {"←→", "panes", 3}, diffPane: {"Esc", "back", 3}}[m.focus]
 	return []hint{{"↑↓", "move", 5}, onward, {"/", "search", 4}, {"r", restores, 1}, {"u", "undo step", 2}, {"?", "keys", 0}, {"q", "quit", 0}}
 }
