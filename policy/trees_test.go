@@ -94,7 +94,9 @@ func TestIndexIsParsedOnceUntilItChanges(t *testing.T) {
 	trees := policy.NewTrees(f.root, f)
 	var group sync.WaitGroup
 	for range 8 {
-		group.Go(func() { f.expect(below(policy.Ordinary, trees), policy.Default(), folders{"a/__pycache__": policy.Cache}) })
+		group.Go(func() {
+			f.expect(below(policy.Ordinary, trees), policy.Default(), folders{"a/__pycache__": policy.Cache})
+		})
 	}
 	group.Wait()
 	equal(t, "reads of the index", f.indexReads.Load(), 1)
