@@ -161,6 +161,8 @@ type Step struct {
 	Cut *Cut `cbor:"27,keyasint,omitempty"`
 	// Stops are the times at which a recovery had stopped when it was taken up again.
 	Stops []disk.Time `cbor:"28,keyasint,omitempty"`
+	// Owner is the store's user and group, as the process that recorded the step numbered them.
+	Owner *[2]uint32 `cbor:"29,keyasint,omitempty"`
 
 	// These follow from other records. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`

@@ -31,6 +31,7 @@ func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
 	}
 	now := disk.TimeOf(time.Now())
 	step := &Step{ID: s.nextStep, Kind: kind, Session: session, Command: command, Start: now, End: now, Unfinished: kind.Recovers()}
+	step.Owner = &[2]uint32{uint32(os.Geteuid()), uint32(os.Getegid())}
 	if err := s.write(schema.Put(stepKey(step.ID), step)); err != nil {
 		return 0, &KeepError{err}
 	}

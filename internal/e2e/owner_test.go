@@ -7,6 +7,15 @@ import (
 	"testing"
 )
 
+func TestOwnFilesAreWholeAcrossUserNamespaces(t *testing.T) {
+	t.Parallel()
+	got := guestRig(t, "")(`ann unshare --map-root-user ./guardfs -C ws rm public >&2; ann ./guardfs -C ws undo >&2
+		ann ./guardfs -C ws rm private >&2; ann unshare --map-root-user ./guardfs -C ws undo >&2; stat -c '%u %a' ws/public ws/private`)
+	if want := "65534 644\n65534 600\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestUndoThatCannotGiveAnOwnerBackSaysSo(t *testing.T) {
 	t.Parallel()
 	got := guestRig(t, "")(`chown 0:0 ws/public; ann ./guardfs -C ws rm public >&2

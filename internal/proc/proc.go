@@ -1,4 +1,4 @@
-// Package proc reads what /proc says of processes.
+// Package proc reads what /proc says of processes. It changes nothing, and a process that has ended is never an error.
 //
 // On macOS, which has no mount to serve, only [Read], [Ancestors] and [Stat.Args] find anything.
 package proc

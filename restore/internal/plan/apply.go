@@ -25,9 +25,10 @@ type applier struct {
 	batches [][]*rewind.Name
 	opening sync.Mutex // opening a batch's folder may lift the mode of one above
 
-	mu       sync.Mutex // guards warnings and done
-	warnings []Conflict
-	done     int
+	mu         sync.Mutex // guards warnings and done
+	warnings   []Conflict
+	ownNumbers map[[2]uint32]bool // see wasOwn
+	done       int
 	// held are the workspace files that are sources, opened before anything moves.
 	held map[*rewind.File]int
 }
@@ -218,11 +219,31 @@ func (a *applier) warn(path, reason string) {
 // setAttrs gives a file its old attributes, as far as this user may.
 func (a *applier) setAttrs(fd int, path string, want *disk.Entry) error {
 	err := disk.Apply(fd, want)
+	if errors.Is(err, disk.ErrOwner) && a.wasOwn(want) {
+		own := *want
+		own.UID, own.GID = uint32(unix.Geteuid()), uint32(unix.Getegid())
+		err = disk.Apply(fd, &own)
+	}
 	if errors.Is(err, disk.ErrOwner) || errors.Is(err, unix.EPERM) && !a.privileged {
 		a.warn(path, disk.ErrOwner.Error())
 		return nil
 	}
 	return err
+}
+
+// wasOwn reports whether an entry was this user's under other numbers, as in a rootless container.
+func (a *applier) wasOwn(entry *disk.Entry) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.ownNumbers == nil {
+		a.ownNumbers = map[[2]uint32]bool{}
+		for step := range journal.AllSteps(a.Journal) {
+			if step.Owner != nil {
+				a.ownNumbers[*step.Owner] = true
+			}
+		}
+	}
+	return a.ownNumbers[[2]uint32{entry.UID, entry.GID}]
 }
 
 func (a *applier) reset(s *position, want *disk.Entry) error {
