@@ -20,12 +20,15 @@ import (
 // A loopDisk is a file system of the test's own, in a file. Only root can make one.
 type loopDisk struct {
 	*rig
-	image, mountpoint string
+	image, mountpoint, options string
 }
 
 // onLoopDisk moves a rig's workspace to a new disk.
 func onLoopDisk(r *rig, fsType string, size int64) loopDisk {
-	d := loopDisk{r, filepath.Join(r.base, "image"), filepath.Join(r.base, "disk")}
+	d := loopDisk{r, filepath.Join(r.base, "image"), filepath.Join(r.base, "disk"), "loop"}
+	if fsType == "xfs" {
+		d.options += ",nouuid" // a copy has the UUID of its original, which may still be leaving
+	}
 	r.check(errors.Join(os.WriteFile(d.image, nil, 0o600), os.Truncate(d.image, size), os.Mkdir(d.mountpoint, 0o755)))
 	r.run("mkfs."+fsType, "-q", d.image)
 	d.attach()
@@ -35,7 +38,7 @@ func onLoopDisk(r *rig, fsType string, size int64) loopDisk {
 }
 
 func (d loopDisk) attach() {
-	mount := d.command("mount", "-o", "loop", d.image, d.mountpoint)
+	mount := d.command("mount", "-o", d.options, d.image, d.mountpoint)
 	mount.Dir = "/"
 	if output, err := mount.CombinedOutput(); err != nil {
 		d.t.Fatalf("mount: %v\n%s", err, output)
