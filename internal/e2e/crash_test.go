@@ -183,6 +183,27 @@ func TestUndoKilledTwice(t *testing.T) {
 	}
 }
 
+// No fault point lies between writing a file in place and setting its time, so the test does the writing.
+func TestUndoKilledBeforeSettingATime(t *testing.T) {
+	t.Parallel()
+	for n := 1; ; n++ {
+		r := newRig(t)
+		r.sh("echo old > a; touch -d 2020-01-01 a")
+		before := r.snapshot()
+		r.guardfs("run", "--", "sh", "-c", "echo newer > a")
+		point := r.arm(fault{"kill", n}, func() { r.try("guardfs", "undo", "1") })
+		if point == "" {
+			t.Fatal("the undo never came to write")
+		} else if point != "act" {
+			continue
+		}
+		r.sh("sleep 0.02; echo old > a")
+		r.guardfs("undo", "1")
+		r.expectTree(before, "after the kill and an undo")
+		return
+	}
+}
+
 func TestFaultWhileRestoring(t *testing.T) {
 	atEachPoint(t, "copy, record, act, done, finish", func(r *rig, f fault) string {
 		files := r.plant(3)

@@ -164,6 +164,12 @@ func ByRecovery(j Journal, after journal.StepID, when disk.Time) bool {
 	return NewMemo(j).duringRecovery(after, when, 0)
 }
 
+// ByUnfinishedRecovery reports whether a modification time was set by a recovery that was cut short.
+func ByUnfinishedRecovery(j Journal, after journal.StepID, when disk.Time) bool {
+	steps, _ := NewMemo(j).stepsFrom(after + 1)
+	return slices.ContainsFunc(steps, func(step journal.Step) bool { return step.Unfinished && when.Time().After(step.Start.Time()) })
+}
+
 // duringRecovery allows for a time that lags behind the journal's clock.
 func (m *Memo) duringRecovery(after journal.StepID, when disk.Time, lag time.Duration) bool {
 	if when.Nsec == 0 { // the file system may count whole seconds, or pairs of them

@@ -37,6 +37,11 @@ func (p *Plan) act(effect journal.Effect, n *rewind.Name, path string) {
 	p.Actions = append(p.Actions, action)
 }
 
+// lacksItsTime reports whether a recovery may have been killed between writing a file and setting its time.
+func (p *Plan) lacksItsTime(file *rewind.File, seen liveEntry) bool {
+	return file.Source != nil && seen.Mtime != file.Was.Mtime && locate.ByUnfinishedRecovery(p.memo, file.Source.Step, seen.Mtime)
+}
+
 func (p *Plan) findWorkInPlace(n *rewind.Name) error {
 	file, path := n.File, n.Now
 	if p.placed[n] {
@@ -49,7 +54,7 @@ func (p *Plan) findWorkInPlace(n *rewind.Name) error {
 	if err != nil {
 		return err
 	}
-	if file.Rewritten && !p.isAsItWas(file, n.Now, seen) {
+	if file.Rewritten && (!p.isAsItWas(file, n.Now, seen) || p.lacksItsTime(file, seen)) {
 		if p.findSource(file, path) {
 			p.rewrites = append(p.rewrites, n)
 			p.act(Restore, n, path)
