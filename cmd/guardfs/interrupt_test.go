@@ -37,7 +37,7 @@ func TestSignalsStopLongWork(t *testing.T) {
 	} {
 		t.Run(c.work, func(t *testing.T) {
 			if signal.Ignored(c.signal) {
-				t.Skipf("the tests were started with %v ignored", c.signal)
+				signal.Notify(make(chan os.Signal, 1), c.signal) // or the child would ignore it too, as after a shell's &
 			}
 			t.Parallel()
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSignalsStopLongWork$")

@@ -22,7 +22,7 @@ const asAnn = `
 // guestRig makes a workspace of Ann's, and returns a function that runs a script as root beside it.
 func guestRig(t *testing.T, fuseConf string) func(script string) string {
 	if os.Geteuid() != 0 {
-		t.Skip("only root can be two users")
+		lacking(t, "only root can be two users")
 	}
 	r := newRig(t, "FUSE_CONF="+fuseConf)
 	binary, err := exec.LookPath("guardfs") // it lies where only root may go

@@ -15,7 +15,7 @@ func TestQuotedNamesPasteAtAPrompt(t *testing.T) {
 	names := []string{"", "plain", "a b", "a!b", "it's!b", "^a", "a}", "=ls", "~", "*", "a\u202eb", "\x1b[2J", "\xff1", "a\\\n'"}
 	for _, shell := range [][]string{{"bash", "--norc", "--noediting", "-i"}, {"zsh", "-f", "-i", "-o", "extendedglob", "+o", "zle"}} {
 		t.Run(shell[0], func(t *testing.T) {
-			if _, err := exec.LookPath(shell[0]); err != nil {
+			if _, err := exec.LookPath(shell[0]); err != nil && os.Getenv("CI") == "" {
 				t.Skip(err)
 			}
 			var typed strings.Builder

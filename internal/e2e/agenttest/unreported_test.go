@@ -44,7 +44,7 @@ func TestAFailedEditTakesNothingOfThePersons(t *testing.T) {
 func TestAWorktreeBehindTheMount(t *testing.T) {
 	r := newRig(t)
 	if r.agent != "claude" {
-		t.Skip("this client makes no worktrees")
+		t.Fatal("this client makes no worktrees, so scripts/test-agents should leave the test out")
 	}
 	r.run("guardfs", "install", r.agent, "--user")
 	c := r.start(guarded, r.client.approving)
