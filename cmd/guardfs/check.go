@@ -67,7 +67,7 @@ func check(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	err = in.answer(verdict, "%s%s", describeVerdict(verdict.Verdict), in.describeRecord(verdict))
+	err = in.report().Answer(verdict, "%s%s", describeVerdict(verdict.Verdict), in.describeRecord(verdict))
 	if code := map[policy.Decision]int{policy.Block: exitBlocked, policy.Ask: exitConflict}[verdict.Decision]; code != 0 {
 		return exit{code, err}
 	}
@@ -149,7 +149,7 @@ func allow(in *invocation) error {
 		return err
 	}
 	grant := grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(rulings.GrantLife)}
-	return in.answer(grant, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s",
+	return in.report().Answer(grant, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s",
 		rulings.GrantLife.Minutes(), text.Quote(grant.Cwd), text.Printable(grant.Command), text.Printable(refusal.Reason))
 }
 

@@ -68,7 +68,7 @@ func (in *invocation) listCheckpoints(w *workspace.Workspace) error {
 	}
 	slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
 	for _, c := range checkpoints {
-		err = errors.Join(err, in.answer(checkpointToJSON(c), "%s  before step %-4d %s", text.When(c.Time.Time()), c.NextStep, text.Quote(c.Name)))
+		err = errors.Join(err, in.report().Answer(checkpointToJSON(c), "%s  before step %-4d %s", text.When(c.Time.Time()), c.NextStep, text.Quote(c.Name)))
 	}
 	return err
 }
@@ -79,6 +79,6 @@ func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	return in.answer(checkpointToJSON(c), "checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
+	return in.report().Answer(checkpointToJSON(c), "checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
 		text.Quote(name), in.place().Again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.place().Past(name))
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,8 +13,6 @@ import (
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/caller"
 	"guardfs/internal/mounts"
-	"guardfs/internal/service"
-	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 )
@@ -76,41 +72,13 @@ func (in *invocation) misuse(format string, args ...any) error {
 	return usage.Error(in.Context, fmt.Errorf(format, args...))
 }
 
-// personOnly refuses a verb inside a guarded session, this workspace's or another's.
 func (in *invocation) personOnly() error {
-	guarded := os.Getenv(service.SessionVariable) != ""
-	if !guarded {
-		state, err := workspace.Inspect(in.workspace, notify)
-		if err != nil {
-			return err
-		}
-		guarded = state.InSession()
-	}
-	if guarded {
-		return fmt.Errorf("%s: %w", in.Command.Name, service.ErrGuarded)
-	}
-	return nil
+	return workspace.PersonOnly(in.Command.Name, in.workspace, notify)
 }
 
 // ownCommandLine labels the step of a verb that changes files.
 func ownCommandLine() string { return caller.Label(append([]string{"guardfs"}, os.Args[1:]...)) }
 
-// withWorkspace opens the workspace for the length of use.
 func (in *invocation) withWorkspace(options journal.Options, use func(*workspace.Workspace) error) error {
-	w, err := workspace.Open(in.workspace, options, notify)
-	if errors.Is(err, journal.ErrNoStore) {
-		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, text.Quote(in.workspace))
-	}
-	if err != nil {
-		return err
-	}
-	if w.Salvaged {
-		notify("the journal is damaged, and cannot be repaired on this disk; going on with what can be read of it, and with every kept file")
-	}
-	if options.Rebuild {
-		_ = w.ResolveHolds() // damage is what use is here for
-		err = use(w)
-		return cmp.Or(err, w.Close())
-	}
-	return w.Use(use)
+	return workspace.With(in.workspace, options, notify, use)
 }

@@ -54,7 +54,7 @@ func showLog(in *invocation) error {
 	return err
 }
 
-func (in *invocation) list(j restore.Journal) (err error) {
+func (in *invocation) list(j *workspace.Workspace) (err error) {
 	log := &render.Log{Report: in.report(), Log: &restore.Log{Deleted: in.Bool("deleted"), Limit: restore.NoLimit, Singly: in.wantsJSON()}}
 	defer log.StopProgress()
 	if in.IsSet("session") {
@@ -65,7 +65,7 @@ func (in *invocation) list(j restore.Journal) (err error) {
 	if in.IsSet("limit") {
 		log.Limit = int(min(in.Uint("limit"), restore.NoLimit))
 	}
-	paths, err := in.resolvePaths(j, in.Args().Slice())
+	paths, err := j.Resolve(in.dir, in.Args().Slice())
 	if err == nil && len(paths) > 0 {
 		log.Query, err = in.pathOrPattern(j, paths[0])
 	}

@@ -57,13 +57,7 @@ func mount(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	return in.answer(mountJSON{Workspace: in.workspace, Mounted: true, PID: state.Mount.PID}, "guarding %s", text.Quote(in.workspace))
-}
-
-type mountJSON struct {
-	Workspace string `json:"workspace"`
-	Mounted   bool   `json:"mounted"`
-	PID       int    `json:"pid,omitempty"`
+	return in.report().Mounted(state.Mount.PID)
 }
 
 func unmountVerb() *cli.Command {
@@ -96,5 +90,5 @@ func unmount(in *invocation) error {
 	} else if err != nil {
 		return err
 	}
-	return in.answer(mountJSON{Workspace: in.workspace}, text.Either(mounted, "no longer guarding %s", "%s is not mounted"), name)
+	return in.report().Unmounted(mounted)
 }

@@ -24,15 +24,6 @@ func isYes(answer string) bool {
 
 func (in *invocation) wantsJSON() bool { return in.Bool("json") }
 
-// answer prints one result: as JSON if that is wanted, or else as a line for a person.
-func (in *invocation) answer(asJSON any, format string, args ...any) error {
-	if in.wantsJSON() {
-		return in.out.JSON(asJSON)
-	}
-	_, err := fmt.Fprintf(in.out, format+"\n", args...)
-	return err
-}
-
 // printEach prints a list with one JSON object on each line, or else for a person.
 func printEach[T any](in *invocation, list []T, forPerson func(T)) error {
 	for _, element := range list {

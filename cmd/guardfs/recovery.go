@@ -19,7 +19,7 @@ import (
 )
 
 // A planner is what undo, redo and restore differ in.
-type planner func(context.Context, restore.Journal, restore.Options) (*restore.Plan, error)
+type planner func(context.Context, *workspace.Workspace, restore.Journal, restore.Options) (*restore.Plan, error)
 
 // recover plans, applies unless told or obliged not to, and reports.
 func (in *invocation) recover(planWith planner) error {
@@ -27,7 +27,7 @@ func (in *invocation) recover(planWith planner) error {
 		meter := render.StartMeter(w, "planning")
 		defer meter.Stop()
 		options := restore.Options{Force: in.Bool("force"), Command: ownCommandLine(), Policy: w.RecoveryPolicy(notify), Progress: meter.Applied}
-		plan, err := planWith(in.ctx, meter, options)
+		plan, err := planWith(in.ctx, w, meter, options)
 		report := in.report() // only now, since `restore --to` moves the place
 		if errors.As(err, new(*database.Error)) {
 			return needsPerson(report.Advise(err))
@@ -88,7 +88,7 @@ func undo(in *invocation) error {
 			return in.explainNotAStep(in.Args().First(), err)
 		}
 	}
-	return in.recover(func(ctx context.Context, j restore.Journal, options restore.Options) (*restore.Plan, error) {
+	return in.recover(func(ctx context.Context, _ *workspace.Workspace, j restore.Journal, options restore.Options) (*restore.Plan, error) {
 		return restore.PlanUndo(ctx, j, selection, options)
 	})
 }
@@ -121,6 +121,10 @@ func redoVerb() *cli.Command {
 		Name: "redo", Usage: "reverse the newest undo",
 		Description: "Example: guardfs undo && guardfs redo",
 		Flags:       []cli.Flag{forceFlag(forceRecoveryUsage), dryRunFlag(), unfoldDryRunFlag(), jsonFlag()},
-		Action:      action(0, func(in *invocation) error { return in.recover(restore.PlanRedo) }),
+		Action: action(0, func(in *invocation) error {
+			return in.recover(func(ctx context.Context, _ *workspace.Workspace, j restore.Journal, options restore.Options) (*restore.Plan, error) {
+				return restore.PlanRedo(ctx, j, options)
+			})
+		}),
 	}
 }

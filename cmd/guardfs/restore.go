@@ -54,8 +54,8 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present():
 		return in.misuse("name a path or a --step to restore; `guardfs log` shows what is kept")
 	}
-	return in.recover(func(ctx context.Context, j restore.Journal, options restore.Options) (plan *restore.Plan, err error) {
-		if request.Paths, err = in.resolvePaths(j, in.Args().Slice()); err != nil {
+	return in.recover(func(ctx context.Context, w *workspace.Workspace, j restore.Journal, options restore.Options) (plan *restore.Plan, err error) {
+		if request.Paths, err = w.Resolve(in.dir, in.Args().Slice()); err != nil {
 			return nil, err
 		}
 		if !in.IsSet("to") {

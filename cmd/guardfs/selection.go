@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 
@@ -49,8 +48,8 @@ func (in *invocation) leadingStep() (id journal.StepID, paths []string, err erro
 }
 
 // knownPaths resolves the paths that narrow a report. One that names nothing would pass for a path that did not change.
-func (in *invocation) knownPaths(j journal.Reader, args []string) ([]string, error) {
-	paths, err := in.resolvePaths(j, args)
+func (in *invocation) knownPaths(j *workspace.Workspace, args []string) ([]string, error) {
+	paths, err := j.Resolve(in.dir, args)
 	if err != nil {
 		return nil, err
 	}
@@ -100,29 +99,4 @@ func (in *invocation) folder(arg string) (string, error) {
 		return "", fmt.Errorf("%s is not a folder; name one that exists", text.Quote(arg))
 	}
 	return dir, nil
-}
-
-// resolvePaths returns paths from the workspace root. A path is taken as written if the
-// journal knows it so, since a symlink may have taken a folder's place since.
-func (in *invocation) resolvePaths(j journal.Records, args []string) ([]string, error) {
-	var paths []string
-	for _, arg := range args {
-		if arg == "" {
-			return nil, errors.New("an empty argument names no path; write . for the current folder")
-		}
-		absolute := in.absolute(arg)
-		path, inside := workspace.Relative(in.workspace, absolute)
-		if real, ok := workspace.Relative(in.workspace, filepath.Join(workspace.RealPath(filepath.Dir(absolute)), filepath.Base(absolute))); ok && (real != path || !inside) {
-			if known, _ := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); !inside || len(known) == 0 {
-				path, inside = real, true
-			}
-		} else if !inside && workspace.RealPath(absolute) == in.workspace {
-			path, inside = "", true
-		}
-		if !inside {
-			return nil, fmt.Errorf("%s is outside the workspace %s; use -C to name another", text.Quote(arg), text.Quote(in.workspace))
-		}
-		paths = append(paths, path)
-	}
-	return paths, nil
 }

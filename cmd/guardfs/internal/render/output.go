@@ -40,6 +40,15 @@ type Report struct {
 	Notify func(string)
 }
 
+// Answer prints one result: as JSON if that is wanted, or else as a line for a person.
+func (r Report) Answer(asJSON any, format string, args ...any) error {
+	if r.AsJSON {
+		return r.JSON(asJSON)
+	}
+	_, err := fmt.Fprintf(r, format+"\n", args...)
+	return err
+}
+
 // Remark keeps the two streams in order.
 func (r Report) Remark(message string) {
 	_ = r.Flush() // the next write, or main, reports a failure

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"sync"
@@ -63,9 +62,9 @@ func inForeground(terminal *os.File) bool {
 	return err != nil || group == unix.Getpgrp()
 }
 
-// WithUpkeepProgress runs an expiry, a purge or a check, and polls whoever does the work.
-func WithUpkeepProgress[Request, Report any](ctx context.Context, w *workspace.Workspace, work func(context.Context, Request) (Report, error), request Request) (Report, error) {
-	defer ShowProgress(func() string {
+// ShowUpkeep is [ShowProgress] for an expiry, a purge or a check. It polls whoever does the work.
+func ShowUpkeep(w *workspace.Workspace) (stop func()) {
+	return ShowProgress(func() string {
 		now, _ := w.Progress() // the work itself reports a failure
 		if now.Stage == "" {
 			return "working"
@@ -78,8 +77,7 @@ func WithUpkeepProgress[Request, Report any](ctx context.Context, w *workspace.W
 			line += ", " + text.Count(now.Changes, "change")
 		}
 		return line
-	})()
-	return work(ctx, request)
+	})
 }
 
 // A Meter is a journal that shows how many changes have been read through it, and then how far a recovery has come.

@@ -1,0 +1,121 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+	"guardfs/journal"
+)
+
+type reclaimedJSON struct {
+	DryRun          bool  `json:"dry_run"`
+	Steps           int   `json:"steps"`
+	Versions        int   `json:"versions,omitempty"`
+	Bytes           int64 `json:"bytes"`
+	QuarantineBytes int64 `json:"quarantine_bytes"`
+}
+
+func reclaimedToJSON(r journal.Reclaimed, dryRun bool) reclaimedJSON {
+	return reclaimedJSON{dryRun, r.Steps, r.Versions, r.Bytes, r.Held}
+}
+
+// Expiry says what went, and what keeps more from going.
+func (r Report) Expiry(e workspace.Expiry, dryRun bool) error {
+	if e.PinnedBy != "" {
+		name := text.Quote(e.PinnedBy)
+		r.Notify(fmt.Sprintf("checkpoint %s holds on to the steps after it; `%s` lets them go", name, r.Again("checkpoint --delete %s", name)))
+	}
+	for _, warning := range e.Warnings {
+		r.Notify(warning)
+	}
+	format := text.Either(dryRun, "would expire %s and free %s, leaving %s in the quarantine", "expired %s and freed %s; the quarantine holds %s")
+	expired := text.Count(e.Steps, "step")
+	if e.Versions > 0 {
+		expired += " and " + text.Count(e.Versions, "version") + " from caches,"
+	}
+	return r.Answer(reclaimedToJSON(e.Reclaimed, dryRun), format, expired, text.Size(e.Bytes), text.Size(e.Held))
+}
+
+// Purge says what was destroyed, or would be.
+func (r Report) Purge(purged journal.Reclaimed, request workspace.PurgeRequest) error {
+	return r.Answer(reclaimedToJSON(purged, request.DryRun), "%s %s", text.Either(request.DryRun, "would destroy", "destroyed"), r.DescribePurge(purged, request.All))
+}
+
+// DescribePurge names what a purge takes.
+func (p Place) DescribePurge(r journal.Reclaimed, all bool) string {
+	if all {
+		return fmt.Sprintf("all that %s kept (%s)", text.Count(r.Steps, "step"), text.Size(r.Bytes))
+	}
+	what := fmt.Sprintf("%s (%s)", text.Count(r.Versions, "version"), text.Size(r.Bytes))
+	if len(r.Paths) > 0 {
+		what += ", among them of " + strings.Join(Each(r.Paths, p.Path), ", ")
+	}
+	if r.Commands > 0 {
+		what += fmt.Sprintf(", and %s that wrote there", text.Count(r.Commands, "command line"))
+	}
+	return what
+}
+
+var problemTexts = map[journal.Problem]struct{ found, repaired string }{
+	journal.ProblemMissing:  {"its version is missing", "marked as lost"},
+	journal.ProblemAltered:  {"its version is not as recorded", "recorded as it is now"},
+	journal.ProblemOrphan:   {"its version has no record", "adopted"},
+	journal.ProblemLeftover: {"purged versions are still there", "removed"},
+	journal.ProblemStranger: {"is in the quarantine but is no version; move it out", ""},
+}
+
+type findingJSON struct {
+	Problem journal.Problem `json:"problem"`
+	Step    journal.StepID  `json:"step,omitempty"`
+	PathJSON
+	Repaired bool `json:"repaired"`
+}
+
+// Findings lists what a check found, and returns what to do about the problems that are left.
+func (r Report) Findings(report journal.CheckReport, repaired bool) (err error) {
+	if r.AsJSON {
+		err = r.JSON(struct {
+			Steps      int           `json:"steps"`
+			Versions   int           `json:"versions"`
+			Rebuilt    bool          `json:"rebuilt"`
+			Incomplete int           `json:"incomplete_steps"`
+			Findings   []findingJSON `json:"findings"`
+		}{report.Steps, report.Versions, report.Rebuilt, report.Incomplete, Each(report.Findings, func(f journal.Finding) findingJSON {
+			return findingJSON{f.Problem, f.Step, PathToJSON(f.Path), f.Repaired}
+		})})
+	} else {
+		r.printFindings(report)
+	}
+	open := len(slices.DeleteFunc(report.Findings, func(f journal.Finding) bool { return f.Repaired }))
+	switch {
+	case err != nil || open == 0:
+		return err
+	case repaired:
+		return fmt.Errorf("%s left that only you can judge; do as its line says, and run this again", text.Count(open, "problem"))
+	}
+	return fmt.Errorf("found %s; `%s` mends what can be mended", text.Count(open, "problem"), r.Again("fsck --repair"))
+}
+
+func (r Report) printFindings(report journal.CheckReport) {
+	if report.Rebuilt {
+		fmt.Fprintln(r, "rebuilt the journal from its readable records and the quarantine: every kept file can be restored, but commands and checkpoints may be gone")
+	}
+	if report.Incomplete > 0 {
+		fmt.Fprintf(r, "%s may be incomplete: %s\n", text.Count(report.Incomplete, "step"), WhatDamageCosts)
+	}
+	for _, finding := range report.Findings {
+		problem := problemTexts[finding.Problem]
+		switch {
+		case finding.Problem == journal.ProblemStranger:
+			fmt.Fprintf(r, "%s %s\n", text.Quote(finding.Path), problem.found)
+		case finding.Repaired:
+			fmt.Fprintf(r, "step %d, %s: %s: %s\n", finding.Step, r.Path(finding.Path), problem.found, problem.repaired)
+		default:
+			fmt.Fprintf(r, "step %d, %s: %s\n", finding.Step, r.Path(finding.Path), problem.found)
+		}
+	}
+	fmt.Fprintf(r, "checked %s and %s: %s\n", text.Count(report.Steps, "step"), text.Count(report.Versions, "version"), text.Count(len(report.Findings), "problem"))
+}

@@ -1,0 +1,69 @@
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"guardfs/internal/disk"
+	"guardfs/internal/service"
+	"guardfs/internal/text"
+	"guardfs/journal"
+)
+
+// Resolve returns paths that were typed in dir as paths from the root. One is taken as written if the
+// journal knows it so, since a symlink may have taken a folder's place since.
+func (w *Workspace) Resolve(dir string, args []string) ([]string, error) {
+	var paths []string
+	for _, arg := range args {
+		if arg == "" {
+			return nil, errors.New("an empty argument names no path; write . for the current folder")
+		}
+		absolute := disk.Absolute(dir, arg)
+		path, inside := Relative(w.Path, absolute)
+		if real, ok := Relative(w.Path, filepath.Join(RealPath(filepath.Dir(absolute)), filepath.Base(absolute))); ok && (real != path || !inside) {
+			if known, _ := w.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); !inside || len(known) == 0 {
+				path, inside = real, true
+			}
+		} else if !inside && RealPath(absolute) == w.Path {
+			path, inside = "", true
+		}
+		if !inside {
+			return nil, fmt.Errorf("%s is outside the workspace %s; use -C to name another", text.Quote(arg), text.Quote(w.Path))
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+// With opens the workspace for the length of use.
+func With(path string, options journal.Options, notify service.Notify, use func(*Workspace) error) error {
+	w, err := Open(path, options, notify)
+	if errors.Is(err, journal.ErrNoStore) {
+		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, text.Quote(path))
+	}
+	if err != nil {
+		return err
+	}
+	if w.Salvaged {
+		notify("the journal is damaged, and cannot be repaired on this disk; going on with what can be read of it, and with every kept file")
+	}
+	if options.Rebuild {
+		_ = w.ResolveHolds() // damage is what use is here for
+		err = use(w)
+		return cmp.Or(err, w.Close())
+	}
+	return w.Use(use)
+}
+
+// PersonOnly refuses a verb inside a guarded session, this workspace's or another's.
+func PersonOnly(verb, path string, notify service.Notify) error {
+	if os.Getenv(service.SessionVariable) == "" {
+		if state, err := Inspect(path, notify); err != nil || !state.InSession() {
+			return err
+		}
+	}
+	return fmt.Errorf("%s: %w", verb, service.ErrGuarded)
+}
