@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,18 +14,8 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/journal"
 	"guardfs/journal/layout"
+	"guardfs/policy"
 )
-
-// A Client talks to a workspace's daemon. It is a [journal.Journal]. While it
-// is open, the workspace cannot be unmounted.
-type Client struct {
-	// Status is the mount's state when the client connected.
-	Status Status
-
-	workspace string
-	conn      control.Conn
-	locked    bool
-}
 
 // Connect reaches the workspace's daemon. If that has died, it clears the
 // stale mount away and returns [ErrNotMounted].
@@ -51,6 +41,13 @@ func Reach(workspace string) (*Client, error) {
 	return client, err
 }
 
+// Rehearse prepares for the calls of a hook, and makes none.
+func Rehearse() {
+	callStatus.method.Rehearse(none{}, Status{Policy: policy.Default()})
+	callAgentSession.method.Rehearse(journal.SessionRequest{}, journal.Session{})
+	callAdmit.method.Rehearse(admission{}, 0)
+}
+
 var callStatus = declareStable("status", func(r request, _ none) (Status, error) {
 	who := r.who()
 	r.callers.Looked(who)
@@ -67,6 +64,12 @@ var callStatus = declareStable("status", func(r request, _ none) (Status, error)
 	}
 	return status, nil
 })
+
+// stoppedRecovery asks afresh for [Status.StoppedRecovery].
+func (c *Client) stoppedRecovery() int {
+	status, _ := callStatus.ask(c, none{})
+	return status.StoppedRecovery
+}
 
 func connect(workspace string) (*Client, error) {
 	if !mounts.IsMounted(workspace) {
@@ -119,13 +122,14 @@ func anyRunHolds(workspace string) bool {
 	return slices.ContainsFunc(mounts.Holders(workspace), func(holder mounts.Process) bool { return holder.IsRun })
 }
 
-// WatchDamage implements [journal.Journal], for this client's calls from now on.
-func (c *Client) WatchDamage() (met func() error) {
-	failures := new(sync.Map)
-	c.conn.Failures = failures
-	return func() error {
-		failure, _ := failures.Load(journal.ErrDamaged)
-		err, _ := failure.(error)
-		return err
+// blockInterrupts leaves Ctrl-C to the other threads. One that waits for the daemon would handle it only after the answer.
+func blockInterrupts() (unblock func()) {
+	runtime.LockOSThread()
+	var blocked, before unix.Sigset_t
+	blocked.Val[0] = 1<<(unix.SIGINT-1) | 1<<(unix.SIGTERM-1)
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &before)
+	return func() {
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
+		runtime.UnlockOSThread()
 	}
 }

@@ -152,7 +152,7 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 }
 
 func (d *daemon) expire(retention policy.Retention, starting bool) {
-	reclaimed, err := d.destroy(false, func() (journal.Reclaimed, error) {
+	reclaimed, err := request{daemon: d}.destroy(false, func() (journal.Reclaimed, error) {
 		return ExpireIfDue(d.store, retention, starting)
 	})
 	if err != nil {

@@ -15,9 +15,16 @@ import (
 // expiryInterval is how often the retention limits are applied, besides when a mount or an agent's conversation starts.
 const expiryInterval = time.Hour
 
+// An Expirer is the store, or a [Client] of it.
+type Expirer interface {
+	Root() int
+	ResolveHolds() error
+	Expire(context.Context, journal.ExpireRequest) (journal.Reclaimed, error)
+}
+
 // ExpireIfDue is the one trigger of the expiry that nobody asks for. Whoever has the store calls it: the daemon
 // as time passes, and without one, a hook. What fails waits for the next time.
-func ExpireIfDue(store journal.Journal, retention policy.Retention, starting bool) (journal.Reclaimed, error) {
+func ExpireIfDue(store Expirer, retention policy.Retention, starting bool) (journal.Reclaimed, error) {
 	if !starting && !expiryIsDue(store.Root()) {
 		return journal.Reclaimed{}, nil
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 type countedExpiries struct {
-	journal.Journal
+	Expirer
 	count int
 }
 
@@ -47,7 +47,7 @@ func TestExpiryIsDueAtAStartAndThenHourly(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		counted := &countedExpiries{Journal: store}
+		counted := &countedExpiries{Expirer: store}
 		if _, err := ExpireIfDue(counted, policy.Default().Retention, c.starting); err != nil || (counted.count == 1) != c.due {
 			t.Errorf("%s: %d expiries, and %v", c.name, counted.count, err)
 		}

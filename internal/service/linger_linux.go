@@ -34,7 +34,7 @@ type lingerRequest struct {
 }
 
 var callLinger = declareStable("linger", func(r request, in lingerRequest) (none, error) {
-	if in.Dismiss && r.callers.Guarded(r.who()) {
+	if in.Dismiss && r.guarded() {
 		return none{}, ErrGuarded
 	}
 	if in.Dismiss {

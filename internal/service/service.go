@@ -1,7 +1,7 @@
 // Package service is the daemon that serves a mounted workspace, and the client that calls it.
 //
-// [Serve] is the daemon. It holds the store for as long as the mount lasts, so a command reaches the
-// history either through a [Client] or by [OpenStore], never both. The mount needs Linux.
+// [Serve] is the daemon. It holds the store for as long as the mount lasts, so a command's [Client] either
+// calls it or has the store itself, never both. A call has one answer for the two cases. The mount needs Linux.
 package service
 
 import (

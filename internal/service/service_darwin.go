@@ -2,13 +2,16 @@ package service
 
 import (
 	"errors"
+	"sync"
 
+	"guardfs/fusefs/control"
+	"guardfs/internal/caller"
 	"guardfs/internal/mounts"
 	"guardfs/journal"
-	"guardfs/journal/rulings"
+	"guardfs/journal/versions"
 )
 
-// Nothing is ever mounted on macOS, so there is never a [Client] either.
+// Nothing is ever mounted on macOS, so every [Client] is a [Direct] one.
 
 // Serve says why there can be no mount.
 func Serve(workspace string, _ MountOptions, _ Notify) error { return mounts.CheckMountable(workspace) }
@@ -34,15 +37,29 @@ func UnmountIfIdle(string) error { return nil }
 // Rehearse has no calls to prepare for.
 func Rehearse() {}
 
-// A Client is never returned, so none of its methods is called.
-type Client struct {
-	journal.Journal
-	mountCalls
-	Status Status
+// Stay has no mount to keep up.
+func (*Client) Stay() error { return ErrNotMounted }
+
+// The calls name the rest, and reach it only under a mount.
+
+type daemon struct {
+	store   *journal.Store
+	callers *caller.Tracker
+	control *control.Server
+	jobs    sync.Map
+	fs      interface {
+		ForgetPoint(string)
+		DropVersions()
+	}
 }
 
-type mountCalls interface {
-	Stay() error
-	Announce(call rulings.Call, paths []string, held journal.StepID) error
-	Admit(ruling rulings.Ruling, paths []string) (uint64, error)
+type mountFiles struct {
+	journal.Plain
+	client *Client
 }
+
+func (mountFiles) open(*journal.Change) (*versions.Version, error) { return nil, ErrNotMounted }
+
+func (*Client) stoppedRecovery() int { return 0 }
+
+func blockInterrupts() (unblock func()) { return func() {} }

@@ -11,21 +11,18 @@ import (
 
 	"guardfs/internal/service"
 	"guardfs/journal"
-	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
 // A Workspace is one that is open. Until it is closed, it cannot be unmounted; and
 // without a mount, no other command can open it.
 type Workspace struct {
-	journal.Journal
+	*service.Client
 	State
 	// Salvaged means that the journal is damaged and could not be repaired, so that only a part of it shows.
 	Salvaged bool
 	// Elsewhere means that the journal is not the workspace's own: see [OpenRecords].
 	Elsewhere bool
-
-	client *service.Client // nil without a mount
 }
 
 // Open clears a stale mount away, and waits its turn if another command has the store.
@@ -53,7 +50,7 @@ func throughMount(path string, client *service.Client, err error) (*Workspace, e
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{Journal: client, State: stateOf(path, client), client: client}, nil
+	return &Workspace{Client: client, State: stateOf(path, client)}, nil
 }
 
 func throughStore(path string, options journal.Options, waits bool, notify service.Notify) (*Workspace, error) {
@@ -61,7 +58,7 @@ func throughStore(path string, options journal.Options, waits bool, notify servi
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{Journal: store, State: State{Path: path}, Salvaged: store.Salvaged()}, nil
+	return &Workspace{Client: service.Direct(store), State: State{Path: path}, Salvaged: store.Salvaged()}, nil
 }
 
 // OpenRecords opens the journal that has a folder's rulings. Unless own is set, the folder gets no store
@@ -113,21 +110,4 @@ func (w *Workspace) Use(use func(*Workspace) error) error {
 		err = cmp.Or(damageMet(), err)
 	}
 	return cmp.Or(err, w.Close())
-}
-
-// Announce has the mount label the step that follows with a call. paths are those of an edit tool, and
-// held is the step with the call's holds, if it has one. Without a mount, the holds are the whole step.
-func (w *Workspace) Announce(call rulings.Call, paths []string, held journal.StepID) error {
-	if !w.Mounted {
-		return nil
-	}
-	return w.client.Announce(call, paths, held)
-}
-
-// Admit records the ruling of a call that may run, and announces the call, in one round trip.
-func (w *Workspace) Admit(ruling rulings.Ruling, paths []string) (uint64, error) {
-	if !w.Mounted {
-		return w.Record(ruling)
-	}
-	return w.client.Admit(ruling, paths)
 }

@@ -8,36 +8,30 @@ import (
 	"guardfs/journal"
 	"guardfs/journal/rulings"
 	"guardfs/journal/survey"
-	"guardfs/policy"
 )
 
-// Rehearse prepares for the calls of a hook, and makes none.
-func Rehearse() {
-	callStatus.method.Rehearse(none{}, Status{Policy: policy.Default()})
-	callAgentSession.method.Rehearse(journal.SessionRequest{}, journal.Session{})
-	callAdmit.method.Rehearse(admission{}, 0)
-}
-
 var callAgentSession = declare("agent session", func(r request, in journal.SessionRequest) (journal.Session, error) {
-	if who := r.who(); r.callers.Guarded(who) {
-		return r.store.OpenAgentSessionWithin(in, &who.Session.Session)
+	if r.mounted() {
+		if who := r.who(); r.callers.Guarded(who) {
+			return r.store.OpenAgentSessionWithin(in, &who.Session.Session)
+		}
 	}
 	return r.store.OpenAgentSession(in)
 })
 
-// OpenAgentSession implements [journal.Sessions].
+// OpenAgentSession is [journal.Store.OpenAgentSession].
 func (c *Client) OpenAgentSession(in journal.SessionRequest) (journal.Session, error) {
 	return callAgentSession.ask(c, in)
 }
 
 var callHookTimes = declareStable("fired", func(r request, _ none) (map[string]disk.Time, error) { return r.store.LastHookTimes() })
 
-// LastHookTimes implements [journal.Sessions].
+// LastHookTimes is [journal.Store.LastHookTimes].
 func (c *Client) LastHookTimes() (map[string]disk.Time, error) { return callHookTimes.ask(c, none{}) }
 
 var callForgetHookTime = declareStore("forget hook time", func(s *journal.Store, agent string) (none, error) { return none{}, s.ForgetHookTime(agent) })
 
-// ForgetHookTime implements [journal.Sessions].
+// ForgetHookTime is [journal.Store.ForgetHookTime].
 func (c *Client) ForgetHookTime(agent string) error { return callForgetHookTime.tell(c, agent) }
 
 type announcement struct {
@@ -47,12 +41,14 @@ type announcement struct {
 }
 
 var callAnnounce = declare("announce", func(r request, in announcement) (none, error) {
-	r.callers.Announce(r.who(), in.Call, in.Paths, in.Step)
+	if r.mounted() {
+		r.callers.Announce(r.who(), in.Call, in.Paths, in.Step)
+	}
 	return none{}, nil
 })
 
 // Announce labels the step that follows with a call. paths are those of an edit tool, and held
-// is the step with the call's holds, if it has one.
+// is the step with the call's holds, if it has one. Without a mount, the holds are the whole step.
 func (c *Client) Announce(call rulings.Call, paths []string, held journal.StepID) error {
 	return callAnnounce.tell(c, announcement{call, paths, held})
 }
@@ -63,6 +59,9 @@ type admission struct {
 }
 
 var callAdmit = declare("admit", func(r request, in admission) (_ uint64, err error) {
+	if !r.mounted() {
+		return r.store.Record(in.Ruling)
+	}
 	who, admitted := r.who(), in.Ruling.Call
 	if admitted.Ruling, err = r.store.Record(in.Ruling); err == nil {
 		r.callers.Announce(who, admitted, in.Paths, journal.StepID(in.Ruling.Step))
@@ -79,13 +78,16 @@ var callSurvey = declareLong("survey", func(ctx context.Context, r request, in s
 	return r.store.Survey(ctx, in)
 })
 
-// Survey implements [journal.Holder].
+// Survey is [journal.Store.Survey].
 func (c *Client) Survey(ctx context.Context, in survey.Request) ([]survey.Entry, error) {
 	return callSurvey.ask(ctx, c, in)
 }
 
-// Remove implements [journal.Holder]. The mount labels the step by itself.
-func (c *Client) Remove(ctx context.Context, _ string, entries []survey.Entry) (journal.StepID, error) {
+// Remove is [journal.Store.Remove]. A mount labels the step by itself.
+func (c *Client) Remove(ctx context.Context, command string, entries []survey.Entry) (journal.StepID, error) {
+	if c.store != nil {
+		return c.store.Remove(ctx, command, entries)
+	}
 	return journal.RemoveThrough(ctx, c, entries)
 }
 
@@ -93,14 +95,14 @@ var callHold = declareLong("hold", func(ctx context.Context, r request, in journ
 	return r.store.Hold(ctx, in)
 })
 
-// Hold implements [journal.Holder].
+// Hold is [journal.Store.Hold].
 func (c *Client) Hold(ctx context.Context, in journal.HoldRequest) (journal.StepID, error) {
 	return callHold.ask(ctx, c, in)
 }
 
 var callResolveHolds = declareStore("resolve holds", func(s *journal.Store, _ none) (none, error) { return none{}, s.ResolveHolds() })
 
-// ResolveHolds implements [journal.Holder].
+// ResolveHolds is [journal.Store.ResolveHolds].
 func (c *Client) ResolveHolds() error { return callResolveHolds.tell(c, none{}) }
 
 type conclusion struct {
@@ -109,6 +111,9 @@ type conclusion struct {
 }
 
 var callConclude = declare("conclude", func(r request, in conclusion) (held []journal.StepID, err error) {
+	if !r.mounted() {
+		return r.store.Conclude(in.Call, in.Ended)
+	}
 	who := r.who()
 	if r.store.MayHold() {
 		held, err = r.store.Conclude(in.Call, in.Ended)
@@ -116,44 +121,50 @@ var callConclude = declare("conclude", func(r request, in conclusion) (held []jo
 	return append(held, r.callers.Conclude(who, in.Call, in.Ended)...), err
 })
 
-// Conclude implements [journal.Holder].
+// Conclude is [journal.Store.Conclude].
 func (c *Client) Conclude(call string, ended bool) ([]journal.StepID, error) {
 	return callConclude.ask(c, conclusion{call, ended})
 }
 
 var callEndCalls = declare("end calls", func(r request, ending journal.Ending) (_ none, err error) {
+	if !r.mounted() {
+		return none{}, r.store.EndCalls(ending)
+	}
 	if r.callers.EndCalls(r.who(), ending); r.store.MayHold() {
 		err = r.store.EndCalls(ending)
 	}
 	return none{}, err
 })
 
-// EndCalls implements [journal.Holder].
+// EndCalls is [journal.Store.EndCalls].
 func (c *Client) EndCalls(ending journal.Ending) error { return callEndCalls.tell(c, ending) }
 
 var callRecord = declareStore("record", (*journal.Store).Record)
 
-// Record implements [rulings.Log].
+// Record is [rulings.Book.Record].
 func (c *Client) Record(ruling rulings.Ruling) (uint64, error) { return callRecord.ask(c, ruling) }
 
 var callRuling = declareStore("ruling", (*journal.Store).Ruling)
 
-// Ruling implements [rulings.Log].
+// Ruling is [rulings.Book.Ruling].
 func (c *Client) Ruling(id uint64) (rulings.Ruling, error) { return callRuling.ask(c, id) }
 
 var callTakeGrant = declareStore("take grant", (*journal.Store).TakeGrant)
 
-// TakeGrant implements [rulings.Log].
+// TakeGrant is [rulings.Book.TakeGrant].
 func (c *Client) TakeGrant(digest string) (uint64, error) { return callTakeGrant.ask(c, digest) }
 
 var callRulings = declareStore("rulings", func(s *journal.Store, p page) ([]rulings.Ruling, error) { return s.Rulings(p.Before, p.Limit) })
 
-// Rulings implements [rulings.Log].
+// Rulings is [rulings.Book.Rulings].
 func (c *Client) Rulings(before uint64, limit int) ([]rulings.Ruling, error) {
 	return callRulings.ask(c, page{Before: before, Limit: limit})
 }
 
 var callGrant = declare("grant", func(r request, id uint64) (none, error) {
+	if !r.mounted() {
+		return none{}, r.store.Grant(id)
+	}
 	ruling, err := r.store.Ruling(id)
 	if err != nil {
 		return none{}, err
@@ -165,5 +176,5 @@ var callGrant = declare("grant", func(r request, id uint64) (none, error) {
 	return none{}, r.store.Grant(id)
 })
 
-// Grant implements [rulings.Log].
+// Grant is [rulings.Book.Grant].
 func (c *Client) Grant(id uint64) error { return callGrant.tell(c, id) }

@@ -8,31 +8,35 @@ import (
 
 var callUsage = declareStable("usage", func(r request, _ none) (journal.Usage, error) { return r.store.Usage() })
 
-// Usage implements [journal.Upkeep].
+// Usage is [journal.Store.Usage].
 func (c *Client) Usage() (journal.Usage, error) { return callUsage.ask(c, none{}) }
 
 var callSetCheckpoint = declare("set checkpoint", func(r request, name string) (journal.Checkpoint, error) {
-	defer r.callers.EndSteps() // no step may have changes on both sides of the point
-	defer r.fs.ForgetPoint(name)
+	if r.mounted() {
+		defer r.callers.EndSteps() // no step may have changes on both sides of the point
+		defer r.fs.ForgetPoint(name)
+	}
 	return r.store.SetCheckpoint(name)
 })
 
-// SetCheckpoint implements [journal.Upkeep].
+// SetCheckpoint is [journal.Store.SetCheckpoint].
 func (c *Client) SetCheckpoint(name string) (journal.Checkpoint, error) {
 	return callSetCheckpoint.ask(c, name)
 }
 
 var callDeleteCheckpoint = declare("delete checkpoint", func(r request, name string) (none, error) {
-	defer r.fs.ForgetPoint(name)
+	if r.mounted() {
+		defer r.fs.ForgetPoint(name)
+	}
 	return none{}, r.store.DeleteCheckpoint(name)
 })
 
-// DeleteCheckpoint implements [journal.Upkeep].
+// DeleteCheckpoint is [journal.Store.DeleteCheckpoint].
 func (c *Client) DeleteCheckpoint(name string) error { return callDeleteCheckpoint.tell(c, name) }
 
 var callExpire = declareLong("expire", func(ctx context.Context, r request, in journal.ExpireRequest) (journal.Reclaimed, error) {
 	// A guarded process may only bring forward what the mount would do by itself.
-	if r.callers.Guarded(r.who()) && !in.DryRun {
+	if r.guarded() && !in.DryRun {
 		if in.MaxAge < journal.RetentionFloor {
 			return journal.Reclaimed{}, ErrGuarded
 		}
@@ -41,33 +45,36 @@ var callExpire = declareLong("expire", func(ctx context.Context, r request, in j
 	return r.destroy(in.MaxAge < journal.RetentionFloor && !in.DryRun, func() (journal.Reclaimed, error) { return r.store.Expire(ctx, in) })
 })
 
-// Expire implements [journal.Upkeep].
+// Expire is [journal.Store.Expire].
 func (c *Client) Expire(ctx context.Context, in journal.ExpireRequest) (journal.Reclaimed, error) {
 	return callExpire.ask(ctx, c, in)
 }
 
 var callPurge = declareLong("purge", func(ctx context.Context, r request, in journal.PurgeRequest) (journal.Reclaimed, error) {
-	if r.callers.Guarded(r.who()) {
+	if r.guarded() {
 		return journal.Reclaimed{}, ErrGuarded
 	}
 	return r.destroy(!in.DryRun, func() (journal.Reclaimed, error) { return r.store.Purge(ctx, in) })
 })
 
-// Purge implements [journal.Upkeep].
+// Purge is [journal.Store.Purge].
 func (c *Client) Purge(ctx context.Context, in journal.PurgeRequest) (journal.Reclaimed, error) {
 	return callPurge.ask(ctx, c, in)
 }
 
 // destroy runs an expiry or a purge. If it can reach steps that are still open,
 // they end first, so that no run of writes relies on a version that is gone.
-func (d *daemon) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, error)) (journal.Reclaimed, error) {
+func (r request) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, error)) (journal.Reclaimed, error) {
+	if !r.mounted() {
+		return run()
+	}
 	if reachesOpenSteps {
-		d.callers.EndSteps()
-		defer d.callers.EndSteps()
+		r.callers.EndSteps()
+		defer r.callers.EndSteps()
 	}
 	reclaimed, err := run()
 	if reclaimed.Steps > 0 {
-		d.fs.DropVersions()
+		r.fs.DropVersions()
 	}
 	return reclaimed, err
 }
@@ -76,12 +83,12 @@ var callCheck = declareLong("check", func(ctx context.Context, r request, repair
 	return r.store.Check(ctx, repair)
 })
 
-// Check implements [journal.Upkeep].
+// Check is [journal.Store.Check].
 func (c *Client) Check(ctx context.Context, repair bool) (journal.CheckReport, error) {
 	return callCheck.ask(ctx, c, repair)
 }
 
 var callProgress = declareStore("progress", func(s *journal.Store, _ none) (journal.Progress, error) { return s.Progress() })
 
-// Progress implements [journal.Upkeep].
+// Progress is [journal.Store.Progress].
 func (c *Client) Progress() (journal.Progress, error) { return callProgress.ask(c, none{}) }

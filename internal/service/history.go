@@ -1,9 +1,6 @@
 package service
 
 import (
-	"golang.org/x/sys/unix"
-
-	"guardfs/fusefs"
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/journal/survey"
@@ -20,57 +17,57 @@ var callSteps = declareStore("steps", func(s *journal.Store, p page) ([]journal.
 	return s.Steps(journal.StepID(p.Before), p.Limit)
 })
 
-// Steps implements [journal.Records].
+// Steps is [journal.Store.Steps].
 func (c *Client) Steps(before journal.StepID, limit int) ([]journal.Step, error) {
 	return callSteps.ask(c, page{Before: uint64(before), Limit: limit})
 }
 
 var callChanges = declareStore("changes", func(s *journal.Store, p page) ([]journal.Change, error) { return s.Changes(p.Step, p.Before, p.Limit) })
 
-// Changes implements [journal.Records].
+// Changes is [journal.Store.Changes].
 func (c *Client) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
 	return callChanges.ask(c, page{step, before, limit})
 }
 
 var callHistory = declareStore("history", (*journal.Store).History)
 
-// History implements [journal.Records].
+// History is [journal.Store.History].
 func (c *Client) History(query journal.HistoryQuery) ([]journal.Change, error) {
 	return callHistory.ask(c, query)
 }
 
 var callSimilar = declareStore("similar", (*journal.Store).Similar)
 
-// Similar implements [journal.Reader].
+// Similar is [journal.Store.Similar].
 func (c *Client) Similar(path string) ([]string, error) { return callSimilar.ask(c, path) }
 
 var callKept = declareStore("kept", (*journal.Store).Kept)
 
-// Kept implements [journal.Reader].
+// Kept is [journal.Store.Kept].
 func (c *Client) Kept(query journal.KeptQuery) ([]string, error) { return callKept.ask(c, query) }
 
 var callFindAlike = declareStore("find alike", (*journal.Store).FindAlike)
 
-// FindAlike implements [journal.Reader].
+// FindAlike is [journal.Store.FindAlike].
 func (c *Client) FindAlike(files []disk.Stat) ([]survey.Found, error) {
 	return callFindAlike.ask(c, files)
 }
 
 var callReadable = declareStore("readable", (*journal.Store).Readable)
 
-// Readable implements [journal.Reader].
+// Readable is [journal.Store.Readable].
 func (c *Client) Readable(wanted []journal.Wanted) ([]bool, error) {
 	return callReadable.ask(c, wanted)
 }
 
 var callSession = declareStore("session", (*journal.Store).Session)
 
-// Session implements [journal.Reader].
+// Session is [journal.Store.Session].
 func (c *Client) Session(id string) (journal.Session, error) { return callSession.ask(c, id) }
 
 var callCheckpoints = declareStore("checkpoints", func(s *journal.Store, _ none) ([]journal.Checkpoint, error) { return s.Checkpoints() })
 
-// Checkpoints implements [journal.Reader].
+// Checkpoints is [journal.Store.Checkpoints].
 func (c *Client) Checkpoints() ([]journal.Checkpoint, error) { return callCheckpoints.ask(c, none{}) }
 
 type stepSummary struct {
@@ -83,17 +80,15 @@ var callSummarize = declareStore("summarize", func(s *journal.Store, in stepSumm
 	return none{}, s.Summarize(in.Step, in.Revision, in.Summary)
 })
 
-// Summarize implements [journal.Reader].
+// Summarize is [journal.Store.Summarize].
 func (c *Client) Summarize(step journal.StepID, revision uint64, summary journal.Summary) error {
 	return callSummarize.tell(c, stepSummary{step, revision, summary})
 }
 
-// OpenVersion implements [journal.Reader].
+// OpenVersion is [journal.Store.OpenVersion].
 func (c *Client) OpenVersion(change *journal.Change) (*versions.Version, error) {
-	return change.Assemble(func(part versions.Part) (int, error) {
-		return unix.Openat(c.conn.FD, fusefs.VersionPath(change.Step, change.Seq, part), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	})
+	if c.store != nil {
+		return c.store.OpenVersion(change)
+	}
+	return mountFiles{client: c}.open(change)
 }
-
-// Root implements [journal.Reader]: it is the mount's root.
-func (c *Client) Root() int { return c.conn.FD }

@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"math/rand/v2"
-	"runtime"
 	"strconv"
 	"sync"
 	"time"
@@ -16,9 +15,58 @@ import (
 	"guardfs/policy"
 )
 
-// A call is declared once, with the daemon's answer to it, next to the client's method that makes it.
+// A Client makes a workspace's calls: to its daemon, or with no mount, in this process.
+// While it is open, the workspace cannot be unmounted, or the store opened by anyone else.
+type Client struct {
+	// Status is the mount's state when the client connected.
+	Status Status
+
+	store     *journal.Store // nil under a mount, where the daemon has it
+	workspace string
+	conn      control.Conn
+	locked    bool
+}
+
+// Direct returns the client of a workspace that is not mounted. Closing it closes the store.
+func Direct(store *journal.Store) *Client { return &Client{store: store} }
+
+// Root is the descriptor of the workspace folder, which is the mount's root if there is one.
+func (c *Client) Root() int {
+	if c.store != nil {
+		return c.store.Root()
+	}
+	return c.conn.FD
+}
+
+// WatchDamage is [journal.Store.WatchDamage]. Under a mount, it covers this client's calls from now on.
+func (c *Client) WatchDamage() (met func() error) {
+	if c.store != nil {
+		return c.store.WatchDamage()
+	}
+	failures := new(sync.Map)
+	c.conn.Failures = failures
+	return func() error {
+		failure, _ := failures.Load(journal.ErrDamaged)
+		err, _ := failure.(error)
+		return err
+	}
+}
+
+// Close lets go of the mount or the store.
+func (c *Client) Close() error {
+	if c.store != nil {
+		return c.store.Close()
+	}
+	if c.locked {
+		_ = callUnlock.tell(c, none{}) // the lock ends with this process in any case
+	}
+	return unix.Close(c.conn.FD)
+}
+
+// A call is declared once, next to the client's method that makes it. Its one answer runs wherever the store is.
 type call[In, Out any] struct {
 	method control.Method[In, Out]
+	answer func(request, In) (Out, error)
 	// stable means that it is the same in every protocol, since `status` or `unmount` needs it.
 	stable bool
 }
@@ -34,25 +82,31 @@ var sentinels = control.Sentinels{
 // answers has a function for each call, which makes a daemon answer it.
 var answers []func(*daemon)
 
-// A request is a call as the daemon gets it.
+// A request is a call as its answer gets it. With no mount, it has only the store.
 type request struct {
+	store *journal.Store
 	*daemon
 	control.Call
 }
+
+func (r request) mounted() bool { return r.daemon != nil }
+
+// guarded reports whether the caller is under a `guardfs run`.
+func (r request) guarded() bool { return r.mounted() && r.callers.Guarded(r.who()) }
 
 func (r request) who() *caller.Process { return r.callers.Identify(r.Thread) }
 
 func declareStable[In, Out any](name string, answer func(request, In) (Out, error)) call[In, Out] {
 	method := control.Method[In, Out](name)
 	answers = append(answers, func(d *daemon) {
-		method.Serve(d.control, func(from control.Call, in In) (Out, error) { return answer(request{d, from}, in) })
+		method.Serve(d.control, func(from control.Call, in In) (Out, error) { return answer(request{d.store, d, from}, in) })
 	})
-	return call[In, Out]{method, true}
+	return call[In, Out]{method, answer, true}
 }
 
 // declare puts the protocol in the name, so that the daemon cannot misread a client of another version either.
 func declare[In, Out any](name string, answer func(request, In) (Out, error)) call[In, Out] {
-	return call[In, Out]{declareStable(name+" "+strconv.Itoa(protocol), answer).method, false}
+	return call[In, Out]{declareStable(name+" "+strconv.Itoa(protocol), answer).method, answer, false}
 }
 
 // declareStore is for a call that the store answers alike for every caller.
@@ -61,6 +115,9 @@ func declareStore[In, Out any](name string, answer func(*journal.Store, In) (Out
 }
 
 func (k call[In, Out]) ask(c *Client, in In) (out Out, err error) {
+	if c.store != nil {
+		return k.answer(request{store: c.store}, in)
+	}
 	if !k.stable {
 		if err := c.Status.CheckVersion(c.workspace); err != nil {
 			return out, err
@@ -75,7 +132,10 @@ func (k call[In, Out]) tell(c *Client, in In) error {
 }
 
 // A longCall is one that its caller's context can cancel.
-type longCall[In, Out any] struct{ call call[job[In], Out] }
+type longCall[In, Out any] struct {
+	call   call[job[In], Out]
+	answer func(context.Context, request, In) (Out, error)
+}
 
 type job[In any] struct {
 	ID    uint64
@@ -90,7 +150,7 @@ func declareLong[In, Out any](name string, answer func(context.Context, request,
 		r.jobs.Store(j.ID, cancel)
 		defer r.jobs.Delete(j.ID)
 		return answer(ctx, r, j.Input)
-	})}
+	}), answer}
 }
 
 var callCancel = declare("cancel", func(r request, id uint64) (none, error) {
@@ -102,6 +162,9 @@ var callCancel = declare("cancel", func(r request, id uint64) (none, error) {
 
 // ask returns only once the daemon has stopped, also if ctx is cancelled.
 func (k longCall[In, Out]) ask(ctx context.Context, c *Client, in In) (out Out, err error) {
+	if c.store != nil {
+		return k.answer(ctx, request{store: c.store}, in)
+	}
 	if err := ctx.Err(); err != nil {
 		return out, err
 	}
@@ -126,17 +189,5 @@ func (c *Client) cancelWhenDone(ctx context.Context, id uint64, answered <-chan 
 			_ = callCancel.tell(c, id) // the job's own call reports a dead daemon
 			time.Sleep(10 * time.Millisecond)
 		}
-	}
-}
-
-// blockInterrupts leaves Ctrl-C to the other threads. One that waits for the daemon would handle it only after the answer.
-func blockInterrupts() (unblock func()) {
-	runtime.LockOSThread()
-	var blocked, before unix.Sigset_t
-	blocked.Val[0] = 1<<(unix.SIGINT-1) | 1<<(unix.SIGTERM-1)
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &before)
-	return func() {
-		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-		runtime.UnlockOSThread()
 	}
 }
