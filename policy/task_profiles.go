@@ -15,6 +15,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"guardfs/internal/agents"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 )
@@ -60,9 +61,8 @@ func (t *Task) expand(profile string) {
 	}
 }
 
-// notTheProject names the folders whose manifests are a tool's, an agent's or a dependency's.
-var notTheProject = strings.Fields(`.git .guardfs .eval-magic-outputs target node_modules .venv
-	.agents .claude .cline .codex .copilot .cursor .dsh .gemini .github .opencode .windsurf`)
+// notTheProject names the folders whose manifests are a tool's or a dependency's, besides the known agents' own.
+var notTheProject = strings.Fields(`.git .guardfs .eval-magic-outputs target node_modules .venv .agents .cline .github .windsurf`)
 
 func detectTask(source, workspace string) *Task {
 	found := map[string]bool{}
@@ -87,7 +87,7 @@ func detect(dir string, isRoot bool, found map[string]bool) {
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		if entry.IsDir() {
-			if !slices.Contains(notTheProject, entry.Name()) {
+			if !slices.Contains(notTheProject, entry.Name()) && !agents.IsFolder(entry.Name()) {
 				detect(path, false, found)
 			}
 			continue

@@ -1,5 +1,5 @@
-// Package agent speaks the hook protocols of coding agents: it reads their payloads, and words their answers.
-// No answer lets an agent skip its own permissions, and a payload that cannot be read can still be denied.
+// Package agent speaks the hook protocols of coding agents: it reads their payloads, and words their answers, as their rows in
+// package agents say. No answer lets an agent skip its own permissions, and a payload that cannot be read can still be denied.
 package agent
 
 import (
@@ -30,18 +30,19 @@ type Reply struct {
 	Exit           int
 }
 
-type object = map[string]any
-
-func say(answer object) string {
-	text, _ := json.Marshal(answer) // strings and maps of them cannot fail
-	return string(text) + "\n"
+// say fills in one of the answers of a protocol.
+func say(answer, event, decision, text string) string {
+	quote := func(value string) string {
+		quoted, _ := json.Marshal(value) // a string cannot fail
+		return string(quoted)
+	}
+	return strings.NewReplacer("$event", quote(event), "$decision", quote(decision), "$text", quote(text)).Replace(answer) + "\n"
 }
 
 // Neutral leaves the call to the agent's own permissions. To answer "allow" would skip them.
 func (p *Payload) Neutral() Reply {
-	if p.dialect == agents.Cursor && p.Event == Before {
-		// Cursor takes silence for a failure, and still asks the person after this.
-		return Reply{Stdout: say(object{"permission": "allow"})}
+	if neutral := p.host.Protocol.Neutral; neutral != "" && p.Event == Before {
+		return Reply{Stdout: neutral + "\n"}
 	}
 	return Reply{}
 }
@@ -60,19 +61,11 @@ func (p *Payload) Deny(reason string) Reply {
 }
 
 func (p *Payload) decide(decision, reason string) string {
-	switch p.dialect {
-	case agents.Claude, agents.Codex:
-		event := "PreToolUse"
-		if p.eventName == skillCommand {
-			event = skillCommand
-		}
-		return say(object{"hookSpecificOutput": object{"hookEventName": event, "permissionDecision": decision, "permissionDecisionReason": reason}})
-	case agents.Copilot:
-		return say(object{"permissionDecision": decision, "permissionDecisionReason": reason})
-	case agents.Cursor:
-		return say(object{"permission": decision, "user_message": reason, "agent_message": reason})
+	event := "PreToolUse"
+	if p.eventName == skillCommand {
+		event = skillCommand
 	}
-	return say(object{"decision": decision, "reason": reason})
+	return say(p.host.Protocol.Decision, event, decision, reason)
 }
 
 // Tell adds text to what the model sees. At the end of a turn, that would make the agent go on.
@@ -80,13 +73,5 @@ func (p *Payload) Tell(text string) Reply {
 	if text = strings.TrimSpace(text); text == "" || p.Event == End {
 		return Reply{}
 	}
-	switch p.dialect {
-	case agents.Claude, agents.Codex, agents.Gemini:
-		return Reply{Stdout: say(object{"hookSpecificOutput": object{"hookEventName": p.eventName, "additionalContext": text}})}
-	case agents.Copilot:
-		return Reply{Stdout: say(object{"additionalContext": text})}
-	case agents.Cursor:
-		return Reply{Stdout: say(object{"additional_context": text})}
-	}
-	return Reply{Stdout: say(object{"context": text})}
+	return Reply{Stdout: say(p.host.Protocol.Context, p.eventName, "", text)}
 }

@@ -77,6 +77,13 @@ func TestBadPayloadsAreStillDeniable(t *testing.T) {
 	}
 }
 
+func TestAReasonIsOnlyText(t *testing.T) {
+	const want = `{"decision":"ask","reason":"\"$decision\"\n$text"}` + "\n"
+	if got := Unread("dsh", "").Ask("\"$decision\"\n$text").Stdout; got != want {
+		t.Errorf("the answer is %s", got)
+	}
+}
+
 // An agent runs the command if an answer is not in its own shape.
 func TestAnswers(t *testing.T) {
 	const claude = `{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"deny","permissionDecisionReason":"why"}}`

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"strings"
 
 	"guardfs/intercept"
 	"guardfs/intercept/internal/place"
@@ -49,8 +48,8 @@ type Payload struct {
 	// Compacts means that a Start is only the agent summarising a conversation that goes on.
 	Compacts bool
 
-	// dialect is that of the agent whose settings hold the hook.
-	dialect   agents.Dialect
+	// host is the agent whose settings hold the hook.
+	host      agents.Agent
 	eventName string
 }
 
@@ -81,17 +80,11 @@ type fields struct {
 	CursorVersion  string          `json:"cursor_version"`
 }
 
-var events = map[string]Event{
-	"pre": Before, "pretooluse": Before, "beforetool": Before, "beforeshellexecution": Before, "preskillshellcommand": Before,
-	"post": After, "posttooluse": After, "posttoolusefailure": After, "aftertool": After, "aftershellexecution": After,
-	"start": Start, "sessionstart": Start,
-	"end": End, "stop": End, "stopfailure": End, "subagentstop": End, "interrupt": End, "afteragent": End, "agentstop": End, "sessionend": End,
-	"userpromptsubmit": End, "userpromptsubmitted": End, "beforeagent": End,
-}
+var events = map[agents.Phase]Event{agents.Pre: Before, agents.Post: After, agents.Start: Start, agents.End: End}
 
 // Unread returns a payload that is good for an answer already. event is the one on the hook's command line, if any.
 func Unread(name, event string) *Payload {
-	return &Payload{Agent: name, dialect: agents.Named(name).Dialect, eventName: event, Event: cmp.Or(events[strings.ToLower(event)], Before)}
+	return &Payload{Agent: name, host: agents.Named(name), eventName: event, Event: cmp.Or(events[agents.PhaseOf(event)], Before)}
 }
 
 // Read reads the hook's input. dir is its working directory.
@@ -112,7 +105,7 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 	tool := cmp.Or(f.Tool, f.CamelTool)
 	switch p.eventName = f.Event; {
 	case f.Event != "":
-		p.Event = events[strings.ToLower(f.Event)]
+		p.Event = events[agents.PhaseOf(f.Event)]
 	case event == "" && len(f.CamelResponse)+len(f.Response)+len(f.Failure) > 0:
 		p.Event = After
 	case event == "" && tool == "" && f.Source != "":
@@ -121,17 +114,14 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 	if err != nil {
 		return fmt.Errorf("the hook's input is not valid: %w", err)
 	}
-	// These two also run the hooks in Claude's settings, and take its answers.
-	if p.dialect == agents.Claude && f.CursorVersion != "" {
-		p.Agent = "cursor"
-	} else if p.dialect == agents.Claude && getenv("COPILOT_CLI") != "" && f.CallID == "" {
-		p.Agent = "copilot"
-	}
+	sender := p.host.Sender(agents.Signs{CursorVersion: f.CursorVersion, CallID: f.CallID, Getenv: getenv})
+	p.Agent = sender.Name
 	p.Conversation, p.CallID = bounded(cmp.Or(f.Conversation, f.Session, f.CamelSession, p.Agent)), bounded(f.CallID)
 	p.Subagent, p.Compacts, p.Review = bounded(f.Subagent), f.Source == "compact", f.ReviewOnly
-	p.place(&f, dir, getenv)
-	if p.Agent == "cursor" {
-		p.CallID = "" // the hook before a shell command has none
+	p.Project = getenv(sender.Protocol.ProjectVariable)
+	p.place(&f, sender.Protocol.Stands, dir)
+	if sender.Protocol.NoCallIDs {
+		p.CallID = ""
 	}
 	arguments := f.Input
 	switch {
@@ -171,13 +161,13 @@ func stillRuns(response []byte) bool {
 }
 
 // place tells the three folders of a payload apart. own is the hook's working directory.
-func (p *Payload) place(f *fields, own string, getenv func(string) string) {
-	switch agents.Named(p.Agent).Dialect {
-	case agents.Codex: // its cwd is the call's workdir, and it starts hooks where it stands
+func (p *Payload) place(f *fields, stands agents.Standing, own string) {
+	switch stands {
+	case agents.WithHook:
 		p.Project = disk.Absolute(own, f.WorkspaceCwd)
 		p.Standing = p.Project
-	case agents.Cursor: // its cwd is the call's too, and it starts the user's hooks in ~/.cursor
-		p.Project = cmp.Or(append(f.WorkspaceRoots, "")[0], getenv("CLAUDE_PROJECT_DIR"))
+	case agents.InRoot:
+		p.Project = cmp.Or(append(f.WorkspaceRoots, "")[0], p.Project)
 		a := readArguments(f.Input)
 		at := disk.Absolute(own, cmp.Or(f.Cwd, p.Project))
 		at = disk.Absolute(disk.Absolute(at, a.text("working_directory")), a.text("file_path"))
@@ -188,10 +178,7 @@ func (p *Payload) place(f *fields, own string, getenv func(string) string) {
 			}
 		}
 		p.Standing = disk.Absolute(own, cmp.Or(p.Project, f.Cwd))
-	case agents.Plugin: // a CLAUDE_PROJECT_DIR here is another agent's
-		p.Standing = disk.Absolute(own, f.Cwd)
-	default:
-		p.Project = getenv("CLAUDE_PROJECT_DIR")
+	case agents.InCwd:
 		p.Standing = disk.Absolute(own, cmp.Or(f.Cwd, p.Project))
 	}
 	p.Dir = disk.Absolute(p.Standing, f.Cwd)

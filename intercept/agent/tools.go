@@ -9,27 +9,10 @@ import (
 	"guardfs/intercept"
 	"guardfs/intercept/internal/program"
 	"guardfs/intercept/internal/shell"
+	"guardfs/internal/agents"
 	"guardfs/internal/disk"
 	"guardfs/internal/git"
 )
-
-type toolKind int
-
-const (
-	runs toolKind = iota + 1
-	writes
-	deletes
-	patches
-	exitsWorktree
-)
-
-// toolKinds goes by a name in lower case. No name means one thing to one agent and another to the next.
-var toolKinds = map[string]toolKind{
-	"bash": runs, "shell": runs, "powershell": runs, "monitor": runs, "run_shell_command": runs, "exec_command": runs,
-	"write": writes, "edit": writes, "multiedit": writes, "notebookedit": writes, "write_file": writes, "replace": writes,
-	"create": writes, "str_replace_editor": writes,
-	"delete": deletes, "apply_patch": patches, "exitworktree": exitsWorktree,
-}
 
 // arguments are a tool's, by name.
 type arguments map[string]any
@@ -56,8 +39,8 @@ func readArguments(raw json.RawMessage) (a arguments) {
 }
 
 func (p *Payload) readTool(name string, raw json.RawMessage) error {
-	kind := toolKinds[strings.ToLower(name)]
-	if kind == 0 {
+	kind := agents.ToolNamed(name)
+	if kind == agents.OtherTool {
 		return nil
 	}
 	a := readArguments(raw)
@@ -67,7 +50,7 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 	p.Dir = disk.Absolute(p.Dir, a.text("dir_path", "workdir", "working_directory"))
 	file, patchText := a.text("file_path", "filePath", "path", "notebook_path"), a.text("patchText", "patch", "input", "command")
 	switch {
-	case kind == runs:
+	case kind == agents.Runs:
 		command, ok := commandOf(a)
 		if !ok && a["ws"] != nil {
 			return nil // a monitor of a web socket
@@ -76,14 +59,14 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 		}
 		p.Command = command
 		p.Background = strings.EqualFold(name, "monitor") || a["run_in_background"] == true || a["is_background"] == true || a["detach"] == true || a["mode"] == "async"
-	case kind == exitsWorktree:
+	case kind == agents.ExitsWorktree:
 		if !p.readWorktreeRemoval(a) {
 			return nil
 		}
 	case a["command"] == "view":
 		return nil
 	// Copilot calls a patch an Edit when it speaks as Claude.
-	case kind == patches || file == "" && strings.Contains(patchText, "*** Begin Patch"):
+	case kind == agents.Patches || file == "" && strings.Contains(patchText, "*** Begin Patch"):
 		for _, changed := range program.PatchedFiles(patchText) {
 			p.Edits = append(p.Edits, intercept.Edit{Path: changed.Path, Deletes: changed.Deleted, Text: patchText})
 		}
@@ -94,7 +77,7 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 		return lacks("path")
 	default:
 		text := a.text("content", "file_text", "new_string", "newString", "new_str", "new_source")
-		p.Edits = []intercept.Edit{{Path: file, Deletes: kind == deletes, Text: text}}
+		p.Edits = []intercept.Edit{{Path: file, Deletes: kind == agents.Deletes, Text: text}}
 		p.Instant = true
 	}
 	p.Tool = name

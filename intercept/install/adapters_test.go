@@ -13,8 +13,8 @@ func TestEveryAgentHasAnAdapter(t *testing.T) {
 		t.Errorf("the table has %q, and there are adapters for %q", rows, adapted)
 	}
 	for _, name := range agents.Names() {
-		if a := agents.Named(name); a.Dialect == 0 || a.Programs == nil || a.Hooks.User == "" || a.Skills.User == "" {
-			t.Errorf("the row of %s needs a dialect, a program, a hook file and a folder of skills", name)
+		if a := agents.Named(name); a.Protocol.Decision == "" || a.Protocol.Context == "" || a.Programs == nil || a.Hooks.User == "" || a.Skills.User == "" {
+			t.Errorf("the row of %s needs its answers, a program, a hook file and a folder of skills", name)
 		}
 	}
 }

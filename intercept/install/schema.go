@@ -41,40 +41,6 @@ var (
 	aSwitch  = demand{words: "true or false"}
 )
 
-var claudeSchema = schema{
-	takes: []jsonedit.Deviation{jsonedit.ByteOrderMark, jsonedit.NotUTF8},
-	// Claude Code checks every setting that it knows. These are the ones that people commonly write.
-	values: map[string]demand{
-		"model": aString, "outputStyle": aString, "apiKeyHelper": aString, "cleanupPeriodDays": aNumber,
-		"env": anObject, "statusLine": anObject, "enabledPlugins": anObject, "sandbox": anObject, "permissions": anObject,
-		"permissions.allow": aList, "permissions.deny": aList, "permissions.additionalDirectories": aList,
-		"includeCoAuthoredBy": aSwitch, "alwaysThinkingEnabled": aSwitch, "disableAllHooks": aSwitch,
-	},
-	events: []string{"PreToolUse", "PermissionRequest"},
-	inEvent: map[string]demand{
-		"*.matcher": aString, "*.hooks": {words: "a list", needed: true}, "*.hooks.*.timeout": aNumber,
-		"*.hooks.*.type": {"a type of hook, such as \"command\",", `"(command|prompt|agent|http|mcp_tool)"`, true},
-	},
-}
-
-var codexSchema = schema{
-	names: []string{"hooks", "description"},
-	events: strings.Fields(`PreToolUse PermissionRequest PostToolUse PreCompact PostCompact SessionStart SessionEnd
-		UserPromptSubmit SubagentStart SubagentStop Stop Interrupt`),
-	inEvent: map[string]demand{
-		"*.matcher": {words: "a string or null"}, "*.hooks": aList, "*.hooks.*.timeout": {words: "a whole number", form: `\d+|null`},
-		"*.hooks.*.type": {"a type of hook, such as \"command\",", `"(command|prompt|agent|mcp_tool)"`, true},
-	},
-	once: true,
-}
-
-var geminiSchema = schema{takes: []jsonedit.Deviation{jsonedit.Comment, jsonedit.NotUTF8}}
-
-var copilotSchema = schema{
-	takes:  []jsonedit.Deviation{jsonedit.NotUTF8},
-	values: map[string]demand{"version": {words: "the number 1", form: "1"}},
-}
-
 // deviations are in the order in which they are reported, each with the way to be rid of it.
 var deviations = []struct {
 	jsonedit.Deviation

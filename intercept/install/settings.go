@@ -9,6 +9,7 @@ import (
 
 	"guardfs/intercept/install/internal/fileset"
 	"guardfs/intercept/install/internal/jsonedit"
+	"guardfs/internal/agents"
 )
 
 // settings registers command hooks in a JSON file, as {"hooks": {EVENT: [ENTRY...]}}.
@@ -19,26 +20,11 @@ type settings struct {
 	versioned bool
 	// matcher is the same before and after a tool, so that each call that opens a step also closes it.
 	matcher string
-	events  []event
-	handler func(command string, when phase) handler
+	handler func(command string, when agents.Phase) handler
 	// schema is nil if it is not known what the agent rejects.
 	schema *schema
 	off    []offSwitch
 }
-
-type event struct {
-	name string
-	when phase
-}
-
-type phase string
-
-const (
-	pre   phase = "pre"
-	post  phase = "post"
-	start phase = "start"
-	end   phase = "end" // of a turn or a session; a prompt ends a turn that was interrupted
-)
 
 type handler struct {
 	Type       string `json:"type,omitempty"`
@@ -74,8 +60,8 @@ func (s settings) add(j *job, binary string) error {
 		return err
 	}
 	hadHooks := doc.Has(jsonedit.Path{"hooks"})
-	for _, e := range s.events {
-		s.register(doc, j.Agent, e, s.handler(program+" hook "+j.Agent, e.when))
+	for _, e := range j.agent.Events {
+		s.register(doc, j.Agent, e, s.handler(program+" hook "+j.Agent, e.When))
 	}
 	// The version goes after the hooks, which is how remove knows that it was not there before.
 	if version := (jsonedit.Path{"version"}); s.versioned && !hadHooks && !doc.Has(version) {
@@ -83,7 +69,7 @@ func (s settings) add(j *job, binary string) error {
 	}
 	// A leftover, such as an entry for an event that guardfs no longer uses, would call the old path.
 	for _, name := range doc.Names(jsonedit.Path{"hooks"}) {
-		if !slices.ContainsFunc(s.events, func(e event) bool { return e.name == name }) {
+		if !slices.ContainsFunc(j.agent.Events, func(e agents.Event) bool { return e.Name == name }) {
 			s.drop(doc, s.find(doc, j.Agent, name))
 		}
 	}
@@ -98,9 +84,9 @@ func (s settings) add(j *job, binary string) error {
 
 // register leaves exactly one handler of guardfs under an event. It rewrites an earlier one where it
 // stands, because Codex ties its trust in each hook to that hook's position.
-func (s settings) register(doc *jsonedit.Document, agent string, e event, h handler) {
+func (s settings) register(doc *jsonedit.Document, agent string, e agents.Event, h handler) {
 	matcher := s.matcher
-	if e.when == start || e.when == end {
+	if e.When == agents.Start || e.When == agents.End {
 		matcher = ""
 	}
 	var entry any = group{matcher, []handler{h}}
@@ -108,7 +94,7 @@ func (s settings) register(doc *jsonedit.Document, agent string, e event, h hand
 		h.Matcher = matcher
 		entry = h
 	}
-	found := s.find(doc, agent, e.name)
+	found := s.find(doc, agent, e.Name)
 	for i, path := range found {
 		switch entryPath := path[:3]; {
 		case !s.grouped || doc.Text(entryPath.To("matcher")) == matcher:
@@ -121,7 +107,7 @@ func (s settings) register(doc *jsonedit.Document, agent string, e event, h hand
 		s.drop(doc, slices.Delete(found, i, i+1))
 		return
 	}
-	doc.Append(jsonedit.Path{"hooks", e.name}, entry)
+	doc.Append(jsonedit.Path{"hooks", e.Name}, entry)
 	s.drop(doc, found)
 }
 
@@ -197,9 +183,9 @@ func (s settings) flaw(j *job) (flaw Flaw) {
 	if err := s.schema.check(j.Agent, doc); err != nil {
 		return Flaw{Cause: err.Error()}
 	}
-	for _, e := range s.events {
-		if len(s.find(doc, j.Agent, e.name)) == 0 {
-			return Flaw{Cause: "it is not registered for " + e.name, Outdated: true}
+	for _, e := range j.agent.Events {
+		if len(s.find(doc, j.Agent, e.Name)) == 0 {
+			return Flaw{Cause: "it is not registered for " + e.Name, Outdated: true}
 		}
 	}
 	return flaw
@@ -222,7 +208,7 @@ func (s settings) open(j *job) (*fileset.File, *jsonedit.Document, error) {
 	}
 	doc, err := jsonedit.Parse(file.Content)
 	if err == nil {
-		err = s.checkShape(doc)
+		err = s.checkShape(doc, j.agent.Events)
 	}
 	if err != nil {
 		return nil, nil, refusal(file, err)
@@ -231,12 +217,12 @@ func (s settings) open(j *job) (*fileset.File, *jsonedit.Document, error) {
 }
 
 // checkShape looks only at what guardfs edits. Gemini, for one, keeps other settings under "hooks".
-func (s settings) checkShape(doc *jsonedit.Document) error {
+func (s settings) checkShape(doc *jsonedit.Document, events []agents.Event) error {
 	if err := doc.Expect(jsonedit.Path{"hooks"}, jsonedit.Object); err != nil {
 		return err
 	}
-	for _, e := range s.events {
-		entries := jsonedit.Path{"hooks", e.name}
+	for _, e := range events {
+		entries := jsonedit.Path{"hooks", e.Name}
 		if err := doc.Expect(entries, jsonedit.Array); err != nil {
 			return err
 		}
@@ -292,7 +278,7 @@ func callsGuardfs(doc *jsonedit.Document, handler jsonedit.Path, agent string) b
 		return false
 	}
 	return words[1] == "hook" && words[2] == agent &&
-		(len(words) == 3 || len(words) == 4 && slices.Contains([]phase{pre, post, start, end}, phase(words[3])))
+		(len(words) == 3 || len(words) == 4 && slices.Contains([]agents.Phase{agents.Pre, agents.Post, agents.Start, agents.End}, agents.Phase(words[3])))
 }
 
 func refusal(file *fileset.File, cause error) error {

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"guardfs/internal/agents"
 )
 
 const claudeFile = "ws/.claude/settings.json"
@@ -89,7 +91,7 @@ func TestUninstallGivesBackEveryByte(t *testing.T) {
 				s.install(s.project(agent), "/old/guardfs")
 				s.install(s.project(agent), binary)
 				got := s.read(file)
-				if !onlyAdds(original, got) || strings.Count(got, binary) != len(adapters[agent].(settings).events) || json.Valid([]byte(original)) && !json.Valid([]byte(got)) {
+				if !onlyAdds(original, got) || strings.Count(got, binary) != len(agents.Named(agent).Events) || json.Valid([]byte(original)) && !json.Valid([]byte(got)) {
 					t.Errorf("after install:\n%s", got)
 				}
 				if strings.Contains(original, "\r") && strings.Count(got, "\r\n") != strings.Count(got, "\n") {

@@ -1,7 +1,7 @@
 // Package agents has what is known of each coding agent, as one row of one table. Other packages
 // ask the row, and keep no list of agents of their own.
 //
-// To add an agent, add its row in table.go, and in intercept/install the adapter that registers its hook.
+// To add an agent, add its row in table.go, and in intercept/install/adapters.go the adapter that registers its hook.
 package agents
 
 import (
@@ -17,7 +17,9 @@ type Agent struct {
 	// Programs are the names of its process, and Marker is a variable that it sets for its commands.
 	Programs []string
 	Marker   string
-	Dialect  Dialect
+	Protocol Protocol
+	// Events are those that its hook is registered for.
+	Events []Event
 	// Asks means that it puts a hook's question to the person. The others would run the command, or hang.
 	Asks bool
 	// Experimental means that guardfs has never been run with the real agent.
@@ -37,25 +39,18 @@ type Agent struct {
 	Steps, ProjectSteps []string
 	// State is empty if that is not known, so that it cannot be confined by name.
 	State State
+	// Clash returns the note for a confined command that would run into its own sandbox, or "". root is that of its state.
+	Clash func(root, workspace string, words []string) string
 
 	// notes are the folders of its plans and memories.
 	notes   string
 	moves   []move
 	sandbox sandbox
+	tools   tools
+	guest   guest
+	// otherEvents are understood too, if a person registers them.
+	otherEvents []Event
 }
-
-// A Dialect is a hook protocol.
-type Dialect int
-
-// The dialects. Plugin is that of guardfs's own plugins.
-const (
-	Claude Dialect = iota + 1
-	Codex
-	Gemini
-	Copilot
-	Cursor
-	Plugin
-)
 
 // A Site is where an agent looks for something: below a project, unless that is "", and below the home folder.
 type Site struct{ Project, User string }
@@ -69,6 +64,13 @@ type State struct {
 	Whole string
 	// Made is a folder that it makes as it starts, but can do without writing in.
 	Made string
+	// Locks means that it makes and removes folders in Root as locks.
+	Locks bool
+	// JSON has the places of a file that it rewrites and that may not be empty. The first whose variable is set counts.
+	JSON []string
+	// Databases is the variable that moves its databases out of Root. SQLite deletes files beside a
+	// database, so only then can the hooks and settings there stay read-only.
+	Databases string
 }
 
 // A move is a variable that stands for a folder, where "" is the home folder itself.
@@ -123,6 +125,19 @@ func HookFiles(workspace string, getenv func(string) string) (files []string) {
 		}
 	}
 	return files
+}
+
+// IsFolder reports whether a folder of this name is an agent's own.
+func IsFolder(name string) bool {
+	name, hidden := strings.CutPrefix(name, ".")
+	return hidden && Named(name).Name != ""
+}
+
+// IsLogin reports whether a path is that of an agent's credentials.
+func IsLogin(file string) bool {
+	return slices.ContainsFunc(table, func(a Agent) bool {
+		return a.State.Login != "" && strings.HasSuffix(file, "/"+a.State.Root+a.State.Login)
+	})
 }
 
 // NoteFolders returns the folders in which agents keep their plans and memories.

@@ -18,6 +18,24 @@ func TestPlaces(t *testing.T) {
 	}
 }
 
+// Any agent's name for an event or a tool is understood from all of them, so the first row would hide the other.
+func TestNoNameHasTwoMeanings(t *testing.T) {
+	for _, a := range table {
+		for _, e := range slices.Concat(a.Events, a.otherEvents) {
+			if got := PhaseOf(strings.ToUpper(e.Name)); got != e.When {
+				t.Errorf("the event %s of %s is taken for %s", e.Name, a.Name, got)
+			}
+		}
+		for kind, names := range a.tools {
+			for name := range strings.FieldsSeq(names) {
+				if got := ToolNamed(strings.ToUpper(name)); got != Tool(kind) {
+					t.Errorf("the tool %s of %s is of kind %d, want %d", name, a.Name, got, kind)
+				}
+			}
+		}
+	}
+}
+
 func TestHelpers(t *testing.T) {
 	for command, want := range map[string]bool{
 		"codex-linux-sandbox": true, "codex --codex-run-as-apply-patch": true, "codex exec": false, "codex": false, "claude -p": false,

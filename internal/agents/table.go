@@ -2,10 +2,26 @@ package agents
 
 var sharedSkills = Site{".agents/skills", ".agents/skills"}
 
+// The answers that several agents take.
+const (
+	nestedDecision = `{"hookSpecificOutput":{"hookEventName":$event,"permissionDecision":$decision,"permissionDecisionReason":$text}}`
+	nestedContext  = `{"hookSpecificOutput":{"additionalContext":$text,"hookEventName":$event}}`
+	plainDecision  = `{"decision":$decision,"reason":$text}`
+)
+
+// pluginProtocol is that of guardfs's own plugins.
+var pluginProtocol = Protocol{Decision: plainDecision, Context: `{"context":$text}`}
+
 // table is in the order in which agents are listed to a person.
 var table = []Agent{
 	{
-		Name: "claude", Programs: []string{"claude", "claude-code"}, Dialect: Claude, Asks: true,
+		Name: "claude", Programs: []string{"claude", "claude-code"}, Asks: true,
+		Protocol: Protocol{Decision: nestedDecision, Context: nestedContext, ProjectVariable: "CLAUDE_PROJECT_DIR"},
+		Events: []Event{
+			{"PreToolUse", Pre}, {"PostToolUse", Post}, {"PostToolUseFailure", Post}, {"SessionStart", Start}, {"PreSkillShellCommand", Pre},
+			{"Stop", End}, {"StopFailure", End}, {"SubagentStop", End}, {"UserPromptSubmit", End}, {"SessionEnd", End},
+		},
+		tools: tools{Runs: "bash powershell monitor", Writes: "write edit multiedit notebookedit", ExitsWorktree: "exitworktree"},
 		Hooks: Site{".claude/settings.json", ".claude/settings.json"}, LocalSettings: ".claude/settings.local.json", RootOnly: true,
 		Skills: Site{".claude/skills", ".claude/skills"},
 		moves:  []move{{"CLAUDE_CONFIG_DIR", ".claude/"}, {"XDG_CACHE_HOME", ".cache/"}},
@@ -14,35 +30,57 @@ var table = []Agent{
 			Root: ".claude/", Files: "history.jsonl", Login: ".credentials.json", Whole: ".cache/claude-cli-nodejs",
 			Folders: "backups cache debug file-history paste-cache plans plugins/store projects rm-guard session-env sessions " +
 				"shell-snapshots tasks todos",
+			Locks: true, JSON: []string{"$CLAUDE_CONFIG_DIR/.claude.json", "$HOME/.claude.json"},
 		},
+		Clash: claudeClash,
 		sandbox: sandbox{
 			folders: "/.claude /.claude/.cc-writes", gitFolders: true,
 			files: "/.git/config.worktree /.git/objects/info/alternates",
 		},
 	},
 	{
-		Name: "codex", Programs: []string{"codex"}, Dialect: Codex,
+		Name: "codex", Programs: []string{"codex"},
+		Protocol: Protocol{Decision: nestedDecision, Context: nestedContext, Stands: WithHook},
+		Events: []Event{
+			{"PreToolUse", Pre}, {"PostToolUse", Post}, {"SessionStart", Start},
+			{"Stop", End}, {"Interrupt", End}, {"SubagentStop", End}, {"UserPromptSubmit", End}, {"SessionEnd", End},
+		},
+		tools: tools{Runs: "bash shell exec_command", Patches: "apply_patch"},
 		Hooks: Site{".codex/hooks.json", ".codex/hooks.json"}, Skills: sharedSkills, SkillExtras: []string{"agents/openai.yaml"},
 		Steps:        []string{"trust the guardfs hooks in Codex, under /hooks: until then it skips them without a word"},
 		ProjectSteps: []string{"trust this folder in Codex: it reads a project's hooks only then"},
 		moves:        []move{{"CODEX_HOME", ".codex/"}},
 		notes:        ".codex/memories",
 		State: State{
-			Root: ".codex/", Files: "history.jsonl installation_id", Login: "auth.json",
+			Root: ".codex/", Files: "history.jsonl installation_id", Login: "auth.json", Databases: "CODEX_SQLITE_HOME",
 			Folders: "archived_sessions log sessions shell_snapshots thread-writer-locks tmp",
 		},
+		Clash:   codexClash,
 		sandbox: sandbox{program: "codex-linux", flag: "--codex-run-as"},
 	},
 	{
-		Name: "gemini", Programs: []string{"gemini"}, Marker: "GEMINI_CLI", Dialect: Gemini,
-		Hooks: Site{".gemini/settings.json", ".gemini/settings.json"}, RootOnly: true, Skills: sharedSkills,
+		Name: "gemini", Programs: []string{"gemini"}, Marker: "GEMINI_CLI",
+		Protocol: Protocol{Decision: plainDecision, Context: nestedContext, ProjectVariable: "CLAUDE_PROJECT_DIR"},
+		Events:   []Event{{"BeforeTool", Pre}, {"AfterTool", Post}, {"SessionStart", Start}, {"AfterAgent", End}, {"BeforeAgent", End}, {"SessionEnd", End}},
+		tools:    tools{Runs: "run_shell_command", Writes: "write_file replace"},
+		Hooks:    Site{".gemini/settings.json", ".gemini/settings.json"}, RootOnly: true, Skills: sharedSkills,
 		ProjectSteps: []string{"trust this folder in Gemini CLI: it runs a project's hooks only then"},
 		moves:        []move{{"GEMINI_CLI_HOME", ""}},
 		notes:        ".gemini/tmp",
 		State:        State{Root: ".gemini/", Whole: ".gemini/"},
 	},
 	{
-		Name: "copilot", Programs: []string{"copilot"}, Dialect: Copilot, Asks: true,
+		Name: "copilot", Programs: []string{"copilot"}, Asks: true,
+		Protocol: Protocol{
+			Decision: `{"permissionDecision":$decision,"permissionDecisionReason":$text}`, Context: `{"additionalContext":$text}`,
+			ProjectVariable: "CLAUDE_PROJECT_DIR",
+		},
+		Events: []Event{
+			{"preToolUse", Pre}, {"postToolUse", Post}, {"postToolUseFailure", Post}, {"sessionStart", Start},
+			{"agentStop", End}, {"userPromptSubmitted", End}, {"sessionEnd", End},
+		},
+		tools: tools{Runs: "bash powershell", Writes: "create edit", Patches: "apply_patch"},
+		guest: guest{"claude", func(s Signs) bool { return s.Getenv("COPILOT_CLI") != "" && s.CallID == "" && s.CursorVersion == "" }},
 		Hooks: Site{".github/hooks/guardfs.json", ".copilot/hooks/guardfs.json"}, Skills: sharedSkills,
 		ProjectSteps: []string{"trust this folder in Copilot CLI: until then it skips the hooks without a word"},
 		moves:        []move{{"COPILOT_HOME", ".copilot/"}, {"COPILOT_HOME", ".agents/"}, {"XDG_CACHE_HOME", ".cache/"}},
@@ -50,13 +88,23 @@ var table = []Agent{
 		State:        State{Root: ".copilot/", Whole: ".copilot/ .cache/copilot"},
 	},
 	{
-		Name: "cursor", Programs: []string{"cursor-agent"}, Marker: "CURSOR_AGENT", Dialect: Cursor, Experimental: true,
-		Hooks: Site{".cursor/hooks.json", ".cursor/hooks.json"}, Skills: sharedSkills,
+		Name: "cursor", Programs: []string{"cursor-agent"}, Marker: "CURSOR_AGENT", Experimental: true,
+		Protocol: Protocol{
+			Decision: `{"agent_message":$text,"permission":$decision,"user_message":$text}`, Context: `{"additional_context":$text}`,
+			Neutral: `{"permission":"allow"}`, // it still asks the person after this
+			Stands:  InRoot, ProjectVariable: "CLAUDE_PROJECT_DIR", NoCallIDs: true,
+		},
+		Events:      []Event{{"preToolUse", Pre}, {"postToolUse", Post}, {"postToolUseFailure", Post}, {"sessionStart", Start}, {"stop", End}, {"sessionEnd", End}},
+		otherEvents: []Event{{"beforeShellExecution", Pre}, {"afterShellExecution", Post}},
+		tools:       tools{Runs: "shell", Writes: "write", Deletes: "delete"},
+		guest:       guest{"claude", func(s Signs) bool { return s.CursorVersion != "" }},
+		Hooks:       Site{".cursor/hooks.json", ".cursor/hooks.json"}, Skills: sharedSkills,
 		ProjectSteps: []string{"trust this folder in Cursor: it runs a project's hooks only then"},
 		notes:        ".cursor/plans",
 	},
 	{
-		Name: "opencode", Programs: []string{"opencode"}, Marker: "OPENCODE", Dialect: Plugin,
+		Name: "opencode", Programs: []string{"opencode"}, Marker: "OPENCODE", Protocol: pluginProtocol,
+		tools: tools{Runs: "bash", Writes: "write edit", Patches: "apply_patch"},
 		Hooks: Site{".opencode/plugins/guardfs.js", ".config/opencode/plugins/guardfs.js"}, Skills: sharedSkills,
 		moves: []move{
 			{"XDG_CONFIG_HOME", ".config/"}, {"XDG_DATA_HOME", ".local/share/"}, {"XDG_STATE_HOME", ".local/state/"}, {"XDG_CACHE_HOME", ".cache/"},
@@ -65,7 +113,8 @@ var table = []Agent{
 		State: State{Root: ".local/share/opencode", Whole: ".local/share/opencode .local/state/opencode .cache/opencode", Made: ".config/opencode"},
 	},
 	{
-		Name: "dsh", Programs: []string{"dsh"}, Dialect: Plugin, Asks: true, Experimental: true,
+		Name: "dsh", Programs: []string{"dsh"}, Protocol: pluginProtocol, Asks: true, Experimental: true,
+		tools: tools{Runs: "bash", Writes: "write edit str_replace_editor"},
 		Hooks: Site{User: ".dsh/cordis.patch.yml"}, Module: ".dsh/guardfs-dsh.mjs", Skills: sharedSkills,
 		moves: []move{{"DSH_HOME", ".dsh/"}},
 	},

@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"guardfs/internal/agents"
 )
 
 // SystemRoots are the folders that a machine, or all of its users, cannot do without.
@@ -89,7 +91,7 @@ func HoldsSecrets(file string) bool {
 	named := func(pattern string) bool { return Glob(pattern, name) }
 	inFolder := func(dir string) bool { return strings.Contains("/"+file+"/", "/"+dir+"/") }
 	secret := file == "/etc/shadow" || file == "/etc/passwd" || strings.HasPrefix(file, "/proc/") && name == "environ" ||
-		strings.HasSuffix(file, "/.codex/auth.json") || strings.Contains(file, "/run/secrets/") ||
+		agents.IsLogin(file) || strings.Contains(file, "/run/secrets/") ||
 		slices.ContainsFunc(secretNames, named) || slices.ContainsFunc(secretFolders, inFolder)
 	return secret && !slices.ContainsFunc(publicNames, named) && !strings.HasSuffix(file, "/.ssh/config")
 }

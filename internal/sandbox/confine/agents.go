@@ -3,51 +3,32 @@
 package confine
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"guardfs/internal/agents"
-	"guardfs/internal/disk"
 )
-
-// ownSandboxes are the agents that bring a sandbox, and need more than their row of the table says.
-var ownSandboxes = map[string]struct {
-	grant func(p *Plan, root string)
-	// hint is the note for a command that would run into that sandbox.
-	hint func(root, workspace string, words []string) string
-}{"claude": {claudeState, claudeHint}, "codex": {codexState, codexHint}}
-
-func claudeState(p *Plan, root string) {
-	p.offer(root, lockFolders, makeFolder)
-	p.offer(locate("$CLAUDE_CONFIG_DIR/.claude.json", "$HOME/.claude.json"), rewrite, makeFile("{}\n"))
-}
-
-// SQLite deletes files beside a database, and Codex keeps its databases beside its hooks and settings.
-// Only with the databases elsewhere can those stay read-only.
-func codexState(p *Plan, root string) {
-	databases := locate("$CODEX_SQLITE_HOME", filepath.Join(root, "confined-sqlite"))
-	p.Env["CODEX_SQLITE_HOME"] = databases
-	p.offer(databases, everything, makeFolder)
-}
 
 func (p *Plan) grantAgents(args, configured []string) {
 	words := commandWords(args)
 	started := agentOf(words)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append([]string{started}, configured...)))) {
 		agent := agents.Named(name)
-		state, own := agent.State, ownSandboxes[name]
+		state := agent.State
 		at := func(inHome string) string { return locate(agent.Places(inHome, os.Getenv)...) }
 		root := at(state.Root)
 		if state.Root == "" || root == "" {
 			continue
 		}
-		if own.grant != nil {
-			own.grant(p, root)
+		if state.Locks {
+			p.offer(root, lockFolders, makeFolder)
+		}
+		p.offer(locate(state.JSON...), rewrite, makeFile("{}\n"))
+		if variable := state.Databases; variable != "" {
+			p.Env[variable] = locate("$"+variable, filepath.Join(root, "confined-sqlite"))
+			p.offer(p.Env[variable], everything, makeFolder)
 		}
 		for folder := range strings.FieldsSeq(state.Whole) {
 			p.offer(at(folder), everything, makeFolder)
@@ -64,8 +45,8 @@ func (p *Plan) grantAgents(args, configured []string) {
 		if state.Login != "" {
 			p.offer(filepath.Join(root, state.Login), rewrite, nil)
 		}
-		if name == started && own.hint != nil {
-			if hint := own.hint(root, p.workspace, words); hint != "" {
+		if name == started && agent.Clash != nil {
+			if hint := agent.Clash(root, p.workspace, words); hint != "" {
 				p.note("%s", hint)
 			}
 		}
@@ -105,53 +86,4 @@ func agentOf(words []string) string {
 		break
 	}
 	return ""
-}
-
-// The clients' own sandboxes use bubblewrap, which must mount, and Landlock forbids that. The client
-// then starts, but each of its commands fails. A settings file that cannot be read only costs the hint.
-
-func claudeHint(root, workspace string, words []string) string {
-	sources := []string{filepath.Join(root, "settings.json"), filepath.Join(workspace, ".claude/settings.json"), filepath.Join(workspace, ".claude/settings.local.json")}
-	for i, word := range words {
-		if value, ok := strings.CutPrefix(word, "--settings="); ok {
-			sources = append(sources, value)
-		} else if word == "--settings" && i+1 < len(words) {
-			sources = append(sources, words[i+1])
-		}
-	}
-	var settings struct{ Sandbox struct{ Enabled bool } }
-	for _, source := range sources { // each overrides those before it
-		text := []byte(strings.Trim(source, "'"))
-		if !json.Valid(text) {
-			text = readRegular(disk.Absolute(workspace, source))
-		}
-		_ = json.Unmarshal(text, &settings)
-	}
-	if !settings.Sandbox.Enabled {
-		return ""
-	}
-	return `Claude Code's own sandbox cannot start under --confine, so its commands will fail; add --settings '{"sandbox":{"enabled":false}}'`
-}
-
-func codexHint(root, _ string, words []string) string {
-	const off = "danger-full-access"
-	var config struct {
-		Mode string `toml:"sandbox_mode"`
-	}
-	_ = toml.Unmarshal(readRegular(filepath.Join(root, "config.toml")), &config)
-	chosen := func(modes ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool {
-			return slices.ContainsFunc(modes, func(mode string) bool { return strings.HasSuffix(strings.TrimRight(word, `"'`), mode) })
-		})
-	}
-	if chosen(off, "--yolo", "--dangerously-bypass-approvals-and-sandbox") || config.Mode == off && !chosen("workspace-write", "read-only") {
-		return ""
-	}
-	return "Codex's own sandbox cannot start under --confine, so its commands will fail; add --sandbox " + off
-}
-
-// readRegular returns nothing for what is no regular file: a clone may bring a link to a pipe or a device.
-func readRegular(path string) []byte {
-	content, _ := disk.ReadRegular(path, 64<<20)
-	return content
 }

@@ -124,8 +124,8 @@ func TestAgentOf(t *testing.T) {
 			}
 		}
 	}
-	for name := range ownSandboxes {
-		if !slices.Contains(agents.Confinable(), name) {
+	for _, name := range agents.Names() {
+		if agents.Named(name).Clash != nil && !slices.Contains(agents.Confinable(), name) {
 			t.Errorf("%s has a sandbox, but no state in the table of agents", name)
 		}
 	}

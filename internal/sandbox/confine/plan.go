@@ -161,7 +161,7 @@ func (p *Plan) grantTemp() error {
 // Committing in a linked worktree or a submodule writes to a repository that the mount does not keep.
 // Whether to risk that is the person's choice.
 func (p *Plan) noteOutsideRepository() {
-	link := readRegular(filepath.Join(p.workspace, ".git"))
+	link, _ := disk.ReadRegular(filepath.Join(p.workspace, ".git"), 64<<20) // a clone may bring a link to a pipe or a device
 	repository, linked := git.LinkTarget(string(link))
 	if !linked {
 		return

@@ -1,0 +1,106 @@
+package agents
+
+import (
+	"slices"
+	"strings"
+)
+
+// A Protocol is how an agent's hook is answered, and how the folders in its payload are meant.
+type Protocol struct {
+	// The answers are JSON, in which $event, $decision and $text stand for strings. Decision stops a call or asks
+	// about it, and Context adds to what the model sees. Neutral is for an agent that takes silence for a failure.
+	Decision, Context, Neutral string
+	Stands                     Standing
+	// ProjectVariable names the folder that it was started on. Without one, any such variable is another agent's.
+	ProjectVariable string
+	// NoCallIDs means that some hooks of a call lack its id, so that none can be relied on.
+	NoCallIDs bool
+}
+
+// A Standing says how to tell the folder that an agent is in.
+type Standing int
+
+// The ways. With the last two, the payload's cwd is only that of the one call.
+const (
+	InCwd    Standing = iota // the payload's cwd
+	WithHook                 // it starts hooks where it stands
+	InRoot                   // the one of the payload's roots that holds the call; hooks start elsewhere
+)
+
+// An Event is an agent's name for a phase.
+type Event struct {
+	Name string
+	When Phase
+}
+
+// A Phase is a moment at which hooks fire, as it is named on a hook's command line.
+type Phase string
+
+// The phases.
+const (
+	Pre   Phase = "pre"
+	Post  Phase = "post"
+	Start Phase = "start"
+	End   Phase = "end" // of a turn or a session; a prompt ends a turn that was interrupted
+)
+
+// PhaseOf takes a phase's own name or any agent's, since agents also speak as one another.
+func PhaseOf(event string) Phase {
+	for _, a := range table {
+		for _, e := range slices.Concat(a.Events, a.otherEvents) {
+			if strings.EqualFold(e.Name, event) {
+				return e.When
+			}
+		}
+	}
+	return Phase(strings.ToLower(event))
+}
+
+// A Tool is a kind of tool that runs commands or changes files.
+type Tool int
+
+// The kinds.
+const (
+	OtherTool Tool = iota
+	Runs
+	Writes
+	Deletes
+	Patches
+	ExitsWorktree
+)
+
+// tools has the names of each kind, in lower case.
+type tools [ExitsWorktree + 1]string
+
+// ToolNamed takes any agent's name for a tool. None means one thing to one agent and another to the next.
+func ToolNamed(name string) Tool {
+	name = strings.ToLower(name)
+	for _, a := range table {
+		if kind := slices.IndexFunc(a.tools[:], func(names string) bool { return slices.Contains(strings.Fields(names), name) }); kind >= 0 {
+			return Tool(kind)
+		}
+	}
+	return OtherTool
+}
+
+// A guest also runs the hooks in its host's settings, and takes the host's answers.
+type guest struct {
+	host string
+	sent func(Signs) bool
+}
+
+// Signs are what a guest is known by: fields of its payload, and the hook's environment.
+type Signs struct {
+	CursorVersion, CallID string
+	Getenv                func(string) string
+}
+
+// Sender returns who has called the hook in this agent's settings.
+func (a Agent) Sender(signs Signs) Agent {
+	if at := slices.IndexFunc(table, func(other Agent) bool {
+		return other.guest.sent != nil && other.guest.host == a.Name && other.guest.sent(signs)
+	}); at >= 0 {
+		return table[at]
+	}
+	return a
+}
