@@ -15,6 +15,7 @@ import (
 	"guardfs/intercept/internal/shell"
 	"guardfs/intercept/internal/task"
 	"guardfs/internal/agents"
+	"guardfs/internal/text"
 	"guardfs/policy"
 )
 
@@ -194,10 +195,6 @@ func (c *Checker) verdict(worst judge.Finding) Verdict {
 }
 
 // excerpt shortens a piece of a command to what a person, or a model, needs to find it.
-func excerpt(text string) string {
-	const most = 300
-	if text = strings.TrimRight(text, "; \n"); len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "..."
-	}
-	return mark.Show(text)
+func excerpt(piece string) string {
+	return mark.Show(text.Shorten(strings.TrimRight(piece, "; \n"), 300))
 }

@@ -13,6 +13,9 @@ const (
 	DuckDBLog = ".wal"
 )
 
+// SQLiteSignature starts a database that is not encrypted.
+const SQLiteSignature = "SQLite format 3\x00"
+
 var logSuffixes = []string{RollbackLog, LogIndex, SQLiteLog, DuckDBLog}
 
 // DatabaseOf returns the database that a path is a part of, if it is of any.

@@ -41,7 +41,7 @@ func wordsOf(rule string) ([]string, error) {
 	words := make([]string, len(call.Args))
 	for i, word := range call.Args {
 		var isLiteral bool
-		if words[i], isLiteral = literal(word.Parts, false); !isLiteral {
+		if words[i], isLiteral = literal(word.Parts, text.Unquoted); !isLiteral {
 			return nil, errors.New("has a variable or a substitution; write the words out, or end the rule before it")
 		}
 	}
@@ -52,34 +52,23 @@ func wordsOf(rule string) ([]string, error) {
 }
 
 // literal returns a word less its quotes, unless a shell would expand part of it.
-func literal(parts []syntax.WordPart, quoted bool) (text string, ok bool) {
+func literal(parts []syntax.WordPart, quotes text.Quoting) (word string, ok bool) {
 	for _, part := range parts {
 		piece, ok := "", false
 		switch part := part.(type) {
 		case *syntax.Lit:
-			piece, ok = unescape(part.Value, quoted), true
+			piece, ok = text.Unescape(part.Value, quotes), true
 		case *syntax.SglQuoted:
 			piece, ok = part.Value, !part.Dollar
 		case *syntax.DblQuoted:
-			piece, ok = literal(part.Parts, true)
+			piece, ok = literal(part.Parts, text.InQuotes)
 		}
 		if !ok {
 			return "", false
 		}
-		text += piece
+		word += piece
 	}
-	return text, true
-}
-
-func unescape(text string, quoted bool) string {
-	var plain strings.Builder
-	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' && i+1 < len(text) && (!quoted || strings.IndexByte("$`\"\\", text[i+1]) >= 0) {
-			i++
-		}
-		plain.WriteByte(text[i])
-	}
-	return plain.String()
+	return word, true
 }
 
 // ruleOf spells words in one way, so that rules which differ only in spaces or quotes are duplicates.

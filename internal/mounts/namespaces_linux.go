@@ -33,13 +33,11 @@ func namespacesOf(processes []proc.Stat) []*namespace {
 		}
 		space := byFirstMount[first]
 		if space == nil {
-			table, err := os.Open(proc.Path(process.PID, "mountinfo"))
-			if err != nil {
+			mounts, ok := proc.Mounts(process.PID)
+			if !ok {
 				continue
 			}
-			space = &namespace{}
-			space.mounts, _ = mountinfo.GetMountsFromReader(table, nil)
-			table.Close()
+			space = &namespace{mounts: mounts}
 			all, byFirstMount[first] = append(all, space), space
 		}
 		space.processes = append(space.processes, process)

@@ -86,15 +86,14 @@ func isDatabaseName(path string) bool {
 }
 
 func isSQLite(path string) bool {
-	const magic = "SQLite format 3\x00"
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}
 	defer unix.Close(fd)
-	head := make([]byte, len(magic))
+	head := make([]byte, len(policy.SQLiteSignature))
 	_, err = unix.Pread(fd, head, 0)
-	return err == nil && string(head) == magic
+	return err == nil && string(head) == policy.SQLiteSignature
 }
 
 // checkUnseenSharers finds a program that shares a file in a workspace that is not mounted, although /proc

@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/proc"
 )
 
 var trialName = regexp.MustCompile(`^_tmp_[0-9]+_[0-9a-f]{8,32}$`)
@@ -74,7 +75,7 @@ type volume struct {
 }
 
 func volumeOf(pid int, workspace string) (v volume, ok bool) {
-	mounts, _ := mountinfo.PidMountInfo(pid) //nolint:staticcheck // its successor reads the same file
+	mounts, _ := proc.Mounts(pid)
 	at := slices.IndexFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint == workspace })
 	if at < 0 || slices.ContainsFunc(mounts[at+1:], func(m *mountinfo.Info) bool { return m.Mountpoint == workspace }) {
 		return v, false // two mounts mean that the workspace is a volume of its own

@@ -2,8 +2,11 @@ package proc
 
 import (
 	"bytes"
+	"os"
 	"strconv"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 )
 
 // Read describes a process or a thread, unless it is gone.
@@ -36,3 +39,14 @@ func Read(pid int) (Stat, bool) {
 
 // commandLine returns the arguments, each ended by a zero byte.
 func commandLine(pid int) []byte { return read(pid, "cmdline", 32<<10) }
+
+// Mounts returns the mounts that a process sees, unless it is gone.
+func Mounts(pid int) (mounts []*mountinfo.Info, ok bool) {
+	table, err := os.Open(Path(pid, "mountinfo"))
+	if err != nil {
+		return nil, false
+	}
+	defer table.Close()
+	mounts, _ = mountinfo.GetMountsFromReader(table, nil)
+	return mounts, true
+}

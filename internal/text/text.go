@@ -57,6 +57,33 @@ func Quote(name string) string {
 // any bytes and changes none but the quote, so what searches a command for secrets still finds them.
 func SingleQuoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
+// A Quoting is the characters that a backslash escapes in a shell's word, where it is not all of them.
+type Quoting string
+
+// The quotings.
+const (
+	Unquoted   Quoting = ""
+	InQuotes   Quoting = "$`\"\\\n"
+	InDocument Quoting = "$`\\\n"
+)
+
+// Unescape takes out the backslashes that a shell would. The shell library does that only as it expands a whole word.
+func Unescape(text string, quotes Quoting) string {
+	if !strings.Contains(text, `\`) {
+		return text
+	}
+	var plain strings.Builder
+	for i := 0; i < len(text); i++ {
+		if text[i] == '\\' && i+1 < len(text) && (quotes == Unquoted || strings.IndexByte(string(quotes), text[i+1]) >= 0) {
+			if i++; text[i] == '\n' {
+				continue
+			}
+		}
+		plain.WriteByte(text[i])
+	}
+	return plain.String()
+}
+
 // Path renders a workspace's path as it would be typed in dir.
 func Path(dir, workspace, path string) string {
 	relative, err := filepath.Rel(dir, filepath.Join(workspace, path))
@@ -79,6 +106,14 @@ func When(t time.Time) string { return t.Format(time.DateTime) }
 func OneLine(command string) string {
 	const columns, mostBytes = 200, 4000 // any number of accents fit in one column
 	return CutTo(Printable(command[:min(len(command), mostBytes)]), columns)
+}
+
+// Shorten keeps so many bytes of a text, less half a character, and adds dots if there were more.
+func Shorten(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:bytes], "") + "..."
 }
 
 // CutTo shortens printable text to so many columns of a screen, dots included.

@@ -26,7 +26,7 @@ var signatures = []struct {
 	offset int
 	text   string
 }{
-	{0, "SQLite format 3\x00"},
+	{0, policy.SQLiteSignature},
 	{0, "\x37\x7f\x06\x82"}, {0, "\x37\x7f\x06\x83"}, // its write-ahead log, by byte order
 	{0, "\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"}, // its rollback log
 	{8, "DUCK"},

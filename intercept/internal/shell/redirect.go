@@ -9,6 +9,7 @@ import (
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
+	"guardfs/internal/text"
 )
 
 type output struct {
@@ -106,23 +107,23 @@ func (sh *interpreter) document(redirect *syntax.Redirect, dir string) string {
 	if redirect.Hdoc == nil {
 		return ""
 	}
-	var text string
+	var content string
 	if delimiter := redirect.Word.Lit(); delimiter == "" || strings.Contains(delimiter, `\`) {
-		text = redirect.Hdoc.Lit()
+		content = redirect.Hdoc.Lit()
 	} else {
 		expansion := expansion{sh: sh, dir: dir, whole: true}
-		expansion.parts(redirect.Hdoc.Parts, inDocument)
-		text = expansion.field.String()
+		expansion.parts(redirect.Hdoc.Parts, text.InDocument)
+		content = expansion.field.String()
 	}
 	if redirect.Op == syntax.DashHdoc {
 		var stripped strings.Builder
-		for line := range strings.Lines(text) {
+		for line := range strings.Lines(content) {
 			stripped.WriteString(strings.TrimLeft(line, "\t"))
 		}
-		text = stripped.String()
+		content = stripped.String()
 	}
-	sh.spend(len(text))
-	return text
+	sh.spend(len(content))
+	return content
 }
 
 // read returns what a program would get from a file.

@@ -8,6 +8,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 
 	"guardfs/intercept/internal/mark"
+	"guardfs/internal/text"
 )
 
 // Globs are left as they are written, for the judge to match.
@@ -22,7 +23,7 @@ func (sh *interpreter) fields(words []*syntax.Word, dir string) []string {
 			continue
 		}
 		for _, variant := range sh.braces(word) {
-			e.parts(variant.Parts, unquoted)
+			e.parts(variant.Parts, text.Unquoted)
 			e.endField()
 		}
 	}
@@ -35,7 +36,7 @@ func (sh *interpreter) word(word *syntax.Word, dir string) string {
 		return ""
 	}
 	e := expansion{sh: sh, dir: dir, whole: true}
-	e.parts(word.Parts, unquoted)
+	e.parts(word.Parts, text.Unquoted)
 	return e.field.String()
 }
 
@@ -80,15 +81,6 @@ func collapseSequences(word *syntax.Word) {
 	}
 }
 
-// A quoting is the characters that a backslash escapes, where it is not all of them.
-type quoting string
-
-const (
-	unquoted   quoting = ""
-	inQuotes   quoting = "$`\"\\\n"
-	inDocument quoting = "$`\\\n"
-)
-
 type expansion struct {
 	sh     *interpreter
 	dir    string
@@ -115,23 +107,23 @@ func (e *expansion) endField() {
 }
 
 // insert adds the result of a substitution, which is split unless it is quoted.
-func (e *expansion) insert(text string, quotes quoting) {
-	if quotes != unquoted || e.whole {
-		e.add(text)
+func (e *expansion) insert(value string, quotes text.Quoting) {
+	if quotes != text.Unquoted || e.whole {
+		e.add(value)
 		return
 	}
 	separators := e.sh.separators()
-	for text != "" && e.sh.spend(0) {
-		at := strings.IndexAny(text, separators)
+	for value != "" && e.sh.spend(0) {
+		at := strings.IndexAny(value, separators)
 		if at < 0 {
-			e.add(text)
+			e.add(value)
 			return
 		}
 		if at > 0 {
-			e.add(text[:at])
+			e.add(value[:at])
 		}
 		e.endField()
-		text = text[at+1:]
+		value = value[at+1:]
 	}
 }
 
@@ -142,16 +134,16 @@ func (sh *interpreter) separators() string {
 	return " \t\n"
 }
 
-func (e *expansion) parts(parts []syntax.WordPart, quotes quoting) {
+func (e *expansion) parts(parts []syntax.WordPart, quotes text.Quoting) {
 	for i, part := range parts {
 		switch part := part.(type) {
 		case *syntax.Lit:
-			text := part.Value
-			if quotes == unquoted && !e.begun && (len(parts) == i+1 || strings.Contains(text, "/") || isLiteral(parts[i+1])) {
-				text = e.sh.expandTilde(text, e.dir)
+			literal := part.Value
+			if quotes == text.Unquoted && !e.begun && (len(parts) == i+1 || strings.Contains(literal, "/") || isLiteral(parts[i+1])) {
+				literal = e.sh.expandTilde(literal, e.dir)
 			}
-			if text != "" {
-				e.add(unescape(text, quotes))
+			if literal != "" {
+				e.add(text.Unescape(literal, quotes))
 			}
 		case *syntax.SglQuoted:
 			if part.Dollar {
@@ -163,7 +155,7 @@ func (e *expansion) parts(parts []syntax.WordPart, quotes quoting) {
 			if len(part.Parts) == 0 {
 				e.add("")
 			}
-			e.parts(part.Parts, inQuotes)
+			e.parts(part.Parts, text.InQuotes)
 		case *syntax.ParamExp:
 			if e.sh.mayLeaveRoot(part) {
 				e.add(mark.Unset)
@@ -203,22 +195,6 @@ func (sh *interpreter) mayLeaveRoot(p *syntax.ParamExp) bool {
 func isLiteral(part syntax.WordPart) bool {
 	_, ok := part.(*syntax.Lit)
 	return ok
-}
-
-func unescape(text string, quotes quoting) string {
-	if !strings.Contains(text, `\`) {
-		return text
-	}
-	var plain strings.Builder
-	for i := 0; i < len(text); i++ {
-		if text[i] == '\\' && i+1 < len(text) && (quotes == unquoted || strings.IndexByte(string(quotes), text[i+1]) >= 0) {
-			if i++; text[i] == '\n' {
-				continue
-			}
-		}
-		plain.WriteByte(text[i])
-	}
-	return plain.String()
 }
 
 // Escapes interprets backslashes as $'...' and echo -e do.

@@ -91,7 +91,7 @@ func syntaxError(path string, err error) error {
 	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ = decodeErr.Position()
 	}
-	cause := text.Printable(shorten(strings.TrimPrefix(err.Error(), "toml: "), 200))
+	cause := text.Printable(text.Shorten(strings.TrimPrefix(err.Error(), "toml: "), 200))
 	return Errorf(path, line, "%s; correct the TOML syntax", cause)
 }
 
@@ -105,13 +105,4 @@ func Errorf(path string, line int, format string, args ...any) error {
 }
 
 // Quote makes text from a file fit for a message: short, and with nothing that a terminal acts on.
-func Quote(text string) string {
-	return strconv.Quote(shorten(text, 80))
-}
-
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
-}
+func Quote(value string) string { return strconv.Quote(text.Shorten(value, 80)) }

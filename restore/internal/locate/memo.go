@@ -165,6 +165,7 @@ func ByRecovery(j Journal, after journal.StepID, when disk.Time) bool {
 }
 
 // ByUnfinishedRecovery reports whether a modification time was set by a recovery that was cut short.
+// Unlike [ByRecovery] it knows no end, since the last write of such a step may come after its last record.
 func ByUnfinishedRecovery(j Journal, after journal.StepID, when disk.Time) bool {
 	steps, _ := NewMemo(j).stepsFrom(after + 1)
 	return slices.ContainsFunc(steps, func(step journal.Step) bool { return step.Unfinished && when.Time().After(step.Start.Time()) })
