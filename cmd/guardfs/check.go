@@ -2,15 +2,11 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -21,7 +17,6 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
-	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
 
@@ -57,7 +52,7 @@ func check(in *invocation) error {
 		if in.Bool("enforce") {
 			return in.misuse("--enforce is for one command that is about to run, not for --batch")
 		}
-		return in.checkBatch(bufio.NewReader(text.Decoder(os.Stdin)))
+		return in.checkBatch()
 	}
 	command, err := in.commandToCheck()
 	if err != nil {
@@ -67,21 +62,11 @@ func check(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	err = in.report().Answer(verdict, "%s%s", describeVerdict(verdict.Verdict), in.describeRecord(verdict))
+	err = in.report().Answer(verdict, "%s", in.place().Ruling(verdict))
 	if code := map[policy.Decision]int{policy.Block: exitBlocked, policy.Ask: exitConflict}[verdict.Decision]; code != 0 {
 		return exit{code, err}
 	}
 	return err
-}
-
-func (in *invocation) describeRecord(r enforce.Ruling) string {
-	switch {
-	case r.Step != 0:
-		return fmt.Sprintf("\n  kept     as step %d; once the command has run, `%s` takes it back", r.Step, in.place().Again("undo %d", r.Step))
-	case r.ID != 0 && r.Decision.Stops():
-		return fmt.Sprintf("\n  to pass it once: %s", in.place().Again("allow %d", r.ID))
-	}
-	return ""
 }
 
 func (in *invocation) commandToCheck() (string, error) {
@@ -107,16 +92,6 @@ func shellWord(arg string) string {
 	return arg
 }
 
-func describeVerdict(v intercept.Verdict) string {
-	lines := fmt.Sprintf("%s %s: %s", v.Decision, v.Code, text.Printable(v.Reason))
-	for _, field := range [][2]string{{"command", v.Part}, {"in", v.Script}, {"target", v.Target}, {"instead", v.Instead}, {"rule", v.Rule}} {
-		if field[1] != "" {
-			lines += fmt.Sprintf("\n  %-8s %s", field[0], text.Printable(field[1]))
-		}
-	}
-	return lines
-}
-
 func allowVerb() *cli.Command {
 	return &cli.Command{
 		Name: "allow", Usage: "let one refused command pass, once, within 10 minutes", ArgsUsage: "ID",
@@ -124,13 +99,6 @@ func allowVerb() *cli.Command {
 		Flags:       []cli.Flag{jsonFlag()},
 		Action:      placed(1, allow),
 	}
-}
-
-type grantJSON struct {
-	ID      uint64    `json:"id"`
-	Command string    `json:"command"`
-	Cwd     string    `json:"cwd"`
-	Until   time.Time `json:"until"`
 }
 
 func allow(in *invocation) error {
@@ -148,76 +116,15 @@ func allow(in *invocation) error {
 	} else if err != nil {
 		return err
 	}
-	grant := grantJSON{id, refusal.Call.Command, refusal.Dir, time.Now().Add(rulings.GrantLife)}
-	return in.report().Answer(grant, "this may now run once, within %.0f minutes, in %s:\n  %s\nit was refused because %s",
-		rulings.GrantLife.Minutes(), text.Quote(grant.Cwd), text.Printable(grant.Command), text.Printable(refusal.Reason))
+	return in.report().Grant(refusal)
 }
 
-// checkBatch answers every line, so that the output lines up with the input whatever is wrong with one.
-func (in *invocation) checkBatch(input *bufio.Reader) error {
-	batch, malformed := in.enforcer().Batch(), 0
-	for number := 1; ; number++ {
-		line, err := readLine(input)
-		switch {
-		case err != nil && !errors.Is(err, io.EOF):
-			return err
-		case len(line) == 0 && malformed > 0:
-			return fmt.Errorf("%s could not be read, and got BLOCK_BAD_INPUT; each must be JSON such as {\"command\": \"ls\"}", text.Count(malformed, "line"))
-		case len(line) == 0:
-			return nil
-		case len(bytes.TrimSpace(line)) == 0:
-			continue
-		}
-		command, dir, verdict := in.parseBatchLine(number, line)
-		if verdict.Decision != "" {
-			malformed++
-		} else if verdict, err = batch.Check(dir, command); err != nil {
+func (in *invocation) checkBatch() error {
+	input := bufio.NewReader(text.Decoder(os.Stdin))
+	return in.enforcer().CheckLines(input, func(verdict intercept.Verdict) error {
+		if err := in.out.JSON(verdict); err != nil || input.Buffered() > 0 {
 			return err
 		}
-		if err := in.out.JSON(verdict); err != nil {
-			return err
-		}
-		// A caller may wait for each answer before it sends the next line.
-		if input.Buffered() == 0 {
-			if err := in.out.Flush(); err != nil {
-				return err
-			}
-		}
-	}
-}
-
-// maxLine has room for the largest command with every byte escaped.
-const maxLine = 7 * intercept.MaxCommand
-
-// readLine returns a line, or of one that is too long, just over maxLine bytes.
-func readLine(input *bufio.Reader) (line []byte, err error) {
-	for {
-		piece, err := input.ReadSlice('\n')
-		if len(line) <= maxLine {
-			line = append(line, piece...)
-		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return line, err
-		}
-	}
-}
-
-func (in *invocation) parseBatchLine(number int, line []byte) (command, dir string, refusal intercept.Verdict) {
-	if len(line) > maxLine {
-		return string(line), in.dir, refusal // the checker refuses it for its size
-	}
-	var request struct {
-		Command *string `json:"command"`
-		Cwd     string  `json:"cwd"`
-	}
-	if err := json.Unmarshal(line, &request); err != nil || request.Command == nil {
-		return "", "", intercept.Verdict{
-			Decision: policy.Block, Code: policy.BlockBadInput, Reason: fmt.Sprintf("line %d is not a JSON object with a command", number),
-			Instead: `Write each line like {"command": "ls", "cwd": "/path"}, in UTF-8.`,
-		}
-	}
-	if request.Cwd == "" {
-		return *request.Command, in.dir, refusal
-	}
-	return *request.Command, workspace.RealPath(in.absolute(request.Cwd)), refusal
+		return in.out.Flush() // a caller may wait for each answer before it sends the next line
+	})
 }

@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -24,16 +22,6 @@ func checkpointVerb() *cli.Command {
 		Flags:  []cli.Flag{&cli.BoolFlag{Name: "delete", Usage: "delete the checkpoint"}, jsonFlag()},
 		Action: action(1, checkpoint),
 	}
-}
-
-type checkpointJSON struct {
-	Name     string         `json:"name"`
-	Time     time.Time      `json:"time"`
-	NextStep journal.StepID `json:"next_step"`
-}
-
-func checkpointToJSON(c journal.Checkpoint) checkpointJSON {
-	return checkpointJSON{c.Name, c.Time.Time(), c.NextStep}
 }
 
 func checkpoint(in *invocation) error {
@@ -63,22 +51,16 @@ func (in *invocation) deleteCheckpoint(w *workspace.Workspace) error {
 
 func (in *invocation) listCheckpoints(w *workspace.Workspace) error {
 	checkpoints, err := w.Checkpoints()
-	if err == nil && len(checkpoints) == 0 && !in.wantsJSON() {
-		notify("there are no checkpoints; `guardfs checkpoint NAME` sets one")
-	}
-	slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
-	for _, c := range checkpoints {
-		err = errors.Join(err, in.report().Answer(checkpointToJSON(c), "%s  before step %-4d %s", text.When(c.Time.Time()), c.NextStep, text.Quote(c.Name)))
-	}
-	return err
-}
-
-func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
-	name := in.Args().First()
-	c, err := w.SetCheckpoint(name)
 	if err != nil {
 		return err
 	}
-	return in.report().Answer(checkpointToJSON(c), "checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
-		text.Quote(name), in.place().Again("undo --since %s", text.Quote(name)), text.Either(w.Mounted, "", ", under a mount"), in.place().Past(name))
+	return in.report().Checkpoints(checkpoints)
+}
+
+func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
+	c, err := w.SetCheckpoint(in.Args().First())
+	if err != nil {
+		return err
+	}
+	return in.report().Checkpoint(c, w.Mounted)
 }

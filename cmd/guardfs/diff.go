@@ -44,10 +44,11 @@ func showDiff(in *invocation) error {
 	}
 	diff := &render.Diff{Report: in.report(), Stat: in.Bool("stat")}
 	err = in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
-		paths, err := in.knownPaths(w, args)
-		if err == nil {
-			diff.Diff, err = restore.Compare(in.ctx, w, selection, paths)
+		paths, err := w.ResolveKnown(in.ctx, in.dir, args)
+		if err != nil {
+			return diff.Advise(err)
 		}
+		diff.Diff, err = restore.Compare(in.ctx, w, selection, paths)
 		return err
 	})
 	if err != nil {
@@ -87,9 +88,9 @@ func (in *invocation) showStep(w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	paths, err := in.knownPaths(w, args)
+	paths, err := w.ResolveKnown(in.ctx, in.dir, args)
 	if err != nil {
-		return err
+		return in.report().Advise(err)
 	}
 	reader := render.StartMeter(w, "summarising")
 	defer reader.Stop()

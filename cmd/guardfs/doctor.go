@@ -28,10 +28,6 @@ func doctorVerb() *cli.Command {
 	}
 }
 
-var statusColours = map[doctor.Status]render.Colour{
-	doctor.OK: render.Green, doctor.Optional: render.Cyan, doctor.Warning: render.Yellow, doctor.Failed: render.Red, doctor.Skipped: render.Faint,
-}
-
 func examine(c *cli.Context) error {
 	mounts.Watchdog.Pause() // a frozen mount is one of its findings
 	if c.IsSet("part") {
@@ -51,7 +47,7 @@ func examine(c *cli.Context) error {
 		for _, d := range found {
 			tally[d.Status]++
 		}
-		return errors.Join(printEach(in, found, in.printDiagnosis), in.out.Flush())
+		return in.report().Diagnoses(found)
 	})
 	switch {
 	case ctx.Err() != nil:
@@ -65,14 +61,6 @@ func examine(c *cli.Context) error {
 		fmt.Fprintf(in.out, "\nguardfs works here%s.\n", text.Either(warnings > 0, ", with "+text.Count(warnings, "warning"), ""))
 	}
 	return nil
-}
-
-func (in *invocation) printDiagnosis(d doctor.Diagnosis) {
-	screen := in.out.Screen()
-	fmt.Fprintf(in.out, "%s  %-11s  %s\n", screen.Paint(statusColours[d.Status], fmt.Sprintf("%-8s", d.Status)), d.Check, text.Printable(d.Detail))
-	if d.Fix != "" {
-		fmt.Fprintf(in.out, "%22s %s %s\n", "", screen.Paint(render.Bold, "fix:"), text.Printable(d.Fix))
-	}
 }
 
 // examinePart is what the process of one of the doctor's parts does. It prints one JSON array.

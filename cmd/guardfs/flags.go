@@ -2,10 +2,20 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/usage"
+	"guardfs/internal/disk"
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+	"guardfs/journal"
+	"guardfs/restore"
 )
 
 // Flags that several verbs share. Each verb needs an instance of its own.
@@ -42,4 +52,43 @@ func sessionFlag() cli.Flag {
 
 func taskFlag() cli.Flag {
 	return &cli.StringFlag{Name: "task", Usage: "take the task policy from `FILE[#ID]`, an evals.json, or with auto detect one"}
+}
+
+// selection reads --since and --session. If they clash with each other or with a step, advice ends the complaint.
+func (in *invocation) selection(namesStep bool, advice string) (restore.Selection, error) {
+	selection := restore.Selection{Since: in.String("since"), Session: in.String("session")}
+	if err := usage.NonEmpty(in.Context, "since", "session"); err != nil {
+		return selection, err
+	}
+	if in.IsSet("since") && in.IsSet("session") || namesStep && selection != (restore.Selection{}) {
+		return selection, in.misuse("give one of STEP, --since and --session%s", advice)
+	}
+	return selection, nil
+}
+
+func parseStep(arg string) (journal.StepID, error) {
+	number, err := strconv.ParseUint(arg, 10, 63)
+	if err != nil || number == 0 {
+		return 0, fmt.Errorf("%s is not a step's number; `guardfs log` lists the steps, and `guardfs restore` takes paths", text.Quote(arg))
+	}
+	return journal.StepID(number), nil
+}
+
+// leadingStep reads the arguments [STEP] [PATH...]. The step is 0 if there is none.
+func (in *invocation) leadingStep() (id journal.StepID, paths []string, err error) {
+	if paths = in.Args().Slice(); !restore.IsNumber(in.Args().First()) {
+		return 0, paths, nil
+	}
+	id, err = parseStep(paths[0])
+	return id, paths[1:], err
+}
+
+// folder resolves an argument that names an existing folder, or one in a stale mount.
+func (in *invocation) folder(arg string) (string, error) {
+	dir := workspace.RealPath(disk.Absolute(in.dir, arg))
+	info, err := os.Stat(dir)
+	if arg == "" || errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || err == nil && !info.IsDir() {
+		return "", fmt.Errorf("%s is not a folder; name one that exists", text.Quote(arg))
+	}
+	return dir, nil
 }

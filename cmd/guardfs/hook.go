@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept"
 	"guardfs/intercept/agent"
@@ -136,10 +137,10 @@ func (in *invocation) checkLine(pid, line string) error {
 	r, err := in.enforcer().BeforeLine(in.ctx, pid, line, 0)
 	if err == nil && r.Decision.Stops() {
 		if r.Decision == policy.Block {
-			fmt.Fprintln(os.Stderr, "guardfs: "+describeVerdict(r.Verdict)+in.describeRecord(r))
+			fmt.Fprintln(os.Stderr, "guardfs: "+in.place().Ruling(r))
 			return exit{code: exitBlocked}
 		}
-		fmt.Fprintln(os.Stderr, "guardfs: "+describeVerdict(r.Verdict))
+		fmt.Fprintln(os.Stderr, "guardfs: "+render.Verdict(r.Verdict))
 		if !askOnTerminal("guardfs cannot undo it.") {
 			return exit{code: exitConflict}
 		}

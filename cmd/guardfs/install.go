@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/intercept/install"
 	"guardfs/internal/agents"
@@ -62,7 +61,7 @@ func installAgent(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	return in.printInstallation("installed", hook, outcome)
+	return in.report().Installation("installed", hook, outcome)
 }
 
 func uninstallAgent(in *invocation) error {
@@ -78,7 +77,7 @@ func uninstallAgent(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	return in.printInstallation(text.Either(len(outcome.Files) == 0, "not installed", "uninstalled"), hook, outcome)
+	return in.report().Installation(text.Either(len(outcome.Files) == 0, "not installed", "uninstalled"), hook, outcome)
 }
 
 func printShellScript(c *cli.Context) error {
@@ -111,47 +110,4 @@ func (in *invocation) namedHook() (setup.Hook, error) {
 	}
 	hook.Workspace = in.workspace
 	return hook, nil
-}
-
-type installedFileJSON struct {
-	render.PathJSON
-	Action install.Action `json:"action"`
-}
-
-var actionRemarks = map[install.Action]string{
-	install.Kept:   "  (edited, or not from guardfs)",
-	install.Shared: "  (stays for another installed agent)",
-}
-
-func (in *invocation) printInstallation(done string, hook setup.Hook, outcome setup.Outcome) error {
-	scope, where := "user", "for all your projects"
-	if hook.Workspace != "" {
-		scope, where = "project", "in "+text.Quote(hook.Workspace)
-	}
-	if in.wantsJSON() {
-		return in.out.JSON(struct {
-			Agent string              `json:"agent"`
-			Scope string              `json:"scope"`
-			Files []installedFileJSON `json:"files"`
-			Steps []string            `json:"steps"`
-			Notes []string            `json:"notes"`
-		}{hook.Agent, scope, render.Each(outcome.Files, func(file install.File) installedFileJSON {
-			return installedFileJSON{render.PathToJSON(file.Path), file.Action}
-		}), append([]string{}, outcome.Steps...), append([]string{}, outcome.Notes...)})
-	}
-	fmt.Fprintf(in.out, "%s: %s %s\n", hook.Agent, done, where)
-	for _, file := range outcome.Files {
-		name := text.Quote(file.Path)
-		if path, inside := workspace.Relative(in.workspace, file.Path); inside && hook.Workspace != "" {
-			name = in.place().Path(path)
-		}
-		fmt.Fprintf(in.out, "  %-9s  %s%s\n", file.Action, name, actionRemarks[file.Action])
-	}
-	for _, step := range outcome.Steps {
-		fmt.Fprintf(in.out, "to do: %s\n", text.Printable(step))
-	}
-	for _, note := range outcome.Notes {
-		fmt.Fprintf(in.out, "note: %s\n", text.Printable(note))
-	}
-	return nil
 }

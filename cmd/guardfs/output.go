@@ -24,18 +24,6 @@ func isYes(answer string) bool {
 
 func (in *invocation) wantsJSON() bool { return in.Bool("json") }
 
-// printEach prints a list with one JSON object on each line, or else for a person.
-func printEach[T any](in *invocation, list []T, forPerson func(T)) error {
-	for _, element := range list {
-		if !in.wantsJSON() {
-			forPerson(element)
-		} else if err := in.out.JSON(element); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (in *invocation) place() render.Place {
 	return render.Place{Dir: in.dir, Workspace: in.workspace, Named: in.String("C")}
 }

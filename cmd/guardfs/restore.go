@@ -1,22 +1,16 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/timeline"
 	"guardfs/cmd/guardfs/internal/timeline/browser"
 	"guardfs/cmd/guardfs/internal/usage"
-	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
-	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -38,7 +32,7 @@ func restoreVerb() *cli.Command {
 }
 
 func restorePaths(in *invocation) (err error) {
-	request := restore.Request{Version: in.Uint64("version")}
+	request := workspace.RestoreRequest{Dir: in.dir, Paths: in.Args().Slice(), To: in.String("to"), Version: in.Uint64("version")}
 	if err := usage.NonEmpty(in.Context, "to"); err != nil {
 		return err
 	}
@@ -54,35 +48,7 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present():
 		return in.misuse("name a path or a --step to restore; `guardfs log` shows what is kept")
 	}
-	return in.recover(func(ctx context.Context, w *workspace.Workspace, j restore.Journal, options restore.Options) (plan *restore.Plan, err error) {
-		if request.Paths, err = w.Resolve(in.dir, in.Args().Slice()); err != nil {
-			return nil, err
-		}
-		if !in.IsSet("to") {
-			return restore.PlanRestore(ctx, j, request, options)
-		}
-		to := workspace.RealPath(in.absolute(in.String("to")))
-		var inside bool
-		if request.Into, inside = workspace.Relative(in.workspace, to); inside {
-			return restore.PlanRestore(ctx, j, request, options)
-		}
-		// The folders that are missing are made by the plan, so a dry run makes none.
-		base := to
-		for errors.Is(statError(base), os.ErrNotExist) {
-			base = filepath.Dir(base)
-		}
-		folder, err := unix.Open(base, disk.AsFolder, 0)
-		if err != nil {
-			return nil, fmt.Errorf("cannot restore into %s: %w; name a folder", text.Quote(to), err)
-		}
-		if request.Outside, request.Into = &folder, ""; base != to {
-			request.Into, _ = filepath.Rel(base, to)
-		}
-		if plan, err = restore.PlanRestore(ctx, j, request, options); err == nil {
-			in.workspace = base // the plan's paths are from there
-		}
-		return plan, err
-	})
+	return in.reportRecovery(in.recovery().Restore(in.ctx, request))
 }
 
 func (in *invocation) openTimeline() error {

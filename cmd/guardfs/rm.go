@@ -8,11 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/enforce"
-	"guardfs/journal"
 	"guardfs/policy"
-	"guardfs/restore"
 )
 
 func rmVerb() *cli.Command {
@@ -28,12 +25,6 @@ func rmVerb() *cli.Command {
 	}
 }
 
-type removalJSON struct {
-	Step    journal.StepID    `json:"step,omitempty"`
-	Applied bool              `json:"applied"`
-	Changes []render.ItemJSON `json:"changes"`
-}
-
 func remove(in *invocation) error {
 	if !in.Args().Present() || slices.Contains(in.Args().Slice(), "") {
 		return in.misuse("name the paths to delete; none may be empty")
@@ -43,7 +34,7 @@ func remove(in *invocation) error {
 	})
 	switch undo := in.place().Again("undo %d", removal.Step); {
 	case err == nil:
-		return in.printRemoval(removal)
+		return in.report().Removal(removal)
 	case errors.As(err, new(enforce.RefusedError)):
 		return exit{exitBlocked, err}
 	case errors.Is(err, policy.ErrProtected):
@@ -55,22 +46,4 @@ func remove(in *invocation) error {
 		return fmt.Errorf("%w; `%s` brings back what went before that", err, undo)
 	}
 	return err
-}
-
-func (in *invocation) printRemoval(r enforce.Removal) error {
-	if in.wantsJSON() {
-		return in.out.JSON(removalJSON{r.Step, r.Applied, render.Each(r.Items, render.ItemToJSON)})
-	}
-	restore.SortByPath(r.Items)
-	if !r.Applied && len(r.Items) > 0 {
-		fmt.Fprintln(in.out, "would remove")
-		in.out.Items(in.place(), r.Items, in.Bool("all"))
-		return nil
-	}
-	summary := restore.Summarize(r.Items)
-	in.out.Summary(in.place(), "", summary)
-	if _, kept := summary.Tallies[journal.Deleted]; kept {
-		fmt.Fprintf(in.out, "to take it back: %s\n", in.place().Again("undo %d", r.Step))
-	}
-	return nil
 }

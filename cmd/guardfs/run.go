@@ -8,8 +8,6 @@ import (
 
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/doctor"
-	"guardfs/internal/mounts"
-	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/policy"
@@ -42,25 +40,11 @@ func run(in *invocation) error {
 		},
 		Summarize: in.summarizeSession,
 	}, notify)
-	in.explainLingering(outcome)
+	in.report().Lingering(outcome)
 	if outcome.Status == 0 {
 		return err
 	}
 	return exit{outcome.Status, err}
-}
-
-// explainLingering says why a temporary mount stays.
-func (in *invocation) explainLingering(outcome workspace.Outcome) {
-	const byItself = "it unmounts by itself afterwards"
-	stays := func(why, next string) { notify("still mounted and guarded, " + why + "; " + next) }
-	switch survivors := mounts.Describe(outcome.Survivors); {
-	case outcome.SurvivorsInside:
-		stays("held by "+survivors, byItself)
-	case len(outcome.Survivors) > 0:
-		stays("since the command left "+survivors+" running", byItself+", or with `"+in.place().Again("unmount")+"`")
-	case outcome.Busy != nil:
-		stays("held by "+mounts.Describe(outcome.Busy.Holders), text.Either(outcome.Busy.Lingers, byItself, "run `"+in.place().Again("unmount")+"` when that is done"))
-	}
 }
 
 func (in *invocation) summarizeSession(j journal.Journal, session journal.Session, effective *policy.Policy) error {

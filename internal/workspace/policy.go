@@ -3,7 +3,10 @@ package workspace
 import (
 	"encoding/json"
 	"errors"
+	"os"
+	"path/filepath"
 
+	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
 )
@@ -77,4 +80,24 @@ func (w *Workspace) AgentSession(agent, conversation string, restarts bool) (ses
 		return session, err
 	}
 	return w.OpenAgentSession(request)
+}
+
+// Trust lets the workspace's file, as it is now, loosen the guard, which only the person may. It returns the settings that were withheld.
+func Trust(path string, notify service.Notify) (granted []policy.Withheld, err error) {
+	if err := PersonOnly("trust", path, notify); err != nil {
+		return nil, err
+	}
+	before, err := State{Path: path}.FilePolicy()
+	if err != nil {
+		return nil, err
+	}
+	file, content, err := policy.Trust(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
+		return nil, err
+	}
+	// A torn record matches no content, so it trusts nothing.
+	return before.Withheld, os.WriteFile(file, content, 0o600)
 }

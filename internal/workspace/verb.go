@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/journal"
+	"guardfs/restore"
 )
 
 // Resolve returns paths that were typed in dir as paths from the root. One is taken as written if the
@@ -66,4 +68,31 @@ func PersonOnly(verb, path string, notify service.Notify) error {
 		}
 	}
 	return fmt.Errorf("%s: %w", verb, service.ErrGuarded)
+}
+
+// An UnknownPathError is an argument that names no path, on the disk or on record.
+type UnknownPathError string
+
+func (e UnknownPathError) Error() string { return "no step on record changed " + text.Quote(string(e)) }
+
+// ResolveKnown resolves the paths that narrow a report. One that names nothing would pass for a path that did not change.
+func (w *Workspace) ResolveKnown(ctx context.Context, dir string, args []string) ([]string, error) {
+	paths, err := w.Resolve(dir, args)
+	if err != nil {
+		return nil, err
+	}
+	for i, path := range paths {
+		// A bare number is far more often a step than a file that no step has touched.
+		if _, err := disk.StatPath(w.Root(), path); path == "" || !disk.Absent(err) && !restore.IsNumber(args[i]) {
+			continue
+		}
+		known, err := restore.OnRecord(ctx, w, path)
+		if err != nil {
+			return nil, err
+		}
+		if !known {
+			return nil, UnknownPathError(args[i])
+		}
+	}
+	return paths, nil
 }

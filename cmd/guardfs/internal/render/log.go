@@ -9,62 +9,135 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/restore"
 )
 
-// A Log writes the entries of a [restore.Log] as they are found, with progress in between.
-type Log struct {
+// A logWriter writes the entries of a [restore.Log] as they are found, with progress in between.
+type logWriter struct {
 	Report
-	*restore.Log
-	// Folds lets a long run be counted, and not listed. folded means that one was.
-	Folds  bool
+	workspace.Log
+	// folds lets a long run be counted, and not listed. folded means that one was.
+	folds  bool
 	folded bool
 	// toUndo is the newest step with a loss that has not been made good.
 	toUndo       journal.StepID
 	stopProgress func()
 }
 
-// ReaderGone reports whether there is no point in going on.
-func (l *Log) ReaderGone() bool {
+// Log lists steps or versions. limited means that the reader has set a limit, under which a count would pass for the whole.
+func (r Report) Log(ctx context.Context, j restore.Journal, log workspace.Log, limited bool) error {
+	l := &logWriter{Report: r, Log: log, folds: log.Query.Pattern == "" && !r.Unfold && !limited && !r.AsJSON}
+	defer l.endProgress()
+	if l.Singly, l.Brief = r.AsJSON, l.folds && l.Arg == ""; l.Deleted || l.Arg != "" {
+		return l.listVersions(ctx, j)
+	}
+	summarize := func(step journal.Step) (journal.Summary, error) { return l.summaryOf(ctx, j, step) }
+	for entry, err := range l.Steps(ctx, j, summarize) {
+		if err == nil {
+			err = l.entry(entry)
+		}
+		if err != nil || l.readerGone() {
+			return err
+		}
+	}
+	if l.end(); l.Listed.Load() == 0 && !l.Full() && !l.AsJSON {
+		l.Notify("no changes are on record; they come from `guardfs run -- COMMAND` or `guardfs mount`")
+	}
+	return nil
+}
+
+func (l *logWriter) listVersions(ctx context.Context, j restore.History) error {
+	var top *restore.Version
+	topFolded := false
+	l.searching()
+	for run, err := range l.Runs(ctx, j) {
+		if err != nil {
+			return err
+		}
+		folded, err := l.run(run)
+		if err != nil || l.readerGone() {
+			return err
+		}
+		if top == nil {
+			top, topFolded = &run.Versions[0], folded
+		}
+	}
+	switch l.endProgress(); {
+	case !l.Deleted && l.Exists:
+		l.end()
+	case !l.Deleted || top == nil && !l.Full():
+		return l.explainEmptyLog(ctx, j)
+	case top != nil && !l.AsJSON:
+		needsNumber, err := restore.NeedsNumber(ctx, j, *top)
+		l.wayBack(*top, topFolded, needsNumber)
+		return err
+	}
+	return nil
+}
+
+func (l *logWriter) explainEmptyLog(ctx context.Context, j restore.History) error {
+	switch arg := text.Quote(l.Arg); {
+	case l.Arg == "":
+		if !l.AsJSON {
+			l.Notify(fmt.Sprintf("no deleted file is left to restore; `%s` also shows what was overwritten or moved", l.Again("log")))
+		}
+		return nil
+	case !l.Deleted && l.Query.Pattern != "":
+		return fmt.Errorf("nothing that is kept matches %s; `%s` lists the deleted files", arg, l.Again("log --deleted"))
+	case journal.IsPattern(l.Query.Pattern):
+		return fmt.Errorf("no deleted file matches %s; `%s` also finds overwritten ones", arg, l.Again("log %s", arg))
+	case l.Deleted:
+		l.searching()
+		if other, err := restore.NewestVersion(ctx, j, l.Query); other != nil {
+			arg = text.Either(l.Query.Pattern != "", l.Path(other.Path), arg) // a bare name was found in another folder
+			return cmp.Or(err, fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, l.Again("log %s", arg)))
+		}
+	}
+	return l.Advise(restore.NothingKept(j, l.AsPath))
+}
+
+// readerGone reports whether there is no point in going on.
+func (l *logWriter) readerGone() bool {
 	_, err := l.Write(nil)
 	return err != nil
 }
 
-// startProgress shows progress, below all that has been listed, until StopProgress.
-func (l *Log) startProgress(describe func() string) {
+// startProgress shows progress, below all that has been listed, until endProgress.
+func (l *logWriter) startProgress(describe func() string) {
 	if l.Screen().Terminal {
-		_ = l.Flush() // ReaderGone reports a failure
+		_ = l.Flush() // readerGone reports a failure
 	}
 	l.stopProgress = ShowProgress(describe)
 }
 
-// StopProgress must come before anything else is written.
-func (l *Log) StopProgress() {
+// endProgress must come before anything else is written.
+func (l *logWriter) endProgress() {
 	if l.stopProgress != nil {
 		l.stopProgress()
 		l.stopProgress = nil
 	}
 }
 
-// Searching shows how many versions have been found, until the next run is written.
-func (l *Log) Searching() {
+// searching shows how many versions have been found, until the next run is written.
+func (l *logWriter) searching() {
 	l.startProgress(func() string { return "searching, " + humanize.Comma(l.Listed.Load()) + " found" })
 }
 
-// SummaryOf is [restore.SummaryOf] with progress.
-func (l *Log) SummaryOf(ctx context.Context, j restore.Journal, step journal.Step) (journal.Summary, error) {
+// summaryOf is [restore.SummaryOf] with progress.
+func (l *logWriter) summaryOf(ctx context.Context, j restore.Journal, step journal.Step) (journal.Summary, error) {
 	if step.Summary != nil {
 		return *step.Summary, nil
 	}
 	meter := &Meter{Journal: j, doing: fmt.Sprintf("summarising step %d", step.ID)}
 	l.startProgress(meter.describe)
-	defer l.StopProgress()
+	defer l.endProgress()
 	return restore.SummaryOf(ctx, meter, step)
 }
 
-// Entry writes a step.
-func (l *Log) Entry(entry restore.Entry) error {
+// entry writes a step.
+func (l *logWriter) entry(entry restore.Entry) error {
 	step := entry.Step
 	if l.AsJSON {
 		return l.JSON(StepToJSON(step, entry.Summary))
@@ -78,8 +151,8 @@ func (l *Log) Entry(entry restore.Entry) error {
 	return nil
 }
 
-// End writes the hint below a log of steps or of versions.
-func (l *Log) End() {
+// end writes the hint below a log of steps or of versions.
+func (l *logWriter) end() {
 	switch {
 	case l.folded:
 		fmt.Fprintln(l, "to list every version, add --all")
@@ -95,18 +168,18 @@ type versionJSON struct {
 	Version uint64 `json:"version,omitempty"`
 }
 
-// Run writes versions below their step, and reports whether it only counted them.
-func (l *Log) Run(run restore.Run) (folded bool, err error) {
-	if l.StopProgress(); l.AsJSON {
+// run writes versions below their step, and reports whether it only counted them.
+func (l *logWriter) run(run restore.Run) (folded bool, err error) {
+	if l.endProgress(); l.AsJSON {
 		for _, v := range run.Versions {
 			err = cmp.Or(err, l.JSON(versionJSON{StepToJSON(run.Step, journal.Summary{}), ItemToJSON(v.Item), v.Number()}))
 		}
 		return false, err
 	}
-	defer l.Searching()
+	defer l.searching()
 	summary := run.Summary()
 	l.heading(run.Step, l.Deleted || restore.Destructive(run.Step, summary))
-	if l.Folds && len(run.Versions) > MostUnfolded && (l.Deleted || slices.ContainsFunc(run.Versions, l.isOfOtherPath)) {
+	if l.folds && len(run.Versions) > MostUnfolded && (l.Deleted || slices.ContainsFunc(run.Versions, l.isOfOtherPath)) {
 		l.Summary(l.Place, underStep, summary)
 		l.folded = true
 		return true, nil
@@ -121,9 +194,9 @@ func (l *Log) Run(run restore.Run) (folded bool, err error) {
 	return false, nil
 }
 
-func (l *Log) isOfOtherPath(v restore.Version) bool { return v.Path != l.Query.Path }
+func (l *logWriter) isOfOtherPath(v restore.Version) bool { return v.Path != l.Query.Path }
 
-func (l *Log) version(v restore.Version) {
+func (l *logWriter) version(v restore.Version) {
 	fmt.Fprint(l, underStep, l.Screen().Effect(v.Effect))
 	if l.isOfOtherPath(v) {
 		fmt.Fprintf(l, "  %s", l.Path(v.Path))
@@ -145,8 +218,8 @@ func (l *Log) version(v restore.Version) {
 	}
 }
 
-// WayBack ends a log of deleted files with the command that restores the one at its top, or all of its step if that was folded.
-func (l *Log) WayBack(top restore.Version, folded, needsNumber bool) {
+// wayBack ends a log of deleted files with the command that restores the one at its top, or all of its step if that was folded.
+func (l *logWriter) wayBack(top restore.Version, folded, needsNumber bool) {
 	if l.CutShort {
 		fmt.Fprintf(l, "these are the newest %s; for the rest, add a 'PATTERN' or --all\n", text.Count(int(l.Listed.Load()), "file"))
 	} else if l.folded {

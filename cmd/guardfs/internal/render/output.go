@@ -49,6 +49,18 @@ func (r Report) Answer(asJSON any, format string, args ...any) error {
 	return err
 }
 
+// printEach prints a list with one JSON object on each line, or else for a person.
+func printEach[T any](r Report, list []T, forPerson func(T)) error {
+	for _, element := range list {
+		if !r.AsJSON {
+			forPerson(element)
+		} else if err := r.JSON(element); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Remark keeps the two streams in order.
 func (r Report) Remark(message string) {
 	_ = r.Flush() // the next write, or main, reports a failure

@@ -84,7 +84,7 @@ func ShowUpkeep(w *workspace.Workspace) (stop func()) {
 type Meter struct {
 	restore.Journal
 	doing string
-	Stop  func()
+	stop  func()
 
 	read, done, total atomic.Int64
 }
@@ -92,9 +92,12 @@ type Meter struct {
 // StartMeter shows progress until the result's Stop is called.
 func StartMeter(j restore.Journal, doing string) *Meter {
 	m := &Meter{Journal: j, doing: doing}
-	m.Stop = ShowProgress(m.describe)
+	m.stop = ShowProgress(m.describe)
 	return m
 }
+
+// Stop clears the line. It may be called again.
+func (m *Meter) Stop() { m.stop() }
 
 func (m *Meter) describe() string {
 	if done, total := m.done.Load(), m.total.Load(); total > 0 {

@@ -4,8 +4,10 @@ import (
 	"fmt"
 
 	"guardfs/internal/doctor"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 type mountJSON struct {
@@ -72,4 +74,18 @@ func (r Report) Status(o doctor.Overview) error {
 		line("warning", "%s", warning)
 	}
 	return nil
+}
+
+// Lingering says why a temporary mount stays.
+func (r Report) Lingering(outcome workspace.Outcome) {
+	const byItself = "it unmounts by itself afterwards"
+	stays := func(why, next string) { r.Notify("still mounted and guarded, " + why + "; " + next) }
+	switch survivors := mounts.Describe(outcome.Survivors); {
+	case outcome.SurvivorsInside:
+		stays("held by "+survivors, byItself)
+	case len(outcome.Survivors) > 0:
+		stays("since the command left "+survivors+" running", byItself+", or with `"+r.Again("unmount")+"`")
+	case outcome.Busy != nil:
+		stays("held by "+mounts.Describe(outcome.Busy.Holders), text.Either(outcome.Busy.Lingers, byItself, "run `"+r.Again("unmount")+"` when that is done"))
+	}
 }

@@ -1,9 +1,11 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -118,4 +120,32 @@ func (r Report) printFindings(report journal.CheckReport) {
 		}
 	}
 	fmt.Fprintf(r, "checked %s and %s: %s\n", text.Count(report.Steps, "step"), text.Count(report.Versions, "version"), text.Count(len(report.Findings), "problem"))
+}
+
+type checkpointJSON struct {
+	Name     string         `json:"name"`
+	Time     time.Time      `json:"time"`
+	NextStep journal.StepID `json:"next_step"`
+}
+
+func checkpointToJSON(c journal.Checkpoint) checkpointJSON {
+	return checkpointJSON{c.Name, c.Time.Time(), c.NextStep}
+}
+
+// Checkpoints lists them, newest first.
+func (r Report) Checkpoints(checkpoints []journal.Checkpoint) (err error) {
+	if len(checkpoints) == 0 && !r.AsJSON {
+		r.Notify("there are no checkpoints; `guardfs checkpoint NAME` sets one")
+	}
+	slices.SortFunc(checkpoints, func(a, b journal.Checkpoint) int { return b.Time.Time().Compare(a.Time.Time()) })
+	for _, c := range checkpoints {
+		err = errors.Join(err, r.Answer(checkpointToJSON(c), "%s  before step %-4d %s", text.When(c.Time.Time()), c.NextStep, text.Quote(c.Name)))
+	}
+	return err
+}
+
+// Checkpoint says how to come back to one that has just been set.
+func (r Report) Checkpoint(c journal.Checkpoint, mounted bool) error {
+	return r.Answer(checkpointToJSON(c), "checkpoint %s is set; to come back to it: %s\nto look at it%s: ls %s",
+		text.Quote(c.Name), r.Again("undo --since %s", text.Quote(c.Name)), text.Either(mounted, "", ", under a mount"), r.Past(c.Name))
 }

@@ -1,0 +1,132 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/internal/service"
+	"guardfs/internal/text"
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+// A Recovery plans a restore, an undo or a redo, and applies it unless told or obliged not to.
+type Recovery struct {
+	Path string
+	// Command labels its step.
+	Command       string
+	Force, DryRun bool
+	Notify        service.Notify
+	Watch         func(restore.Journal) Meter
+}
+
+// A Meter is a journal that shows how far a recovery has come, until it is stopped.
+type Meter interface {
+	restore.Journal
+	Applied(done, total int)
+	Stop()
+}
+
+// Recovered is what came of a recovery. If that failed it has no Plan, and its Result names any step that it had begun.
+type Recovered struct {
+	Plan    *restore.Plan
+	Result  restore.Result
+	Applied bool
+	// Root is the folder that the plan's paths are from.
+	Root string
+}
+
+func (r Recovery) run(ctx context.Context, planWith func(*Workspace, Meter, restore.Options) (*restore.Plan, error)) (Recovered, error) {
+	done := Recovered{Root: r.Path}
+	err := With(r.Path, journal.Options{}, r.Notify, func(w *Workspace) error {
+		meter := r.Watch(w)
+		defer meter.Stop()
+		plan, err := planWith(w, meter, restore.Options{Force: r.Force, Command: r.Command, Policy: w.RecoveryPolicy(r.Notify), Progress: meter.Applied})
+		if done.Applied = err == nil && !r.DryRun && !plan.Refuses(); done.Applied {
+			done.Result, err = plan.Apply(ctx)
+		}
+		if err == nil {
+			done.Plan = plan
+		}
+		return err
+	})
+	return done, err
+}
+
+// Undo reverses the selected steps.
+func (r Recovery) Undo(ctx context.Context, selection restore.Selection) (Recovered, error) {
+	return r.run(ctx, func(_ *Workspace, j Meter, options restore.Options) (*restore.Plan, error) {
+		return restore.PlanUndo(ctx, j, selection, options)
+	})
+}
+
+// Redo reverses the newest undo.
+func (r Recovery) Redo(ctx context.Context) (Recovered, error) {
+	return r.run(ctx, func(_ *Workspace, j Meter, options restore.Options) (*restore.Plan, error) {
+		return restore.PlanRedo(ctx, j, options)
+	})
+}
+
+// A RestoreRequest is a [restore.Request] whose Paths, and the folder To restore below, are as they were typed in Dir.
+type RestoreRequest struct {
+	Dir, To string
+	Paths   []string
+	Step    journal.StepID
+	Version uint64
+}
+
+// Restore brings versions back, in their places or below another folder, which may be outside the workspace.
+func (r Recovery) Restore(ctx context.Context, typed RestoreRequest) (Recovered, error) {
+	root := r.Path
+	done, err := r.run(ctx, func(w *Workspace, j Meter, options restore.Options) (_ *restore.Plan, err error) {
+		request := restore.Request{Step: typed.Step, Version: typed.Version}
+		if request.Paths, err = w.Resolve(typed.Dir, typed.Paths); err == nil && typed.To != "" {
+			root, err = w.aim(&request, RealPath(disk.Absolute(typed.Dir, typed.To)))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return restore.PlanRestore(ctx, j, request, options)
+	})
+	done.Root = root
+	return done, err
+}
+
+// aim has a request restore below a folder. It returns the one that the plan's paths will be from.
+func (w *Workspace) aim(request *restore.Request, to string) (root string, err error) {
+	if into, inside := Relative(w.Path, to); inside {
+		request.Into = into
+		return w.Path, nil
+	}
+	// The folders that are missing are made by the plan, so a dry run makes none.
+	for root = to; ; root = filepath.Dir(root) {
+		if _, err := os.Stat(root); !errors.Is(err, os.ErrNotExist) {
+			break
+		}
+		request.Into = filepath.Join(filepath.Base(root), request.Into)
+	}
+	folder, err := unix.Open(root, disk.AsFolder, 0)
+	if err != nil {
+		return "", fmt.Errorf("cannot restore into %s: %w; name a folder", text.Quote(to), err)
+	}
+	request.Outside = &folder
+	return root, nil
+}
+
+// IsPoint reports whether a word is a time, or the name of one of the workspace's checkpoints.
+func IsPoint(path, word string, notify service.Notify) bool {
+	_, isPoint := restore.ParseMoment(word)
+	_ = With(path, journal.Options{}, notify, func(w *Workspace) error { // with no history, it is no checkpoint
+		checkpoints, err := w.Checkpoints()
+		isPoint = isPoint || slices.ContainsFunc(checkpoints, func(c journal.Checkpoint) bool { return c.Name == word })
+		return err
+	})
+	return isPoint
+}
