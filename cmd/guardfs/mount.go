@@ -47,10 +47,7 @@ func mount(in *invocation) error {
 		return err
 	}
 	options := service.MountOptions{AllowOther: in.Bool("allow-other"), Temporary: in.Bool("temporary"), Background: in.Bool("daemon")}
-	if options.Background {
-		return service.Serve(in.workspace, options, notify)
-	}
-	if in.Bool("foreground") {
+	if options.Background || in.Bool("foreground") {
 		return workspace.Serve(in.workspace, options, in.Bool("force"), notify)
 	}
 	state, err := workspace.Mount(in.workspace, options, in.Bool("force"), notify)

@@ -35,8 +35,8 @@ type daemon struct {
 
 // Serve mounts the workspace and answers for it until it is unmounted. It needs
 // a process of its own: it clears the umask, leaves the working directory, and
-// must never start a program inside the mount.
-func Serve(workspace string, options MountOptions, notify Notify) (err error) {
+// must never start a program inside the mount. It freezes what loadPolicy gives, once the folder is known to be mountable.
+func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Policy, error), notify Notify) (err error) {
 	mounts.Watchdog.Pause() // a daemon must never enter its own mount
 	if options.Background {
 		closeInherited()
@@ -46,7 +46,7 @@ func Serve(workspace string, options MountOptions, notify Notify) (err error) {
 	}
 	unix.Umask(0)
 	boundGarbage()
-	effective, err := policy.Load(workspace)
+	effective, err := loadPolicy()
 	if err != nil {
 		return err
 	}

@@ -9,12 +9,15 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/journal"
 	"guardfs/journal/versions"
+	"guardfs/policy"
 )
 
 // Nothing is ever mounted on macOS, so every [Client] is a [Direct] one.
 
 // Serve says why there can be no mount.
-func Serve(workspace string, _ MountOptions, _ Notify) error { return mounts.CheckMountable(workspace) }
+func Serve(workspace string, _ MountOptions, _ func() (*policy.Policy, error), _ Notify) error {
+	return mounts.CheckMountable(workspace)
+}
 
 // Start says why there can be no mount.
 func Start(workspace string, _ bool) error { return mounts.CheckMountable(workspace) }

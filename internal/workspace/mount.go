@@ -28,6 +28,15 @@ func Mount(path string, options service.MountOptions, force bool, notify service
 
 // Serve is [Mount] with this process for the daemon. It returns once the workspace is unmounted.
 func Serve(path string, options service.MountOptions, force bool, notify service.Notify) error {
+	if !options.Background { // else its starter has looked
+		if err := checkFree(path, force, notify); err != nil {
+			return err
+		}
+	}
+	return service.Serve(path, options, State{Path: path}.FilePolicy, notify)
+}
+
+func checkFree(path string, force bool, notify service.Notify) error {
 	state, err := Inspect(path, notify)
 	if err != nil {
 		return err
@@ -42,7 +51,7 @@ func Serve(path string, options service.MountOptions, force bool, notify service
 		}
 	}
 	tellOfBypassers(bypassers, notify)
-	return service.Serve(path, options, notify)
+	return nil
 }
 
 // ErrNeedsForce ends the refusal of a mount that the person can overrule.
