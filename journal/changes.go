@@ -13,7 +13,7 @@ import (
 	"guardfs/journal/internal/schema"
 )
 
-// Changes implements [Records].
+// Changes returns up to limit of a step's changes numbered below before, newest first.
 func (s *Store) Changes(step StepID, before uint64, limit int) (changes []Change, err error) {
 	if err := s.flush(); err != nil {
 		return nil, err

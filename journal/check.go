@@ -47,7 +47,7 @@ type CheckReport struct {
 	Incomplete int
 }
 
-// Check implements [Upkeep].
+// Check compares records and versions, both ways.
 func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()

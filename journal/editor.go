@@ -12,9 +12,9 @@ import (
 	"guardfs/journal/versions"
 )
 
-// storeEditor is the Editor of a workspace that is not mounted. It takes each
-// operation through the Recorder, as the mount would.
-type storeEditor struct {
+// An Editor changes a workspace that is not mounted. It takes each operation through
+// the Recorder, as the mount would. The functions that it takes do the work itself.
+type Editor struct {
 	recorder Recorder
 }
 
@@ -27,20 +27,24 @@ func withEntry(at disk.Place, use func(fd int) error) error {
 	return use(fd)
 }
 
-func (e storeEditor) Create(at disk.Place, fileType uint32, create func() error) error {
+// Create makes an entry at a free place.
+func (e Editor) Create(at disk.Place, fileType uint32, create func() error) error {
 	_, _, err := e.recorder.Create(at, fileType, create)
 	return err
 }
 
-func (e storeEditor) Link(from, at disk.Place) error {
+// Link gives a file another name.
+func (e Editor) Link(from, at disk.Place) error {
 	return withEntry(from, func(fd int) error { return e.recorder.Link(fd, from.Path, at) })
 }
 
-func (e storeEditor) MoveBack(deleted *Change, at disk.Place) error {
+// MoveBack is [Recorder.MoveBack].
+func (e Editor) MoveBack(deleted *Change, at disk.Place) error {
 	return e.recorder.MoveBack(deleted.Step, deleted.Seq, at)
 }
 
-func (e storeEditor) PrepareCopies(targets []RestoreTarget) (Copier, error) {
+// PrepareCopies announces the files that its copier will make.
+func (e Editor) PrepareCopies(targets []RestoreTarget) (Copier, error) {
 	if runtime.GOOS == "darwin" {
 		return nil, errors.ErrUnsupported // there, each would fail for want of a nameless file
 	}
@@ -55,14 +59,16 @@ func (e storeEditor) PrepareCopies(targets []RestoreTarget) (Copier, error) {
 	}, store.Expect(targets)
 }
 
-func (e storeEditor) Remove(at disk.Place, _ bool) error {
+// Remove deletes an entry.
+func (e Editor) Remove(at disk.Place, _ bool) error {
 	return withEntry(at, func(fd int) error {
 		_, err := e.recorder.Remove(at, fd)
 		return err
 	})
 }
 
-func (e storeEditor) Rename(from, to disk.Place, flags uint) error {
+// Rename moves an entry, and keeps what it replaces.
+func (e Editor) Rename(from, to disk.Place, flags uint) error {
 	target, err := to.Open()
 	switch {
 	case errors.Is(err, unix.ENOENT):
@@ -76,47 +82,49 @@ func (e storeEditor) Rename(from, to disk.Place, flags uint) error {
 	return err
 }
 
-func (e storeEditor) Overwrite(at disk.Place, write func() error) error {
+// Overwrite keeps a file before it is written.
+func (e Editor) Overwrite(at disk.Place, write func() error) error {
 	return e.modify(OpOverwrite, at, false, write)
 }
 
-func (e storeEditor) SetAttrs(at disk.Place, xattrs bool, set func() error) error {
+// SetAttrs keeps attributes before they are set.
+func (e Editor) SetAttrs(at disk.Place, xattrs bool, set func() error) error {
 	return e.modify(OpSetAttrs, at, xattrs, set)
 }
 
-func (e storeEditor) modify(op Op, at disk.Place, xattrs bool, act func() error) error {
+func (e Editor) modify(op Op, at disk.Place, xattrs bool, act func() error) error {
 	return withEntry(at, func(fd int) error {
 		_, err := e.recorder.Modify(op, File{FD: fd, Path: at.Path, SetsXattrs: xattrs}, act)
 		return err
 	})
 }
 
-// Plain is the Editor that keeps nothing itself. It is for working through a
+// Plain is an [Editor] that keeps nothing itself. It is for working through a
 // mount, which does, or outside any workspace.
 type Plain struct{}
 
-// Create implements [Editor].
+// Create is [Editor.Create] with nothing kept.
 func (Plain) Create(_ disk.Place, _ uint32, create func() error) error { return create() }
 
-// Overwrite implements [Editor].
+// Overwrite is [Editor.Overwrite] with nothing kept.
 func (Plain) Overwrite(_ disk.Place, write func() error) error { return write() }
 
-// SetAttrs implements [Editor].
+// SetAttrs is [Editor.SetAttrs] with nothing kept.
 func (Plain) SetAttrs(_ disk.Place, _ bool, set func() error) error { return set() }
 
-// MoveBack implements [Editor]. No version leaves the quarantine for where nothing would keep it again.
+// MoveBack refuses. No version leaves the quarantine for where nothing would keep it again.
 func (Plain) MoveBack(*Change, disk.Place) error { return errStays }
 
-// PrepareCopies implements [Editor].
+// PrepareCopies refuses.
 func (Plain) PrepareCopies([]RestoreTarget) (Copier, error) { return nil, errors.ErrUnsupported }
 
-// Remove implements [Editor].
+// Remove is [Editor.Remove] with nothing kept.
 func (Plain) Remove(at disk.Place, isDir bool) error { return disk.Remove(at, isDir) }
 
-// Rename implements [Editor].
+// Rename is [Editor.Rename] with nothing kept.
 func (Plain) Rename(from, to disk.Place, flags uint) error { return disk.Rename(from, to, flags) }
 
-// Link implements [Editor].
+// Link is [Editor.Link] with nothing kept.
 func (Plain) Link(from, at disk.Place) error {
 	return unix.Linkat(from.Dir, from.Name, at.Dir, at.Name, 0)
 }

@@ -55,7 +55,8 @@ type Reclaimed struct {
 	PinnedBy string
 }
 
-// Expire implements [Upkeep]. Steps go whole, and oldest first, since undoing
+// Expire destroys the steps that are past the retention limits.
+// Steps go whole, and oldest first, since undoing
 // one may need what a later one kept. Versions from regenerable trees never make
 // a step expire: they go by themselves, for as long as the quota is exceeded.
 func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, error) {

@@ -16,7 +16,7 @@ func (f *fixture) clearedAgo(age time.Duration) StepID {
 	f.check(err)
 	for name, size := range map[string]int{"key": 10, "product": 8 * fileSize} {
 		f.check(os.WriteFile(filepath.Join(f.dir, name), make([]byte, size), 0o644))
-		f.check(storeEditor{Recorder{Store: f.Store, Step: id, Cache: "target"}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
+		f.check(Editor{Recorder{Store: f.Store, Step: id, Cache: "target"}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
 	}
 	then := disk.TimeOf(time.Now().Add(-age))
 	f.check(f.update(id, func(step *Step) { step.Start, step.End = then, then }))

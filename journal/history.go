@@ -54,7 +54,7 @@ func (query *HistoryQuery) ofIndex() index.Query {
 	}
 }
 
-// History implements [Records].
+// History returns the changes to one path or folder.
 func (s *Store) History(query HistoryQuery) ([]Change, error) {
 	if err := s.flush(); err != nil {
 		return nil, err
@@ -186,7 +186,7 @@ func decodeIfDelete(record, outcome []byte) (*Change, error) {
 	return decodeChange(record, outcome)
 }
 
-// Similar implements [Reader].
+// Similar returns the paths with versions that most resemble path.
 func (s *Store) Similar(path string) ([]string, error) { return index.Similar(s.db, path) }
 
 // A KeptQuery selects the entries of one folder by the start of their paths.
@@ -195,7 +195,8 @@ type KeptQuery struct {
 	Limit  int
 }
 
-// Kept implements [Reader].
+// Kept returns the entries of one folder, deleted or not, that have something to restore: their paths,
+// in order, folders with a final slash. Past the limit only the last follows, to show what all start with.
 func (s *Store) Kept(query KeptQuery) ([]string, error) {
 	if err := s.flush(); err != nil {
 		return nil, err

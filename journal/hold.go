@@ -54,7 +54,7 @@ type openHold struct {
 // MayHold reports whether any call may have open holds. Under a mount, few ever do, and a search for none is slow.
 func (s *Store) MayHold() bool { return s.db.MayHold(schema.HoldTag) }
 
-// Hold implements [Holder].
+// Hold keeps all of some targets ahead of a command that no mount may see, or fails. It returns their step, or 0 if none exists.
 func (s *Store) Hold(ctx context.Context, request HoldRequest) (StepID, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxHoldTime, fmt.Errorf("copying took over %v", maxHoldTime))
 	defer cancel()

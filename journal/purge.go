@@ -25,7 +25,8 @@ type PurgeRequest struct {
 	DryRun bool
 }
 
-// Purge implements [Upkeep]. No checkpoint stands in its way. It can be cancelled only until it begins
+// Purge destroys versions, whatever their age.
+// No checkpoint stands in its way. It can be cancelled only until it begins
 // to destroy: the records that go first may be those that lead to a secret's other names.
 func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, error) {
 	s.upkeep.Lock()

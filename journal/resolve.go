@@ -27,7 +27,7 @@ const (
 	abandoned                  // nobody will say
 )
 
-// ResolveHolds implements [Holder].
+// ResolveHolds turns the holds whose paths have changed into changes. A reader of steps calls it first.
 func (s *Store) ResolveHolds() error {
 	var edits []StepID
 	err := s.resolveEach(func(hold openHold) (callState, bool) {
@@ -45,7 +45,8 @@ func (s *Store) ResolveHolds() error {
 	return err
 }
 
-// Conclude implements [Holder]. It looks at no other call's holds, so that a large one costs later hooks nothing.
+// Conclude returns the steps of the call with this key. If it has ended, what was held in vain is dropped.
+// It looks at no other call's holds, so that a large one costs later hooks nothing.
 func (s *Store) Conclude(call string, ended bool) (steps []StepID, err error) {
 	err = s.resolveEach(func(hold openHold) (callState, bool) {
 		// Where calls have no id, an older one of the same text may still be running.
@@ -384,7 +385,7 @@ func (e Ending) Covers(key, subagent string) bool {
 	return ours && subagent == e.Subagent
 }
 
-// EndCalls implements [Holder].
+// EndCalls resolves for good the holds of calls that will not be concluded.
 func (s *Store) EndCalls(ending Ending) error {
 	var unmade, removals []StepID
 	err := s.resolveEach(func(hold openHold) (callState, bool) {

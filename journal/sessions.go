@@ -39,7 +39,7 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 	return session, s.write(schema.Put(schema.Key(schema.SessionTag, number), session))
 }
 
-// Session implements [Reader].
+// Session returns the session with this id, which may be an agent's own, or the newest for "last".
 func (s *Store) Session(id string) (Session, error) {
 	if known, err := schema.Get[conversation](s.db, conversationKey(id)); err == nil && id != "" && id != "last" && !schema.Has(s.db, sessionKey(id)) {
 		own, _ := schema.Get[Session](s.db, sessionKey(known.Latest))
@@ -86,7 +86,8 @@ type conversation struct {
 	Latest    string    `cbor:"4,keyasint,omitempty"` // the session that it was last in, of either kind
 }
 
-// OpenAgentSession implements [Sessions].
+// OpenAgentSession notes that a hook has been called, and returns its conversation's session.
+// With no policy in the request, a conversation that has none is [ErrNotFound].
 func (s *Store) OpenAgentSession(request SessionRequest) (Session, error) {
 	return s.OpenAgentSessionWithin(request, nil)
 }
@@ -140,7 +141,7 @@ func (s *Store) note(writes ...kv.Write) error {
 	return s.write(writes...)
 }
 
-// LastHookTimes implements [Sessions].
+// LastHookTimes says when each agent's hook was last called.
 func (s *Store) LastHookTimes() (map[string]disk.Time, error) {
 	times := hookTimes{}
 	return times, s.db.Scan(kv.Range{Prefix: schema.Key(schema.HookTimeTag)}, times.add)
@@ -154,7 +155,7 @@ func (f hookTimes) add(key, value []byte) (err error) {
 	return err
 }
 
-// ForgetHookTime implements [Sessions].
+// ForgetHookTime starts an agent's record in [Store.LastHookTimes] afresh.
 func (s *Store) ForgetHookTime(agent string) error {
 	return s.note(kv.Write{Key: hookTimeKey(agent)})
 }
@@ -169,7 +170,7 @@ func (s *Store) forgetCalls(age time.Duration) error {
 	}))
 }
 
-// PeekHookTimes is [Sessions.LastHookTimes] for a caller that must change nothing, in a workspace that is not
+// PeekHookTimes is [Store.LastHookTimes] for a caller that must change nothing, in a workspace that is not
 // mounted. It fails with [ErrBusy] if the store is open, or waits for the repair after a crash.
 func PeekHookTimes(workspace string) (map[string]disk.Time, error) {
 	root, err := unix.Open(workspace, disk.AsFolder, 0)

@@ -58,7 +58,7 @@ func (s *Store) Relabel(id StepID, command string) error {
 	return s.update(id, func(step *Step) { step.Command = command })
 }
 
-// Summarize implements [Reader].
+// Summarize stores a step's summary, unless the step has moved past this revision.
 func (s *Store) Summarize(id StepID, revision uint64, summary Summary) error {
 	return s.update(id, func(step *Step) {
 		if step.Revision == revision {
@@ -67,7 +67,7 @@ func (s *Store) Summarize(id StepID, revision uint64, summary Summary) error {
 	})
 }
 
-// Steps implements [Records].
+// Steps returns up to limit steps numbered below before, newest first.
 func (s *Store) Steps(before StepID, limit int) ([]Step, error) {
 	if err := s.flush(); err != nil || before == 0 {
 		return nil, err
@@ -111,9 +111,6 @@ func (t *standing) any(recoveries []StepID) bool {
 	})
 }
 
-// LockRecovery implements [Recoverer]. Whoever has the store has that lock too.
-func (s *Store) LockRecovery() error { return nil }
-
 // StartRecovery opens or reopens the step for an intent.
 func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 	s.expected.Clear() // of one that was cut short
@@ -129,13 +126,13 @@ func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
 	return id, errors.Join(s.update(id, func(step *Step) { step.Reverses, step.Cut, step.Caches = intent.Reverses, intent.Cut, intent.Caches }), s.flush())
 }
 
-// Begin implements [Recoverer].
+// Begin starts the step of a recovery. What is done through the editor belongs to it.
 func (s *Store) Begin(intent Intent) (StepID, Editor, error) {
 	id, err := s.StartRecovery(intent, "")
-	return id, storeEditor{Recorder{Store: s, Step: id, Unwatched: true}}, err
+	return id, Editor{Recorder{Store: s, Step: id, Unwatched: true}}, err
 }
 
-// Finish implements [Recoverer].
+// Finish ends a recovery's step, and marks the given steps as taken back by it.
 func (s *Store) Finish(id StepID, takenBack []StepID) error {
 	finished, err := FindStep(s, id)
 	if err != nil {
@@ -165,12 +162,12 @@ func (s *Store) Finish(id StepID, takenBack []StepID) error {
 	return errors.Join(s.update(id, func(step *Step) { step.Unfinished = false }), s.Sync())
 }
 
-// Checkpoints implements [Reader].
+// Checkpoints returns them all.
 func (s *Store) Checkpoints() ([]Checkpoint, error) {
 	return schema.All[Checkpoint](s.db, schema.CheckpointTag)
 }
 
-// SetCheckpoint implements [Upkeep]. A name that is taken moves to now.
+// SetCheckpoint names this moment. A name that is taken moves to now.
 func (s *Store) SetCheckpoint(name string) (Checkpoint, error) {
 	s.mu.Lock()
 	checkpoint := Checkpoint{Name: name, Time: disk.TimeOf(time.Now()), NextStep: s.nextStep}
@@ -187,7 +184,7 @@ func (s *Store) NextStep() StepID {
 	return s.nextStep
 }
 
-// DeleteCheckpoint implements [Upkeep].
+// DeleteCheckpoint forgets a name.
 func (s *Store) DeleteCheckpoint(name string) error {
 	key := checkpointKey(name)
 	if _, err := schema.Get[Checkpoint](s.db, key); err != nil {

@@ -231,7 +231,7 @@ func (s *Store) startJournal() error {
 	return errors.Join(s.db.Sync(), s.versions.Commit())
 }
 
-// WatchDamage implements [Journal].
+// WatchDamage returns what tells of the damage that any read has met. Whoever went on without that read's answer may have a wrong one.
 func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
 
 // Root returns the descriptor of the real workspace folder.

@@ -55,7 +55,7 @@ func (f *fixture) deletedAgo(ages ...time.Duration) {
 		f.check(err)
 		name := fmt.Sprint("f", id)
 		f.check(os.WriteFile(filepath.Join(f.dir, name), make([]byte, fileSize), 0o644))
-		f.check(storeEditor{Recorder{Store: f.Store, Step: id}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
+		f.check(Editor{Recorder{Store: f.Store, Step: id}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
 		then := disk.TimeOf(time.Now().Add(-age))
 		f.check(f.update(id, func(step *Step) { step.Start, step.End = then, then }))
 	}

@@ -108,7 +108,7 @@ func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
 	return old, sum, s.write(schema.Put(schema.Key(schema.TotalsTag), sum))
 }
 
-// Usage implements [Upkeep].
+// Usage says what is kept.
 func (s *Store) Usage() (Usage, error) {
 	usage := Usage{Free: s.space.Available()}
 	if err := s.flush(); err != nil {

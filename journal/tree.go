@@ -23,7 +23,7 @@ func (s *Store) Trees() (_ *policy.Trees, err error) {
 	return s.trees, err
 }
 
-// Survey implements [Holder].
+// Survey lists what targets hold, each folder after its entries.
 func (s *Store) Survey(ctx context.Context, request survey.Request) ([]survey.Entry, error) {
 	trees, err := s.Trees()
 	if err != nil {
@@ -32,12 +32,12 @@ func (s *Store) Survey(ctx context.Context, request survey.Request) ([]survey.En
 	return survey.List(ctx, s.root, trees, s.Pinned, request)
 }
 
-// FindAlike implements [Reader].
+// FindAlike is [survey.FindAlike] in the workspace.
 func (s *Store) FindAlike(files []disk.Stat) ([]survey.Found, error) {
 	return survey.FindAlike(s.root, s.Lend, files), nil
 }
 
-// Remove implements [Holder].
+// Remove deletes surveyed entries, so that undo brings them back. It returns their step, also if it stops half way.
 func (s *Store) Remove(ctx context.Context, command string, entries []survey.Entry) (StepID, error) {
 	step, err := s.StartStep(KindCommand, "", command)
 	if err != nil {
@@ -47,7 +47,7 @@ func (s *Store) Remove(ctx context.Context, command string, entries []survey.Ent
 	return step, removeEach(ctx, s.root, entries, func(at disk.Place, entry survey.Entry) error {
 		recorder := Recorder{Store: s, Step: step, Cache: entry.Cache, Unwatched: true}
 		if !entry.Unkept {
-			return storeEditor{recorder}.Remove(at, entry.Stat.IsDir())
+			return Editor{recorder}.Remove(at, entry.Stat.IsDir())
 		}
 		if entry.Cache != noted {
 			if err := recorder.Note(OpDiscard, entry.Cache, policy.AllowRegenerable); err != nil {
@@ -59,9 +59,9 @@ func (s *Store) Remove(ctx context.Context, command string, entries []survey.Ent
 	})
 }
 
-// RemoveThrough is [Holder.Remove] under a mount, which does the keeping.
-func RemoveThrough(ctx context.Context, mount Reader, entries []survey.Entry) (step StepID, err error) {
-	err = removeEach(ctx, mount.Root(), entries, func(at disk.Place, entry survey.Entry) error {
+// RemoveThrough is [Store.Remove] under a mount, which does the keeping.
+func RemoveThrough(ctx context.Context, root int, mount Searcher, entries []survey.Entry) (step StepID, err error) {
+	err = removeEach(ctx, root, entries, func(at disk.Place, entry survey.Entry) error {
 		if entry.Unkept {
 			return removeTree(at)
 		}

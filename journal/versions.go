@@ -153,7 +153,7 @@ func (s *Store) stage(change *Change, copied bool, name string, sync bool) error
 	})
 }
 
-// OpenVersion implements [Reader].
+// OpenVersion opens the regular file that a change kept. The caller closes it.
 func (s *Store) OpenVersion(change *Change) (*versions.Version, error) {
 	return change.Assemble(func(part versions.Part) (int, error) { return s.OpenPart(change.Step, change.Seq, part) })
 }
@@ -193,7 +193,7 @@ type Wanted struct {
 	Size int64
 }
 
-// Readable implements [Reader].
+// Readable says of each version whether it can be opened, and is long enough.
 func (s *Store) Readable(wanted []Wanted) ([]bool, error) {
 	readable, entries := make([]bool, len(wanted)), make([]index.Entry, len(wanted))
 	for i, version := range wanted {

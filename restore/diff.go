@@ -29,7 +29,7 @@ type Diff struct {
 
 // Compare returns what steps did to paths, or with none to everything. With nothing
 // selected, it takes the newest step that is listed and did something to them.
-func Compare(ctx context.Context, j journal.Reader, selection Selection, paths []string) (*Diff, error) {
+func Compare(ctx context.Context, j Reader, selection Selection, paths []string) (*Diff, error) {
 	if selection == (Selection{}) && len(paths) > 0 {
 		return compareNewestAt(ctx, j, paths)
 	}
@@ -40,7 +40,7 @@ func Compare(ctx context.Context, j journal.Reader, selection Selection, paths [
 	return compareSpan(ctx, j, selected, paths)
 }
 
-func compareSpan(ctx context.Context, j journal.Reader, s span, paths []string) (*Diff, error) {
+func compareSpan(ctx context.Context, j Reader, s span, paths []string) (*Diff, error) {
 	tree, err := rewind.Steps(ctx, s.in(j), s.steps)
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func withoutGit(pairs []compare.Pair, paths []string) (shown []compare.Pair, lef
 	return shown, leftOut
 }
 
-func compareNewestAt(ctx context.Context, j journal.Reader, paths []string) (*Diff, error) {
+func compareNewestAt(ctx context.Context, j Reader, paths []string) (*Diff, error) {
 	var diff *Diff
 	_, err := newestAt(j, paths, func(step journal.Step) (_ bool, err error) {
 		diff, err = compareSpan(ctx, j, span{steps: []journal.Step{step}}, paths)
@@ -107,7 +107,7 @@ func compareNewestAt(ctx context.Context, j journal.Reader, paths []string) (*Di
 }
 
 // StepToShow returns the step with a number, or with 0 the newest whose net changes bear on one of the paths, or with none the newest.
-func StepToShow(ctx context.Context, j journal.Reader, id journal.StepID, paths []string) (journal.Step, error) {
+func StepToShow(ctx context.Context, j Reader, id journal.StepID, paths []string) (journal.Step, error) {
 	switch {
 	case id != 0:
 		return findStep(j, id)
@@ -121,7 +121,7 @@ func StepToShow(ctx context.Context, j journal.Reader, id journal.StepID, paths 
 }
 
 // newestAt returns the newest step that suits, of those that may have changed one of the paths.
-func newestAt(j journal.Records, paths []string, suits func(journal.Step) (bool, error)) (journal.Step, error) {
+func newestAt(j Reader, paths []string, suits func(journal.Step) (bool, error)) (journal.Step, error) {
 	for before := journal.Newest; ; {
 		id, err := newestStepAt(j, paths, before)
 		if err == nil && id == 0 {
@@ -144,7 +144,7 @@ func newestAt(j journal.Records, paths []string, suits func(journal.Step) (bool,
 }
 
 // newestStepAt returns the newest step below before with a change to a path, in it or to a folder above it, or 0.
-func newestStepAt(j journal.Records, paths []string, before journal.StepID) (newest journal.StepID, err error) {
+func newestStepAt(j journal.Searcher, paths []string, before journal.StepID) (newest journal.StepID, err error) {
 	for _, path := range paths {
 		for _, query := range withFoldersAbove(journal.HistoryQuery{Path: path, Below: true, BeforeStep: before}) {
 			change, err := locate.First(j, query)

@@ -79,7 +79,7 @@ func (l *Log) Steps(ctx context.Context, j journal.StepLister, summarize func(jo
 }
 
 // NewestListed returns the step that the log begins with.
-func NewestListed(ctx context.Context, j journal.Reader) (journal.Step, error) {
+func NewestListed(ctx context.Context, j Reader) (journal.Step, error) {
 	summarize := func(step journal.Step) (journal.Summary, error) { return SummaryOf(ctx, j, step) }
 	for entry, err := range (&Log{Limit: 1}).Steps(ctx, j, summarize) {
 		return entry.Step, err
@@ -104,7 +104,7 @@ func (r Run) Summary() journal.Summary {
 }
 
 // Runs yields the versions.
-func (l *Log) Runs(ctx context.Context, j journal.Reader) iter.Seq2[Run, error] {
+func (l *Log) Runs(ctx context.Context, j Reader) iter.Seq2[Run, error] {
 	s, query := newSearch(ctx, j), l.Query
 	if l.Brief {
 		query.Limit = 2 * mostBriefSteps

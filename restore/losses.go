@@ -84,7 +84,7 @@ func (f *finder) keptLosses() (losses []loss, err error) {
 
 // lossByOtherName finds the newest overwrite of a file under its other links.
 // The kernel does not say through which of them a write came.
-func lossByOtherName(j journal.Reader, path string) ([]loss, error) {
+func lossByOtherName(j Reader, path string) ([]loss, error) {
 	stat, err := disk.StatPath(j.Root(), path)
 	if err != nil || !stat.IsRegular() || stat.Links < 2 {
 		return nil, nil
@@ -316,7 +316,7 @@ func (l loss) destroys(folder string) bool {
 	return !l.attrsOnly() && !l.file.OnlyGrew && !gitAtWork && !l.by.ToolsOwn(folder)
 }
 
-func versionLoss(j journal.Records, change *journal.Change) ([]loss, error) {
+func versionLoss(j Reader, change *journal.Change) ([]loss, error) {
 	if change.Content == journal.Purged {
 		return nil, fmt.Errorf("version %d of %q was purged; `guardfs log PATH` shows whether others remain", change.Seq, change.Path)
 	}

@@ -114,7 +114,7 @@ func (f *finder) noteMove(move *journal.Change) {
 func (f *finder) lossesIn(replayed *replay, paths []string) (losses []loss, moved []*movedTree, err error) {
 	asked := func(path string) bool { return len(paths) == 0 || withinAny(path, paths) }
 	losses = slices.DeleteFunc(replayed.losses(), func(l loss) bool { return !asked(l.path) })
-	moves := stepMoves{Records: f, step: replayed.step.ID}
+	moves := stepMoves{ChangeLister: f, step: replayed.step.ID}
 	for i, l := range losses {
 		if l.by != nil && l.by.Path != l.path {
 			if losses[i].by, err = moves.first(l.path); err != nil {
@@ -167,7 +167,7 @@ func (f *finder) withMoved(losses []loss, moved []*movedTree) []loss {
 
 // stepMoves reads a step's moves once they are first needed.
 type stepMoves struct {
-	journal.Records
+	journal.ChangeLister
 	step   journal.StepID
 	oldest map[string]*journal.Change
 }

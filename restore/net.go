@@ -43,7 +43,7 @@ func items(differences []rewind.Difference) []Item {
 }
 
 // Net returns what the steps did, all told, sorted by path.
-func Net(ctx context.Context, j rewind.ChangeLister, steps ...journal.Step) ([]Item, error) {
+func Net(ctx context.Context, j journal.ChangeLister, steps ...journal.Step) ([]Item, error) {
 	tree, err := rewind.Steps(ctx, j, steps)
 	if err != nil {
 		return nil, err

@@ -29,12 +29,6 @@ type NothingKeptError struct {
 
 func (e *NothingKeptError) Error() string { return fmt.Sprintf("nothing is kept for %q", e.Path) }
 
-// A History also knows whether any steps have expired, which may be why a path has no version.
-type History interface {
-	journal.Reader
-	Usage() (journal.Usage, error)
-}
-
 // NothingKept returns the error for a path with no version: a [NothingKeptError], unless the journal fails.
 func NothingKept(j History, path string) error { return nothingKept(j, path, 0) }
 
@@ -70,7 +64,7 @@ func nothingKept(j History, path string, step journal.StepID) error {
 	return e
 }
 
-func matchesOf(j journal.Records, path string) (paths []string, err error) {
+func matchesOf(j journal.Searcher, path string) (paths []string, err error) {
 	const most = 3
 	if !journal.IsPattern(path) {
 		return nil, nil

@@ -14,6 +14,12 @@ import (
 	"guardfs/restore/internal/past"
 )
 
+// A LiveStore is what the past is shown from.
+type LiveStore interface {
+	past.Store
+	points
+}
+
 const (
 	// listedSteps is how many of the newest steps are listed as points. Any can be named.
 	listedSteps = 100
@@ -27,7 +33,7 @@ const (
 //
 // A moment is a point that has been pinned down: its name never comes to mean another.
 type Past struct {
-	store *journal.Store
+	store LiveStore
 
 	mu sync.Mutex
 	// views are the ones in use, the latest last.
@@ -43,7 +49,7 @@ type namedView struct {
 }
 
 // NewPast reads nothing yet.
-func NewPast(store *journal.Store) *Past {
+func NewPast(store LiveStore) *Past {
 	p := &Past{store: store, ages: map[string]string{}}
 	p.alarm = time.AfterFunc(viewLife, func() {
 		p.Forget()

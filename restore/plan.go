@@ -27,11 +27,32 @@ const (
 // A Conflict is a path that cannot be put back as it was without a person's say.
 type Conflict = plan.Conflict
 
-// A Journal is what a recovery is planned from, and recorded in. Planning takes its recovery lock.
+// A Reader has all that it takes to show steps, and to plan from them. [journal.Store] describes the methods of these three.
+type Reader interface {
+	plan.Journal
+	points
+	Session(id string) (journal.Session, error)
+	Summarize(step journal.StepID, revision uint64, summary journal.Summary) error
+}
+
+// A History also knows why a path may have no version: steps have expired, or it is misspelt.
+type History interface {
+	Reader
+	Usage() (journal.Usage, error)
+	Similar(path string) ([]string, error)
+}
+
+// A Journal is what a recovery is planned from, and recorded in.
 type Journal interface {
 	History
-	journal.Recoverer
+	// LockRecovery shuts other recoveries out until the journal is closed. Planning calls it.
+	LockRecovery() error
+	Begin(journal.Intent) (journal.StepID, Editor, error)
+	Finish(step journal.StepID, takenBack []journal.StepID) error
 }
+
+// An Editor makes a recovery's changes, so that each is kept and journaled.
+type Editor = plan.Editor
 
 // Options are common to all recoveries.
 type Options struct {
@@ -55,7 +76,7 @@ type Plan struct {
 	// Regenerable are the trees that do not come back as they were.
 	Regenerable []string
 
-	journal journal.Recoverer
+	journal Journal
 	work    *plan.Plan
 	intent  journal.Intent
 	// shortfalls are what the plan does not put back, and that is no reason to leave the rest.

@@ -12,9 +12,15 @@ import (
 	"guardfs/restore/internal/past"
 )
 
+// points has what a point can be named after.
+type points interface {
+	journal.StepLister
+	Checkpoints() ([]journal.Checkpoint, error)
+}
+
 // resolvePoint places a point in the history. A point is a checkpoint's name, a step's
 // number for the moment just before it, an age such as "10m" or "2d", or a local date and time.
-func resolvePoint(j journal.Reader, point string) (past.Moment, error) {
+func resolvePoint(j points, point string) (past.Moment, error) {
 	if number, err := strconv.ParseUint(point, 10, 63); err == nil {
 		step, err := findStep(j, journal.StepID(number))
 		return past.Moment{Time: step.Start, Next: step.ID}, err

@@ -10,7 +10,7 @@ import (
 // A replayer spares a recovery from playing one step backwards twice: to choose
 // it, to plan, and to see what is left of it. It remembers the last step alone.
 type replayer struct {
-	journal.Reader
+	Reader
 	// ctx is that of the one call which the replayer serves.
 	ctx  context.Context
 	last *replay

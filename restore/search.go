@@ -19,7 +19,7 @@ type search struct {
 	absent map[string]bool
 }
 
-func newSearch(ctx context.Context, j journal.Reader) *search {
+func newSearch(ctx context.Context, j Reader) *search {
 	return &search{replayer: &replayer{ctx: ctx, Reader: j}, memo: locate.NewMemo(j), steps: map[journal.StepID]journal.Step{}, absent: map[string]bool{}}
 }
 

@@ -20,7 +20,7 @@ type span struct {
 }
 
 // spanSince returns all that was changed after a moment, by whichever step.
-func spanSince(j journal.Records, moment past.Moment) (s span, err error) {
+func spanSince(j Reader, moment past.Moment) (s span, err error) {
 	steps, err := moment.LaterSteps(j)
 	for _, step := range steps {
 		switch {
@@ -37,7 +37,7 @@ func spanSince(j journal.Records, moment past.Moment) (s span, err error) {
 }
 
 // addRunning adds what a step that had begun by the moment did after it.
-func (s *span) addRunning(j journal.Records, step journal.Step, moment past.Moment) error {
+func (s *span) addRunning(j Reader, step journal.Step, moment past.Moment) error {
 	before, after := false, step.State == journal.StatePurged
 	for change, err := range journal.AllChanges(j, step.ID) {
 		if err != nil {
@@ -66,13 +66,25 @@ func (s *span) addRunning(j journal.Records, step journal.Step, moment past.Mome
 }
 
 // in returns the journal as the span sees it.
-func (s span) in(j journal.Reader) journal.Reader {
+func (s span) in(j Reader) Reader {
 	if len(s.cut.Steps) == 0 {
 		return j
 	}
-	return rewind.Only(j, func(change *journal.Change) bool {
+	return only(j, func(change *journal.Change) bool {
 		return change.Time.Time().After(s.cut.Time.Time()) || !slices.Contains(s.cut.Steps, change.Step)
 	})
+}
+
+// only returns a journal whose steps have only the changes that keep accepts.
+func only(j Reader, keep func(*journal.Change) bool) Reader { return window{j, rewind.Only(j, keep)} }
+
+type window struct {
+	Reader
+	kept journal.ChangeLister
+}
+
+func (w window) Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error) {
+	return w.kept.Changes(step, before, limit)
 }
 
 // standingIn is [span.in] without what an undo outside the span has taken back of its steps already.
@@ -97,7 +109,7 @@ func (s span) standingIn(j *replayer) (*replayer, error) {
 	if len(ends)+len(s.cut.Steps) == 0 {
 		return j, nil
 	}
-	return &replayer{ctx: j.ctx, Reader: rewind.Only(s.in(j.Reader), func(change *journal.Change) bool {
+	return &replayer{ctx: j.ctx, Reader: only(s.in(j.Reader), func(change *journal.Change) bool {
 		end, isCut := ends[change.Step]
 		return !isCut || !change.Time.Time().After(end.Time())
 	})}, nil

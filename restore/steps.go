@@ -17,7 +17,7 @@ type Selection struct {
 }
 
 // span returns what the selection names, undone or not.
-func (s Selection) span(ctx context.Context, j journal.Reader) (span, error) {
+func (s Selection) span(ctx context.Context, j Reader) (span, error) {
 	switch {
 	case s.Step != 0:
 		step, err := findStep(j, s.Step)
@@ -49,8 +49,8 @@ func findStep(j journal.StepLister, id journal.StepID) (journal.Step, error) {
 	return step, err
 }
 
-// FindSession is [journal.Reader.Session], with an error for people.
-func FindSession(j journal.Reader, id string) (journal.Session, error) {
+// FindSession is [journal.Store.Session], with an error for people.
+func FindSession(j Reader, id string) (journal.Session, error) {
 	session, err := j.Session(id)
 	if errors.Is(err, journal.ErrNotFound) {
 		err = fmt.Errorf("there is no session %q; `guardfs log` shows each step's session", id)

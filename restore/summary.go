@@ -8,13 +8,13 @@ import (
 )
 
 // SummaryOf returns a step's summary, and has the journal remember it.
-func SummaryOf(ctx context.Context, j journal.Reader, step journal.Step) (journal.Summary, error) {
+func SummaryOf(ctx context.Context, j Reader, step journal.Step) (journal.Summary, error) {
 	return (&replayer{ctx: ctx, Reader: j}).summary(step)
 }
 
 // SummarizeSession returns the steps that undoing a session would reverse, and what they come to.
 // What was undone inside the session is no news, and not to be taken back.
-func SummarizeSession(ctx context.Context, j journal.Journal, session journal.Session) (steps []journal.Step, summary journal.Summary, err error) {
+func SummarizeSession(ctx context.Context, j Reader, session journal.Session) (steps []journal.Step, summary journal.Summary, err error) {
 	steps, err = sessionSteps(j, session)
 	if steps = slices.DeleteFunc(steps, leftBySessionUndo); err != nil || len(steps) == 0 {
 		return nil, summary, err

@@ -49,7 +49,7 @@ func versionBefore(change *journal.Change) Version {
 }
 
 // NewestVersion returns that of the query's path, of the paths in it or of those that match, or nil.
-func NewestVersion(ctx context.Context, j journal.Reader, query journal.HistoryQuery) (*Version, error) {
+func NewestVersion(ctx context.Context, j Reader, query journal.HistoryQuery) (*Version, error) {
 	query.Limit = 1
 	for version, err := range newSearch(ctx, j).versions(query) {
 		return &version, err
@@ -58,7 +58,7 @@ func NewestVersion(ctx context.Context, j journal.Reader, query journal.HistoryQ
 }
 
 // NeedsNumber reports whether a restore of the version's path would, unless told, bring back another.
-func NeedsNumber(ctx context.Context, j journal.Reader, version Version) (bool, error) {
+func NeedsNumber(ctx context.Context, j Reader, version Version) (bool, error) {
 	for newest, err := range newSearch(ctx, j).versions(journal.HistoryQuery{Path: version.Path, Limit: 2}) {
 		if err != nil || newest.Effect != journal.Altered {
 			return err == nil && newest.Change.Seq != version.Change.Seq, err
@@ -68,7 +68,7 @@ func NeedsNumber(ctx context.Context, j journal.Reader, version Version) (bool, 
 }
 
 // OnRecord reports whether the history knows of anything at or below a path, if only from the move of a folder above it.
-func OnRecord(ctx context.Context, j journal.Reader, path string) (bool, error) {
+func OnRecord(ctx context.Context, j Reader, path string) (bool, error) {
 	if changes, err := j.History(journal.HistoryQuery{Path: path, Below: true, Limit: 1}); err != nil || len(changes) > 0 {
 		return err == nil, err
 	}

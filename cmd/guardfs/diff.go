@@ -54,7 +54,7 @@ func showDiff(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	open := func(use func(journal.Reader)) error {
+	open := func(use func(compare.Journal)) error {
 		if err := in.out.Flush(); err != nil { // the reader need not wait for the next batch
 			return err
 		}

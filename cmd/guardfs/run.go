@@ -47,7 +47,7 @@ func run(in *invocation) error {
 	return exit{outcome.Status, err}
 }
 
-func (in *invocation) summarizeSession(j journal.Journal, session journal.Session, effective *policy.Policy) error {
+func (in *invocation) summarizeSession(j restore.History, session journal.Session, effective *policy.Policy) error {
 	steps, summary, err := restore.SummarizeSession(in.ctx, j, session)
 	if err != nil || len(steps) == 0 {
 		return err

@@ -101,8 +101,8 @@ func Read(ctx context.Context, path, session string, f Filter, notify func(strin
 	})
 }
 
-func (t *Trail) read(ctx context.Context, j journal.Journal) error {
-	for ruling, err := range journal.AllRulings(j) {
+func (t *Trail) read(ctx context.Context, j *workspace.Workspace) error {
+	for ruling, err := range journal.AllRulings(j.Rulings) {
 		if err != nil {
 			return err
 		}

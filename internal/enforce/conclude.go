@@ -16,6 +16,7 @@ import (
 	"guardfs/internal/workspace"
 	"guardfs/journal"
 	"guardfs/journal/layout"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 	"guardfs/restore"
 )
@@ -82,7 +83,14 @@ func (c *call) conclude(ctx context.Context, ended bool) (string, error) {
 	return c.describeSurprises(checker.Assess(c.request).Surprises(losses), steps), nil
 }
 
-func lossesIn(j journal.Reader, net []restore.Item, steps []journal.StepID) (losses []intercept.Loss) {
+// keptFiles has what files held before, and who had written that.
+type keptFiles interface {
+	journal.StepLister
+	journal.Searcher
+	OpenVersion(*journal.Change) (*versions.Version, error)
+}
+
+func lossesIn(j keptFiles, net []restore.Item, steps []journal.StepID) (losses []intercept.Loss) {
 	for _, item := range net {
 		if item.Type == unix.S_IFREG && item.Size > 0 && !item.ByTool && (item.Effect == journal.Deleted || item.Effect == journal.Overwritten) {
 			losses = append(losses, intercept.Loss{
@@ -95,7 +103,7 @@ func lossesIn(j journal.Reader, net []restore.Item, steps []journal.StepID) (los
 }
 
 // recall returns the start of a file as it was before some steps, and the command that had last changed it.
-func recall(j journal.Reader, path string, steps []journal.StepID) (content []byte, madeBy string) {
+func recall(j keptFiles, path string, steps []journal.StepID) (content []byte, madeBy string) {
 	changes, _ := j.History(journal.HistoryQuery{Path: path, Limit: 32})
 	var first *journal.Change
 	for i, change := range changes {

@@ -30,7 +30,7 @@ var callExpect = declareStore("expect", func(s *journal.Store, targets []journal
 	return none{}, s.Expect(targets)
 })
 
-// PrepareCopies implements [journal.Editor].
+// PrepareCopies tells the daemon which files [fusefs.RequestCopy] will ask for.
 func (m mountFiles) PrepareCopies(targets []journal.RestoreTarget) (journal.Copier, error) {
 	return fusefs.RequestCopy, callExpect.tell(m.client, targets)
 }

@@ -88,7 +88,7 @@ func (c *Client) Remove(ctx context.Context, command string, entries []survey.En
 	if c.store != nil {
 		return c.store.Remove(ctx, command, entries)
 	}
-	return journal.RemoveThrough(ctx, c, entries)
+	return journal.RemoveThrough(ctx, c.Root(), c, entries)
 }
 
 var callHold = declareLong("hold", func(ctx context.Context, r request, in journal.HoldRequest) (journal.StepID, error) {

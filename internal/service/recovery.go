@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"guardfs/journal"
+	"guardfs/restore"
 )
 
 var callTryLock = declare("lock recovery", func(r request, _ none) (bool, error) {
@@ -45,7 +46,7 @@ var callBegin = declare("begin", func(r request, intent journal.Intent) (journal
 })
 
 // Begin is [journal.Store.Begin].
-func (c *Client) Begin(intent journal.Intent) (journal.StepID, journal.Editor, error) {
+func (c *Client) Begin(intent journal.Intent) (journal.StepID, restore.Editor, error) {
 	if c.store != nil {
 		return c.store.Begin(intent)
 	}

@@ -7,6 +7,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore"
 )
 
 // A Job is a command to run under the mount.
@@ -18,7 +19,7 @@ type Job struct {
 	// Prepare may add to the policy before the session freezes it.
 	Prepare func(*policy.Policy) error
 	// Summarize is called once the session has ended, while the mount is still there.
-	Summarize func(journal.Journal, journal.Session, *policy.Policy) error
+	Summarize func(restore.History, journal.Session, *policy.Policy) error
 }
 
 // An Outcome is how a guarded command ended.

@@ -85,19 +85,6 @@ func digest(text string) string {
 // DigestOf returns a ruling's digest for a request that would start in dir.
 func DigestOf(dir, request string) string { return digest(dir + "\x00" + request) }
 
-// A Log is the trail as a command sees it: a [Book], or a mount's client.
-type Log interface {
-	// Record stores a ruling, and returns its number.
-	Record(Ruling) (uint64, error)
-	Ruling(id uint64) (Ruling, error)
-	// Rulings returns up to limit rulings numbered below before, newest first.
-	Rulings(before uint64, limit int) ([]Ruling, error)
-	// Grant lets the call that a ruling refused pass once, within [GrantLife].
-	Grant(id uint64) error
-	// TakeGrant uses up the grant for a digest. It returns the ruling's number, or 0 if there is none.
-	TakeGrant(digest string) (uint64, error)
-}
-
 // A Book is the trail in an open store.
 type Book struct {
 	db    *kv.DB
@@ -110,7 +97,7 @@ func NewBook(db *kv.DB, write func(...kv.Write) error) *Book { return &Book{db: 
 
 func grantKey(digest string) []byte { return append(schema.Key(schema.GrantTag), digest...) }
 
-// Record implements [Log].
+// Record stores a ruling, and returns its number.
 func (b *Book) Record(ruling Ruling) (uint64, error) {
 	b.mu.Lock()
 	ruling.Time, ruling.Call.Command = disk.TimeOf(time.Now()), schema.Command(ruling.Call.Command)
@@ -129,17 +116,17 @@ func (b *Book) Record(ruling Ruling) (uint64, error) {
 	return ruling.ID, err
 }
 
-// Ruling implements [Log].
+// Ruling returns the one with this number.
 func (b *Book) Ruling(id uint64) (Ruling, error) {
 	return schema.Get[Ruling](b.db, schema.Key(schema.RulingTag, id))
 }
 
-// Rulings implements [Log].
+// Rulings returns up to limit rulings numbered below before, newest first.
 func (b *Book) Rulings(before uint64, limit int) ([]Ruling, error) {
 	return schema.Newest[Ruling](b.db, schema.RulingTag, before, limit)
 }
 
-// Grant implements [Log].
+// Grant lets the call that a ruling refused pass once, within [GrantLife].
 func (b *Book) Grant(id uint64) error {
 	ruling, err := b.Ruling(id)
 	if err != nil {
@@ -150,7 +137,7 @@ func (b *Book) Grant(id uint64) error {
 	return b.write(schema.Put(schema.Key(schema.RulingTag, id), ruling), schema.Put(grantKey(ruling.Digest), id))
 }
 
-// TakeGrant implements [Log].
+// TakeGrant uses up the grant for a digest. It returns the ruling's number, or 0 if there is none.
 func (b *Book) TakeGrant(digest string) (uint64, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/journal"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/patch"
 )
@@ -37,7 +36,10 @@ func (f File) InPatch() bool { return f.Patch != nil && !f.Patch.Empty() }
 func (f File) Unchanged() bool { return f.Patch != nil && f.Patch.Empty() && f.Old.Mode == f.New.Mode }
 
 // An Opener has the journal open for the length of use.
-type Opener func(use func(journal.Reader)) error
+type Opener func(use func(Journal)) error
+
+// A Journal has what both sides are read from.
+type Journal interface{ locate.Journal }
 
 // Files reads and compares pairs. It has the journal only for a moment at a time, and
 // never while it yields, because without a mount every hook waits meanwhile.
@@ -47,7 +49,7 @@ func Files(ctx context.Context, open Opener, pairs []Pair, limit int64) iter.Seq
 		for closed := (time.Time{}); len(pairs) > 0; {
 			time.Sleep(time.Until(closed.Add(pause)))
 			var batch []File
-			if err := open(func(j journal.Reader) { batch = readBatch(j, pairs, limit) }); err != nil {
+			if err := open(func(j Journal) { batch = readBatch(j, pairs, limit) }); err != nil {
 				yield(File{}, err)
 				return
 			}

@@ -31,7 +31,7 @@ func PartBefore(j locate.Journal, part string, moment *journal.Change) (locate.O
 // MomentBefore returns the change before which all parts of a database were last at rest, going back from anchor. It never
 // passes a change to file, which is the version of the database file if that is already chosen.
 // cutShort means that it had to go back further than anyone meant, for a log that is not kept.
-func MomentBefore(j journal.Records, database string, anchor *journal.Change, file *disk.Entry, wholeStep bool) (moment *journal.Change, cutShort bool, err error) {
+func MomentBefore(j locate.Journal, database string, anchor *journal.Change, file *disk.Entry, wholeStep bool) (moment *journal.Change, cutShort bool, err error) {
 	lastWrite, err := locate.Previous(j, database, anchor.Seq)
 	if err != nil {
 		return nil, false, err
@@ -86,7 +86,7 @@ func Writes(change *journal.Change, path string) bool {
 }
 
 // LogChange returns the first change that a step made to the rows in a log, or with step 0 the newest of any step.
-func LogChange(j journal.Records, log string, id journal.StepID) (found *journal.Change, err error) {
+func LogChange(j locate.Journal, log string, id journal.StepID) (found *journal.Change, err error) {
 	query := journal.HistoryQuery{Path: log, Limit: 16}
 	var step journal.Step
 	if id != 0 {

@@ -8,7 +8,7 @@ import (
 )
 
 // First returns the first change that a query selects, or nil.
-func First(j journal.Records, query journal.HistoryQuery) (*journal.Change, error) {
+func First(j journal.Searcher, query journal.HistoryQuery) (*journal.Change, error) {
 	query.Limit = 1
 	changes, err := j.History(query)
 	if len(changes) == 0 {
@@ -18,7 +18,7 @@ func First(j journal.Records, query journal.HistoryQuery) (*journal.Change, erro
 }
 
 // Next returns the first change after seq to path or to a folder above it, or nil.
-func Next(j journal.Records, path string, seq uint64) (next *journal.Change, err error) {
+func Next(j journal.Searcher, path string, seq uint64) (next *journal.Change, err error) {
 	for ; path != ""; path, _ = disk.Split(path) {
 		change, err := First(j, journal.HistoryQuery{Path: path, After: seq})
 		if err != nil {
@@ -32,7 +32,7 @@ func Next(j journal.Records, path string, seq uint64) (next *journal.Change, err
 }
 
 // Previous returns the last change to a path before seq, or nil. A hold changes nothing, and does not count.
-func Previous(j journal.Records, path string, seq uint64) (*journal.Change, error) {
+func Previous(j journal.Searcher, path string, seq uint64) (*journal.Change, error) {
 	for change, err := range journal.AllHistory(j, journal.HistoryQuery{Path: path, Before: seq, Limit: 1}) {
 		if err != nil || change.Op < journal.OpRebuild && !change.Nameless {
 			return &change, err

@@ -18,9 +18,11 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
-// A Journal has the records, the versions and the workspace's folder, as a [journal.Reader] does.
+// A Journal has the records, the versions and the workspace's folder.
 type Journal interface {
-	journal.Records
+	journal.StepLister
+	journal.ChangeLister
+	journal.Searcher
 	OpenVersion(*journal.Change) (*versions.Version, error)
 	Root() int
 }

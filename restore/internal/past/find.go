@@ -37,7 +37,7 @@ type found struct {
 // A finder answers from one replay. What cannot be shown as it was is ENOENT.
 type finder struct {
 	*replay
-	store  *journal.Store
+	store  Store
 	moment Moment
 	// fresh means that the replay was made for this very question.
 	fresh bool

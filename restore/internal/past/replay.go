@@ -30,7 +30,7 @@ type replay struct {
 	stop  func()
 }
 
-func newReplay(store *journal.Store, moment Moment) (*replay, error) {
+func newReplay(store Store, moment Moment) (*replay, error) {
 	s := &replay{watcher: newWatcher(), taken: time.Now()}
 	var firstLater uint64
 	firstLater, s.stop = store.Observe(s.note)

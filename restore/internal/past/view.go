@@ -12,12 +12,20 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/journal/versions"
+	"guardfs/restore/internal/locate"
 )
+
+// A Store is the journal of a workspace that goes on changing: see [journal.Store] for its methods.
+type Store interface {
+	locate.Journal
+	Observe(seen func(*journal.Change)) (first uint64, stop func())
+	Stat(dir int, name string) (disk.Stat, error)
+}
 
 // A View is the workspace at one moment. It stays so while the workspace goes on
 // changing, and is safe for concurrent use. Its errors are errnos, or the journal's.
 type View struct {
-	store  *journal.Store
+	store  Store
 	moment Moment
 
 	mu     sync.Mutex
@@ -33,7 +41,7 @@ type View struct {
 }
 
 // New reads nothing yet.
-func New(store *journal.Store, moment Moment) *View {
+func New(store Store, moment Moment) *View {
 	return &View{store: store, moment: moment, sound: map[uint64]bool{}}
 }
 

@@ -14,9 +14,24 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
+// An Editor changes the workspace so that each change is kept and journaled.
+// The functions that it takes do the work itself.
+type Editor interface {
+	Create(at disk.Place, fileType uint32, create func() error) error
+	Link(from, at disk.Place) error
+	// PrepareCopies is the fast way to bring many small files back. If it or its copier fails, Create may not.
+	PrepareCopies([]journal.RestoreTarget) (journal.Copier, error)
+	// MoveBack moves the version of a [journal.Change.Returnable] change to a free place. If it fails, a copy may not.
+	MoveBack(deleted *journal.Change, at disk.Place) error
+	Remove(at disk.Place, isDir bool) error
+	Rename(from, to disk.Place, flags uint) error
+	Overwrite(at disk.Place, write func() error) error
+	SetAttrs(at disk.Place, xattrs bool, set func() error) error
+}
+
 type applier struct {
 	*Plan
-	editor     journal.Editor
+	editor     Editor
 	privileged bool
 	top        *position
 	positions  map[*rewind.Name]*position
@@ -38,7 +53,7 @@ type applier struct {
 // bottom up. It returns what it could not make exactly as it was.
 //
 // If ctx ends, it stops between two files, and still gives the folders their modes.
-func (p *Plan) Apply(ctx context.Context, editor journal.Editor) (warnings []Conflict, err error) {
+func (p *Plan) Apply(ctx context.Context, editor Editor) (warnings []Conflict, err error) {
 	a := &applier{
 		Plan: p, editor: editor, privileged: unix.Geteuid() == 0,
 		top: &position{}, positions: map[*rewind.Name]*position{}, names: map[*position]*rewind.Name{},

@@ -15,9 +15,17 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/survey"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
+
+// A Journal also knows which versions are sound, and a file's other names.
+type Journal interface {
+	locate.Journal
+	Readable([]journal.Wanted) ([]bool, error)
+	FindAlike([]disk.Stat) ([]survey.Found, error)
+}
 
 // A Conflict is a path that cannot be put back as it was without a person's say.
 type Conflict struct {
@@ -41,7 +49,7 @@ const (
 
 // Options says how to plan.
 type Options struct {
-	Journal journal.Reader
+	Journal Journal
 	// Root is the folder that the tree describes: the workspace's, or with Outside, another.
 	Root    int
 	Outside bool

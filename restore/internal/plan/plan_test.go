@@ -148,10 +148,10 @@ func TestOnlyWhatReplacesASourceGetsANewTime(t *testing.T) {
 
 func TestACancelledRecoveryIsFinishedByTheNext(t *testing.T) {
 	undo := func(ctx context.Context, w *workspace, options restore.Options) (*restore.Plan, error) {
-		return restore.PlanUndo(ctx, w.store, restore.Selection{}, options)
+		return restore.PlanUndo(ctx, alone{w.store}, restore.Selection{}, options)
 	}
 	restoreFolder := func(ctx context.Context, w *workspace, options restore.Options) (*restore.Plan, error) {
-		return restore.PlanRestore(ctx, w.store, restore.Request{Paths: []string{"d"}}, options)
+		return restore.PlanRestore(ctx, alone{w.store}, restore.Request{Paths: []string{"d"}}, options)
 	}
 	for _, c := range []struct {
 		step    string

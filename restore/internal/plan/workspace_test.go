@@ -14,6 +14,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
+	"guardfs/restore"
 )
 
 // A workspace is a temporary folder with a store. Its edits go through the editor of the open step, or with none, unrecorded.
@@ -21,7 +22,7 @@ type workspace struct {
 	*testing.T
 	dir    string
 	store  *journal.Store
-	editor journal.Editor
+	editor restore.Editor
 }
 
 var longAgo = time.Date(2020, 1, 2, 3, 4, 5, 6, time.UTC)
@@ -141,4 +142,13 @@ func (w *workspace) expect(what, got, want string) {
 	if got != want {
 		w.Errorf("%s:\n got %s\nwant %s", what, got, want)
 	}
+}
+
+// alone is a store that no other recovery can reach.
+type alone struct{ *journal.Store }
+
+func (alone) LockRecovery() error { return nil }
+
+func (a alone) Begin(intent journal.Intent) (journal.StepID, restore.Editor, error) {
+	return a.Store.Begin(intent)
 }

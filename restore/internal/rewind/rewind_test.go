@@ -15,7 +15,6 @@ import (
 
 // A history is made-up changes, oldest first.
 type history struct {
-	journal.Reader
 	changes []journal.Change
 }
 

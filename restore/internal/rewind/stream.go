@@ -10,13 +10,8 @@ import (
 	"guardfs/journal"
 )
 
-// A ChangeLister reads a step's changes as [journal.Records] does.
-type ChangeLister interface {
-	Changes(step journal.StepID, before uint64, limit int) ([]journal.Change, error)
-}
-
 // Steps reverses all the changes of some steps, which may have run at the same time.
-func Steps(ctx context.Context, j ChangeLister, steps []journal.Step) (*Tree, error) {
+func Steps(ctx context.Context, j journal.ChangeLister, steps []journal.Step) (*Tree, error) {
 	var open []*cursor
 	var fetching sync.WaitGroup
 	defer fetching.Wait() // the caller may close the journal next
@@ -63,7 +58,7 @@ type cursor struct {
 	fetching *sync.WaitGroup
 }
 
-func (c *cursor) fetch(ctx context.Context, j ChangeLister, before uint64) (err error) {
+func (c *cursor) fetch(ctx context.Context, j journal.ChangeLister, before uint64) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -82,18 +77,20 @@ func (c *cursor) fetch(ctx context.Context, j ChangeLister, before uint64) (err 
 	return err
 }
 
-// Only returns a journal whose steps have only the changes that keep accepts.
-func Only(j journal.Reader, keep func(*journal.Change) bool) journal.Reader { return window{j, keep} }
+// Only lists only the changes that keep accepts.
+func Only(j journal.ChangeLister, keep func(*journal.Change) bool) journal.ChangeLister {
+	return window{j, keep}
+}
 
 type window struct {
-	journal.Reader
+	journal.ChangeLister
 	keep func(*journal.Change) bool
 }
 
 // Changes fills its page, since a short one means the step's end.
 func (w window) Changes(step journal.StepID, before uint64, limit int) (kept []journal.Change, err error) {
 	for size := limit; len(kept) < limit; size = max(size, largestPage) {
-		page, err := w.Reader.Changes(step, before, size)
+		page, err := w.ChangeLister.Changes(step, before, size)
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,12 @@ import (
 	"guardfs/journal"
 )
 
+// A history has the steps, sessions and checkpoints to choose from.
+type history interface {
+	journal.StepLister
+	Checkpoints() ([]journal.Checkpoint, error)
+}
+
 const (
 	mostPathsOffered = 1000
 	mostStepsOffered = 30
@@ -76,7 +82,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 	return o
 }
 
-func (r *tabRequest) fromHistory(sources ...func(journal.Reader) []tabChoice) (choices []tabChoice) {
+func (r *tabRequest) fromHistory(sources ...func(history) []tabChoice) (choices []tabChoice) {
 	r.withHistory(func(_ string, w *workspace.Workspace) {
 		for _, source := range sources {
 			choices = append(choices, source(w)...)
@@ -85,15 +91,15 @@ func (r *tabRequest) fromHistory(sources ...func(journal.Reader) []tabChoice) (c
 	return choices
 }
 
-func checkpointChoices(j journal.Reader) []tabChoice {
+func checkpointChoices(j history) []tabChoice {
 	checkpoints, _ := j.Checkpoints()
 	return render.Each(checkpoints, func(c journal.Checkpoint) tabChoice {
 		return tabChoice{c.Name, "checkpoint of " + text.When(c.Time.Time())}
 	})
 }
 
-func stepsFrom(start string) func(journal.Reader) []tabChoice {
-	return func(j journal.Reader) []tabChoice {
+func stepsFrom(start string) func(history) []tabChoice {
+	return func(j history) []tabChoice {
 		if strings.Trim(start, "0123456789") != "" {
 			return nil
 		}
@@ -101,12 +107,12 @@ func stepsFrom(start string) func(journal.Reader) []tabChoice {
 	}
 }
 
-func sessionChoices(j journal.Reader) []tabChoice {
+func sessionChoices(j history) []tabChoice {
 	return newestChoices(j, "", func(step journal.Step) string { return step.Session })
 }
 
 // newestChoices offers the names that the newest steps have, if they begin with start, each with its step's command.
-func newestChoices(j journal.Reader, start string, nameOf func(journal.Step) string) (choices []tabChoice) {
+func newestChoices(j history, start string, nameOf func(journal.Step) string) (choices []tabChoice) {
 	searched := 0
 	for step, err := range journal.AllSteps(j) {
 		if searched++; err != nil || searched > stepsSearched || len(choices) == mostStepsOffered {

@@ -156,7 +156,7 @@ func (b *Browser) Files(step journal.StepID) (files []timeline.File, remarks []s
 
 func (b *Browser) diffLines(step journal.StepID, pair compare.Pair) (lines []patch.Line, err error) {
 	const mostBytes = 1 << 20
-	open := func(use func(journal.Reader)) error {
+	open := func(use func(compare.Journal)) error {
 		return b.visit(func(w *workspace.Workspace) error { use(w); return nil })
 	}
 	var file compare.File
