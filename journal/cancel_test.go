@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"guardfs/journal/survey"
@@ -49,14 +50,34 @@ func (c cancelledOnce) Err() error {
 	return nil
 }
 
-func TestCancelledExpiryFinishesWhatIsOnRecord(t *testing.T) {
-	f := newFixture(t)
-	f.deletedAgo(40*day, 35*day, 0)
-	ctx := cancelledOnce{t.Context(), func() bool { return !f.versions.Has(1) }}
-	if _, err := f.Expire(ctx, ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30}); !errors.Is(err, context.Canceled) {
-		t.Errorf("the expiry gave %v", err)
-	}
-	if fates := f.fates(); fates != "EXPIRED_AGE EXPIRED_AGE kept" || len(f.inFlight) > 0 {
-		t.Errorf("the steps are: %s, with %d changes left for a repair", fates, len(f.inFlight))
+func TestCancelledDestructionStopsAfterItsStep(t *testing.T) {
+	for why, destroy := range map[policy.Code]func(context.Context, *Store) (Reclaimed, error){
+		policy.ExpiredAge: func(ctx context.Context, s *Store) (Reclaimed, error) {
+			return s.Expire(ctx, ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30})
+		},
+		policy.PurgedByPerson: func(ctx context.Context, s *Store) (Reclaimed, error) { return s.Purge(ctx, PurgeRequest{All: true}) },
+	} {
+		f := newFixture(t)
+		f.deletedAgo(40*day, 35*day, 31*day)
+		before, err := f.Usage()
+		f.check(err)
+		if _, err := destroy(cancelledOnce{t.Context(), func() bool { return !f.versions.Has(1) }}, f.Store); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: got %v", why, err)
+		}
+		if len(f.inFlight) > 0 {
+			t.Errorf("%s: %d changes are left for a repair", why, len(f.inFlight))
+		}
+		f.check(f.Close())
+		f.openStore()
+		after, err := f.Usage()
+		f.check(err)
+		if fates := f.fates(); fates != string(why)+" kept kept" || after.Steps != 2 || after.Bytes != before.Bytes/3*2 {
+			t.Errorf("%s: the steps are: %s, and the usage went from %+v to %+v", why, fates, before, after)
+		}
+		_, err = destroy(t.Context(), f.Store)
+		f.check(err)
+		if fates := f.fates(); strings.Contains(fates, "kept") {
+			t.Errorf("%s: after a second run, the steps are: %s", why, fates)
+		}
 	}
 }

@@ -128,7 +128,7 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 	var removals []func() error
 	// Oldest first, so that a cancelled expiry leaves the newest.
 	for batch := range slices.Chunk(due, 1024) {
-		removals = append(removals, func() error { return s.expire(batch) })
+		removals = append(removals, func() error { return s.expire(ctx, batch) })
 	}
 	cacheRemovals := s.chooseCacheVersions(caches, pin, request.MaxBytes, &result)
 	if err != nil || request.DryRun {
@@ -177,8 +177,9 @@ type dueStep struct {
 	why policy.Code
 }
 
-// expire records the expiry of steps, durably, and then destroys what they kept.
-func (s *Store) expire(due []dueStep) error {
+// expire records the expiry of steps, durably, and then destroys what they kept. Once it is
+// cancelled it begins no other step, and those that it has not touched are kept after all.
+func (s *Store) expire(ctx context.Context, due []dueStep) error {
 	if len(due) == 0 {
 		return nil
 	}
@@ -189,9 +190,10 @@ func (s *Store) expire(due []dueStep) error {
 	if err := fault.At("record expiry"); err != nil {
 		return err
 	}
-	for _, step := range due {
+	held := make([]int64, len(due))
+	for i, step := range due {
 		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: step.why}
-		if err := s.update(step.id, func(step *Step) { step.Expiry, step.Bytes = expiry, 0 }); err != nil {
+		if err := s.update(step.id, func(step *Step) { step.Expiry, step.Bytes, held[i] = expiry, 0, step.Bytes }); err != nil {
 			return err
 		}
 	}
@@ -200,17 +202,24 @@ func (s *Store) expire(due []dueStep) error {
 	}
 	// Versions go first: on a full disk, erasing the records needs the room.
 	s.meter.begin("removing versions", len(due))
-	for _, step := range due {
-		s.meter.nextStep()
-		if err := s.versions.RemoveStep(uint64(step.id)); err != nil {
+	begun := 0
+	for i, step := range due {
+		if ctx.Err() != nil {
+			err = s.update(step.id, func(step *Step) { step.Expiry, step.Bytes = nil, step.Bytes+held[i] })
+		} else {
+			begun++
+			s.meter.nextStep()
+			err = s.versions.RemoveStep(uint64(step.id))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	if err := s.versions.Commit(); err != nil {
 		return err
 	}
-	s.meter.begin("erasing records", len(due))
-	for _, step := range due {
+	s.meter.begin("erasing records", begun)
+	for _, step := range due[:begun] {
 		s.meter.nextStep()
 		if err := s.destroy(step.id); err != nil {
 			return err

@@ -26,7 +26,7 @@ type PurgeRequest struct {
 }
 
 // Purge destroys versions, whatever their age.
-// No checkpoint stands in its way. It can be cancelled only until it begins
+// No checkpoint stands in its way. A purge of all can be cancelled at any step, and one of paths only until it begins
 // to destroy: the records that go first may be those that lead to a secret's other names.
 func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, error) {
 	s.upkeep.Lock()
@@ -64,7 +64,10 @@ func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, err
 	if result.Bytes, result.Held = usage.Bytes, 0; request.DryRun {
 		return result, nil
 	}
-	if err := errors.Join(s.expire(due), s.versions.Sweep(), s.forgetEverything(all)); err != nil {
+	if err = errors.Join(s.expire(ctx, due), s.versions.Sweep()); ctx.Err() != nil {
+		return result, cmp.Or(err, ctx.Err())
+	}
+	if err := errors.Join(err, s.forgetEverything(all)); err != nil {
 		return result, err
 	}
 	return result, s.scrub()
@@ -76,6 +79,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 		return err
 	}
 	var writers []Step
+	toTheEnd := context.WithoutCancel(ctx)
 	var removals []func() error
 	pooled := map[versions.Key]bool{}
 	s.meter.begin("finding versions", len(steps))
@@ -118,7 +122,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 			if didMore {
 				return s.purgeVersions(step, doomed, policy.PurgedByPerson)
 			}
-			return s.expire([]dueStep{{step.ID, policy.PurgedByPerson}})
+			return s.expire(toTheEnd, []dueStep{{step.ID, policy.PurgedByPerson}})
 		})
 	}
 	blocks := s.versions.ShareOf(pooled)
@@ -126,7 +130,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 	if result.Commands = len(writers); request.DryRun {
 		return nil
 	}
-	if err := inTurn(context.WithoutCancel(ctx), removals); err != nil {
+	if err := inTurn(toTheEnd, removals); err != nil {
 		return err
 	}
 	// Even with no version left to purge, an earlier purge may have failed from here on.
