@@ -21,7 +21,6 @@ const (
 	ruleWriteOutside       = "task.write-outside"
 	ruleUnknownDestination = "task.unknown-destination"
 	ruleGlobalInstall      = "task.global-install"
-	ruleOtherRepository    = "task.other-repository"
 	ruleNotAllowed         = "task.not-allowed"
 	ruleOtherSubcommand    = "task.other-subcommand"
 	ruleUnknownProgram     = "task.unknown-program"

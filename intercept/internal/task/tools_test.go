@@ -19,7 +19,7 @@ func TestTheTableIsConsistent(t *testing.T) {
 			if r.Options+r.Variables+r.Settings == "" && r.From == 0 && !r.Last && !r.Here && !r.Required {
 				t.Errorf("%s has a reach that can find nothing: %+v", tool.Names, r)
 			}
-			if !slices.Contains([]string{"", ruleWriteOutside, ruleOtherRepository, "task.remote-git"}, r.Rule) {
+			if !slices.Contains([]string{"", ruleWriteOutside, "task.other-repository", "task.remote-git"}, r.Rule) {
 				t.Errorf("%s has a reach with the unknown rule %q", tool.Names, r.Rule)
 			}
 		}
