@@ -39,9 +39,7 @@ func showLog(in *invocation) error {
 	if err := usage.NonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
-	err := in.forImpatientReader(func() error {
-		return in.withWorkspace(journal.Options{}, in.list)
-	})
+	err := in.forImpatientReader(func() error { return in.withWorkspace(journal.Options{}, in.list) })
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())
 		return nil

@@ -1,6 +1,6 @@
-// Package doctor checks that guardfs can work here, and says how to fix what cannot.
+// Package doctor checks that guardfs can work here, and says how to fix what cannot. [ReadOverview] is the short answer.
 //
-// It changes nothing but a scratch folder of its own, and always comes to an end:
+// [Examine] changes nothing but a scratch folder of its own, and always comes to an end:
 // whatever touches a path runs in another process, which is left behind if it hangs.
 package doctor
 

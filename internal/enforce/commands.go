@@ -24,12 +24,7 @@ func (e Enforcer) Check(ctx context.Context, command string, aboutToRun bool) (R
 	return c.enforce(ctx, 0)
 }
 
-// Classifier returns the one for this process's calls in the workspace as it is now. It records nothing.
-func (e Enforcer) Classifier() (*intercept.Checker, error) {
-	checker, _, err := e.classifierIn(e.Workspace)
-	return checker, err
-}
-
+// classifierIn returns the one for this process's calls in a workspace as it is now. It records nothing.
 func (e Enforcer) classifierIn(path string) (*intercept.Checker, *policy.Policy, error) {
 	state, err := workspace.Inspect(path, e.Notify)
 	env := e.describe(state)
@@ -37,7 +32,7 @@ func (e Enforcer) classifierIn(path string) (*intercept.Checker, *policy.Policy,
 		env.Policy, err = state.CallPolicy()
 	}
 	if err == nil {
-		err = e.ApplyTask(env.Policy)
+		err = e.applyTask(env.Policy)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -46,22 +41,17 @@ func (e Enforcer) classifierIn(path string) (*intercept.Checker, *policy.Policy,
 	return checker, env.Policy, err
 }
 
-// A Batch judges many commands, none of which is run or recorded. So nothing changes in
+// A batch judges many commands, none of which is run or recorded. So nothing changes in
 // between, and it looks at each workspace and runs each gate's checker only once.
-type Batch struct {
+type batch struct {
 	enforcer   Enforcer
 	workspaces map[string]string
 	checkers   map[string]*intercept.Checker
 	gates      map[[2]string]gate.Result
 }
 
-// Batch starts one.
-func (e Enforcer) Batch() *Batch {
-	return &Batch{e, map[string]string{}, map[string]*intercept.Checker{}, map[[2]string]gate.Result{}}
-}
-
-// Check judges a command that would start in dir.
-func (b *Batch) Check(dir, command string) (verdict intercept.Verdict, err error) {
+// check judges a command that would start in dir.
+func (b *batch) check(dir, command string) (verdict intercept.Verdict, err error) {
 	path, known := b.workspaces[dir]
 	if !known {
 		path = b.enforcer.workspaceFor(dir)
@@ -79,7 +69,7 @@ func (b *Batch) Check(dir, command string) (verdict intercept.Verdict, err error
 	return verdict, nil
 }
 
-func (b *Batch) runOnce(g policy.Gate, dir string) gate.Result {
+func (b *batch) runOnce(g policy.Gate, dir string) gate.Result {
 	key := [2]string{g.Folder, dir}
 	if _, known := b.gates[key]; !known {
 		b.gates[key] = gate.Run(g, dir)

@@ -128,7 +128,7 @@ func (c *call) mayRun(r Ruling) bool {
 func (c *call) assess() (*intercept.Assessment, *policy.Policy, error) {
 	env, err := c.environment(false)
 	if err == nil {
-		err = c.ApplyTask(env.Policy)
+		err = c.applyTask(env.Policy)
 	}
 	if err == nil && c.Task != nil && !c.question {
 		err = c.keepSessionTask(env.Policy)

@@ -21,7 +21,7 @@ func (e Enforcer) Policies() (effective, mount *policy.Policy, err error) {
 		effective, err = state.SessionPolicy()
 	}
 	if err == nil {
-		err = e.ApplyTask(effective)
+		err = e.applyTask(effective)
 	}
 	if err == nil {
 		_, err = intercept.New(intercept.Environment{Policy: effective})
@@ -31,7 +31,7 @@ func (e Enforcer) Policies() (effective, mount *policy.Policy, err error) {
 
 // Rules returns those whose ids have a prefix, and a line for each of their examples that goes the wrong way.
 func (e Enforcer) Rules(prefix string) (rules []intercept.Rule, failures []string, err error) {
-	checker, err := e.Classifier()
+	checker, _, err := e.classifierIn(e.Workspace)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -49,7 +49,7 @@ func (e Enforcer) Rules(prefix string) (rules []intercept.Rule, failures []strin
 
 // Guard is the classifier as `guardfs eval` measures it.
 func (e Enforcer) Guard() (eval.Guard, error) {
-	checker, err := e.Classifier()
+	checker, _, err := e.classifierIn(e.Workspace)
 	return func(command string) (bool, time.Duration, error) {
 		began := time.Now()
 		verdict := checker.Check(command, e.Dir)

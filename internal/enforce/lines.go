@@ -9,6 +9,7 @@ import (
 	"io"
 
 	"guardfs/intercept"
+	"guardfs/intercept/gate"
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
@@ -17,7 +18,7 @@ import (
 
 // CheckLines answers every line, so that the output lines up with the input whatever is wrong with one.
 func (e Enforcer) CheckLines(input *bufio.Reader, answer func(intercept.Verdict) error) error {
-	batch, malformed := e.Batch(), 0
+	b, malformed := &batch{e, map[string]string{}, map[string]*intercept.Checker{}, map[[2]string]gate.Result{}}, 0
 	for number := 1; ; number++ {
 		line, err := readLine(input)
 		switch {
@@ -33,7 +34,7 @@ func (e Enforcer) CheckLines(input *bufio.Reader, answer func(intercept.Verdict)
 		command, dir, verdict := e.parseBatchLine(number, line)
 		if verdict.Decision != "" {
 			malformed++
-		} else if verdict, err = batch.Check(dir, command); err != nil {
+		} else if verdict, err = b.check(dir, command); err != nil {
 			return err
 		}
 		if err := answer(verdict); err != nil {

@@ -13,8 +13,8 @@ import (
 // taskVariable holds the workspace of a session that has a task policy, for its processes that leave that folder.
 const taskVariable = "GUARDFS_TASK_WORKSPACE"
 
-// ApplyTask puts the task policy that the caller names in place. That is enough for one who only asks a question.
-func (e Enforcer) ApplyTask(effective *policy.Policy) (err error) {
+// applyTask puts the task policy that the caller names in place. That is enough for one who only asks a question.
+func (e Enforcer) applyTask(effective *policy.Policy) (err error) {
 	if e.Task == nil {
 		return nil
 	}
@@ -26,7 +26,7 @@ func (e Enforcer) ApplyTask(effective *policy.Policy) (err error) {
 
 // StartTask chooses the task policy of a session that is about to start, and passes it down in the environment.
 func (e Enforcer) StartTask(effective *policy.Policy) error {
-	err := e.ApplyTask(effective)
+	err := e.applyTask(effective)
 	if err == nil {
 		err = e.keepSessionTask(effective)
 	}
