@@ -34,7 +34,6 @@ func stands(j locate.Journal, move *journal.Change) bool {
 // A movedTree is all that a move took from one path.
 type movedTree struct {
 	move   *journal.Change
-	path   string
 	losses []loss
 	// shortfalls are the parts that cannot be had.
 	shortfalls []Conflict
@@ -45,7 +44,7 @@ type movedTree struct {
 }
 
 func (s *search) takenBy(move *journal.Change, path string) (*movedTree, error) {
-	c := &movedTree{move: move, path: path}
+	c := &movedTree{move: move}
 	until, err := s.endOf(move)
 	if err != nil {
 		return nil, err
