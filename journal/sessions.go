@@ -88,12 +88,8 @@ type conversation struct {
 
 // OpenAgentSession notes that a hook has been called, and returns its conversation's session.
 // With no policy in the request, a conversation that has none is [ErrNotFound].
-func (s *Store) OpenAgentSession(request SessionRequest) (Session, error) {
-	return s.OpenAgentSessionWithin(request, nil)
-}
-
-// OpenAgentSessionWithin is OpenAgentSession for an agent that may be under a `guardfs run`, whose session it then shares.
-func (s *Store) OpenAgentSessionWithin(request SessionRequest, run *Session) (session Session, err error) {
+// An agent under a `guardfs run` shares the session of that run.
+func (s *Store) OpenAgentSession(request SessionRequest, run *Session) (session Session, err error) {
 	s.conversing.Lock()
 	defer s.conversing.Unlock()
 	known, err := schema.Get[conversation](s.db, conversationKey(request.Conversation))

@@ -13,10 +13,10 @@ import (
 var callAgentSession = declare("agent session", func(r request, in journal.SessionRequest) (journal.Session, error) {
 	if r.mounted() {
 		if who := r.who(); r.callers.Guarded(who) {
-			return r.store.OpenAgentSessionWithin(in, &who.Session.Session)
+			return r.store.OpenAgentSession(in, &who.Session.Session)
 		}
 	}
-	return r.store.OpenAgentSession(in)
+	return r.store.OpenAgentSession(in, nil)
 })
 
 // OpenAgentSession is [journal.Store.OpenAgentSession].
