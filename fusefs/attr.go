@@ -9,6 +9,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/disk"
 	"guardfs/internal/proc"
 )
@@ -118,11 +119,12 @@ func (fs *FS) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) 
 		need = write
 	}
 	result := fs.begin(&in.InHeader).modify(in.NodeId, need, func(fd int, stat *disk.Stat) edit {
-		e := edit{from: noBytes, act: func() error {
+		e := edit{Edit: runs.Edit{From: noBytes}, finishes: truncates && int64(size) == stat.Size, act: func() error {
 			return fs.Store.SetMode(func() error { return fs.setAttr(fd, stat, in) })
 		}}
 		if truncates && int64(size) != stat.Size {
-			e.from, e.shrinks = min(int64(size), stat.Size), int64(size) < stat.Size
+			e.From = min(int64(size), stat.Size)
+			e.To, e.Truncates = e.From, int64(size) < stat.Size
 		}
 		return e
 	})

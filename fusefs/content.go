@@ -11,6 +11,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/caller"
 	"guardfs/internal/disk"
 )
@@ -67,7 +68,8 @@ func (r request) write(in *fuse.WriteIn, data []byte, appends bool) (uint32, fus
 			offset, flags = stat.Size, flags|unix.RWF_APPEND
 		}
 		mapped := in.WriteFlags&fuse.WRITE_CACHE != 0
-		return edit{from: offset, mapped: mapped, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
+		span := runs.Edit{From: offset, To: offset + int64(len(data)), Mapped: mapped}
+		return edit{Edit: span, finishes: syncFlags(in) != 0, grows: growth(stat, offset, int64(len(data))), act: func() (err error) {
 			written, err = unix.Pwritev2(fd, [][]byte{data}, offset, flags)
 			if mapped && stat.Perm()&(unix.S_ISUID|unix.S_ISGID) != 0 {
 				_ = unix.Fchmod(fd, stat.Perm()) // a write drops these bits, and a store to a map does not
@@ -102,7 +104,7 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 	known := false
 	n.mu.Lock()
 	if w := n.writing; w != nil && w.mapped {
-		who, known = w.by, time.Since(w.last) < oneFlush
+		who, known = w.by, time.Since(w.Last) < oneFlush
 	}
 	n.mu.Unlock()
 	path, _ := fs.nodes.pathOf(n)
@@ -122,9 +124,9 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 func (fs *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 	offset, length := int64(in.Offset), int64(in.Length)
 	result := fs.begin(&in.InHeader).modify(in.NodeId, write, func(fd int, stat *disk.Stat) edit {
-		e := edit{from: offset, act: func() error { return unix.Fallocate(fd, in.Mode, offset, length) }}
+		e := edit{Edit: runs.Edit{From: offset, To: offset + length}, act: func() error { return unix.Fallocate(fd, in.Mode, offset, length) }}
 		if in.Mode&^unix.FALLOC_FL_KEEP_SIZE == 0 {
-			e.from = stat.Size
+			e.From, e.To = stat.Size, stat.Size
 		}
 		if in.Mode&unix.FALLOC_FL_PUNCH_HOLE == 0 {
 			e.grows = growth(stat, offset, length)
@@ -149,7 +151,7 @@ func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32
 			return err
 		}
 		result = r.modify(in.NodeIdOut, write, func(dst int, stat *disk.Stat) edit {
-			return edit{from: to, grows: growth(stat, to, length), act: func() (err error) {
+			return edit{Edit: runs.Edit{From: to, To: to + length}, grows: growth(stat, to, length), act: func() (err error) {
 				copied, err = unix.CopyFileRange(src, &from, dst, &to, int(length), int(in.Flags))
 				return err
 			}}

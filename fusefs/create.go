@@ -45,6 +45,10 @@ func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse
 		act := func() error { return fs.onBehalfOf(in.Owner, func() error { return entry.make(s.Place, mode) }) }
 		var stat disk.Stat
 		var ref journal.Ref
+		log := r.logAt(s)
+		if t.ByDatabase = log.suffix == policy.SQLiteLog && r.allows(log.of); t.ByDatabase {
+			log.of.database.due.Store(true)
+		}
 		// From another file system, a move arrives as a new file.
 		t.Pin = slices.Contains(r.who.Names, "mv") && r.lists(s)
 		if t.unkept = t.unkept && !t.Pin; t.unkept {
@@ -63,7 +67,8 @@ func (fs *FS) create(in *fuse.InHeader, entry newEntry, out *fuse.EntryOut) fuse
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		if !t.unkept && !n.isDir() { // a folder's attributes change with its entries, which have records of their own
-			n.writing = &run{ref: ref, made: true, step: t.Step, next: r.Store.NextStep(), by: r.who, began: time.Now(), last: time.Now()}
+			n.writing = &run{ref: ref, made: true, step: t.Step, next: r.Store.NextStep(), by: r.who, log: log}
+			n.writing.Last = time.Now()
 		}
 		if entry.made != nil {
 			entry.made(n)

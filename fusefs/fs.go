@@ -26,8 +26,10 @@ import (
 	"guardfs/fusefs/internal/beneath"
 	"guardfs/fusefs/internal/device"
 	"guardfs/fusefs/internal/echo"
+	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/caller"
 	"guardfs/internal/disk"
+	"guardfs/internal/proc"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore"
@@ -76,6 +78,10 @@ type FS struct {
 	// each write to them, and splits one that ends inside a page.
 	writesDirectly bool
 
+	// These bound what is spent on the states that a program replaces within one step.
+	perFile    runs.Allowance[uint64]
+	perProgram runs.Allowance[proc.Identity]
+
 	// moves is held for writing while a folder moves, so that a path cannot
 	// change between being worked out and being journaled.
 	moves sync.RWMutex
@@ -87,6 +93,8 @@ func newFS(config Config) (*FS, error) {
 		RawFileSystem: fuse.NewDefaultRawFileSystem(), Config: config, past: restore.NewPast(config.Store),
 		owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 		began: disk.TimeOf(time.Now()), servesOpen: os.Getenv("GUARDFS_SERVE_OPEN") == "1",
+		perFile:    runs.Allowance[uint64]{Share: 10, Advance: 2 * time.Second},
+		perProgram: runs.Allowance[proc.Identity]{Share: 4, Advance: 4 * time.Second},
 	}
 	var err error
 	if fs.trees, err = config.Store.Trees(); err != nil {
@@ -114,6 +122,14 @@ func (fs *FS) Watching() bool { return fs.nodes.cacheTime(fs.nodes.root) == long
 
 // Freeze waits for the requests that are changing something, and holds up all later ones for good.
 func (fs *FS) Freeze() { fs.moves.Lock() }
+
+// AtRest calls mark while no change is under way, and all earlier stores to memory maps are in their files.
+func (fs *FS) AtRest(mark func()) {
+	fs.WriteBackMaps()
+	fs.moves.Lock()
+	defer fs.moves.Unlock()
+	mark()
+}
 
 func (fs *FS) String() string { return "guardfs" }
 

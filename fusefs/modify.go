@@ -4,59 +4,63 @@ package fusefs
 
 import (
 	"cmp"
+	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/caller"
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/policy"
 )
 
 const (
 	// noBytes is the offset of a change that touches attributes alone.
 	noBytes = math.MaxInt64
-	// smallFile is the size up to which an extra version costs too little to save.
+	// smallFile is the size up to which a copy ahead of an append costs too little to save.
 	smallFile = 256 << 10
-	// runPause is the quiet after which a process's writes count as a new piece of work.
-	runPause = 2 * time.Second
+	// turnPause is the quiet within which the next append to a file is a turn at a log.
+	turnPause = 2 * time.Second
 	// No run outlasts this much quiet, so none relies on a version that has expired.
 	longestRunPause = time.Hour
 )
 
-// A run is one process's unbroken changes to a file, which one record covers.
+// A run is one process's changes to a file, which one record covers. It ends where its
+// program begins to replace a state that it had finished, as far as the allowances go.
 type run struct {
+	runs.Progress
 	ref  journal.Ref
 	step journal.StepID
 	by   *caller.Process
+	log  databaseLog
 	// made means that it began with the file's creation.
 	made bool
 	// mapped means that it began with a store to a memory map.
 	mapped bool
 	// xattrs means that its record is marked as setting extended attributes.
 	xattrs bool
+	// scattered means that it has written in place, so that the file may be whole only between runs.
+	scattered bool
 	// next is the number that the next step was to have when it began.
 	next journal.StepID
-	// scattered means that it has written in place, as a database does, which is whole only between runs.
-	scattered bool
 	// floor is the offset below which the old bytes have not been kept.
-	floor       int64
-	began, last time.Time
-	// breaks counts how often this process has broken its own run in this step.
-	// Each time doubles the wait for the next, which bounds the versions.
-	breaks uint
+	floor int64
+	// sparesFor is set if its version is beyond the allowances. It is the run that takes this one in, when the next such comes.
+	sparesFor *journal.Ref
 }
 
 // An edit is a change in place, as it bears on the bytes that the file has now.
 type edit struct {
-	from    int64 // the first offset that it changes, or noBytes
-	shrinks bool
-	xattrs  bool
-	mapped  bool
-	grows   int64 // the most disk space that it takes
-	act     func() error
+	runs.Edit // From may be noBytes
+	xattrs    bool
+	finishes  bool  // it is a synced write, or gives the file the size that it has, as a save in place does at its end
+	grows     int64 // the most disk space that it takes
+	act       func() error
 }
 
 // modify makes a change in place. plan sees the file locked and open.
@@ -92,7 +96,8 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 		return err
 	}
 	e := plan(d.fd, &stat)
-	if act := e.act; e.from != noBytes && stat.Perm()&unix.S_ISGID != 0 && r.isForeign(r.in, stat.GID) {
+	e.Size = stat.Size
+	if act := e.act; e.From != noBytes && stat.Perm()&unix.S_ISGID != 0 && r.isForeign(r.in, stat.GID) {
 		e.act = func() error {
 			defer r.server.InodeNotify(n.id, -1, 0) // attributes alone, so it waits for nothing
 			return cmp.Or(r.dropForeignSetGID(d.fd, r.in), act())
@@ -106,22 +111,96 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 	if stat.Links == 0 {
 		return e.act() // no path will ever show what this replaces
 	}
-	if n.writing != nil {
-		step, _, err := r.Callers.Step(r.who, path)
-		if err != nil {
-			return err
-		}
-		// A run that made the file has kept nothing, and what it brought in may be the only copy.
-		replacesMovedIn := n.writing.made && e.from < stat.Size && backdated(&stat)
-		if r.nodes.touchedBy(n, r.who, step, r.Store.NextStep()); !replacesMovedIn && n.writing.extend(r.who, step, r.Store.NextStep(), e, stat.Size) {
-			err := e.act()
-			if stat, statErr := disk.StatFD(d.fd); statErr == nil {
-				r.Store.NoteOutcome(n.writing.ref, stat)
-			}
-			return err
-		}
+	if n.writing == nil {
+		return r.startRun(n, d.fd, &stat, e, runs.None, false)
 	}
-	return r.startRun(n, d.fd, &stat, e)
+	step, _, err := r.Callers.Step(r.who, path)
+	if err != nil {
+		return err
+	}
+	return r.goOn(n, step, d.fd, &stat, e)
+}
+
+// goOn makes an edit to a file that has a run: in that one, or in the next.
+func (r request) goOn(n *node, step journal.StepID, fd int, stat *disk.Stat, e edit) error {
+	w, next := n.writing, r.Store.NextStep()
+	r.nodes.touchedBy(n, r.who, step, next)
+	loss, due := r.lossBy(n, fd, e)
+	if !r.covers(n, step, next, stat, e) {
+		return r.startRun(n, fd, stat, e, loss, false)
+	}
+	allowed := loss != runs.None && (due || r.allows(cmp.Or(w.log.of, n)))
+	if allowed && w.log.of != nil && !w.Wrote() {
+		w.log.of.database.due.Store(true) // the log is new, and so is its run
+	} else if allowed || loss == runs.Discards {
+		// The run's own version covers the edit, so a want of room for one more refuses only what would leave nothing.
+		err := r.startRun(n, fd, stat, e, loss, !allowed)
+		if unkept := (*journal.KeepError)(nil); loss == runs.Discards || !errors.As(err, &unkept) {
+			return err
+		}
+		n.writing = w
+	}
+	if w.by.Identity != r.who.Identity {
+		w.by, w.floor, w.mapped, w.sparesFor = r.who, stat.Size, false, nil
+	}
+	err := e.act()
+	w.note(e, loss)
+	if stat, statErr := disk.StatFD(fd); statErr == nil {
+		r.Store.NoteOutcome(w.ref, stat)
+	}
+	return err
+}
+
+// lossBy says what an edit costs of the work of the file's run. due means that its version is allowed already.
+func (r request) lossBy(n *node, fd int, e edit) (_ runs.Loss, due bool) {
+	switch w := n.writing; {
+	case e.From == noBytes || slices.Contains(r.who.Names, "shred"): // whose passes would bury what it destroys
+	case w.log.of != nil:
+		if w.log.beginsTransaction(fd, e.Edit) {
+			return runs.Replaces, false
+		}
+	case !r.isEngineOf(n) || e.Truncates && e.From == 0:
+		return w.Judge(e.Edit, cmp.Or(r.began, time.Now())), false
+	case n.database.due.Swap(false) && e.Size > 0:
+		return runs.Replaces, true
+	}
+	return runs.None, false
+}
+
+// covers reports whether the record and the version of the file's run can stand for one more edit.
+func (r request) covers(n *node, step, next journal.StepID, stat *disk.Stat, e edit) bool {
+	w, appends := n.writing, e.From >= stat.Size && e.From != noBytes
+	switch {
+	case step != w.step || time.Since(w.Last) > longestRunPause:
+		return false
+	case w.made && e.From < stat.Size && backdated(stat):
+		return false // a run that made the file has kept nothing, and what it brought in may be the only copy
+	case next != w.next && appends && !w.scattered && !r.isEngineOf(n) && w.log.suffix != policy.RollbackLog:
+		return false // the start of a step is a point to go back to, where a record for it costs little
+	case e.Mapped && !w.mapped:
+		return false // whose store it is, is a guess; the run's content must not depend on that
+	case r.who.Identity != w.by.Identity:
+		return appends && w.floor != noBytes // an append destroys nothing, so it needs no version of its own
+	}
+	return e.From >= w.floor && (!e.xattrs || w.floor != noBytes || w.xattrs)
+}
+
+func (w *run) note(e edit, loss runs.Loss) {
+	w.scattered = w.scattered || e.From < e.Size && !e.Truncates
+	if w.Note(e.Edit, loss, time.Now()); e.finishes {
+		w.Finished(w.Last)
+	}
+}
+
+// allows reports whether the caller may have one more of a file's finished states kept.
+func (r request) allows(n *node) bool {
+	now := time.Now()
+	return r.perFile.Allows(n.id, now) && r.perProgram.Allows(r.who.Identity, now)
+}
+
+func (r request) spend(n *node, began, done time.Time) {
+	r.perFile.Spend(n.id, began, done)
+	r.perProgram.Spend(r.who.Identity, began, done)
 }
 
 // moveOffVersion moves a process that still writes to a deleted file onto a copy.
@@ -146,37 +225,15 @@ func (r request) moveOffVersion(n *node) error {
 	return nil
 }
 
-// extend reports whether the run covers one more edit, and takes it in if so.
-func (w *run) extend(who *caller.Process, step, next journal.StepID, e edit, size int64) bool {
-	now := time.Now()
-	if step != w.step || now.Sub(w.last) > longestRunPause {
-		return false
-	}
-	appends := e.from >= size && e.from != noBytes
-	switch {
-	case next != w.next && !w.scattered && (appends || e.shrinks && size <= smallFile):
-		return false // the start of a step is a point to go back to, where a version for it costs little
-	case e.mapped && !w.mapped:
-		return false // whose store it is, is a guess; the run's content must not depend on that
-	case who.Identity != w.by.Identity:
-		// An append destroys nothing, so it needs no version of its own.
-		if !appends || w.floor == noBytes {
-			return false
-		}
-		w.by, w.floor, w.mapped = who, size, false
-	case e.from < w.floor, e.xattrs && w.floor == noBytes && !w.xattrs:
-		return false
-	case e.from < size && now.Sub(w.began) >= runPause<<w.breaks && (e.shrinks || size <= smallFile && now.Sub(w.last) >= runPause):
-		return false // it is about to replace what it wrote a while ago
-	}
-	w.last, w.scattered = now, w.scattered || e.from < size && !e.shrinks
-	return true
-}
-
-func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
+// startRun makes an edit as the first of a run. loss is what it costs of the run before, and spare
+// means that the version is beyond the allowances, and is kept only in case that it is the last.
+func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Loss, spare bool) error {
 	s, err := r.siteOf(n)
 	if err != nil {
 		return err
+	}
+	if loss != runs.None {
+		r.nodes.disown(n) // a file that was finished once is no scratch
 	}
 	t, err := r.treat(s, stat, n)
 	if err != nil {
@@ -184,33 +241,61 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit) error {
 	}
 	// Through another link, the file may lie outside the tree as well.
 	if t.unkept && (stat.Links == 1 || stat.IsDir()) {
-		return r.outright(t, e.from < stat.Size, s.Tree, e.act)
+		return r.outright(t, e.From < stat.Size, s.Tree, e.act)
 	}
 	t.Scratch = t.Scratch && !t.unkept
-	previous, now := n.writing, time.Now()
-	next := &run{step: t.Step, next: r.Store.NextStep(), by: r.who, began: now, last: now, xattrs: e.xattrs, mapped: e.mapped}
-	next.scattered = e.from < stat.Size && !e.shrinks
-	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs}
+	previous, began := n.writing, time.Now()
+	next := &run{step: t.Step, next: r.Store.NextStep(), by: r.who, log: r.logAt(s), xattrs: e.xattrs, mapped: e.Mapped}
+	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs, Spare: spare}
+	if e.From != noBytes {
+		t.ByDatabase = next.log.suffix == policy.SQLiteLog || r.drainsLog(n, s, stat.Size)
+	}
 	op := journal.OpOverwrite
 	switch {
-	case e.from == noBytes:
+	case e.From == noBytes:
 		op, next.floor = journal.OpSetAttrs, noBytes
-	case e.from >= stat.Size && stat.Size > 0:
+	case e.From >= stat.Size && stat.Size > 0 && !r.isEngineOf(n): // a database goes on to write in place
 		op, next.floor = journal.OpAppend, stat.Size
 		// Writers that take turns at a log must not copy it at each turn.
 		// Through another link, the next change could not be found by this path, so there only an append is a turn.
-		takesTurns := previous != nil && now.Sub(previous.last) < runPause &&
+		takesTurns := previous != nil && began.Sub(previous.Last) < turnPause &&
 			(stat.Links == 1 || previous.floor > 0 && previous.floor != noBytes)
 		file.CopyAnyway = (stat.Size <= smallFile || stat.Links > 1) && !takesTurns
 	}
-	if previous != nil && previous.step == t.Step && previous.by.Identity == r.who.Identity && previous.floor == 0 {
-		next.breaks = min(previous.breaks+1, 20)
-	}
+	var kept time.Time
 	n.writing = nil
-	if next.ref, err = t.Modify(op, file, e.act); next.ref != (journal.Ref{}) && !n.isDir() {
-		n.writing = next
+	next.ref, err = t.Modify(op, file, func() error {
+		kept = time.Now()
+		return e.act()
+	})
+	again := previous != nil && previous.step == t.Step && previous.floor != noBytes && (loss != runs.None || previous.by.Identity == r.who.Identity)
+	if again && !spare {
+		r.spend(cmp.Or(next.log.of, n), began, cmp.Or(kept, time.Now()))
+	}
+	if next.ref == (journal.Ref{}) || n.isDir() {
+		return err
+	}
+	next.note(e, loss)
+	if n.writing = next; spare {
+		next.sparesFor = r.dropSpare(previous, next, stat)
+	}
+	if e.From != noBytes {
+		n.database.due.Store(false)
+		if l := next.log; l.suffix == policy.SQLiteLog || l.suffix == policy.RollbackLog && l.beginsTransaction(fd, e.Edit) {
+			l.of.database.due.Store(true)
+		}
 	}
 	return err
+}
+
+// dropSpare gives up the spare version of a run, now that the next has one. left is how it left
+// the file. It returns the run that now comes before next.
+func (r request) dropSpare(w, next *run, left *disk.Stat) *journal.Ref {
+	if w.sparesFor != nil && w.next == next.next && r.Store.Join(*w.sparesFor, w.ref, *left) {
+		return w.sparesFor
+	}
+	earlier := w.ref
+	return &earlier
 }
 
 // siteOf places a file by one of its names, and refuses it if any is protected.

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/policy"
 )
 
 // An occupant is the file that is at a site now, whatever the kernel believes.
@@ -67,6 +68,16 @@ func (fs *FS) writeBack(dirID uint64, name string) {
 	}
 }
 
+// WriteBackMaps does that for every file. The kernel does not say which are mapped,
+// nor does it wait for them in a syncfs, so it drops all the pages that it has.
+func (fs *FS) WriteBackMaps() {
+	for _, n := range fs.nodes.all() {
+		if n.hidden == nil && n.paged.Load() {
+			fs.server.InodeNotify(n.id, 0, 0)
+		}
+	}
+}
+
 // Unlink removes a name, and keeps the file.
 func (fs *FS) Unlink(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
 	fs.writeBack(in.NodeId, name)
@@ -101,6 +112,7 @@ func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 		if err != nil {
 			return err
 		}
+		t.ByDatabase = r.logAt(s).suffix == policy.SQLiteLog
 		quarantined := false
 		if t.unkept {
 			err = r.outright(t, true, s.Tree, func() error { return disk.Remove(s.Place, isDir) })

@@ -4,6 +4,7 @@ package fusefs
 
 import (
 	"errors"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -11,7 +12,7 @@ import (
 	"guardfs/internal/proc"
 )
 
-// Fsync syncs the real file. Its versions are durable already, or will be with it.
+// Fsync syncs the real file. Its versions are durable already, or will be with it. Its writer has finished a state.
 func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 	if fs.isHidden(in.NodeId) {
 		return fuse.OK
@@ -23,6 +24,13 @@ func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 	err := fs.with(in.NodeId, read, sync)
 	if errors.Is(err, unix.EACCES) {
 		err = fs.with(in.NodeId, write, sync)
+	}
+	if n := fs.nodes.get(in.NodeId); n != nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.writing != nil {
+			n.writing.Finished(time.Now())
+		}
 	}
 	return status(err)
 }

@@ -40,6 +40,8 @@ type node struct {
 	told atomic.Uint64
 	size kernelSize
 
+	database database
+
 	// mu orders changes to the file, and for a folder, to its entries.
 	mu          sync.Mutex
 	unlinked    bool // its last link is gone

@@ -12,6 +12,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/disk"
 )
 
@@ -92,7 +93,7 @@ func (fs *FS) RemoveXAttr(_ <-chan struct{}, in *fuse.InHeader, name string) fus
 
 func (fs *FS) changeXAttr(in *fuse.InHeader, change func(fd int) error) fuse.Status {
 	return fs.begin(in).modify(in.NodeId, nameOnly, func(fd int, _ *disk.Stat) edit {
-		return edit{from: noBytes, xattrs: true, act: func() error {
+		return edit{Edit: runs.Edit{From: noBytes}, xattrs: true, act: func() error {
 			return fs.Store.SetMode(func() error { return change(fd) }) // an ACL sets the mode
 		}}
 	})

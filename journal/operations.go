@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 	"guardfs/policy"
@@ -25,10 +26,12 @@ type Recorder struct {
 	Pin bool
 	// Unwatched means that no mount would see a later write to a file that is open now.
 	Unwatched bool
+	// ByDatabase is as in [Change].
+	ByDatabase bool
 }
 
 func (r Recorder) change(op Op, path string) *Change {
-	change := &Change{Step: r.Step, Op: op, Path: path, Cache: r.Cache, ByTool: r.Work != policy.AnyonesWork}
+	change := &Change{Step: r.Step, Op: op, Path: path, Cache: r.Cache, ByTool: r.Work != policy.AnyonesWork, ByDatabase: r.ByDatabase}
 	if r.Scratch {
 		change.Code = policy.AllowScratch
 	}
@@ -172,13 +175,15 @@ type File struct {
 	Nameless, SetsXattrs bool
 	// CopyAnyway keeps a version for an append too, so that undoing it needs nothing else.
 	CopyAnyway bool
+	// Spare means that the version is likely to go again by [Store.Join], and that an earlier one of its step is on disk. So it waits for no sync.
+	Spare bool
 }
 
 // Modify journals that act starts a run of writes (OpOverwrite, OpAppend) or
 // of attribute changes (OpSetAttrs). The run may go on, with [Store.NoteOutcome].
 func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
-	change.Nameless, change.SetsXattrs = file.Nameless, file.SetsXattrs
+	change.Nameless, change.SetsXattrs, change.spare = file.Nameless, file.SetsXattrs, file.Spare
 	var err error
 	if change.Before, err = r.Store.Describe(file.FD, file.Path); err != nil {
 		return Ref{}, err
@@ -194,7 +199,7 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
 		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
-		if !policy.IsGitIndex(change.Path) && r.Store.versions.WantsPool(&change.Before.Stat) {
+		if !file.Spare && !policy.IsGitIndex(change.Path) && r.Store.versions.WantsPool(&change.Before.Stat) {
 			e.keep = func() error { return r.Store.poolVersion(change, file.FD) }
 		}
 	}
@@ -203,6 +208,37 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 		r.Store.versions.TrySweep()
 	}
 	return ref, err
+}
+
+// Join gives up the version of a run, so that the run before it stands for both. left is how the later one left
+// the file. It reports whether it did, which it cannot once a sync has put the change beyond a repair's view.
+func (s *Store) Join(earlier, later Ref, left disk.Stat) bool {
+	if fault.At("join") != nil || !s.upkeep.TryLock() { // a check would take it for damage
+		return false
+	}
+	defer s.upkeep.Unlock()
+	if !s.syncing.TryLock() {
+		return false
+	}
+	defer s.syncing.Unlock()
+	change, err := s.bareChange(later.step, later.seq)
+	if err != nil {
+		return false
+	}
+	s.mu.Lock()
+	step, err := s.touch(later.step)
+	open := err == nil && later.seq >= s.mark.RepairFromSeq
+	if open {
+		s.inFlight[later.seq] = later.step
+		step.Bytes -= change.heldBytes()
+		delete(s.outcomes, later.seq)
+	}
+	s.mu.Unlock()
+	if !open || !s.retract(change, true) {
+		return false
+	}
+	s.NoteOutcome(earlier, left)
+	return true
 }
 
 // Note journals a decision that has nothing to reverse: OpRebuild, OpDiscard or OpRefuse.

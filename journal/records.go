@@ -84,6 +84,12 @@ type Change struct {
 	ByTool bool `cbor:"26,keyasint,omitempty"`
 	// Linked means that a hold made its version by a link, so that a write under another name would alter it.
 	Linked bool `cbor:"27,keyasint,omitempty"`
+
+	// ByDatabase means that SQLite itself made the change, to a write-ahead log or to the file that has one. A write
+	// to the log then starts from a whole state, which is kept. Any other such change only moves rows that were committed before.
+	ByDatabase bool `cbor:"34,keyasint,omitempty"`
+
+	spare bool // see File
 }
 
 // A Return says where a version went, by which later change, and how it looked then.

@@ -131,12 +131,12 @@ func (s *Store) keepForRepair(oldest StepID) (release func(), err error) {
 
 // retract takes back a change that did not happen. If it cannot, the change
 // stays in flight, and the next Open clears it up.
-func (s *Store) retract(change *Change, recorded bool) {
+func (s *Store) retract(change *Change, recorded bool) (done bool) {
 	if change.Content == Kept && s.versions.Remove(change.version()) != nil {
-		return
+		return false
 	}
 	if recorded && s.write(change.erasures()...) != nil {
-		return
+		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -144,6 +144,7 @@ func (s *Store) retract(change *Change, recorded bool) {
 	if step, err := s.touch(change.Step); err == nil {
 		step.advance() // a reader may have summarized the record meanwhile
 	}
+	return true
 }
 
 func folderTime(at disk.Place) (*disk.Time, error) {

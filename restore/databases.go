@@ -119,6 +119,8 @@ func (f *finder) findLogged(path string, own []loss) error {
 		case err != nil:
 			return err
 		case change == nil:
+		case f.Step == 0 && database.IsCommit(change) && len(own) > 0 && own[0].by != nil && (own[0].by.ByDatabase || own[0].by.Seq < change.Seq) && !f.isAbsent(path):
+			f.logged[path] = change // what the file has got since, it got from this log
 		case len(own) > 0 && own[0].by != nil && (change.Step == own[0].step || change.Seq < own[0].by.Seq || !database.Writes(own[0].by, path)):
 		case database.Is(f, path) || f.Step != 0 && f.isAbsent(path):
 			f.logged[path] = change

@@ -33,6 +33,8 @@ type Reader interface {
 	points
 	Session(id string) (journal.Session, error)
 	Summarize(step journal.StepID, revision uint64, summary journal.Summary) error
+	// WriteBackMaps puts on record what programs have stored in memory maps, and the kernel still holds.
+	WriteBackMaps() error
 }
 
 // A History also knows why a path may have no version: steps have expired, or it is misspelt.

@@ -24,6 +24,9 @@ func (s Selection) span(ctx context.Context, j Reader) (span, error) {
 		return span{steps: []journal.Step{step}}, err
 	case s.Since != "":
 		moment, err := resolvePoint(j, s.Since)
+		if err == nil {
+			err = j.WriteBackMaps()
+		}
 		if err != nil {
 			return span{}, err
 		}

@@ -129,7 +129,7 @@ func (s *search) lostBy(change *journal.Change, asked string) ([]Version, error)
 
 // isFirstWrite reports whether a change only went on filling a file that its step had made or begun to write, as a command does for its shell.
 func (s *search) isFirstWrite(change *journal.Change) (bool, error) {
-	if change.Op != journal.OpAppend && (change.Op != journal.OpOverwrite || change.Before.Size > 0) {
+	if change.ByDatabase || change.Op != journal.OpAppend && (change.Op != journal.OpOverwrite || change.Before.Size > 0) {
 		return false, nil
 	}
 	earlier, err := locate.Previous(s, change.Path, change.Seq)

@@ -70,6 +70,16 @@ var callCheckpoints = declareStore("checkpoints", func(s *journal.Store, _ none)
 // Checkpoints is [journal.Store.Checkpoints].
 func (c *Client) Checkpoints() ([]journal.Checkpoint, error) { return callCheckpoints.ask(c, none{}) }
 
+var callWriteBack = declare("write back maps", func(r request, _ none) (none, error) {
+	if r.mounted() {
+		r.fs.WriteBackMaps()
+	}
+	return none{}, nil
+})
+
+// WriteBackMaps has the stores to memory maps that the kernel still holds written, and so put on record.
+func (c *Client) WriteBackMaps() error { return callWriteBack.tell(c, none{}) }
+
 type stepSummary struct {
 	Step     journal.StepID
 	Revision uint64

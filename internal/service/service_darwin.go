@@ -51,6 +51,8 @@ type daemon struct {
 	control *control.Server
 	jobs    sync.Map
 	fs      interface {
+		AtRest(func())
+		WriteBackMaps()
 		ForgetPoint(string)
 		DropVersions()
 	}

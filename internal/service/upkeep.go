@@ -11,12 +11,16 @@ var callUsage = declareStable("usage", func(r request, _ none) (journal.Usage, e
 // Usage is [journal.Store.Usage].
 func (c *Client) Usage() (journal.Usage, error) { return callUsage.ask(c, none{}) }
 
-var callSetCheckpoint = declare("set checkpoint", func(r request, name string) (journal.Checkpoint, error) {
-	if r.mounted() {
-		defer r.callers.EndSteps() // no step may have changes on both sides of the point
-		defer r.fs.ForgetPoint(name)
+var callSetCheckpoint = declare("set checkpoint", func(r request, name string) (checkpoint journal.Checkpoint, err error) {
+	if !r.mounted() {
+		return r.store.SetCheckpoint(name)
 	}
-	return r.store.SetCheckpoint(name)
+	defer r.fs.ForgetPoint(name)
+	r.fs.AtRest(func() {
+		r.callers.EndSteps() // no step, and so no run of writes, may have changes on both sides of the point
+		checkpoint, err = r.store.SetCheckpoint(name)
+	})
+	return checkpoint, err
 })
 
 // SetCheckpoint is [journal.Store.SetCheckpoint].

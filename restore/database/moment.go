@@ -39,6 +39,9 @@ func MomentBefore(j locate.Journal, database string, anchor *journal.Change, fil
 	// Who takes back a write, or a whole step, also takes back what that step had put in the log on the way.
 	rewinds := wholeStep || anchor.Op <= journal.OpSetAttrs && anchor.Op != journal.OpDelete
 	for moment = anchor; ; {
+		if !wholeStep && IsCommit(moment) {
+			return moment, cutShort, nil
+		}
 		var earlier *journal.Change
 		for _, part := range policy.DatabaseParts(database) {
 			last, err := locate.Previous(j, part, moment.Seq)
@@ -74,6 +77,11 @@ func MomentBefore(j locate.Journal, database string, anchor *journal.Change, fil
 	}
 }
 
+// IsCommit reports whether a change is SQLite's adding to its write-ahead log. All parts are kept as they were before that.
+func IsCommit(change *journal.Change) bool {
+	return change.ByDatabase && strings.HasSuffix(change.Path, policy.SQLiteLog) && change.After != nil && change.After.Size > 0
+}
+
 // changedSince reports whether a file, whose last change on record is given, was written after another change.
 func changedSince(file *disk.Entry, lastWrite, change *journal.Change) bool {
 	return lastWrite != nil && lastWrite.Op != journal.OpSetAttrs && lastWrite.Seq > change.Seq || locate.WrittenAfter(&file.Stat, change.Time.Time())
@@ -100,9 +108,11 @@ func LogChange(j locate.Journal, log string, id journal.StepID) (found *journal.
 		if err != nil || change.Step != id && change.Time.Time().Before(step.Start.Time()) {
 			return found, err
 		}
-		left, _ := locate.LeftBy(&change, log)
+		left, known := locate.LeftBy(&change, log)
 		hasRows := left != nil && left.Size > 0 || change.Replaces() && change.Before.Size > 0
 		switch {
+		case id == 0 && change.ByDatabase && known && !IsCommit(&change):
+			// The rows had all gone into the file.
 		case !hasRows || change.Op >= journal.OpRebuild || change.Op == journal.OpSetAttrs:
 		case id == 0:
 			return &change, nil

@@ -149,6 +149,8 @@ type alone struct{ *journal.Store }
 
 func (alone) LockRecovery() error { return nil }
 
+func (alone) WriteBackMaps() error { return nil }
+
 func (a alone) Begin(intent journal.Intent) (journal.StepID, restore.Editor, error) {
 	return a.Store.Begin(intent)
 }
