@@ -12,7 +12,6 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/schema"
-	"guardfs/journal/layout"
 )
 
 func (f *fixture) numbers(query HistoryQuery) (seqs []uint64) {
@@ -98,7 +97,7 @@ func TestFolderIndexOfAnOlderStoreIsCompletedOnOpening(t *testing.T) {
 		older.Indexes = 0
 		f.check(errors.Join(err, f.write(erasures...), f.write(schema.Put(schema.Key(schema.MarkTag), older)), f.Close()))
 		if crashed {
-			f.check(os.WriteFile(filepath.Join(f.dir, layout.Folder, "open"), nil, 0o600))
+			f.check(os.WriteFile(filepath.Join(f.Dir().Path(), "open"), nil, 0o600))
 		}
 		f.openStore()
 		got := f.numbers(HistoryQuery{Below: true, Only: ContentLoss, Limit: 10})

@@ -93,7 +93,7 @@ func (f *bigFixture) expectExact(steps ...StepID) {
 }
 
 func (f *bigFixture) poolFiles() []string {
-	paths, _ := filepath.Glob(filepath.Join(f.dir, ".guardfs/store/pools/*"))
+	paths, _ := filepath.Glob(filepath.Join(f.Dir().Path(), "pools/*"))
 	return paths
 }
 
@@ -211,7 +211,7 @@ func TestDamagedIndexCostsNoBlocks(t *testing.T) {
 	f := newBigFixture(t, "db")
 	f.overwrite(40*day, 0, 1)
 	f.overwrite(0, 0, 1)
-	index := filepath.Join(f.dir, ".guardfs/store/quarantine/2/2b-db")
+	index := filepath.Join(f.Dir().Path(), "quarantine/2/2b-db")
 	whole, err := os.ReadFile(index)
 	f.check(errors.Join(err, os.WriteFile(index, whole[1:], 0o600)))
 

@@ -128,11 +128,8 @@ func (s *Store) enter(workspace int, create bool) (err error) {
 	if s.root, err = disk.OpenFolder(workspace, ""); err != nil {
 		return err
 	}
-	if s.dir, err = layout.Open(s.root, create); err != nil {
-		return err
-	}
-	s.space = space.New(s.dir.FD, s.dir.Journal())
-	return s.dir.CheckPrivate()
+	s.dir, err = layout.Open(s.root, create)
+	return err
 }
 
 func (s *Store) open(workspace int, options Options) error {
@@ -140,9 +137,13 @@ func (s *Store) open(workspace int, options Options) error {
 	if err == nil {
 		err = s.dir.Lock(unix.LOCK_EX, true)
 	}
+	if err == nil {
+		err = s.dir.Settle(options.Create)
+	}
 	if err != nil {
 		return err
 	}
+	s.space = space.New(s.dir.FD, s.dir.Journal())
 	if err := s.space.Secure(); err != nil {
 		return fmt.Errorf("%w, and guardfs has no reserve left; free a few MiB on this disk", err)
 	}
@@ -237,6 +238,9 @@ func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
 // Root returns the descriptor of the real workspace folder.
 func (s *Store) Root() int { return s.root }
 
+// Dir returns the store's folder.
+func (s *Store) Dir() *layout.Dir { return s.dir }
+
 // OpenLog is [layout.Dir.OpenLog].
 func (s *Store) OpenLog() (*os.File, error) { return s.dir.OpenLog() }
 
@@ -320,6 +324,7 @@ func (s *Store) openFrozen(workspace int, cause error) (err error) {
 	if err := s.dir.Lock(unix.LOCK_EX, false); err != nil && !disk.Absent(err) {
 		return err
 	}
+	s.space = space.New(s.dir.FD, s.dir.Journal())
 	if s.versions, err = versions.OpenFrozen(s.dir.FD, s.OpenToCopy); err != nil {
 		return cause
 	}

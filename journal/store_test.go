@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
-	"guardfs/journal/layout"
+	"guardfs/journal/layout/layouttest"
 	"guardfs/policy"
 )
 
@@ -19,6 +19,8 @@ const (
 	day      = 24 * time.Hour
 	fileSize = 64 << 10
 )
+
+func TestMain(m *testing.M) { layouttest.Main(m) }
 
 type fixture struct {
 	*testing.T
@@ -144,7 +146,7 @@ func TestExpiredStepIsForgottenInTheEnd(t *testing.T) {
 
 func TestNewStepPassesOverNumbersInTheQuarantine(t *testing.T) {
 	f := newFixture(t)
-	f.check(os.Mkdir(filepath.Join(f.dir, layout.Folder, "quarantine/1"), 0o700))
+	f.check(os.Mkdir(filepath.Join(f.Dir().Path(), "quarantine/1"), 0o700))
 	if id, err := f.StartStep(KindCommand, "", ""); id != 2 || err != nil {
 		t.Fatalf("got step %d, %v", id, err)
 	}

@@ -96,6 +96,9 @@ func StatAt(dir int, name string) (Stat, error) {
 	return statOf(&raw), err
 }
 
+// StatCached is [StatAt] for a path.
+func StatCached(path string) (Stat, error) { return StatAt(unix.AT_FDCWD, path) }
+
 // StatFD describes the file behind fd.
 func StatFD(fd int) (Stat, error) {
 	var raw unix.Stat_t

@@ -60,6 +60,11 @@ func StatAt(dir int, name string) (Stat, error) {
 	return statx(dir, name, unix.AT_SYMLINK_NOFOLLOW)
 }
 
+// StatCached is [StatAt] for a path that may be a mount point. It waits for no daemon or server.
+func StatCached(path string) (Stat, error) {
+	return statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT|unix.AT_STATX_DONT_SYNC)
+}
+
 // StatFD describes the file behind fd.
 func StatFD(fd int) (Stat, error) {
 	return statx(fd, "", unix.AT_EMPTY_PATH)

@@ -98,7 +98,7 @@ func TestCompletionOffersWhatIsKept(t *testing.T) {
 	}
 	check()
 
-	lock, err := os.Open(r.path(".guardfs/store/lock"))
+	lock, err := os.Open(r.store("lock"))
 	r.check(err)
 	r.check(unix.Flock(int(lock.Fd()), unix.LOCK_EX))
 	r.expectOffers("restore ", "kept")

@@ -89,7 +89,7 @@ func (r *rig) runAllAtOnce(jobs [][]string) {
 // expectQuietDaemon also catches the race detector's reports, which go to the daemon's log.
 func (r *rig) expectQuietDaemon() {
 	r.guardfs("unmount")
-	if log, err := os.ReadFile(r.path(storeDir + "daemon.log")); err != nil || len(log) > 0 {
+	if log, err := os.ReadFile(r.store("daemon.log")); err != nil || len(log) > 0 {
 		r.t.Fatalf("the daemon's log: %v\n%s", err, log)
 	}
 }
@@ -102,7 +102,7 @@ func TestConcurrentSessionsOnOneMount(t *testing.T) {
 	descriptors := func() (open []string) {
 		links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", daemon))
 		for _, link := range links {
-			if target, err := os.Readlink(link); err == nil && !strings.Contains(target, storeDir+"journal/") && !strings.HasSuffix(target, "/mountinfo") {
+			if target, err := os.Readlink(link); err == nil && !strings.Contains(target, "/store/journal/") && !strings.HasSuffix(target, "/mountinfo") {
 				open = append(open, target)
 			}
 		}

@@ -46,7 +46,7 @@ func TestUndoHasTheMountCopySmallFiles(t *testing.T) {
 	r.guardfs("unmount")
 	r.expectTree(before, "after the undo")
 	// Every failure falls back on a nameless file, so only the requests show which way it went. One who is not root cannot read b.
-	trace := string(r.read(".guardfs/store/daemon.log"))
+	trace := string(r.read(r.store("daemon.log")))
 	if asked, fellBack := strings.Count(trace, ": MKNOD "), strings.Count(trace, ": TMPFILE "); asked < 5 || fellBack > 1 {
 		t.Errorf("%d files were asked for by mknod, and %d made the longer way", asked, fellBack)
 	}

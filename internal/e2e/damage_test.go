@@ -16,7 +16,7 @@ import (
 
 // spoil damages one of the journal's files that match a pattern, and says how.
 func (r *rig) spoil(random *rand.Rand, pattern string, mayCut bool) string {
-	paths, _ := filepath.Glob(r.path(storeDir + "journal/" + pattern))
+	paths, _ := filepath.Glob(r.store("journal/" + pattern))
 	var path string
 	var size int
 	for _, candidate := range paths {
@@ -105,7 +105,7 @@ func TestDamagedJournalNeverPassesForWhole(t *testing.T) {
 }
 
 func (r *rig) scrawlOnTable(offset int64) {
-	r.sh(fmt.Sprintf("head -c 4096 /dev/zero | dd of=$(ls -S %sjournal/*.sst | head -1) bs=1 seek=%d conv=notrunc status=none", storeDir, offset))
+	r.sh(fmt.Sprintf("head -c 4096 /dev/zero | dd of=$(ls -S %s/journal/*.sst | head -1) bs=1 seek=%d conv=notrunc status=none", r.store(), offset))
 }
 
 // One bad block costs the steps in it their certainty, and the others nothing.
@@ -143,7 +143,7 @@ func TestRepairKeepsWhatIsReadable(t *testing.T) {
 
 	// What the repair set aside is part of the store too.
 	r.guardfs("purge", "--all", "--yes")
-	if found := r.try("grep", "-rl", "-e", "mv from", "-e", "one/", ".guardfs"); found.code != 1 {
+	if found := r.try("grep", "-rl", "-e", "mv from", "-e", "one/", r.store()); found.code != 1 {
 		t.Fatalf("after a purge: %v", found)
 	}
 }
@@ -156,7 +156,7 @@ func TestStepThatLostAllItsChangesIsStillTheNewest(t *testing.T) {
 	r.run("rm", "-r", "data")
 	r.run("mv", "earlier", "later")
 	r.guardfs("unmount")
-	tables, _ := filepath.Glob(r.path(storeDir + "journal/*.sst"))
+	tables, _ := filepath.Glob(r.store("journal/*.sst"))
 	for at := int64(4096); at < 1<<20; at += 4096 {
 		whole, err := os.ReadFile(tables[0])
 		r.check(err)
@@ -209,7 +209,7 @@ func TestRestoreFromADiskThatCannotBeWritten(t *testing.T) {
 			r.guardfs("run", "--", "rm", "-r", "data")
 		}
 		if trouble == "full" {
-			r.check(os.Remove(r.path(storeDir + "reserve")))
+			r.check(os.Remove(r.store("reserve")))
 			disk.fill()
 		} else {
 			disk.makeReadOnly()
@@ -278,6 +278,6 @@ func TestRestoreFromAStoreWithoutWritePermission(t *testing.T) {
 	r := newRig(t)
 	files := r.plant(5)
 	r.guardfs("run", "--", "rm", "-r", "data")
-	r.sh("chmod a-w .guardfs/store .guardfs/store/journal .guardfs/store/journal/*")
+	r.sh("cd " + r.store() + "; chmod a-w . journal journal/*")
 	r.expectReadable(files, "without write permission")
 }

@@ -101,7 +101,7 @@ func TestDoctorChangesNothing(t *testing.T) {
 	if got := r.try("env", "guardfs", "-C", "missing", "doctor"); got.code != exitError || !strings.Contains(got.stderr, "not a folder") {
 		t.Errorf("for a folder that is missing: %v", got)
 	}
-	r.sh("echo damage > .guardfs/store/journal/MANIFEST")
+	r.sh("echo damage > " + r.store("journal/MANIFEST"))
 	r.checkup(exitConflict, "guardfs").says("workspace", unhealthy, "fsck --repair")
 }
 

@@ -11,8 +11,6 @@ import (
 	"testing"
 )
 
-const storeDir = ".guardfs/store/"
-
 func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
 
 func (r *rig) expect(code int, pattern string, args ...string) {
@@ -40,7 +38,7 @@ func wreckedRig(t *testing.T) (*rig, precious, snapshot) {
 func TestRepairRebuildsTheJournal(t *testing.T) {
 	eachFile := func(pattern string, damage func(content []byte) []byte) func(*rig) {
 		return func(r *rig) {
-			paths, _ := filepath.Glob(r.path(storeDir + "journal/" + pattern))
+			paths, _ := filepath.Glob(r.store("journal/" + pattern))
 			for _, path := range paths {
 				content, err := os.ReadFile(path)
 				r.check(err)
@@ -49,9 +47,9 @@ func TestRepairRebuildsTheJournal(t *testing.T) {
 		}
 	}
 	for name, damage := range map[string]func(*rig){
-		"deleted":        func(r *rig) { r.check(os.RemoveAll(r.path(storeDir + "journal"))) },
-		"tables deleted": func(r *rig) { r.sh("rm " + storeDir + "journal/*.sst") },
-		"manifest gone":  func(r *rig) { r.sh("rm " + storeDir + "journal/MANIFEST") },
+		"deleted":        func(r *rig) { r.check(os.RemoveAll(r.store("journal"))) },
+		"tables deleted": func(r *rig) { r.sh("rm " + r.store() + "/journal/*.sst") },
+		"manifest gone":  func(r *rig) { r.sh("rm " + r.store() + "/journal/MANIFEST") },
 		"all garbage":    eachFile("*", func(c []byte) []byte { return bytes.Repeat([]byte("garbage"), len(c)/7+1) }),
 		"tables cut":     eachFile("*.sst", func(c []byte) []byte { return c[:len(c)/2] }),
 		"tables emptied": eachFile("*.sst", func([]byte) []byte { return nil }),
@@ -95,7 +93,7 @@ func TestCheckGoesBothWays(t *testing.T) {
 		r := newRig(t)
 		r.sh("echo a > a; echo b > b; echo c > c")
 		r.guardfs("run", "--", "rm", "a", "b", "c")
-		r.sh("cd " + storeDir + "quarantine; rm 1/*-a; echo more >> 1/2d-b; mkdir 7; echo found > 7/90d-sub%2Forphan%2Etxt; touch 1/notes 7/91d-%2E%2E%2Fescape")
+		r.sh("cd " + r.store() + "/quarantine; rm 1/*-a; echo more >> 1/2d-b; mkdir 7; echo found > 7/90d-sub%2Forphan%2Etxt; touch 1/notes 7/91d-%2E%2E%2Fescape")
 		if mounted {
 			r.mount()
 		}
@@ -107,7 +105,7 @@ func TestCheckGoesBothWays(t *testing.T) {
 			t.Fatalf("restored %q", got)
 		}
 		r.guardfs("unmount")
-		r.sh("cd " + storeDir + "quarantine; rm 1/notes 7/91d*")
+		r.sh("cd " + r.store() + "/quarantine; rm 1/notes 7/91d*")
 		r.expect(0, "0 problems", "fsck")
 	}
 }
@@ -115,21 +113,21 @@ func TestCheckGoesBothWays(t *testing.T) {
 // An empty log is what a crash leaves between making the file and sizing it.
 func TestEmptyBadgerLogIsHarmless(t *testing.T) {
 	r, files, _ := wreckedRig(t)
-	r.sh("cd " + storeDir + "; touch open journal/00009.mem journal/000009.vlog")
+	r.sh("cd " + r.store() + "; touch open journal/00009.mem journal/000009.vlog")
 	r.expectSurvival(files, "with empty logs")
 }
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	r, _, _ := wreckedRig(t)
-	r.sh("echo 2 > " + storeDir + "format; rm .guardfs/.gitignore")
+	r.sh("echo 99 > " + r.store("format") + "; rm -r .guardfs")
 	look := func() snapshot {
-		taken, err := takeSnapshot(r.path(".guardfs"), snapshotOptions{})
+		taken, err := takeSnapshot(filepath.Dir(r.store()), snapshotOptions{})
 		r.check(err)
 		return taken
 	}
 	before := look()
 	for _, args := range []string{"log", "status", "undo", "gc", "fsck --repair", "purge --all --yes", "mount", "run -- touch ran", "checkpoint x"} {
-		r.expect(1, "format 2.*use a newer guardfs", strings.Fields(args)...)
+		r.expect(1, "format 99.*use a newer guardfs", strings.Fields(args)...)
 	}
 	if _, err := os.Stat(r.path("ran")); before.diff(look()) != "" || err == nil {
 		t.Fatalf("the command ran (%v), or the store changed:\n%s", err, before.diff(look()))

@@ -169,7 +169,7 @@ func (m *model) expectClean() {
 	m.expectSidesEqual()
 	m.guardfs("fsck")
 	m.guardfs("unmount")
-	if log, err := os.ReadFile(m.path(".guardfs/store/daemon.log")); err != nil || len(log) > 0 {
+	if log, err := os.ReadFile(m.store("daemon.log")); err != nil || len(log) > 0 {
 		m.t.Fatalf("the daemon's log: %v\n%s", err, log)
 	}
 }

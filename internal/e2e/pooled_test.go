@@ -74,7 +74,7 @@ func (r *rig) held() int64 {
 }
 
 func (r *rig) pools() []string {
-	paths, _ := filepath.Glob(r.path(storeDir + "pools/*"))
+	paths, _ := filepath.Glob(r.store("pools/*"))
 	return paths
 }
 
@@ -128,7 +128,7 @@ func TestBigFileVersionsAreExact(t *testing.T) {
 	expectAll("mounted")
 	r.guardfs("unmount")
 
-	r.sh("rm -r " + name + " " + storeDir + "journal")
+	r.sh("rm -r " + name + " " + r.store() + "/journal")
 	r.expect(0, "rebuilt the journal", "fsck", "--repair")
 	expectAll("with the file gone and the journal rebuilt")
 }

@@ -19,6 +19,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
 )
 
 // commandTimeout bounds whatever touches a mount.
@@ -59,6 +61,7 @@ func newRig(t tester, env ...string) *rig {
 func testEnvironment(home string) []string {
 	env := []string{
 		"HOME=" + home, "PATH=" + os.Getenv("PATH"), "LC_ALL=C.UTF-8", "GIT_CONFIG_NOSYSTEM=1",
+		"GUARDFS_CEILING=" + filepath.Dir(home), // no store is placed above it
 		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.invalid",
 		"GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.invalid",
 	}
@@ -105,7 +108,30 @@ func (r *rig) check(err error) {
 	}
 }
 
-func (r *rig) path(name string) string { return filepath.Join(r.dir, name) }
+func (r *rig) path(name string) string { return disk.Absolute(r.dir, name) }
+
+// store returns the path of the workspace's store, or of something in it.
+func (r *rig) store(name ...string) string {
+	return filepath.Join(append([]string{storeOf(r.dir, filepath.Join(r.base, "home"))}, name...)...)
+}
+
+// storeOf finds a workspace's store without opening it, whether or not that is mounted.
+func storeOf(workspace, home string) string {
+	shelves := []string{filepath.Join(home, ".local/state/guardfs/stores")}
+	for dir := workspace; dir != "/"; {
+		dir = filepath.Dir(dir)
+		shelves = append(shelves, fmt.Sprint(dir, "/.guardfs-", os.Geteuid()))
+	}
+	for _, shelf := range shelves {
+		histories, _ := os.ReadDir(shelf)
+		for _, history := range histories {
+			if folder, _ := os.ReadFile(filepath.Join(shelf, history.Name(), "folder")); string(folder) == workspace+"\n" {
+				return filepath.Join(shelf, history.Name(), "store")
+			}
+		}
+	}
+	return filepath.Join(workspace, ".guardfs/store")
+}
 
 // command prepares a program to run in the workspace, under the timeout.
 func (r *rig) command(args ...string) *exec.Cmd {

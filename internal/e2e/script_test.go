@@ -150,6 +150,12 @@ var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
 		}
 		ts.Setenv(args[0], fmt.Sprint(object[args[1]]))
 	}),
+	// store VARIABLE [DIR]: sets the variable to the path of the store, by default the workspace's.
+	"store": affirmative(func(ts *testscript.TestScript, args []string) {
+		store := storeOf(ts.MkAbs(append(args, filepath.Join(ts.Getenv("WORK"), "ws"))[1]), ts.Getenv("HOME"))
+		ts.Check(statError(store))
+		ts.Setenv(args[0], store)
+	}),
 	// snapshot NAME: remembers the workspace.
 	"snapshot": affirmative(func(ts *testscript.TestScript, args []string) {
 		ts.Value(snapshotsKey{}).(map[string]snapshot)[args[0]] = scriptSnapshot(ts)

@@ -88,7 +88,7 @@ func (r *rig) undoAll(flags ...string) {
 // versionFiles returns the paths of all that lies in the quarantine, but for folders.
 func (r *rig) versionFiles() (paths []string) {
 	r.t.Helper()
-	r.check(filepath.WalkDir(r.path(".guardfs/store/quarantine"), func(path string, entry fs.DirEntry, err error) error {
+	r.check(filepath.WalkDir(r.store("quarantine"), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			paths = append(paths, path)
 		}

@@ -152,23 +152,22 @@ func Bypasses(pid int, workspace string) bool {
 // Holds reports whether a process keeps the workspace's mount busy.
 func Holds(pid int, workspace string) bool { return viewOf(workspace, true).inspect(pid).inside }
 
-// daemonOf finds a workspace's daemon without asking it, by the log that it holds open. The pid is 0 if none shows.
+// daemonOf finds a workspace's daemon without asking it, by the folder and the log that it holds open. The pid is 0 if none shows.
 func daemonOf(workspace string) (pid int, stopped bool) {
 	for _, stat := range proc.All() {
-		hasLog, hasDevice := false, false
+		hasFolder, hasLog, hasDevice := false, false, false
 		for _, target := range proc.OpenFiles(stat.PID) {
-			hasLog, hasDevice = hasLog || target == workspace+"/"+layout.LogPath, hasDevice || target == devicePath
+			hasFolder, hasLog, hasDevice = hasFolder || target == workspace, hasLog || strings.HasSuffix(target, "/"+layout.LogFile), hasDevice || target == devicePath
 		}
-		if hasLog && hasDevice {
+		if hasFolder && hasLog && hasDevice {
 			return stat.PID, stat.Stopped()
 		}
 	}
 	return 0, false
 }
 
-// StoppedStoreHolder finds a command that has the workspace's store open and stands still, as after Ctrl-Z, or returns 0.
-func StoppedStoreHolder(workspace string) (pid int) {
-	store := workspace + "/" + layout.Folder
+// StoppedStoreHolder finds a command that has a store open and stands still, as after Ctrl-Z, or returns 0.
+func StoppedStoreHolder(store string) (pid int) {
 	for _, stat := range proc.All() {
 		if !stat.Stopped() {
 			continue

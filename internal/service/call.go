@@ -12,6 +12,7 @@ import (
 	"guardfs/fusefs/control"
 	"guardfs/internal/caller"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -36,6 +37,17 @@ func (c *Client) Root() int {
 		return c.store.Root()
 	}
 	return c.conn.FD
+}
+
+// Dir is the store's folder, for a client that has the store itself.
+func (c *Client) Dir() *layout.Dir { return c.store.Dir() }
+
+// StorePath says where the store is.
+func (c *Client) StorePath() string {
+	if c.store != nil {
+		return c.Dir().Path()
+	}
+	return c.Status.Store
 }
 
 // WatchDamage is [journal.Store.WatchDamage]. Under a mount, it covers this client's calls from now on.

@@ -27,7 +27,7 @@ func Connect(workspace string, notify Notify) (*Client, error) {
 	if err := clearStale(workspace); err != nil {
 		return nil, err
 	}
-	inRealFolder(workspace, func(root int) { writeMarker(root, layout.MountedMarker, unix.O_EXCL, temporaryWord) }) // unless it was a standing one
+	inStore(workspace, func(store int) { writeMarker(store, layout.MountedMarker, unix.O_EXCL, temporaryWord) }) // unless it was a standing one
 	notify("the daemon for " + workspace + " had died, and its mount was cleared, so nothing is kept until it is mounted again; a shell that was inside needs `cd \"$PWD\"`")
 	return connect(workspace)
 }
@@ -56,6 +56,7 @@ var callStatus = declareStable("status", func(r request, _ none) (Status, error)
 		Temporary: r.temporary.Load(), AllowOther: r.options.AllowOther, Watching: r.fs.Watching(),
 		Survivors: r.lingering.hasKnownSurvivors(), StoppedRecovery: r.callers.StoppedRecovery(),
 	}
+	status.Store = r.store.Dir().Path()
 	if r.callers.Guarded(who) {
 		status.Session = who.Session.ID
 	}

@@ -94,7 +94,7 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 	}
 	// The kernel also ends the connection on an abort, which leaves a dead mount.
 	if !d.temporary.Load() && d.fs.Mountpoint() == "" {
-		unmarkStanding(d.store.Root())
+		unmarkStanding(d.store.Dir().FD)
 	}
 	return nil
 }
@@ -104,9 +104,9 @@ func Echo() error { return fusefs.Echo() }
 
 func (d *daemon) setTemporary(temporary bool) {
 	if d.temporary.Store(temporary); temporary {
-		unmarkStanding(d.store.Root())
+		unmarkStanding(d.store.Dir().FD)
 	} else {
-		markStanding(d.store.Root(), d.options)
+		markStanding(d.store.Dir().FD, d.options)
 	}
 }
 

@@ -43,7 +43,7 @@ func TestExpiryIsDueAtAStartAndThenHourly(t *testing.T) {
 		{name: "with the clock put back", age: -48 * time.Hour, due: true},
 	} {
 		if then := time.Now().Add(-c.age); c.age != 0 {
-			if err := os.Chtimes(filepath.Join(dir, layout.ExpiryStamp), then, then); err != nil {
+			if err := os.Chtimes(filepath.Join(store.Dir().Path(), layout.ExpiryStamp), then, then); err != nil {
 				t.Fatal(err)
 			}
 		}

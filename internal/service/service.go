@@ -35,6 +35,8 @@ type Status struct {
 	Protocol int
 	PID      int
 	Since    disk.Time
+	// Store is the path of the store.
+	Store string
 	// Temporary means that the last `guardfs run` to leave unmounts it.
 	Temporary  bool
 	AllowOther bool

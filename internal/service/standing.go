@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/journal/layout"
 )
@@ -20,23 +19,23 @@ const (
 )
 
 // markStanding does what it can: a full disk must not keep the workspace from being guarded.
-func markStanding(root int, options MountOptions) {
+func markStanding(store int, options MountOptions) {
 	word := ""
 	if options.AllowOther {
 		word = allowOtherWord
 	}
-	writeMarker(root, layout.MountedMarker, unix.O_TRUNC, word)
+	writeMarker(store, layout.MountedMarker, unix.O_TRUNC, word)
 }
 
-func writeMarker(root int, name string, flags int, word string) {
-	if fd, err := unix.Openat(root, name, flags|unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err == nil {
+func writeMarker(store int, name string, flags int, word string) {
+	if fd, err := unix.Openat(store, name, flags|unix.O_WRONLY|unix.O_CREAT|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err == nil {
 		_, _ = unix.Write(fd, []byte(word))
 		unix.Close(fd)
 	}
 }
 
-func readMarker(root int) (word string, found bool) {
-	fd, err := unix.Openat(root, layout.MountedMarker, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+func readMarker(store int) (word string, found bool) {
+	fd, err := unix.Openat(store, layout.MountedMarker, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return "", false
 	}
@@ -46,27 +45,27 @@ func readMarker(root int) (word string, found bool) {
 	return string(text), err == nil
 }
 
-func unmarkStanding(root int) { _ = unix.Unlinkat(root, layout.MountedMarker, 0) }
+func unmarkStanding(store int) { _ = unix.Unlinkat(store, layout.MountedMarker, 0) }
 
-// inRealFolder does nothing if the workspace cannot be opened, or is mounted.
-func inRealFolder(workspace string, use func(root int)) {
+// inStore gives use the folder of the store. It does nothing if the workspace has none, or is mounted.
+func inStore(workspace string, use func(store int)) {
 	if mounts.IsMounted(workspace) {
 		return
 	}
-	if root, err := unix.Open(workspace, disk.AsFolder, 0); err == nil {
-		defer unix.Close(root)
-		use(root)
+	if dir, err := layout.Peek(workspace); err == nil {
+		defer dir.Close()
+		use(dir.FD)
 	}
 }
 
 // Lapsed reports whether the workspace should be mounted and is not, since its daemon died. It returns how it was mounted.
 func Lapsed(workspace string) (options MountOptions, lapsed bool) {
-	inRealFolder(workspace, func(root int) {
-		word, found := readMarker(root)
-		options.AllowOther, lapsed = word == allowOtherWord, found && !daemonRuns(root)
+	inStore(workspace, func(store int) {
+		word, found := readMarker(store)
+		options.AllowOther, lapsed = word == allowOtherWord, found && !daemonRuns(store)
 	})
 	return options, lapsed
 }
 
 // AcceptLapse notes that the person wants the workspace unmounted.
-func AcceptLapse(workspace string) { inRealFolder(workspace, unmarkStanding) }
+func AcceptLapse(workspace string) { inStore(workspace, unmarkStanding) }

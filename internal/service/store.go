@@ -40,14 +40,15 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 		if !waits || !errors.Is(err, journal.ErrBusy) {
 			return store, err
 		}
-		if !daemonRuns(root) {
+		path, hasDaemon := holderOf(root)
+		if !hasDaemon {
 			lastNoDaemon = time.Now()
 		} else if time.Since(lastNoDaemon) > daemonPatience {
 			return nil, errors.New("a guardfs daemon has this workspace, but its mount is not visible here: " +
 				"it is in another mount namespace; work there, or `guardfs unmount` it there")
 		}
 		if time.Since(lastLook) > stoppedPatience {
-			if pid := mounts.StoppedStoreHolder(workspace); pid != 0 {
+			if pid := mounts.StoppedStoreHolder(path); path != "" && pid != 0 {
 				return nil, &StoppedError{pid}
 			}
 			if !told {
@@ -60,9 +61,19 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 	return nil, ErrMounted
 }
 
+// holderOf says where a busy store is, and whether it is a daemon that has it.
+func holderOf(root int) (path string, isDaemon bool) {
+	dir, err := layout.Open(root, false)
+	if err != nil {
+		return "", false
+	}
+	defer dir.Close()
+	return dir.Path(), daemonRuns(dir.FD)
+}
+
 // daemonRuns reports whether a daemon holds the lock that it takes on its log.
-func daemonRuns(root int) bool {
-	log, err := unix.Openat(root, layout.LogPath, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+func daemonRuns(store int) bool {
+	log, err := unix.Openat(store, layout.LogFile, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}

@@ -68,7 +68,7 @@ func unmountUnless(workspace string, force bool, giveUp func() bool) error {
 		}
 		switch {
 		case err == nil || !mounts.IsMounted(workspace):
-			inRealFolder(workspace, func(root int) { awaitDaemonExit(workspace, root) })
+			inStore(workspace, func(store int) { awaitDaemonExit(workspace, store) })
 			return nil
 		case !errors.Is(err, unix.EBUSY):
 			return fmt.Errorf("cannot unmount %s: %w", workspace, err)
@@ -84,8 +84,8 @@ func unmountUnless(workspace string, force bool, giveUp func() bool) error {
 	}
 }
 
-func awaitDaemonExit(workspace string, root int) {
-	for began := time.Now(); time.Since(began) < daemonPatience && !mounts.IsMounted(workspace) && daemonRuns(root); {
+func awaitDaemonExit(workspace string, store int) {
+	for began := time.Now(); time.Since(began) < daemonPatience && !mounts.IsMounted(workspace) && daemonRuns(store); {
 		time.Sleep(2 * time.Millisecond)
 	}
 }

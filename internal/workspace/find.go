@@ -11,11 +11,12 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
 // Find returns the workspace of dir, which is absolute and free of symlinks:
-// the mount that holds it, else the nearest folder with a store, else with
+// the mount that holds it, else the nearest folder with a history, else with
 // .git, else dir itself. It never picks / or the home folder by itself.
 func Find(dir string) (string, error) {
 	if above := mounts.Above(dir); above != "" {
@@ -36,6 +37,14 @@ func Find(dir string) (string, error) {
 	store, repository := nearest(policy.StoreName), nearest(".git")
 	if tooBroad(repository) {
 		repository = ""
+	}
+	// `git clean -x` takes the marker, and leaves the history.
+	var below []string
+	for at := dir; at != store && at != repository && !tooBroad(at); at = filepath.Dir(at) {
+		below = append(below, at)
+	}
+	if unmarked := layout.Unmarked(below); unmarked != "" {
+		return unmarked, nil
 	}
 	switch {
 	// A store in the home folder means that it was named once. That does not make it every project's.

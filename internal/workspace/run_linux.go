@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"guardfs/internal/mounts"
@@ -36,7 +37,7 @@ func Run(path string, job Job, notify service.Notify) (Outcome, error) {
 	outcome, err := w.run(job, notify)
 	w.Close()
 	if errors.Is(err, errDaemonDied) {
-		return outcome, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", err, layout.LogPath)
+		return outcome, fmt.Errorf("%w; what it changed until then is kept: see `guardfs log`, and %s for the cause", err, text.Quote(filepath.Join(w.StorePath(), layout.LogFile)))
 	}
 	if len(outcome.Survivors) == 0 {
 		if err := service.UnmountIfIdle(path); err != nil && !errors.As(err, &outcome.Busy) {

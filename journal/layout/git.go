@@ -4,46 +4,90 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 
-// hideFromGit keeps the store out of `git status`, and out of reach of `git
-// clean`, which passes over anything that looks like a repository. It is best
-// effort, since .git may be read-only, and repeated, since `git clean -x`
-// removes the ignore file.
-func hideFromGit(workspace *os.Root) {
-	const repository = Folder + "/.git/"
-	for path, content := range map[string]string{
-		policy.StoreName + "/.gitignore": "*\n",
-		repository + "HEAD":              "ref: refs/heads/main\n",
-		repository + "objects/.keep":     "\n",
-		repository + "refs/.keep":        "\n",
-	} {
-		if info, err := workspace.Lstat(path); err != nil || info.Size() == 0 {
-			_ = workspace.MkdirAll(filepath.Dir(path), 0o700)
-			_ = workspace.WriteFile(path, []byte(content), 0o600)
+const (
+	excludeFile = ".git/info/exclude"
+	// shelfRemark starts a line of that file, which outlasts the marker: `git clean -x` takes that.
+	shelfRemark = "# guardfs keeps its history in "
+)
+
+// hideFromGit is best effort, since .git may be read-only, and repeated, since `git clean -x` removes the ignore file.
+func (d *Dir) hideFromGit(toLast bool) {
+	f := d.folder
+	workspace, err := os.OpenRoot(disk.FDPath(f.fd))
+	if err != nil {
+		return
+	}
+	defer workspace.Close()
+	if stat, err := disk.StatAt(f.fd, policy.StoreName); err == nil && stat.IsDir() && isOurs(&stat) && !f.cameWithClone() {
+		if stat.Perm()&0o077 != 0 {
+			_ = workspace.Chmod(policy.StoreName, 0o700) // some file systems have no modes
 		}
+		if ignoreAll(workspace, policy.StoreName); d.Inside() {
+			poseAsRepository(workspace, policy.StoreFolder)
+		}
+	}
+	if !toLast {
+		return
+	}
+	lines := []string{"/" + policy.StoreName + "/"}
+	if shelf := d.history.shelf(); !d.Inside() && !isDiskShelf(shelf) && !slices.Contains(f.shelvesNotedInGit(), shelf) && shelf != accountShelf() {
+		lines = append(lines, shelfRemark+strconv.Quote(shelf))
+	}
+	exclude(workspace, lines)
+}
+
+// hideFromGit is for a shelf that lies in a repository, as it does where the home folder is one.
+func (h history) hideFromGit() {
+	if shelf, err := os.OpenRoot(h.shelf()); err == nil {
+		defer shelf.Close()
+		ignoreAll(shelf, ".")
+		poseAsRepository(shelf, h.name())
 	}
 }
 
-// excludeFromGit hides the store even once `git clean -x` has taken its ignore file.
-func excludeFromGit(workspace *os.Root) {
-	const exclude, line = ".git/info/exclude", "/" + policy.StoreName + "/\n"
+func ignoreAll(root *os.Root, dir string) { provide(root, dir+"/.gitignore", "*\n") }
+
+// poseAsRepository puts a folder out of reach of `git clean`, which passes over anything that looks like one.
+func poseAsRepository(root *os.Root, dir string) {
+	provide(root, dir+"/.git/HEAD", "ref: refs/heads/main\n")
+	provide(root, dir+"/.git/objects/.keep", "\n")
+	provide(root, dir+"/.git/refs/.keep", "\n")
+}
+
+func provide(root *os.Root, path, content string) {
+	if info, err := root.Lstat(path); err != nil || info.Size() == 0 {
+		_ = root.MkdirAll(filepath.Dir(path), 0o700)
+		_ = root.WriteFile(path, []byte(content), 0o600)
+	}
+}
+
+// exclude adds those of some lines that the repository's own ignore file lacks.
+func exclude(workspace *os.Root, lines []string) {
 	if _, err := workspace.Lstat(".git/HEAD"); err != nil {
 		return
 	}
 	var text []byte
-	if info, err := workspace.Lstat(exclude); err == nil {
+	if info, err := workspace.Lstat(excludeFile); err == nil {
 		if !info.Mode().IsRegular() {
 			return
 		}
-		if text, err = workspace.ReadFile(exclude); err != nil || bytes.Contains(text, []byte(line[:len(line)-1])) {
+		if text, err = workspace.ReadFile(excludeFile); err != nil {
 			return
 		}
 	}
-	_ = workspace.Mkdir(".git/info", 0o755)
-	file, err := workspace.OpenFile(exclude, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if lines = slices.DeleteFunc(lines, func(line string) bool { return bytes.Contains(text, []byte(line)) }); len(lines) == 0 {
+		return
+	}
+	_ = workspace.Mkdir(filepath.Dir(excludeFile), 0o755)
+	file, err := workspace.OpenFile(excludeFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	if err != nil {
 		return
 	}
@@ -51,5 +95,21 @@ func excludeFromGit(workspace *os.Root) {
 	if len(text) > 0 && text[len(text)-1] != '\n' {
 		_, _ = file.WriteString("\n")
 	}
-	_, _ = file.WriteString(line)
+	_, _ = file.WriteString(strings.Join(lines, "\n") + "\n")
+}
+
+func (f *folder) shelvesNotedInGit() (shelves []string) {
+	for line := range strings.Lines(string(f.readFile(excludeFile, 1<<20))) {
+		if quoted, is := strings.CutPrefix(line, shelfRemark); is {
+			if shelf, err := strconv.Unquote(strings.TrimSpace(quoted)); err == nil {
+				shelves = append(shelves, shelf)
+			}
+		}
+	}
+	return shelves
+}
+
+// gitTracks reports whether the index has a path that holds some text.
+func (f *folder) gitTracks(text string) bool {
+	return bytes.Contains(f.readFile(".git/index", disk.MaxGitIndex), []byte(text))
 }

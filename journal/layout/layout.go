@@ -1,9 +1,14 @@
 // Package layout is the one place that knows where a workspace's store is, and what lies in its folder. It
 // hands out no store of another user or of a newer format, and one process at a time holds the lock.
+//
+// A store lies outside its workspace, on the same mount, so that a delete is one rename. A shelf holds such
+// stores, each in a history's folder beside the notes on whose it is. Only where no shelf can be is the store inside.
+//
+// A history belongs to the folder whose inode and birth time it is named for. So it follows a move, and no copy
+// gets it. The workspace's marker only saves a search, and shows by its link count whether the folder still exists.
 package layout
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,57 +25,79 @@ import (
 )
 
 // Format is the version of the store that this build writes.
-const Format = 1
+const Format = 2
 
-// These paths start at the workspace root.
+// These are names in [Dir.FD].
 const (
-	Folder = policy.StoreFolder
-	// LogPath is where the daemon reports trouble.
-	LogPath = Folder + "/" + logFile
+	// LogFile is where the daemon reports trouble.
+	LogFile = "daemon.log"
 	// MountedMarker exists from `mount` to `unmount`.
-	MountedMarker = Folder + "/mounted"
+	MountedMarker = "mounted"
 	// ExpiryStamp has the time of the last expiry.
-	ExpiryStamp = Folder + "/expired"
+	ExpiryStamp = "expired"
 )
 
 const (
-	formatFile    = "format"
-	lockFile      = "lock"
-	openMarker    = "open"    // exists from an open to a clean close
-	holdMarker    = "holding" // exists while a hold is open
-	journalFolder = "journal"
-	logFile       = "daemon.log"
+	formatFile       = "format"
+	lockFile         = "lock"
+	openMarker       = "open"    // exists from an open to a clean close
+	holdMarker       = "holding" // exists while a hold is open
+	journalFolder    = "journal"
+	quarantineFolder = "quarantine"
+	reserveFile      = "reserve"
 )
 
 var (
 	// ErrNoStore means that nothing was ever guarded in the workspace.
 	ErrNoStore = errors.New("there is no history here")
-	// ErrBusy means that another process has the store open.
+	// ErrBusy means that another process has the store open, or has just moved it.
 	ErrBusy = errors.New("the store is in use")
 )
 
-// MayHold reports whether a workspace that is not mounted may have holds to resolve. It is cheaper than opening the store.
-func MayHold(workspace string) bool {
-	_, err := os.Lstat(filepath.Join(workspace, Folder, holdMarker))
-	return err == nil
-}
-
 // A Dir is the open folder of a store.
 type Dir struct {
-	FD         int
-	root, lock int
-	hasFormat  bool
+	FD int
+	// Format is what the format file says, or 0 if there is none yet.
+	Format int
+
+	lock  int
+	where string
+	// history is empty for a store that is inside its workspace.
+	history history
+	// folder is nil where the store was opened without its workspace.
+	folder *folder
+	// later are the histories that the folder got besides.
+	later []history
+	// foreign means that the folder has come from another mount, and the store has yet to follow.
+	foreign bool
+	settled bool
 }
 
 // Open finds the store of the real folder behind root, which must stay open as long. Unless it creates, it changes nothing.
 func Open(root int, create bool) (*Dir, error) {
-	fd, err := enter(root, create)
+	f, err := folderAt(root)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{FD: fd, root: root, lock: -1}
-	if err = checkOwner(fd); err == nil {
-		d.hasFormat, err = checkFormat(d.path(""))
+	if h, is := historyOfStandIn(f.path); is {
+		return h.open(nil)
+	}
+	d, err := f.find()
+	if create && errors.Is(err, ErrNoStore) {
+		return f.create()
+	}
+	return d, err
+}
+
+// openStore opens the store at a path below dir. where is its full path.
+func openStore(dir int, path, where string) (*Dir, error) {
+	fd, err := disk.OpenFolder(dir, path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{FD: fd, lock: -1, where: where}
+	if err = checkOwner(fd, where); err == nil {
+		err = d.readFormat()
 	}
 	if err != nil {
 		d.Close()
@@ -79,29 +106,17 @@ func Open(root int, create bool) (*Dir, error) {
 	return d, nil
 }
 
-func enter(root int, create bool) (int, error) {
-	store, err := disk.OpenFolder(root, Folder)
-	if errors.Is(err, unix.ENOENT) {
-		if !create {
-			return -1, ErrNoStore
-		}
-		for _, folder := range []string{policy.StoreName, Folder} {
-			if err := unix.Mkdirat(root, folder, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
-				return -1, fmt.Errorf("cannot make %s: %w; guardfs needs to write in the workspace", folder, err)
-			}
-		}
-		store, err = disk.OpenFolder(root, Folder)
-	}
-	if errors.Is(err, unix.ENOTDIR) {
-		err = text.Hint(fmt.Errorf("%s is a file or a symlink, not a guardfs store", Folder), "move it out of the way")
-	} else if errors.Is(err, unix.EACCES) {
-		err = text.Hint(fmt.Errorf("%s belongs to another user", policy.StoreName), "run guardfs as that user")
-	}
-	return store, err
-}
+// Path is where the store is. Under a mount, one that is inside cannot be reached by it.
+func (d *Dir) Path() string { return d.where }
+
+// Inside reports whether the store lies in its workspace.
+func (d *Dir) Inside() bool { return d.history == "" }
 
 // Close gives up the lock too.
 func (d *Dir) Close() {
+	if d.settled {
+		d.noteUse()
+	}
 	unix.Close(d.FD)
 	unix.Close(d.lock)
 }
@@ -123,22 +138,39 @@ func (d *Dir) Lock(how int, writes bool) (err error) {
 	}
 	if err = unix.Flock(d.lock, how|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return ErrBusy
+	} else if err != nil {
+		return err
 	}
-	return err
+	locked, err := disk.StatFD(d.lock)
+	if err != nil {
+		return err
+	}
+	if named, err := d.statByName(lockFile); err != nil || !isSameFile(&named, &locked) {
+		return ErrBusy // the last to have the lock has moved the store, or removed it
+	}
+	if writes && locked.Links > 1 {
+		return d.unshare()
+	}
+	return nil
 }
 
-// Prepare writes the format if that is new, and hides the store from git: if it is to last, in git's own folder too.
+// statByName describes a file of whatever store is now where this one was found.
+func (d *Dir) statByName(name string) (disk.Stat, error) {
+	if d.Inside() && d.folder != nil {
+		return disk.StatPath(d.folder.fd, policy.StoreFolder+"/"+name)
+	}
+	return statOf(filepath.Join(d.where, name))
+}
+
+// Prepare writes the format into a new store, and hides the marker from git: if it is to last, in git's own folder too.
 func (d *Dir) Prepare(toLast bool) error {
-	if !d.hasFormat {
-		if err := writeFormat(d.path("")); err != nil {
+	if d.Format == 0 {
+		if err := d.SetFormat(); err != nil {
 			return err
 		}
 	}
-	if workspace, err := os.OpenRoot(disk.FDPath(d.root)); err == nil {
-		defer workspace.Close()
-		if hideFromGit(workspace); toLast {
-			excludeFromGit(workspace)
-		}
+	if d.folder != nil {
+		d.hideFromGit(toLast)
 	}
 	return nil
 }
@@ -174,76 +206,54 @@ func (d *Dir) MarkHolding(holding bool) {
 // OpenLog opens the daemon's log for appending, and starts it afresh if it has grown large.
 func (d *Dir) OpenLog() (*os.File, error) {
 	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | unix.O_NOFOLLOW
-	if info, err := os.Stat(d.path(logFile)); err == nil && info.Size() > 1<<20 {
+	if info, err := os.Stat(d.path(LogFile)); err == nil && info.Size() > 1<<20 {
 		flags |= os.O_TRUNC
 	}
-	return os.OpenFile(d.path(logFile), flags, 0o600)
+	return os.OpenFile(d.path(LogFile), flags, 0o600)
 }
 
 // ClearLog empties the daemon's log, if there is one.
 func (d *Dir) ClearLog() {
-	if log, err := unix.Openat(d.FD, logFile, unix.O_WRONLY|unix.O_TRUNC|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+	if log, err := unix.Openat(d.FD, LogFile, unix.O_WRONLY|unix.O_TRUNC|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
 		unix.Close(log)
 	}
 }
 
 // checkOwner keeps root from leaving files in a user's store that the user could not open.
-func checkOwner(store int) error {
-	stat, err := disk.StatFD(store)
-	if err == nil && int(stat.UID) != os.Geteuid() {
-		return text.Hint(fmt.Errorf("%s belongs to user %d", policy.StoreName, stat.UID), "run guardfs as that user, or hand it over with chown -R")
+func checkOwner(fd int, shown string) error {
+	stat, err := disk.StatFD(fd)
+	if err == nil && !isOurs(&stat) {
+		return text.Hint(fmt.Errorf("%s belongs to user %d", text.Quote(shown), stat.UID), "run guardfs as that user, or hand it over with chown -R")
 	}
 	return err
 }
 
-// CheckPrivate gives the store its mode back if a copy has lost it. Git loses it
-// too, and a store that came with a clone is someone else's say in what an undo writes.
-func (d *Dir) CheckPrivate() error {
-	if stat, err := disk.StatAt(d.root, policy.StoreName); err != nil || stat.Perm()&0o077 == 0 {
-		return err
-	}
-	if index, err := disk.OpenPath(d.root, ".git/index"); err == nil {
-		defer unix.Close(index)
-		if bytes.Contains(disk.ReadWhole(index, disk.MaxGitIndex), []byte(Folder+"/")) {
-			return fmt.Errorf("git tracks %[1]s, so it came with a clone and is not your history; remove it with `git rm -r %[1]s`", policy.StoreName)
-		}
-	}
-	_ = unix.Fchmodat(d.root, policy.StoreName, 0o700, 0) // some file systems have no modes
-	return nil
-}
-
-// checkFormat changes nothing. It reports whether the store has its format file yet.
-func checkFormat(dir string) (bool, error) {
-	info, err := os.Lstat(filepath.Join(dir, formatFile))
+func (d *Dir) readFormat() error {
+	info, err := os.Lstat(d.path(formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return nil
 	}
 	var content []byte
 	if err == nil && info.Mode().IsRegular() && info.Size() < 32 {
-		content, err = os.ReadFile(filepath.Join(dir, formatFile))
+		content, err = os.ReadFile(d.path(formatFile))
 	}
 	if err != nil {
-		return false, err
+		return err
 	}
-	format, err := strconv.Atoi(strings.TrimSpace(string(content)))
-	if err != nil || format < 1 {
-		return true, text.Hint(fmt.Errorf("%s/%s does not hold a format number", Folder, formatFile), "if this guardfs made the store, write %d there", Format)
+	if d.Format, err = strconv.Atoi(strings.TrimSpace(string(content))); err != nil || d.Format < 1 {
+		return text.Hint(fmt.Errorf("%s does not hold a format number", text.Quote(filepath.Join(d.where, formatFile))), "if this guardfs made the store, write %d there", Format)
 	}
-	if format > Format {
-		return true, text.Hint(fmt.Errorf("the store has format %d, and this guardfs knows up to %d", format, Format), "use a newer guardfs (nothing was changed)")
+	if d.Format > Format {
+		return text.Hint(fmt.Errorf("the store has format %d, and this guardfs knows up to %d", d.Format, Format), "use a newer guardfs (nothing was changed)")
 	}
-	return true, nil
+	return nil
 }
 
-func writeFormat(dir string) error {
-	temporary := filepath.Join(dir, formatFile+".new")
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600)
-	if err != nil {
+// SetFormat says that the store has the format of this build.
+func (d *Dir) SetFormat() error {
+	if err := replaceFile(d.path(formatFile), fmt.Sprintln(Format)); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(file, Format)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temporary, filepath.Join(dir, formatFile))
+	d.Format = Format
+	return nil
 }

@@ -64,11 +64,15 @@ func (r repository) clean(git *effect.Git) error {
 				return fmt.Errorf("git names a file in a way that cannot be read: %s", line)
 			}
 		}
-		// With clean.requireForce off, some versions of git count one -f as two.
-		if removes && place.LiesIn(path.Join(r.workspace, policy.StoreFolder), path.Join(r.Dir, name)) {
-			return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, policy.ErrProtected)
-		} else if removes {
-			r.add(path.Join(r.Dir, name), policy.Target{Tree: true, Sure: !widest})
+		store, taken := path.Join(r.workspace, policy.StoreFolder), path.Join(r.Dir, name)
+		if removes && !place.LiesIn(taken, path.Dir(store)) {
+			r.add(taken, policy.Target{Tree: true, Sure: !widest})
+		}
+		// The marker alone may go. With clean.requireForce off, some versions of git count one -f as two.
+		if removes && place.LiesIn(store, taken) {
+			if _, err := os.Lstat(store); err == nil {
+				return fmt.Errorf("%q, which this `git clean` would take (add `-e %[1]s`): %w", policy.StoreName, policy.ErrProtected)
+			}
 		}
 	}
 	if r.moving {

@@ -1,0 +1,201 @@
+package layout
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
+)
+
+// A history is the path of a folder on a shelf, with a store and the notes on whose that is. Its name has a key
+// for its workspace's identity and one for its last path, so that listing a shelf finds it by either.
+type history string
+
+// These are the names in a history.
+const (
+	storeName = "store" // comes last and goes first: without it, the rest is litter
+	// folderNote has the workspace's last path, and the time of its last use.
+	folderNote = "folder"
+	// madeNote has a time, which only a copy of the history shares.
+	madeNote = "made"
+	// goneNote has a line for each day on which the workspace was found to be gone.
+	goneNote = "gone"
+	// heirNote has the key of the folder on another disk to which the store has been copied.
+	heirNote = "heir"
+	// markerLink is a hard link to the file of the workspace's marker.
+	markerLink = markerFile
+	// standIn is an empty folder that is opened in place of a workspace that is gone.
+	standIn = "vacant"
+)
+
+func digest(text string, bytes int) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:bytes])
+}
+
+func identityKey(id disk.ID) string {
+	return digest(fmt.Sprint(id.Inode, id.Birth.Sec, id.Birth.Nsec), 8)
+}
+
+func pathKey(path string) string { return digest(path, 4) }
+
+func (h history) name() string { return filepath.Base(string(h)) }
+
+func (h history) shelf() string { return filepath.Dir(string(h)) }
+
+func (h history) file(name string) string { return filepath.Join(string(h), name) }
+
+func (h history) note(name string) string { return strings.TrimSuffix(readNote(h.file(name)), "\n") }
+
+func (h history) setNote(name, content string) error { return replaceFile(h.file(name), content+"\n") }
+
+// keysOf takes a history's name apart. Any other name has empty keys.
+func keysOf(name string) (identity, path string) {
+	if identity, path, _ = strings.Cut(name, "-"); len(identity) != 16 || len(path) != 8 {
+		return "", ""
+	}
+	return identity, path
+}
+
+func (h history) identity() string {
+	identity, _ := keysOf(h.name())
+	return identity
+}
+
+// isValid reports whether a path that anyone may have named is a history of this user's.
+func (h history) isValid() bool {
+	return h.identity() != "" && disk.Absolute("/", string(h)) == string(h) && isShelf(h.shelf()) && isOurFolder(string(h)) && exists(h.file(storeName))
+}
+
+// device is that of the store.
+func (h history) device() uint64 {
+	stat, _ := statOf(h.file(storeName))
+	return stat.Device
+}
+
+func (h history) lastUse() time.Time {
+	stat, _ := statOf(h.file(folderNote))
+	return stat.Mtime.Time()
+}
+
+// isNamedFor compares the devices too, since a snapshot or an image of a disk has the identities of the original.
+func (h history) isNamedFor(stat *disk.Stat) bool {
+	return stat.IsDir() && identityKey(stat.ID) == h.identity() && stat.Device == h.device()
+}
+
+func historyOfStandIn(path string) (history, bool) {
+	h := history(filepath.Dir(path))
+	return h, filepath.Base(path) == standIn && h.isValid()
+}
+
+func (h history) open(f *folder) (*Dir, error) {
+	dir, err := unix.Open(string(h), disk.AsFolder|unix.O_NOFOLLOW, 0)
+	var d *Dir
+	if err == nil {
+		defer unix.Close(dir)
+		d, err = openStore(dir, storeName, h.file(storeName))
+	}
+	if errors.Is(err, unix.ENOENT) {
+		return nil, ErrBusy
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot open the store: %w", err)
+	}
+	d.history, d.folder = h, f
+	return d, nil
+}
+
+// newHistory makes a folder's history on a shelf. fill puts the store there.
+func (f *folder) newHistory(shelf string, fill func(history) error) (history, error) {
+	h := history(filepath.Join(shelf, f.historyName()))
+	if err := h.clearLitter(); err != nil {
+		return "", err
+	}
+	if err := os.Mkdir(string(h), 0o700); err != nil {
+		return "", err
+	}
+	unlock, err := lockFolder(unix.AT_FDCWD, string(h), unix.LOCK_EX)
+	if err != nil {
+		return "", err
+	}
+	err = errors.Join(h.setNote(folderNote, f.path), os.WriteFile(h.file(madeNote), fmt.Appendf(nil, "%019d\n", time.Now().UnixNano()), 0o600))
+	if err == nil {
+		err = fault.At("history made")
+	}
+	if err == nil {
+		_ = os.Mkdir(h.file(standIn), 0o500)
+		h.hideFromGit()
+		err = fill(h)
+	}
+	if unlock(); err != nil {
+		_ = h.clearLitter()
+	}
+	return h, err
+}
+
+// clearLitter removes what a kill has left of a history that was being made or removed.
+func (h history) clearLitter() error {
+	unlock, err := lockFolder(unix.AT_FDCWD, string(h), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err := statOf(h.file(storeName)); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return os.RemoveAll(string(h))
+}
+
+// A State says what has become of a history's folder.
+type State string
+
+// The states of a folder.
+const (
+	// Present is also said of one that cannot be looked at, or that another mount covers.
+	Present State = "present"
+	// Moved means that it is not at its last path, but still seems to exist.
+	Moved State = "moved"
+	Gone  State = "gone"
+	// Unreachable means that the history is on a disk that is not there now.
+	Unreachable State = "unreachable"
+)
+
+// locate says what has become of the folder, and gives its last known path. An heir, if there is
+// one, asks whether it may take the history, so that it is no sign of that folder itself.
+func (h history) locate(heir *folder) (State, string) {
+	path := h.note(folderNote)
+	if path == "" {
+		return Moved, ""
+	}
+	switch stat, err := statOf(path); {
+	case disk.Absent(err), err == nil && heir != nil && isSameFile(&stat, &heir.stat):
+	case err != nil, h.isNamedFor(&stat), stat.Device != h.device():
+		return Present, path
+	}
+	// The marker may have been cleaned away before a move, and most of those are a change of name.
+	// Without birth times, a new folder that got the inode would pass for the old.
+	for _, name := range namesIn(filepath.Dir(path)) {
+		beside := filepath.Join(filepath.Dir(path), name)
+		if stat, err := disk.StatCached(beside); err == nil && stat.ID.Birth != (disk.Time{}) && h.isNamedFor(&stat) {
+			return Present, beside
+		}
+	}
+	link, err := statOf(h.file(markerLink))
+	if err == nil && heir != nil && heir.hasMarker(&link) {
+		link.Links--
+	}
+	if err == nil && link.Links > 1 {
+		return Moved, path
+	}
+	return Gone, path
+}

@@ -1,0 +1,27 @@
+// Package layouttest keeps the stores that tests make out of the real home folder, and off the top of the disk.
+package layouttest
+
+import (
+	"errors"
+	"log"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/layout"
+)
+
+// Main runs a package's tests with a state folder of their own, beside their temporary folders.
+func Main(m *testing.M) {
+	base, err := os.MkdirTemp("", "guardfs-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(base)
+	layout.Ceiling = disk.Resolve(base)
+	if err := errors.Join(os.Chmod(base, 0o755), os.Setenv("TMPDIR", base), os.Setenv("XDG_STATE_HOME", filepath.Join(base, "state"))); err != nil {
+		log.Panic(err)
+	}
+	m.Run()
+}

@@ -1,0 +1,206 @@
+package layout
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/internal/text"
+	"guardfs/policy"
+)
+
+// An Entry describes one history without opening its store.
+type Entry struct {
+	// Folder is the workspace's last known path.
+	Folder  string
+	Store   string
+	State   State
+	LastUse time.Time
+	// DaysGone is on how many days [Entry.CountDay] has found the folder gone.
+	DaysGone int
+
+	history history
+}
+
+func (h history) entry() Entry {
+	e := Entry{Store: h.file(storeName), LastUse: h.lastUse(), history: h}
+	if e.State, e.Folder = h.locate(nil); e.State == Gone {
+		e.DaysGone = len(strings.Fields(h.note(goneNote)))
+	}
+	return e
+}
+
+// List returns this user's histories, the last used first: those that the state folder knows of, and those on the
+// shelves above dir. It clears away the pointers and the litter that it finds to be of no more use.
+func List(dir string) (entries []Entry) {
+	add := func(e Entry) {
+		if !slices.ContainsFunc(entries, func(other Entry) bool { return other.Store == e.Store }) {
+			entries = append(entries, e)
+		}
+	}
+	var shelves []string
+	if shelf := inStateFolder(stateShelfName); shelf != "" {
+		shelves = append(shelves, disk.Resolve(shelf))
+	}
+	if stat, err := statOf(dir); err == nil {
+		for _, above := range onOneDevice(dir, stat.Device) {
+			shelves = append(shelves, filepath.Join(above, diskShelfName()))
+		}
+	}
+	for _, name := range pointerNames() {
+		p := readPointer(name)
+		if e, ok := p.follow(name); ok {
+			add(e)
+		} else {
+			dropPointer(name)
+		}
+		if isDiskShelf(p.history.shelf()) {
+			shelves = append(shelves, p.history.shelf())
+		}
+	}
+	slices.Sort(shelves)
+	for _, shelf := range slices.DeleteFunc(slices.Compact(shelves), func(shelf string) bool { return !isShelf(shelf) }) {
+		for _, name := range namesIn(shelf) {
+			if h := history(filepath.Join(shelf, name)); h.isValid() {
+				add(h.entry())
+			} else if h.identity() != "" {
+				_ = h.clearLitter()
+			}
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.LastUse.Compare(a.LastUse), cmp.Compare(a.Store, b.Store)) })
+	return entries
+}
+
+// pointerLife is how long a disk that is not there stays in the list. Its next use puts it back.
+const pointerLife = 365 * 24 * time.Hour
+
+func (p pointer) follow(name string) (Entry, bool) {
+	if p.history.isValid() {
+		return p.history.entry(), true
+	}
+	own, _ := statOf(pointerPath(name))
+	e := Entry{Folder: p.folder, Store: p.history.file(storeName), State: Present, LastUse: own.Mtime.Time()}
+	if p.history == "" {
+		return e, false
+	}
+	if p.history.name() == policy.StoreName {
+		if store, err := statOf(e.Store); err == nil {
+			e.LastUse = store.Mtime.Time() // each use marks it open
+			return e, true
+		}
+		if isMounted(p.folder) {
+			return e, true
+		}
+	}
+	e.State = Unreachable
+	return e, topOf(nearestExisting(string(p.history))) != p.top && time.Since(e.LastUse) < pointerLife
+}
+
+// isMounted reports whether the marker's folder is the stand-in that a mount shows, which hides a store that is inside.
+func isMounted(workspace string) bool {
+	return exists(filepath.Join(workspace, policy.StoreName)) && !slices.Contains(namesIn(workspace), policy.StoreName)
+}
+
+// Size is what the store takes on disk, without its reserve. It is 0 for one that cannot be reached.
+func (e Entry) Size(ctx context.Context) (size int64) {
+	store, err := unix.Open(e.Store, disk.AsFolder, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(store)
+	var measure func(at disk.Place, stat *disk.Stat) error
+	measure = func(at disk.Place, stat *disk.Stat) error {
+		if at.Dir != store || at.Name != reserveFile {
+			size += stat.Blocks * 512
+		}
+		if stat.IsDir() {
+			_ = inFolder(at, func(dir int) error { return eachEntry(dir, measure) }) // it may be in use
+		}
+		return ctx.Err()
+	}
+	_ = eachEntry(store, measure)
+	return size
+}
+
+// StandIn is the folder to open in place of a workspace that is not at its path. It is empty, and not to be written in.
+func (e Entry) StandIn() string { return e.history.file(standIn) }
+
+// IsStandIn reports whether a path is one from [Entry.StandIn].
+func IsStandIn(path string) bool {
+	_, is := historyOfStandIn(path)
+	return is
+}
+
+// At describes the history that has its store, or its stand-in, at a path.
+func At(path string) (Entry, bool) {
+	if h := history(filepath.Dir(path)); (path == h.file(storeName) || path == h.file(standIn)) && h.isValid() {
+		return h.entry(), true
+	}
+	return Entry{}, false
+}
+
+// Former returns the history of the workspace that was last at a path where there is none now, or fails with [ErrNoStore].
+func Former(path string) (Entry, error) {
+	var entries []Entry
+	withFolder(nearestExisting(filepath.Dir(path)), func(above *folder) {
+		for _, h := range above.candidates(path) {
+			if h.note(folderNote) == path {
+				entries = append(entries, h.entry())
+			}
+		}
+	})
+	slices.SortFunc(entries, func(a, b Entry) int { return b.LastUse.Compare(a.LastUse) })
+	switch gone := slices.IndexFunc(entries, func(e Entry) bool { return e.State == Gone }); {
+	case gone >= 0:
+		return entries[gone], nil
+	case len(entries) == 0:
+		return Entry{}, ErrNoStore
+	case entries[0].Folder != path:
+		return Entry{}, text.Hint(fmt.Errorf("%s has moved to %s, with its history", text.Quote(path), text.Quote(entries[0].Folder)), "run guardfs there")
+	}
+	return Entry{}, text.Hint(fmt.Errorf("%s seems to have moved, with its history", text.Quote(path)),
+		"run guardfs where it is now; if it is gone, `guardfs -C %s` reaches the history", text.Quote(entries[0].Store))
+}
+
+// CountDay notes whether the folder is gone on a day, and returns on how many it has been. A date counts once,
+// so no clock, however wrong, adds more than one. Nothing more is kept there, so the reserve is given back.
+func (e Entry) CountDay(day string) int {
+	if e.State != Gone {
+		if e.history != "" {
+			_ = unix.Unlink(e.history.file(goneNote))
+		}
+		return 0
+	}
+	days := strings.Fields(e.history.note(goneNote))
+	if d, err := e.history.open(nil); err == nil {
+		defer d.Close()
+		if d.Lock(unix.LOCK_EX, false) != nil {
+			return 0
+		}
+		_ = unix.Unlinkat(d.FD, reserveFile, 0)
+	}
+	if !slices.Contains(days, day) && e.history.setNote(goneNote, strings.Join(append(days, day), "\n")) == nil {
+		return len(days) + 1
+	}
+	return len(days)
+}
+
+// Remove destroys the history, unless its folder has turned up or its store is open.
+func (e Entry) Remove() error {
+	return e.history.remove(func() bool { state, _ := e.history.locate(nil); return state == e.State })
+}
+
+// IsFirstUseOn reports whether no command has asked this yet on a day, or none since one on another day.
+func IsFirstUseOn(day string) bool {
+	stamp := inStateFolder("day")
+	return stamp != "" && readNote(stamp) != day && isOurFolder(filepath.Dir(stamp)+"/.") && os.WriteFile(stamp, []byte(day), 0o600) == nil
+}

@@ -1,0 +1,166 @@
+package layout
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/policy"
+)
+
+const (
+	// stateShelfName is the shelf in the state folder.
+	stateShelfName = "stores"
+	// diskShelfPrefix, with the user's number, names a shelf on a mount that does not have the state folder.
+	diskShelfPrefix = policy.StoreName + "-"
+)
+
+// Ceiling is for tests: no shelf is placed above that folder.
+var Ceiling = fault.Setting("GUARDFS_CEILING")
+
+// inStateFolder returns "" if there is no state folder.
+func inStateFolder(name string) string {
+	if state := policy.StateFolder(); state != "" {
+		return filepath.Join(state, name)
+	}
+	return ""
+}
+
+// accountShelf is the state folder's shelf for a command whose environment is that of a plain login.
+func accountShelf() string {
+	account, err := user.LookupId(strconv.Itoa(os.Geteuid()))
+	if err != nil || !filepath.IsAbs(account.HomeDir) {
+		return ""
+	}
+	return filepath.Join(account.HomeDir, ".local/state/guardfs", stateShelfName)
+}
+
+func diskShelfName() string { return diskShelfPrefix + strconv.Itoa(os.Geteuid()) }
+
+func isDiskShelf(path string) bool { return strings.HasPrefix(filepath.Base(path), diskShelfPrefix) }
+
+// isShelf is false for what another user has planted, and for a symlink.
+func isShelf(path string) bool {
+	return (isDiskShelf(path) || filepath.Base(path) == stateShelfName) && isOurFolder(path)
+}
+
+// mayMake keeps root, with a user's HOME, from leaving folders there that the user could not write in.
+func mayMake(path string) bool {
+	stat, err := statOf(nearestExisting(path) + "/.")
+	return err == nil && (os.Geteuid() != 0 || isOurs(&stat) || stat.Mode&unix.S_ISVTX != 0)
+}
+
+// onOneDevice returns dir and the folders above it, as far as they are on a device. The highest comes first.
+func onOneDevice(dir string, device uint64) (folders []string) {
+	for ; ; dir = filepath.Dir(dir) {
+		if stat, err := statOf(dir); err != nil || stat.Device != device {
+			break
+		}
+		if folders = append(folders, dir); dir == "/" || dir == Ceiling {
+			break
+		}
+	}
+	slices.Reverse(folders)
+	return folders
+}
+
+// above returns the folders above the workspace that are on its device, the highest first.
+func (f *folder) above() []string {
+	if f.path == "/" || f.path == Ceiling {
+		return nil
+	}
+	return onOneDevice(filepath.Dir(f.path), f.stat.Device)
+}
+
+// reaches reports whether a file can be renamed from the workspace into a folder. Btrfs has several devices
+// in one mount, and a bind several mounts of one device. No rename of "." succeeds, but the mounts are compared first.
+func (f *folder) reaches(dir string) bool {
+	stat, err := statOf(dir + "/.")
+	return err == nil && stat.Device == f.stat.Device && !errors.Is(unix.Renameat(f.fd, ".", unix.AT_FDCWD, dir+"/."), unix.EXDEV)
+}
+
+// shelves returns those that may have the folder's history, whatever this command's environment is.
+func (f *folder) shelves() (found []string) {
+	candidates := append([]string{inStateFolder(stateShelfName), accountShelf()}, f.shelvesNotedInGit()...)
+	names := []string{diskShelfName()}
+	// In a container, the same folders have other paths, and the same user may have another number.
+	if marked := f.marked().shelf(); isDiskShelf(marked) {
+		names = append(names, filepath.Base(marked))
+	}
+	for _, dir := range f.above() {
+		for _, name := range slices.Compact(names) {
+			candidates = append(candidates, filepath.Join(dir, name))
+		}
+	}
+	for _, shelf := range candidates {
+		if shelf != "" && isShelf(shelf) {
+			found = append(found, disk.Resolve(shelf))
+		}
+	}
+	return found
+}
+
+// place makes the shelf for a new history of the folder, or returns "" if its store has to be inside.
+func (f *folder) place() string {
+	if shelf := inStateFolder(stateShelfName); shelf != "" {
+		if f.isStateFolder() {
+			return ""
+		}
+		if shelf = disk.Resolve(shelf); !disk.Within(shelf, f.path) && f.reaches(nearestExisting(shelf)) && mayMake(shelf) {
+			if os.MkdirAll(filepath.Dir(shelf), 0o700) == nil && makeShelf(shelf) {
+				return shelf
+			}
+		}
+	}
+	for _, dir := range f.above() {
+		if !f.reaches(dir) {
+			continue
+		}
+		shelf := filepath.Join(dir, diskShelfName())
+		if exists(shelf) && !isShelf(shelf) {
+			shelf += "-" + strings.ToLower(rand.Text()[:8]) // another user has taken the name
+		}
+		if makeShelf(shelf) {
+			return shelf
+		}
+	}
+	return ""
+}
+
+// isStateFolder reports whether the store is the one for the rulings that belong to no workspace.
+func (f *folder) isStateFolder() bool {
+	state := policy.StateFolder()
+	return state != "" && disk.Resolve(state) == f.path
+}
+
+func makeShelf(path string) bool {
+	made := os.Mkdir(path, 0o700) == nil
+	if !isShelf(path) {
+		if made {
+			_ = os.Remove(path) // the file system gives it another owner
+		}
+		return false
+	}
+	_ = os.Chmod(path, 0o700) // some file systems have no modes
+	return unix.Access(path, unix.W_OK|unix.X_OK) == nil
+}
+
+// Shelves returns the folders in which the histories of this user's workspaces lie, as far as they are known from a folder.
+func Shelves(dir string) (shelves []string) {
+	withFolder(nearestExisting(dir), func(f *folder) {
+		if shelves = f.shelves(); f.marked().isValid() {
+			shelves = append(shelves, f.marked().shelf())
+		}
+	})
+	slices.Sort(shelves)
+	return slices.Compact(shelves)
+}

@@ -1,0 +1,5 @@
+package layout
+
+import "golang.org/x/sys/unix"
+
+func syncAll(fd int) error { return unix.Syncfs(fd) }
