@@ -60,5 +60,6 @@ const (
 const (
 	ExpiredAge     Code = "EXPIRED_AGE"
 	ExpiredQuota   Code = "EXPIRED_QUOTA"
+	ExpiredDisk    Code = "EXPIRED_DISK"
 	PurgedByPerson Code = "PURGED_BY_PERSON"
 )

@@ -64,5 +64,15 @@ func IsGitState(inside string) bool {
 	return strings.HasPrefix(first, "sharedindex.")
 }
 
+// IsGitStatePath is [IsGitState] for a path of the workspace. It goes by names alone, and so may say yes too often.
+func IsGitStatePath(path string) bool {
+	for rest := path; MayBeGits(path) && rest != ""; {
+		if _, rest, _ = strings.Cut(rest, "/"); IsGitState(rest) {
+			return true
+		}
+	}
+	return false
+}
+
 // GitUnderWay are what a git folder has during a merge, a rebase, a cherry-pick or a revert.
 var GitUnderWay = strings.Fields("MERGE_HEAD MERGE_MODE MERGE_MSG CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD rebase-merge rebase-apply sequencer")

@@ -5,6 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
 	"guardfs/policy/internal/tomlfile"
 )
 
@@ -13,6 +16,10 @@ import (
 // With "" for the workspace, only the user's file is read.
 func Load(workspace string) (*Policy, error) {
 	p := Default()
+	var volume unix.Statfs_t
+	if unix.Statfs(workspace, &volume) == nil && volume.Blocks > 0 {
+		p.Retention.MaxBytes = DefaultQuota(int64(volume.Blocks) * disk.BlockSize(&volume))
+	}
 	if home := xdgHome("XDG_CONFIG_HOME", ".config"); home != "" {
 		if err := p.refine(filepath.Join(home, "guardfs", "config.toml"), ""); err != nil {
 			return nil, err

@@ -31,7 +31,8 @@ func equal[T any](t *testing.T, what string, got, want T) {
 }
 
 func TestLoadWithNoFiles(t *testing.T) {
-	equal(t, "policy", newFixture(t).load(), policy.Default())
+	f := newFixture(t)
+	equal(t, "policy", f.load(), f.defaults())
 }
 
 func TestPatternsAsPeopleTypeThem(t *testing.T) {
@@ -88,7 +89,7 @@ func TestUserFileLocation(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", "xdg")
 	equal(t, "days with a relative XDG_CONFIG_HOME", f.load().Retention.Days, 2)
 	t.Setenv("HOME", "")
-	equal(t, "policy with no HOME", f.load(), policy.Default())
+	equal(t, "policy with no HOME", f.load(), f.defaults())
 }
 
 func TestSpellings(t *testing.T) {

@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"math/bits"
+
 	"guardfs/internal/disk"
 	"guardfs/policy/internal/pattern"
 )
@@ -36,6 +38,14 @@ type Retention struct {
 	MaxBytes int64 `json:"max_bytes"`
 }
 
+// DefaultQuota is a tenth of a disk of that size, up to 20 GiB.
+func DefaultQuota(diskSize int64) int64 {
+	// It is rounded, since on some file systems the size moves with what the others of their pool hold.
+	quota := min(diskSize/10, 20<<30)
+	rough := max(bits.Len64(uint64(quota))-4, 0)
+	return max(quota>>rough<<rough, 1)
+}
+
 // Rules refines the classifier.
 type Rules struct {
 	Packs []Pack `json:"packs"`
@@ -64,7 +74,7 @@ type Withheld struct {
 	Line  int    `json:"line"`
 }
 
-// Default returns the policy that applies when there is no configuration.
+// Default returns the policy that applies when there is no configuration, and no disk to size the quota by.
 func Default() *Policy {
 	// Empty lists rather than nil ones, so that JSON readers never meet null.
 	return &Policy{

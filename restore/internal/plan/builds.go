@@ -10,6 +10,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 )
 
@@ -19,23 +20,10 @@ var (
 	buildFiles = append(strings.Fields(`CMakeLists.txt build.ninja meson.build Makefile.am Makefile.in configure.ac
 		Cargo.toml pom.xml build.xml Rakefile Snakefile setup.py mix.exs`), makefiles...)
 
-	productFolders    = strings.Fields("build _build builddir target dist out obj CMakeFiles __pycache__ .deps .libs")
-	packageFolders    = strings.Fields("node_modules site-packages")
-	productExtensions = strings.Fields(".o .obj .lo .ko .a .la .lib .so .dylib .dll .exe .out .elf .gch .pch .class .jar .pyc .elc .beam .hi .rlib .wasm")
-	sourceExtensions  = strings.Fields(".c .h .cc .cpp .cxx .hh .hpp .m .s .S .f90 .go .rs .java .kt .cs .swift .py .rb .ex .hs .ts .tsx .sh .md .tex")
-
 	// onlyBuilds matches a command that runs a build tool and nothing else.
 	onlyBuilds = regexp.MustCompile(`^(cd [^;&|]+&& *)?(\w+=\S* +)*(\S*/)?(g?make|ninja|cmake|meson|rake|snakemake|mvn|ant)( ([^;&|\n]|>&)*)?(\| *(tail|head|tee|grep)\b[^;&\n]*)?$`)
 	makeRule   = regexp.MustCompile(`^([^\t#:=][^#:=]*):($|[^=:])`)
 )
-
-func hasExtension(file string, extensions []string) bool {
-	return slices.Contains(extensions, path.Ext(file))
-}
-
-func liesIn(file string, folders []string) bool {
-	return slices.ContainsFunc(strings.Split(path.Dir(file), "/"), func(name string) bool { return slices.Contains(folders, name) })
-}
 
 // builds tells sources from what is built from them, as far as names, makefiles and commands show it.
 type builds struct {
@@ -102,10 +90,9 @@ func (b *builds) targetsOf(dir, name string) (targets []makeTarget) {
 	return targets
 }
 
-// namesProduct goes by the path alone. A source in a folder named build is still a source.
+// namesProduct goes by the path and the makefiles above it.
 func (b *builds) namesProduct(file string) bool {
-	return hasExtension(file, productExtensions) || liesIn(file, packageFolders) ||
-		liesIn(file, productFolders) && !hasExtension(file, sourceExtensions) ||
+	return policy.NamesProduct(file) ||
 		slices.ContainsFunc(b.above(file).targets, func(target makeTarget) bool { return target.matches(file) })
 }
 
@@ -120,7 +107,7 @@ func (b *builds) isProgram(file string, stat *disk.Stat) bool {
 
 // byBuildTool reports whether a change was made by a build, or takes one back. `make format` rewrites sources.
 func (b *builds) byBuildTool(file string, change *journal.Change) bool {
-	return !hasExtension(file, sourceExtensions) && !slices.Contains(buildFiles, path.Base(file)) && b.isBuild(change.Step)
+	return !policy.NamesSource(file) && !slices.Contains(buildFiles, path.Base(file)) && b.isBuild(change.Step)
 }
 
 func (b *builds) isBuild(id journal.StepID) bool {

@@ -102,7 +102,7 @@ func (d *timeChooser) collect(dir *rewind.Name, folder string, carrier *journal.
 }
 
 func mayHoldSources(name string) bool {
-	return name != ".git" && name != policy.StoreName && !slices.Contains(packageFolders, name)
+	return name != ".git" && name != policy.StoreName && !policy.NamesPackages(name)
 }
 
 // isWritten reports whether the plan fills a file with earlier bytes.
@@ -227,7 +227,7 @@ func (d *timeChooser) scanForBuilds() {
 			case written.After(seen.Ctime.Time()): // it was given that time
 			case d.namesProduct(at) || d.isProgram(at, &seen.Stat):
 				d.newestProduct = written
-			case written.After(d.newest) && !hasExtension(at, sourceExtensions) && path.Ext(at) != ".log" && !locate.ByRecovery(d.memo, 0, seen.Mtime):
+			case written.After(d.newest) && !policy.NamesSource(at) && path.Ext(at) != ".log" && !locate.ByRecovery(d.memo, 0, seen.Mtime):
 				d.newest = written
 			}
 		}
