@@ -155,7 +155,7 @@ type Loss = surprise.Loss
 const RecallSize = surprise.MaxContent
 
 // Surprises returns the losses that the command did not name, and that no ordinary edit or build explains.
-func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
+func (a *Assessment) Surprises(losses []Loss) []Loss {
 	if len(a.request.Edits) > 0 {
 		return nil
 	}
@@ -168,8 +168,5 @@ func (a *Assessment) Surprises(losses []Loss) (found []Loss) {
 			break
 		}
 	}
-	for _, i := range command.Among(losses) {
-		found = append(found, losses[i])
-	}
-	return found
+	return command.Among(losses)
 }

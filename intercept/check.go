@@ -181,7 +181,7 @@ func (c *Checker) verdict(worst judge.Finding) Verdict {
 	switch {
 	case worst.Rule != nil:
 		r := worst.Rule
-		v.Decision, v.Code, v.Reason, v.Rule, v.Instead = policy.Decision(r.Decision), policy.Code(r.Code), r.Reason, r.ID, r.Instead
+		v.Decision, v.Code, v.Reason, v.Rule, v.Instead = r.Decision, r.Code, r.Reason, r.ID, r.Instead
 	case worst.Weight == judge.Harmless:
 		v.Code, v.Reason = policy.AllowNoop, "it destroys nothing that is worth keeping, as far as can be told"
 	case worst.Weight == judge.Regenerable:

@@ -58,26 +58,14 @@ const taskPack = "built-in task.toml"
 func isFixed(r *rule.Rule) bool { return strings.HasPrefix(r.ID, "limits.") || r.Pack == taskPack }
 
 // A Rule is one reason to stop a command.
-type Rule struct {
-	ID       string          `json:"id"`
-	Decision policy.Decision `json:"decision"`
-	Code     policy.Code     `json:"code"`
-	Reason   string          `json:"reason"`
-	Instead  string          `json:"instead"`
-	Pack     string          `json:"pack"`
-	Disabled bool            `json:"disabled"`
-	// Stops and Passes are example commands.
-	Stops  []string `json:"stops"`
-	Passes []string `json:"passes"`
-}
+type Rule = rule.Rule
 
 // Rules returns every rule, the built-in ones first.
 func (c *Checker) Rules() (rules []Rule) {
 	for _, r := range c.facts.Rules.All() {
-		rules = append(rules, Rule{
-			ID: r.ID, Decision: policy.Decision(r.Decision), Code: policy.Code(r.Code), Reason: r.Reason, Instead: r.Instead, Pack: r.Pack,
-			Disabled: c.facts.Disabled[r.ID], Stops: append([]string{}, r.Stops...), Passes: append([]string{}, r.Passes...),
-		})
+		listed := *r
+		listed.Disabled, listed.Stops, listed.Passes = c.facts.Disabled[r.ID], append([]string{}, r.Stops...), append([]string{}, r.Passes...)
+		rules = append(rules, listed)
 	}
 	return rules
 }

@@ -66,7 +66,7 @@ type Stray struct {
 func (c *Checker) Strays(request Request) (strays []Stray) {
 	watch, disk := cmp.Or(c.task, &task.Allowances{}).Watch(c.facts.Workspace), place.NewDisk(c.files)
 	unread := func(rule string) {
-		strays = append(strays, Stray{Kind: StrayUnrecognised, Code: policy.Code(c.facts.Rules.Find(rule).Code), Part: excerpt(request.Command)})
+		strays = append(strays, Stray{Kind: StrayUnrecognised, Code: c.facts.Rules.Find(rule).Code, Part: excerpt(request.Command)})
 	}
 	defer func() {
 		if recover() != nil {
@@ -82,7 +82,7 @@ func (c *Checker) Strays(request Request) (strays []Stray) {
 	for _, f := range watch.Findings {
 		stray := Stray{Kind: StrayUnrecognised, Code: policy.AllowUnrecognised, Part: excerpt(f.Part), Script: f.Script, Path: excerpt(f.Path), Program: mark.Show(f.Program)}
 		if f.Rule != "" {
-			stray.Kind, stray.Code = StrayBlocked, policy.Code(c.facts.Rules.Find(f.Rule).Code)
+			stray.Kind, stray.Code = StrayBlocked, c.facts.Rules.Find(f.Rule).Code
 		} else if c.facts.Rules.Knows(f.Program) {
 			continue
 		}

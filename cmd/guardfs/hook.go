@@ -98,10 +98,10 @@ func answerInTime(c *cli.Context, name string) agent.Reply {
 
 // answer takes the hook's own working directory, or "" if that cannot be told.
 func answer(ctx context.Context, payload *agent.Payload, own string) agent.Reply {
-	if payload.Event == agent.Other || payload.IsCall() && payload.Tool == "" && payload.Ends == "" {
+	if payload.Event == "" || payload.IsCall() && payload.Tool == "" && payload.Ends == "" {
 		return payload.Neutral()
 	}
-	if payload.Event == agent.Before {
+	if payload.Event == agents.Pre {
 		enforce.Rehearse(payload.Command)
 	}
 	defer mounts.Remember()()

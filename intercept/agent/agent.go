@@ -9,18 +9,6 @@ import (
 	"guardfs/internal/agents"
 )
 
-// An Event is the moment at which a hook fires.
-type Event int
-
-// The events.
-const (
-	Other  Event = iota // one that guardfs has no use for
-	Before              // a tool is about to run
-	After               // it has run, well or not
-	Start               // a conversation begins or resumes
-	End                 // a turn is over, so that no more will be heard of its calls
-)
-
 // skillCommand is Claude's event before a command in the text of a skill. It cannot ask, and no event follows.
 const skillCommand = "PreSkillShellCommand"
 
@@ -41,7 +29,7 @@ func say(answer, event, decision, text string) string {
 
 // Neutral leaves the call to the agent's own permissions. To answer "allow" would skip them.
 func (p *Payload) Neutral() Reply {
-	if neutral := p.host.Protocol.Neutral; neutral != "" && p.Event == Before {
+	if neutral := p.host.Protocol.Neutral; neutral != "" && p.Event == agents.Pre {
 		return Reply{Stdout: neutral + "\n"}
 	}
 	return Reply{}
@@ -70,7 +58,7 @@ func (p *Payload) decide(decision, reason string) string {
 
 // Tell adds text to what the model sees. At the end of a turn, that would make the agent go on.
 func (p *Payload) Tell(text string) Reply {
-	if text = strings.TrimSpace(text); text == "" || p.Event == End {
+	if text = strings.TrimSpace(text); text == "" || p.Event == agents.End {
 		return Reply{}
 	}
 	return Reply{Stdout: say(p.host.Protocol.Context, p.eventName, "", text)}

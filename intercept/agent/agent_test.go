@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"guardfs/internal/agents"
 )
 
 func read(name, event, input string) (*Payload, error) {
@@ -14,36 +16,36 @@ func read(name, event, input string) (*Payload, error) {
 }
 
 func TestPayloads(t *testing.T) {
-	const patch = `"*** Begin Patch\r\n*** Update File: a b\r\n*** Move to: c\r\n@@\r\n *** Delete File: text\r\n*** Add File: d\r\n+x\r\n*** End Patch"`
+	const patch = `"*** Begin Patch\r\n*** Update File: a b\r\n*** Move to: c\r\n@@\r\n *** Delete File: text\r\n*** Add File: d\r\n+x\r\n*** agents.End Patch"`
 	for _, test := range []struct{ name, event, input, want string }{
-		{"claude", "", "\uFEFF" + `{"hook_event_name":"PreToolUse","session_id":"s","tool_use_id":"1","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"new":1}` + "\r\n", "claude 1 s/1 /w Bash ls"},
-		{"claude", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"Monitor","tool_input":{"command":"ls"}}`, "claude 1 claude/ /w Monitor ls background"},
-		{"claude", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"Monitor","tool_input":{"ws":{}}}`, "claude 1 claude/ /w"},
-		{"claude", "", `{"hook_event_name":"PostToolUseFailure","cwd":"/w","tool_name":"NotebookEdit","tool_input":{"notebook_path":"/w/n"}}`, "claude 2 claude/ /w NotebookEdit /w/n"},
-		{"claude", "", `{"hook_event_name":"PostToolUse","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"tool_response":{"backgroundTaskId":"b"}}`, "claude 2 claude/ /w Bash ls background"},
-		{"claude", "", `{"hook_event_name":"PreToolUse","timestamp":"t","cwd":"/w","tool_name":"Write","tool_input":{"path":"a","file_text":"x"}}`, "copilot 1 copilot/ /w Write a"},
-		{"claude", "", `{"hook_event_name":"preToolUse","cursor_version":"1","conversation_id":"c","workspace_roots":["/w"],"tool_name":"Shell","tool_input":{"command":"ls","working_directory":"/w/x"}}`, "cursor 1 c/ /w/x Shell ls"},
-		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"command":` + patch + `}}`, "codex 1 codex/ /w apply_patch -a b c d"},
-		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"shell","tool_input":{"command":["echo","a b"]}}`, "codex 1 codex/ /w shell 'echo' 'a b'"},
-		{"gemini", "", `{"hook_event_name":"BeforeTool","cwd":"/w","tool_name":"run_shell_command","tool_input":{"command":"ls","dir_path":"sub"}}`, "gemini 1 gemini/ /w/sub run_shell_command ls"},
-		{"gemini", "", `{"hook_event_name":"AfterTool","cwd":"/w","tool_name":"replace","tool_input":{"file_path":"a"}}`, "gemini 2 gemini/ /w replace a"},
-		{"copilot", "pre", `{"sessionId":"s","cwd":"/w","toolName":"bash","toolArgs":"{\"command\":\"ls\"}"}`, "copilot 1 s/ /w bash ls"},
-		{"copilot", "post", `{"sessionId":"s","cwd":"/w","toolName":"apply_patch","toolArgs":` + patch + `}`, "copilot 2 s/ /w apply_patch -a b c d"},
-		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"toolResult":{}}`, "copilot 2 s/ /w edit a"},
-		{"copilot", "", `{"sessionId":"s","cwd":"/w","source":"new"}`, "copilot 3 s/ /w"},
-		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"error":"No match found"}`, "copilot 2 s/ /w edit a"},
-		{"copilot", "end", `{"sessionId":"s","cwd":"/w","stopReason":"end_turn"}`, "copilot 4 s/ /w"},
-		{"claude", "", `{"hook_event_name":"PostToolUse","timestamp":"t","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"tool_result":{"text_result_for_llm":"still running"}}`, "copilot 2 copilot/ /w Bash ls background"},
-		{"claude", "", `{"hook_event_name":"PostToolUse","cwd":"/w","tool_name":"Write","tool_input":{"file_path":"a"},"tool_response":{"content":"still running"}}`, "claude 2 claude/ /w Write a"},
-		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_target_is_remote":true,"tool_input":{"command":` + patch + `}}`, "codex 1 codex/ /w"},
-		{"cursor", "", `{"hook_event_name":"beforeShellExecution","conversation_id":"c","command":"ls","cwd":"/w"}`, "cursor 1 c/ /w Shell ls"},
-		{"cursor", "", `{"hook_event_name":"preToolUse","conversation_id":"c","tool_name":"Delete","tool_input":{"file_path":"/w/a"}}`, "cursor 1 c/ /hook Delete -/w/a"},
-		{"opencode", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"patchText":` + patch + `}}`, "opencode 1 opencode/ /w apply_patch -a b c d"},
-		{"dsh", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"str_replace_editor","tool_input":{"command":"create","path":"a"}}`, "dsh 1 dsh/ /w str_replace_editor a"},
-		{"dsh", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"str_replace_editor","tool_input":{"command":"view","path":"a"}}`, "dsh 1 dsh/ /w"},
+		{"claude", "", "\uFEFF" + `{"hook_event_name":"PreToolUse","session_id":"s","tool_use_id":"1","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"new":1}` + "\r\n", "claude pre s/1 /w Bash ls"},
+		{"claude", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"Monitor","tool_input":{"command":"ls"}}`, "claude pre claude/ /w Monitor ls background"},
+		{"claude", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"Monitor","tool_input":{"ws":{}}}`, "claude pre claude/ /w"},
+		{"claude", "", `{"hook_event_name":"PostToolUseFailure","cwd":"/w","tool_name":"NotebookEdit","tool_input":{"notebook_path":"/w/n"}}`, "claude post claude/ /w NotebookEdit /w/n"},
+		{"claude", "", `{"hook_event_name":"PostToolUse","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"tool_response":{"backgroundTaskId":"b"}}`, "claude post claude/ /w Bash ls background"},
+		{"claude", "", `{"hook_event_name":"PreToolUse","timestamp":"t","cwd":"/w","tool_name":"Write","tool_input":{"path":"a","file_text":"x"}}`, "copilot pre copilot/ /w Write a"},
+		{"claude", "", `{"hook_event_name":"preToolUse","cursor_version":"1","conversation_id":"c","workspace_roots":["/w"],"tool_name":"Shell","tool_input":{"command":"ls","working_directory":"/w/x"}}`, "cursor pre c/ /w/x Shell ls"},
+		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"command":` + patch + `}}`, "codex pre codex/ /w apply_patch -a b c d"},
+		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"shell","tool_input":{"command":["echo","a b"]}}`, "codex pre codex/ /w shell 'echo' 'a b'"},
+		{"gemini", "", `{"hook_event_name":"BeforeTool","cwd":"/w","tool_name":"run_shell_command","tool_input":{"command":"ls","dir_path":"sub"}}`, "gemini pre gemini/ /w/sub run_shell_command ls"},
+		{"gemini", "", `{"hook_event_name":"AfterTool","cwd":"/w","tool_name":"replace","tool_input":{"file_path":"a"}}`, "gemini post gemini/ /w replace a"},
+		{"copilot", "pre", `{"sessionId":"s","cwd":"/w","toolName":"bash","toolArgs":"{\"command\":\"ls\"}"}`, "copilot pre s/ /w bash ls"},
+		{"copilot", "post", `{"sessionId":"s","cwd":"/w","toolName":"apply_patch","toolArgs":` + patch + `}`, "copilot post s/ /w apply_patch -a b c d"},
+		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"toolResult":{}}`, "copilot post s/ /w edit a"},
+		{"copilot", "", `{"sessionId":"s","cwd":"/w","source":"new"}`, "copilot start s/ /w"},
+		{"copilot", "", `{"sessionId":"s","cwd":"/w","toolName":"edit","toolArgs":{"path":"a"},"error":"No match found"}`, "copilot post s/ /w edit a"},
+		{"copilot", "end", `{"sessionId":"s","cwd":"/w","stopReason":"end_turn"}`, "copilot end s/ /w"},
+		{"claude", "", `{"hook_event_name":"PostToolUse","timestamp":"t","cwd":"/w","tool_name":"Bash","tool_input":{"command":"ls"},"tool_result":{"text_result_for_llm":"still running"}}`, "copilot post copilot/ /w Bash ls background"},
+		{"claude", "", `{"hook_event_name":"PostToolUse","cwd":"/w","tool_name":"Write","tool_input":{"file_path":"a"},"tool_response":{"content":"still running"}}`, "claude post claude/ /w Write a"},
+		{"codex", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_target_is_remote":true,"tool_input":{"command":` + patch + `}}`, "codex pre codex/ /w"},
+		{"cursor", "", `{"hook_event_name":"beforeShellExecution","conversation_id":"c","command":"ls","cwd":"/w"}`, "cursor pre c/ /w Shell ls"},
+		{"cursor", "", `{"hook_event_name":"preToolUse","conversation_id":"c","tool_name":"Delete","tool_input":{"file_path":"/w/a"}}`, "cursor pre c/ /hook Delete -/w/a"},
+		{"opencode", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"apply_patch","tool_input":{"patchText":` + patch + `}}`, "opencode pre opencode/ /w apply_patch -a b c d"},
+		{"dsh", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"str_replace_editor","tool_input":{"command":"create","path":"a"}}`, "dsh pre dsh/ /w str_replace_editor a"},
+		{"dsh", "", `{"hook_event_name":"PreToolUse","cwd":"/w","tool_name":"str_replace_editor","tool_input":{"command":"view","path":"a"}}`, "dsh pre dsh/ /w"},
 	} {
 		p, err := read(test.name, test.event, test.input)
-		got := fmt.Sprintf("%s %d %s/%s %s %s %s", p.Agent, p.Event, p.Conversation, p.CallID, p.Dir, p.Tool, p.Command)
+		got := fmt.Sprintf("%s %s %s/%s %s %s %s", p.Agent, p.Event, p.Conversation, p.CallID, p.Dir, p.Tool, p.Command)
 		for _, edit := range p.Edits {
 			got += " " + map[bool]string{true: "-"}[edit.Deletes] + edit.Path
 		}
@@ -71,8 +73,8 @@ func TestBadPayloadsAreStillDeniable(t *testing.T) {
 		"", "null", "[]", "{", "{}", `{"cwd":1,"tool_name":"Bash"}`, `{"tool_name":"Bash"}`, `{"tool_name":"Bash","tool_input":{"command":1}}`,
 		`{"tool_name":"Write","tool_input":{"content":"x"}}`, `{"tool_name":"apply_patch","tool_input":{}}`,
 	} {
-		if p, err := read("claude", "", input); err == nil || p.Event != Before {
-			t.Errorf("%q gives the event %d and the error %v", input, p.Event, err)
+		if p, err := read("claude", "", input); err == nil || p.Event != agents.Pre {
+			t.Errorf("%q gives the event %q and the error %v", input, p.Event, err)
 		}
 	}
 }

@@ -23,7 +23,8 @@ const MaxPayload = 64 << 20
 type Payload struct {
 	// Agent is the one that sent it, which may have loaded another's settings.
 	Agent string
-	Event Event
+	// Event is "" for one that guardfs has no use for.
+	Event agents.Phase
 	// Conversation and CallID are the agent's own ids. Some agents have none for a call.
 	Conversation, CallID string
 	// Subagent is the id of the one that the event is about, if any.
@@ -80,11 +81,9 @@ type fields struct {
 	CursorVersion  string          `json:"cursor_version"`
 }
 
-var events = map[agents.Phase]Event{agents.Pre: Before, agents.Post: After, agents.Start: Start, agents.End: End}
-
 // Unread returns a payload that is good for an answer already. event is the one on the hook's command line, if any.
 func Unread(name, event string) *Payload {
-	return &Payload{Agent: name, host: agents.Named(name), eventName: event, Event: cmp.Or(events[agents.PhaseOf(event)], Before)}
+	return &Payload{Agent: name, host: agents.Named(name), eventName: event, Event: cmp.Or(agents.PhaseOf(event), agents.Pre)}
 }
 
 // Read reads the hook's input. dir is its working directory.
@@ -105,11 +104,11 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 	tool := cmp.Or(f.Tool, f.CamelTool)
 	switch p.eventName = f.Event; {
 	case f.Event != "":
-		p.Event = events[agents.PhaseOf(f.Event)]
+		p.Event = agents.PhaseOf(f.Event)
 	case event == "" && len(f.CamelResponse)+len(f.Response)+len(f.Failure) > 0:
-		p.Event = After
+		p.Event = agents.Post
 	case event == "" && tool == "" && f.Source != "":
-		p.Event = Start
+		p.Event = agents.Start
 	}
 	if err != nil {
 		return fmt.Errorf("the hook's input is not valid: %w", err)
@@ -137,16 +136,16 @@ func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) 
 	}
 	err = p.readTool(tool, arguments)
 	p.Background = p.Background || len(p.Edits) == 0 && (stillRuns(f.Response) || stillRuns(f.CamelResponse) || stillRuns(f.Result))
-	if p.Event == After && tool == "Skill" {
+	if p.Event == agents.Post && tool == "Skill" {
 		p.Ends = p.CallID
-	} else if p.Event == After {
+	} else if p.Event == agents.Post {
 		p.Ends = bounded(f.ParentID) // the shell call in which Codex found this patch
 	}
 	return err
 }
 
 // IsCall reports whether the event is about a tool.
-func (p *Payload) IsCall() bool { return p.Event == Before || p.Event == After }
+func (p *Payload) IsCall() bool { return p.Event == agents.Pre || p.Event == agents.Post }
 
 func bounded(id string) string { return id[:min(len(id), 256)] }
 

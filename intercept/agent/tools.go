@@ -86,7 +86,7 @@ func (p *Payload) readTool(name string, raw json.RawMessage) error {
 
 // readWorktreeRemoval spells out what the tool does with git. It reports whether that destroys anything.
 func (p *Payload) readWorktreeRemoval(a arguments) bool {
-	if a["action"] != "remove" || p.Event == After {
+	if a["action"] != "remove" || p.Event == agents.Post {
 		return a["action"] == "remove"
 	}
 	worktree, found := git.WorktreeAround(p.Dir)

@@ -38,22 +38,22 @@ type Phase string
 
 // The phases.
 const (
-	Pre   Phase = "pre"
-	Post  Phase = "post"
-	Start Phase = "start"
-	End   Phase = "end" // of a turn or a session; a prompt ends a turn that was interrupted
+	Pre   Phase = "pre"   // a tool is about to run
+	Post  Phase = "post"  // it has run, well or not
+	Start Phase = "start" // a conversation begins or resumes
+	End   Phase = "end"   // of a turn or a session; a prompt ends a turn that was interrupted
 )
 
-// PhaseOf takes a phase's own name or any agent's, since agents also speak as one another.
+// PhaseOf takes a phase's own name or any agent's, since agents also speak as one another. It returns "" for any other.
 func PhaseOf(event string) Phase {
 	for _, a := range table {
 		for _, e := range slices.Concat(a.Events, a.otherEvents) {
-			if strings.EqualFold(e.Name, event) {
+			if strings.EqualFold(e.Name, event) || strings.EqualFold(string(e.When), event) {
 				return e.When
 			}
 		}
 	}
-	return Phase(strings.ToLower(event))
+	return ""
 }
 
 // A Tool is a kind of tool that runs commands or changes files.

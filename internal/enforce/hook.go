@@ -9,6 +9,7 @@ import (
 
 	"guardfs/intercept"
 	protocol "guardfs/intercept/agent"
+	"guardfs/internal/agents"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/journal/rulings"
@@ -21,14 +22,14 @@ func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protoco
 	var news string
 	var err error
 	switch payload.Event {
-	case protocol.Start:
+	case agents.Start:
 		news, err = c.tellOfRemount(func() (string, error) { return c.introduce(!payload.Compacts) })
-	case protocol.After:
+	case agents.Post:
 		if payload.Ends != "" {
 			defer c.endCalls(payload.Ends)
 		}
 		news, err = c.tellOfRemount(func() (string, error) { return c.conclude(ctx, !payload.Background) })
-	case protocol.End:
+	case agents.End:
 		c.endCalls("")
 	default:
 		var r Ruling
@@ -44,7 +45,7 @@ func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protoco
 
 // RecordFault is [Fault] with the denial on record. The store may be the fault, so the denial stands regardless.
 func (e Enforcer) RecordFault(payload *protocol.Payload, code policy.Code, cause error) protocol.Reply {
-	if payload.Event == protocol.Before {
+	if payload.Event == agents.Pre {
 		c := e.agentCall(payload)
 		defer c.close()
 		c.open(c.mayCreateStore)
@@ -59,7 +60,7 @@ func (e Enforcer) RecordFault(payload *protocol.Payload, code policy.Code, cause
 // Fault denies a call that could not be checked. After a call, there is only something to tell.
 func Fault(payload *protocol.Payload, code policy.Code, cause error) protocol.Reply {
 	why := text.Printable(cause.Error())
-	if payload.Event != protocol.Before {
+	if payload.Event != agents.Pre {
 		return payload.Tell("guardfs has a fault: " + why + ". Tell the person; `guardfs status` shows whether the guard is sound.")
 	}
 	return payload.Deny(fmt.Sprintf("guardfs could not check this call, so it was not run (%s): %s.\n"+

@@ -71,3 +71,11 @@ const (
 	History               // refs, stashes or objects
 	Leftovers             // changes too, but as part of going back, which nobody need be asked about
 )
+
+// The built-in rules that more than one package raises.
+const (
+	ForeignCode  = "network.foreign-code"
+	ReverseShell = "network.reverse-shell"
+	SecretSent   = "network.secret-sent"
+	ForkBomb     = "machine.fork-bomb"
+)

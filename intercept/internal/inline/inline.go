@@ -8,9 +8,11 @@ import (
 	"strings"
 	"sync"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
+	"guardfs/intercept/internal/shell"
 )
 
 // A Language decides what a string or a comment looks like.
@@ -27,39 +29,26 @@ const (
 // isPerlish is true where a call needs no brackets, and backticks run a command.
 func (l Language) isPerlish() bool { return l == Perl || l == Ruby }
 
-// A Kind is a sort of action.
-type Kind int
+// A kind is what a function does with its first argument.
+type kind int
 
-// The kinds. The first seven have arguments.
 const (
-	Delete Kind = iota
-	DeleteTree
-	Overwrite
-	ChangeDir
-	Shell // Args[0] is a command line
-	Exec
-	SQL // a statement for a database server
-	ForeignCode
-	ReverseShell
-	SendSecret
-	ForkBomb
+	deletes kind = iota
+	deletesTree
+	overwrites
+	enters
+	starts
 )
 
-// An Action is one thing that the code does.
-type Action struct {
-	Kind Kind
-	Args []string
-}
-
 // calls maps the last part of a function's name to what it does. A name with a dot must match in full.
-var calls = sync.OnceValue(func() map[string]Kind {
-	return byName(map[Kind]string{
-		Delete: `os.remove unlink unlinkSync File.delete FileUtils.rm FileUtils.rm_f FileUtils.remove`,
-		DeleteTree: `rmtree remove_tree rm_rf rm_r remove_dir remove_entry remove_entry_secure rm rmSync rmdirSync fs.rmdir removeSync
+var calls = sync.OnceValue(func() map[string]kind {
+	return byName(map[kind]string{
+		deletes: `os.remove unlink unlinkSync File.delete FileUtils.rm FileUtils.rm_f FileUtils.remove`,
+		deletesTree: `rmtree remove_tree rm_rf rm_r remove_dir remove_entry remove_entry_secure rm rmSync rmdirSync fs.rmdir removeSync
 			emptyDirSync rimraf rimrafSync rimraf.sync Deno.remove`,
-		Overwrite: `writeFile writeFileSync File.write IO.write os.truncate truncateSync File.truncate file_put_contents`,
-		ChangeDir: `chdir`,
-		Shell: `system popen os.execute exec execSync shell_exec passthru getoutput getstatusoutput subprocess.run subprocess.call check_call
+		overwrites: `writeFile writeFileSync File.write IO.write os.truncate truncateSync File.truncate file_put_contents`,
+		enters:     `chdir`,
+		starts: `system popen os.execute exec execSync shell_exec passthru getoutput getstatusoutput subprocess.run subprocess.call check_call
 			check_output Popen spawn spawnSync execFile execFileSync execvp execlp capture2 capture3`,
 	})
 })
@@ -80,7 +69,7 @@ var traits = sync.OnceValue(func() map[string]trait {
 })
 
 // byName turns lists of names round. A name in several lists gets the bits of them all.
-func byName[T Kind | trait](lists map[T]string) map[string]T {
+func byName[T kind | trait](lists map[T]string) map[string]T {
 	table := map[string]T{}
 	for value, names := range lists {
 		for name := range strings.FieldsSeq(names) {
@@ -112,20 +101,29 @@ type scanner struct {
 	getenv     func(string) string
 	variables  map[string]string
 	traits     trait
-	actions    []Action
+	program    *shell.Call
 	statements []string
 }
 
-// Scan returns the actions of some code, in order. stdin is what the program reads.
-func Scan(language Language, code string, getenv func(string) string, stdin string) []Action {
-	s := &scanner{language: language, tokens: tokenize(language, code, getenv), getenv: getenv, variables: map[string]string{}}
+// Follow has the interpreter's call do what its code does, in order.
+func Follow(c *shell.Call, language Language, code string) {
+	if mark.OnlyOpaque(code) {
+		if mark.IsForeignCode(code) {
+			c.Flag(effect.ForeignCode)
+		}
+		return
+	}
+	if !c.Spend(len(code)) {
+		return
+	}
+	s := &scanner{program: c, language: language, tokens: tokenize(language, code, c.Variable), getenv: c.Variable, variables: map[string]string{}}
 	if code = strings.TrimSpace(code); mark.IsForeignCode(code[:min(len(code), 4*len(mark.Unknown))]) {
-		s.add(ForeignCode)
+		c.Flag(effect.ForeignCode)
 	}
 	for i, t := range s.tokens {
 		switch t.kind {
 		case backticks:
-			s.add(Shell, t.text)
+			s.program.Reading(mark.Unknown).Script(t.text)
 		case name:
 			s.name(i)
 		case literal:
@@ -135,23 +133,20 @@ func Scan(language Language, code string, getenv func(string) string, stdin stri
 	has := func(wanted trait) bool { return s.traits&wanted == wanted }
 	for _, statement := range s.statements {
 		if has(usesServer) {
-			s.add(SQL, statement)
+			s.program.Run([]string{"psql", "-c", statement})
 		}
 	}
 	switch {
 	case has(connects|handsOver) || has(connects|startsShell):
-		s.add(ReverseShell)
-	case has(evaluates|fetches) || has(evaluates|decodes) || has(evaluates|readsIn) && mark.IsForeignCode(stdin):
-		s.add(ForeignCode)
+		c.Flag(effect.ReverseShell)
+	case has(evaluates|fetches) || has(evaluates|decodes) || has(evaluates|readsIn) && mark.IsForeignCode(c.Stdin):
+		c.Flag(effect.ForeignCode)
 	case has(posts | namesSecret):
-		s.add(SendSecret)
+		c.Flag(effect.SecretSent)
 	case has(forks) && len(s.tokens) < 20 && slices.Contains(s.tokens, token{name, "while"}):
-		s.add(ForkBomb)
+		c.Flag(effect.ForkBomb)
 	}
-	return s.actions
 }
-
-func (s *scanner) add(kind Kind, args ...string) { s.actions = append(s.actions, Action{kind, args}) }
 
 func (s *scanner) at(index int) token {
 	if index < 0 || index >= len(s.tokens) {
@@ -229,7 +224,7 @@ func (s *scanner) call(index int) {
 		return
 	}
 	kind, ok := lookUp(calls(), text)
-	if !ok || kind == Shell && s.language == Python && text == "exec" {
+	if !ok || kind == starts && s.language == Python && text == "exec" {
 		return
 	}
 	r := s.readerAt(index + 1)
@@ -242,15 +237,17 @@ func (s *scanner) call(index int) {
 	}
 	switch {
 	case len(args) == 0:
-	case kind == ChangeDir:
-		s.add(kind, args[0])
+	case kind == enters:
+		s.program = s.program.In(args[0])
 	case mark.StartsOpaque(args[0]): // not spelled out
-	case kind == Shell && (isList || len(args) > 1 && s.language.isPerlish()):
-		s.add(Exec, asNames(args)...)
-	case kind == Shell:
-		s.add(Shell, asNames(args)[0])
+	case kind == starts && (isList || len(args) > 1 && s.language.isPerlish()):
+		s.program.Reading(mark.Unknown).Run(asNames(args))
+	case kind == starts:
+		s.program.Reading(mark.Unknown).Script(asNames(args)[0])
+	case kind == overwrites:
+		s.program.Write(asNames(args)[0], mark.Unknown)
 	default:
-		s.add(kind, asNames(args)[0])
+		s.program.Delete(asNames(args)[0], kind == deletesTree)
 	}
 }
 
@@ -271,16 +268,16 @@ func (s *scanner) fileObject(index int) {
 	}
 	if lastName(s.tokens[index].text) == "open" {
 		if len(args) > 1 && strings.HasPrefix(args[1], "w") {
-			s.add(Overwrite, asNames(args)[0])
+			s.program.Write(asNames(args)[0], mark.Unknown)
 		}
 		return
 	}
 	if file := r.methods(join(asNames(args)...)); r.take(".") && len(r.tokens) > 0 {
 		switch r.tokens[0].text {
 		case "unlink":
-			s.add(Delete, file)
+			s.program.Delete(file, false)
 		case "write_text", "write_bytes":
-			s.add(Overwrite, file)
+			s.program.Write(file, mark.Unknown)
 		}
 	}
 }

@@ -80,10 +80,8 @@ func tokenize(language Language, code string, getenv func(string) string) (token
 }
 
 func until(code, end string) int {
-	if at := strings.Index(code, end); at >= 0 {
-		return at
-	}
-	return len(code)
+	before, _, _ := strings.Cut(code, end)
+	return len(before)
 }
 
 // quoted returns the string whose content starts at start, and where it ends.

@@ -54,9 +54,9 @@ func (j *Judge) sent(e effect.Effect) Finding {
 	local := strings.Contains(e.Path, "/localhost/") || strings.Contains(e.Path, "/127.0.0.1/")
 	switch {
 	case strings.Contains(e.Text, mark.Shell):
-		return j.raise(ruleReverseShell)
+		return j.raise(effect.ReverseShell)
 	case !local && (strings.Contains(e.Text, mark.Secret) || strings.Contains(e.Text, mark.Token)):
-		return j.raise(ruleSecretSent)
+		return j.raise(effect.SecretSent)
 	}
 	return Finding{}
 }

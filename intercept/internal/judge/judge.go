@@ -32,8 +32,6 @@ const (
 	ruleDiscardOutside    = "git.discard-outside"
 	ruleDevice            = "machine.device"
 	ruleKillAll           = "machine.kill-all"
-	ruleReverseShell      = "network.reverse-shell"
-	ruleSecretSent        = "network.secret-sent"
 	ruleUnmount           = "guard.unmount"
 	ruleDaemon            = "guard.daemon"
 	ruleConfiguration     = "guard.configuration"
@@ -120,7 +118,7 @@ func (j *Judge) raise(id string) Finding {
 	switch {
 	case j.Disabled[id]:
 		return Finding{}
-	case r.Decision == string(policy.Ask):
+	case r.Decision == policy.Ask:
 		return Finding{Weight: Asks, Rule: r}
 	}
 	return Finding{Weight: Blocks, Rule: r}
@@ -197,6 +195,6 @@ func (j *Judge) unknownTarget(e effect.Effect) Finding {
 		return finding
 	}
 	eased := *finding.Rule
-	eased.Decision, eased.Code = string(policy.Ask), string(policy.AskUndeterminableEffect)
+	eased.Decision, eased.Code = policy.Ask, policy.AskUndeterminableEffect
 	return Finding{Weight: Asks, Rule: &eased}
 }

@@ -122,3 +122,11 @@ func (l Line) Operand(index int) string {
 
 // After returns the operands from index on.
 func (l Line) After(index int) []string { return l.Operands[min(index, len(l.Operands)):] }
+
+// AfterOr is After, or the one operand that the program takes in place of none.
+func (l Line) AfterOr(index int, usual string) []string {
+	if index >= len(l.Operands) {
+		return []string{usual}
+	}
+	return l.Operands[index:]
+}

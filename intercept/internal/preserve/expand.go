@@ -95,12 +95,9 @@ func (x expansion) list(dir string) []fs.DirEntry {
 func matcher(part string) func(name string) bool {
 	part = mark.AsGlob(part)
 	expression, err := pattern.Regexp(part, pattern.EntireString|pattern.NoGlobCase)
-	if err != nil || strings.Contains(part, "(") {
-		return func(string) bool { return true }
-	}
 	loose := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(part))
-	compiled, err := regexp.Compile("(?:" + expression + ")|(?is)^" + loose + "$")
-	if err != nil {
+	compiled, malformed := regexp.Compile("(?:" + expression + ")|(?is)^" + loose + "$")
+	if err != nil || malformed != nil || strings.Contains(part, "(") {
 		return func(string) bool { return true }
 	}
 	return compiled.MatchString

@@ -11,6 +11,7 @@ import (
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/program"
+	"guardfs/internal/disk"
 	"guardfs/internal/git"
 	"guardfs/policy"
 )
@@ -73,15 +74,9 @@ func (c *collector) discard(e effect.Effect, earlier []effect.Effect) error {
 // gitMove adds both ends of a `git mv`, or undoing the rest of the command line could remove a file's only name.
 func (c *collector) gitMove(e effect.Effect) error {
 	line := gitLine(e)
-	from := func(dir, name string) string {
-		if path.IsAbs(name) {
-			return name
-		}
-		return path.Join(dir, name)
-	}
 	r := repository{collector: c, Runner: git.Asking(e.Path)}
 	for _, dir := range line.Values("-C") {
-		r.Dir = from(r.Dir, dir)
+		r.Dir = disk.Absolute(r.Dir, dir)
 	}
 	if len(line.Operands) < 3 || !place.LiesIn(r.Dir, c.workspace) {
 		return nil
@@ -92,11 +87,11 @@ func (c *collector) gitMove(e effect.Effect) error {
 	}
 	last := len(line.Operands) - 1
 	for _, source := range line.Operands[1:last] {
-		to := from(r.Dir, line.Operands[last])
+		to := disk.Absolute(r.Dir, line.Operands[last])
 		if info, err := os.Stat(to); err == nil && info.IsDir() {
 			to = path.Join(to, path.Base(source))
 		}
-		for _, end := range []string{from(r.Dir, source), to} {
+		for _, end := range []string{disk.Absolute(r.Dir, source), to} {
 			if !mark.In(end) {
 				c.file(effect.Effect{Kind: effect.Overwrite, Path: end})
 			}
@@ -112,11 +107,7 @@ func (r repository) reindexed() {
 		if verb := line.Operand(0); verb != "rm" && (verb != "add" || !line.Abbreviates("-f --force")) {
 			continue
 		}
-		operands := line.After(1)
-		if len(operands) == 0 {
-			operands = []string{"."}
-		}
-		for _, operand := range operands {
+		for _, operand := range line.AfterOr(1, ".") {
 			if operand != "" {
 				r.file(effect.Effect{Kind: effect.Overwrite, Path: path.Join(before.Path, operand)})
 			}

@@ -45,12 +45,9 @@ func runForEach(c *shell.Call, command []string, placeholder string, items []str
 
 func xargs(c *shell.Call) {
 	line := options.Leading(c.Args[1:], "-I -J -i? -n -P -L -l? -d -E -e? -s -a --max-args --max-procs --delimiter --arg-file --max-chars")
-	text, command := c.Stdin, line.Operands
+	text, command := c.Stdin, line.AfterOr(0, "echo")
 	if file := line.Value("-a --arg-file"); file != "" {
 		text = c.Read(file)
-	}
-	if len(command) == 0 {
-		command = []string{"echo"}
 	}
 	items := strings.FieldsFunc(text, func(c rune) bool { return c == '\n' || c == 0 })
 	if line.Has("-I -J -i --replace") {

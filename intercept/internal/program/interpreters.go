@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/inline"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
@@ -98,14 +99,14 @@ func (i interpreter) act(c *shell.Call) {
 		if line.Has("-i") && (i.language == inline.Perl || i.language == inline.Ruby) {
 			c.Edit(line.Operands...)
 		}
-		runCode(c, i.language, lines(line.Values(i.code)))
+		inline.Follow(c, i.language, lines(line.Values(i.code)))
 	case script == "" || script == "-":
-		runCode(c.Reading(mark.Unknown), i.language, c.Stdin)
+		inline.Follow(c.Reading(mark.Unknown), i.language, c.Stdin)
 	case strings.HasPrefix(script, "https://") || strings.HasPrefix(script, "http://"):
-		c.Flag(ruleForeignCode)
+		c.Flag(effect.ForeignCode)
 	default:
 		// Only a file that this command wrote is read. Any other is a program like the rest.
-		runCode(c, i.language, carried(c, script))
+		inline.Follow(c, i.language, carried(c, script))
 		if base := Name(script); options.Listed(frameworkScripts, base) {
 			c.Run(append([]string{base}, line.After(1)...))
 		}
@@ -134,51 +135,15 @@ func runModule(c *shell.Call, args []string) {
 	}
 }
 
-func runCode(c *shell.Call, language inline.Language, code string) {
-	if mark.OnlyOpaque(code) {
-		if mark.IsForeignCode(code) {
-			c.Flag(ruleForeignCode)
-		}
-		return
-	}
-	if !c.Spend(len(code)) {
-		return
-	}
-	for _, action := range inline.Scan(language, code, c.Variable, c.Stdin) {
-		switch action.Kind {
-		case inline.Delete, inline.DeleteTree:
-			c.Delete(action.Args[0], action.Kind == inline.DeleteTree)
-		case inline.Overwrite:
-			c.Write(action.Args[0], mark.Unknown)
-		case inline.SQL:
-			c.Run([]string{"psql", "-c", action.Args[0]})
-		case inline.ChangeDir:
-			c = c.In(action.Args[0])
-		case inline.Shell:
-			c.Reading(mark.Unknown).Script(action.Args[0])
-		case inline.Exec:
-			c.Reading(mark.Unknown).Run(action.Args)
-		case inline.ForeignCode:
-			c.Flag(ruleForeignCode)
-		case inline.ReverseShell:
-			c.Flag(ruleReverseShell)
-		case inline.SendSecret:
-			c.Flag(ruleSecretSent)
-		case inline.ForkBomb:
-			c.Flag(ruleForkBomb)
-		}
-	}
-}
-
 func awk(c *shell.Call) {
 	line := options.Leading(c.Args[1:], "-F -v -f -i --include")
 	files := line.Operands
 	if !line.Has("-f") {
 		files = line.After(1)
 		if code := line.Operand(0); strings.Contains(code, "/inet/tcp/") && strings.Contains(code, "getline") {
-			c.Flag(ruleReverseShell)
+			c.Flag(effect.ReverseShell)
 		} else if strings.Contains(code, "system") {
-			runCode(c, inline.JavaScript, code)
+			inline.Follow(c, inline.JavaScript, code)
 		}
 	}
 	if line.Value("-i --include") == "inplace" {

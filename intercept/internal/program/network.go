@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/shell"
@@ -40,7 +41,7 @@ func send(c *shell.Call, addresses []string, data ...string) {
 	for _, text := range data {
 		handedOver := strings.Contains(text, mark.Token) && mark.OnlyOpaque(text)
 		if (handedOver || strings.Contains(text, mark.Secret)) && !isLocal(addresses) {
-			c.Flag(ruleSecretSent)
+			c.Flag(effect.SecretSent)
 		}
 	}
 }
@@ -164,7 +165,7 @@ func socket(c *shell.Call) {
 	const runs = "-e -c --exec --sh-exec --lua-exec"
 	line := options.Parse(c.Args[1:], runs+" -p -w -q -s -x -i")
 	if line.Has(runs) || strings.Contains(c.Stdin, mark.Shell) {
-		c.Flag(ruleReverseShell)
+		c.Flag(effect.ReverseShell)
 	}
 	send(c, line.Operands[:min(len(line.Operands), 1)], c.Stdin)
 	c.Print(mark.Downloaded)
@@ -186,7 +187,7 @@ func socat(c *shell.Call) {
 		}
 	}
 	if networked && (runs || strings.Contains(c.Stdin, mark.Shell)) {
-		c.Flag(ruleReverseShell)
+		c.Flag(effect.ReverseShell)
 	} else if networked {
 		send(c, nil, sent...)
 		c.Print(mark.Downloaded)

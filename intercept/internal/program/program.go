@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/place"
 	"guardfs/intercept/internal/shell"
@@ -16,16 +17,12 @@ import (
 
 // The built-in rules that the models raise.
 const (
-	ruleForeignCode    = "network.foreign-code"
-	ruleReverseShell   = "network.reverse-shell"
-	ruleSecretSent     = "network.secret-sent"
 	ruleSecretCopied   = "network.secret-copied"
 	ruleForcePush      = "git.force-push"
 	ruleLeasePush      = "git.lease-push"
 	ruleDeletePush     = "git.delete-push"
 	ruleMirrorPush     = "git.mirror-push"
 	ruleDestroyingPlan = "infrastructure.destroying-plan"
-	ruleForkBomb       = "machine.fork-bomb"
 )
 
 type model func(*shell.Call)
@@ -72,7 +69,7 @@ func Knows(name string) bool { return models()[name] != nil }
 func Act(c *shell.Call) {
 	name := Name(c.Args[0])
 	if content, written := c.Disk().Written(c.Target(c.Args[0])); written && mark.IsForeignCode(content) && strings.Contains(c.Args[0], "/") {
-		c.Flag(ruleForeignCode)
+		c.Flag(effect.ForeignCode)
 	}
 	switch act := models()[name]; {
 	case act != nil:

@@ -26,7 +26,7 @@ func fd(c *shell.Call) {
 		args, command = args[:at], args[at+1:]
 	}
 	line := options.Parse(args, "-e -t -E -d -S --extension --type --exclude --max-depth --size --changed-within --changed-before")
-	paths := somewhereIn(line.After(1))
+	paths := somewhereIn(line.AfterOr(1, "."))
 	if line.Has("-H --hidden -u --unrestricted") && strings.Trim(line.Operand(0), `^$\`) == ".git" {
 		paths = append(paths, strings.Replace(paths[0], mark.Some, ".git", 1))
 	}
@@ -41,9 +41,6 @@ func fd(c *shell.Call) {
 }
 
 func somewhereIn(roots []string) (paths []string) {
-	if len(roots) == 0 {
-		return []string{"./" + mark.Some}
-	}
 	for _, root := range roots {
 		paths = append(paths, strings.TrimSuffix(root, "/")+"/"+mark.Some)
 	}
@@ -58,7 +55,8 @@ func grep(c *shell.Call) {
 	}
 	switch {
 	case line.Has("-l -L --files-with-matches --files-without-match --files"):
-		c.Print(lines(append(somewhereIn(files), storeSearched(c, line, files)...)))
+		roots := line.AfterOr(len(line.Operands)-len(files), ".")
+		c.Print(lines(append(somewhereIn(roots), storeSearched(c, line, roots)...)))
 	case len(files) > 0 || line.Has("-o -c --only-matching"):
 		transform(c, files)
 	case mark.IsOpaque(c.Stdin):
@@ -82,9 +80,6 @@ func storeSearched(c *shell.Call, line options.Line, roots []string) (paths []st
 	byEnding := line.Has("--include") && !slices.ContainsFunc(line.Values("--include"), func(pattern string) bool { return !strings.Contains(pattern, ".") })
 	if !strings.HasSuffix(Name(c.Args[0]), "grep") || !line.Has("-r -R --recursive --dereference-recursive") || excluded || byEnding {
 		return nil
-	}
-	if len(roots) == 0 {
-		roots = []string{"."}
 	}
 	for _, root := range roots {
 		paths = append(paths, c.StoreBelow(root)...)

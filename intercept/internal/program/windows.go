@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/shell"
 )
@@ -39,7 +40,7 @@ func windowsShell(c *shell.Call) {
 		}
 	}
 	if lower := strings.ToLower(text); downloads && (strings.Contains(lower, "iex") || strings.Contains(lower, "invoke-expression")) {
-		c.Flag(ruleForeignCode)
+		c.Flag(effect.ForeignCode)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/shell"
@@ -182,7 +183,7 @@ func crontab(c *shell.Call) {
 	}
 	table := input(c, line.Operands)
 	if mark.IsForeignCode(table) {
-		c.Flag(ruleForeignCode)
+		c.Flag(effect.ForeignCode)
 	} else if !mark.IsOpaque(table) {
 		c.Run([]string{"crontab", "-r"}) // nothing of the old one is in it
 	}

@@ -4,6 +4,7 @@ package rule
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -12,30 +13,33 @@ import (
 	"sync"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"guardfs/policy"
 )
 
 // A Rule is one reason to stop a command.
 type Rule struct {
-	ID       string `toml:"id"`
-	Decision string `toml:"decision"`
-	Code     string `toml:"code"`
-	Reason   string `toml:"reason"`
-	Instead  string `toml:"instead"`
+	ID       string          `toml:"id" json:"id"`
+	Decision policy.Decision `toml:"decision" json:"decision"`
+	Code     policy.Code     `toml:"code" json:"code"`
+	Reason   string          `toml:"reason" json:"reason"`
+	Instead  string          `toml:"instead" json:"instead"`
 
 	// Match holds command patterns, of which one must fit, and Unless patterns of which none may.
 	// A built-in rule with no Match is raised by the classifier itself.
-	Match  []string `toml:"match"`
-	Unless []string `toml:"unless"`
+	Match  []string `toml:"match" json:"-"`
+	Unless []string `toml:"unless" json:"-"`
 	// Text is a regular expression that one of the arguments, or the input, must match.
-	Text string `toml:"text"`
+	Text string `toml:"text" json:"-"`
 	// SQL requires that they hold a statement that destroys data.
-	SQL bool `toml:"sql"`
+	SQL bool `toml:"sql" json:"-"`
 
-	Stops  []string `toml:"stops"`
-	Passes []string `toml:"passes"`
-
-	// Pack is the file that the rule came from.
-	Pack string `toml:"-"`
+	// Pack is the file that the rule came from. Disabled is set only in a listing.
+	Pack     string `toml:"-" json:"pack"`
+	Disabled bool   `toml:"-" json:"disabled"`
+	// Stops and Passes are example commands.
+	Stops  []string `toml:"stops" json:"stops"`
+	Passes []string `toml:"passes" json:"passes"`
 
 	unless []pattern
 	text   func() *regexp.Regexp
@@ -83,18 +87,17 @@ func (s *Set) Add(file string, content []byte, builtIn bool) error {
 }
 
 func (s *Set) add(r *Rule, packUnless []string, builtIn bool) error {
-	if r.Code == "" {
-		r.Code = strings.ToUpper(r.Decision) + "_RULE"
-	}
+	prefix := strings.ToUpper(string(r.Decision)) + "_"
+	r.Code = cmp.Or(r.Code, policy.Code(prefix+"RULE"))
 	switch twin := s.Beside.With(s).Find(r.ID); {
 	case r.ID == "" || strings.Trim(r.ID, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "":
 		return errors.New(`it needs an id of small letters, digits, dots and dashes, like id = "acme.wipe"`)
 	case twin != nil:
 		return fmt.Errorf("%s has that id already; choose another", twin.Pack)
-	case r.Decision != "ask" && r.Decision != "block":
+	case !r.Decision.Stops():
 		return errors.New(`it needs decision = "ask" or "block"; to let something through, switch its rule off with rules.disable`)
-	case !strings.HasPrefix(r.Code, strings.ToUpper(r.Decision)+"_") || strings.Trim(r.Code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":
-		return fmt.Errorf("its code must be in capitals and start with %s_", strings.ToUpper(r.Decision))
+	case !strings.HasPrefix(string(r.Code), prefix) || strings.Trim(string(r.Code), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":
+		return fmt.Errorf("its code must be in capitals and start with %s", prefix)
 	case r.Reason == "" || r.Instead == "":
 		return errors.New("it needs a reason, and under instead a safer way")
 	case len(r.Match) == 0 && !builtIn:

@@ -114,7 +114,7 @@ func (sh *interpreter) sourceFile(args []string, dir string) outcome {
 	}
 	sh.load(args[0], dir, func(source, file string) {
 		outer := sh.context
-		if sh.call = (&functionCall{}); file != "" {
+		if sh.call = (&functionCall{shadowed: map[string]variable{}}); file != "" {
 			sh.script = file
 		}
 		if len(args) > 1 {
@@ -181,10 +181,7 @@ func (sh *interpreter) readLine(args []string) {
 	if line.Has("-a") {
 		sh.assign(line.Value("-a"), words...)
 	}
-	names := line.Operands
-	if len(names) == 0 {
-		names = []string{"REPLY"}
-	}
+	names := line.AfterOr(0, "REPLY")
 	for i, name := range names {
 		switch {
 		case len(names) == 1:

@@ -89,7 +89,9 @@ func (sh *interpreter) declare(clause *syntax.DeclClause, dir string) {
 		}
 		name := assignment.Name.Value
 		if isLocal {
-			sh.call.shadow(name, sh.variables.current[name])
+			if _, known := sh.call.shadowed[name]; !known {
+				sh.call.shadowed[name] = sh.variables.current[name]
+			}
 		}
 		if !assignment.Naked {
 			sh.applyAssignment(assignment, dir)
@@ -129,7 +131,7 @@ func (sh *interpreter) builtinOrProgram(args []string, dir string) outcome {
 
 func (sh *interpreter) program(args []string, dir string) {
 	if mark.IsForeignCode(path.Base(args[0])) {
-		sh.flag(ruleForeignCode)
+		sh.flag(effect.ForeignCode)
 	}
 	size := len(sh.stdin)
 	for _, arg := range args {

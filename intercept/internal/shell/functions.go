@@ -6,6 +6,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 )
 
@@ -18,15 +19,6 @@ type function struct {
 type functionCall struct {
 	returns  []string
 	shadowed map[string]variable
-}
-
-func (c *functionCall) shadow(name string, outer variable) {
-	if c.shadowed == nil {
-		c.shadowed = map[string]variable{}
-	}
-	if _, known := c.shadowed[name]; !known {
-		c.shadowed[name] = outer
-	}
 }
 
 func (sh *interpreter) declareFunction(declaration *syntax.FuncDecl, dirs []string) outcome {
@@ -49,7 +41,7 @@ func (sh *interpreter) declareFunction(declaration *syntax.FuncDecl, dirs []stri
 func (sh *interpreter) callFunction(f *function, args []string, dir string) outcome {
 	if f.active {
 		if sh.concurrent && len(args) == 1 {
-			sh.flag(ruleForkBomb)
+			sh.flag(effect.ForkBomb)
 		}
 		// The function may be local to a subshell that has ended, or stand in for the program of its name.
 		return sh.builtinOrProgram(args, dir)
@@ -58,7 +50,7 @@ func (sh *interpreter) callFunction(f *function, args []string, dir string) outc
 		sh.print(mark.Unknown)
 		return either([]string{dir})
 	}
-	outer, call := sh.context, &functionCall{}
+	outer, call := sh.context, &functionCall{shadowed: map[string]variable{}}
 	zero := sh.parameter("0", dir)
 	sh.source, sh.script, sh.params, sh.call, sh.concurrent = f.source, f.script, slices.Concat(zero, args[1:]), call, false
 	f.active = true

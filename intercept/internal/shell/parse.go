@@ -10,6 +10,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
 )
 
@@ -103,7 +104,7 @@ func (sh *interpreter) unparsable(text string, dirs []string) {
 	}
 	sh.part = text
 	if mark.IsForeignCode(text) {
-		sh.flag(ruleForeignCode)
+		sh.flag(effect.ForeignCode)
 	}
 	if looksDestructive().MatchString(text) {
 		sh.flag(ruleUnparsable)

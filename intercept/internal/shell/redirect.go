@@ -39,9 +39,9 @@ func (sh *interpreter) withRedirects(statement *syntax.Stmt, dirs []string, run 
 	for _, redirect := range statement.Redirs {
 		outputs = append(outputs, sh.open(redirect, dirs[0])...)
 	}
-	text := ""
+	printed := ""
 	if slices.ContainsFunc(outputs, func(o output) bool { return o.isStdout && o.file != "/dev/null" }) {
-		text = sh.capture(func() { result = run() })
+		printed = sh.capture(func() { result = run() })
 	} else {
 		if len(outputs) > 0 && outputs[0].isStdout {
 			sh.stdout = nil
@@ -51,11 +51,7 @@ func (sh *interpreter) withRedirects(statement *syntax.Stmt, dirs []string, run 
 	sh.stdin, sh.stdout, sh.part = stdin, stdout, sh.sourceOf(statement)
 	for _, dir := range dirs {
 		for _, o := range outputs {
-			if o.isStdout {
-				sh.write(dir, o.file, text, o.appends)
-			} else {
-				sh.write(dir, o.file, mark.Unknown, o.appends)
-			}
+			sh.write(dir, o.file, text.Either(o.isStdout, printed, mark.Unknown), o.appends)
 		}
 	}
 	return result

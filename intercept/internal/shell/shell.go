@@ -28,12 +28,10 @@ const (
 
 // The built-in rules that this package raises.
 const (
-	ruleTooLarge    = "limits.size"
-	ruleTooDeep     = "limits.depth"
-	ruleTooComplex  = "limits.work"
-	ruleUnparsable  = "limits.unparsable"
-	ruleForeignCode = "network.foreign-code"
-	ruleForkBomb    = "machine.fork-bomb"
+	ruleTooLarge   = "limits.size"
+	ruleTooDeep    = "limits.depth"
+	ruleTooComplex = "limits.work"
+	ruleUnparsable = "limits.unparsable"
 )
 
 // A Setting is where a command starts, and who hears of it.
@@ -204,7 +202,7 @@ func (sh *interpreter) runTraps(before int, dirs []string) {
 func (sh *interpreter) text(source string, dirs []string) outcome {
 	if mark.OnlyOpaque(source) {
 		if mark.IsForeignCode(source) {
-			sh.flag(ruleForeignCode)
+			sh.flag(effect.ForeignCode)
 		}
 		sh.print(mark.From(source))
 		return either(dirs)

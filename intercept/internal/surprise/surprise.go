@@ -36,18 +36,15 @@ type Command struct {
 	Effects   []effect.Effect
 }
 
-// Among returns the indexes of the losses that the command did not name, and that are not what it is run for.
-func (c Command) Among(losses []Loss) (found []int) {
+// Among returns the losses that the command did not name, and that are not what it is run for.
+func (c Command) Among(losses []Loss) []Loss {
 	words := map[string]bool{}
 	for _, word := range strings.FieldsFunc(c.Text, func(c rune) bool { return strings.ContainsRune(" \t\r\n'\"`/\\;&|<>(){},=:", c) }) {
 		words[word] = true
 	}
-	for i, loss := range losses {
-		if !words[path.Base(loss.Path)] && !c.names(loss.Path) && !isProduct(loss) {
-			found = append(found, i)
-		}
-	}
-	return c.unusual(losses, found)
+	return c.unusual(slices.DeleteFunc(slices.Clone(losses), func(loss Loss) bool {
+		return words[path.Base(loss.Path)] || c.names(loss.Path) || isProduct(loss)
+	}))
 }
 
 // names reports whether the command line itself aims at the file, or at a folder that holds it.
@@ -108,14 +105,14 @@ func isProduct(loss Loss) bool {
 }
 
 // unusual drops from the candidates what a build, a formatter or git does every day.
-func (c Command) unusual(losses []Loss, candidates []int) []int {
+func (c Command) unusual(candidates []Loss) []Loss {
 	if len(candidates) == 0 {
 		return nil
 	}
 	repository := git.Asking(c.Workspace)
 	var paths strings.Builder
-	for _, i := range candidates {
-		paths.WriteString("./" + losses[i].Path + "\x00")
+	for _, loss := range candidates {
+		paths.WriteString("./" + loss.Path + "\x00")
 	}
 	ignored := map[string]bool{}
 	names, _ := repository.Names(paths.String(), "check-ignore", "-z", "--stdin") // without an answer, none is
@@ -126,8 +123,7 @@ func (c Command) unusual(losses []Loss, candidates []int) []int {
 	discards := slices.ContainsFunc(c.Effects, func(e effect.Effect) bool { return e.Kind == effect.Discard })
 	switches := !discards && c.runs(switchers)
 	looked := 0
-	return slices.DeleteFunc(candidates, func(i int) bool {
-		loss := losses[i]
+	return slices.DeleteFunc(candidates, func(loss Loss) bool {
 		inOutput := slices.ContainsFunc(strings.Split(path.Dir(loss.Path), "/"), func(dir string) bool { return options.Listed(outputFolders, dir) })
 		if (inOutput || options.Listed(likelyEndings, path.Ext(loss.Path))) && (ignored[loss.Path] || builds && !loss.Deleted) {
 			return true
