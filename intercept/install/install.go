@@ -51,8 +51,6 @@ type Report struct {
 	Files []File
 	// Steps are what the person must still do for the hook to fire.
 	Steps []string
-	// Experimental means that guardfs has never been run with the real agent.
-	Experimental bool
 }
 
 // Install registers the program at the absolute path binary, in place of any earlier guardfs.
@@ -74,7 +72,6 @@ func Install(target Target, binary string) (Report, error) {
 	if j.Workspace != "" {
 		j.report.Steps = append(j.report.Steps, j.agent.ProjectSteps...)
 	}
-	j.report.Experimental = j.agent.Experimental
 	return j.report, j.files.Commit()
 }
 

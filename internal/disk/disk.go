@@ -1,6 +1,6 @@
 // Package disk describes, opens and copies files through descriptors.
 //
-// Nothing but [ReadRegular] and [Resolve] goes by a long path or follows a symlink, so it
+// Nothing but [ReadRegular], [Resolve] and [SameFile] goes by a long path or follows a symlink, so it
 // works at any depth, beneath a mount, and cannot be led out of the folder it starts from.
 //
 // macOS can neither name a file without opening it nor do everything through a
@@ -153,4 +153,11 @@ func Rename(from, to Place, flags uint) error {
 		return unix.EEXIST
 	}
 	return unix.Renameat(from.Dir, from.Name, to.Dir, to.Name)
+}
+
+// SameFile reports whether two paths lead to one file.
+func SameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }

@@ -112,17 +112,6 @@ type Hook struct {
 	flaws []install.Flaw
 }
 
-// Hooks lists the agents that guardfs is installed in, or has heard from. fired says when each last was.
-func Hooks(workspace string, fired map[string]disk.Time) []Hook {
-	hooks := []Hook{}
-	for _, name := range agents.Names() {
-		if hook := hookOf(name, workspace, fired); hook.Installed || hook.LastFired != nil {
-			hooks = append(hooks, hook)
-		}
-	}
-	return hooks
-}
-
 func hookOf(agent, workspace string, fired map[string]disk.Time) Hook {
 	hook := Hook{Agent: agent, Files: append([]string{}, install.Registered(agent, workspace, os.Getenv)...)}
 	if last, ok := fired[agent]; ok {

@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 
+	"guardfs/internal/agents"
 	"guardfs/internal/disk"
 	"guardfs/internal/service"
 	"guardfs/internal/workspace"
@@ -12,6 +13,7 @@ import (
 // An Overview says whether a workspace is guarded, and what its store holds.
 type Overview struct {
 	workspace.State
+	// Hooks are those of the agents that guardfs is installed in, or has heard from.
 	Hooks []Hook
 	// Usage and Quota are zero unless it HasStore.
 	HasStore bool
@@ -22,7 +24,7 @@ type Overview struct {
 
 // ReadOverview runs no check, and makes no store.
 func ReadOverview(path string, notify service.Notify) (Overview, error) {
-	o := Overview{State: workspace.State{Path: path}}
+	o := Overview{State: workspace.State{Path: path}, Hooks: []Hook{}}
 	err := workspace.With(path, journal.Options{}, notify, func(w *workspace.Workspace) (err error) {
 		if o.Usage, err = w.Usage(); err != nil {
 			return err
@@ -47,6 +49,10 @@ func ReadOverview(path string, notify service.Notify) (Overview, error) {
 		fired, _ = w.LastHookTimes()
 		w.Close()
 	}
-	o.Hooks = Hooks(path, fired)
+	for _, name := range agents.Names() {
+		if hook := hookOf(name, path, fired); hook.Installed || hook.LastFired != nil {
+			o.Hooks = append(o.Hooks, hook)
+		}
+	}
 	return o, nil
 }

@@ -23,47 +23,34 @@ type reader struct {
 }
 
 func (r reader) lstat(name string) (fs.FileInfo, error) {
-	name, inside, err := r.locate(name)
-	switch {
-	case err != nil:
-		return nil, err
-	case inside:
-		return r.files.Lstat(name)
-	default:
-		return os.Lstat(name)
-	}
+	return reach(r, name, r.files.Lstat, os.Lstat)
 }
 
 func (r reader) read(name string) ([]byte, error) {
-	name, inside, err := r.locate(name)
-	switch {
-	case err != nil:
-		return nil, err
-	case inside:
-		return r.files.ReadFile(name)
-	default:
-		return readOutside(name)
-	}
+	return reach(r, name, r.files.ReadFile, readOutside)
 }
 
 func readOutside(name string) ([]byte, error) {
 	return disk.ReadRegular(name, maxFileSize)
 }
 
-// locate returns name relative to the workspace if it leads there, and else with no symlinks left.
+// reach gives inside the name relative to the workspace if it leads there, and else outside the name with no symlinks left.
 // It follows them one by one, because the kernel would follow one straight into the mount.
-func (r reader) locate(name string) (located string, inside bool, err error) {
+func reach[T any](r reader, name string, inside, outside func(string) (T, error)) (none T, _ error) {
 	for range maxSymlinks {
 		if rest, found := strings.CutPrefix(name+"/", strings.TrimSuffix(r.root, "/")+"/"); found {
-			return strings.TrimSuffix(rest, "/"), true, nil
+			return inside(strings.TrimSuffix(rest, "/"))
 		}
 		next, err := followFirstSymlink(name)
-		if err != nil || next == "" {
-			return name, false, err
+		if err != nil {
+			return none, err
+		}
+		if next == "" {
+			return outside(name)
 		}
 		name = next
 	}
-	return "", false, syscall.ELOOP
+	return none, syscall.ELOOP
 }
 
 // followFirstSymlink returns name with its first symlink replaced, or "" if it has none.

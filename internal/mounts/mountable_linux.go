@@ -23,12 +23,8 @@ func CheckMountable(workspace string) error {
 	if workspace == "/" {
 		return errors.New("a mount over / would guard nothing, since no process would enter it; name a folder below it")
 	}
-	fd, err := openDevice()
-	if err != nil {
-		return err
-	}
-	unix.Close(fd)
-	if os.Geteuid() != 0 {
+	_, err := tryDevice()
+	if err == nil && os.Geteuid() != 0 {
 		_, err = fusermount()
 	}
 	return err
@@ -36,15 +32,11 @@ func CheckMountable(workspace string) error {
 
 // CheckDevice says why this process cannot reach the kernel's FUSE, and how to fix that.
 func CheckDevice() error {
-	fd, err := openDevice()
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if !IsDevice(fd) {
+	isDevice, err := tryDevice()
+	if err == nil && !isDevice {
 		return text.Hint(errors.New("/dev/fuse is not the FUSE device, so something hides it"), "leave the sandbox, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
 	}
-	return nil
+	return err
 }
 
 // devicePath is where the kernel's FUSE device is.
@@ -56,17 +48,18 @@ func IsDevice(fd int) bool {
 	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(10, 229)
 }
 
-func openDevice() (int, error) {
+func tryDevice() (isDevice bool, err error) {
 	fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	switch {
 	case errors.Is(err, unix.EACCES) && unix.Access(devicePath, unix.R_OK|unix.W_OK) == nil:
-		return -1, text.Hint(errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting"), "mount the workspace from outside it")
+		return false, text.Hint(errors.New("a sandbox, such as that of `guardfs run --confine`, keeps this process from mounting"), "mount the workspace from outside it")
 	case errors.Is(err, unix.EACCES):
-		return -1, text.Hint(errors.New("this user may not open /dev/fuse"), "give it its usual mode: sudo chmod 666 /dev/fuse")
+		return false, text.Hint(errors.New("this user may not open /dev/fuse"), "give it its usual mode: sudo chmod 666 /dev/fuse")
 	case err != nil:
-		return -1, text.Hint(fmt.Errorf("cannot open /dev/fuse: %w", err), "load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
+		return false, text.Hint(fmt.Errorf("cannot open /dev/fuse: %w", err), "load the module with `sudo modprobe fuse`, or start the container with --device /dev/fuse --cap-add SYS_ADMIN")
 	}
-	return fd, nil
+	defer unix.Close(fd)
+	return IsDevice(fd), nil
 }
 
 // CheckHelper returns the path of fusermount3, or says why it could not mount for an ordinary user, and how to fix that.

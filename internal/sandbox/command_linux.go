@@ -27,7 +27,7 @@ type Command struct {
 	Abort <-chan struct{}
 
 	// thread, if set, runs a function on the thread whose restrictions the command is to inherit.
-	thread func(func())
+	thread func(func() error) error
 	// temp is the private temp folder of a confined command.
 	temp string
 }
@@ -42,11 +42,9 @@ func (c *Command) Confine(effective *policy.Policy, notify func(string)) error {
 	}
 	maps.Copy(c.Env, plan.Env)
 	c.temp = plan.Temp
-	thread, err := plan.Enforce()
-	if err != nil {
+	if c.thread, err = plan.Enforce(); err != nil {
 		return fmt.Errorf("cannot confine the command: %w", err)
 	}
-	c.thread = thread.Do
 	effective.Confine.Active, effective.Confine.Granted = true, plan.Granted
 	for _, note := range plan.Notes {
 		notify(note)

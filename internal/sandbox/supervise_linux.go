@@ -13,8 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/pnpm"
 	"guardfs/internal/proc"
+	"guardfs/internal/text"
 )
 
 var relayed = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGWINCH}
@@ -33,7 +35,8 @@ func (c *Command) Run() (status int, err error) {
 	terminal := openTerminal()
 	defer terminal.close()
 
-	c.Env["PWD"] = logicalDir(c.Dir)
+	// The shell's own name for the folder keeps its symlinks.
+	c.Env["PWD"] = text.Either(disk.SameFile(os.Getenv("PWD"), c.Dir), os.Getenv("PWD"), c.Dir)
 	pnpm.SetEnvironment(c.Workspace)
 	// Entering the folder afresh is what puts the command behind the mount.
 	if err := os.Chdir(c.Dir); err != nil {
@@ -79,7 +82,7 @@ func (c *Command) start(args []string) (*os.Process, error) {
 	}
 	var err error
 	if c.thread != nil {
-		c.thread(func() { err = cmd.Start() })
+		err = c.thread(cmd.Start)
 	} else {
 		err = cmd.Start()
 	}
@@ -87,16 +90,6 @@ func (c *Command) start(args []string) (*os.Process, error) {
 		return c.start(append([]string{"/bin/sh", cmd.Path}, args[1:]...))
 	}
 	return cmd.Process, err
-}
-
-// logicalDir keeps the symlinks in the shell's own name for the folder.
-func logicalDir(dir string) string {
-	logical := os.Getenv("PWD")
-	a, errA := os.Stat(logical)
-	if b, errB := os.Stat(dir); errA == nil && errB == nil && os.SameFile(a, b) {
-		return logical
-	}
-	return dir
 }
 
 // reap collects orphans until the command itself ends.

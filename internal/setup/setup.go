@@ -13,6 +13,7 @@ import (
 
 	"guardfs/intercept/install"
 	"guardfs/internal/agents"
+	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 )
@@ -47,12 +48,12 @@ func (h Hook) Install() (Outcome, error) {
 		h.forgetFiring()
 	}
 	report.Steps = append(report.Steps, fmt.Sprintf("restart %s, and start it behind the mount: guardfs run -- %[1]s", h.Agent))
-	return Outcome{report, h.installNotes(report, binary)}, nil
+	return Outcome{report, h.installNotes(binary)}, nil
 }
 
-func (h Hook) installNotes(report install.Report, binary string) []string {
+func (h Hook) installNotes(binary string) []string {
 	var notes []string
-	if report.Experimental {
+	if agents.Named(h.Agent).Experimental {
 		notes = append(notes, "support for "+h.Agent+" is experimental: it has not been run with the real client")
 	}
 	if h.Workspace != "" {
@@ -135,14 +136,8 @@ func lastingPath(name string) (string, error) {
 	if err == nil {
 		named, err = filepath.Abs(named)
 	}
-	if err == nil && isSameFile(named, running) {
+	if err == nil && disk.SameFile(named, running) {
 		return named, nil
 	}
 	return running, nil
-}
-
-func isSameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }

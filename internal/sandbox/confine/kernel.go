@@ -49,12 +49,9 @@ func explain(version int, err error) error {
 	return nil
 }
 
-// A Thread is the one thread of this process that is confined. What it starts inherits that, while the
-// others stay free to summarise and unmount. So no helper program stands between `run` and its command.
-type Thread chan<- func()
-
-// Enforce returns a thread that is held to the plan.
-func (p *Plan) Enforce() (Thread, error) {
+// Enforce holds one thread of this process to the plan, and returns a way to run a job there and wait for it. What that starts
+// is confined too, while the other threads stay free to summarise and unmount. So no helper program stands between `run` and its command.
+func (p *Plan) Enforce() (confined func(job func() error) error, err error) {
 	rules := make([]landlock.Rule, len(p.grants))
 	for i, g := range p.grants {
 		rules[i] = landlock.PathAccess(g.rights, g.path)
@@ -64,7 +61,7 @@ func (p *Plan) Enforce() (Thread, error) {
 		return nil, err
 	}
 	defer unix.Close(ruleset)
-	jobs, restricted := make(chan func()), make(chan error)
+	jobs, results := make(chan func() error), make(chan error)
 	go func() {
 		// Never unlocked, so that no other goroutine runs here. Nor does the thread end before the
 		// process: to a child that asked to die with its parent, that would be the parent's death.
@@ -73,25 +70,18 @@ func (p *Plan) Enforce() (Thread, error) {
 		if err == nil {
 			err = os.NewSyscallError("landlock_restrict_self", ll.LandlockRestrictSelf(ruleset, flags))
 		}
-		restricted <- err
+		results <- err
 		for job := range jobs {
-			job()
+			results <- job()
 		}
 	}()
-	if err := <-restricted; errors.Is(err, unix.E2BIG) {
+	if err := <-results; errors.Is(err, unix.E2BIG) {
 		return nil, errors.New("this process is already inside as many Landlock sandboxes as the kernel can stack")
 	} else if err != nil {
 		return nil, err
 	}
-	return jobs, nil
-}
-
-// Do runs job on the thread, and waits for it.
-func (t Thread) Do(job func()) {
-	done := make(chan struct{})
-	t <- func() {
-		defer close(done)
-		job()
-	}
-	<-done
+	return func(job func() error) error {
+		jobs <- job
+		return <-results
+	}, nil
 }
