@@ -1,7 +1,15 @@
+// Package intercept classifies a shell command before it runs, and runs none of it.
+//
+// The command is followed as a shell would follow it (internal/shell), with a model of each known
+// program (internal/program). That yields its effects: deletes this path, starts that program. Each
+// is weighed against what the mount can bring back (internal/judge) and against the rule packs
+// (packs, read by internal/rule), and the worst decides. What is destructive and cannot be resolved
+// is stopped, and so is a command on which the classifier itself fails.
 package intercept
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"path"
 	"strings"
@@ -197,4 +205,41 @@ func (c *Checker) verdict(worst judge.Finding) Verdict {
 // excerpt shortens a piece of a command to what a person, or a model, needs to find it.
 func excerpt(piece string) string {
 	return mark.Show(text.Shorten(strings.TrimRight(piece, "; \n"), 300))
+}
+
+// zoneOf returns a function that says which regenerable tree a path of the workspace is in.
+func zoneOf(env Environment, files place.Files) func(string) policy.Zone {
+	trees := sync.OnceValue(func() *policy.Trees { return policy.NewTrees(env.Workspace, workspaceFiles{env.Workspace, files}) })
+	return func(file string) policy.Zone {
+		dir := ""
+		for name := range strings.SplitSeq(file, "/") {
+			next := path.Join(dir, name)
+			if files == nil || len(next) > 4096 {
+				break
+			}
+			if info, err := files.Lstat(path.Join(env.Workspace, next)); err != nil || !info.IsDir() {
+				break
+			}
+			dir = next
+		}
+		if dir == "" {
+			return policy.Zone{} // which spares reading git's configuration
+		}
+		return trees().Classifier(env.Policy).Classify(file, dir)
+	}
+}
+
+// workspaceFiles is what [policy.NewTrees] reads.
+type workspaceFiles struct {
+	workspace string
+	files     place.Files
+}
+
+func (w workspaceFiles) Lstat(file string) (fs.FileInfo, error) {
+	return w.files.Lstat(path.Join(w.workspace, file))
+}
+
+func (w workspaceFiles) ReadFile(file string) ([]byte, error) {
+	const largestIndex = 256 << 20
+	return w.files.ReadFile(path.Join(w.workspace, file), largestIndex)
 }

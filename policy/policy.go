@@ -1,6 +1,16 @@
+// Package policy holds the configuration and the decisions that follow from it: which paths are
+// protected, which are regenerable, and the reason codes that go on record. A path in doubt is kept,
+// and a workspace's file can only tighten the policy until it is trusted.
+//
+// It has no side effects: it reads files, and never writes one or runs a program.
+//
+// Paths are relative to the workspace and slash-separated. They are raw bytes, which need not be
+// UTF-8, and "" is the root.
 package policy
 
 import (
+	"errors"
+
 	"guardfs/internal/disk"
 	"guardfs/policy/internal/pattern"
 )
@@ -106,3 +116,25 @@ type Confinement struct {
 func (p *Policy) Lists(path string) bool {
 	return pattern.AnyCovers(p.Regenerable, path)
 }
+
+// ErrProtected means that a path which is to be destroyed is one that the policy protects.
+var ErrProtected = errors.New("the policy protects it")
+
+// A Target is a path that a command may destroy.
+type Target struct {
+	Path string
+	// Tree takes in all that is below a folder.
+	Tree bool
+	// AttrsOnly means that only its mode or owner will change.
+	AttrsOnly bool
+	// Sure means that the command is known to reach all of it, so that a protected path in it is an error.
+	Sure bool
+	// Vague means that the command does not name it: a pattern or a search may reach it.
+	Vague bool
+	// Goes means that the command deletes it or moves it away, and does not write to it.
+	Goes bool
+}
+
+// A Move is a rename that a command is expected to make, to a path that is free. It needs no copy: the
+// file's identity is noted, and the rename is recorded if that file turns up at the other path.
+type Move struct{ From, To string }

@@ -3,11 +3,188 @@
 package agent
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path"
 	"strings"
 
+	"guardfs/intercept"
+	"guardfs/intercept/internal/place"
 	"guardfs/internal/agents"
+	"guardfs/internal/disk"
+	"guardfs/internal/text"
 )
+
+// MaxPayload is the size of the largest payload that is read.
+const MaxPayload = 64 << 20
+
+// A Payload is one firing of a hook.
+type Payload struct {
+	// Agent is the one that sent it, which may have loaded another's settings.
+	Agent string
+	// Event is "" for one that guardfs has no use for.
+	Event agents.Phase
+	// Conversation and CallID are the agent's own ids. Some agents have none for a call.
+	Conversation, CallID string
+	// Subagent is the id of the one that the event is about, if any.
+	Subagent string
+	// Project is the folder that the agent was started on, if it says, and Standing the one that it is in now.
+	// The request has the folder of this one call, which may be anywhere.
+	Project, Standing string
+
+	// Tool is the tool's name, or "" if it is none that runs commands or changes files.
+	Tool string
+	intercept.Request
+	// Tidies is a folder that the agent tidies by itself as part of the call, if there is one.
+	Tidies string
+	// Background means that the tool may still be at work after it has reported.
+	Background bool
+	// Instant means that the tool changes one file at once and is then reported on, or else changes nothing.
+	Instant bool
+	// Review means that the call is only put up for a verdict, and will not run.
+	Review bool
+	// Ends is the id of a call that is over with this After, and whose own commands get no such event.
+	Ends string
+	// Compacts means that a Start is only the agent summarising a conversation that goes on.
+	Compacts bool
+
+	// host is the agent whose settings hold the hook.
+	host      agents.Agent
+	eventName string
+}
+
+// fields has what any agent sends. Where two spell a thing differently, both are here.
+type fields struct {
+	Event          string          `json:"hook_event_name"`
+	Session        string          `json:"session_id"`
+	CamelSession   string          `json:"sessionId"`
+	Conversation   string          `json:"conversation_id"`
+	CallID         string          `json:"tool_use_id"`
+	ParentID       string          `json:"parent_tool_use_id"`
+	Subagent       string          `json:"agent_id"`
+	ReviewOnly     bool            `json:"review_only"`
+	Remote         bool            `json:"tool_target_is_remote"`
+	Cwd            string          `json:"cwd"`
+	WorkspaceCwd   string          `json:"workspace_cwd"`
+	WorkspaceRoots []string        `json:"workspace_roots"`
+	Source         string          `json:"source"`
+	Tool           string          `json:"tool_name"`
+	CamelTool      string          `json:"toolName"`
+	Input          json.RawMessage `json:"tool_input"`
+	CamelInput     json.RawMessage `json:"toolArgs"`
+	Response       json.RawMessage `json:"tool_response"`
+	Result         json.RawMessage `json:"tool_result"`
+	Failure        json.RawMessage `json:"error"`
+	CamelResponse  json.RawMessage `json:"toolResult"`
+	Command        *string         `json:"command"`
+	CursorVersion  string          `json:"cursor_version"`
+}
+
+// Unread returns a payload that is good for an answer already. event is the one on the hook's command line, if any.
+func Unread(name, event string) *Payload {
+	return &Payload{Agent: name, host: agents.Named(name), eventName: event, Event: cmp.Or(agents.PhaseOf(event), agents.Pre)}
+}
+
+// Read reads the hook's input. dir is its working directory.
+func (p *Payload) Read(input io.Reader, dir string, getenv func(string) string) error {
+	event := p.eventName
+	content, err := io.ReadAll(io.LimitReader(text.Decoder(input), MaxPayload+1))
+	if err != nil {
+		return err
+	}
+	if len(content) > MaxPayload {
+		return fmt.Errorf("the hook's input is over %d MiB", MaxPayload>>20)
+	}
+	var f fields
+	if !bytes.HasPrefix(bytes.TrimSpace(content), []byte("{")) {
+		return errors.New("the hook's input is not a JSON object")
+	}
+	err = json.Unmarshal(content, &f) // after a field of the wrong type, the others are still read
+	tool := cmp.Or(f.Tool, f.CamelTool)
+	switch p.eventName = f.Event; {
+	case f.Event != "":
+		p.Event = agents.PhaseOf(f.Event)
+	case event == "" && len(f.CamelResponse)+len(f.Response)+len(f.Failure) > 0:
+		p.Event = agents.Post
+	case event == "" && tool == "" && f.Source != "":
+		p.Event = agents.Start
+	}
+	if err != nil {
+		return fmt.Errorf("the hook's input is not valid: %w", err)
+	}
+	sender := p.host.Sender(agents.Signs{CursorVersion: f.CursorVersion, CallID: f.CallID, Getenv: getenv})
+	p.Agent = sender.Name
+	p.Conversation, p.CallID = bounded(cmp.Or(f.Conversation, f.Session, f.CamelSession, p.Agent)), bounded(f.CallID)
+	p.Subagent, p.Compacts, p.Review = bounded(f.Subagent), f.Source == "compact", f.ReviewOnly
+	p.Project = getenv(sender.Protocol.ProjectVariable)
+	p.place(&f, sender.Protocol.Stands, dir)
+	if sender.Protocol.NoCallIDs {
+		p.CallID = ""
+	}
+	arguments := f.Input
+	switch {
+	case !p.IsCall() || f.Remote: // what is remote is not in these folders
+		return nil
+	case tool == "" && f.Command != nil:
+		p.Tool, p.Command = "Shell", *f.Command
+		return nil
+	case tool == "":
+		return errors.New("the hook's input names no tool")
+	case arguments == nil:
+		arguments = f.CamelInput
+	}
+	err = p.readTool(tool, arguments)
+	p.Background = p.Background || len(p.Edits) == 0 && (stillRuns(f.Response) || stillRuns(f.CamelResponse) || stillRuns(f.Result))
+	if p.Event == agents.Post && tool == "Skill" {
+		p.Ends = p.CallID
+	} else if p.Event == agents.Post {
+		p.Ends = bounded(f.ParentID) // the shell call in which Codex found this patch
+	}
+	return err
+}
+
+// IsCall reports whether the event is about a tool.
+func (p *Payload) IsCall() bool { return p.Event == agents.Pre || p.Event == agents.Post }
+
+func bounded(id string) string { return id[:min(len(id), 256)] }
+
+// stillRuns looks for the ways in which agents say that a command was left running, as at a timeout.
+func stillRuns(response []byte) bool {
+	for _, sign := range []string{`"backgroundTaskId"`, "still running", "started in background", "detached background", "moved to background", "Background PIDs"} {
+		if bytes.Contains(response, []byte(sign)) {
+			return true
+		}
+	}
+	return false
+}
+
+// place tells the three folders of a payload apart. own is the hook's working directory.
+func (p *Payload) place(f *fields, stands agents.Standing, own string) {
+	switch stands {
+	case agents.WithHook:
+		p.Project = disk.Absolute(own, f.WorkspaceCwd)
+		p.Standing = p.Project
+	case agents.InRoot:
+		p.Project = cmp.Or(append(f.WorkspaceRoots, "")[0], p.Project)
+		a := readArguments(f.Input)
+		at := disk.Absolute(own, cmp.Or(f.Cwd, p.Project))
+		at = disk.Absolute(disk.Absolute(at, a.text("working_directory")), a.text("file_path"))
+		for _, root := range f.WorkspaceRoots {
+			if place.LiesIn(at, path.Clean(root)) {
+				p.Project = root
+				break
+			}
+		}
+		p.Standing = disk.Absolute(own, cmp.Or(p.Project, f.Cwd))
+	case agents.InCwd:
+		p.Standing = disk.Absolute(own, cmp.Or(f.Cwd, p.Project))
+	}
+	p.Dir = disk.Absolute(p.Standing, f.Cwd)
+}
 
 // skillCommand is Claude's event before a command in the text of a skill. It cannot ask, and no event follows.
 const skillCommand = "PreSkillShellCommand"

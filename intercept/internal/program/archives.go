@@ -11,9 +11,8 @@ import (
 	"guardfs/intercept/internal/shell"
 )
 
-// The programs here pack files and unpack them.
-
 func init() {
+	// These pack files and unpack them.
 	register("tar gtar bsdtar", tar)
 	register("zip", zip)
 	register("unzip", unzip)
@@ -22,6 +21,10 @@ func init() {
 			deleteEach(c, options.Parse(c.Args[1:], "").After(2), true)
 		}
 	})
+
+	// These encode or decode, which can hide a command or carry a secret.
+	register("rev zcat gunzip bzcat xzcat zstdcat uudecode", whenCaptured(decode))
+	register("base64 base32 basenc od hexdump gzip bzip2 xz zstd age xxd gpg openssl", encodeOrDecode)
 }
 
 func tar(c *shell.Call) {
@@ -91,5 +94,36 @@ func unzip(c *shell.Call) {
 	line := options.Parse(c.Args[1:], "-d -P")
 	if c.Print(mark.From(c.Read(line.Operand(0)))); line.Has("-o") && line.Has("-d") {
 		extract(c.In(line.Value("-d")))
+	}
+}
+
+func decode(c *shell.Call) {
+	c.Print(mark.From(mark.Decoded, input(c, options.Parse(c.Args[1:], "").Operands)))
+}
+
+// encodeOrDecode turns the input and the files into other text, which carries their taints.
+func encodeOrDecode(c *shell.Call) {
+	line := options.Parse(c.Args[1:], "-in -out -o -w -k -pass -connect --output")
+	sources := []string{c.Stdin}
+	for _, file := range slices.Concat(line.Operands, line.Values("-in")) {
+		sources = append(sources, carried(c, file))
+	}
+	name, operation := Name(c.Args[0]), line.Operand(0)
+	if line.Abbreviates("-d -D --decode --decrypt --decompress") || name == "xxd" && line.Has("-r") {
+		sources = append(sources, mark.Decoded)
+	}
+	switch {
+	case name == "gpg" && line.Abbreviates("--export-secret-keys") && strings.Contains(lines(c.Args), "secret"):
+		sources = append(sources, mark.Secret)
+	case name == "openssl" && operation == "s_client":
+		socket(c.With([]string{"nc", line.Value("-connect")}))
+		return
+	case name == "openssl" && operation != "enc" && operation != "base64" && !strings.HasPrefix(operation, "aes"):
+		sources = nil // a digest, a signature or a certificate gives no key away
+	}
+	if file := line.Value("-o -out --output"); file != "" {
+		c.Write(file, mark.From(sources...))
+	} else {
+		c.Print(mark.From(sources...))
 	}
 }
