@@ -70,9 +70,7 @@ func curl(c *shell.Call) {
 			sent = append(sent, outgoing(c, file))
 		}
 	}
-	for _, file := range line.Values("-T --upload-file") {
-		sent = append(sent, outgoing(c, file))
-	}
+	sent = append(sent, allOutgoing(c, line.Values("-T --upload-file"))...)
 	for _, header := range line.Values("-H --header") {
 		name, _, _ := strings.Cut(strings.ToLower(header), ":")
 		if !strings.Contains(name, "auth") && !strings.Contains(name, "token") && !strings.Contains(name, "key") {
@@ -125,10 +123,7 @@ func wget(c *shell.Call) {
 	if line.Has("--method") {
 		c.Run(append([]string{"http-request", line.Value("--method")}, remoteOnly(line.Operands)...))
 	}
-	sent := slices.Concat(line.Operands, line.Values("--post-data --body-data"))
-	for _, file := range line.Values("--post-file --body-file") {
-		sent = append(sent, outgoing(c, file))
-	}
+	sent := slices.Concat(line.Operands, line.Values("--post-data --body-data"), allOutgoing(c, line.Values("--post-file --body-file")))
 	send(c, line.Operands, sent...)
 	if files := line.Values("-O --output-document"); len(files) > 0 {
 		save(c, "", files)
@@ -195,14 +190,18 @@ func socat(c *shell.Call) {
 }
 
 func mail(c *shell.Call) {
-	sent := []string{c.Stdin}
-	for _, file := range options.Parse(c.Args[1:], "-a -A -s").Values("-a -A") {
-		sent = append(sent, outgoing(c, file))
-	}
-	send(c, nil, sent...)
+	attached := options.Parse(c.Args[1:], "-a -A -s").Values("-a -A")
+	send(c, nil, append(allOutgoing(c, attached), c.Stdin)...)
 }
 
 // publish covers the programs that put their input or their files where others can fetch them.
 func publish(c *shell.Call) {
 	send(c, nil, c.Stdin, packed(c, options.Parse(c.Args[1:], "").Operands))
+}
+
+func allOutgoing(c *shell.Call, files []string) (contents []string) {
+	for _, file := range files {
+		contents = append(contents, outgoing(c, file))
+	}
+	return contents
 }

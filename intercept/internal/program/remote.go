@@ -182,10 +182,7 @@ func serviceClient(c *shell.Call) {
 	case isGitHub && verb == "api" || verb == "cat" || subcommand == "gist view":
 		c.Print(mark.Downloaded)
 	case subcommand == "gist create" || subcommand == "release upload":
-		for _, file := range line.After(2) {
-			send(c, nil, outgoing(c, file))
-		}
-		send(c, nil, c.Stdin)
+		send(c, nil, append(allOutgoing(c, line.After(2)), c.Stdin)...)
 	case isGitHub && (verb == "issue" || verb == "pr"):
 		send(c, nil, line.Value("-b --body"), outgoing(c, line.Value("-F --body-file")))
 		opaque(c)
