@@ -1,5 +1,3 @@
-//go:build linux
-
 // Package confine has the kernel refuse a command's writes outside the workspace, through Landlock.
 //
 // Landlock only grants: a right on a folder holds for all below it, and nothing can be carved out
