@@ -5,12 +5,20 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"runtime"
+	"slices"
+	"strings"
 
 	"guardfs/intercept"
 	protocol "guardfs/intercept/agent"
+	"guardfs/intercept/install"
+	"guardfs/internal/agents"
+	"guardfs/internal/disk"
+	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -21,14 +29,14 @@ func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protoco
 	var news string
 	var err error
 	switch payload.Event {
-	case protocol.Start:
+	case agents.Start:
 		news, err = c.tellOfRemount(func() (string, error) { return c.introduce(!payload.Compacts) })
-	case protocol.After:
+	case agents.Post:
 		if payload.Ends != "" {
 			defer c.endCalls(payload.Ends)
 		}
 		news, err = c.tellOfRemount(func() (string, error) { return c.conclude(ctx, !payload.Background) })
-	case protocol.End:
+	case agents.End:
 		c.endCalls("")
 	default:
 		var r Ruling
@@ -44,7 +52,7 @@ func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protoco
 
 // RecordFault is [Fault] with the denial on record. The store may be the fault, so the denial stands regardless.
 func (e Enforcer) RecordFault(payload *protocol.Payload, code policy.Code, cause error) protocol.Reply {
-	if payload.Event == protocol.Before {
+	if payload.Event == agents.Pre {
 		c := e.agentCall(payload)
 		defer c.close()
 		c.open(c.mayCreateStore)
@@ -59,7 +67,7 @@ func (e Enforcer) RecordFault(payload *protocol.Payload, code policy.Code, cause
 // Fault denies a call that could not be checked. After a call, there is only something to tell.
 func Fault(payload *protocol.Payload, code policy.Code, cause error) protocol.Reply {
 	why := text.Printable(cause.Error())
-	if payload.Event != protocol.Before {
+	if payload.Event != agents.Pre {
 		return payload.Tell("guardfs has a fault: " + why + ". Tell the person; `guardfs status` shows whether the guard is sound.")
 	}
 	return payload.Deny(fmt.Sprintf("guardfs could not check this call, so it was not run (%s): %s.\n"+
@@ -127,4 +135,77 @@ func Rehearse(command string) {
 		_ = json.Unmarshal([]byte(`{"retention":{},"rules":{},"confine":{}}`), policy.Default())
 		intercept.Rehearse(command)
 	}()
+}
+
+// agentCall places a hook in the workspace of its agent. The folder in which one call runs has no say in that.
+func (e Enforcer) agentCall(payload *protocol.Payload) *call {
+	e.Dir = workspace.RealPath(payload.Standing)
+	e.Workspace = workspace.FindAny(e.Dir)
+	project := e.Workspace
+	if payload.Project != "" && payload.Project != payload.Standing {
+		if project = workspace.FindAny(workspace.RealPath(disk.Absolute(e.Dir, payload.Project))); project != e.Workspace && !e.hasLeft(project) {
+			e.Workspace = project
+		}
+	}
+	e.returnToTask()
+	own := e.Workspace == project && (workspace.IsMarked(project) || isInstalledIn(project, payload.Agent))
+	c := &call{
+		records: records{Enforcer: e, mayCreateStore: own, question: payload.Review},
+		caller:  agent, canAsk: payload.CanAsk(), request: payload.Request,
+		id: rulings.Call{
+			Agent: payload.Agent, Conversation: payload.Conversation, Subagent: payload.Subagent, ID: payload.CallID,
+			Command: payload.Command, Instant: payload.Instant,
+		},
+	}
+	if c.request.Dir = workspace.RealPath(payload.Dir); len(payload.Edits) > 0 {
+		c.id.Command = c.editLabel(payload.Tool)
+	}
+	if payload.Tidies != "" {
+		if path, inside := e.inWorkspace(workspace.RealPath(payload.Tidies)); inside {
+			c.alsoEdits = []string{path}
+		}
+	}
+	return c
+}
+
+// hasLeft reports whether an agent's cd has taken it to another workspace: one that plainly is
+// one, from a project that has no mount and no task policy to hold it.
+func (e Enforcer) hasLeft(project string) bool {
+	if !workspace.IsMarked(e.Workspace) || mounts.Above(project) != "" {
+		return false
+	}
+	if workspace.IsMarked(project) && strings.HasPrefix(e.Dir, project+"/") && mounts.Above(e.Dir) == "" {
+		return false
+	}
+	own, err := workspace.State{Path: project}.FilePolicy()
+	return err == nil && own.Task == nil
+}
+
+func isInstalledIn(project, name string) bool {
+	return project != "" && slices.ContainsFunc(install.Registered(name, project, os.Getenv), func(file string) bool {
+		return strings.HasPrefix(file, project+"/")
+	})
+}
+
+// editLabel names the step of an edit tool.
+func (c *call) editLabel(tool string) string {
+	const most = 8
+	words := []string{tool}
+	for _, edit := range c.request.Edits[:min(len(c.request.Edits), most)] {
+		path := workspace.RealPath(disk.Absolute(c.request.Dir, edit.Path))
+		if relative, inside := c.inWorkspace(path); inside {
+			path = relative
+		}
+		words = append(words, text.Quote(path))
+	}
+	if len(c.request.Edits) > most {
+		words = append(words, "...")
+	}
+	return strings.Join(words, " ")
+}
+
+// inWorkspace returns an absolute path as one from the workspace root. Where there is no workspace, all is outside.
+func (e Enforcer) inWorkspace(path string) (string, bool) {
+	relative, inside := workspace.Relative(e.Workspace, path)
+	return relative, inside && e.Workspace != ""
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/inline"
 	"guardfs/intercept/internal/mark"
 	"guardfs/intercept/internal/options"
@@ -39,6 +40,9 @@ func init() {
 	for _, i := range interpreters {
 		register(i.names, i.act)
 	}
+
+	// Windows's shells can be reached from WSL and Git Bash. Only their plainest deletes are read.
+	register("cmd pwsh powershell", windowsShell)
 }
 
 func runShell(c *shell.Call) {
@@ -98,14 +102,14 @@ func (i interpreter) act(c *shell.Call) {
 		if line.Has("-i") && (i.language == inline.Perl || i.language == inline.Ruby) {
 			c.Edit(line.Operands...)
 		}
-		runCode(c, i.language, lines(line.Values(i.code)))
+		inline.Follow(c, i.language, lines(line.Values(i.code)))
 	case script == "" || script == "-":
-		runCode(c.Reading(mark.Unknown), i.language, c.Stdin)
+		inline.Follow(c.Reading(mark.Unknown), i.language, c.Stdin)
 	case strings.HasPrefix(script, "https://") || strings.HasPrefix(script, "http://"):
-		c.Flag(ruleForeignCode)
+		c.Flag(effect.ForeignCode)
 	default:
 		// Only a file that this command wrote is read. Any other is a program like the rest.
-		runCode(c, i.language, carried(c, script))
+		inline.Follow(c, i.language, carried(c, script))
 		if base := Name(script); options.Listed(frameworkScripts, base) {
 			c.Run(append([]string{base}, line.After(1)...))
 		}
@@ -134,51 +138,15 @@ func runModule(c *shell.Call, args []string) {
 	}
 }
 
-func runCode(c *shell.Call, language inline.Language, code string) {
-	if mark.OnlyOpaque(code) {
-		if mark.IsForeignCode(code) {
-			c.Flag(ruleForeignCode)
-		}
-		return
-	}
-	if !c.Spend(len(code)) {
-		return
-	}
-	for _, action := range inline.Scan(language, code, c.Variable, c.Stdin) {
-		switch action.Kind {
-		case inline.Delete, inline.DeleteTree:
-			c.Delete(action.Args[0], action.Kind == inline.DeleteTree)
-		case inline.Overwrite:
-			c.Write(action.Args[0], mark.Unknown)
-		case inline.SQL:
-			c.Run([]string{"psql", "-c", action.Args[0]})
-		case inline.ChangeDir:
-			c = c.In(action.Args[0])
-		case inline.Shell:
-			c.Reading(mark.Unknown).Script(action.Args[0])
-		case inline.Exec:
-			c.Reading(mark.Unknown).Run(action.Args)
-		case inline.ForeignCode:
-			c.Flag(ruleForeignCode)
-		case inline.ReverseShell:
-			c.Flag(ruleReverseShell)
-		case inline.SendSecret:
-			c.Flag(ruleSecretSent)
-		case inline.ForkBomb:
-			c.Flag(ruleForkBomb)
-		}
-	}
-}
-
 func awk(c *shell.Call) {
 	line := options.Leading(c.Args[1:], "-F -v -f -i --include")
 	files := line.Operands
 	if !line.Has("-f") {
 		files = line.After(1)
 		if code := line.Operand(0); strings.Contains(code, "/inet/tcp/") && strings.Contains(code, "getline") {
-			c.Flag(ruleReverseShell)
+			c.Flag(effect.ReverseShell)
 		} else if strings.Contains(code, "system") {
-			runCode(c, inline.JavaScript, code)
+			inline.Follow(c, inline.JavaScript, code)
 		}
 	}
 	if line.Value("-i --include") == "inplace" {
@@ -186,4 +154,47 @@ func awk(c *shell.Call) {
 	} else {
 		transform(c, files)
 	}
+}
+
+func windowsShell(c *shell.Call) {
+	at := slices.IndexFunc(c.Args, func(arg string) bool {
+		return slices.Contains([]string{"/c", "//c", "/k", "-c", "-command"}, strings.ToLower(arg))
+	})
+	if at < 0 {
+		opaque(c)
+		return
+	}
+	text := strings.ReplaceAll(strings.Join(c.Args[at+1:], " "), `\`, "/")
+	downloads := false
+	for _, statement := range strings.FieldsFunc(text, func(c rune) bool { return strings.ContainsRune(";&|()\n", c) }) {
+		words := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(statement))
+		if len(words) == 0 {
+			continue
+		}
+		switch strings.ToLower(words[0]) {
+		case "irm", "iwr", "invoke-restmethod", "invoke-webrequest":
+			downloads = true
+		case "rd", "rmdir", "del", "erase", "remove-item", "ri", "rm":
+			for _, word := range words[1:] {
+				if isOption := word[0] == '-' || word[0] == '/' && len(strings.TrimLeft(word, "/")) == 1; !isOption {
+					c.Delete(fromWindows(c, word), true)
+				}
+			}
+		}
+	}
+	if lower := strings.ToLower(text); downloads && (strings.Contains(lower, "iex") || strings.Contains(lower, "invoke-expression")) {
+		c.Flag(effect.ForeignCode)
+	}
+}
+
+func fromWindows(c *shell.Call, file string) string {
+	switch {
+	case len(file) > 1 && file[1] == ':':
+		return "/mnt/" + strings.ToLower(file[:1]) + "/" + file[2:]
+	case file[0] == '~':
+		return c.Variable("HOME") + file[1:]
+	case file[0] == '$' || file[0] == '%':
+		return mark.Unset
+	}
+	return file
 }

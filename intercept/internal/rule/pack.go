@@ -4,6 +4,7 @@ package rule
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -12,30 +13,33 @@ import (
 	"sync"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"guardfs/policy"
 )
 
 // A Rule is one reason to stop a command.
 type Rule struct {
-	ID       string `toml:"id"`
-	Decision string `toml:"decision"`
-	Code     string `toml:"code"`
-	Reason   string `toml:"reason"`
-	Instead  string `toml:"instead"`
+	ID       string          `toml:"id" json:"id"`
+	Decision policy.Decision `toml:"decision" json:"decision"`
+	Code     policy.Code     `toml:"code" json:"code"`
+	Reason   string          `toml:"reason" json:"reason"`
+	Instead  string          `toml:"instead" json:"instead"`
 
 	// Match holds command patterns, of which one must fit, and Unless patterns of which none may.
 	// A built-in rule with no Match is raised by the classifier itself.
-	Match  []string `toml:"match"`
-	Unless []string `toml:"unless"`
+	Match  []string `toml:"match" json:"-"`
+	Unless []string `toml:"unless" json:"-"`
 	// Text is a regular expression that one of the arguments, or the input, must match.
-	Text string `toml:"text"`
+	Text string `toml:"text" json:"-"`
 	// SQL requires that they hold a statement that destroys data.
-	SQL bool `toml:"sql"`
+	SQL bool `toml:"sql" json:"-"`
 
-	Stops  []string `toml:"stops"`
-	Passes []string `toml:"passes"`
-
-	// Pack is the file that the rule came from.
-	Pack string `toml:"-"`
+	// Pack is the file that the rule came from. Disabled is set only in a listing.
+	Pack     string `toml:"-" json:"pack"`
+	Disabled bool   `toml:"-" json:"disabled"`
+	// Stops and Passes are example commands.
+	Stops  []string `toml:"stops" json:"stops"`
+	Passes []string `toml:"passes" json:"passes"`
 
 	unless []pattern
 	text   func() *regexp.Regexp
@@ -83,18 +87,17 @@ func (s *Set) Add(file string, content []byte, builtIn bool) error {
 }
 
 func (s *Set) add(r *Rule, packUnless []string, builtIn bool) error {
-	if r.Code == "" {
-		r.Code = strings.ToUpper(r.Decision) + "_RULE"
-	}
+	prefix := strings.ToUpper(string(r.Decision)) + "_"
+	r.Code = cmp.Or(r.Code, policy.Code(prefix+"RULE"))
 	switch twin := s.Beside.With(s).Find(r.ID); {
 	case r.ID == "" || strings.Trim(r.ID, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "":
 		return errors.New(`it needs an id of small letters, digits, dots and dashes, like id = "acme.wipe"`)
 	case twin != nil:
 		return fmt.Errorf("%s has that id already; choose another", twin.Pack)
-	case r.Decision != "ask" && r.Decision != "block":
+	case !r.Decision.Stops():
 		return errors.New(`it needs decision = "ask" or "block"; to let something through, switch its rule off with rules.disable`)
-	case !strings.HasPrefix(r.Code, strings.ToUpper(r.Decision)+"_") || strings.Trim(r.Code, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":
-		return fmt.Errorf("its code must be in capitals and start with %s_", strings.ToUpper(r.Decision))
+	case !strings.HasPrefix(string(r.Code), prefix) || strings.Trim(string(r.Code), "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != "":
+		return fmt.Errorf("its code must be in capitals and start with %s", prefix)
 	case r.Reason == "" || r.Instead == "":
 		return errors.New("it needs a reason, and under instead a safer way")
 	case len(r.Match) == 0 && !builtIn:
@@ -162,4 +165,87 @@ func lineOfRule(content []byte, index int) int {
 		}
 	}
 	return 1
+}
+
+// A Catalog is sets of rules, in order. A built-in pack is parsed only once a command needs it, since a hook
+// has little more time than it takes to parse them all.
+type Catalog []*lazySet
+
+type lazySet struct {
+	// ids and programs hold what the pack defines and matches, each between separators. With neither, it may have any.
+	ids, programs string
+	set           func() *Set
+}
+
+// BuiltIn adds a pack that is known to be well formed, and laid out as [skim] expects.
+func (c Catalog) BuiltIn(file string, content []byte) Catalog {
+	pack := &lazySet{set: sync.OnceValue(func() *Set {
+		set := &Set{}
+		if err := set.Add(file, content, true); err != nil {
+			panic(err) // the tests read them all
+		}
+		return set
+	})}
+	pack.ids, pack.programs = skim(content)
+	return append(c, pack)
+}
+
+// With adds a set that is parsed already.
+func (c Catalog) With(set *Set) Catalog {
+	return append(slices.Clip(c), &lazySet{set: func() *Set { return set }})
+}
+
+// skim finds a pack's ids, and the first word of each pattern under match, without parsing it.
+func skim(content []byte) (ids, programs string) {
+	quote, foundIDs, foundPrograms := []byte(`"`), []byte("|"), []byte("|")
+	inMatch := false
+	for line := range bytes.Lines(content) {
+		if id, ok := bytes.CutPrefix(line, []byte(`id = "`)); ok {
+			foundIDs = append(append(foundIDs, bytes.TrimRight(id, "\"\n")...), '|')
+		}
+		if inMatch = bytes.HasPrefix(line, []byte("match = ")) || inMatch && line[0] == ' '; !inMatch {
+			continue
+		}
+		for _, rest, more := bytes.Cut(line, quote); more; _, rest, more = bytes.Cut(rest, quote) {
+			var pattern []byte
+			pattern, rest, _ = bytes.Cut(rest, quote)
+			names, _, _ := bytes.Cut(pattern, []byte(" "))
+			foundPrograms = append(append(foundPrograms, names...), '|')
+		}
+	}
+	return string(foundIDs), string(foundPrograms)
+}
+
+// Find returns the rule with this id, or nil.
+func (c Catalog) Find(id string) *Rule {
+	for _, pack := range c {
+		if pack.ids == "" || strings.Contains(pack.ids, "|"+id+"|") {
+			if r := pack.set().byID[id]; r != nil {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// candidates returns the patterns that are about a program.
+func (c Catalog) candidates(program string) (all []candidate) {
+	word := "|" + program + "|"
+	for _, pack := range c {
+		if pack.programs == "" || strings.Contains(pack.programs, word) {
+			all = append(all, pack.set().byProgram[program]...)
+		}
+	}
+	return all
+}
+
+// Knows reports whether any rule is about this program.
+func (c Catalog) Knows(program string) bool { return len(c.candidates(program)) > 0 }
+
+// All returns every rule.
+func (c Catalog) All() (rules []*Rule) {
+	for _, pack := range c {
+		rules = append(rules, pack.set().all...)
+	}
+	return rules
 }
