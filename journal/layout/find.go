@@ -135,7 +135,7 @@ func (f *folder) find() (d *Dir, err error) {
 		if !cameFrom && !f.tookPlaceOf(h) || foreign && !errors.Is(insideErr, ErrNoStore) {
 			continue
 		}
-		if state, _ := h.locate(f); state == Gone {
+		if state, _ := (locator{}).locate(h, f); state == Gone {
 			if d, err = h.open(f); err == nil {
 				d.foreign = foreign
 			}

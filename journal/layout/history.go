@@ -29,6 +29,8 @@ const (
 	madeNote = "made"
 	// goneNote has a line for each day on which the workspace was found to be gone.
 	goneNote = "gone"
+	// warnedNote has the day on which the person heard that the history is to go.
+	warnedNote = "warned"
 	// heirNote has the key of the folder on another disk to which the store has been copied.
 	heirNote = "heir"
 	// markerLink is a hard link to the file of the workspace's marker.
@@ -156,46 +158,8 @@ func (h history) clearLitter() error {
 	return os.RemoveAll(string(h))
 }
 
-// A State says what has become of a history's folder.
-type State string
-
-// The states of a folder.
-const (
-	// Present is also said of one that cannot be looked at, or that another mount covers.
-	Present State = "present"
-	// Moved means that it is not at its last path, but still seems to exist.
-	Moved State = "moved"
-	Gone  State = "gone"
-	// Unreachable means that the history is on a disk that is not there now.
-	Unreachable State = "unreachable"
-)
-
-// locate says what has become of the folder, and gives its last known path. An heir, if there is
-// one, asks whether it may take the history, so that it is no sign of that folder itself.
-func (h history) locate(heir *folder) (State, string) {
-	path := h.note(folderNote)
-	if path == "" {
-		return Moved, ""
-	}
-	switch stat, err := statOf(path); {
-	case disk.Absent(err), err == nil && heir != nil && isSameFile(&stat, &heir.stat):
-	case err != nil, h.isNamedFor(&stat), stat.Device != h.device():
-		return Present, path
-	}
-	// The marker may have been cleaned away before a move, and most of those are a change of name.
-	// Without birth times, a new folder that got the inode would pass for the old.
-	for _, name := range namesIn(filepath.Dir(path)) {
-		beside := filepath.Join(filepath.Dir(path), name)
-		if stat, err := disk.StatCached(beside); err == nil && stat.ID.Birth != (disk.Time{}) && h.isNamedFor(&stat) {
-			return Present, beside
-		}
-	}
-	link, err := statOf(h.file(markerLink))
-	if err == nil && heir != nil && heir.hasMarker(&link) {
-		link.Links--
-	}
-	if err == nil && link.Links > 1 {
-		return Moved, path
-	}
-	return Gone, path
+// stopCounting forgets that the workspace was ever gone.
+func (h history) stopCounting() {
+	_ = unix.Unlink(h.file(warnedNote))
+	_ = unix.Unlink(h.file(goneNote))
 }

@@ -24,28 +24,22 @@ type Entry struct {
 	Store   string
 	State   State
 	LastUse time.Time
-	// DaysGone is on how many days [Entry.CountDay] has found the folder gone.
-	DaysGone int
 
 	history history
 }
 
-func (h history) entry() Entry {
+func (l locator) entry(h history) Entry {
 	e := Entry{Store: h.file(storeName), LastUse: h.lastUse(), history: h}
-	if e.State, e.Folder = h.locate(nil); e.State == Gone {
-		e.DaysGone = len(strings.Fields(h.note(goneNote)))
-	}
+	e.State, e.Folder = l.locate(h, nil)
 	return e
 }
+
+func lastUsedFirst(a, b Entry) int { return b.LastUse.Compare(a.LastUse) }
 
 // List returns this user's histories, the last used first: those that the state folder knows of, and those on the
 // shelves above dir. It clears away the pointers and the litter that it finds to be of no more use.
 func List(dir string) (entries []Entry) {
-	add := func(e Entry) {
-		if !slices.ContainsFunc(entries, func(other Entry) bool { return other.Store == e.Store }) {
-			entries = append(entries, e)
-		}
-	}
+	l := locator{}
 	var shelves []string
 	if shelf := inStateFolder(stateShelfName); shelf != "" {
 		shelves = append(shelves, disk.Resolve(shelf))
@@ -57,8 +51,8 @@ func List(dir string) (entries []Entry) {
 	}
 	for _, name := range pointerNames() {
 		p := readPointer(name)
-		if e, ok := p.follow(name); ok {
-			add(e)
+		if e, ok := l.follow(p, name); ok {
+			entries = append(entries, e)
 		} else {
 			dropPointer(name)
 		}
@@ -70,22 +64,24 @@ func List(dir string) (entries []Entry) {
 	for _, shelf := range slices.DeleteFunc(slices.Compact(shelves), func(shelf string) bool { return !isShelf(shelf) }) {
 		for _, name := range namesIn(shelf) {
 			if h := history(filepath.Join(shelf, name)); h.isValid() {
-				add(h.entry())
+				entries = append(entries, l.entry(h))
 			} else if h.identity() != "" {
 				_ = h.clearLitter()
 			}
 		}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(b.LastUse.Compare(a.LastUse), cmp.Compare(a.Store, b.Store)) })
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Store, b.Store) })
+	entries = slices.CompactFunc(entries, func(a, b Entry) bool { return a.Store == b.Store })
+	slices.SortStableFunc(entries, lastUsedFirst)
 	return entries
 }
 
 // pointerLife is how long a disk that is not there stays in the list. Its next use puts it back.
 const pointerLife = 365 * 24 * time.Hour
 
-func (p pointer) follow(name string) (Entry, bool) {
+func (l locator) follow(p pointer, name string) (Entry, bool) {
 	if p.history.isValid() {
-		return p.history.entry(), true
+		return l.entry(p.history), true
 	}
 	own, _ := statOf(pointerPath(name))
 	e := Entry{Folder: p.folder, Store: p.history.file(storeName), State: Present, LastUse: own.Mtime.Time()}
@@ -143,7 +139,7 @@ func IsStandIn(path string) bool {
 // At describes the history that has its store, or its stand-in, at a path.
 func At(path string) (Entry, bool) {
 	if h := history(filepath.Dir(path)); (path == h.file(storeName) || path == h.file(standIn)) && h.isValid() {
-		return h.entry(), true
+		return locator{}.entry(h), true
 	}
 	return Entry{}, false
 }
@@ -154,49 +150,57 @@ func Former(path string) (Entry, error) {
 	withFolder(nearestExisting(filepath.Dir(path)), func(above *folder) {
 		for _, h := range above.candidates(path) {
 			if h.note(folderNote) == path {
-				entries = append(entries, h.entry())
+				entries = append(entries, locator{}.entry(h))
 			}
 		}
 	})
-	slices.SortFunc(entries, func(a, b Entry) int { return b.LastUse.Compare(a.LastUse) })
+	slices.SortFunc(entries, lastUsedFirst)
 	switch gone := slices.IndexFunc(entries, func(e Entry) bool { return e.State == Gone }); {
 	case gone >= 0:
 		return entries[gone], nil
 	case len(entries) == 0:
 		return Entry{}, ErrNoStore
 	case entries[0].Folder != path:
-		return Entry{}, text.Hint(fmt.Errorf("%s has moved to %s, with its history", text.Quote(path), text.Quote(entries[0].Folder)), "run guardfs there")
+		return Entry{}, text.Hint(fmt.Errorf("%s has moved to %s with its history", text.Quote(path), text.Quote(entries[0].Folder)), "run guardfs there")
 	}
-	return Entry{}, text.Hint(fmt.Errorf("%s seems to have moved, with its history", text.Quote(path)),
+	return Entry{}, text.Hint(fmt.Errorf("%s seems to have moved with its history", text.Quote(path)),
 		"run guardfs where it is now; if it is gone, `guardfs -C %s` reaches the history", text.Quote(entries[0].Store))
 }
 
-// CountDay notes whether the folder is gone on a day, and returns on how many it has been. A date counts once,
-// so no clock, however wrong, adds more than one. Nothing more is kept there, so the reserve is given back.
-func (e Entry) CountDay(day string) int {
+// CountDay returns how many days of use have passed since the folder was found gone, this one included. A date
+// counts once, so a wrong one adds no more than one. Nothing more is kept there, so the reserve is given back.
+func (e Entry) CountDay(day string, dryRun bool) int {
 	if e.State != Gone {
-		if e.history != "" {
-			_ = unix.Unlink(e.history.file(goneNote))
+		if e.history != "" && !dryRun {
+			e.history.stopCounting()
 		}
 		return 0
 	}
 	days := strings.Fields(e.history.note(goneNote))
-	if d, err := e.history.open(nil); err == nil {
-		defer d.Close()
-		if d.Lock(unix.LOCK_EX, false) != nil {
-			return 0
-		}
-		_ = unix.Unlinkat(d.FD, reserveFile, 0)
+	if slices.Contains(days, day) {
+		return len(days) - 1
 	}
-	if !slices.Contains(days, day) && e.history.setNote(goneNote, strings.Join(append(days, day), "\n")) == nil {
-		return len(days) + 1
+	if !dryRun {
+		_ = e.history.withLock(func(d *Dir) error { return unix.Unlinkat(d.FD, reserveFile, 0) })
+		_ = e.history.setNote(goneNote, strings.Join(append(days, day), "\n"))
 	}
 	return len(days)
 }
 
+// WarnedOn returns the day of [Entry.NoteWarning], or "" if there was none since the folder went.
+func (e Entry) WarnedOn() string { return e.history.note(warnedNote) }
+
+// NoteWarning records that the person hears of the history's end.
+func (e Entry) NoteWarning(day string) error { return e.history.setNote(warnedNote, day) }
+
 // Remove destroys the history, unless its folder has turned up or its store is open.
 func (e Entry) Remove() error {
-	return e.history.remove(func() bool { state, _ := e.history.locate(nil); return state == e.State })
+	return e.history.withLock(func(d *Dir) error {
+		if state, _ := (locator{}).locate(e.history, nil); state != e.State {
+			return ErrBusy
+		}
+		return d.Remove()
+	})
 }
 
 // IsFirstUseOn reports whether no command has asked this yet on a day, or none since one on another day.

@@ -31,7 +31,7 @@ func (d *Dir) Settle(records bool) error {
 		}
 	}
 	if !d.Inside() {
-		_ = unix.Unlink(d.history.file(goneNote))
+		d.history.stopCounting()
 		f.clearLitter()
 	}
 	d.settled = true
@@ -183,11 +183,11 @@ func (f *folder) finishMoveAcross(own history) error {
 	if err := fault.At("store arrived"); err != nil {
 		return err
 	}
-	return left.remove(func() bool { return true })
+	return left.withLock((*Dir).Remove)
 }
 
-// remove destroys a history that nobody has open, if that is still wanted once it is locked.
-func (h history) remove(wanted func() bool) error {
+// withLock fails with [ErrBusy] if anyone has the store open.
+func (h history) withLock(use func(*Dir) error) error {
 	d, err := h.open(nil)
 	if err != nil {
 		return err
@@ -196,10 +196,7 @@ func (h history) remove(wanted func() bool) error {
 	if err := d.Lock(unix.LOCK_EX, true); err != nil {
 		return err
 	}
-	if !wanted() {
-		return ErrBusy
-	}
-	return d.Remove()
+	return use(d)
 }
 
 // Remove destroys a locked store. After a kill, it is whole or counts as none.
