@@ -31,7 +31,12 @@ type Diff struct {
 // selected, it takes the newest step that is listed and did something to them.
 func Compare(ctx context.Context, j Reader, selection Selection, paths []string) (*Diff, error) {
 	if selection == (Selection{}) && len(paths) > 0 {
-		return compareNewestAt(ctx, j, paths)
+		var diff *Diff
+		_, err := newestAt(j, paths, func(step journal.Step) (_ bool, err error) {
+			diff, err = compareSpan(ctx, j, span{steps: []journal.Step{step}}, paths)
+			return err == nil && len(diff.Pairs) > 0, err
+		})
+		return diff, err
 	}
 	selected, err := selection.span(ctx, j)
 	if err != nil {
@@ -41,7 +46,7 @@ func Compare(ctx context.Context, j Reader, selection Selection, paths []string)
 }
 
 func compareSpan(ctx context.Context, j Reader, s span, paths []string) (*Diff, error) {
-	tree, err := rewind.Steps(ctx, s.in(j), s.steps)
+	tree, err := rewind.Steps(ctx, s.in(j, nil), s.steps)
 	if err != nil {
 		return nil, err
 	}
@@ -95,15 +100,6 @@ func withoutGit(pairs []compare.Pair, paths []string) (shown []compare.Pair, lef
 	}
 	slices.SortStableFunc(shown, compare.ByPath)
 	return shown, leftOut
-}
-
-func compareNewestAt(ctx context.Context, j Reader, paths []string) (*Diff, error) {
-	var diff *Diff
-	_, err := newestAt(j, paths, func(step journal.Step) (_ bool, err error) {
-		diff, err = compareSpan(ctx, j, span{steps: []journal.Step{step}}, paths)
-		return err == nil && len(diff.Pairs) > 0, err
-	})
-	return diff, err
 }
 
 // StepToShow returns the step with a number, or with 0 the newest whose net changes bear on one of the paths, or with none the newest.

@@ -47,31 +47,26 @@ func (l *Log) wants(step journal.Step) bool {
 	return step.Kind != journal.KindHousekeeping && (l.Session.ID == "" || l.Session.Holds(step))
 }
 
-// An Entry is a step with its summary.
-type Entry struct {
-	Step    journal.Step
-	Summary journal.Summary
-}
-
-// Steps yields those that are [Listed]. summarize is [SummaryOf], or something that also shows its progress.
-func (l *Log) Steps(ctx context.Context, j journal.StepLister, summarize func(journal.Step) (journal.Summary, error)) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
+// Steps yields those that are [Listed], each with its Summary. summarize is [SummaryOf], or something that also shows its progress.
+func (l *Log) Steps(ctx context.Context, j journal.StepLister, summarize func(journal.Step) (journal.Summary, error)) iter.Seq2[journal.Step, error] {
+	return func(yield func(journal.Step, error) bool) {
 		for step, err := range journal.AllSteps(j) {
 			if err == nil && (l.Full() || step.ID < l.Session.FirstStep) {
 				return
 			}
-			entry := Entry{Step: step}
+			var summary journal.Summary
 			if err == nil && l.wants(step) {
-				entry.Summary, err = summarize(step)
+				summary, err = summarize(step)
 			}
 			if err = cmp.Or(err, ctx.Err()); err != nil {
-				yield(entry, err)
+				yield(step, err)
 				return
 			}
-			if !l.wants(step) || !Listed(step, entry.Summary) {
+			if !l.wants(step) || !Listed(step, summary) {
 				continue
 			}
-			if l.Listed.Add(1); !yield(entry, nil) {
+			step.Summary = &summary
+			if l.Listed.Add(1); !yield(step, nil) {
 				return
 			}
 		}
@@ -81,8 +76,8 @@ func (l *Log) Steps(ctx context.Context, j journal.StepLister, summarize func(jo
 // NewestListed returns the step that the log begins with.
 func NewestListed(ctx context.Context, j Reader) (journal.Step, error) {
 	summarize := func(step journal.Step) (journal.Summary, error) { return SummaryOf(ctx, j, step) }
-	for entry, err := range (&Log{Limit: 1}).Steps(ctx, j, summarize) {
-		return entry.Step, err
+	for step, err := range (&Log{Limit: 1}).Steps(ctx, j, summarize) {
+		return step, err
 	}
 	return journal.Step{}, errors.New("there are no steps yet; they come from `guardfs run -- COMMAND` or `guardfs mount`")
 }

@@ -48,14 +48,6 @@ func newFinder(ctx context.Context, j History, request Request) *finder {
 	}
 }
 
-func (f *finder) findLosses() ([]loss, error) {
-	losses, err := f.keptLosses()
-	if err != nil {
-		return nil, err
-	}
-	return losses, f.noteDiscarded(losses)
-}
-
 func (f *finder) keptLosses() (losses []loss, err error) {
 	if f.Step != 0 {
 		return f.lossesOfStep()
@@ -72,7 +64,7 @@ func (f *finder) keptLosses() (losses []loss, err error) {
 			err = f.findLogged(path, found)
 		}
 		if err == nil && len(found) == 0 && f.logged[path] == nil {
-			err = NothingKept(f.history, path)
+			err = NothingKept(f.history, path, 0)
 		}
 		if err != nil {
 			return nil, err
@@ -135,7 +127,7 @@ func (f *finder) lossesOfStep() ([]loss, error) {
 			err = f.findLogged(path, nil)
 		}
 		if err == nil && len(found) == 0 && f.logged[path] == nil && !slices.ContainsFunc(f.shortfalls, func(shortfall Conflict) bool { return disk.Within(shortfall.Path, path) }) {
-			err = nothingKept(f.history, path, step.ID)
+			err = NothingKept(f.history, path, step.ID)
 		}
 		if err == nil {
 			err = f.checkPlaces(found, path, false)

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -29,10 +30,8 @@ type NothingKeptError struct {
 
 func (e *NothingKeptError) Error() string { return fmt.Sprintf("nothing is kept for %q", e.Path) }
 
-// NothingKept returns the error for a path with no version: a [NothingKeptError], unless the journal fails.
-func NothingKept(j History, path string) error { return nothingKept(j, path, 0) }
-
-func nothingKept(j History, path string, step journal.StepID) error {
+// NothingKept returns the error for a path with no version, in one step or with 0 in any: a [NothingKeptError], unless the journal fails.
+func NothingKept(j History, path string, step journal.StepID) error {
 	e := &NothingKeptError{Path: path, Step: step}
 	for at := path; at != "" && e.MovedBy == nil && e.Regenerable == ""; at, _ = disk.Split(at) {
 		changes, err := j.History(journal.HistoryQuery{Path: at, Limit: 4})
@@ -50,18 +49,12 @@ func nothingKept(j History, path string, step journal.StepID) error {
 		return err
 	}
 	e.MayHaveExpired = usage.Purged > 0
-	if e.Matches, err = matchesOf(j, path); err != nil {
-		return err
-	}
-	if len(e.Matches) > 0 {
-		return e
+	if e.Matches, err = matchesOf(j, path); err != nil || len(e.Matches) > 0 {
+		return cmp.Or[error](err, e)
 	}
 	similar, err := j.Similar(path)
 	e.Similar = slices.DeleteFunc(similar, func(other string) bool { return other == path })
-	if err != nil {
-		return err
-	}
-	return e
+	return cmp.Or[error](err, e)
 }
 
 func matchesOf(j journal.Searcher, path string) (paths []string, err error) {

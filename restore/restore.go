@@ -12,7 +12,6 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
-	"guardfs/restore/database"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/repository"
@@ -39,7 +38,10 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 		return nil, err
 	}
 	f := newFinder(ctx, j, request)
-	losses, err := f.findLosses()
+	losses, err := f.keptLosses()
+	if err == nil {
+		err = f.noteDiscarded(losses)
+	}
 	if err == nil {
 		losses, err = f.completeAltered(losses)
 	}
@@ -65,8 +67,7 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 	if request.Step != 0 {
 		ids = []journal.StepID{request.Step}
 	}
-	slices.Sort(ids)
-	ids = slices.Compact(ids)
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
 	slices.Reverse(ids)
 	if p.Steps, err = findSteps(j, ids); err != nil {
 		return nil, err
@@ -105,23 +106,20 @@ func planLosses(ctx context.Context, j Journal, rest []loss, databases map[strin
 			}
 		}
 		tree := lossTree(losses, request)
+		var unremovable []Conflict
 		for _, log := range stale {
-			if !where.Outside {
-				database.RemoveStaleLog(tree, log)
+			if where.Outside {
+				unremovable = append(unremovable, plan.Lasting(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
+			} else {
+				tree.AddMade(log, unix.S_IFREG)
 			}
 		}
 		p, err := newPlan(ctx, j, tree, &repository.Merge{}, where, options)
 		if err != nil {
 			return nil, nil, err
 		}
-		obstacles := p.Unresolved()
-		for _, log := range stale {
-			if where.Outside {
-				obstacles = append(obstacles, plan.Lasting(log, "it would be replayed into the database, and nothing outside the workspace is removed"))
-			}
-		}
 		planned := len(databases)
-		for _, obstacle := range obstacles {
+		for _, obstacle := range append(p.Unresolved(), unremovable...) {
 			name, _ := policy.DatabaseOf(strings.TrimPrefix(obstacle.Path, request.Into+"/"))
 			if _, known := databases[name]; known {
 				delete(databases, name)

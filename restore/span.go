@@ -65,18 +65,18 @@ func (s *span) addRunning(j Reader, step journal.Step, moment past.Moment) error
 	return nil
 }
 
-// in returns the journal as the span sees it.
-func (s span) in(j Reader) Reader {
-	if len(s.cut.Steps) == 0 {
+// in returns the journal as the span sees it, and without what the steps in ends did after those times.
+func (s span) in(j Reader, ends map[journal.StepID]disk.Time) Reader {
+	if len(s.cut.Steps)+len(ends) == 0 {
 		return j
 	}
-	return only(j, func(change *journal.Change) bool {
+	return window{j, rewind.Only(j, func(change *journal.Change) bool {
+		if end, isCut := ends[change.Step]; isCut && change.Time.Time().After(end.Time()) {
+			return false
+		}
 		return change.Time.Time().After(s.cut.Time.Time()) || !slices.Contains(s.cut.Steps, change.Step)
-	})
+	})}
 }
-
-// only returns a journal whose steps have only the changes that keep accepts.
-func only(j Reader, keep func(*journal.Change) bool) Reader { return window{j, rewind.Only(j, keep)} }
 
 type window struct {
 	Reader
@@ -109,10 +109,7 @@ func (s span) standingIn(j *replayer) (*replayer, error) {
 	if len(ends)+len(s.cut.Steps) == 0 {
 		return j, nil
 	}
-	return &replayer{ctx: j.ctx, Reader: only(s.in(j.Reader), func(change *journal.Change) bool {
-		end, isCut := ends[change.Step]
-		return !isCut || !change.Time.Time().After(end.Time())
-	})}, nil
+	return &replayer{ctx: j.ctx, Reader: s.in(j.Reader, ends)}, nil
 }
 
 func (s span) ids() []journal.StepID {

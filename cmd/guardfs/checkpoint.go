@@ -25,42 +25,35 @@ func checkpointVerb() *cli.Command {
 }
 
 func checkpoint(in *invocation) error {
-	name := in.Args().First()
-	switch {
-	case in.Bool("delete") && name == "":
+	name, deletes := in.Args().First(), in.Bool("delete")
+	sets := in.Args().Present() && !deletes
+	if deletes && name == "" {
 		return errors.New("name the checkpoint to delete; `guardfs checkpoint` lists them")
-	case in.Bool("delete"):
-		return in.withWorkspace(journal.Options{}, in.deleteCheckpoint)
-	case !in.Args().Present():
-		return in.withWorkspace(journal.Options{}, in.listCheckpoints)
 	}
-	if err := restore.CheckCheckpointName(name); err != nil {
-		return err
+	if sets {
+		if err := restore.CheckCheckpointName(name); err != nil {
+			return err
+		}
 	}
-	return in.withWorkspace(journal.Options{Create: true}, in.setCheckpoint)
-}
-
-func (in *invocation) deleteCheckpoint(w *workspace.Workspace) error {
-	name := in.Args().First()
-	err := w.DeleteCheckpoint(name)
-	if errors.Is(err, journal.ErrNotFound) {
-		return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", text.Quote(name))
-	}
-	return err
-}
-
-func (in *invocation) listCheckpoints(w *workspace.Workspace) error {
-	checkpoints, err := w.Checkpoints()
-	if err != nil {
-		return err
-	}
-	return in.report().Checkpoints(checkpoints)
-}
-
-func (in *invocation) setCheckpoint(w *workspace.Workspace) error {
-	c, err := w.SetCheckpoint(in.Args().First())
-	if err != nil {
-		return err
-	}
-	return in.report().Checkpoint(c, w.Mounted)
+	return workspace.With(in.workspace, journal.Options{Create: sets}, notify, func(w *workspace.Workspace) error {
+		switch {
+		case deletes:
+			err := w.DeleteCheckpoint(name)
+			if errors.Is(err, journal.ErrNotFound) {
+				return fmt.Errorf("there is no checkpoint %s; `guardfs checkpoint` lists them", text.Quote(name))
+			}
+			return err
+		case sets:
+			c, err := w.SetCheckpoint(name)
+			if err != nil {
+				return err
+			}
+			return in.report().Checkpoint(c, w.Mounted)
+		}
+		checkpoints, err := w.Checkpoints()
+		if err != nil {
+			return err
+		}
+		return in.report().Checkpoints(checkpoints)
+	})
 }

@@ -9,7 +9,6 @@ import (
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
 	"guardfs/restore"
 	"guardfs/restore/compare"
 )
@@ -43,7 +42,7 @@ func showDiff(in *invocation) error {
 		return err
 	}
 	diff := &render.Diff{Report: in.report(), Stat: in.Bool("stat")}
-	err = in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
+	err = in.withWorkspace(func(w *workspace.Workspace) error {
 		paths, err := w.ResolveKnown(in.ctx, in.dir, args)
 		if err != nil {
 			return diff.Advise(err)
@@ -54,11 +53,11 @@ func showDiff(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	open := func(use func(compare.Journal)) error {
+	open := func(use func(*workspace.Workspace) error) error {
 		if err := in.out.Flush(); err != nil { // the reader need not wait for the next batch
 			return err
 		}
-		return in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error { use(w); return nil })
+		return in.withWorkspace(use)
 	}
 	show := in.forImpatientReader
 	if diff.ForPerson() {
@@ -76,10 +75,8 @@ func showVerb() *cli.Command {
 		Description: "A long list is folded into folders. With a path, all that changed there is listed.\n\n" +
 			"Example: guardfs show 12\n" +
 			"Example: guardfs show 12 src",
-		Flags: []cli.Flag{unfoldFlag(), jsonFlag()},
-		Action: action(-1, func(in *invocation) error {
-			return in.withWorkspace(journal.Options{}, in.showStep)
-		}),
+		Flags:  []cli.Flag{unfoldFlag(), jsonFlag()},
+		Action: action(-1, func(in *invocation) error { return in.withWorkspace(in.showStep) }),
 	}
 }
 

@@ -56,7 +56,7 @@ func examine(c *cli.Context) error {
 		return err
 	case tally[doctor.Failed] > 0:
 		return exit{exitConflict, fmt.Errorf("%s failed; apply the fixes from the top, and run `%s` again", text.Count(tally[doctor.Failed], "check"), in.place().Again("doctor"))}
-	case !in.wantsJSON():
+	case !in.Bool("json"):
 		warnings := tally[doctor.Warning]
 		fmt.Fprintf(in.out, "\nguardfs works here%s.\n", text.Either(warnings > 0, ", with "+text.Count(warnings, "warning"), ""))
 	}

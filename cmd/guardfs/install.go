@@ -18,20 +18,41 @@ import (
 )
 
 func installVerb() *cli.Command {
-	return &cli.Command{
-		Name: "install", Usage: "add the guardfs hook and skill to an agent's settings", ArgsUsage: "AGENT",
-		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ".\n\nExample: guardfs install claude",
-		Flags:       []cli.Flag{userFlag(), jsonFlag()},
-		Action:      placed(1, installAgent),
-	}
+	return agentVerb("install", "add the guardfs hook and skill to an agent's settings", "claude", func(_ *invocation, hook setup.Hook) (string, setup.Outcome, error) {
+		outcome, err := hook.Install()
+		return "installed", outcome, err
+	})
 }
 
 func uninstallVerb() *cli.Command {
+	return agentVerb("uninstall", "take the guardfs hook and skill out of an agent's settings", "claude --user", uninstall)
+}
+
+func uninstall(in *invocation, hook setup.Hook) (done string, outcome setup.Outcome, err error) {
+	// Without a workspace this finds no mount, and still refuses a session that has left its own.
+	if err = in.personOnly(); err == nil {
+		outcome, err = hook.Uninstall()
+	}
+	return text.Either(len(outcome.Files) == 0, "not installed", "uninstalled"), outcome, err
+}
+
+// agentVerb is a verb that edits the settings of the agent that it names.
+func agentVerb(name, does, example string, edit func(*invocation, setup.Hook) (done string, _ setup.Outcome, _ error)) *cli.Command {
 	return &cli.Command{
-		Name: "uninstall", Usage: "take the guardfs hook and skill out of an agent's settings", ArgsUsage: "AGENT",
-		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ".\n\nExample: guardfs uninstall claude --user",
-		Flags:       []cli.Flag{userFlag(), jsonFlag()},
-		Action:      placed(1, uninstallAgent),
+		Name: name, Usage: does, ArgsUsage: "AGENT",
+		Description: "AGENT is one of " + strings.Join(agents.Names(), ", ") + ".\n\nExample: guardfs " + name + " " + example,
+		Flags:       []cli.Flag{&cli.BoolFlag{Name: "user", Usage: "act on your own settings, which hold in every project"}, jsonFlag()},
+		Action: placed(1, func(in *invocation) error {
+			hook, err := in.namedHook()
+			if err != nil {
+				return err
+			}
+			done, outcome, err := edit(in, hook)
+			if err != nil {
+				return err
+			}
+			return in.report().Installation(done, hook, outcome)
+		}),
 	}
 }
 
@@ -46,38 +67,6 @@ func shellInitVerb() *cli.Command {
 			"Example: guardfs shell-init bash",
 		Action: printShellScript,
 	}
-}
-
-func userFlag() cli.Flag {
-	return &cli.BoolFlag{Name: "user", Usage: "act on your own settings, which hold in every project"}
-}
-
-func installAgent(in *invocation) error {
-	hook, err := in.namedHook()
-	if err != nil {
-		return err
-	}
-	outcome, err := hook.Install()
-	if err != nil {
-		return err
-	}
-	return in.report().Installation("installed", hook, outcome)
-}
-
-func uninstallAgent(in *invocation) error {
-	hook, err := in.namedHook()
-	if err != nil {
-		return err
-	}
-	// Without a workspace this finds no mount, and still refuses a session that has left its own.
-	if err := in.personOnly(); err != nil {
-		return err
-	}
-	outcome, err := hook.Uninstall()
-	if err != nil {
-		return err
-	}
-	return in.report().Installation(text.Either(len(outcome.Files) == 0, "not installed", "uninstalled"), hook, outcome)
 }
 
 func printShellScript(c *cli.Context) error {

@@ -79,6 +79,6 @@ func (in *invocation) personOnly() error {
 // ownCommandLine labels the step of a verb that changes files.
 func ownCommandLine() string { return caller.Label(append([]string{"guardfs"}, os.Args[1:]...)) }
 
-func (in *invocation) withWorkspace(options journal.Options, use func(*workspace.Workspace) error) error {
-	return workspace.With(in.workspace, options, notify, use)
+func (in *invocation) withWorkspace(use func(*workspace.Workspace) error) error {
+	return workspace.With(in.workspace, journal.Options{}, notify, use)
 }

@@ -39,7 +39,7 @@ func showLog(in *invocation) error {
 	if err := usage.NonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
-	err := in.forImpatientReader(func() error { return in.withWorkspace(journal.Options{}, in.list) })
+	err := in.forImpatientReader(func() error { return in.withWorkspace(in.list) })
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())
 		return nil
@@ -48,11 +48,11 @@ func showLog(in *invocation) error {
 }
 
 func (in *invocation) list(w *workspace.Workspace) error {
-	request := workspace.LogRequest{Dir: in.dir, Args: in.Args().Slice(), Session: in.String("session"), Deleted: in.Bool("deleted"), Limit: restore.NoLimit}
+	listing := &restore.Log{Deleted: in.Bool("deleted"), Limit: restore.NoLimit}
 	if in.IsSet("limit") {
-		request.Limit = int(min(in.Uint("limit"), restore.NoLimit))
+		listing.Limit = int(min(in.Uint("limit"), restore.NoLimit))
 	}
-	log, err := w.Log(in.ctx, request)
+	log, err := w.Log(in.ctx, listing, in.String("session"), in.dir, in.Args().Slice())
 	if err != nil {
 		return err
 	}

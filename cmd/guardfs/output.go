@@ -22,14 +22,12 @@ func isYes(answer string) bool {
 	return word == "y" || word == "yes"
 }
 
-func (in *invocation) wantsJSON() bool { return in.Bool("json") }
-
 func (in *invocation) place() render.Place {
 	return render.Place{Dir: in.dir, Workspace: in.workspace, Named: in.String("C")}
 }
 
 func (in *invocation) report() render.Report {
-	return render.Report{Output: in.out, Place: in.place(), Verb: in.Command.Name, AsJSON: in.wantsJSON(), Unfold: in.Bool("all"), Notify: notify}
+	return render.Report{Output: in.out, Place: in.place(), Verb: in.Command.Name, AsJSON: in.Bool("json"), Unfold: in.Bool("all"), Notify: notify}
 }
 
 // page sends what write prints through the pager, if there is one.

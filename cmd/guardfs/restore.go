@@ -12,7 +12,6 @@ import (
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/mounts"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
 	"guardfs/restore"
 )
 
@@ -32,7 +31,7 @@ func restoreVerb() *cli.Command {
 }
 
 func restorePaths(in *invocation) (err error) {
-	request := workspace.RestoreRequest{Dir: in.dir, Paths: in.Args().Slice(), To: in.String("to"), Version: in.Uint64("version")}
+	request := restore.Request{Paths: in.Args().Slice(), Version: in.Uint64("version")}
 	if err := usage.NonEmpty(in.Context, "to"); err != nil {
 		return err
 	}
@@ -48,11 +47,11 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present():
 		return in.misuse("name a path or a --step to restore; `guardfs log` shows what is kept")
 	}
-	return in.reportRecovery(in.recovery().Restore(in.ctx, request))
+	return in.reportRecovery(in.recovery().Restore(in.ctx, request, in.dir, in.String("to")))
 }
 
 func (in *invocation) openTimeline() error {
-	err := in.withWorkspace(journal.Options{}, func(w *workspace.Workspace) error {
+	err := in.withWorkspace(func(w *workspace.Workspace) error {
 		_, err := restore.NewestListed(in.ctx, w)
 		return err
 	})

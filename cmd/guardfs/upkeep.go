@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -29,19 +30,19 @@ func gcVerb() *cli.Command {
 }
 
 func gc(in *invocation) error {
-	request := workspace.ExpireRequest{DryRun: in.Bool("dry-run")}
+	var olderThan *time.Duration
 	if in.IsSet("older-than") {
 		age, valid := restore.ParseAge(in.String("older-than"))
 		if !valid {
 			return in.misuse("%s is not an age such as 7d or 2h", text.Quote(in.String("older-than")))
 		}
-		request.OlderThan = &age
+		olderThan = &age
 	}
-	expiry, err := in.upkeep().Expire(in.ctx, request)
+	expiry, err := in.upkeep().Expire(in.ctx, olderThan, in.Bool("dry-run"))
 	if expiry == nil {
 		return err
 	}
-	return cmp.Or(err, in.report().Expiry(*expiry, request.DryRun))
+	return cmp.Or(err, in.report().Expiry(*expiry, in.Bool("dry-run")))
 }
 
 func (in *invocation) upkeep() workspace.Upkeep {
@@ -66,13 +67,14 @@ func purge(in *invocation) error {
 		return in.misuse("name the paths to purge, or pass --all")
 	}
 	report := in.report()
-	request := workspace.PurgeRequest{Dir: in.dir, Paths: in.Args().Slice(), All: in.Bool("all"), DryRun: in.Bool("dry-run")}
+	request := journal.PurgeRequest{Paths: in.Args().Slice(), All: in.Bool("all"), DryRun: in.Bool("dry-run")}
+	var ask func(journal.Reclaimed) error
 	if !in.Bool("yes") {
-		request.Confirm = func(found journal.Reclaimed) error {
+		ask = func(found journal.Reclaimed) error {
 			return confirm("destroy " + report.DescribePurge(found, request.All) + " for good")
 		}
 	}
-	purged, err := in.upkeep().Purge(in.ctx, request)
+	purged, err := in.upkeep().Purge(in.ctx, request, in.dir, ask)
 	if err != nil {
 		return report.Advise(err)
 	}

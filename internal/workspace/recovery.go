@@ -74,21 +74,13 @@ func (r Recovery) Redo(ctx context.Context) (Recovered, error) {
 	})
 }
 
-// A RestoreRequest is a [restore.Request] whose Paths, and the folder To restore below, are as they were typed in Dir.
-type RestoreRequest struct {
-	Dir, To string
-	Paths   []string
-	Step    journal.StepID
-	Version uint64
-}
-
 // Restore brings versions back, in their places or below another folder, which may be outside the workspace.
-func (r Recovery) Restore(ctx context.Context, typed RestoreRequest) (Recovered, error) {
+// That folder, and the request's paths, are as they were typed in dir.
+func (r Recovery) Restore(ctx context.Context, request restore.Request, dir, to string) (Recovered, error) {
 	root := r.Path
 	done, err := r.run(ctx, func(w *Workspace, j Meter, options restore.Options) (_ *restore.Plan, err error) {
-		request := restore.Request{Step: typed.Step, Version: typed.Version}
-		if request.Paths, err = w.Resolve(typed.Dir, typed.Paths); err == nil && typed.To != "" {
-			root, err = w.aim(&request, RealPath(disk.Absolute(typed.Dir, typed.To)))
+		if request.Paths, err = w.Resolve(dir, request.Paths); err == nil && to != "" {
+			root, err = w.aim(&request, RealPath(disk.Absolute(dir, to)))
 		}
 		if err != nil {
 			return nil, err

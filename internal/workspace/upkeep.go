@@ -52,21 +52,16 @@ func (u Upkeep) with(options journal.Options, work func(*Workspace) error) error
 	})
 }
 
-// An ExpireRequest has the policy's limits, but for the age if OlderThan is set.
-type ExpireRequest struct {
-	OlderThan *time.Duration
-	DryRun    bool
-}
-
 // An Expiry is what went, and what a person should hear of the rest.
 type Expiry struct {
 	journal.Reclaimed
 	Warnings []string
 }
 
-// Expire destroys the steps that are past the limits. Only the person may go below [journal.RetentionFloor].
-func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, err error) {
-	if request.OlderThan != nil && *request.OlderThan < journal.RetentionFloor && !request.DryRun {
+// Expire destroys the steps that are past the policy's limits, or for their age past olderThan if that is set.
+// Only the person may go below [journal.RetentionFloor].
+func (u Upkeep) Expire(ctx context.Context, olderThan *time.Duration, dryRun bool) (e *Expiry, err error) {
+	if olderThan != nil && *olderThan < journal.RetentionFloor && !dryRun {
 		if err := PersonOnly("gc", u.Path, u.Notify); err != nil {
 			return nil, err
 		}
@@ -77,8 +72,8 @@ func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, e
 			return err
 		}
 		limits := journal.ExpireBy(effective.Retention)
-		if limits.DryRun = request.DryRun; request.OlderThan != nil {
-			limits.MaxAge = *request.OlderThan
+		if limits.DryRun = dryRun; olderThan != nil {
+			limits.MaxAge = *olderThan
 		}
 		reclaimed, err := w.Expire(ctx, limits)
 		if err == nil {
@@ -89,32 +84,21 @@ func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, e
 	return e, err
 }
 
-// A PurgeRequest names Paths as they were typed in Dir, or asks for All.
-type PurgeRequest struct {
-	Dir         string
-	Paths       []string
-	All, DryRun bool
-	// Confirm, if set, is told what would go, and stops the purge with an error. The store is not held while the person thinks.
-	Confirm func(journal.Reclaimed) error
-}
-
-// Purge destroys versions whatever their age, which only the person may.
-func (u Upkeep) Purge(ctx context.Context, request PurgeRequest) (purged journal.Reclaimed, err error) {
-	if err := PersonOnly("purge", u.Path, u.Notify); err != nil {
-		return purged, err
-	}
+// Purge destroys versions whatever their age, which only the person may. The request's paths are as they were typed in dir.
+// confirm, if set, is told what would go, and stops the purge with an error. The store is not held while the person thinks.
+func (u Upkeep) Purge(ctx context.Context, request journal.PurgeRequest, dir string, confirm func(journal.Reclaimed) error) (purged journal.Reclaimed, err error) {
 	send := func(dryRun bool) error {
 		return u.with(journal.Options{}, func(w *Workspace) error {
-			paths, err := w.Resolve(request.Dir, request.Paths)
+			paths, err := w.Resolve(dir, request.Paths)
 			if err == nil {
 				purged, err = w.purgeKept(ctx, journal.PurgeRequest{Paths: paths, All: request.All, DryRun: dryRun}, request.DryRun)
 			}
 			return err
 		})
 	}
-	if request.Confirm != nil && !request.DryRun {
+	if err = PersonOnly("purge", u.Path, u.Notify); err == nil && confirm != nil && !request.DryRun {
 		if err = send(true); err == nil {
-			err = request.Confirm(purged)
+			err = confirm(purged)
 		}
 	}
 	if err == nil {
@@ -140,7 +124,7 @@ func (w *Workspace) purgeKept(ctx context.Context, request journal.PurgeRequest,
 				return found, err
 			}
 		}
-		return found, restore.NothingKept(w, path)
+		return found, restore.NothingKept(w, path, 0)
 	}
 	return w.Purge(ctx, request)
 }

@@ -35,21 +35,15 @@ func (f File) InPatch() bool { return f.Patch != nil && !f.Patch.Empty() }
 // Unchanged reports whether the sides have turned out to be the same.
 func (f File) Unchanged() bool { return f.Patch != nil && f.Patch.Empty() && f.Old.Mode == f.New.Mode }
 
-// An Opener has the journal open for the length of use.
-type Opener func(use func(Journal)) error
-
-// A Journal has what both sides are read from.
-type Journal interface{ locate.Journal }
-
-// Files reads and compares pairs. It has the journal only for a moment at a time, and
+// Files reads and compares pairs. It has open lend it the journal only for a moment at a time, and
 // never while it yields, because without a mount every hook waits meanwhile.
-func Files(ctx context.Context, open Opener, pairs []Pair, limit int64) iter.Seq2[File, error] {
+func Files[J locate.Journal](ctx context.Context, open func(use func(J) error) error, pairs []Pair, limit int64) iter.Seq2[File, error] {
 	const pause = 25 * time.Millisecond // whoever waits for the journal looks more often than this
 	return func(yield func(File, error) bool) {
 		for closed := (time.Time{}); len(pairs) > 0; {
 			time.Sleep(time.Until(closed.Add(pause)))
 			var batch []File
-			if err := open(func(j Journal) { batch = readBatch(j, pairs, limit) }); err != nil {
+			if err := open(func(j J) error { batch = readBatch(j, pairs, limit); return nil }); err != nil {
 				yield(File{}, err)
 				return
 			}

@@ -70,14 +70,8 @@ func alignPart(j locate.Journal, tree *rewind.Tree, dir *rewind.Name, base strin
 	case !isLog:
 		return &Error{Path: now}
 	default:
-		RemoveStaleLog(tree, now)
+		tree.AddMade(now, unix.S_IFREG) // the stale log is kept, like all that a recovery replaces
 	}
 	tree.ChangedBetween = append(tree.ChangedBetween, now)
 	return nil
-}
-
-// RemoveStaleLog has a plan remove a log, which keeps it like all that a recovery replaces.
-func RemoveStaleLog(tree *rewind.Tree, path string) {
-	n := tree.AddLive(path, unix.S_IFREG)
-	n.Made, n.File.Made = true, true
 }

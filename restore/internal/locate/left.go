@@ -34,7 +34,7 @@ func Unbroken(j Journal, change *journal.Change, left, found *disk.Stat) bool {
 // Left finds the bytes that the changes left in a file, or says why they cannot be had.
 // also are paths that it may have today, besides those that the changes know.
 func Left(j Journal, file *rewind.File, also ...string) (End, string) {
-	return NewMemo(j).leftBy(file.Last, StatOf(file.Left), append(liveNames(file), also...), 0)
+	return NewMemo(j).leftBy(file.Last, rewind.StatOf(file.Left), append(liveNames(file), also...), 0)
 }
 
 func liveNames(file *rewind.File) (names []string) {

@@ -90,6 +90,12 @@ func List(root int, folder string) ([]string, error) {
 	return names, err
 }
 
+// Names is [List], and takes a folder that cannot be read for an empty one, as a build or git would.
+func Names(root int, folder string) []string {
+	names, _ := List(root, folder)
+	return names
+}
+
 // OpenRegular opens a file for reading. It checks the type first, since opening a FIFO would wait.
 func OpenRegular(root int, path string) (int, error) {
 	handle, err := disk.OpenPath(root, path)
@@ -148,7 +154,7 @@ func beforeAppend(j Journal, file *rewind.File) (Source, string) {
 			return Source{Path: n.Now}, ""
 		}
 	}
-	end, problem := m.leftBy(appended, StatOf(appended.After), liveNames(file), 0)
+	end, problem := m.leftBy(appended, rewind.StatOf(appended.After), liveNames(file), 0)
 	if problem == changedSince || problem == "" && end.Stat.Size < appended.Before.Size {
 		return Source{}, "an append keeps no copy, and the file was since changed outside guardfs"
 	}

@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/restore/internal/rewind"
 )
 
 // A trail is a file in the workspace whose start is the bytes that are sought, as one change left it.
@@ -145,7 +146,7 @@ func (m *Memo) walk(t trail, stop uint64, broken string) (end End, problem strin
 		case next.Op >= journal.OpRebuild:
 			t.seq = next.Seq
 		case described && (next.Op == journal.OpAppend || next.Op == journal.OpSetAttrs):
-			t, err = m.trailAfter(next, path, StatOf(next.After))
+			t, err = m.trailAfter(next, path, rewind.StatOf(next.After))
 		case described && (next.Op == journal.OpOverwrite || takesName && next.Path == t.path):
 			return end, "its later version, which held these bytes too, is gone"
 		default:
@@ -156,14 +157,6 @@ func (m *Memo) walk(t trail, stop uint64, broken string) (end End, problem strin
 		}
 		t.names, t.linked = names, t.linked || linked
 	}
-}
-
-// StatOf returns nil for an outcome that is not known.
-func StatOf(outcome *journal.Outcome) *disk.Stat {
-	if outcome == nil {
-		return nil
-	}
-	return &outcome.Stat
 }
 
 // nextOn returns the first change that may bear on a trail.

@@ -216,7 +216,7 @@ func (f finder) fromRecords(at location, file *rewind.File, live *disk.Entry) (f
 		if live == nil || !live.ID.Is(first.ID) || live.Size != first.Size || file.ChangedBetween {
 			return found{}, unix.ENOENT
 		}
-		if !locate.Unbroken(f.store, file.Last, locate.StatOf(file.Left), &live.Stat) {
+		if !locate.Unbroken(f.store, file.Last, rewind.StatOf(file.Left), &live.Stat) {
 			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-locate.ClockSlack)) {
 				return found{}, errOutdated // its last change may have gone on since
 			}

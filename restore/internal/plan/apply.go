@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -59,10 +58,7 @@ func (p *Plan) Apply(ctx context.Context, editor Editor) (warnings []Conflict, e
 		top: &position{}, positions: map[*rewind.Name]*position{}, names: map[*position]*rewind.Name{},
 	}
 	for path, n := range p.tree.Live {
-		s := a.top
-		for base := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '/' }) {
-			s = s.child(base)
-		}
+		s := a.top.below(path)
 		a.positions[n], a.names[s] = s, n
 	}
 	a.advance(0)
@@ -181,7 +177,7 @@ func (a *applier) put(n *rewind.Name, folder *position) error {
 	if err := a.in(folder, base, toChange, func(at disk.Place) error { return a.recreate(n, at) }); err != nil {
 		return err
 	}
-	made := folder.child(base)
+	made := folder.below(base)
 	a.positions[n], a.names[made] = made, n
 	if base == n.Base {
 		return nil

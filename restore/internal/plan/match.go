@@ -22,12 +22,6 @@ func prune(dir *rewind.Name, path string) {
 	}
 }
 
-// forget drops a name that is not where the changes left it.
-func (p *Plan) forget(n *rewind.Name) {
-	delete(p.tree.Live, n.Now)
-	n.Gone = true
-}
-
 // findMissing deals with the names that the changes left, and that are there no more.
 func (p *Plan) findMissing() error {
 	for _, n := range p.live() {
@@ -47,7 +41,8 @@ func (p *Plan) findMissing() error {
 		}
 		// If something else is there, it is in the way like any stranger.
 		byTool := p.isToolsWork(n.Now)
-		p.forget(n)
+		delete(p.tree.Live, n.Now)
+		n.Gone = true
 		if n.File.Last != nil && !p.expendable(n.Now) && !byTool && !p.alreadyBack(n) {
 			p.conflict(n.Now, "it was deleted, moved or replaced since")
 			if p.Force && !n.Made && n.File.Source == nil {
@@ -161,8 +156,7 @@ func (p *Plan) claimPlace(n *rewind.Name, place string) error {
 				return nil
 			}
 		}
-		occupant = p.tree.AddLive(place, seen.Type())
-		occupant.Made, occupant.File.Made = true, true
+		occupant = p.tree.AddMade(place, seen.Type())
 	}
 	p.displaced[occupant] = true
 	return nil

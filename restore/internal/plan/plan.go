@@ -16,6 +16,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/journal/survey"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
@@ -93,7 +94,7 @@ type Plan struct {
 func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
 		Options: options, cancelled: ctx.Err, tree: tree, memo: locate.NewMemo(options.Journal), Caches: tree.Caches(),
-		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
+		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{}, regenerable: map[string]bool{},
 		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
 	locate.CheckGaps(p.memo, tree)
@@ -102,13 +103,16 @@ func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error)
 			p.conflict(path, "something else changed it in between")
 		}
 	}
-	p.regenerable = map[string]bool{}
+	// Only the objects folders that the changes made may lose objects: later commits can need any object of one that stays.
+	repositories := map[string]bool{}
 	for path, n := range tree.Live {
 		if n.Regenerable {
 			p.regenerable[path] = true
 		}
+		if n.Made && policy.IsGitObjects(path) {
+			repositories[path] = true
+		}
 	}
-	repositories := p.newRepositories()
 	prune(tree.Root, "")
 	for _, stage := range []func() error{
 		p.findMissing, p.findSiblings,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -26,11 +27,15 @@ func (s *position) path() string {
 	return disk.Join(s.parent.path(), s.base)
 }
 
-func (s *position) child(base string) *position {
-	if s.children[base] == nil {
-		(&position{}).moveTo(s, base)
+// below returns the position at a path from this one, and makes any that are missing on the way.
+func (s *position) below(path string) *position {
+	for base := range strings.FieldsFuncSeq(path, func(c rune) bool { return c == '/' }) {
+		if s.children[base] == nil {
+			(&position{}).moveTo(s, base)
+		}
+		s = s.children[base]
 	}
-	return s.children[base]
+	return s
 }
 
 func (s *position) moveTo(dir *position, base string) {

@@ -44,18 +44,6 @@ func (p *Plan) expendable(path string) bool {
 	return false
 }
 
-// newRepositories returns the objects folders that the changes made. Only
-// those may lose objects: later commits can need any object of one that stays.
-func (p *Plan) newRepositories() map[string]bool {
-	made := map[string]bool{}
-	for path, n := range p.tree.Live {
-		if n.Made && policy.IsGitObjects(path) {
-			made[path] = true
-		}
-	}
-	return made
-}
-
 // findRemovals lists what the changes made, each folder after its contents.
 func (p *Plan) findRemovals(newRepositories map[string]bool) error {
 	for _, n := range p.live() {
@@ -89,9 +77,8 @@ func (p *Plan) needed(n *rewind.Name) bool {
 
 // clear deals with what others have put in a folder that is to be removed.
 func (p *Plan) clear(dir *rewind.Name) error {
-	names, _ := locate.List(p.Root, dir.Now) // it may be locked; Apply finds out
 	stays := false
-	for _, name := range names {
+	for _, name := range locate.Names(p.Root, dir.Now) { // it may be locked; Apply finds out
 		path := disk.Join(dir.Now, name)
 		if n := p.tree.Live[path]; n != nil && (n.Made || p.placed[n]) {
 			continue
@@ -107,8 +94,7 @@ func (p *Plan) clear(dir *rewind.Name) error {
 		if err != nil {
 			return err
 		}
-		stranger := p.tree.AddLive(path, seen.Type())
-		if stranger.Made, stranger.File.Made = true, true; stranger.IsDir() {
+		if stranger := p.tree.AddMade(path, seen.Type()); stranger.IsDir() {
 			if err := p.clear(stranger); err != nil {
 				return err
 			}

@@ -5,7 +5,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -153,17 +152,11 @@ func (d *timeChooser) addCarried(now, folder string, move *journal.Change, touch
 	if d.isVacant(folder) && !d.wasBuiltWithout(disk.Join(folder, "file"), move) {
 		return
 	}
-	for _, name := range d.list(now) {
+	for _, name := range locate.Names(d.Root, now) {
 		if _, known := touched[name]; !known && mayHoldSources(name) && d.tree.Live[disk.Join(now, name)] == nil {
 			d.addLive(disk.Join(now, name), disk.Join(folder, name), move)
 		}
 	}
-}
-
-// list passes over what it cannot read, as a build would.
-func (d *timeChooser) list(folder string) []string {
-	names, _ := locate.List(d.Root, folder)
-	return names
 }
 
 func (d *timeChooser) needsNewTime(a arrival) bool {
@@ -214,7 +207,7 @@ func (d *timeChooser) scanForBuilds() {
 	}
 	var walk func(folder string)
 	walk = func(folder string) {
-		for _, name := range d.list(folder) {
+		for _, name := range locate.Names(d.Root, folder) {
 			if !mayHoldSources(name) {
 				continue
 			}
@@ -260,11 +253,7 @@ func (a *applier) chooseTimes() (moved []arrival) {
 // setNewTimes gives their new times to files that are in place.
 func (a *applier) setNewTimes(moved []arrival) {
 	for _, arrived := range moved {
-		s := a.top
-		for base := range strings.SplitSeq(arrived.path, "/") {
-			s = s.child(base)
-		}
-		err := a.at(s, toPass, func(at disk.Place) error {
+		err := a.at(a.top.below(arrived.path), toPass, func(at disk.Place) error {
 			return withFile(at, unix.S_IFREG, func(fd int, stat *disk.Stat) error {
 				return a.editor.SetAttrs(at, false, func() error {
 					return disk.SetTimes(fd, []unix.Timespec{stat.Atime.Timespec(), arrived.was.Mtime.Timespec()})

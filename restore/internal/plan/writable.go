@@ -20,7 +20,7 @@ func (e *PathError) Error() string { return fmt.Sprintf("%q: %v", e.Path, e.Err)
 func (e *PathError) Unwrap() error { return e.Err }
 
 func pathError(path string, err error) error {
-	if already := (*PathError)(nil); err == nil || errors.As(err, &already) {
+	if err == nil || errors.As(err, new(*PathError)) {
 		return err
 	}
 	return &PathError{Path: path, Err: err}

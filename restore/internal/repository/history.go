@@ -111,14 +111,8 @@ func (h *history) list(folder string) []string {
 	return h.listed[folder]
 }
 
-// namesIn takes a folder that cannot be read for an empty one.
-func namesIn(root int, folder string) []string {
-	names, _ := locate.List(root, folder)
-	return names
-}
-
 func filesBelow(root int, folder string) (paths []string) {
-	for _, name := range namesIn(root, folder) {
+	for _, name := range locate.Names(root, folder) {
 		path := disk.Join(folder, name)
 		if stat, err := disk.StatPath(root, path); err == nil && stat.IsDir() {
 			paths = append(paths, filesBelow(root, path)...)

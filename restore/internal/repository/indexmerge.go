@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -124,7 +125,7 @@ func (r *repository) reverseEntries(file string, base base, before, after, wante
 		case e.content != left.content:
 			keep(path, "it has been staged again")
 			continue
-		case was.needsAny(lacking) && (!r.objects.partial || !was.skipWorktree): // else it was never fetched
+		case slices.ContainsFunc(was.blobs(), func(id string) bool { return lacking[id] }) && (!r.objects.partial || !was.skipWorktree): // else it was never fetched
 			keep(path, "git has pruned what was staged")
 			continue
 		default:
@@ -161,13 +162,4 @@ func (c content) blobs() (ids []string) {
 		}
 	}
 	return ids
-}
-
-func (c content) needsAny(objects map[string]bool) bool {
-	for _, id := range c.blobs() {
-		if objects[id] {
-			return true
-		}
-	}
-	return false
 }

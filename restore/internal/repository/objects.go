@@ -65,7 +65,7 @@ func (r *repository) openObjects(now refs) (*objects, error) {
 			o.tips = append(o.tips, value)
 		}
 	}
-	o.partial = slices.ContainsFunc(namesIn(root, o.folder+"/pack"), func(name string) bool { return strings.HasSuffix(name, ".promisor") })
+	o.partial = slices.ContainsFunc(locate.Names(root, o.folder+"/pack"), func(name string) bool { return strings.HasSuffix(name, ".promisor") })
 	if o.tempRepo, err = o.open(); err != nil {
 		return nil, err
 	}

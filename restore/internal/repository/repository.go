@@ -132,7 +132,7 @@ func bySeq(a, b *journal.Change) int { return cmp.Compare(a.Seq, b.Seq) }
 
 func (r *reversal) foldersOf(path string) []string {
 	folders := []string{path}
-	for _, name := range namesIn(r.root, path+"/worktrees") {
+	for _, name := range locate.Names(r.root, path+"/worktrees") {
 		folders = append(folders, path+"/worktrees/"+name)
 	}
 	return slices.DeleteFunc(folders, func(folder string) bool { return !journal.IsGitFolder(r.root, folder) })

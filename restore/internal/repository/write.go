@@ -125,11 +125,11 @@ func fill(lock, replaced disk.Place, content []byte) (err error) {
 // likeFolder lets those who may use a folder use a new entry of it, as they could if git had made it for them.
 func likeFolder(fd, dir int, mask uint32) error {
 	folder, err := disk.StatFD(dir)
-	if err == nil && unix.Geteuid() == 0 {
-		_ = unix.Fchown(fd, int(folder.UID), int(folder.GID)) // root may lack that right, as on NFS
-	}
 	if err != nil {
 		return err
+	}
+	if unix.Geteuid() == 0 {
+		_ = unix.Fchown(fd, int(folder.UID), int(folder.GID)) // root may lack that right, as on NFS
 	}
 	return unix.Fchmod(fd, folder.Perm()&mask)
 }
@@ -172,7 +172,7 @@ func (m *Merge) clearFolder(editor Editor, at disk.Place) error {
 		return err
 	}
 	defer unix.Close(fd)
-	for _, name := range namesIn(m.root, at.Path) {
+	for _, name := range locate.Names(m.root, at.Path) {
 		if err := m.clearFolder(editor, disk.Place{Dir: fd, Name: name, Path: at.Path + "/" + name}); err != nil {
 			return err
 		}

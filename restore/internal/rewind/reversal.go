@@ -65,18 +65,19 @@ func (g Gap) isClosed() bool {
 	return g.Left.ID.Is(g.Found.ID) && g.Left.SameContent(g.Found) && g.Left.Mode == g.Found.Mode && (adjacent || untouched)
 }
 
-func (r reversal) afterStat() *disk.Stat {
-	if r.change.After == nil {
+// StatOf returns nil for an outcome that is not known.
+func StatOf(outcome *journal.Outcome) *disk.Stat {
+	if outcome == nil {
 		return nil
 	}
-	return &r.change.After.Stat
+	return &outcome.Stat
 }
 
 func (r reversal) create() {
 	change := r.change
 	n := r.At(change.Path)
 	if n != nil { // else something else has removed it already
-		r.meet(n, change.After, r.afterStat())
+		r.meet(n, change.After, StatOf(change.After))
 		n.Made = true
 		n.Lift()
 		if change.Op == journal.OpCreate {
@@ -95,7 +96,7 @@ func (r reversal) create() {
 		delete(r.files, change.After.ID)
 	} else if change.From != "" {
 		if source := r.At(change.From); source != nil {
-			r.meet(source, change.After, r.afterStat())
+			r.meet(source, change.After, StatOf(change.After))
 		}
 	}
 }
@@ -163,7 +164,7 @@ func (r reversal) rename() {
 	if n := r.At(change.Path); n == nil {
 		r.changedBetween(change.Path)
 	} else {
-		r.meet(n, change.After, r.afterStat())
+		r.meet(n, change.After, StatOf(change.After))
 		n.Lift()
 		dir, base := disk.Split(change.From)
 		r.place(r.Folder(dir), base, n)
@@ -180,7 +181,7 @@ func (r reversal) exchange() {
 		r.changedBetween(change.Path)
 		return
 	}
-	r.meet(moved, change.After, r.afterStat())
+	r.meet(moved, change.After, StatOf(change.After))
 	r.meet(other, &journal.Outcome{Stat: change.Before.Stat}, &change.Before.Stat)
 	dir, base := moved.Parent, moved.Base
 	other.Parent.Put(other.Base, moved)

@@ -194,6 +194,13 @@ func (t *Tree) AddLive(path string, fileType uint32) *Name {
 	return n
 }
 
+// AddMade notes a name that exists now, and that the past lacks. So a plan removes it.
+func (t *Tree) AddMade(path string, fileType uint32) *Name {
+	n := t.AddLive(path, fileType)
+	n.Made, n.File.Made = true, true
+	return n
+}
+
 // Bind makes the name one of file's.
 func (n *Name) Bind(file *File) {
 	n.File, file.Names = file, append(file.Names, n)

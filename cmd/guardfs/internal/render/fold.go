@@ -18,14 +18,14 @@ const (
 	mostGroups = 10
 )
 
-// Items lists sorted items, and folds a long list unless --all has set unfold.
-func (o *Output) Items(p Place, items []restore.Item, unfold bool) {
-	if o.Folding(p, items, unfold) {
-		fmt.Fprintln(o, "to list every path, add --all")
+// items lists sorted items, and folds a long list unless --all was given.
+func (r Report) items(items []restore.Item) {
+	if r.Folding(r.Place, items, r.Unfold) {
+		fmt.Fprintln(r, "to list every path, add --all")
 	}
 }
 
-// Folding is Items without the hint. It reports whether any path went unnamed.
+// Folding is items without the hint. It reports whether any path went unnamed.
 func (o *Output) Folding(p Place, items []restore.Item, unfold bool) (folded bool) {
 	line := func(effect journal.Effect, text string) {
 		fmt.Fprintf(o, "  %s  %s\n", o.Screen().Effect(effect), text)
@@ -45,12 +45,12 @@ func (o *Output) Folding(p Place, items []restore.Item, unfold bool) (folded boo
 				text = p.Item(*group.Item)
 			}
 			if group.Item == nil || group.Count() > 1 {
-				text, folded = text+describeGroup(effect, group), true
+				text, folded = text+describeAmount(effect, group), true
 			}
 			line(effect, text)
 		}
 		if folding.More > 0 {
-			line(effect, "and "+humanize.Comma(int64(folding.More))+" more"+describeGroup(effect, folding.Rest))
+			line(effect, "and "+humanize.Comma(int64(folding.More))+" more"+describeAmount(effect, folding.Rest))
 			folded = true
 		}
 	}
@@ -74,21 +74,17 @@ func (p Place) Item(item restore.Item) string {
 	return path
 }
 
-func describeGroup(effect journal.Effect, group restore.Group) string {
-	return describeAmount(effect, group.Files, group.Folders, group.Bytes)
-}
-
 // describeAmount leaves out a size that the effect did not add or take.
-func describeAmount(effect journal.Effect, files, folders int, bytes int64) string {
+func describeAmount(effect journal.Effect, amount restore.Group) string {
 	var parts []string
-	if files > 0 {
-		parts = append(parts, text.Count(files, "file"))
+	if amount.Files > 0 {
+		parts = append(parts, text.Count(amount.Files, "file"))
 	}
-	if folders > 0 {
-		parts = append(parts, text.Count(folders, "folder"))
+	if amount.Folders > 0 {
+		parts = append(parts, text.Count(amount.Folders, "folder"))
 	}
-	if bytes > 0 && effect != journal.Moved && effect != journal.Altered && effect != journal.Appended {
-		parts = append(parts, text.Size(bytes))
+	if amount.Bytes > 0 && effect != journal.Moved && effect != journal.Altered && effect != journal.Appended {
+		parts = append(parts, text.Size(amount.Bytes))
 	}
 	if len(parts) == 0 {
 		return ""

@@ -22,21 +22,22 @@ type logWriter struct {
 	folds  bool
 	folded bool
 	// toUndo is the newest step with a loss that has not been made good.
-	toUndo       journal.StepID
-	stopProgress func()
+	toUndo journal.StepID
+	// endProgress must come before anything else is written. It may be called again.
+	endProgress func()
 }
 
 // Log lists steps or versions. limited means that the reader has set a limit, under which a count would pass for the whole.
 func (r Report) Log(ctx context.Context, j restore.Journal, log workspace.Log, limited bool) error {
-	l := &logWriter{Report: r, Log: log, folds: log.Query.Pattern == "" && !r.Unfold && !limited && !r.AsJSON}
-	defer l.endProgress()
+	l := &logWriter{Report: r, Log: log, folds: log.Query.Pattern == "" && !r.Unfold && !limited && !r.AsJSON, endProgress: func() {}}
+	defer func() { l.endProgress() }()
 	if l.Singly, l.Brief = r.AsJSON, l.folds && l.Arg == ""; l.Deleted || l.Arg != "" {
 		return l.listVersions(ctx, j)
 	}
 	summarize := func(step journal.Step) (journal.Summary, error) { return l.summaryOf(ctx, j, step) }
-	for entry, err := range l.Steps(ctx, j, summarize) {
+	for step, err := range l.Steps(ctx, j, summarize) {
 		if err == nil {
-			err = l.entry(entry)
+			err = l.entry(step)
 		}
 		if err != nil || l.readerGone() {
 			return err
@@ -95,7 +96,7 @@ func (l *logWriter) explainEmptyLog(ctx context.Context, j restore.History) erro
 			return cmp.Or(err, fmt.Errorf("no deleted file is left to restore for %s, but it has versions; `%s` lists them", arg, l.Again("log %s", arg)))
 		}
 	}
-	return l.Advise(restore.NothingKept(j, l.AsPath))
+	return l.Advise(restore.NothingKept(j, l.AsPath, 0))
 }
 
 // readerGone reports whether there is no point in going on.
@@ -109,15 +110,7 @@ func (l *logWriter) startProgress(describe func() string) {
 	if l.Screen().Terminal {
 		_ = l.Flush() // readerGone reports a failure
 	}
-	l.stopProgress = ShowProgress(describe)
-}
-
-// endProgress must come before anything else is written.
-func (l *logWriter) endProgress() {
-	if l.stopProgress != nil {
-		l.stopProgress()
-		l.stopProgress = nil
-	}
+	l.endProgress = ShowProgress(describe)
 }
 
 // searching shows how many versions have been found, until the next run is written.
@@ -137,14 +130,13 @@ func (l *logWriter) summaryOf(ctx context.Context, j restore.Journal, step journ
 }
 
 // entry writes a step.
-func (l *logWriter) entry(entry restore.Entry) error {
-	step := entry.Step
+func (l *logWriter) entry(step journal.Step) error {
 	if l.AsJSON {
-		return l.JSON(StepToJSON(step, entry.Summary))
+		return l.JSON(StepToJSON(step, *step.Summary))
 	}
-	destructive := restore.Destructive(step, entry.Summary)
+	destructive := restore.Destructive(step, *step.Summary)
 	l.heading(step, destructive)
-	l.Summary(l.Place, underStep, entry.Summary)
+	l.Summary(l.Place, underStep, *step.Summary)
 	if l.toUndo == 0 && destructive && step.State == journal.StateRestorable {
 		l.toUndo = step.ID
 	}

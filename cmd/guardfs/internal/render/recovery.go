@@ -44,7 +44,7 @@ func (r Report) Recovery(plan *restore.Plan, result restore.Result, applied bool
 		r.Summary(r.Place, "  ", restore.Summarize(plan.Actions))
 	default:
 		fmt.Fprintf(r, "%s %s\n", recoveryWords[r.Verb][1], steps)
-		r.Items(r.Place, plan.Actions, r.Unfold)
+		r.items(plan.Actions)
 	}
 	const most = 5
 	for _, tree := range plan.Regenerable[:min(len(plan.Regenerable), most)] {

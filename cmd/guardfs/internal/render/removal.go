@@ -22,7 +22,7 @@ func (r Report) Removal(removal enforce.Removal) error {
 	restore.SortByPath(removal.Items)
 	if !removal.Applied && len(removal.Items) > 0 {
 		fmt.Fprintln(r, "would remove")
-		r.Items(r.Place, removal.Items, r.Unfold)
+		r.items(removal.Items)
 		return nil
 	}
 	summary := restore.Summarize(removal.Items)

@@ -107,8 +107,8 @@ func (p Place) describeTally(effect journal.Effect, tally journal.Tally, named i
 	case effect == journal.Refused:
 		return names
 	case tally.Files+tally.Folders > named || len(tally.Partial) > 0 || named > 0 && tally.Files > 0 && strings.HasSuffix(tally.Samples[0], "/"):
-		return names + describeAmount(effect, tally.Files, tally.Folders, tally.Bytes)
+		return names + describeAmount(effect, restore.Group{Files: tally.Files, Folders: tally.Folders, Bytes: tally.Bytes})
 	default:
-		return names + describeAmount(effect, 0, 0, tally.Bytes)
+		return names + describeAmount(effect, restore.Group{Bytes: tally.Bytes})
 	}
 }

@@ -42,7 +42,7 @@ func (r Report) Expiry(e workspace.Expiry, dryRun bool) error {
 }
 
 // Purge says what was destroyed, or would be.
-func (r Report) Purge(purged journal.Reclaimed, request workspace.PurgeRequest) error {
+func (r Report) Purge(purged journal.Reclaimed, request journal.PurgeRequest) error {
 	return r.Answer(reclaimedToJSON(purged, request.DryRun), "%s %s", text.Either(request.DryRun, "would destroy", "destroyed"), r.DescribePurge(purged, request.All))
 }
 

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -189,24 +190,13 @@ func (d *detail) fileRows(focused bool, width, most int) []row {
 	rows := []row{heading(title, focused, width)}
 	for i, at := range l.window(most) {
 		file := &d.files[at]
-		effect := span{fmt.Sprintf("%-11s ", file.Effect), effectStyle(file.Effect)}
+		effect := span{fmt.Sprintf("%-11s ", file.Effect), cmp.Or(effectStyles[file.Effect], cyan)}
 		rows = append(rows, item(row{effect, {keepEnd(file.Name, width-2-len(effect.text)), plain}}, l.top+i == l.cursor, focused, width))
 	}
 	return rows
 }
 
-func effectStyle(effect journal.Effect) tcell.Style {
-	switch effect {
-	case journal.Deleted, journal.Discarded:
-		return red
-	case journal.Created:
-		return green
-	case journal.Overwritten:
-		return yellow
-	default:
-		return cyan
-	}
-}
+var effectStyles = map[journal.Effect]tcell.Style{journal.Deleted: red, journal.Discarded: red, journal.Created: green, journal.Overwritten: yellow}
 
 func (m *model) diffRows(width, height int) []row {
 	file, focused := m.file(), m.focus == diffPane

@@ -14,12 +14,6 @@ import (
 	"guardfs/journal"
 )
 
-// A history has the steps, sessions and checkpoints to choose from.
-type history interface {
-	journal.StepLister
-	Checkpoints() ([]journal.Checkpoint, error)
-}
-
 const (
 	mostPathsOffered = 1000
 	mostStepsOffered = 30
@@ -82,7 +76,7 @@ func (r *tabRequest) keptPaths(word string) offer {
 	return o
 }
 
-func (r *tabRequest) fromHistory(sources ...func(history) []tabChoice) (choices []tabChoice) {
+func (r *tabRequest) fromHistory(sources ...func(*workspace.Workspace) []tabChoice) (choices []tabChoice) {
 	r.withHistory(func(_ string, w *workspace.Workspace) {
 		for _, source := range sources {
 			choices = append(choices, source(w)...)
@@ -91,15 +85,15 @@ func (r *tabRequest) fromHistory(sources ...func(history) []tabChoice) (choices 
 	return choices
 }
 
-func checkpointChoices(j history) []tabChoice {
+func checkpointChoices(j *workspace.Workspace) []tabChoice {
 	checkpoints, _ := j.Checkpoints()
 	return render.Each(checkpoints, func(c journal.Checkpoint) tabChoice {
 		return tabChoice{c.Name, "checkpoint of " + text.When(c.Time.Time())}
 	})
 }
 
-func stepsFrom(start string) func(history) []tabChoice {
-	return func(j history) []tabChoice {
+func stepsFrom(start string) func(*workspace.Workspace) []tabChoice {
+	return func(j *workspace.Workspace) []tabChoice {
 		if strings.Trim(start, "0123456789") != "" {
 			return nil
 		}
@@ -107,12 +101,12 @@ func stepsFrom(start string) func(history) []tabChoice {
 	}
 }
 
-func sessionChoices(j history) []tabChoice {
+func sessionChoices(j *workspace.Workspace) []tabChoice {
 	return newestChoices(j, "", func(step journal.Step) string { return step.Session })
 }
 
 // newestChoices offers the names that the newest steps have, if they begin with start, each with its step's command.
-func newestChoices(j history, start string, nameOf func(journal.Step) string) (choices []tabChoice) {
+func newestChoices(j *workspace.Workspace, start string, nameOf func(journal.Step) string) (choices []tabChoice) {
 	searched := 0
 	for step, err := range journal.AllSteps(j) {
 		if searched++; err != nil || searched > stepsSearched || len(choices) == mostStepsOffered {

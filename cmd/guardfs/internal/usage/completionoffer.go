@@ -104,10 +104,7 @@ func (r *tabRequest) flags() []cli.Flag {
 	if r.verb == nil {
 		return r.app.VisibleFlags()
 	}
-	if flags := r.verb.VisibleFlags(); !slices.Contains(flags, cli.HelpFlag) {
-		return append(flags, cli.HelpFlag)
-	}
-	return r.verb.VisibleFlags()
+	return append(ownFlags(r.verb.VisibleFlags()), cli.HelpFlag)
 }
 
 func (r *tabRequest) flagChoices() []tabChoice {

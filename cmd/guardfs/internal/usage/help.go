@@ -105,20 +105,20 @@ func helpOf(flag cli.Flag) (names, usage string) {
 	return names, strings.TrimSuffix(usage, " (default: false)")
 }
 
+// ownFlags leaves out the library's --help.
+func ownFlags(flags []cli.Flag) []cli.Flag {
+	return slices.DeleteFunc(flags, func(flag cli.Flag) bool { return flag == cli.HelpFlag })
+}
+
 func printFlagHelp(out io.Writer, title string, flags []cli.Flag) {
-	var names, usages []string
-	width := 0
+	if flags = ownFlags(flags); len(flags) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "\n%s:\n", title)
+	width := slices.Max(render.Each(flags, func(flag cli.Flag) int { return strings.Index(flag.String(), "\t") }))
 	for _, flag := range flags {
-		if name, usage := helpOf(flag); flag != cli.HelpFlag {
-			names, usages = append(names, name), append(usages, usage)
-			width = max(width, len(name))
-		}
-	}
-	if len(names) > 0 {
-		fmt.Fprintf(out, "\n%s:\n", title)
-	}
-	for i, name := range names {
-		printHanging(out, fmt.Sprintf("  %-*s  ", width, name), usages[i])
+		names, usage := helpOf(flag)
+		printHanging(out, fmt.Sprintf("  %-*s  ", width, names), usage)
 	}
 }
 

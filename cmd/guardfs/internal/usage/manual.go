@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -51,7 +50,7 @@ func (m manPage) verb(verb *cli.Command) {
 	m.line(`.SS "%s"`, roff(strings.TrimSpace("guardfs "+verb.Name+" "+verb.ArgsUsage)))
 	m.line("%s.", emphasised(strings.ToUpper(verb.Usage[:1])+verb.Usage[1:]))
 	m.prose(verb.Description)
-	m.flags(slices.DeleteFunc(verb.VisibleFlags(), func(flag cli.Flag) bool { return flag == cli.HelpFlag }))
+	m.flags(ownFlags(verb.VisibleFlags()))
 }
 
 func (m manPage) flags(flags []cli.Flag) {

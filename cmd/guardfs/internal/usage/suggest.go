@@ -12,43 +12,40 @@ import (
 	"guardfs/internal/text"
 )
 
-// A synonym is some words that other tools use, and what people mean by them here.
-type synonym struct {
-	words string
-	meant []string
+// synonyms lead from some words that other tools use to what people mean by them here. No word is in two keys.
+type synonyms map[string][]string
+
+var verbSynonyms = synonyms{
+	"undelete recover unrm rescue get checkout":   {"log --deleted", "restore PATH"},
+	"revert rollback reset rewind back":           {"undo", "restore PATH"},
+	"history hist steps reflog versions timeline": {"log"},
+	"ls list":                        {"log", "log --deleted"},
+	"find search deleted trash lost": {"log --deleted"},
+	"start init watch guard protect enable exec": {"run -- COMMAND", "mount"},
+	"stop disable umount":                        {"unmount"},
+	"snapshot save tag commit backup":            {"checkpoint NAME"},
+	"delete remove del":                          {"rm PATH"},
+	"clean cleanup prune expire":                 {"gc"},
+	"verify repair":                              {"fsck"},
+	"info st":                                    {"status"},
+	"config settings":                            {"policy"},
 }
 
-var verbSynonyms = []synonym{
-	{"undelete recover unrm rescue get checkout", []string{"log --deleted", "restore PATH"}},
-	{"revert rollback reset rewind back", []string{"undo", "restore PATH"}},
-	{"history hist steps reflog versions timeline", []string{"log"}},
-	{"ls list", []string{"log", "log --deleted"}},
-	{"find search deleted trash lost", []string{"log --deleted"}},
-	{"start init watch guard protect enable exec", []string{"run -- COMMAND", "mount"}},
-	{"stop disable umount", []string{"unmount"}},
-	{"snapshot save tag commit backup", []string{"checkpoint NAME"}},
-	{"delete remove del", []string{"rm PATH"}},
-	{"clean cleanup prune expire", []string{"gc"}},
-	{"verify repair", []string{"fsck"}},
-	{"info st", []string{"status"}},
-	{"config settings", []string{"policy"}},
+var flagSynonyms = synonyms{
+	"n dry simulate preview noop":   {"dry-run"},
+	"f y yes force overwrite":       {"force", "yes"},
+	"a v verbose full long":         {"all"},
+	"o out output into dest target": {"to"},
+	"d removed lost":                {"deleted", "delete"},
+	"count max max-count last":      {"limit"},
+	"after from":                    {"since", "step"},
+	"fix":                           {"repair"},
 }
 
-var flagSynonyms = []synonym{
-	{"n dry simulate preview noop", []string{"dry-run"}},
-	{"f y yes force overwrite", []string{"force", "yes"}},
-	{"a v verbose full long", []string{"all"}},
-	{"o out output into dest target", []string{"to"}},
-	{"d removed lost", []string{"deleted", "delete"}},
-	{"count max max-count last", []string{"limit"}},
-	{"after from", []string{"since", "step"}},
-	{"fix", []string{"repair"}},
-}
-
-func meantBy(word string, synonyms []synonym) []string {
-	for _, s := range synonyms {
-		if slices.Contains(strings.Fields(s.words), word) {
-			return slices.Clone(s.meant)
+func meantBy(word string, known synonyms) []string {
+	for words, meant := range known {
+		if slices.Contains(strings.Fields(words), word) {
+			return slices.Clone(meant)
 		}
 	}
 	return nil

@@ -123,10 +123,7 @@ func (b *Browser) Paths(steps []journal.StepID) (paths []string, err error) {
 }
 
 func searchable(path, movedTo string) string {
-	if movedTo == "" {
-		return text.Printable(path) + "\n"
-	}
-	return text.Printable(path) + "\n" + text.Printable(movedTo) + "\n"
+	return text.Printable(path) + "\n" + text.Either(movedTo == "", "", text.Printable(movedTo)+"\n")
 }
 
 func (b *Browser) Files(step journal.StepID) (files []timeline.File, remarks []string, err error) {
@@ -156,11 +153,8 @@ func (b *Browser) Files(step journal.StepID) (files []timeline.File, remarks []s
 
 func (b *Browser) diffLines(step journal.StepID, pair compare.Pair) (lines []patch.Line, err error) {
 	const mostBytes = 1 << 20
-	open := func(use func(compare.Journal)) error {
-		return b.visit(func(w *workspace.Workspace) error { use(w); return nil })
-	}
 	var file compare.File
-	for file, err = range compare.Files(context.Background(), open, []compare.Pair{pair}, compare.MaxShown) {
+	for file, err = range compare.Files(context.Background(), b.visit, []compare.Pair{pair}, compare.MaxShown) {
 		if err != nil {
 			return nil, err
 		}
