@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -181,4 +183,77 @@ func (v *surveyor) visitChildren(at disk.Place) (allUnkept bool, err error) {
 		allUnkept = allUnkept && unkept
 	}
 	return allUnkept, nil
+}
+
+// A hold copies the bulk of regenerable trees up to these limits, since more would delay or block the command.
+// The rest it links. That keeps a file from a delete or a replacement, but not from a write in place.
+const (
+	maxBulkFiles = 1000
+	maxBulkBytes = 256 << 20
+)
+
+// ChooseLinks marks the bulk that there is no room to copy. The room goes
+// to files that the command may write to, first to those that changed last.
+func ChooseLinks(entries []Entry, targets []policy.Target, room int64) {
+	written := map[string]bool{}
+	for _, target := range targets {
+		written[target.Path] = !target.Vague && !target.Goes || written[target.Path]
+	}
+	var bulk []*Entry
+	var bytes int64
+	for i := range entries {
+		if entry := &entries[i]; entry.NeedsCopy() && entry.Stat.IsRegular() && entry.isBulk() && !written[entry.Path] {
+			bulk, bytes = append(bulk, entry), bytes+entry.Stat.Space()
+		}
+	}
+	if room = min(room, maxBulkBytes); len(bulk) <= maxBulkFiles && bytes <= room {
+		return
+	}
+	slices.SortFunc(bulk, func(a, b *Entry) int { return b.Stat.Mtime.Time().Compare(a.Stat.Mtime.Time()) })
+	files := 0
+	for _, entry := range bulk {
+		if entry.Linked = entry.goes || files == maxBulkFiles || entry.Stat.Space() > room; !entry.Linked {
+			files, room = files+1, room-entry.Stat.Space()
+		}
+	}
+}
+
+// NeedsCopy reports whether a hold must copy the entry.
+func (e Entry) NeedsCopy() bool {
+	return e.Stat != nil && !e.Unkept && !e.Linked && !e.AttrsOnly && (e.Stat.IsRegular() || e.Stat.Type() == unix.S_IFLNK)
+}
+
+// OpenTrees returns the judge of the regenerable folders in the real folder behind root, and what to close after its last use.
+func OpenTrees(root int) (*policy.Trees, io.Closer, error) {
+	workspace, err := disk.PathOf(root)
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := os.OpenRoot(disk.FDPath(root))
+	if err != nil {
+		return nil, nil, err
+	}
+	return policy.NewTrees(workspace, realFiles{files}), files, nil
+}
+
+// realFiles reads the real folder for the policy. An os.Root follows no
+// absolute symlink, so none can lead the daemon into its own mount.
+type realFiles struct {
+	root *os.Root
+}
+
+func (r realFiles) Lstat(path string) (fs.FileInfo, error) { return r.root.Lstat("./" + path) }
+
+func (r realFiles) ReadFile(path string) ([]byte, error) {
+	if info, err := r.Lstat(path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, unix.EINVAL
+	}
+	file, err := r.root.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
 }

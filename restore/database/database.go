@@ -8,10 +8,18 @@ package database
 import (
 	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/policy"
 	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -70,4 +78,84 @@ func WasPart(j locate.Journal, path string, file *rewind.File) bool {
 	}
 	indexed, _ := j.History(journal.HistoryQuery{Path: path + policy.LogIndex, Limit: 1}) // the plan reports a failure
 	return len(indexed) > 0
+}
+
+// RefuseOpen fails if a process has any part of a database open of which the plan changes any part.
+func RefuseOpen(p *plan.Plan) error {
+	if p.Outside {
+		return nil // nothing there is replaced
+	}
+	databases := map[string]bool{}
+	for _, action := range p.Actions {
+		// Only what is there can be open. Of the files that are made, few have a database's size or a log's name.
+		database, isLog := policy.DatabaseOf(action.Path)
+		if action.Type == unix.S_IFREG && action.Effect != plan.Reset && (isLog || action.Size%512 == 0) {
+			databases[database] = true
+		}
+	}
+	if len(databases) == 0 {
+		return nil
+	}
+	open, names := openFiles(), map[string]bool{}
+	for name := range open {
+		database, _ := policy.DatabaseOf(name)
+		names[database] = true
+	}
+	for database := range databases {
+		// A lock shows a process that cannot be seen, as another user's. Trying each file of a large recovery would be slow.
+		const few = 64
+		if _, name := disk.Split(database); !names[name] && len(databases) > few {
+			continue
+		}
+		process := userOf(p.Root, database, open)
+		if process == "" {
+			continue
+		}
+		if _, err := disk.StatPath(p.Root, database+policy.LogIndex); err == nil || Is(p.Journal, database) {
+			return &Error{database, process}
+		}
+	}
+	return nil
+}
+
+// openFiles returns the links in /proc to the files that other processes have open, by the last part of their paths.
+func openFiles() map[string][]string {
+	links, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is sound
+	open, own := map[string][]string{}, "/proc/"+strconv.Itoa(os.Getpid())+"/"
+	for _, link := range links {
+		if target, err := os.Readlink(link); err == nil && !strings.HasPrefix(link, own) {
+			open[filepath.Base(target)] = append(open[filepath.Base(target)], link)
+		}
+	}
+	return open
+}
+
+// userOf names a process that has a part of a database open or locked, or returns "". The
+// daemon of a mount is not one: its descriptors are of the files beneath, on another device.
+func userOf(root int, database string, open map[string][]string) string {
+	for _, part := range policy.DatabaseParts(database) {
+		fd, err := locate.OpenRegular(root, part)
+		if err != nil {
+			continue
+		}
+		var file, other unix.Stat_t
+		lock := unix.Flock_t{Type: unix.F_WRLCK}
+		known, asked := unix.Fstat(fd, &file) == nil, unix.FcntlFlock(uintptr(fd), unix.F_GETLK, &lock) == nil
+		unix.Close(fd)
+		for _, link := range open[filepath.Base(part)] {
+			if known && unix.Stat(link, &other) == nil && other.Dev == file.Dev && other.Ino == file.Ino {
+				process := filepath.Dir(filepath.Dir(link))
+				name, _ := os.ReadFile(process + "/comm") // it may have ended this instant
+				return fmt.Sprintf("process %s (%s)", filepath.Base(process), strings.TrimSpace(string(name)))
+			}
+		}
+		switch {
+		case !asked || lock.Type == unix.F_UNLCK:
+		case lock.Pid > 0:
+			return fmt.Sprintf("process %d", lock.Pid)
+		default:
+			return "another process"
+		}
+	}
+	return ""
 }
