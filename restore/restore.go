@@ -222,7 +222,7 @@ func endsInLoss(j locate.Journal, step journal.Step) bool {
 // attributes, and there is no file to give them to: it is gone, or a copy is wanted.
 func (f *finder) completeAltered(losses []loss) (complete []loss, err error) {
 	for _, l := range losses {
-		change := l.file.Oldest()
+		change := l.file.Oldest
 		if !l.attrsOnly() || change == nil || f.inPlace && !f.isAbsent(l.path) {
 			complete = append(complete, l)
 			continue

@@ -200,7 +200,7 @@ func (f finder) predates(file *rewind.File) bool {
 	if file.Type == unix.S_IFDIR {
 		return !f.moment.Precedes(file.Was.ID.Birth)
 	}
-	return file.First() != nil && !f.moment.Precedes(file.First().Ctime)
+	return file.First != nil && !f.moment.Precedes(file.First.Ctime)
 }
 
 // fromRecords finds a file that the changes have touched. live is nil if its name is gone.
@@ -208,7 +208,7 @@ func (f finder) fromRecords(at location, file *rewind.File, live *disk.Entry) (f
 	if file.Type == unix.S_IFDIR {
 		return f.goneFolder(at, file)
 	}
-	first := file.First()
+	first := file.First
 	if first == nil || f.moment.Precedes(first.Ctime) {
 		return found{}, unix.ENOENT // something that no record tells of came between the moment and the first change
 	}

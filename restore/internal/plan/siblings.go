@@ -6,6 +6,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/survey"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
@@ -45,7 +46,7 @@ func (p *Plan) findSiblings() error {
 	if err != nil {
 		return err
 	}
-	lookalikes := map[*rewind.File][]lookalike{}
+	lookalikes := map[*rewind.File][]survey.Found{}
 	for _, other := range found {
 		for _, file := range wanted[look{other.Stat.Size, other.Stat.Mtime}] {
 			switch {
@@ -55,23 +56,18 @@ func (p *Plan) findSiblings() error {
 					p.addSibling(file, other.Path)
 				}
 			case other.Stat.Ctime.Time().Add(locate.ClockSlack).After(file.Last.Time.Time()):
-				lookalikes[file] = append(lookalikes[file], lookalike{other.Path, other.Stat.ID})
+				lookalikes[file] = append(lookalikes[file], other)
 			}
 		}
 	}
 	return p.findRecreated(lookalikes)
 }
 
-// A lookalike is a younger file with a lost link's size, time and mode.
-type lookalike struct {
-	path string
-	id   disk.ID
-}
-
 // findRecreated knows the links that were deleted later, and that a recovery has
 // since made again as new files. A mere copy must not be taken for one.
-func (p *Plan) findRecreated(lookalikes map[*rewind.File][]lookalike) error {
-	maps.DeleteFunc(lookalikes, func(file *rewind.File, _ []lookalike) bool { return file.LiveName() != nil })
+// A lookalike is a younger file with a lost link's size, time and mode.
+func (p *Plan) findRecreated(lookalikes map[*rewind.File][]survey.Found) error {
+	maps.DeleteFunc(lookalikes, func(file *rewind.File, _ []survey.Found) bool { return file.LiveName() != nil })
 	oldest := journal.Newest
 	for file := range lookalikes {
 		oldest = min(oldest, file.Last.Step)
@@ -96,16 +92,16 @@ func (p *Plan) findRecreated(lookalikes map[*rewind.File][]lookalike) error {
 		}
 	}
 	for file, candidates := range lookalikes {
-		candidates = slices.DeleteFunc(candidates, func(c lookalike) bool {
-			return recreatedAt[c.id] == "" || !p.hasBytesAsLeft(file, c.path)
+		candidates = slices.DeleteFunc(candidates, func(c survey.Found) bool {
+			return recreatedAt[c.Stat.ID] == "" || !p.hasBytesAsLeft(file, c.Path)
 		})
 		path, deleted := deletedAt[file.Left.ID]
-		best := slices.IndexFunc(candidates, func(c lookalike) bool { return recreatedAt[c.id] == path })
-		if best < 0 && !slices.ContainsFunc(candidates, func(c lookalike) bool { return c.id != candidates[0].id }) {
+		best := slices.IndexFunc(candidates, func(c survey.Found) bool { return recreatedAt[c.Stat.ID] == path })
+		if best < 0 && !slices.ContainsFunc(candidates, func(c survey.Found) bool { return c.Stat.ID != candidates[0].Stat.ID }) {
 			best = len(candidates) - 1
 		}
 		if deleted && best >= 0 {
-			p.addSibling(file, candidates[best].path)
+			p.addSibling(file, candidates[best].Path)
 		}
 	}
 	return nil

@@ -74,7 +74,7 @@ func (d *timeChooser) collect(dir *rewind.Name, folder string, carrier *journal.
 		at, file := disk.Join(folder, n.Base), n.File
 		var moved *journal.Change
 		if !n.Gone && n.Now != at {
-			moved = cmp.Or(carrier, file.Oldest())
+			moved = cmp.Or(carrier, file.Oldest)
 		}
 		switch {
 		case !mayHoldSources(n.Base) || n.Regenerable:
@@ -86,11 +86,11 @@ func (d *timeChooser) collect(dir *rewind.Name, folder string, carrier *journal.
 		case d.isWritten(file):
 			left := file.Source
 			if left.Path != at {
-				left = cmp.Or(file.Oldest(), left)
+				left = cmp.Or(file.Oldest, left)
 			}
 			d.add(arrival{path: at, was: file.Was.Stat, written: file, left: left}, vacant)
 		case n.Gone && file.LiveName() != nil:
-			d.addLive(file.LiveName().Now, at, cmp.Or(file.Source, file.Oldest()))
+			d.addLive(file.LiveName().Now, at, cmp.Or(file.Source, file.Oldest))
 		case moved != nil:
 			d.addLive(n.Now, at, moved)
 		}
@@ -201,7 +201,7 @@ func (d *timeChooser) scanForBuilds() {
 	now := time.Now()
 	d.newestProduct = now
 	for n := range d.tree.Root.All { // what is older than every change cannot have been built from one
-		if change := cmp.Or(n.File.Oldest(), n.File.Source); change != nil && change.Time.Time().Before(d.newestProduct) {
+		if change := cmp.Or(n.File.Oldest, n.File.Source); change != nil && change.Time.Time().Before(d.newestProduct) {
 			d.newestProduct = change.Time.Time()
 		}
 	}

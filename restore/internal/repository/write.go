@@ -10,14 +10,8 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/restore/internal/locate"
+	"guardfs/restore/internal/plan"
 )
-
-// An Editor keeps and journals what a merge changes.
-type Editor interface {
-	Create(at disk.Place, fileType uint32, create func() error) error
-	Remove(at disk.Place, isDir bool) error
-	Rename(from, to disk.Place, flags uint) error
-}
 
 // A Write gives one of git's files new content, or with none, removes it.
 type Write struct {
@@ -58,7 +52,7 @@ func (r *reversal) checkLocks() error {
 }
 
 // Apply writes each file as git does: under a lock, which then takes its place.
-func (m *Merge) Apply(editor Editor) error {
+func (m *Merge) Apply(editor plan.Editor) error {
 	for _, write := range m.Writes {
 		if err := m.apply(editor, write); errors.Is(err, unix.EEXIST) {
 			return errLocked(write.Path + ".lock")
@@ -69,7 +63,7 @@ func (m *Merge) Apply(editor Editor) error {
 	return nil
 }
 
-func (m *Merge) apply(editor Editor, write Write) error {
+func (m *Merge) apply(editor plan.Editor, write Write) error {
 	dir, name := disk.Split(write.Path)
 	fd, err := m.makeFolder(editor, dir)
 	if err != nil {
@@ -134,7 +128,7 @@ func likeFolder(fd, dir int, mask uint32) error {
 	return unix.Fchmod(fd, folder.Perm()&mask)
 }
 
-func (m *Merge) makeFolder(editor Editor, path string) (int, error) {
+func (m *Merge) makeFolder(editor plan.Editor, path string) (int, error) {
 	fd, err := disk.OpenFolder(m.root, path)
 	if !errors.Is(err, unix.ENOENT) {
 		return fd, err
@@ -163,7 +157,7 @@ func (m *Merge) makeFolder(editor Editor, path string) (int, error) {
 }
 
 // clearFolder removes the empty folders that deleted refs have left at a place.
-func (m *Merge) clearFolder(editor Editor, at disk.Place) error {
+func (m *Merge) clearFolder(editor plan.Editor, at disk.Place) error {
 	if stat, err := disk.StatAt(at.Dir, at.Name); err != nil || !stat.IsDir() {
 		return nil
 	}

@@ -43,11 +43,11 @@ func (r reversal) meetFile(file *File, after *journal.Outcome) {
 	if file.Last == nil {
 		file.Last, file.Left, file.Unsure = r.change, after, r.interrupted
 	}
-	gap := Gap{File: file, Earlier: r.change, Later: file.oldest, Found: file.state}
-	if file.oldest, file.state = r.change, nil; after == nil || after.IsDir() {
+	gap := Gap{File: file, Earlier: r.change, Later: file.Oldest, Found: file.First}
+	if file.Oldest, file.First = r.change, nil; after == nil || after.IsDir() {
 		return
 	}
-	gap.Left, file.state = &after.Stat, &after.Stat
+	gap.Left, file.First = &after.Stat, &after.Stat
 	switch left, found := gap.Left, gap.Found; {
 	case found == nil || r.interrupted != nil || gap.isClosed():
 	case left.Mode != found.Mode || left.Size != found.Size:
@@ -118,9 +118,9 @@ func (r reversal) bringBack() {
 // recall sets the file back to how the change found it.
 func (r reversal) recall(file *File) {
 	change := r.change
-	file.Was, file.state = change.Before, &change.Before.Stat
+	file.Was, file.First = change.Before, &change.Before.Stat
 	if file.Type == unix.S_IFDIR {
-		file.Mtime, file.state = &change.Before.Mtime, nil
+		file.Mtime, file.First = &change.Before.Mtime, nil
 	}
 	switch {
 	case change.Op == journal.OpSetAttrs:

@@ -69,16 +69,12 @@ type File struct {
 	// ChangedBetween means that something else changed it between two of the changes.
 	ChangedBetween bool
 
-	shared bool            // it was seen with several links
-	state  *disk.Stat      // at the point that the replay has reached
-	oldest *journal.Change // which found it so
+	// Oldest is the oldest change to it so far, and First how that found it, if known. A folder has no First.
+	Oldest *journal.Change
+	First  *disk.Stat
+
+	shared bool // it was seen with several links
 }
-
-// First returns the file as the oldest change found it, or nil if that is not known. A folder has none.
-func (f *File) First() *disk.Stat { return f.state }
-
-// Oldest returns the oldest change to the file, or nil.
-func (f *File) Oldest() *journal.Change { return f.oldest }
 
 // LiveName returns the first of the file's names that is not gone, or nil.
 func (f *File) LiveName() *Name {

@@ -70,7 +70,7 @@ func offerFor(c *cli.Context, words []string) offer {
 			o.stem = name + "=" + o.stem
 			return o
 		}
-		return wordsFrom(word, r.flagChoices())
+		return wordsFrom(word, render.Each(r.flags(), func(flag cli.Flag) tabChoice { return tabChoice{dashed(flag.Names()[0]), usageOf(flag)} }))
 	}
 	if r.verb == nil || r.verb.Name == "help" && r.operands == 0 {
 		return wordsFrom(word, render.Each(r.app.VisibleCommands(), func(verb *cli.Command) tabChoice { return tabChoice{verb.Name, verb.Usage} }))
@@ -112,10 +112,6 @@ func (r *tabRequest) flags() []cli.Flag {
 		return r.app.VisibleFlags()
 	}
 	return append(ownFlags(r.verb.VisibleFlags()), cli.HelpFlag)
-}
-
-func (r *tabRequest) flagChoices() []tabChoice {
-	return render.Each(r.flags(), func(flag cli.Flag) tabChoice { return tabChoice{dashed(flag.Names()[0]), usageOf(flag)} })
 }
 
 // operandPlaceholders returns what the next operand may be, such as STEP and PATH for "[STEP] [PATH...]".
