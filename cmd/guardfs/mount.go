@@ -3,20 +3,13 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/urfave/cli/v2"
 
-	"guardfs/cmd/guardfs/internal/render"
-	"guardfs/internal/doctor"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
-	"guardfs/journal"
-	"guardfs/policy"
-	"guardfs/restore"
 )
 
 func mountVerb() *cli.Command {
@@ -95,69 +88,4 @@ func unmount(in *invocation) error {
 		return err
 	}
 	return in.report().Unmounted(mounted)
-}
-
-func statusVerb() *cli.Command {
-	return &cli.Command{
-		Name: "status", Usage: "say whether the workspace is guarded, and what the store holds",
-		Description: "Example: guardfs status --json",
-		Flags:       []cli.Flag{jsonFlag()},
-		Action:      action(0, status),
-	}
-}
-
-func status(in *invocation) error {
-	overview, err := doctor.ReadOverview(in.workspace, notify)
-	if err != nil {
-		return err
-	}
-	return in.report().Status(overview)
-}
-
-func runVerb() *cli.Command {
-	return &cli.Command{
-		Name: "run", Usage: "run a command with the workspace guarded, and say what it changed", ArgsUsage: "-- COMMAND...",
-		Description: "Example: guardfs run -- claude",
-		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "confine", Usage: "have the kernel refuse writes outside the workspace, but for temp folders, caches and the agent's state"},
-			forceFlag("run although a program from before is using a database or a lock inside"), taskFlag(),
-		},
-		Action: action(-1, run),
-	}
-}
-
-func run(in *invocation) error {
-	if !in.Args().Present() {
-		return in.misuse("name a command to run, as in: guardfs run -- bash")
-	}
-	outcome, err := workspace.Run(in.workspace, workspace.Job{
-		Args: in.Args().Slice(), Dir: in.dir, Confine: in.Bool("confine"), Force: in.Bool("force"),
-		Prepare: func(effective *policy.Policy) error {
-			for _, warning := range doctor.HookWarnings(filepath.Base(in.Args().First()), in.workspace, in.dir) {
-				notify(warning)
-			}
-			return in.enforcer().StartTask(effective)
-		},
-		Summarize: in.summarizeSession,
-	}, notify)
-	in.report().Lingering(outcome)
-	if outcome.Status == 0 {
-		return err
-	}
-	return exit{outcome.Status, err}
-}
-
-func (in *invocation) summarizeSession(j restore.History, session journal.Session, effective *policy.Policy) error {
-	steps, summary, err := restore.SummarizeSession(in.ctx, j, session)
-	if err != nil || len(steps) == 0 {
-		return err
-	}
-	stderr := render.NewOutput(os.Stderr)
-	stderr.Session(in.place(), session, steps, summary)
-	_ = stderr.Flush() // as with notify, there is nowhere to report a failure
-	usage, err := j.Usage()
-	for _, warning := range workspace.SpaceWarnings(usage, effective) {
-		notify(warning)
-	}
-	return err
 }

@@ -4,15 +4,8 @@ package render
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"os/signal"
-	"strings"
-
-	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 
 	"guardfs/internal/text"
 	"guardfs/policy"
@@ -95,102 +88,4 @@ const PastFolder = policy.StoreName + "/at"
 // Past renders the folder in which a mount shows the workspace as it was at a point.
 func (p Place) Past(point string) string {
 	return p.Path(PastFolder + "/" + point + "/")
-}
-
-// UsualColumns is the width to write for where there is no terminal to ask.
-const UsualColumns = 80
-
-// A Screen says how to write for the reader of a file.
-type Screen struct {
-	Coloured bool
-	Columns  int
-	Terminal bool
-}
-
-func columnsOf(file *os.File) int {
-	if columns, _, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 {
-		return columns
-	}
-	return UsualColumns
-}
-
-// IsTerminal reports whether a person is at the other end of file.
-func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
-
-// IsCapableTerminal reports whether file is a terminal that understands escape sequences.
-func IsCapableTerminal(file *os.File) bool { return IsTerminal(file) && os.Getenv("TERM") != "dumb" }
-
-// A Colour is the parameters of a terminal's "select graphic rendition" sequence.
-type Colour string
-
-// The colours, which can be joined with ";".
-const (
-	Plain  Colour = ""
-	Bold   Colour = "1"
-	Faint  Colour = "2"
-	Red    Colour = "31"
-	Green  Colour = "32"
-	Yellow Colour = "33"
-	Cyan   Colour = "36"
-)
-
-// Paint takes text that has been through text.Printable or text.Quote.
-func (s Screen) Paint(c Colour, text string) string {
-	if !s.Coloured || c == Plain || text == "" {
-		return text
-	}
-	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
-}
-
-// Pager returns the shell command that pages this output, or "" if none should.
-func (o *Output) Pager() string {
-	if !IsCapableTerminal(o.file) {
-		return ""
-	}
-	for _, variable := range []string{"GUARDFS_PAGER", "PAGER"} {
-		if command, set := os.LookupEnv(variable); set {
-			return strings.TrimSpace(command)
-		}
-	}
-	if _, err := exec.LookPath("less"); err != nil {
-		return ""
-	}
-	return "less"
-}
-
-// Page sends what write prints to o through a pager. A write may then wait
-// for a person, as one to a pipe may, so write must not have the journal open when it prints.
-func (o *Output) Page(command string, write func() error) error {
-	pager := exec.Command("sh", "-c", command)
-	pager.Stdout, pager.Stderr, pager.Env = o.file, os.Stderr, os.Environ()
-	if _, set := os.LookupEnv("LESS"); !set {
-		pager.Env = append(pager.Env, "LESS=FRX") // leave a short text on the screen, and pass colours
-	}
-	input, err := pager.StdinPipe()
-	if err != nil {
-		return err
-	}
-	// The keyboard's signals are the pager's. To die of one would give the shell a terminal that is still in use.
-	interrupts := make(chan os.Signal, 1)
-	signal.Notify(interrupts, unix.SIGINT, unix.SIGQUIT)
-	defer signal.Stop(interrupts)
-	if err := pager.Start(); err != nil {
-		return pagerFailure(command, err)
-	}
-	terminal := o.Writer
-	o.Writer = bufio.NewWriter(input)
-	err = errors.Join(write(), o.Flush())
-	o.Writer = terminal
-	input.Close()
-	if failure := pager.Wait(); failure != nil && len(interrupts) == 0 {
-		return pagerFailure(command, failure)
-	}
-	if errors.Is(err, unix.EPIPE) { // the person has read enough
-		return nil
-	}
-	return err
-}
-
-func pagerFailure(command string, err error) error {
-	return fmt.Errorf("the pager %s failed: %w; name another in GUARDFS_PAGER, or pass --no-pager", text.Quote(command), err)
 }

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"guardfs/internal/enforce"
 	"guardfs/internal/text"
 	"guardfs/journal"
 	"guardfs/restore"
@@ -158,29 +157,4 @@ func recoveryToJSON(plan *restore.Plan, result restore.Result, applied bool) rec
 		Conflicts: Each(plan.Unresolved(), toJSON), Warnings: Each(result.Warnings, toJSON),
 		Regenerable: Each(plan.Regenerable, PathToJSON),
 	}
-}
-
-type removalJSON struct {
-	Step    journal.StepID `json:"step,omitempty"`
-	Applied bool           `json:"applied"`
-	Changes []ItemJSON     `json:"changes"`
-}
-
-// Removal says what `guardfs rm` took, or would take.
-func (r Report) Removal(removal enforce.Removal) error {
-	if r.AsJSON {
-		return r.JSON(removalJSON{removal.Step, removal.Applied, Each(removal.Items, ItemToJSON)})
-	}
-	restore.SortByPath(removal.Items)
-	if !removal.Applied && len(removal.Items) > 0 {
-		fmt.Fprintln(r, "would remove")
-		r.items(removal.Items)
-		return nil
-	}
-	summary := restore.Summarize(removal.Items)
-	r.Summary(r.Place, "", summary)
-	if _, kept := summary.Tallies[journal.Deleted]; kept {
-		fmt.Fprintf(r, "to take it back: %s\n", r.Again("undo %d", removal.Step))
-	}
-	return nil
 }

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+	"guardfs/restore"
+	"guardfs/restore/compare"
+)
+
+func diffVerb() *cli.Command {
+	return &cli.Command{
+		Name: "diff", Usage: "show what a step did to files, line by line; by default, the newest step", ArgsUsage: "[STEP] [PATH...]",
+		Description: "Example: guardfs diff --since 10m src\n\n" +
+			"With paths and no step, it shows the newest step that changed them.\n" +
+			"In a pipe it prints a patch, which `git apply` takes at the workspace root.",
+		Flags: []cli.Flag{
+			sinceFlag(), sessionFlag(),
+			&cli.BoolFlag{Name: "stat", Usage: "only count each file's changed lines"},
+			&cli.BoolFlag{Name: "no-pager", Usage: "print straight to the terminal"},
+			jsonFlag(),
+		},
+		Action: action(-1, showDiff),
+	}
+}
+
+func showDiff(in *invocation) error {
+	selection, err := in.selection(restore.IsNumber(in.Args().First()), ", and write a file named 12 as ./12")
+	var args []string
+	if err == nil {
+		selection.Step, args, err = in.leadingStep()
+	}
+	if since, isTime := restore.ParseMoment(selection.Since); isTime && since.After(time.Now()) {
+		err = fmt.Errorf("%s is yet to come; name a time in the past, or an age such as 10m", text.Quote(selection.Since))
+	}
+	if err != nil {
+		return err
+	}
+	diff := &render.Diff{Report: in.report(), Stat: in.Bool("stat")}
+	err = in.withWorkspace(func(w *workspace.Workspace) error {
+		paths, err := w.ResolveKnown(in.ctx, in.dir, args)
+		if err != nil {
+			return diff.Advise(err)
+		}
+		diff.Diff, err = restore.Compare(in.ctx, w, selection, paths)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	open := func(use func(*workspace.Workspace) error) error {
+		if err := in.out.Flush(); err != nil { // the reader need not wait for the next batch
+			return err
+		}
+		return in.withWorkspace(use)
+	}
+	show := in.forImpatientReader
+	if diff.ForPerson() {
+		show = in.page
+	}
+	if err := show(func() error { return diff.Print(compare.Files(in.ctx, open, diff.Pairs, diff.SizeLimit())) }); err != nil {
+		return err
+	}
+	return needsPerson(diff.Incomplete())
+}
+
+func showVerb() *cli.Command {
+	return &cli.Command{
+		Name: "show", Usage: "list a step's net changes; by default, the newest step's", ArgsUsage: "[STEP] [PATH...]",
+		Description: "A long list is folded into folders. With a path, all that changed there is listed.\n\n" +
+			"Example: guardfs show 12\n" +
+			"Example: guardfs show 12 src",
+		Flags:  []cli.Flag{unfoldFlag(), jsonFlag()},
+		Action: action(-1, func(in *invocation) error { return in.withWorkspace(in.showStep) }),
+	}
+}
+
+func (in *invocation) showStep(w *workspace.Workspace) error {
+	id, args, err := in.leadingStep()
+	if err != nil {
+		return err
+	}
+	paths, err := w.ResolveKnown(in.ctx, in.dir, args)
+	if err != nil {
+		return in.report().Advise(err)
+	}
+	reader := render.StartMeter(w, "summarising")
+	defer reader.Stop()
+	step, err := restore.StepToShow(in.ctx, reader, id, paths)
+	if err != nil {
+		return err
+	}
+	net, err := restore.Net(in.ctx, reader, step)
+	if reader.Stop(); err != nil {
+		return err
+	}
+	return in.report().Net(step, net, paths, w.Mounted)
+}

@@ -1,0 +1,91 @@
+package render
+
+import (
+	"fmt"
+
+	"guardfs/internal/doctor"
+	"guardfs/internal/mounts"
+	"guardfs/internal/service"
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+)
+
+type mountJSON struct {
+	Workspace string `json:"workspace"`
+	Mounted   bool   `json:"mounted"`
+	PID       int    `json:"pid,omitempty"`
+}
+
+type statusJSON struct {
+	mountJSON
+	WorkspaceBase64 string        `json:"workspace_base64,omitempty"`
+	Sessions        []sessionJSON `json:"sessions"`
+	Hooks           []doctor.Hook `json:"hooks"`
+	Steps           int           `json:"steps"`
+	QuarantineBytes int64         `json:"quarantine_bytes"`
+	QuotaBytes      int64         `json:"quota_bytes"`
+	Warnings        []string      `json:"warnings"`
+}
+
+type sessionJSON struct {
+	ID      string `json:"id"`
+	Command string `json:"command"`
+	PID     int    `json:"pid"`
+}
+
+// Mounted says that a daemon guards the workspace.
+func (r Report) Mounted(pid int) error {
+	return r.Answer(mountJSON{r.Workspace, true, pid}, "guarding %s", text.Quote(r.Workspace))
+}
+
+// Unmounted says that none does, and whether one did.
+func (r Report) Unmounted(wasMounted bool) error {
+	return r.Answer(mountJSON{Workspace: r.Workspace}, text.Either(wasMounted, "no longer guarding %s", "%s is not mounted"), text.Quote(r.Workspace))
+}
+
+// Status writes one labelled line for each fact.
+func (r Report) Status(o doctor.Overview) error {
+	if r.AsJSON {
+		sessions := Each(o.Mount.Sessions, func(s service.LiveSession) sessionJSON { return sessionJSON(s) })
+		return r.JSON(statusJSON{
+			mountJSON: mountJSON{o.Path, o.Mounted, o.Mount.PID}, WorkspaceBase64: ExactBytes(o.Path), Sessions: sessions, Hooks: o.Hooks,
+			Steps: o.Usage.Steps, QuarantineBytes: o.Usage.Bytes, QuotaBytes: o.Quota, Warnings: append([]string{}, o.Warnings...),
+		})
+	}
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(r, "%-11s %s\n", label, text.Printable(fmt.Sprintf(format, args...)))
+	}
+	line("workspace", "%s", text.Quote(o.Path))
+	if o.Mounted {
+		line("guard", "mounted (daemon pid %d)", o.Mount.PID)
+	} else {
+		line("guard", "not mounted; start with `guardfs run -- COMMAND` or `guardfs mount`")
+	}
+	for _, session := range o.Mount.Sessions {
+		line("session", "%s  %s (pid %d)", session.ID, text.OneLine(session.Command), session.PID)
+	}
+	for _, hook := range o.Hooks {
+		line("hook", "%s: %s", hook.Agent, hook.Describe())
+	}
+	if o.HasStore {
+		line("quarantine", "%s of %s, in %s", text.Size(o.Usage.Bytes), text.Size(o.Quota), text.Count(o.Usage.Steps, "step"))
+	}
+	for _, warning := range o.Warnings {
+		line("warning", "%s", warning)
+	}
+	return nil
+}
+
+// Lingering says why a temporary mount stays.
+func (r Report) Lingering(outcome workspace.Outcome) {
+	const byItself = "it unmounts by itself afterwards"
+	stays := func(why, next string) { r.Notify("still mounted and guarded, " + why + "; " + next) }
+	switch survivors := mounts.Describe(outcome.Survivors); {
+	case outcome.SurvivorsInside:
+		stays("held by "+survivors, byItself)
+	case len(outcome.Survivors) > 0:
+		stays("since the command left "+survivors+" running", byItself+", or with `"+r.Again("unmount")+"`")
+	case outcome.Busy != nil:
+		stays("held by "+mounts.Describe(outcome.Busy.Holders), text.Either(outcome.Busy.Lingers, byItself, "run `"+r.Again("unmount")+"` when that is done"))
+	}
+}

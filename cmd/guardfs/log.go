@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"guardfs/cmd/guardfs/internal/usage"
+	"guardfs/internal/text"
+	"guardfs/internal/workspace"
+	"guardfs/journal"
+	"guardfs/restore"
+)
+
+func logVerb() *cli.Command {
+	return &cli.Command{
+		Name: "log", Usage: "list the steps, newest first; with a path, its versions", ArgsUsage: "[PATH | 'PATTERN']",
+		Description: "A step that deleted or overwrote something is marked with a !.\n\n" +
+			"A pattern, in quotes, matches a name at any depth, and ignores case unless it has capitals.\n\n" +
+			"Example: guardfs log --deleted '*.sql'\n" +
+			"Example: guardfs log src/main.go",
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: "deleted", Usage: "list the deleted files that can be brought back"},
+			&cli.StringFlag{Name: "session", Usage: "only the session `ID`, or last"},
+			&cli.UintFlag{Name: "limit", Aliases: []string{"n"}, Usage: "at most `COUNT` entries", DefaultText: "all"},
+			unfoldFlag(), jsonFlag(),
+		},
+		Action: func(c *cli.Context) error {
+			if c.NArg() > 1 {
+				return usage.Error(c, fmt.Errorf("unexpected argument %s: give one path, and put a pattern in quotes so that the shell leaves it alone", text.Quote(c.Args().Get(1))))
+			}
+			return action(1, showLog)(c)
+		},
+	}
+}
+
+func showLog(in *invocation) error {
+	if err := usage.NonEmpty(in.Context, "session"); err != nil {
+		return err
+	}
+	err := in.forImpatientReader(func() error { return in.withWorkspace(in.list) })
+	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
+		notify(err.Error())
+		return nil
+	}
+	return err
+}
+
+func (in *invocation) list(w *workspace.Workspace) error {
+	listing := &restore.Log{Deleted: in.Bool("deleted"), Limit: restore.NoLimit}
+	if in.IsSet("limit") {
+		listing.Limit = int(min(in.Uint("limit"), restore.NoLimit))
+	}
+	log, err := w.Log(in.ctx, listing, in.String("session"), in.dir, in.Args().Slice())
+	if err != nil {
+		return err
+	}
+	return in.report().Log(in.ctx, w, log, in.IsSet("limit"))
+}
