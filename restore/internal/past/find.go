@@ -200,7 +200,7 @@ func (f finder) predates(file *rewind.File) bool {
 	if file.Type == unix.S_IFDIR {
 		return !f.moment.Precedes(file.Was.ID.Birth)
 	}
-	return file.First() != nil && !f.moment.Precedes(file.First().Ctime)
+	return file.First != nil && !f.moment.Precedes(file.First.Ctime)
 }
 
 // fromRecords finds a file that the changes have touched. live is nil if its name is gone.
@@ -208,7 +208,7 @@ func (f finder) fromRecords(at location, file *rewind.File, live *disk.Entry) (f
 	if file.Type == unix.S_IFDIR {
 		return f.goneFolder(at, file)
 	}
-	first := file.First()
+	first := file.First
 	if first == nil || f.moment.Precedes(first.Ctime) {
 		return found{}, unix.ENOENT // something that no record tells of came between the moment and the first change
 	}
@@ -216,7 +216,7 @@ func (f finder) fromRecords(at location, file *rewind.File, live *disk.Entry) (f
 		if live == nil || !live.ID.Is(first.ID) || live.Size != first.Size || file.ChangedBetween {
 			return found{}, unix.ENOENT
 		}
-		if !locate.Unbroken(f.store, file.Last, locate.StatOf(file.Left), &live.Stat) {
+		if !locate.Unbroken(f.store, file.Last, rewind.StatOf(file.Left), &live.Stat) {
 			if !f.fresh && !live.Ctime.Time().Before(f.taken.Add(-locate.ClockSlack)) {
 				return found{}, errOutdated // its last change may have gone on since
 			}

@@ -16,6 +16,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/journal/survey"
+	"guardfs/policy"
 	"guardfs/restore/internal/locate"
 	"guardfs/restore/internal/rewind"
 )
@@ -93,7 +94,7 @@ type Plan struct {
 func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error) {
 	p := &Plan{
 		Options: options, cancelled: ctx.Err, tree: tree, memo: locate.NewMemo(options.Journal), Caches: tree.Caches(),
-		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{},
+		displaced: map[*rewind.Name]bool{}, placed: map[*rewind.Name]bool{}, regenerable: map[string]bool{},
 		sources: map[*rewind.File]locate.Source{}, resets: map[*rewind.Name]*disk.Entry{},
 	}
 	locate.CheckGaps(p.memo, tree)
@@ -102,13 +103,16 @@ func New(ctx context.Context, tree *rewind.Tree, options Options) (*Plan, error)
 			p.conflict(path, "something else changed it in between")
 		}
 	}
-	p.regenerable = map[string]bool{}
+	// Only the objects folders that the changes made may lose objects: later commits can need any object of one that stays.
+	repositories := map[string]bool{}
 	for path, n := range tree.Live {
 		if n.Regenerable {
 			p.regenerable[path] = true
 		}
+		if n.Made && policy.IsGitObjects(path) {
+			repositories[path] = true
+		}
 	}
-	repositories := p.newRepositories()
 	prune(tree.Root, "")
 	for _, stage := range []func() error{
 		p.findMissing, p.findSiblings,
@@ -161,4 +165,83 @@ func (p *Plan) look(path string) (liveEntry, error) {
 		return seen, pathError(path, err)
 	}
 	return seen, nil
+}
+
+// A PathError is a failure at one path of the workspace.
+type PathError struct {
+	Path string
+	Err  error
+}
+
+func (e *PathError) Error() string { return fmt.Sprintf("%q: %v", e.Path, e.Err) }
+
+func (e *PathError) Unwrap() error { return e.Err }
+
+func pathError(path string, err error) error {
+	if err == nil || errors.As(err, new(*PathError)) {
+		return err
+	}
+	return &PathError{Path: path, Err: err}
+}
+
+// CheckWritable fails if the caller could not make every change of the plan.
+func (p *Plan) CheckWritable() error {
+	checked := map[string]bool{}
+	folderOf := func(path string) error {
+		dir, _ := disk.Split(path)
+		if checked[dir] {
+			return nil
+		}
+		checked[dir] = true
+		return p.checkAccess(dir, false)
+	}
+	for _, n := range p.removals {
+		if err := folderOf(n.Now); err != nil {
+			return err
+		}
+	}
+	for _, action := range p.Actions {
+		var err error
+		switch n := action.Name; {
+		case action.Effect == Remove:
+		case !n.Gone && action.Effect != MoveBack:
+			err = p.checkAccess(n.Now, action.Effect == Reset)
+		default:
+			if !n.Gone {
+				err = folderOf(n.Now)
+			}
+			if err == nil && !n.Parent.Gone {
+				err = folderOf(n.OldPlace())
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkAccess allows for the owner's right to lift a mode for a moment.
+func (p *Plan) checkAccess(path string, mustOwn bool) error {
+	fd, err := disk.OpenPath(p.Root, path)
+	if errors.Is(err, unix.EACCES) {
+		return nil // it lies in a locked folder, which has a check of its own
+	}
+	if err != nil {
+		return pathError(path, err)
+	}
+	defer unix.Close(fd)
+	stat, err := disk.StatFD(fd)
+	if err != nil {
+		return pathError(path, err)
+	}
+	owns := unix.Geteuid() == 0 || int(stat.UID) == unix.Geteuid()
+	err = unix.Access(disk.FDPath(fd), unix.W_OK)
+	switch {
+	case errors.Is(err, unix.EACCES) && owns:
+		return nil
+	case err == nil && mustOwn && !owns:
+		err = unix.EPERM
+	}
+	return pathError(path, err)
 }

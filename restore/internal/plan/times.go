@@ -5,7 +5,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -75,7 +74,7 @@ func (d *timeChooser) collect(dir *rewind.Name, folder string, carrier *journal.
 		at, file := disk.Join(folder, n.Base), n.File
 		var moved *journal.Change
 		if !n.Gone && n.Now != at {
-			moved = cmp.Or(carrier, file.Oldest())
+			moved = cmp.Or(carrier, file.Oldest)
 		}
 		switch {
 		case !mayHoldSources(n.Base) || n.Regenerable:
@@ -87,11 +86,11 @@ func (d *timeChooser) collect(dir *rewind.Name, folder string, carrier *journal.
 		case d.isWritten(file):
 			left := file.Source
 			if left.Path != at {
-				left = cmp.Or(file.Oldest(), left)
+				left = cmp.Or(file.Oldest, left)
 			}
 			d.add(arrival{path: at, was: file.Was.Stat, written: file, left: left}, vacant)
 		case n.Gone && file.LiveName() != nil:
-			d.addLive(file.LiveName().Now, at, cmp.Or(file.Source, file.Oldest()))
+			d.addLive(file.LiveName().Now, at, cmp.Or(file.Source, file.Oldest))
 		case moved != nil:
 			d.addLive(n.Now, at, moved)
 		}
@@ -153,17 +152,11 @@ func (d *timeChooser) addCarried(now, folder string, move *journal.Change, touch
 	if d.isVacant(folder) && !d.wasBuiltWithout(disk.Join(folder, "file"), move) {
 		return
 	}
-	for _, name := range d.list(now) {
+	for _, name := range locate.Names(d.Root, now) {
 		if _, known := touched[name]; !known && mayHoldSources(name) && d.tree.Live[disk.Join(now, name)] == nil {
 			d.addLive(disk.Join(now, name), disk.Join(folder, name), move)
 		}
 	}
-}
-
-// list passes over what it cannot read, as a build would.
-func (d *timeChooser) list(folder string) []string {
-	names, _ := locate.List(d.Root, folder)
-	return names
 }
 
 func (d *timeChooser) needsNewTime(a arrival) bool {
@@ -208,13 +201,13 @@ func (d *timeChooser) scanForBuilds() {
 	now := time.Now()
 	d.newestProduct = now
 	for n := range d.tree.Root.All { // what is older than every change cannot have been built from one
-		if change := cmp.Or(n.File.Oldest(), n.File.Source); change != nil && change.Time.Time().Before(d.newestProduct) {
+		if change := cmp.Or(n.File.Oldest, n.File.Source); change != nil && change.Time.Time().Before(d.newestProduct) {
 			d.newestProduct = change.Time.Time()
 		}
 	}
 	var walk func(folder string)
 	walk = func(folder string) {
-		for _, name := range d.list(folder) {
+		for _, name := range locate.Names(d.Root, folder) {
 			if !mayHoldSources(name) {
 				continue
 			}
@@ -260,11 +253,7 @@ func (a *applier) chooseTimes() (moved []arrival) {
 // setNewTimes gives their new times to files that are in place.
 func (a *applier) setNewTimes(moved []arrival) {
 	for _, arrived := range moved {
-		s := a.top
-		for base := range strings.SplitSeq(arrived.path, "/") {
-			s = s.child(base)
-		}
-		err := a.at(s, toPass, func(at disk.Place) error {
+		err := a.at(a.top.below(arrived.path), toPass, func(at disk.Place) error {
 			return withFile(at, unix.S_IFREG, func(fd int, stat *disk.Stat) error {
 				return a.editor.SetAttrs(at, false, func() error {
 					return disk.SetTimes(fd, []unix.Timespec{stat.Atime.Timespec(), arrived.was.Mtime.Timespec()})

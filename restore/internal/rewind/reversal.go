@@ -43,11 +43,11 @@ func (r reversal) meetFile(file *File, after *journal.Outcome) {
 	if file.Last == nil {
 		file.Last, file.Left, file.Unsure = r.change, after, r.interrupted
 	}
-	gap := Gap{File: file, Earlier: r.change, Later: file.oldest, Found: file.state}
-	if file.oldest, file.state = r.change, nil; after == nil || after.IsDir() {
+	gap := Gap{File: file, Earlier: r.change, Later: file.Oldest, Found: file.First}
+	if file.Oldest, file.First = r.change, nil; after == nil || after.IsDir() {
 		return
 	}
-	gap.Left, file.state = &after.Stat, &after.Stat
+	gap.Left, file.First = &after.Stat, &after.Stat
 	switch left, found := gap.Left, gap.Found; {
 	case found == nil || r.interrupted != nil || gap.isClosed():
 	case left.Mode != found.Mode || left.Size != found.Size:
@@ -65,18 +65,19 @@ func (g Gap) isClosed() bool {
 	return g.Left.ID.Is(g.Found.ID) && g.Left.SameContent(g.Found) && g.Left.Mode == g.Found.Mode && (adjacent || untouched)
 }
 
-func (r reversal) afterStat() *disk.Stat {
-	if r.change.After == nil {
+// StatOf returns nil for an outcome that is not known.
+func StatOf(outcome *journal.Outcome) *disk.Stat {
+	if outcome == nil {
 		return nil
 	}
-	return &r.change.After.Stat
+	return &outcome.Stat
 }
 
 func (r reversal) create() {
 	change := r.change
 	n := r.At(change.Path)
 	if n != nil { // else something else has removed it already
-		r.meet(n, change.After, r.afterStat())
+		r.meet(n, change.After, StatOf(change.After))
 		n.Made = true
 		n.Lift()
 		if change.Op == journal.OpCreate {
@@ -95,7 +96,7 @@ func (r reversal) create() {
 		delete(r.files, change.After.ID)
 	} else if change.From != "" {
 		if source := r.At(change.From); source != nil {
-			r.meet(source, change.After, r.afterStat())
+			r.meet(source, change.After, StatOf(change.After))
 		}
 	}
 }
@@ -117,9 +118,9 @@ func (r reversal) bringBack() {
 // recall sets the file back to how the change found it.
 func (r reversal) recall(file *File) {
 	change := r.change
-	file.Was, file.state = change.Before, &change.Before.Stat
+	file.Was, file.First = change.Before, &change.Before.Stat
 	if file.Type == unix.S_IFDIR {
-		file.Mtime, file.state = &change.Before.Mtime, nil
+		file.Mtime, file.First = &change.Before.Mtime, nil
 	}
 	switch {
 	case change.Op == journal.OpSetAttrs:
@@ -163,7 +164,7 @@ func (r reversal) rename() {
 	if n := r.At(change.Path); n == nil {
 		r.changedBetween(change.Path)
 	} else {
-		r.meet(n, change.After, r.afterStat())
+		r.meet(n, change.After, StatOf(change.After))
 		n.Lift()
 		dir, base := disk.Split(change.From)
 		r.place(r.Folder(dir), base, n)
@@ -180,7 +181,7 @@ func (r reversal) exchange() {
 		r.changedBetween(change.Path)
 		return
 	}
-	r.meet(moved, change.After, r.afterStat())
+	r.meet(moved, change.After, StatOf(change.After))
 	r.meet(other, &journal.Outcome{Stat: change.Before.Stat}, &change.Before.Stat)
 	dir, base := moved.Parent, moved.Base
 	other.Parent.Put(other.Base, moved)

@@ -69,16 +69,12 @@ type File struct {
 	// ChangedBetween means that something else changed it between two of the changes.
 	ChangedBetween bool
 
-	shared bool            // it was seen with several links
-	state  *disk.Stat      // at the point that the replay has reached
-	oldest *journal.Change // which found it so
+	// Oldest is the oldest change to it so far, and First how that found it, if known. A folder has no First.
+	Oldest *journal.Change
+	First  *disk.Stat
+
+	shared bool // it was seen with several links
 }
-
-// First returns the file as the oldest change found it, or nil if that is not known. A folder has none.
-func (f *File) First() *disk.Stat { return f.state }
-
-// Oldest returns the oldest change to the file, or nil.
-func (f *File) Oldest() *journal.Change { return f.oldest }
 
 // LiveName returns the first of the file's names that is not gone, or nil.
 func (f *File) LiveName() *Name {
@@ -191,6 +187,13 @@ func (t *Tree) AddLive(path string, fileType uint32) *Name {
 	n := &Name{Now: path}
 	n.Bind(&File{Type: fileType})
 	t.Live[path] = n
+	return n
+}
+
+// AddMade notes a name that exists now, and that the past lacks. So a plan removes it.
+func (t *Tree) AddMade(path string, fileType uint32) *Name {
+	n := t.AddLive(path, fileType)
+	n.Made, n.File.Made = true, true
 	return n
 }
 
