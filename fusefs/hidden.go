@@ -5,14 +5,12 @@ package fusefs
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
-	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -20,9 +18,9 @@ import (
 // listing shows. A restore reads the versions that it needs from there.
 const versionsFolder = "versions"
 
-// VersionPath is where a part of a version can be read, from the mount's root.
-func VersionPath(step journal.StepID, seq uint64, part versions.Part) string {
-	return fmt.Sprintf("%s/%s/%d-%d%s", policy.StoreName, versionsFolder, step, seq, part)
+// VersionPath is where a version can be read, from the mount's root.
+func VersionPath(step journal.StepID, seq uint64) string {
+	return fmt.Sprintf("%s/%s/%d-%d", policy.StoreName, versionsFolder, step, seq)
 }
 
 // A hiddenEntry is something of the past, or a version if it has a step, or else .guardfs or its folder of versions.
@@ -31,7 +29,6 @@ type hiddenEntry struct {
 	holdsVersions bool
 	step          journal.StepID
 	seq           uint64
-	part          int // in versions.Parts
 }
 
 // refusal is the error for any change.
@@ -64,11 +61,6 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 		if _, err := fmt.Sscanf(name, "%d-%d", &entry.step, &entry.seq); err != nil || entry.step == 0 {
 			return unix.ENOENT
 		}
-		for i, part := range versions.Parts {
-			if strings.HasSuffix(name, string(part)) {
-				entry.part = i
-			}
-		}
 	}
 	stat, fd, err := fs.statHidden(entry)
 	if err != nil {
@@ -93,14 +85,14 @@ func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error)
 			stat.ID.Inode = 2
 		}
 	} else {
-		if fd, err = fs.Store.OpenPart(entry.step, entry.seq, versions.Parts[entry.part]); errors.Is(err, journal.ErrNotFound) {
+		if fd, err = fs.Store.OpenFile(entry.step, entry.seq); errors.Is(err, journal.ErrNotFound) {
 			err = unix.ENOENT
 		}
 		if err != nil {
 			return stat, -1, err
 		}
 		stat, err = disk.StatFD(fd)
-		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + uint64(len(versions.Parts))*entry.seq + uint64(entry.part)}
+		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + entry.seq}
 	}
 	stat.Device, stat.UID, stat.GID = hiddenDevice, fs.owner.Uid, fs.owner.Gid
 	return stat, fd, err

@@ -52,7 +52,7 @@ func (r request) moveBack(version *node, s site, out *fuse.EntryOut) error {
 	if err != nil {
 		return err
 	}
-	if !t.recovering || version.isDir() || version.hidden.part != 0 {
+	if !t.recovering || version.isDir() {
 		return unix.EPERM
 	}
 	if err := t.MoveBack(version.hidden.step, version.hidden.seq, s.Place); err != nil {

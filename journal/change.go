@@ -54,19 +54,14 @@ func (c *Change) version() versions.Key {
 	cause := versions.Overwritten
 	if c.Op == OpDelete && !c.Held {
 		cause = versions.Deleted
-	} else if c.Pooled != nil {
-		cause = versions.Indexed
 	}
 	return versions.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
 }
 
-// heldBytes is the disk space that the change's version takes. Pools are no one step's, and are counted apart.
+// heldBytes is the disk space that the change's version takes while it is loose.
 func (c *Change) heldBytes() int64 {
 	if c.Content != Kept {
 		return 0
-	}
-	if c.Pooled != nil {
-		return c.Pooled.Bytes
 	}
 	return c.Before.Blocks * 512
 }

@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -24,6 +23,8 @@ type Problem string
 const (
 	ProblemMissing  Problem = "missing"  // a record without its version
 	ProblemAltered  Problem = "altered"  // a version that is not as its record says
+	ProblemDamaged  Problem = "damaged"  // a packed version that cannot be read whole
+	ProblemPack     Problem = "pack"     // a pack that is missing, or not as it was written
 	ProblemOrphan   Problem = "orphan"   // a version without its record
 	ProblemLeftover Problem = "leftover" // a version that was to be destroyed
 	ProblemStranger Problem = "stranger" // something in the quarantine that is no version
@@ -33,7 +34,7 @@ const (
 type Finding struct {
 	Problem  Problem
 	Step     StepID
-	Path     string // in the workspace; of a stranger, in the quarantine
+	Path     string // in the workspace; of a stranger, in the quarantine; of a pack, its name
 	Repaired bool
 }
 
@@ -68,6 +69,9 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	if err := s.flush(); err != nil {
 		return c.report, err
 	}
+	if err := c.verifyPacks(ctx); err != nil {
+		return c.report, err
+	}
 	steps, strangers, err := s.knownSteps(1)
 	if err != nil {
 		return c.report, err
@@ -92,7 +96,10 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 		}
 	}
 	if repair {
-		s.versions.TrySweep()
+		s.meter.begin("clearing packs", 0)
+		if err := errors.Join(s.Sync(), s.versions.Mend(ctx, c.damage)); err != nil {
+			return c.report, err
+		}
 	}
 	for step, err := range AllSteps(s) {
 		if err != nil {
@@ -117,7 +124,28 @@ type checker struct {
 	// salvaged means that the journal has just been repaired, so that versions without records are no news.
 	salvaged bool
 	below    uint64 // records from this number up may still be under way
-	report   CheckReport
+	// damage is nil after a crash, which cannot have changed a pack.
+	damage *versions.Damage
+	report CheckReport
+}
+
+func (c *checker) verifyPacks(ctx context.Context) (err error) {
+	if c.salvaged {
+		ctx = context.WithoutCancel(ctx)
+	}
+	c.damage, err = c.versions.Verify(ctx, func(done, all int) {
+		if done == 0 {
+			c.meter.begin("reading packs", all)
+		}
+		c.meter.nextStep()
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range c.damage.Packs() {
+		c.report.Findings = append(c.report.Findings, Finding{Problem: ProblemPack, Path: name, Repaired: c.repair})
+	}
+	return nil
 }
 
 func (c *checker) noteStrangers(names []string) {
@@ -201,28 +229,26 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 		// The version comes first, or with the operation: without it, nothing happened.
 		return c.write(change.erasures()...)
 	case !present:
-		return c.missing(change, rewrite)
+		return c.lose(ProblemMissing, change, rewrite)
 	case change.Content == Returned:
 		return c.found(ProblemOrphan, change.Step, change.Path, func() error { // the move never came
 			change.Content, change.Return = Kept, nil
 			return rewrite()
 		})
-	case change.Pooled != nil:
-		return c.pooled(change, rewrite)
 	}
-	c.report.Versions++
 	version, err := c.describeVersion(change.version())
-	if err != nil {
+	if disk.Absent(err) {
+		return c.packed(change, rewrite)
+	} else if err != nil {
 		return err
 	}
+	c.report.Versions++
 	if c.crashed && change.Seq >= c.mark.RepairFromSeq && !change.Held && c.keptInVain(change, version) {
 		return errors.Join(c.versions.Remove(change.version()), c.write(change.erasures()...))
 	}
-	// With no mount, a tool that edits whatever it finds can reach a version.
-	// An archive that keeps only whole seconds, as tar's usual format does, is no such tool.
-	archived := version.Mtime == disk.Time{Sec: change.Before.Mtime.Sec}
-	edited := !c.crashed && version.IsRegular() && version.Mtime != change.Before.Mtime && !archived
-	if change.Content == Kept && version.Type() == change.Before.Type() && version.Size == change.Before.Size && !edited {
+	// A crash may have cost a copy its time.
+	sized := version.Type() == change.Before.Type() && version.Size == change.Before.Size
+	if change.Content == Kept && (change.isStill(&version.Stat) || c.crashed && sized) {
 		return nil
 	}
 	// Whatever is there now is all that there is to bring back.
@@ -232,8 +258,8 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 	})
 }
 
-func (c *checker) missing(change *Change, rewrite func() error) error {
-	return c.found(ProblemMissing, change.Step, change.Path, func() error {
+func (c *checker) lose(problem Problem, change *Change, rewrite func() error) error {
+	return c.found(problem, change.Step, change.Path, func() error {
 		change.Content = Lost
 		return rewrite()
 	})
@@ -252,6 +278,7 @@ func (c *checker) keptInVain(change *Change, version *disk.Entry) bool {
 	return change.Op != OpOverwrite && live.ID == change.Before.ID && live.Ctime == change.Before.Ctime && live.SameContent(&change.Before.Stat)
 }
 
+// describeVersion is for one that is loose.
 func (s *Store) describeVersion(key versions.Key) (*disk.Entry, error) {
 	fd, err := s.versions.Find(key)
 	if err != nil {
@@ -276,33 +303,31 @@ func (c *checker) adopt(key versions.Key, kind Kind) (err error) {
 	c.nextSeq = max(c.nextSeq, key.Seq+1)
 	c.mu.Unlock()
 	change := &Change{Step: StepID(key.Step), Seq: key.Seq, Op: OpOverwrite, Path: key.Path, Content: Kept}
-	if key.Cause == versions.Indexed {
-		if err := c.describePooled(key, change); err != nil || change.Pooled == nil {
-			return err
-		}
-		c.report.Versions++
-		return c.write(append(change.writes(kind), change.asNewest())...)
-	}
-	if change.Before, err = c.describeVersion(key); err != nil {
-		return err
-	}
-	if change.Time = change.Before.Ctime; key.Cause == versions.Deleted {
+	if key.Cause == versions.Deleted {
 		change.Op = OpDelete
 	}
-	if change.Before.Links > 1 && c.isAt(key.Path, change.Before.ID) {
+	change.Before, err = c.describeVersion(key)
+	if disk.Absent(err) {
+		return c.adoptPacked(change, kind)
+	} else if err != nil {
+		return err
+	}
+	if change.Time = change.Before.Ctime; change.Before.Links > 1 && c.isAt(key.Path, change.Before.ID) {
 		return c.versions.Remove(key) // linked for a rename that never came
 	}
 	c.report.Versions++
 	return c.write(change.writes(kind)...)
 }
 
-// describePooled fills in a change from its version. It leaves a damaged index to the person: the blocks that it named may be a file's only copy.
-func (c *checker) describePooled(key versions.Key, change *Change) (err error) {
-	if change.Before, change.Pooled, change.Time, err = c.versions.DescribePooled(key); errors.Is(err, versions.ErrDamaged) {
-		c.noteStrangers([]string{fmt.Sprintf("%d/%s", key.Step, key.Name())})
-		return nil
+func (c *checker) adoptPacked(change *Change, kind Kind) (err error) {
+	if change.Before, change.Time, err = c.versions.DescribePacked(change.version()); err != nil {
+		return err
 	}
-	return err
+	rewrite := func() error { return c.write(change.writes(kind)...) }
+	if err := rewrite(); err != nil {
+		return err
+	}
+	return c.packed(change, rewrite)
 }
 
 // recount brings a step's totals in line with its changes.
@@ -334,33 +359,20 @@ func (c *checker) recount(id StepID) error {
 	}))
 }
 
-// pooled checks a change against its index, which is present, and that against its pool.
-func (c *checker) pooled(change *Change, rewrite func() error) error {
-	effort := versions.TrustSeal
-	if c.crashed {
-		effort = versions.TrustIndex
-	} else if c.repair {
-		effort = versions.ReadBlocks
+// packed checks a change whose version is in the packs. A damaged one keeps what is left
+// of it, and is whole again if its pack is put back, or a later version brings the same bytes.
+func (c *checker) packed(change *Change, rewrite func() error) error {
+	switch damaged := c.damage.Has(change.version()); {
+	case change.Content == Kept && damaged:
+		return c.lose(ProblemDamaged, change, rewrite)
+	case change.Content == Kept:
+		c.report.Versions++
+	case change.Content == Lost && !damaged && c.damage != nil:
+		c.report.Versions++
+		return c.found(ProblemAltered, change.Step, change.Path, func() error {
+			change.Content = Kept
+			return rewrite()
+		})
 	}
-	sum, err := c.versions.PresentSum(change.version(), effort)
-	if err != nil {
-		_ = c.describePooled(change.version(), &Change{}) // to name the index, if that is what is damaged
-	}
-	switch {
-	case errors.Is(err, versions.ErrDamaged) || disk.Absent(err):
-		if change.Content != Kept {
-			return nil
-		}
-		return c.missing(change, rewrite)
-	case err != nil:
-		return err
-	}
-	if c.report.Versions++; change.Content == Kept && sum == change.Pooled.Sum {
-		return nil
-	}
-	// Whatever is there now is all that there is to bring back.
-	return c.found(ProblemAltered, change.Step, change.Path, func() error {
-		change.Content, change.Pooled.Sum = Kept, sum
-		return rewrite()
-	})
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -81,11 +82,11 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 		}
 	}
 
-	pools, err := s.versions.PoolBytes()
+	usage, err := s.Usage()
 	if err != nil {
 		return Reclaimed{}, err
 	}
-	result := Reclaimed{Held: sum.Bytes + pools}
+	result := Reclaimed{Held: usage.Bytes}
 	var caches cacheVersions
 	if result.Held > request.MaxBytes {
 		if caches, err = s.findCacheVersions(ctx, sum.Unexpired); err != nil {
@@ -93,13 +94,7 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 		}
 	}
 	var due []dueStep
-	pooled := sync.OnceValue(func() map[StepID]int64 {
-		bytes := map[StepID]int64{}
-		for key, share := range s.versions.Shares() {
-			bytes[StepID(key.Step)] += share
-		}
-		return bytes
-	})
+	freed := sync.OnceValue(func() map[StepID]int64 { return s.stepShares(ctx) })
 	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
 		if step.Expiry != nil || ctx.Err() != nil {
 			return ctx.Err()
@@ -120,7 +115,9 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 			return kv.ErrStop
 		}
 		due = append(due, dueStep{step.ID, code})
-		step.Bytes += pooled()[step.ID]
+		if usage.Loose != usage.Bytes {
+			step.Bytes = freed()[step.ID]
+		}
 		result.count(step)
 		caches.forget(step.ID)
 		return nil
@@ -135,7 +132,11 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 		return result, err
 	}
 	if err = errors.Join(inTurn(ctx, removals), inTurn(ctx, cacheRemovals)); err == nil && len(removals)+len(cacheRemovals) > 0 {
-		err = s.versions.Sweep()
+		err = s.versions.Sweep(ctx, usage.Bytes > request.MaxBytes)
+		// A pack takes whole blocks, and may keep some garbage, so the shares were only a forecast.
+		if now, err := s.Usage(); err == nil && usage.Loose != usage.Bytes {
+			result.Bytes, result.Held = max(usage.Bytes-now.Bytes, 0), now.Bytes
+		}
 	}
 	if ctx.Err() != nil {
 		return result, cmp.Or(err, ctx.Err())
@@ -152,6 +153,22 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, e
 		totalsErr = index.TrimFolders(s.db, s.write, uint64(sum.Unexpired), s.closing.Load)
 	}
 	return result, errors.Join(err, totalsErr, s.forgetCalls(request.MaxAge))
+}
+
+// stepShares returns the disk space that comes free with each step, if they go oldest first. If that cannot be told, none would.
+func (s *Store) stepShares(ctx context.Context) map[StepID]int64 {
+	var keys []versions.Key
+	steps, _, _ := s.versions.Steps()
+	for _, step := range steps {
+		found, _, _ := s.versions.Versions(step)
+		keys = slices.AppendSeq(keys, maps.Values(found))
+	}
+	bytes := map[StepID]int64{}
+	shares, _ := s.versions.Shares(ctx, keys)
+	for i, share := range shares {
+		bytes[StepID(keys[i].Step)] += share
+	}
+	return bytes
 }
 
 func (r *Reclaimed) count(step Step) {
@@ -237,9 +254,6 @@ func (s *Store) destroy(id StepID) error {
 	var erasures []kv.Write
 	err := s.eachChange(id, func(change *Change) error {
 		s.meter.nextChange()
-		if change.Pooled != nil && change.Before != nil && s.isNewest(change) {
-			erasures = append(erasures, kv.Write{Key: newestKey(change.Before.ID)})
-		}
 		if erasures = append(erasures, change.erasures()...); len(erasures) < schema.WriteBatch {
 			return nil
 		}
@@ -297,7 +311,7 @@ type cachedStep struct {
 
 type cacheVersion struct {
 	*Change
-	bytes int64 // with its share of a pool
+	bytes int64
 }
 
 func (s *Store) findCacheVersions(ctx context.Context, from StepID) (found cacheVersions, err error) {
@@ -308,21 +322,26 @@ func (s *Store) findCacheVersions(ctx context.Context, from StepID) (found cache
 		}
 		return nil
 	})
-	var shares map[versions.Key]int64
+	var keys []versions.Key
 	for _, step := range steps {
 		cached := cachedStep{Step: step}
 		err = cmp.Or(err, s.eachChange(step.ID, func(change *Change) error {
 			if change.Cache == "" || change.Content != Kept || ctx.Err() != nil {
 				return ctx.Err()
 			}
-			if change.Pooled != nil && shares == nil {
-				shares = s.versions.Shares()
-			}
-			version := cacheVersion{change, change.heldBytes() + shares[change.version()]}
-			cached.versions, found.bytes = append(cached.versions, version), found.bytes+version.bytes
+			cached.versions, keys = append(cached.versions, cacheVersion{Change: change}), append(keys, change.version())
 			return nil
 		}))
 		found.steps = append(found.steps, cached)
+	}
+	shares, sharesErr := s.versions.Shares(ctx, keys)
+	if err = cmp.Or(err, sharesErr); err != nil {
+		return found, err
+	}
+	for _, step := range found.steps {
+		for i := range step.versions {
+			step.versions[i].bytes, found.bytes, shares = shares[0], found.bytes+shares[0], shares[1:]
+		}
 	}
 	return found, err
 }

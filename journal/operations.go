@@ -199,14 +199,11 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
 		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
-		if !file.Spare && !policy.IsGitIndex(change.Path) && r.Store.versions.WantsPool(&change.Before.Stat) {
-			e.keep = func() error { return r.Store.poolVersion(change, file.FD) }
+		if !file.Spare && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat) {
+			e.keep = func() error { return r.Store.packVersion(change, file.FD) }
 		}
 	}
 	err = r.Store.perform(change, e)
-	if retracted := ref == (Ref{}); retracted && change.Pooled != nil && change.Pooled.Bytes > 0 {
-		r.Store.versions.TrySweep()
-	}
 	return ref, err
 }
 

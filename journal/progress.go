@@ -2,7 +2,7 @@ package journal
 
 import "sync"
 
-// Progress says how far an expiry, a purge or a check has come. The zero value means that none is running.
+// Progress says how far an expiry, a purge, a check or packing has come. The zero value means that none is running.
 type Progress struct {
 	Stage       string // what it is doing, in words for a person
 	Step, Steps int    // the stage is at the Step-th of its Steps

@@ -64,7 +64,10 @@ func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, err
 	if result.Bytes, result.Held = usage.Bytes, 0; request.DryRun {
 		return result, nil
 	}
-	if err = errors.Join(s.expire(ctx, due), s.versions.Sweep()); ctx.Err() != nil {
+	if err := s.versions.BeginPurge(); err != nil {
+		return result, err
+	}
+	if err = errors.Join(s.expire(ctx, due), s.sweepPurged(ctx)); ctx.Err() != nil {
 		return result, cmp.Or(err, ctx.Err())
 	}
 	if err := errors.Join(err, s.forgetEverything(all)); err != nil {
@@ -81,7 +84,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 	var writers []Step
 	toTheEnd := context.WithoutCancel(ctx)
 	var removals []func() error
-	pooled := map[versions.Key]bool{}
+	var keys []versions.Key
 	s.meter.begin("finding versions", len(steps))
 	for _, step := range steps {
 		s.meter.nextStep()
@@ -90,8 +93,8 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 		err := s.eachChange(step.ID, func(change *Change) error {
 			s.meter.nextChange()
 			wrote = wrote || change.writesContent() && wanted.concerns(change)
-			// A pooled version that counts as lost may have left some of its blocks.
-			if (change.Content == Kept || change.Content == Lost && change.Pooled != nil) && wanted.covers(change) {
+			// A version that counts as lost may have left some of its chunks.
+			if (change.Content == Kept || change.Content == Lost) && wanted.covers(change) {
 				doomed = append(doomed, change)
 			} else if !wanted.concerns(change) {
 				didMore = true
@@ -109,11 +112,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 		}
 		result.Steps++
 		for _, change := range doomed {
-			if result.Versions++; change.Pooled != nil {
-				pooled[change.version()] = true
-			}
-			result.Bytes += change.heldBytes()
-			result.Held -= change.heldBytes()
+			keys = append(keys, change.version())
 			if len(result.Paths) < 10 && !slices.Contains(result.Paths, change.Path) {
 				result.Paths = append(result.Paths, change.Path)
 			}
@@ -125,22 +124,40 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 			return s.expire(toTheEnd, []dueStep{{step.ID, policy.PurgedByPerson}})
 		})
 	}
-	blocks := s.versions.ShareOf(pooled)
-	result.Bytes, result.Held = result.Bytes+blocks, result.Held-blocks
+	shares, err := s.versions.Shares(ctx, keys)
+	if err != nil {
+		return err
+	}
+	for _, share := range shares {
+		result.Versions, result.Bytes, result.Held = result.Versions+1, result.Bytes+share, max(result.Held-share, 0)
+	}
 	if result.Commands = len(writers); request.DryRun {
 		return nil
+	}
+	if err := s.versions.BeginPurge(); err != nil {
+		return err
 	}
 	if err := inTurn(toTheEnd, removals); err != nil {
 		return err
 	}
 	// Even with no version left to purge, an earlier purge may have failed from here on.
-	swept := s.versions.Sweep()
+	swept := s.sweepPurged(toTheEnd)
 	if result.Versions+result.Commands > 0 {
 		if err := s.forgetCommands(writers, all, request.Paths); err != nil {
 			return err
 		}
 	}
 	return errors.Join(swept, s.scrub())
+}
+
+// sweepPurged takes out of the packs every byte that no version needs.
+func (s *Store) sweepPurged(ctx context.Context) error {
+	s.meter.begin("clearing packs", 0)
+	err := s.versions.Sweep(ctx, true)
+	if errors.Is(err, unix.ENOSPC) {
+		return fmt.Errorf("the versions are gone from the history, but their bytes are still in the store: %w; free a few MiB, and purge again", err)
+	}
+	return err
 }
 
 func (c *Change) writesContent() bool {

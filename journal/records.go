@@ -7,7 +7,6 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
-	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -42,7 +41,7 @@ type Keeping uint8
 // The fates of content.
 const (
 	NotKept  Keeping = 0 // there was nothing to keep beyond the record, or it was scratch or a tool's own cache
-	Kept     Keeping = 1 // it is a version in the quarantine
+	Kept     Keeping = 1 // it is a version, loose or packed
 	Purged   Keeping = 2 // the person had the version destroyed, or it was from a regenerable tree and went ahead of its step
 	Lost     Keeping = 3 // the version went missing, or was damaged
 	Returned Keeping = 4 // the version was moved back into the workspace
@@ -73,8 +72,8 @@ type Change struct {
 	SetsXattrs bool `cbor:"15,keyasint,omitempty"`
 	// Held means that the change began as an OpHold. The next number is kept for a file that takes its place.
 	Held bool `cbor:"16,keyasint,omitempty"`
-	// Pooled is set if the version shares its blocks with others of the same file.
-	Pooled *versions.Pooled `cbor:"17,keyasint,omitempty"`
+	// Number 17 is in records of format 1.
+
 	// Return is set if the version is Returned.
 	Return *Return `cbor:"18,keyasint,omitempty"`
 
@@ -141,7 +140,7 @@ type Step struct {
 	End     disk.Time `cbor:"6,keyasint"` // when its newest change was done
 
 	Revision uint64   `cbor:"7,keyasint,omitempty"` // rises whenever its changes do
-	Bytes    int64    `cbor:"8,keyasint,omitempty"` // held in the quarantine
+	Bytes    int64    `cbor:"8,keyasint,omitempty"` // that its versions took as files
 	Summary  *Summary `cbor:"9,keyasint,omitempty"` // nil if not worked out for this revision
 
 	Reverses   []StepID `cbor:"10,keyasint,omitempty"` // by an undo or a redo
@@ -273,10 +272,6 @@ func outcomeKey(step StepID, seq uint64) []byte { return append(changeKey(step, 
 func sessionKey(id string) []byte {
 	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "s"), 10, 64)
 	return schema.Key(schema.SessionTag, number)
-}
-
-func newestKey(id disk.ID) []byte {
-	return schema.Key(schema.NewestTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
 }
 
 func pinnedPathKey(path string) []byte { return append(schema.Key(schema.PinnedPathTag), path...) }

@@ -18,6 +18,9 @@ func (s *Store) repairAfterCrash() error {
 			return err
 		}
 	}
+	if err := s.versions.Settle(); err != nil {
+		return err
+	}
 	steps, _, err := s.knownSteps(s.mark.RepairFromStep)
 	if err != nil {
 		return err
@@ -29,7 +32,7 @@ func (s *Store) repairAfterCrash() error {
 	if err != nil {
 		return err
 	}
-	s.versions.TrySweep()
+	s.versions.FinishPurge()
 	return s.Sync()
 }
 
@@ -59,8 +62,8 @@ func (s *Store) repairSteps(steps []StepID) error {
 	return s.dropPhantoms(recent)
 }
 
-// knownSteps returns the steps from the given one up that have a record or a
-// folder in the quarantine, and the names of whatever else lies there.
+// knownSteps returns the steps from the given one up that have a record or
+// versions, and the names of whatever else lies in the quarantine.
 func (s *Store) knownSteps(from StepID) (steps []StepID, strangers []string, err error) {
 	folders, strangers, err := s.versions.Steps()
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/loan"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
 )
 
 // A gap is a run of steps that may have lost some of their records.
@@ -61,29 +62,20 @@ func (s *Store) rebuildJournal() error {
 
 func (s *Store) newSalvage() (*salvage, error) {
 	s.mu.Lock()
-	v := &salvage{steps: map[StepID]Step{}, holding: map[StepID]bool{}, nextStep: max(s.nextStep, 1), nextSeq: max(s.nextSeq, 1)}
+	v := &salvage{versions: s.versions, steps: map[StepID]Step{}, kept: map[StepID]bool{}, holding: map[StepID]bool{}, nextStep: max(s.nextStep, 1), nextSeq: max(s.nextSeq, 1)}
 	s.mu.Unlock()
-	folders, _, err := s.versions.Steps()
-	if err != nil {
-		return nil, err
-	}
-	for _, folder := range folders {
-		found, _, err := s.versions.Versions(folder)
-		if err != nil {
-			return nil, err
-		}
-		v.kept = append(v.kept, StepID(folder))
-		for seq := range found {
-			v.nextSeq = max(v.nextSeq, seq+1)
-		}
-	}
-	return v, nil
+	return v, s.versions.EachLoose(v.noteVersion)
+}
+
+func (v *salvage) noteVersion(key versions.Key) {
+	v.kept[StepID(key.Step)], v.nextSeq = true, max(v.nextSeq, key.Seq+1)
 }
 
 // A salvage copies the records of a damaged journal, and works the indexes out anew.
 type salvage struct {
 	write    func(...kv.Write) error
-	kept     []StepID // that have a folder in the quarantine
+	versions *versions.Store
+	kept     map[StepID]bool // the steps that have versions
 	steps    map[StepID]Step
 	holding  map[StepID]bool // the steps with holds that nothing would resolve
 	gaps     gaps
@@ -105,11 +97,14 @@ func (v *salvage) run(old *kv.Remains, write func(...kv.Write) error) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range v.kept {
-		v.step(id)
-	}
 	if err := old.Each(nil, v.record); err != nil {
 		return err
+	}
+	if err := v.versions.RebuildIndex(write, v.noteVersion); err != nil {
+		return err
+	}
+	for id := range v.kept {
+		v.step(id)
 	}
 	for id := range v.steps {
 		v.nextStep = max(v.nextStep, id+1)
@@ -141,6 +136,9 @@ func (v *salvage) step(id StepID) Step {
 }
 
 func (v *salvage) record(at, value []byte) error {
+	if versions.IsDerived(at[0]) {
+		return nil
+	}
 	switch at[0] {
 	case schema.StepTag, schema.PathTag, schema.FolderTag, schema.TotalsTag:
 		return nil

@@ -52,8 +52,8 @@ type Store struct {
 	frozen  bool
 	refusal error
 
-	// upkeep lets one expiry, purge or check run at a time.
-	upkeep sync.Mutex
+	// upkeep lets one expiry, purge, check or packing run at a time.
+	upkeep upkeepLock
 	meter  meter
 	// conversing orders the updates of conversations. It comes before mu.
 	conversing sync.Mutex
@@ -150,7 +150,7 @@ func (s *Store) open(workspace int, options Options) error {
 	if err := s.dir.Prepare(options.Create); err != nil {
 		return err
 	}
-	if s.versions, err = versions.Open(s.dir.FD, s.space.Spend, s.OpenToCopy); err != nil {
+	if s.versions, err = versions.Open(s.dir.FD, s.space, s.OpenToCopy); err != nil {
 		return err
 	}
 	crashed, err := s.dir.MarkOpen()
@@ -183,13 +183,16 @@ func (s *Store) openJournal(crashed, verify bool) error {
 	return s.readMark(crashed)
 }
 
-func (s *Store) use(db *kv.DB) { s.db, s.Book = db, rulings.NewBook(db, s.note) }
+func (s *Store) use(db *kv.DB) {
+	s.db, s.Book = db, rulings.NewBook(db, s.note)
+	s.versions.UseIndex(db)
+}
 
 // readMark takes up the journal where it was left.
 func (s *Store) readMark(crashed bool) (err error) {
 	s.mark, err = schema.Get[mark](s.db, schema.Key(schema.MarkTag))
 	if errors.Is(err, ErrNotFound) {
-		if steps, _, err := s.versions.Steps(); err != nil || len(steps) > 0 {
+		if empty, err := s.versions.Empty(); err != nil || !empty {
 			return errors.Join(err, fmt.Errorf("%w: its records are gone", ErrDamaged))
 		}
 		return s.startJournal()

@@ -115,15 +115,17 @@ func (s *Store) Usage() (Usage, error) {
 		return usage, err
 	}
 	sum, err := s.totals()
-	pools, poolsErr := s.versions.PoolBytes()
-	usage.Steps, usage.Purged, usage.Bytes = sum.Steps, sum.Purged, sum.Bytes+pools
-	return usage, errors.Join(err, poolsErr)
+	packs, packed, packsErr := s.versions.PackUsage()
+	usage.Steps, usage.Purged, usage.Unpacked, usage.Loose = sum.Steps, sum.Purged, sum.Bytes, max(sum.Bytes-packed, 0)
+	usage.Bytes = usage.Loose + packs
+	return usage, errors.Join(err, packsErr)
 }
 
 // Usage is what a store holds, and what room it has.
 type Usage struct {
 	Steps  int // that have not expired
 	Purged int // steps that have
-	Bytes  int64
-	Free   int64 // on the disk
+	// Bytes is the disk space that the versions take, of which Loose is not packed yet. As files, they took Unpacked.
+	Bytes, Loose, Unpacked int64
+	Free                   int64 // on the disk
 }

@@ -11,8 +11,6 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/index"
-	"guardfs/journal/internal/kv"
-	"guardfs/journal/internal/schema"
 	"guardfs/journal/versions"
 )
 
@@ -51,42 +49,15 @@ func (s *Store) linkVersion(hold *Change) error {
 	})
 }
 
-// poolVersion is copyVersion for a big file that changes in place.
-func (s *Store) poolVersion(change *Change, fd int) error {
-	change.Pooled = &versions.Pooled{}
+// packVersion is copyVersion for a big file that changes in place.
+func (s *Store) packVersion(change *Change, fd int) error {
 	readable, err := s.OpenToCopy(fd, change.Path)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(readable)
-	var previous *versions.Key
-	if ref, err := schema.Get[versionRef](s.db, newestKey(change.Before.ID)); err == nil {
-		if newest, err := s.bareChange(ref.Step, ref.Seq); err == nil && newest.Pooled != nil {
-			key := newest.version()
-			previous = &key
-		}
-	}
-	if change.Pooled, err = s.versions.Pool(change.version(), readable, change.Before, previous); err != nil {
-		return err
-	}
-	return s.write(change.asNewest())
-}
-
-// A versionRef names the change that made a file's newest pooled version. It is only
-// a hint: one that is wrong or missing costs a full copy, and nothing else.
-type versionRef struct {
-	Step StepID `cbor:"1,keyasint"`
-	Seq  uint64 `cbor:"2,keyasint"`
-}
-
-func (c *Change) asNewest() kv.Write {
-	return schema.Put(newestKey(c.Before.ID), versionRef{c.Step, c.Seq})
-}
-
-// isNewest reports whether the file's next version would be compared with that of this change.
-func (s *Store) isNewest(change *Change) bool {
-	ref, err := schema.Get[versionRef](s.db, newestKey(change.Before.ID))
-	return err == nil && ref.Seq == change.Seq
+	live := versions.OfFile(readable)
+	defer live.Close()
+	return s.versions.Add(context.Background(), change.version(), change.Time, change.Before, live)
 }
 
 // keepAll records what some paths have now, and touches none. It copies first and
@@ -155,34 +126,32 @@ func (s *Store) stage(change *Change, copied bool, name string, sync bool) error
 
 // OpenVersion opens the regular file that a change kept. The caller closes it.
 func (s *Store) OpenVersion(change *Change) (*versions.Version, error) {
-	return change.Assemble(func(part versions.Part) (int, error) { return s.OpenPart(change.Step, change.Seq, part) })
+	current, err := s.bareChange(change.Step, change.Seq)
+	if err != nil {
+		return nil, err
+	}
+	return s.openVersion(current)
 }
 
-// Assemble opens the change's version from its parts, wherever open finds them.
-func (c *Change) Assemble(open func(versions.Part) (fd int, err error)) (*versions.Version, error) {
-	return versions.Assemble(c.Pooled, open)
+func (s *Store) openVersion(change *Change) (*versions.Version, error) {
+	if change.Content != Kept {
+		return nil, ErrNotFound
+	}
+	version, err := s.versions.Open(change.version())
+	if err == nil && change.Linked && version.Loose() != nil && !version.Loose().SameContent(&change.Before.Stat) {
+		version.Close()
+		return nil, fmt.Errorf("version %d was changed through another link: %w", change.Seq, ErrNotFound)
+	}
+	return version, err
 }
 
-// OpenPart opens one of the files that a version is stored as.
-func (s *Store) OpenPart(step StepID, seq uint64, part versions.Part) (int, error) {
-	change, err := s.bareChange(step, seq)
+// OpenFile returns a version as a file. One that is packed is unpacked into a file that has no name.
+func (s *Store) OpenFile(step StepID, seq uint64) (int, error) {
+	version, err := s.OpenVersion(&Change{Step: step, Seq: seq})
 	if err != nil {
 		return -1, err
 	}
-	fd, _, err := s.openPart(change, part)
-	return fd, err
-}
-
-func (s *Store) openPart(change *Change, part versions.Part) (fd int, size int64, err error) {
-	if change.Content != Kept {
-		return -1, 0, ErrNotFound
-	}
-	fd, stat, err := s.versions.OpenPart(change.version(), change.Pooled, part)
-	if err == nil && change.Linked && !stat.SameContent(&change.Before.Stat) {
-		unix.Close(fd)
-		return -1, 0, fmt.Errorf("version %d was changed through another link: %w", change.Seq, ErrNotFound)
-	}
-	return fd, stat.Size, err
+	return s.versions.AsFile(version)
 }
 
 // A Wanted names a version, and how much of it a recovery needs.
@@ -201,9 +170,9 @@ func (s *Store) Readable(wanted []Wanted) ([]bool, error) {
 	}
 	// What a failure leaves unread counts as unreadable, and opening it says why.
 	_ = s.readChanges(entries, func(i int, change *Change) {
-		if fd, size, err := s.openPart(change, versions.Whole); err == nil {
-			readable[i] = size >= wanted[i].Size
-			unix.Close(fd)
+		if version, err := s.openVersion(change); err == nil {
+			readable[i] = version.Check(wanted[i].Size) == nil
+			version.Close()
 		}
 	})
 	return readable, nil
@@ -236,10 +205,10 @@ func (s *Store) CopyExpected(at disk.Place) (fd int, err error) {
 	if err := s.space.Spend(change.heldBytes()); err != nil {
 		return -1, err
 	}
-	src, _, err := s.openPart(change, versions.Whole)
+	version, err := s.openVersion(change)
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(src)
-	return disk.NamelessCopy(at.Dir, src, change.Before)
+	defer version.Close()
+	return disk.NamelessCopy(at.Dir, version.CopyTo, change.Before)
 }

@@ -31,7 +31,7 @@ func Copy(dst, src int, size int64) error {
 func Allocate(int, int64, int64, bool) error { return unix.ENOTSUP }
 
 // NamelessCopy fails: a file that has no name cannot be given one here.
-func NamelessCopy(int, int, *Entry) (int, error) { return -1, unix.ENOTSUP }
+func NamelessCopy(int, func(int, int64) error, *Entry) (int, error) { return -1, unix.ENOTSUP }
 
 // NextData returns offset. See [Copy] for why no hole is skipped.
 func NextData(_ int, offset int64) int64 { return offset }

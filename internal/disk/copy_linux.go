@@ -76,13 +76,13 @@ func Allocate(fd int, offset, length int64, keepSize bool) error {
 	return unix.Fallocate(fd, mode, offset, length)
 }
 
-// NamelessCopy makes a file with the bytes of src and the attributes of entry, which can be linked into the folder later.
-func NamelessCopy(dir, src int, entry *Entry) (int, error) {
+// NamelessCopy makes a file with the bytes that fill writes and the attributes of entry, which can be linked into the folder later.
+func NamelessCopy(dir int, fill func(dst int, size int64) error, entry *Entry) (int, error) {
 	fd, err := unix.Openat(dir, ".", unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return -1, err
 	}
-	if err = Copy(fd, src, entry.Size); err == nil && !applyPlainly(fd, entry) {
+	if err = fill(fd, entry.Size); err == nil && !applyPlainly(fd, entry) {
 		err = Apply(fd, entry)
 	}
 	if err != nil {

@@ -240,9 +240,7 @@ func TestFaultWhileExpiring(t *testing.T) {
 			maps.DeleteFunc(files, func(name string, _ []byte) bool { return strings.HasPrefix(name, fmt.Sprint("data/d", step.ID-1)) })
 		}
 		r.expectSurvival(files, fmt.Sprintf("after %s at %q", f.action, point))
-		if left := r.versionFiles(); len(left) != versions {
-			r.t.Fatalf("after %s at %q, the quarantine should hold %d files: %q", f.action, point, versions, left)
-		}
+		r.expect(0, fmt.Sprintf(" and %d versions: 0 problems", versions), "fsck")
 		return point
 	})
 }

@@ -117,15 +117,14 @@ func TestSyncingThePastSucceeds(t *testing.T) {
 
 func TestFailedReadOfThePastIsNoEndOfFile(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "GUARDFS_POOLED_SIZE=65536")
+	r := newRig(t, "GUARDFS_PACKED_SIZE=65536")
 	r.sh("head -c 300K /dev/urandom > big")
 	r.guardfs("run", "--", "scribbler", "big", "1")
-	pools := r.pools()
-	if len(pools) == 0 {
-		t.Fatal("nothing was pooled")
+	packs := r.packs()
+	if len(packs) == 0 {
+		t.Fatal("nothing was packed")
 	}
-	r.check(os.Chmod(pools[0], 0o600))
-	r.check(os.Truncate(pools[0], 100<<10))
+	r.check(os.Truncate(packs[0], 100<<10))
 	r.mount()
 	if got := r.try("cat", ".guardfs/at/1/big"); got.code == 0 || !strings.Contains(got.stderr, "Input/output error") {
 		t.Errorf("after %d bytes, exit %d: %s", len(got.stdout), got.code, got.stderr)

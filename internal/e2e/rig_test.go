@@ -65,7 +65,7 @@ func testEnvironment(home string) []string {
 		"GIT_AUTHOR_NAME=test", "GIT_AUTHOR_EMAIL=test@example.invalid",
 		"GIT_COMMITTER_NAME=test", "GIT_COMMITTER_EMAIL=test@example.invalid",
 	}
-	for _, name := range []string{"GORACE", "GOCOVERDIR", "GUARDFS_SERVE_OPEN", "GUARDFS_DESCRIPTORS", "GUARDFS_NO_WATCH", "GUARDFS_POOLED_SIZE", "GUARDFS_RETURNED_SIZE"} {
+	for _, name := range []string{"GORACE", "GOCOVERDIR", "GUARDFS_SERVE_OPEN", "GUARDFS_DESCRIPTORS", "GUARDFS_NO_WATCH", "GUARDFS_PACKED_SIZE", "GUARDFS_RETURNED_SIZE"} {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)
 		}

@@ -16,14 +16,16 @@ type mountFiles struct {
 }
 
 func (m mountFiles) open(change *journal.Change) (*versions.Version, error) {
-	return change.Assemble(func(part versions.Part) (int, error) {
-		return unix.Openat(m.client.Root(), fusefs.VersionPath(change.Step, change.Seq, part), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	})
+	fd, err := unix.Openat(m.client.Root(), fusefs.VersionPath(change.Step, change.Seq), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return versions.OfFile(fd), nil
 }
 
 // MoveBack asks by a link, so that the kernel checks the caller's rights and tells watchers, as for any new name.
 func (m mountFiles) MoveBack(deleted *journal.Change, at disk.Place) error {
-	return unix.Linkat(m.client.Root(), fusefs.VersionPath(deleted.Step, deleted.Seq, ""), at.Dir, at.Name, 0)
+	return unix.Linkat(m.client.Root(), fusefs.VersionPath(deleted.Step, deleted.Seq), at.Dir, at.Name, 0)
 }
 
 var callExpect = declareStore("expect", func(s *journal.Store, targets []journal.RestoreTarget) (none, error) {

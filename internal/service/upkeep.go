@@ -83,6 +83,13 @@ func (r request) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, e
 	return reclaimed, err
 }
 
+var callPack = declareLong("pack", func(ctx context.Context, r request, _ none) (journal.Packed, error) { return r.store.Pack(ctx) })
+
+// Pack is [journal.Store.Pack].
+func (c *Client) Pack(ctx context.Context) (journal.Packed, error) {
+	return callPack.ask(ctx, c, none{})
+}
+
 var callCheck = declareLong("check", func(ctx context.Context, r request, repair bool) (journal.CheckReport, error) {
 	return r.store.Check(ctx, repair)
 })

@@ -64,7 +64,7 @@ type Expiry struct {
 	Warnings []string
 }
 
-// Expire destroys the steps that are past the limits. Only the person may go below [journal.RetentionFloor].
+// Expire packs what is loose, and destroys the steps that are past the limits. Only the person may go below [journal.RetentionFloor].
 func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, err error) {
 	if request.OlderThan != nil && *request.OlderThan < journal.RetentionFloor && !request.DryRun {
 		if err := PersonOnly("gc", u.Path, u.Notify); err != nil {
@@ -79,6 +79,12 @@ func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, e
 		limits := journal.ExpireBy(effective.Retention)
 		if limits.DryRun = request.DryRun; request.OlderThan != nil {
 			limits.MaxAge = *request.OlderThan
+		}
+		// The quota goes by what is on disk, so nothing expires for room that packing makes.
+		if !request.DryRun {
+			if _, err := w.Pack(ctx); err != nil {
+				return err
+			}
 		}
 		reclaimed, err := w.Expire(ctx, limits)
 		if err == nil {
@@ -134,7 +140,7 @@ func (w *Workspace) purgeKept(ctx context.Context, request journal.PurgeRequest,
 		if found.Versions+found.Commands > 0 {
 			continue
 		}
-		// An earlier purge of it may have failed to free its blocks. A request for nothing frees those.
+		// An earlier purge of it may have failed to clear the packs. A request for nothing does.
 		if !onlyLooks {
 			if _, err := w.Purge(ctx, journal.PurgeRequest{}); err != nil {
 				return found, err

@@ -17,8 +17,6 @@ type Cause byte
 const (
 	Deleted     Cause = 'd'
 	Overwritten Cause = 'w'
-	// Indexed is Overwritten, of a version that is an index to its blocks and not the file itself.
-	Indexed Cause = 'b'
 )
 
 // A Key names one version. All of it can be read back from the version's place.
@@ -48,12 +46,6 @@ func (k Key) place() (folders []string, name string) {
 	return folders, fmt.Sprintf("%d%c-%s", k.Seq, k.Cause, rest)
 }
 
-// Name returns the last part of a version's place.
-func (k Key) Name() string {
-	_, name := k.place()
-	return name
-}
-
 // escape leaves no dot, so that no version has an extension for a tool to pick up.
 func escape(path string) string {
 	const hex = "0123456789ABCDEF"
@@ -80,7 +72,7 @@ func parse(step uint64, pieces, name string) (Key, bool) {
 	var seqErr, pathErr error
 	key.Seq, seqErr = strconv.ParseUint(head[:len(head)-1], 10, 64)
 	key.Path, pathErr = url.PathUnescape(pieces + rest)
-	if seqErr != nil || pathErr != nil || key.Cause != Deleted && key.Cause != Overwritten && key.Cause != Indexed {
+	if seqErr != nil || pathErr != nil || key.Cause != Deleted && key.Cause != Overwritten {
 		return Key{}, false
 	}
 	_, canonical := key.place()

@@ -1,78 +1,18 @@
-// Package versions holds the bytes of versions: files as they were before a change. It alone knows
-// that one lies whole in the quarantine, and another as an index there to blocks in a pool.
-//
-// A version's place encodes its step, its path and its number, and the file
-// carries its own mode and times. So the quarantine is a record of its own,
-// from which a lost journal can be rebuilt. Nothing in it is ever replaced,
-// and a version appears under its name only when it is whole.
 package versions
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
-	"guardfs/journal/versions/internal/pool"
 )
-
-const (
-	folderName  = "quarantine"
-	partialName = "partial" // copies that are not whole yet
-)
-
-// A Store is the open quarantine, with its pools.
-type Store struct {
-	dir, partial int
-	pools        pool.Folder
-	frozen       bool
-	spend        func(bytes int64) error
-	reopen       Reopener
-
-	// pooling is held for reading while blocks have no index yet, and for writing by a sweep.
-	pooling      sync.RWMutex
-	reflinkProbe sync.Once
-	hasReflinks  bool
-}
-
-// A Reopener opens for reading the file that a descriptor names, whatever its mode.
-type Reopener func(fd int, path string) (int, error)
-
-// Open opens the quarantine of the store behind the descriptor, or makes it. spend admits what a pool is to grow by.
-func Open(store int, spend func(bytes int64) error, reopen Reopener) (*Store, error) {
-	dir, err := enter(store, folderName, true)
-	if err != nil {
-		return nil, err
-	}
-	partial, err := enter(store, partialName, true)
-	if err != nil {
-		unix.Close(dir)
-		return nil, err
-	}
-	return &Store{dir: dir, partial: partial, pools: pool.Folder(store), spend: spend, reopen: reopen}, nil
-}
-
-// OpenFrozen opens a quarantine that is to stay as it is. Nothing can be copied into it, and what would be removed stays.
-func OpenFrozen(store int, reopen Reopener) (*Store, error) {
-	dir, err := enter(store, folderName, false)
-	if err != nil {
-		return nil, err
-	}
-	return &Store{dir: dir, partial: -1, pools: pool.Folder(store), frozen: true, reopen: reopen}, nil
-}
-
-// Close releases the descriptors.
-func (s *Store) Close() {
-	unix.Close(s.dir)
-	unix.Close(s.partial)
-}
 
 func enter(parent int, name string, create bool) (int, error) {
 	const flags = unix.O_RDONLY | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
@@ -90,6 +30,10 @@ func stepName(step uint64) string { return strconv.FormatUint(step, 10) }
 
 // at calls use with the folder and the name of a version.
 func (s *Store) at(key Key, create bool, use func(dir int, name string) error) error {
+	if create {
+		s.pruning.RLock()
+		defer s.pruning.RUnlock()
+	}
 	folders, name := key.place()
 	dir, err := enter(s.dir, stepName(key.Step), create)
 	for _, folder := range folders {
@@ -117,9 +61,16 @@ func (s *Store) Move(key Key, from disk.Place) error {
 	})
 }
 
-// MoveOut is the inverse of Move. It replaces nothing.
+// MoveOut is the inverse of Move, for a version that is loose. It replaces nothing.
 func (s *Store) MoveOut(key Key, to disk.Place) error {
 	return s.at(key, false, func(dir int, name string) error {
+		if _, err := disk.StatAt(dir, name); err != nil {
+			return err
+		}
+		// A crash may have left it packed as well.
+		if err := s.packs.Remove(key.packed()); err != nil {
+			return err
+		}
 		return disk.Rename(disk.Place{Dir: dir, Name: name}, to, disk.NoReplace)
 	})
 }
@@ -139,21 +90,6 @@ func (s *Store) Link(key Key, from disk.Place) error {
 func (s *Store) Copy(key Key, src int, entry *disk.Entry) error {
 	name := strconv.FormatUint(key.Seq, 10)
 	if err := s.Stage(name, src, entry, true); err != nil {
-		return err
-	}
-	return s.publish(name, key, true)
-}
-
-// write makes a version that holds data. It is on disk when write returns.
-func (s *Store) write(key Key, data []byte) error {
-	name := strconv.FormatUint(key.Seq, 10)
-	fd, err := unix.Openat(s.partial, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if err := errors.Join(fault.At("write index"), disk.WriteAt(fd, data, 0), syncInOrder(fd)); err != nil {
-		s.Unstage(name)
 		return err
 	}
 	return s.publish(name, key, true)
@@ -242,7 +178,7 @@ func (s *Store) ClearPartial() error {
 	return err
 }
 
-// Find returns a descriptor that names a version and gives no access to it.
+// Find returns a descriptor that names a loose version and gives no access to it.
 func (s *Store) Find(key Key) (fd int, err error) {
 	err = s.at(key, false, func(dir int, name string) error {
 		fd, err = disk.Place{Dir: dir, Name: name}.Open()
@@ -251,11 +187,40 @@ func (s *Store) Find(key Key) (fd int, err error) {
 	return fd, err
 }
 
-// Remove destroys a version. One that is not there is no error.
-func (s *Store) Remove(key Key) error {
-	if s.frozen {
-		return nil
-	}
+var errNotRegular = fmt.Errorf("the version is not a regular file: %w", unix.EINVAL)
+
+// read opens the regular file that has a version's name in the quarantine.
+func (s *Store) read(key Key) (fd int, stat disk.Stat, err error) {
+	err = s.at(key, false, func(dir int, name string) error {
+		if stat, err = disk.StatAt(dir, name); err != nil {
+			return err
+		}
+		if !stat.IsRegular() {
+			return errNotRegular
+		}
+		// Most are the caller's own, and readable as they are.
+		if fd, err = unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC|disk.KeepAtime, 0); err == nil {
+			return nil
+		}
+		handle, err := disk.Place{Dir: dir, Name: name}.Open()
+		if err == nil {
+			defer unix.Close(handle)
+			fd, err = s.reopen(handle, "")
+		}
+		return err
+	})
+	return fd, stat, err
+}
+
+func (s *Store) statLoose(key Key) (stat disk.Stat, err error) {
+	err = s.at(key, false, func(dir int, name string) error {
+		stat, err = disk.StatAt(dir, name)
+		return err
+	})
+	return stat, err
+}
+
+func (s *Store) removeLoose(key Key) error {
 	err := s.at(key, false, func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
 	if disk.Absent(err) {
 		return nil
@@ -263,23 +228,8 @@ func (s *Store) Remove(key Key) error {
 	return err
 }
 
-// RemoveStep destroys every version of a step.
-func (s *Store) RemoveStep(step uint64) error {
-	if err := fault.At("remove versions"); err != nil || s.frozen {
-		return err
-	}
-	return os.RemoveAll(disk.FDPath(s.dir) + "/" + stepName(step))
-}
-
-// Has reports whether the step's number is taken.
-func (s *Store) Has(step uint64) bool {
-	_, err := disk.StatAt(s.dir, stepName(step))
-	return err == nil
-}
-
-// Steps returns the numbers of the steps that have a folder, rising, and the
-// names of anything else that lies there.
-func (s *Store) Steps() (steps []uint64, strangers []string, err error) {
+// looseSteps returns the numbers of the steps that have a folder, in no order, and the names of anything else that lies there.
+func (s *Store) looseSteps() (steps []uint64, strangers []string, err error) {
 	names, err := disk.List(s.dir)
 	for _, name := range names {
 		if step, err := strconv.ParseUint(name, 10, 63); err == nil && step > 0 && stepName(step) == name {
@@ -288,36 +238,70 @@ func (s *Store) Steps() (steps []uint64, strangers []string, err error) {
 			strangers = append(strangers, name)
 		}
 	}
-	slices.Sort(steps)
 	return steps, strangers, err
 }
 
-// Versions returns a step's versions by their numbers, and the names that are none.
-func (s *Store) Versions(step uint64) (versions map[uint64]Key, strangers []string, err error) {
-	versions = map[uint64]Key{}
-	var walk func(parent int, folder, pieces string) error
-	walk = func(parent int, folder, pieces string) error {
-		dir, err := enter(parent, folder, false)
-		if err != nil {
+// eachName visits what a folder holds, a few names at a time: a step's may have a million.
+func eachName(parent int, folder string, visit func(dir int, name string) error) error {
+	dir, err := enter(parent, folder, false)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(dir), folder)
+	defer file.Close()
+	for {
+		names, err := file.Readdirnames(1024)
+		for i := 0; i < len(names) && err == nil; i++ {
+			err = visit(dir, names[i])
+		}
+		if errors.Is(err, io.EOF) && len(names) == 0 {
+			return nil
+		} else if err != nil {
 			return err
 		}
-		defer unix.Close(dir)
-		names, err := disk.List(dir)
-		for _, name := range names {
+	}
+}
+
+// eachLoose visits the names in a step's folder. The key is zero for one that is no version's.
+func (s *Store) eachLoose(step uint64, visit func(key Key, name string) error) error {
+	var walk func(parent int, folder, pieces string) error
+	walk = func(parent int, folder, pieces string) error {
+		err := eachName(parent, folder, func(dir int, name string) error {
 			if piece, ok := strings.CutPrefix(name, pieceMark); ok {
-				err = errors.Join(err, walk(dir, name, pieces+piece))
-			} else if key, ok := parse(step, pieces, name); ok && versions[key.Seq] == (Key{}) {
-				versions[key.Seq] = key
-			} else {
-				strangers = append(strangers, fmt.Sprintf("%d/%s", step, name))
+				return walk(dir, name, pieces+piece)
+			} else if key, ok := parse(step, pieces, name); ok {
+				return visit(key, name)
 			}
+			return visit(Key{}, name)
+		})
+		if disk.Absent(err) {
+			return nil
 		}
 		return err
 	}
-	if err = walk(s.dir, stepName(step), ""); disk.Absent(err) {
-		err = nil
+	return walk(s.dir, stepName(step), "")
+}
+
+// prune removes a folder that holds nothing but the empty folders of long paths. A file system never shrinks one.
+func (s *Store) prune(parent int, folder string) {
+	remove := func() error {
+		s.pruning.Lock()
+		defer s.pruning.Unlock()
+		return unix.Unlinkat(parent, folder, unix.AT_REMOVEDIR)
 	}
-	return versions, strangers, err
+	if remove() == nil {
+		return
+	}
+	err := eachName(parent, folder, func(dir int, name string) error {
+		if !strings.HasPrefix(name, pieceMark) {
+			return unix.ENOTEMPTY
+		}
+		s.prune(dir, name)
+		return nil
+	})
+	if err == nil {
+		_ = remove()
+	}
 }
 
 // Commit waits until the file system has made all earlier renames, links and

@@ -2,124 +2,102 @@ package versions
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
-	"guardfs/journal/versions/internal/pool"
+	"guardfs/journal/versions/internal/pack"
 )
 
-// A Version is the bytes of a regular file, open for reading, however they are stored.
-type Version struct {
-	fd    int
-	index *pool.Index // set if fd is a pool
+// ErrDamaged means that a version is not as it was stored.
+var ErrDamaged = pack.ErrDamaged
+
+// A Source is the bytes of a file, and where its holes are.
+type Source = pack.Source
+
+// Content is one way of storing a version's bytes.
+type Content interface {
+	Source
+	Size() int64
+	// Check fails with [ErrDamaged] if any of the bytes are known to be wrong.
+	Check() error
+	Close()
 }
+
+// A Version is the bytes of a regular file, open for reading, however they are stored. It is safe for concurrent use.
+type Version struct{ Content }
 
 // OfFile takes over the descriptor of a regular file.
-func OfFile(fd int) *Version { return &Version{fd: fd} }
+func OfFile(fd int) *Version { return &Version{file{fd: fd}} }
 
-// Pooled describes a version that is an index to blocks in a pool.
-type Pooled struct {
-	Pool  uint64 `cbor:"1,keyasint"`
-	Sum   uint32 `cbor:"2,keyasint"` // of its blocks
-	Bytes int64  `cbor:"3,keyasint"` // that the index takes
+// A file is content that lies on disk as it is.
+type file struct {
+	fd   int
+	stat *disk.Stat // of a loose version, as it was opened
 }
 
-// A Part names one of the files that a version is stored as. A mount hands them on without knowing what they are.
-type Part string
+func (f file) ReadFull(buffer []byte, offset int64) error { return disk.ReadAt(f.fd, buffer, offset) }
 
-// Whole is the one part of a version that is a file as it was.
-const Whole Part = ""
+func (f file) NextData(offset int64) int64 { return disk.NextData(f.fd, offset) }
 
-const indexPart, poolPart Part = "-index", "-pool"
+func (f file) NextHole(offset int64) int64 { return disk.NextHole(f.fd, offset) }
 
-// Parts lists them all.
-var Parts = [...]Part{Whole, indexPart, poolPart}
+func (f file) Size() int64 {
+	stat, _ := disk.StatFD(f.fd)
+	return stat.Size
+}
 
-// Assemble opens a version from the parts that it needs.
-func Assemble(pooled *Pooled, open func(Part) (fd int, err error)) (*Version, error) {
-	if pooled == nil {
-		fd, err := open(Whole)
-		if err != nil {
-			return nil, err
-		}
-		return OfFile(fd), nil
-	}
-	fd, err := open(indexPart)
-	if err != nil {
-		return nil, err
-	}
-	index, err := pool.ReadIndex(fd)
-	if unix.Close(fd); err != nil {
-		return nil, err
-	}
-	if fd, err = open(poolPart); err != nil {
-		return nil, err
-	}
-	// The record's sum is the index's, unless the person has accepted damage with `fsck --repair`.
-	index.Sum = pooled.Sum
-	return &Version{fd: fd, index: index}, nil
+func (f file) Check() error { return nil }
+
+func (f file) Close() { unix.Close(f.fd) }
+
+// Loose describes the file in the quarantine that the version is read from, or is nil if there is none.
+func (v *Version) Loose() *disk.Stat {
+	f, _ := v.Content.(file)
+	return f.stat
 }
 
 // SlowToOpen reports whether a reader that will come back for more should keep it open.
-func (v *Version) SlowToOpen() bool { return v.index != nil }
-
-// Close releases the descriptor.
-func (v *Version) Close() { unix.Close(v.fd) }
-
-func (v *Version) pooled() pool.Reader { return pool.Reader{Index: v.index, FD: v.fd} }
+func (v *Version) SlowToOpen() bool {
+	_, isFile := v.Content.(file)
+	return !isFile
+}
 
 // Check fails with [io.ErrUnexpectedEOF] if there are fewer than size bytes, and with another error if they are known to be damaged.
 func (v *Version) Check(size int64) error {
-	if v.index == nil {
-		stat, err := disk.StatFD(v.fd)
-		if err == nil && stat.Size < size {
-			err = io.ErrUnexpectedEOF
-		}
-		return err
-	}
-	if v.index.Entry.Size < size {
+	if v.Size() < size {
 		return io.ErrUnexpectedEOF
 	}
-	sum, err := v.pooled().PresentSum(true) // before anything is written from it
-	if err == nil && sum != v.index.Sum {
-		err = pool.ErrDamaged
-	}
-	return err
+	return v.Content.Check()
 }
 
-// ReadFull fills buffer with the bytes from offset on, or fails.
-func (v *Version) ReadFull(buffer []byte, offset int64) error {
-	if v.index == nil {
-		return disk.ReadAt(v.fd, buffer, offset)
-	}
-	return v.pooled().ReadAt(buffer, offset)
-}
-
-// CopyTo fills the empty file dst with the first size bytes.
+// CopyTo fills the empty file dst with the first size bytes. Holes stay holes.
 func (v *Version) CopyTo(dst int, size int64) error {
-	if v.index == nil {
-		return disk.Copy(dst, v.fd, size)
+	if f, isFile := v.Content.(file); isFile {
+		return disk.Copy(dst, f.fd, size)
 	}
-	return v.pooled().CopyTo(dst, size)
-}
-
-// NextData returns offset, or if a hole is known to be there, its end.
-func (v *Version) NextData(offset int64) int64 {
-	if v.index == nil {
-		return disk.NextData(v.fd, offset)
+	if v.Size() < size {
+		return io.ErrUnexpectedEOF
 	}
-	return v.index.NextData(offset)
-}
-
-// NextHole returns offset, or if data is there, its end as far as that is known.
-func (v *Version) NextHole(offset int64) int64 {
-	if v.index == nil {
-		return disk.NextHole(v.fd, offset)
+	buffer := make([]byte, min(size, 512<<10))
+	var written int64
+	for offset := v.NextData(0); offset < size; offset = v.NextData(offset) {
+		for end := min(max(v.NextHole(offset), offset+1), size); offset < end; offset = written {
+			part := buffer[:min(int64(len(buffer)), end-offset)]
+			if err := v.ReadFull(part, offset); err != nil {
+				return err
+			}
+			if err := disk.WriteAt(dst, part, offset); err != nil {
+				return err
+			}
+			written = offset + int64(len(part))
+		}
 	}
-	return v.index.NextHole(offset)
+	if written == size {
+		return nil
+	}
+	return unix.Ftruncate(dst, size)
 }
 
 // SameStart reports whether both begin with the same size bytes. What cannot be read differs.
@@ -147,41 +125,4 @@ func (v *Version) Start(size int64) ([]byte, error) {
 	}
 	data := make([]byte, size)
 	return data, v.ReadFull(data, 0)
-}
-
-var errNotRegular = fmt.Errorf("the version is not a regular file: %w", unix.EINVAL)
-
-// Read opens the regular file that has a version's name in the quarantine.
-func (s *Store) Read(key Key) (fd int, stat disk.Stat, err error) {
-	err = s.at(key, false, func(dir int, name string) error {
-		if stat, err = disk.StatAt(dir, name); err != nil {
-			return err
-		}
-		if !stat.IsRegular() {
-			return errNotRegular
-		}
-		// Most are the caller's own, and readable as they are.
-		if fd, err = unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC|disk.KeepAtime, 0); err == nil {
-			return nil
-		}
-		handle, err := disk.Place{Dir: dir, Name: name}.Open()
-		if err == nil {
-			defer unix.Close(handle)
-			fd, err = s.reopen(handle, "")
-		}
-		return err
-	})
-	return fd, stat, err
-}
-
-// OpenPart opens one of the files that a version is stored as. pooled is nil for one that is whole.
-func (s *Store) OpenPart(key Key, pooled *Pooled, part Part) (fd int, stat disk.Stat, err error) {
-	switch {
-	case (pooled == nil) != (part == Whole):
-		return -1, stat, unix.ENOENT
-	case part == poolPart:
-		fd, err = s.pools.Open(pooled.Pool)
-		return fd, stat, err
-	}
-	return s.Read(key)
 }

@@ -26,7 +26,6 @@ const (
 	SessionTag    = 'x' // number -> Session
 	CheckpointTag = 'n' // name -> Checkpoint
 	PinnedPathTag = 'q' // path -> nothing: what has this path is kept, even in a listed tree
-	NewestTag     = 'b' // disk.ID -> versionRef
 	LoanTag       = 'l' // -> loan
 	MarkTag       = 'm' // -> mark
 	TotalsTag     = 't' // -> totals
@@ -37,6 +36,16 @@ const (
 	HoldTag         = 'h' // step -> openHold
 	ConversationTag = 'a' // an agent's id for it -> conversation
 	HookTimeTag     = 'f' // agent -> when its hook was last called
+
+	// The index of the packs.
+	PackedTag   = 'A' // step, seq -> a version's description, and its pack
+	ChunkTag    = 'B' // a chunk's id -> its frame
+	PackTag     = 'C' // number -> what the pack holds
+	UnpackedTag = 'D' // -> the disk space that the packed versions took as files
+	SweepTag    = 'E' // -> the sweep that is owed
+	NewestTag   = 'F' // inode -> the key of the file's newest version that went straight to a pack
+
+	// 'b' is in journals of format 1.
 )
 
 // Key joins a tag and numbers.

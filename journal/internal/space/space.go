@@ -116,6 +116,13 @@ func (b *Budget) Secure() error {
 	return b.release(b.headroom)
 }
 
+// Lend makes sure of room for a pack that is to replace a larger one.
+func (b *Budget) Lend(size int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.release(b.headroom + size)
+}
+
 // SecureFolder makes sure of the few blocks that a folder of the quarantine takes to make or grow.
 func (b *Budget) SecureFolder() error {
 	b.mu.Lock()

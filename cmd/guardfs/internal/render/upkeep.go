@@ -64,6 +64,8 @@ func (p Place) DescribePurge(r journal.Reclaimed, all bool) string {
 var problemTexts = map[journal.Problem]struct{ found, repaired string }{
 	journal.ProblemMissing:  {"its version is missing", "marked as lost"},
 	journal.ProblemAltered:  {"its version is not as recorded", "recorded as it is now"},
+	journal.ProblemDamaged:  {"its version is damaged", "marked as lost"},
+	journal.ProblemPack:     {"is damaged or missing", "what is sound in it was saved"},
 	journal.ProblemOrphan:   {"its version has no record", "adopted"},
 	journal.ProblemLeftover: {"purged versions are still there", "removed"},
 	journal.ProblemStranger: {"is in the quarantine but is no version; move it out", ""},
@@ -113,6 +115,10 @@ func (r Report) printFindings(report journal.CheckReport) {
 		switch {
 		case finding.Problem == journal.ProblemStranger:
 			fmt.Fprintf(r, "%s %s\n", text.Quote(finding.Path), problem.found)
+		case finding.Problem == journal.ProblemPack && finding.Repaired:
+			fmt.Fprintf(r, "pack %s %s: %s\n", finding.Path, problem.found, problem.repaired)
+		case finding.Problem == journal.ProblemPack:
+			fmt.Fprintf(r, "pack %s %s\n", finding.Path, problem.found)
 		case finding.Repaired:
 			fmt.Fprintf(r, "step %d, %s: %s: %s\n", finding.Step, r.Path(finding.Path), problem.found, problem.repaired)
 		default:

@@ -9,13 +9,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
 	"golang.org/x/sys/unix"
 )
 
-const poolAll = "GUARDFS_POOLED_SIZE=1"
+const packAll = "GUARDFS_PACKED_SIZE=1"
 
 // A scribbler makes some random changes in place to a file. The first always destroys something.
 func init() {
@@ -73,8 +74,8 @@ func (r *rig) held() int64 {
 	return decodeLines[statusJSON](r, r.guardfs("status", "--json"))[0].QuarantineBytes
 }
 
-func (r *rig) pools() []string {
-	paths, _ := filepath.Glob(r.store("pools/*"))
+func (r *rig) packs() []string {
+	paths, _ := filepath.Glob(r.store("packs/*"))
 	return paths
 }
 
@@ -82,7 +83,7 @@ func (r *rig) pools() []string {
 func TestBigFileVersionsAreExact(t *testing.T) {
 	t.Parallel()
 	const size = 2<<20 + 123
-	r, seed := newRig(t, poolAll), rand.Uint64()
+	r, seed := newRig(t, packAll), rand.Uint64()
 	t.Logf("seed %d", seed)
 	random := rand.New(rand.NewPCG(seed, 1))
 	r.sh(fmt.Sprintf("head -c %d /dev/urandom > db; setfattr -n user.k -v 0xff db 2>/dev/null || true", size))
@@ -106,8 +107,8 @@ func TestBigFileVersionsAreExact(t *testing.T) {
 		r.guardfs("run", "--", "scribbler", name, fmt.Sprint(random.Uint64()))
 		versions = append(versions, version{fmt.Sprint(r.steps()[0].ID), name, content})
 	}
-	if held := r.held(); held > size+int64(steps)*128<<10 || len(r.pools()) != 1 {
-		t.Fatalf("%d versions take %d bytes, in the pools %q", steps, held, r.pools())
+	if held := r.held(); held > size+int64(steps)*160<<10 || len(r.versionFiles()) > 0 {
+		t.Fatalf("%d versions take %d bytes, and %q are loose", steps, held, r.versionFiles())
 	}
 	expectAll := func(when string) {
 		for _, v := range versions {
@@ -126,6 +127,7 @@ func TestBigFileVersionsAreExact(t *testing.T) {
 		t.Fatal("the undo left other bytes")
 	}
 	expectAll("mounted")
+	r.guardfs("gc")
 	r.guardfs("unmount")
 
 	r.sh("rm -r " + name + " " + r.store() + "/journal")
@@ -142,20 +144,20 @@ func TestAppendingToABigFileCopiesNothing(t *testing.T) {
 	for range 3 {
 		r.guardfs("run", "--", "sh", "-c", "echo more >> log")
 	}
-	if held := r.held(); held != 0 || len(r.versionFiles())+len(r.pools()) > 0 {
+	if held := r.held(); held != 0 || len(r.versionFiles())+len(r.packs()) > 0 {
 		t.Fatalf("the appends kept %d bytes", held)
 	}
-	// The bytes from before the appends are then the start of a pooled version.
+	// The bytes from before the appends are then the start of a packed version.
 	r.guardfs("run", "--", "scribbler", "log", "1")
 	r.undoAll()
 	r.expectTree(before, "after the undo")
 }
 
-// The faults come while one file gets its first pooled version, and another its second.
-func TestFaultWhilePooling(t *testing.T) {
+// The faults come while one file gets its first packed version, and another its second.
+func TestFaultWhileAddingToPacks(t *testing.T) {
 	t.Parallel()
-	atEachPoint(t, "fill pool, sync pool, write index, publish copy, record, act", func(r *rig, f fault) string {
-		r.env = append(r.env, poolAll)
+	atEachPoint(t, "write pack, name pack, index pack, record, act", func(r *rig, f fault) string {
+		r.env = append(r.env, packAll)
 		r.sh("head -c 300K /dev/urandom > old; head -c 300K /dev/urandom > new")
 		r.guardfs("checkpoint", "start")
 		before, first := r.snapshot(), precious{"old": r.read("old"), "new": r.read("new")}
@@ -167,8 +169,8 @@ func TestFaultWhilePooling(t *testing.T) {
 		when := fmt.Sprintf("after %s at %q", f.action, point)
 		r.expectSurvival(first, when)
 		r.expectSurvival(second, when)
-		if pools, versions := len(r.pools()), len(r.versionFiles()); pools > versions {
-			r.t.Fatalf("%s, %d versions have %d pools", when, versions, pools)
+		if left, _ := filepath.Glob(r.store("partial/*")); len(left) > 0 {
+			r.t.Fatalf("%s, %q are left", when, left)
 		}
 		r.undoAll()
 		r.expectTree(before, when+" and an undo")
@@ -176,23 +178,39 @@ func TestFaultWhilePooling(t *testing.T) {
 	})
 }
 
+// The secret shares its pack with a file that must stay, and most of its chunks with another.
 func TestFaultWhileSweeping(t *testing.T) {
 	t.Parallel()
-	atEachPoint(t, "record expiry, remove versions, sweep", func(r *rig, f fault) string {
-		r.env = append(r.env, poolAll)
-		r.sh("head -c 300K /dev/urandom > db")
-		r.guardfs("run", "--", "scribbler", "db", "1")
-		r.guardfs("checkpoint", "start")
-		files := precious{"db": r.read("db")}
-		r.guardfs("run", "--", "scribbler", "db", "2")
-		point := r.arm(f, func() { r.try("guardfs", "gc", "--older-than", "0s") })
-		r.expectSurvival(files, fmt.Sprintf("after %s at %q", f.action, point))
+	atEachPoint(t, "remove purged, write pack, name pack, index pack, retire pack, remove pack", func(r *rig, f fault) string {
+		r.sh("head -c 100K /dev/urandom > public; head -c 64 /dev/urandom > ../secret; cat public ../secret > private; echo other > other")
+		files, secret := precious{"public": r.read("public"), "other": r.read("other")}, r.read("../secret")
+		r.guardfs("rm", "public", "private", "other")
+		if r.guardfs("gc"); !r.inPacks(secret) {
+			r.t.Fatalf("the secret was not packed")
+		}
+		point := r.arm(f, func() { r.try("guardfs", "purge", "--yes", "private") })
+		when := fmt.Sprintf("after %s at %q", f.action, point)
+		if f.action == "fail" || r.try("guardfs", "restore", "--dry-run", "private").code == 0 {
+			r.try("guardfs", "purge", "--yes", "private")
+		}
+		if r.expectSurvival(files, when); r.inPacks(secret) {
+			r.t.Fatalf("%s, the secret is still in a pack", when)
+		}
+		r.sh("rm -r " + r.store("journal"))
+		r.expect(0, " and 2 versions: 0 problems", "fsck", "--repair")
 		return point
 	})
 }
 
-// A version that does not fit is refused, and leaves the pool fit for the next.
-func TestFullDiskWhilePooling(t *testing.T) {
+func (r *rig) inPacks(part []byte) bool {
+	return slices.ContainsFunc(r.packs(), func(path string) bool {
+		content, _ := os.ReadFile(path)
+		return bytes.Contains(content, part)
+	})
+}
+
+// A version that does not fit is refused, and leaves nothing behind.
+func TestFullDiskWhileAddingToPacks(t *testing.T) {
 	t.Parallel()
 	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
 		r := newRig(t)
@@ -205,14 +223,12 @@ func TestFullDiskWhilePooling(t *testing.T) {
 		disk.fill()
 		r.sh("rm ../room; sync -f .")
 		r.expectNoSpace("guardfs run -- dd if=/dev/zero of=db count=1 conv=notrunc")
-		if len(second.missingFrom(r.dir)) > 0 {
-			t.Fatal("the refused write changed the file")
+		if left, _ := filepath.Glob(r.store("partial/*")); len(second.missingFrom(r.dir))+len(left) > 0 {
+			t.Fatalf("the refused write changed the file, or left %q", left)
 		}
 		r.check(os.Remove(filepath.Join(disk.mountpoint, "filler")))
 		r.guardfs("run", "--", "scribbler", "db", "1")
 		r.expectSurvival(first, "after the disk was full")
-		if r.expectSurvival(second, "after the disk was full"); len(r.pools()) != 1 {
-			t.Fatalf("the pools are %q", r.pools())
-		}
+		r.expectSurvival(second, "after the disk was full")
 	})
 }

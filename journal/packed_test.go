@@ -1,0 +1,283 @@
+package journal
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/rulings"
+	"guardfs/journal/versions"
+	"guardfs/policy"
+)
+
+const (
+	bigSize = 1 << 20
+	block   = 4096
+)
+
+// A bigFixture has one file that goes straight to packs, and knows what each step's version must hold.
+type bigFixture struct {
+	*fixture
+	path string
+	want map[StepID][]byte
+}
+
+func newBigFixture(t *testing.T, path string) *bigFixture {
+	size, always := versions.PackedSize, versions.AlwaysPack
+	versions.PackedSize, versions.AlwaysPack = 1, true
+	t.Cleanup(func() { versions.PackedSize, versions.AlwaysPack = size, always })
+	f := &bigFixture{newFixture(t), path, map[StepID][]byte{}}
+	f.check(os.MkdirAll(filepath.Dir(f.file()), 0o755))
+	f.check(os.WriteFile(f.file(), noise(bigSize), 0o644))
+	return f
+}
+
+func noise(size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.Read(data)
+	return data
+}
+
+func (f *bigFixture) file() string { return filepath.Join(f.dir, f.path) }
+
+// overwrite adds a step, that long ago, which replaces some blocks.
+func (f *bigFixture) overwrite(age time.Duration, first, count int) {
+	id, err := f.StartStep(KindCommand, "", "write")
+	f.check(err)
+	f.want[id], err = os.ReadFile(f.file())
+	f.check(err)
+	file, err := os.OpenFile(f.file(), os.O_RDWR, 0)
+	f.check(err)
+	defer file.Close()
+	_, err = Recorder{Store: f.Store, Step: id}.Modify(OpOverwrite, File{FD: int(file.Fd()), Path: f.path}, func() error {
+		return disk.WriteAt(int(file.Fd()), noise(count*block), int64(first*block))
+	})
+	f.check(err)
+	then := disk.TimeOf(time.Now().Add(-age))
+	f.check(f.update(id, func(step *Step) { step.Start, step.End = then, then }))
+}
+
+func (f *bigFixture) read(id StepID) ([]byte, error) {
+	changes, err := f.Changes(id, ^uint64(0), 1)
+	if len(changes) == 0 {
+		return nil, errors.Join(err, ErrNotFound)
+	}
+	content, err := f.OpenVersion(&changes[0])
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	out, err := os.Create(filepath.Join(f.TempDir(), "out"))
+	f.check(err)
+	defer out.Close()
+	if err := content.CopyTo(int(out.Fd()), changes[0].Before.Size); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(out.Name())
+}
+
+func (f *bigFixture) expectExact(steps ...StepID) {
+	f.Helper()
+	for _, id := range steps {
+		if got, err := f.read(id); err != nil || !bytes.Equal(got, f.want[id]) {
+			f.Fatalf("the version of step %d is not as it was: %v", id, err)
+		}
+	}
+}
+
+func (f *bigFixture) packFiles() []string {
+	paths, _ := filepath.Glob(filepath.Join(f.Dir().Path(), "packs/*"))
+	return paths
+}
+
+// inPacks reports whether any pack holds these bytes.
+func (f *bigFixture) inPacks(data []byte) bool {
+	return slices.ContainsFunc(f.packFiles(), func(path string) bool {
+		content, err := os.ReadFile(path)
+		f.check(err)
+		return bytes.Contains(content, data)
+	})
+}
+
+// expectHeld allows for the lists, and for the chunks around each change.
+func (f *bigFixture) expectHeld(foretold, want int64) {
+	f.Helper()
+	usage, err := f.Usage()
+	f.check(err)
+	const slack = 24 * block
+	if usage.Bytes < want || usage.Bytes > want+slack || max(foretold-usage.Bytes, usage.Bytes-foretold) > slack {
+		f.Fatalf("the store holds %d bytes, not %d; %d were foretold", usage.Bytes, want, foretold)
+	}
+}
+
+func (f *bigFixture) problems(repair bool) (problems []Problem) {
+	report, err := f.Check(f.Context(), repair)
+	f.check(err)
+	for _, finding := range report.Findings {
+		problems = append(problems, finding.Problem)
+	}
+	return problems
+}
+
+func TestChunksOutliveTheStepThatStoredThem(t *testing.T) {
+	f := newBigFixture(t, "db")
+	for _, age := range []time.Duration{40 * day, 9 * day, 8 * day, 7 * day} {
+		f.overwrite(age, 0, 64)
+	}
+	const changed = 64 * block
+	f.expectHeld(bigSize+3*changed, bigSize+3*changed)
+
+	result, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: bigSize + changed + changed/2})
+	if f.check(err); result.Steps != 2 || f.inPacks(f.want[2][:block]) {
+		t.Fatalf("age and quota should each take a step, and its chunks: %+v", result)
+	}
+	f.expectHeld(result.Held, bigSize+changed)
+	f.expectExact(3, 4)
+
+	f.overwrite(2*day, 100, 1)
+	f.expectExact(3, 4, 5)
+	if result, err = f.Expire(f.Context(), ExpireRequest{MaxAge: day}); err != nil || len(f.packFiles()) > 0 {
+		t.Fatalf("with every step expired, the packs are %q: %v", f.packFiles(), err)
+	}
+	f.expectHeld(result.Held, 0)
+	f.overwrite(0, 0, 1)
+	f.expectExact(6)
+}
+
+func TestPurgeDestroysOnlyItsOwnChunks(t *testing.T) {
+	f := newBigFixture(t, "secrets/db")
+	f.overwrite(0, 0, 64)
+	f.overwrite(0, 0, 64)
+	f.check(os.Rename(f.file(), filepath.Join(f.dir, "public")))
+	f.path = "public"
+	f.overwrite(0, 0, 64)
+
+	result, err := f.Purge(f.Context(), PurgeRequest{Paths: []string{"secrets"}})
+	if f.check(err); result.Versions != 2 || f.inPacks(f.want[1][:block]) || f.inPacks(f.want[2][:block]) {
+		t.Fatalf("purged chunks are still there: %+v", result)
+	}
+	f.expectHeld(result.Held, bigSize)
+	f.expectExact(3)
+
+	result, err = f.Purge(f.Context(), PurgeRequest{All: true})
+	if f.check(err); len(f.packFiles()) > 0 || result.Bytes < bigSize || f.problems(false) != nil {
+		t.Fatalf("after purging all (%+v), the packs are %q", result, f.packFiles())
+	}
+}
+
+func TestDamagedPackIsNeverPassedOff(t *testing.T) {
+	f := newBigFixture(t, "db")
+	f.overwrite(0, 0, bigSize/block)
+	first := f.packFiles()[0]
+	sound, err := os.ReadFile(first)
+	f.check(err)
+	f.overwrite(0, 0, 1)
+	fd, err := unix.Open(first, unix.O_WRONLY, 0)
+	f.check(err)
+	f.check(errors.Join(disk.WriteAt(fd, []byte("scrawl"), 10_000), unix.Close(fd)))
+
+	if _, err := f.read(1); !errors.Is(err, versions.ErrDamaged) {
+		t.Fatalf("reading the damaged version gave %v", err)
+	}
+	for _, repair := range []bool{false, true} {
+		if got := f.problems(repair); !slices.Equal(got, []Problem{ProblemPack, ProblemDamaged}) {
+			t.Fatalf("fsck found %q", got)
+		}
+	}
+	if _, err := f.read(1); err == nil || f.problems(false) != nil {
+		t.Fatalf("after the repair, reading it gave %v, and fsck found %q", err, f.problems(false))
+	}
+	f.expectExact(2)
+
+	f.check(os.WriteFile(first, sound, 0o600))
+	f.problems(true)
+	f.expectExact(1, 2)
+
+	for _, path := range f.packFiles() {
+		f.check(os.Remove(path))
+	}
+	if got := f.problems(true); !slices.Equal(got[len(got)-3:], []Problem{ProblemPack, ProblemDamaged, ProblemDamaged}) || f.problems(false) != nil {
+		t.Fatalf("with the packs gone, fsck found %q", got)
+	}
+}
+
+// remove deletes a new file in a step of its own.
+func (f *fixture) remove(name string, content []byte) Change {
+	id, err := f.StartStep(KindCommand, "", "rm")
+	f.check(errors.Join(err, os.WriteFile(filepath.Join(f.dir, name), content, 0o644)))
+		f.check(Editor{Recorder{Store: f.Store, Step: id}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
+	changes, err := f.Changes(id, ^uint64(0), 1)
+	f.check(err)
+	return changes[0]
+}
+
+func (f *fixture) loosePath(change Change) string {
+	paths, _ := filepath.Glob(filepath.Join(f.Dir().Path(), "quarantine", fmt.Sprint(change.Step), "*"))
+	return paths[0]
+}
+
+func (f *fixture) expectPacked(versions, left int) {
+	f.Helper()
+	if packed, err := f.Pack(f.Context()); err != nil || packed.Versions != versions || packed.Left != left {
+		f.Fatalf("packing gave %+v, %v; want %d packed and %d left", packed, err, versions, left)
+	}
+}
+
+func TestOnlyWhatIsAtRestAndAsRecordedIsPacked(t *testing.T) {
+	f := newFixture(t)
+	content := noise(fileSize)
+	plain, edited, written := f.remove(strings.Repeat("é", 120), content), f.remove("edited", content), f.remove("written", content)
+	f.check(os.WriteFile(f.loosePath(edited), content[1:], 0o644))
+	writer, err := os.OpenFile(f.loosePath(written), os.O_WRONLY, 0)
+	f.check(errors.Join(err, os.WriteFile(filepath.Join(f.dir, "held"), content, 0o644)))
+	defer writer.Close()
+	call := rulings.Call{Agent: "test", Command: "rm held"}
+	_, err = f.Hold(f.Context(), HoldRequest{Call: call, Targets: []policy.Target{{Path: "held"}}, Policy: policy.Default()})
+	f.check(err)
+	early, err := f.OpenVersion(&plain)
+	f.check(err)
+	defer early.Close()
+
+	f.expectPacked(1, 3)
+	late, err := f.OpenVersion(&plain)
+	f.check(err)
+	defer late.Close()
+	if got, err := late.Start(fileSize); err != nil || !bytes.Equal(got, content) || late.Loose() != nil || !early.SameStart(late, fileSize) {
+		t.Fatalf("the version is not packed, or not as it was: %v", err)
+	}
+	if _, err := os.Stat(filepath.Join(f.Dir().Path(), "quarantine/1")); !disk.Absent(err) {
+		t.Fatalf("its step's folder is still there: %v", err)
+	}
+
+	f.check(errors.Join(writer.Close(), os.Remove(filepath.Join(f.dir, "held"))))
+	_, err = f.Conclude(call.Key(), true)
+	f.check(err)
+	f.expectPacked(2, 1)
+	if usage, err := f.Usage(); err != nil || usage.Unpacked != 4*fileSize || usage.Loose != fileSize || usage.Bytes > 2*fileSize+4*block {
+		t.Fatalf("four equal files, one of them loose, come to %+v, %v", usage, err)
+	}
+}
+
+func TestPackingStepsAsideForOtherUpkeep(t *testing.T) {
+	var lock upkeepLock
+	turn, release := lock.lockToYield(t.Context())
+	go func() {
+		<-turn.Done()
+		release()
+	}()
+	lock.Lock()
+	defer lock.Unlock()
+	if turn.Err() == nil {
+		t.Fatal("both have the lock")
+	}
+}

@@ -1,0 +1,240 @@
+package pack
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+)
+
+var errUnknownChunk = fmt.Errorf("%w: a part of it is in no pack", ErrDamaged)
+
+// find calls use with the place of a chunk's frame, and again if a repack has moved the chunk meanwhile.
+func (s *Store) find(chunk id, use func(place) error) error {
+	var tried place
+	failure := errUnknownChunk
+	for {
+		c, found, err := s.lookUp(chunk)
+		if err != nil {
+			return err
+		}
+		if !found || c.place == tried {
+			return failure
+		}
+		if tried, failure = c.place, use(c.place); !errors.Is(failure, ErrDamaged) {
+			return failure
+		}
+	}
+}
+
+// A probe tells whether chunks are stored and undamaged. It reads each frame once, and unpacks none.
+type probe struct {
+	*Store
+	sound  map[place]bool
+	buffer []byte
+}
+
+func (p *probe) check(chunk id) error {
+	const remembered = 1 << 14
+	return p.find(chunk, func(at place) error {
+		if p.sound[at] {
+			return nil
+		}
+		_, err := p.readFrame(at, &p.buffer)
+		if p.sound == nil || len(p.sound) == remembered {
+			p.sound = map[place]bool{}
+		}
+		p.sound[at] = err == nil
+		return err
+	})
+}
+
+// A cache holds the frames that were used last, unpacked, newest first.
+type cache struct {
+	*Store
+	frames []*openFrame
+}
+
+type openFrame struct {
+	heads         []chunkHead
+	chunks        [][]byte
+	hashed        []bool
+	stored, plain []byte
+}
+
+// chunk returns bytes that last until the next call. They have passed their frame's checksum, and with hashed, match their id too.
+func (c *cache) chunk(chunk id, hashed bool) ([]byte, error) {
+	has := func(head chunkHead) bool { return head.id == chunk }
+	at := slices.IndexFunc(c.frames, func(f *openFrame) bool { return slices.ContainsFunc(f.heads, has) })
+	if at < 0 {
+		const most = 8
+		if len(c.frames) < most {
+			c.frames = append(c.frames, &openFrame{})
+		}
+		at = len(c.frames) - 1
+		if err := c.find(chunk, func(from place) error { return c.frames[at].load(c.Store, from) }); err != nil {
+			return nil, err
+		}
+	}
+	f := c.frames[at]
+	copy(c.frames[1:], c.frames[:at])
+	c.frames[0] = f
+	i := slices.IndexFunc(f.heads, has)
+	if i < 0 || hashed && !f.hashed[i] && idOf(f.chunks[i]) != chunk {
+		return nil, ErrDamaged
+	}
+	f.hashed[i] = f.hashed[i] || hashed
+	return f.chunks[i], nil
+}
+
+func (o *openFrame) load(s *Store, from place) error {
+	o.heads = nil
+	f, err := s.readFrame(from, &o.stored)
+	if err == nil {
+		o.chunks, err = f.split(&o.plain)
+	}
+	if err == nil {
+		o.heads, o.hashed = f.chunks, make([]bool, len(f.chunks))
+	}
+	return err
+}
+
+func (c *cache) list(r ref) ([]ref, error) {
+	list, err := c.chunk(r.ID, true)
+	if err != nil {
+		return nil, err
+	}
+	return decodeList(list, r.Size)
+}
+
+// check fails unless each chunk below r passes. checked has the answers for the lists that were met so far.
+func (c *cache) check(r ref, passes func(id) error, checked map[id]error) error {
+	if r.Kind == holeRef {
+		return nil
+	} else if r.Kind == dataRef {
+		return passes(r.ID)
+	} else if err, known := checked[r.ID]; known {
+		return err
+	}
+	refs, err := c.list(r)
+	for i := 0; i < len(refs) && err == nil; i++ {
+		err = c.check(refs[i], passes, checked)
+	}
+	checked[r.ID] = err
+	return err
+}
+
+// A Reader reads one version. It holds no file and no place, so a repack does not disturb it. It is safe for concurrent use.
+type Reader struct {
+	root ref
+
+	mu    sync.Mutex
+	cache cache
+	// path has the lists that led to the last leaf, from the root down.
+	path []openList
+}
+
+type openList struct {
+	id   id
+	refs []ref
+}
+
+// Open returns a reader of a version. It reads nothing yet.
+func (s *Store) Open(d *Description) *Reader { return &Reader{root: d.Root, cache: cache{Store: s}} }
+
+// Size returns the version's length.
+func (r *Reader) Size() int64 { return r.root.Size }
+
+// Check reads all that the version is stored as, and fails with [ErrDamaged] if any of it is.
+func (r *Reader) Check() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := probe{Store: r.cache.Store}
+	return r.cache.check(r.root, p.check, map[id]error{})
+}
+
+// Close lets go of the reader's memory.
+func (r *Reader) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cache.frames, r.path = nil, nil
+}
+
+// leaf returns the chunk or hole that an offset within the version is in, and where that starts.
+func (r *Reader) leaf(offset int64) (leaf ref, start int64, err error) {
+	leaf = r.root
+	for depth := 0; leaf.Kind == listRef; depth++ {
+		if depth == len(r.path) || r.path[depth].id != leaf.ID {
+			refs, err := r.cache.list(leaf)
+			if err != nil {
+				return ref{}, 0, err
+			}
+			r.path = append(r.path[:depth], openList{leaf.ID, refs})
+		}
+		for _, leaf = range r.path[depth].refs {
+			if offset < start+leaf.Size {
+				break
+			}
+			start += leaf.Size
+		}
+	}
+	return leaf, start, nil
+}
+
+// ReadFull fills buffer with the bytes from offset on, or fails.
+func (r *Reader) ReadFull(buffer []byte, offset int64) error {
+	if offset < 0 || int64(len(buffer)) > r.Size()-offset {
+		return io.ErrUnexpectedEOF
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for len(buffer) > 0 {
+		leaf, start, err := r.leaf(offset)
+		if err != nil {
+			return err
+		}
+		part := buffer[:max(min(int64(len(buffer)), start+leaf.Size-offset), 0)]
+		if len(part) == 0 {
+			return ErrDamaged
+		} else if leaf.Kind == holeRef {
+			clear(part)
+		} else if chunk, err := r.cache.chunk(leaf.ID, true); err != nil {
+			return err
+		} else if int64(len(chunk)) != leaf.Size {
+			return ErrDamaged
+		} else {
+			copy(part, chunk[offset-start:])
+		}
+		buffer, offset = buffer[len(part):], offset+int64(len(part))
+	}
+	return nil
+}
+
+// NextData returns offset, or if a hole is there, its end.
+func (r *Reader) NextData(offset int64) int64 {
+	end, _ := r.skip(offset, holeRef)
+	return end
+}
+
+// NextHole returns offset, or if data is there, its end. What cannot be read counts as data, so that reading it fails.
+func (r *Reader) NextHole(offset int64) int64 {
+	end, err := r.skip(offset, dataRef)
+	if err != nil {
+		return r.Size()
+	}
+	return end
+}
+
+func (r *Reader) skip(offset int64, kind byte) (int64, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for offset < r.Size() {
+		leaf, start, err := r.leaf(offset)
+		if err != nil || leaf.Kind != kind || start+leaf.Size <= offset {
+			return offset, err
+		}
+		offset = start + leaf.Size
+	}
+	return offset, nil
+}

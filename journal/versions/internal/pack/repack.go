@@ -1,0 +1,269 @@
+package pack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
+)
+
+// A repack replaces packs with new ones, which have what is still needed of them.
+type repack struct {
+	*Store
+	ctx  context.Context
+	room func(bytes int64) error
+	// census says which chunks are needed. Without one, all are.
+	census *census
+	// revived means that a late version needs chunks that were counted as garbage, or are new.
+	revived bool
+	// damaged are the packs that were passed over, since they turned out to be damaged.
+	damaged []uint64
+
+	stored, plain []byte
+}
+
+// A source is a pack to replace.
+type source struct {
+	packRecord
+	neededCost     int64
+	neededVersions int
+	// damaged means that what is not sound in it is given up. stranded are then the versions whose descriptions it had.
+	damaged  bool
+	stranded []Key
+}
+
+func (s *source) needed() int64 { return s.neededCost + int64(s.neededVersions)*descriptionCost }
+
+// replace goes a few packs at a time, since writers wait meanwhile. The emptiest go first, and so make room for the others.
+func (r *repack) replace(sources []*source) error {
+	const most = 256
+	slices.SortFunc(sources, func(a, b *source) int { return cmp.Compare(a.needed(), b.needed()) })
+	for len(sources) > 0 {
+		count, needed := 1, sources[0].needed()
+		for ; count < min(len(sources), most); count++ {
+			if needed += sources[count].needed(); needed > packSize || r.Spend(needed) != nil {
+				break
+			}
+		}
+		if err := r.replaceAtOnce(sources[:count]); err != nil {
+			return err
+		}
+		sources = sources[count:]
+	}
+	return nil
+}
+
+func (r *repack) replaceAtOnce(sources []*source) error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	if err := r.countLate(); err != nil {
+		return err
+	}
+	w := r.newWriter(r.ctx, r.room)
+	w.replaces = true
+	defer w.Discard()
+	var retired []uint64
+	for _, from := range sources {
+		if err := r.carry(w, from); errors.Is(err, errPassedOver) {
+			r.damaged = append(r.damaged, from.Pack)
+		} else if err != nil {
+			return err
+		} else {
+			retired = append(retired, from.Pack)
+		}
+	}
+	if err := w.Commit(); err != nil {
+		return err
+	}
+	return r.retire(retired)
+}
+
+func (r *repack) countLate() error {
+	r.indexing.Lock()
+	err := r.settleIfDue()
+	late := r.late
+	r.late = nil
+	r.indexing.Unlock()
+	for _, root := range late {
+		r.revived, err = true, cmp.Or(err, r.census.count(root, 0))
+	}
+	return err
+}
+
+var errPassedOver = fmt.Errorf("the pack stays as it is: %w", ErrDamaged)
+
+// carry gives the writer what is needed of one pack.
+func (r *repack) carry(w *Writer, from *source) error {
+	if from.needed() == 0 && r.census != nil && !r.revived {
+		return r.ctx.Err()
+	}
+	found, err := r.readPack(from.Pack, &r.stored)
+	if err != nil {
+		return err
+	}
+	if (!found.whole || found.size != from.Size) && !from.damaged {
+		return errPassedOver
+	}
+	keys := from.stranded
+	for _, f := range found.frames {
+		if err := cmp.Or(r.ctx.Err(), r.carryChunks(w, f, from.damaged)); err != nil {
+			return err
+		}
+		if !from.damaged {
+			for _, d := range f.descriptions() {
+				keys = append(keys, d.Key)
+			}
+		}
+	}
+	for _, key := range keys {
+		record, err := get[versionRecord](r.Store, versionKey(key.Step, key.Seq))
+		if err != nil {
+			return err
+		}
+		if record != nil && record.Pack == from.Pack {
+			w.describe(record.Description)
+		}
+	}
+	return nil
+}
+
+func (r *repack) carryChunks(w *Writer, f frame, doubted bool) error {
+	var kept []int
+	for i, head := range f.chunks {
+		if r.census != nil {
+			if _, needed := r.census.owner(head.id); !needed {
+				continue
+			}
+		}
+		// Of a chunk that is stored twice, the index names the copy that counts.
+		record, found, err := r.lookUp(head.id)
+		if err != nil {
+			return err
+		}
+		if found && record.place == f.place && !w.fresh[head.id] {
+			kept, w.fresh[head.id] = append(kept, i), true
+		}
+	}
+	if len(kept) == 0 {
+		return nil
+	}
+	if len(kept) == len(f.chunks) && f.kind == compressedChunks && !doubted {
+		return w.write(f)
+	}
+	chunks, err := f.split(&r.plain)
+	if err != nil && doubted {
+		return nil
+	}
+	for i := 0; i < len(kept) && err == nil; i++ {
+		if name, chunk := f.chunks[kept[i]].id, chunks[kept[i]]; !doubted || idOf(chunk) == name {
+			err = w.append(&w.data, name, chunk)
+		}
+	}
+	return cmp.Or(err, w.flush(&w.data))
+}
+
+// retire has the index say, durably, that packs are replaced, and then destroys them. No power
+// cut can bring back an entry whose pack is gone, and no crash a version that was left out.
+func (s *Store) retire(packs []uint64) error {
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	if err := fault.At("retire pack"); err != nil {
+		return err
+	}
+	var writes []kv.Write
+	for _, pack := range packs {
+		writes = append(writes, schema.Put(packKey(pack), packRecord{Pack: pack, Retired: true}))
+	}
+	err := s.apply(writes, 0)
+	if err == nil {
+		err = s.destroy(packs)
+	}
+	s.unsettled = s.unsettled || err != nil
+	return err
+}
+
+// destroy removes retired packs, and then their records. The caller holds indexing.
+func (s *Store) destroy(packs []uint64) error {
+	if len(packs) == 0 || s.Frozen {
+		return nil
+	}
+	if err := errors.Join(s.index.Sync(), fault.At("remove pack")); err != nil {
+		return err
+	}
+	var erasures []kv.Write
+	for _, pack := range packs {
+		if err := unix.Unlinkat(s.Folder, fileName(pack), 0); err != nil && !disk.Absent(err) {
+			return err
+		}
+		erasures = append(erasures, kv.Write{Key: packKey(pack)})
+	}
+	if err := s.SyncInOrder(s.Folder); err != nil {
+		return err
+	}
+	return s.apply(erasures, 0)
+}
+
+// untidy returns the packs that are yet to be compressed, and the small ones that it pays to merge.
+func (s *Store) untidy() (sources []*source, err error) {
+	const small, enough = packSize / 4, 8
+	records, err := s.packs()
+	slices.SortFunc(records, func(a, b packRecord) int { return cmp.Compare(a.Size, b.Size) })
+	var smalls []*source
+	var sum int64
+	merged := 0
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	for _, record := range records {
+		from := &source{packRecord: record, neededCost: record.Size}
+		switch {
+		case s.shunned[record.Pack]:
+		case record.Plain:
+			sources = append(sources, from)
+		case record.Size < small:
+			// A pack joins only smaller ones that add up to its own size, so that no byte is moved often.
+			if smalls = append(smalls, from); record.Size <= sum {
+				merged = len(smalls)
+			}
+			sum += max(record.Size, 4096)
+		}
+	}
+	if merged >= enough {
+		sources = append(sources, smalls[:merged]...)
+	}
+	return sources, err
+}
+
+// Untidy reports whether [Store.Tidy] has anything to do.
+func (s *Store) Untidy() bool {
+	sources, _ := s.untidy()
+	return len(sources) > 0
+}
+
+// Tidy compresses what [Store.Add] wrote, and merges small packs.
+func (s *Store) Tidy(ctx context.Context) error {
+	for {
+		sources, err := s.untidy()
+		if err != nil || len(sources) == 0 {
+			return err
+		}
+		r := &repack{Store: s, ctx: ctx, room: s.Spend}
+		err = r.replace(sources)
+		s.indexing.Lock()
+		for _, pack := range r.damaged {
+			s.shunned[pack] = true
+		}
+		s.indexing.Unlock()
+		// What was compressed may now be small. Merging is not tried twice, since a full disk may allow none.
+		if err != nil || !slices.ContainsFunc(sources, func(from *source) bool { return from.Plain }) {
+			return err
+		}
+	}
+}

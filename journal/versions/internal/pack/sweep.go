@@ -1,0 +1,288 @@
+package pack
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
+)
+
+// The sweeps that can be owed. The index remembers it, so that one which is cut short is made up for.
+const (
+	noSweep = iota
+	thriftySweep
+	exactSweep
+)
+
+func (s *Store) owed() (int, error) {
+	sweep, err := get[int](s, schema.Key(schema.SweepTag))
+	if sweep == nil {
+		return noSweep, err
+	}
+	return *sweep, nil
+}
+
+// owe is called with indexing held.
+func (s *Store) owe(sweep int) error {
+	s.removals++
+	if owed, err := s.owed(); err != nil || owed >= sweep {
+		return err
+	}
+	return s.index.Apply(schema.Put(schema.Key(schema.SweepTag), sweep))
+}
+
+// Owe makes the next sweep look for garbage, and with exact, leave none.
+func (s *Store) Owe(exact bool) error {
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	if exact {
+		return s.owe(exactSweep)
+	}
+	return s.owe(thriftySweep)
+}
+
+// OwesExact reports whether an exact sweep was asked for, and has not been finished.
+func (s *Store) OwesExact() bool {
+	owed, _ := s.owed()
+	return owed == exactSweep
+}
+
+func (s *Store) noteNewest(d *Description) {
+	_ = s.index.Apply(kv.Write{Key: newestKey(d.Entry.ID), Value: versionKey(d.Step, d.Seq)})
+}
+
+// A census gives each chunk to the first version that is found to need it.
+type census struct {
+	ctx   context.Context
+	cache cache
+	// owners goes by the start of an id. Two chunks that share it merely both stay.
+	owners map[uint64]int32
+	lists  map[id]bool
+	// forgiving passes over a list that cannot be read. One that the index lacks always is: a repair has given it up.
+	forgiving bool
+}
+
+func (s *Store) newCensus(ctx context.Context, forgiving bool) *census {
+	return &census{ctx: ctx, cache: cache{Store: s}, owners: map[uint64]int32{}, lists: map[id]bool{}, forgiving: forgiving}
+}
+
+func (c *census) owner(chunk id) (owner int32, needed bool) {
+	owner, needed = c.owners[binary.BigEndian.Uint64(chunk[:])]
+	return owner, needed
+}
+
+func (c *census) count(r ref, owner int32) error {
+	if _, needed := c.owner(r.ID); !needed && r.Kind != holeRef {
+		c.owners[binary.BigEndian.Uint64(r.ID[:])] = owner
+	}
+	if r.Kind != listRef || c.lists[r.ID] {
+		return c.ctx.Err()
+	}
+	c.lists[r.ID] = true
+	refs, err := c.cache.list(r)
+	if errors.Is(err, errUnknownChunk) || c.forgiving && errors.Is(err, ErrDamaged) {
+		return nil
+	}
+	for i := 0; i < len(refs) && err == nil; i++ {
+		err = c.count(refs[i], owner)
+	}
+	return err
+}
+
+// Shares returns how many bytes of the packs come free with each of some versions, if they go in this order and all others stay.
+func (s *Store) Shares(ctx context.Context, order []Key) ([]int64, error) {
+	const stays = -1
+	ranks, roots, shares := map[Key]int{}, map[int]ref{}, make([]int64, len(order))
+	for rank, key := range order {
+		if _, err := s.Describe(key); err == nil {
+			ranks[key] = rank
+		}
+	}
+	if len(ranks) == 0 {
+		return shares, nil
+	}
+	c := s.newCensus(ctx, true)
+	err := s.eachVersion(func(record *versionRecord) error {
+		if rank, goes := ranks[record.Key]; goes {
+			roots[rank], shares[rank] = record.Root, descriptionCost
+			return nil
+		}
+		return c.count(record.Root, stays)
+	})
+	for rank := len(order) - 1; rank >= 0 && err == nil; rank-- {
+		err = c.count(roots[rank], int32(rank))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return shares, s.eachChunk(func(chunk id, record chunkRecord) error {
+		if rank, needed := c.owner(chunk); needed && rank != stays {
+			shares[rank] += int64(record.cost)
+		}
+		return ctx.Err()
+	})
+}
+
+// Sweep destroys the descriptions of the versions that were removed, so that no rebuilt index has them, and the chunks that no
+// version needs. Unless it is to be exact, it leaves such chunks where they are less than a quarter of their pack.
+func (s *Store) Sweep(ctx context.Context, exact bool) error {
+	owed, err := s.owed()
+	if err != nil || owed == noSweep && !exact {
+		return err
+	}
+	return s.sweep(ctx, exact || owed == exactSweep, nil)
+}
+
+// Mend is an exact sweep that also replaces damaged packs with what is sound in them. A version that has lost a part keeps its other parts.
+func (s *Store) Mend(ctx context.Context, damage *Damage) error { return s.sweep(ctx, true, damage) }
+
+func (s *Store) sweep(ctx context.Context, exact bool, damage *Damage) error {
+	if s.Frozen {
+		return nil
+	}
+	records, removals, err := s.beginSweep()
+	defer s.endSweep()
+	if err != nil {
+		return err
+	}
+	r := &repack{Store: s, ctx: ctx, census: s.newCensus(ctx, damage != nil), room: s.Lend}
+	chosen, err := r.choose(records, exact, damage)
+	if err == nil {
+		err = r.replace(chosen)
+	}
+	if err == nil {
+		err = s.eraseStale(ctx)
+	}
+	if !exact && errors.Is(err, unix.ENOSPC) {
+		return nil // it stays owed
+	}
+	if errors.Is(err, ErrDamaged) || err == nil && len(r.damaged) > 0 && exact {
+		return fmt.Errorf("the packs are not cleared of what was removed while a version cannot be read (%w); run `guardfs fsck --repair`", cmp.Or(err, ErrDamaged))
+	}
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	if err != nil || s.removals != removals {
+		return err
+	}
+	return s.index.Apply(kv.Write{Key: schema.Key(schema.SweepTag)})
+}
+
+// beginSweep waits for the writers, so that each version is either in the index now, or will be among the late ones.
+func (s *Store) beginSweep() (records []packRecord, removals int, err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	s.sweeping = true
+	if err := cmp.Or(s.settleIfDue(), s.owe(thriftySweep)); err != nil {
+		return nil, 0, err
+	}
+	records, err = s.packs()
+	return records, s.removals, err
+}
+
+func (s *Store) endSweep() {
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	s.sweeping, s.late = false, nil
+}
+
+// choose takes the census, and returns the packs to replace.
+func (r *repack) choose(records []packRecord, exact bool, damage *Damage) (chosen []*source, err error) {
+	sources := map[uint64]*source{}
+	for _, record := range records {
+		sources[record.Pack] = &source{packRecord: record, damaged: damage != nil && damage.packs[record.Pack]}
+	}
+	err = r.eachVersion(func(record *versionRecord) error {
+		from := sources[record.Pack]
+		if from == nil && damage != nil && !r.isKnown(record.Pack) {
+			from = &source{packRecord: packRecord{Pack: record.Pack}, damaged: true}
+			sources[record.Pack] = from
+		}
+		if from != nil {
+			if from.neededVersions++; from.damaged {
+				from.stranded = append(from.stranded, record.Key)
+			}
+		}
+		return r.census.count(record.Root, 0)
+	})
+	if err != nil {
+		return nil, err
+	}
+	err = r.eachChunk(func(chunk id, record chunkRecord) error {
+		if _, needed := r.census.owner(chunk); needed && sources[record.pack] != nil {
+			sources[record.pack].neededCost += int64(record.cost)
+		}
+		return r.ctx.Err()
+	})
+	for _, from := range sources {
+		if garbage := from.Cost - from.neededCost; from.damaged || from.neededVersions < from.Versions || garbage > 0 && (exact || garbage >= from.Cost/4) {
+			chosen = append(chosen, from)
+		}
+	}
+	return chosen, err
+}
+
+// isKnown reports whether a pack is in use. In doubt, it is.
+func (s *Store) isKnown(pack uint64) bool {
+	record, err := get[packRecord](s, packKey(pack))
+	return err != nil || record != nil && !record.Retired
+}
+
+// eraseStale takes out of the index the chunks whose pack is gone, and the hints whose version is.
+func (s *Store) eraseStale(ctx context.Context) error {
+	records, err := s.packs()
+	if err != nil {
+		return err
+	}
+	known := map[uint64]bool{}
+	for _, record := range records {
+		known[record.Pack] = true
+	}
+	var suspects []id
+	err = s.eachChunk(func(chunk id, record chunkRecord) (err error) {
+		if !known[record.pack] {
+			if suspects = append(suspects, chunk); len(suspects) == schema.WriteBatch {
+				suspects, err = nil, s.eraseChunks(suspects)
+			}
+		}
+		return cmp.Or(err, ctx.Err())
+	})
+	if err := cmp.Or(err, s.eraseChunks(suspects)); err != nil {
+		return err
+	}
+	return s.index.Scan(kv.Range{Prefix: schema.Key(schema.NewestTag)}, func(key, version []byte) error {
+		if record, err := get[Key](s, version); record != nil && err == nil {
+			return nil
+		}
+		return s.index.Apply(kv.Write{Key: slices.Clone(key)})
+	})
+}
+
+// eraseChunks looks again at each, since a writer may have stored it anew.
+func (s *Store) eraseChunks(suspects []id) error {
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	if err := s.settleIfDue(); err != nil {
+		return err
+	}
+	var erasures []kv.Write
+	gone := map[uint64]bool{}
+	for _, chunk := range suspects {
+		record, found, err := s.lookUp(chunk)
+		if err != nil {
+			return err
+		}
+		if found && (gone[record.pack] || !s.isKnown(record.pack)) {
+			gone[record.pack], erasures = true, append(erasures, kv.Write{Key: chunkKey(chunk)})
+		}
+	}
+	return s.apply(erasures, 0)
+}

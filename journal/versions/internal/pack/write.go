@@ -1,0 +1,248 @@
+package pack
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/schema"
+)
+
+// A Writer makes packs. What it writes is no part of the store before Commit. After a failure, Discard or Abandon must come next.
+type Writer struct {
+	// Sealed, if set, is called whenever a pack is full. It may commit.
+	Sealed func() error
+
+	store *Store
+	ctx   context.Context
+	// plain leaves the compressing for later, and replaces means that the packs take the place of others.
+	plain, replaces bool
+	room            func(bytes int64) error
+
+	// New chunks wait here for their frame. No frame has chunks of two versions, so damage to one hits as few as can be.
+	data, lists run
+	open        *manifest
+	bytes       []byte // of the open pack
+	sealed      []*manifest
+	// fresh are the chunks that are written or waiting, and not in the index yet.
+	fresh  map[id]bool
+	probe  probe
+	window *bufio.Reader
+	body   []byte
+}
+
+type run struct {
+	heads []chunkHead
+	bytes []byte
+}
+
+// NewWriter returns a writer that the caller closes. No pack is replaced until then.
+func (s *Store) NewWriter(ctx context.Context) *Writer {
+	s.writing.RLock()
+	return s.newWriter(ctx, s.Spend)
+}
+
+func (s *Store) newWriter(ctx context.Context, room func(int64) error) *Writer {
+	return &Writer{store: s, ctx: ctx, room: room, fresh: map[id]bool{}, probe: probe{Store: s}}
+}
+
+// Close discards what was not committed.
+func (w *Writer) Close() {
+	w.Discard()
+	w.store.writing.RUnlock()
+}
+
+// Add stores one version, or nothing, as fast as can be: somebody is waiting. It lasts once Add returns.
+func (s *Store) Add(ctx context.Context, d Description, src Source) error {
+	w := s.NewWriter(ctx)
+	defer w.Close()
+	// This is only a hint: one that is wrong or missing costs some time, and nothing else.
+	var previous *Reader
+	if newest, _ := s.index.Get(newestKey(d.Entry.ID)); len(newest) > 0 {
+		if record, _ := get[versionRecord](s, newest); record != nil {
+			previous = s.Open(&record.Description)
+		}
+	}
+	w.plain = true
+	if err := w.add(d, src, previous); err != nil {
+		return err
+	}
+	if err := w.Commit(); err != nil {
+		return err
+	}
+	s.noteNewest(&d)
+	return nil
+}
+
+// Add writes a version. src gives the bytes of a regular file.
+func (w *Writer) Add(d Description, src Source) error { return w.add(d, src, nil) }
+
+func (w *Writer) add(d Description, src Source, previous *Reader) (err error) {
+	if d.Root = (ref{}); d.Entry.IsRegular() {
+		if d.Root, err = w.cut(src, d.Entry.Size, previous); err != nil {
+			return err
+		}
+	}
+	// A description is in no earlier pack than its chunks, so a crash cannot leave it without them.
+	if err := errors.Join(w.flush(&w.data), w.flush(&w.lists)); err != nil {
+		return err
+	}
+	w.describe(d)
+	return nil
+}
+
+func (w *Writer) describe(d Description) {
+	m := w.manifest()
+	m.versions = append(m.versions, d)
+}
+
+// Buffered returns about how much room a commit would still need.
+func (w *Writer) Buffered() int64 {
+	if w.open == nil {
+		return 0
+	}
+	return int64(len(w.bytes) + descriptionCost*len(w.open.versions))
+}
+
+// descriptionCost is about what one takes, compressed among others.
+const descriptionCost = 64
+
+// put stores a chunk, unless a sound copy is stored already.
+func (w *Writer) put(r *run, chunk []byte) (id, error) {
+	name := idOf(chunk)
+	var err error
+	if !w.fresh[name] {
+		if err = w.probe.check(name); errors.Is(err, ErrDamaged) {
+			return name, w.append(r, name, chunk)
+		}
+	}
+	if err == nil && r == &w.data {
+		// A frame's chunks follow each other in the file, so that reading that unpacks each frame about once.
+		err = w.flush(r)
+	}
+	return name, err
+}
+
+func (w *Writer) append(r *run, name id, chunk []byte) error {
+	w.fresh[name] = true
+	r.heads, r.bytes = append(r.heads, chunkHead{name, len(chunk)}), append(r.bytes, chunk...)
+	if len(r.bytes) < frameSize {
+		return nil
+	}
+	return w.flush(r)
+}
+
+// flush makes a frame of a run.
+func (w *Writer) flush(r *run) error {
+	if len(r.heads) == 0 {
+		return nil
+	}
+	f := frame{kind: plainChunks, chunks: r.heads, body: r.bytes}
+	if !w.plain {
+		w.body = compress(r.bytes, w.body[:0])
+		f.kind, f.body = compressedChunks, w.body
+	}
+	r.heads, r.bytes = r.heads[:0], r.bytes[:0]
+	return w.write(f)
+}
+
+func (w *Writer) manifest() *manifest {
+	if w.open == nil {
+		w.open, w.bytes = &manifest{packRecord: packRecord{Pack: rand.Uint64()}}, w.bytes[:0]
+	}
+	return w.open
+}
+
+func (w *Writer) write(f frame) error {
+	m := w.manifest()
+	w.bytes = f.appendTo(w.bytes, m.Pack)
+	if m.noteChunks(&f); len(w.bytes) < packSize {
+		return nil
+	}
+	if err := w.seal(); err != nil || w.Sealed == nil {
+		return err
+	}
+	return w.Sealed()
+}
+
+// seal ends the open pack with its descriptions, and writes it under a name that a crash clears away.
+func (w *Writer) seal() error {
+	m := w.open
+	if m == nil {
+		return nil
+	}
+	for some := range slices.Chunk(m.versions, 256) {
+		f := frame{kind: descriptions, body: compress(schema.Put(nil, some).Value, nil)}
+		w.bytes = f.appendTo(w.bytes, m.Pack)
+	}
+	m.Size, m.Versions = int64(len(w.bytes)), len(m.versions)
+	if err := errors.Join(w.room(m.Size), fault.At("write pack")); err != nil {
+		return err
+	}
+	w.open, w.sealed = nil, append(w.sealed, m)
+	return w.withPartial(m, unix.O_CREAT|unix.O_EXCL, func(fd int) error { return disk.WriteAt(fd, w.bytes, 0) })
+}
+
+func partialName(pack uint64) string { return "pack-" + fileName(pack) }
+
+func (w *Writer) withPartial(m *manifest, flags int, use func(fd int) error) error {
+	fd, err := unix.Openat(w.store.Partial, partialName(m.Pack), flags|unix.O_WRONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return use(fd)
+}
+
+// Commit makes the versions so far part of the store. Their packs last, and a crash can cost only their entries in the index, which [Store.Settle] makes again.
+func (w *Writer) Commit() error {
+	if err := w.seal(); err != nil || len(w.sealed) == 0 {
+		return err
+	}
+	s := w.store
+	for _, m := range w.sealed {
+		if err := w.withPartial(m, 0, s.SyncInOrder); err != nil {
+			return err
+		}
+	}
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	if err := errors.Join(s.settleIfDue(), fault.At("name pack")); err != nil {
+		return err
+	}
+	s.unsettled = true
+	for _, m := range w.sealed {
+		if err := disk.Rename(disk.Place{Dir: s.Partial, Name: partialName(m.Pack)}, disk.Place{Dir: s.Folder, Name: fileName(m.Pack)}, disk.NoReplace); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(s.SyncInOrder(s.Folder), fault.At("index pack")); err != nil {
+		return err
+	}
+	for _, m := range w.sealed {
+		if err := s.enter(m, w.replaces); err != nil {
+			return err
+		}
+	}
+	s.unsettled, w.sealed = false, nil
+	clear(w.fresh)
+	return nil
+}
+
+// Discard forgets all that was written since the last commit.
+func (w *Writer) Discard() {
+	for _, m := range w.sealed {
+		_ = unix.Unlinkat(w.store.Partial, partialName(m.Pack), 0) // one that stays goes with the next crash's
+	}
+	w.open, w.sealed, w.data, w.lists = nil, nil, run{}, run{}
+	clear(w.fresh)
+}
+
+// Abandon ends a version whose source has failed, and lets the writer go on with others. Its chunks so far are garbage.
+func (w *Writer) Abandon() error { return errors.Join(w.flush(&w.data), w.flush(&w.lists)) }
