@@ -18,6 +18,7 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/internal/proc"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -27,6 +28,7 @@ type daemon struct {
 	temporary atomic.Bool
 	lingering lingering
 	store     *journal.Store
+	shield    *layout.Shield
 	callers   *caller.Tracker
 	control   *control.Server
 	fs        *fusefs.FS
@@ -68,6 +70,8 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 	if err := unix.Flock(int(logFile.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
+	d.shield = d.store.Dir().Shield()
+	defer d.shield.Lower()
 
 	stop := make(chan os.Signal, 1)
 	proc.Catch(stop, unix.SIGINT, unix.SIGHUP)
@@ -137,6 +141,7 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 		d.expire(effective.Retention, starting)
 		select {
 		case <-ticker.C:
+			d.shield.Extend()
 		case <-unmounted:
 			d.fs.Freeze()
 			return nil

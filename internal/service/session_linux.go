@@ -34,6 +34,7 @@ var callJoin = declare("join", func(r request, in joinRequest) (journal.Session,
 	if word, _ := readMarker(r.store.Dir().FD); word == temporaryWord {
 		unmarkStanding(r.store.Dir().FD) // this run takes the place of the one whose mount died
 	}
+	r.shield.Extend()
 	session, err := r.callers.Join(r.who(), in.Args, in.Policy)
 	if err != nil {
 		return journal.Session{}, err

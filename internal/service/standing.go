@@ -68,4 +68,9 @@ func Lapsed(workspace string) (options MountOptions, lapsed bool) {
 }
 
 // AcceptLapse notes that the person wants the workspace unmounted.
-func AcceptLapse(workspace string) { inStore(workspace, unmarkStanding) }
+func AcceptLapse(workspace string) {
+	inStore(workspace, func(store int) {
+		unmarkStanding(store)
+		layout.ClearShield(workspace)
+	})
+}

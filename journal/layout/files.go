@@ -79,14 +79,18 @@ func lockFolder(dir int, name string, how int) (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(fd, how)
-	}
-	if errors.Is(err, unix.EWOULDBLOCK) {
+	if errors.Is(flock(fd, how), unix.EWOULDBLOCK) {
 		unix.Close(fd)
 		return nil, ErrBusy
 	}
 	return func() { unix.Close(fd) }, nil
+}
+
+func flock(fd, how int) (err error) {
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(fd, how)
+	}
+	return err
 }
 
 func withOpen(path string, use func(fd int) error) error {

@@ -100,6 +100,7 @@ func historyOfStandIn(path string) (history, bool) {
 }
 
 func (h history) open(f *folder) (*Dir, error) {
+	h.clearBind()
 	dir, err := unix.Open(string(h), disk.AsFolder|unix.O_NOFOLLOW, 0)
 	var d *Dir
 	if err == nil {
@@ -145,6 +146,10 @@ func (f *folder) newHistory(shelf string, fill func(history) error) (history, er
 
 // clearLitter removes what a kill has left of a history that was being made or removed.
 func (h history) clearLitter() error {
+	if exists(h.file(storeName)) {
+		return nil
+	}
+	_ = os.Chmod(string(h), openMode) // it may be shielded
 	unlock, err := lockFolder(unix.AT_FDCWD, string(h), unix.LOCK_EX|unix.LOCK_NB)
 	if errors.Is(err, unix.ENOENT) {
 		return nil

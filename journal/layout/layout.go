@@ -134,6 +134,9 @@ func (d *Dir) Lock(how int, writes bool) (err error) {
 		flags = unix.O_RDWR | unix.O_CREAT
 	}
 	if d.lock, err = unix.Openat(d.FD, lockFile, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err != nil {
+		if errors.Is(err, unix.EROFS) && !d.Inside() && unix.Access(d.history.file(storeName+"/"+lockFile), unix.W_OK) == nil {
+			return ErrBusy // it was opened through a shield's bind, which has gone since
+		}
 		return err
 	}
 	if err = unix.Flock(d.lock, how|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {

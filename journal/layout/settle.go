@@ -34,6 +34,7 @@ func (d *Dir) Settle(records bool) error {
 		d.history.stopCounting()
 		f.clearLitter()
 	}
+	d.clearShield()
 	d.settled = true
 	d.noteUse()
 	d.pointHere()

@@ -109,24 +109,44 @@ func (f *folder) shelves() (found []string) {
 	return found
 }
 
-// place makes the shelf for a new history of the folder, or returns "" if its store has to be inside.
-func (f *folder) place() string {
-	if shelf := inStateFolder(stateShelfName); shelf != "" {
-		if f.isStateFolder() {
-			return ""
-		}
-		if shelf = disk.Resolve(shelf); !disk.Within(shelf, f.path) && f.reaches(nearestExisting(shelf)) && mayMake(shelf) {
-			if os.MkdirAll(filepath.Dir(shelf), 0o700) == nil && makeShelf(shelf) {
-				return shelf
-			}
-		}
+// places returns the shelves that could take a new history of the folder, the best first. None lies in another
+// workspace, whose tools would come upon it, but for the state folder's as a last resort: the home folder may be a workspace.
+func (f *folder) places() (shelves []string) {
+	if f.isStateFolder() {
+		return nil
 	}
 	for _, dir := range f.above() {
-		if !f.reaches(dir) {
-			continue
+		if isWorkspace(dir) {
+			break
 		}
-		shelf := filepath.Join(dir, diskShelfName())
-		if exists(shelf) && !isShelf(shelf) {
+		if f.reaches(dir) {
+			shelves = append(shelves, filepath.Join(dir, diskShelfName()))
+		}
+	}
+	state := inStateFolder(stateShelfName)
+	if state == "" {
+		return shelves
+	}
+	if state = disk.Resolve(state); disk.Within(state, f.path) || !f.reaches(nearestExisting(state)) || !mayMake(state) {
+		return shelves
+	}
+	if slices.ContainsFunc(onOneDevice(nearestExisting(filepath.Dir(filepath.Dir(state))), f.stat.Device), isWorkspace) {
+		return append(shelves, state)
+	}
+	return append([]string{state}, shelves...)
+}
+
+// isWorkspace takes a repository for one too, unless it is too broad to be found as one.
+func isWorkspace(dir string) bool {
+	return exists(filepath.Join(dir, policy.StoreName)) || exists(filepath.Join(dir, ".git")) && dir != "/" && dir != disk.Resolve(os.Getenv("HOME"))
+}
+
+// place makes the shelf for a new history of the folder, or returns "" if its store has to be inside.
+func (f *folder) place() string {
+	for _, shelf := range f.places() {
+		if !isDiskShelf(shelf) {
+			_ = os.MkdirAll(filepath.Dir(shelf), 0o700)
+		} else if exists(shelf) && !isShelf(shelf) {
 			shelf += "-" + strings.ToLower(rand.Text()[:8]) // another user has taken the name
 		}
 		if makeShelf(shelf) {
@@ -134,6 +154,14 @@ func (f *folder) place() string {
 		}
 	}
 	return ""
+}
+
+// HasPlace reports whether a new store of a workspace that is not mounted could lie outside it. It changes nothing.
+func HasPlace(workspace string) (has bool) {
+	withFolder(workspace, func(f *folder) {
+		has = slices.ContainsFunc(f.places(), func(shelf string) bool { return unix.Access(nearestExisting(shelf), unix.W_OK|unix.X_OK) == nil })
+	})
+	return has
 }
 
 // isStateFolder reports whether the store is the one for the rulings that belong to no workspace.

@@ -1,0 +1,110 @@
+package layout
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+)
+
+// A rootShield has the kernel ask the daemon before anyone opens a history's folder to list it. That
+// leaves every mount as it is, so other workspaces still rename into their stores, and it ends with the process.
+//
+// The kernel may lack the means, and offers them to no user namespace. There, the daemon's own history is bound read-only onto itself.
+type rootShield struct {
+	requests *os.File
+	group    int
+	bound    history
+}
+
+func (r *rootShield) raise(own history) {
+	if os.Geteuid() != 0 {
+		return
+	}
+	var err error
+	if r.group, err = unix.FanotifyInit(unix.FAN_CLASS_CONTENT|unix.FAN_CLOEXEC|unix.FAN_NONBLOCK, unix.O_RDONLY|unix.O_CLOEXEC); err == nil {
+		r.requests = os.NewFile(uintptr(r.group), "fanotify")
+		go answerAll(r.requests)
+	}
+	if own != "" && (err != nil || r.mark(disk.Place{Dir: unix.AT_FDCWD, Name: string(own)}) != nil) && own.bindReadOnly() == nil {
+		r.bound = own
+	}
+}
+
+func (r *rootShield) cover(at disk.Place) {
+	if r.requests != nil {
+		_ = r.mark(at) // it may have just gone
+	}
+}
+
+func (r *rootShield) mark(at disk.Place) error {
+	return unix.FanotifyMark(r.group, unix.FAN_MARK_ADD|unix.FAN_MARK_ONLYDIR|unix.FAN_MARK_DONT_FOLLOW, unix.FAN_OPEN_PERM|unix.FAN_ONDIR, at.Dir, at.Name)
+}
+
+// answerAll refuses each folder for as long as it holds a store. Without one, it is litter for any command to clear.
+func answerAll(requests *os.File) {
+	for buffer := make([]byte, 4096); ; {
+		size, err := requests.Read(buffer)
+		if errors.Is(err, os.ErrClosed) {
+			return
+		}
+		// The kernel has itself refused a request that it failed to hand over.
+		for events := buffer[:size]; len(events) > 0; {
+			var event unix.FanotifyEventMetadata
+			if _, err := binary.Decode(events, binary.NativeEndian, &event); err != nil {
+				break
+			}
+			events = events[event.Event_len:]
+			answer := unix.FanotifyResponse{Fd: event.Fd, Response: unix.FAN_DENY}
+			if _, err := disk.StatAt(int(event.Fd), storeName); errors.Is(err, unix.ENOENT) {
+				answer.Response = unix.FAN_ALLOW
+			}
+			_ = binary.Write(requests, binary.NativeEndian, answer) // its process may have been killed
+			unix.Close(int(event.Fd))
+		}
+	}
+}
+
+func (r *rootShield) lower() {
+	if r.requests != nil {
+		// Closing waits for the kernel for some milliseconds, and `run` would wait with it.
+		_ = unix.FanotifyMark(r.group, unix.FAN_MARK_FLUSH, 0, unix.AT_FDCWD, "")
+		go r.requests.Close()
+	}
+	if r.bound != "" {
+		r.bound.unbind()
+	}
+	*r = rootShield{}
+}
+
+func (h history) bindReadOnly() error {
+	tree, err := unix.OpenTree(unix.AT_FDCWD, string(h), unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, string(h), unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+func (h history) unbind() { _ = unix.Unmount(string(h), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) }
+
+// clearBind takes away the bind of a daemon that has died, or its copy in a mount namespace that has outlasted the daemon.
+func (h history) clearBind() {
+	var stat unix.Statx_t
+	if os.Geteuid() != 0 || unix.Statx(unix.AT_FDCWD, string(h), unix.AT_SYMLINK_NOFOLLOW, 0, &stat) != nil || stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 {
+		return
+	}
+	_ = withOpen(h.file(storeName+"/"+lockFile), func(lock int) error {
+		err := flock(lock, unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			h.unbind()
+		}
+		return err
+	})
+}
