@@ -112,6 +112,9 @@ func (fs *FS) writeMapped(in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
 		who = fs.Callers.Mapper(path, who)
 	}
 	written, result := request{FS: fs, in: &in.InHeader, who: who}.write(in, data, false)
+	// After any other write, the kernel discards the answer to a GETATTR that was under way. After this
+	// one it would keep the old times for as long as it caches. Attributes alone, so it waits for nothing.
+	fs.server.InodeNotify(n.id, -1, 0)
 	if !result.Ok() {
 		// The program may never learn of this, and the kernel's pages now differ from the file.
 		log.Printf("a store to a memory map of %q was refused and is lost: %v", path, unix.Errno(result))
