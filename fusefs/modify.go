@@ -118,14 +118,17 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 	if err != nil {
 		return err
 	}
-	return r.goOn(n, step, d.fd, &stat, e)
+	return r.goOn(n, path, step, d.fd, &stat, e)
 }
 
 // goOn makes an edit to a file that has a run: in that one, or in the next.
-func (r request) goOn(n *node, step journal.StepID, fd int, stat *disk.Stat, e edit) error {
+func (r request) goOn(n *node, path string, step journal.StepID, fd int, stat *disk.Stat, e edit) error {
 	w, next := n.writing, r.Store.NextStep()
-	r.nodes.touchedBy(n, r.who, step, next)
-	loss, due := r.lossBy(n, fd, e)
+	now := cmp.Or(r.began, time.Now())
+	if r.nodes.touchedBy(n, r.who, step, next) {
+		now = w.Last // in the short life of a scratch file, a pause is more likely a busy machine
+	}
+	loss, due := r.lossBy(n, path, fd, e, now)
 	if !r.covers(n, step, next, stat, e) {
 		return r.startRun(n, fd, stat, e, loss, false)
 	}
@@ -152,15 +155,16 @@ func (r request) goOn(n *node, step journal.StepID, fd int, stat *disk.Stat, e e
 }
 
 // lossBy says what an edit costs of the work of the file's run. due means that its version is allowed already.
-func (r request) lossBy(n *node, fd int, e edit) (_ runs.Loss, due bool) {
+func (r request) lossBy(n *node, path string, fd int, e edit, now time.Time) (_ runs.Loss, due bool) {
 	switch w := n.writing; {
-	case e.From == noBytes || slices.Contains(r.who.Names, "shred"): // whose passes would bury what it destroys
+	case e.From == noBytes:
+	case slices.Contains(r.who.Names, "shred"), policy.IsSwapFile(path): // they sync what is nobody's work, and it would bury what is
 	case w.log.of != nil:
 		if w.log.beginsTransaction(fd, e.Edit) {
 			return runs.Replaces, false
 		}
 	case !r.isEngineOf(n) || e.Truncates && e.From == 0:
-		return w.Judge(e.Edit, cmp.Or(r.began, time.Now())), false
+		return w.Judge(e.Edit, now), false
 	case n.database.due.Swap(false) && e.Size > 0:
 		return runs.Replaces, true
 	}

@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"path/filepath"
+	"strings"
+)
 
 // The endings by which a database names the files beside it.
 const (
@@ -39,3 +42,9 @@ func DatabaseParts(database string) []string {
 
 // MayBeDatabase is true of the size of every database, and spares a look at nearly all other files.
 func MayBeDatabase(size int64) bool { return size > 0 && size%512 == 0 }
+
+// IsSwapFile knows vim's, which it updates in place as a database would, and shares with nobody.
+func IsSwapFile(path string) bool {
+	is, _ := filepath.Match(".sw[a-p]", filepath.Ext(path))
+	return is
+}

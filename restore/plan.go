@@ -75,6 +75,8 @@ type Plan struct {
 	Conflicts []Conflict
 	// Moves are those that took a restore's paths elsewhere, and that it does not reverse.
 	Moves []*journal.Change
+	// Notes say of a path that its step has an earlier version too.
+	Notes []Conflict
 	// Regenerable are the trees that do not come back as they were.
 	Regenerable []string
 

@@ -3,6 +3,8 @@ package restore
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -53,6 +55,10 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 	for _, change := range f.logged {
 		ids = append(ids, change.Step)
 	}
+	notes, err := f.notesOnMidway(losses)
+	if err != nil {
+		return nil, err
+	}
 	rest, databases, err := f.takeDatabases(losses)
 	if err != nil {
 		return nil, err
@@ -61,7 +67,7 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 	if err != nil {
 		return nil, err
 	}
-	p.Conflicts, p.Moves = append(p.Conflicts, f.shortfalls...), f.moves
+	p.Conflicts, p.Moves, p.Notes = append(p.Conflicts, f.shortfalls...), f.moves, notes
 	if request.Step != 0 {
 		ids = []journal.StepID{request.Step}
 	}
@@ -84,6 +90,41 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 		return whollyRestored(f.replayer, steps, losses, exact)
 	}
 	return p, nil
+}
+
+// notesOnMidway names the files that were asked for, and whose newest version is from the middle of a step that found them there.
+func (f *finder) notesOnMidway(losses []loss) (notes []Conflict, err error) {
+	if f.Step != 0 || f.Version != 0 {
+		return nil, nil
+	}
+	newest := map[string]*journal.Change{}
+	for _, l := range losses {
+		if l.by != nil && l.by.Op == journal.OpOverwrite {
+			newest[l.path] = l.by
+		}
+	}
+	maps.Copy(newest, f.logged)
+	for _, path := range f.Paths {
+		change := newest[path]
+		if change == nil {
+			continue
+		}
+		earlier, err := locate.Previous(f, change.Path, change.Seq)
+		if err != nil {
+			return nil, err
+		}
+		if earlier == nil || earlier.Step != change.Step || earlier.Op != journal.OpOverwrite && !database.IsCommit(earlier) {
+			continue
+		}
+		step, err := f.step(change.Step)
+		if err != nil {
+			return nil, err
+		}
+		if now, err := disk.StatPath(f.Root(), path); err == nil && now.ID.Birth.Time().Before(step.Start.Time().Add(-locate.ClockSlack)) {
+			notes = append(notes, Conflict{Path: path, Reason: fmt.Sprintf("step %d wrote it more than once, and this is from before the last time; --step %[1]d gives it as it was before the first", step.ID)})
+		}
+	}
+	return notes, nil
 }
 
 // planLosses also returns all the losses that it plans for, sorted. A database with a conflict in any part is left whole.

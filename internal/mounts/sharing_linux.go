@@ -58,16 +58,10 @@ func sharedUse(pid int, fd, path string) string {
 		return ""
 	}
 	updates := descriptor.Flags&(unix.O_ACCMODE|unix.O_APPEND) == unix.O_RDWR
-	if updates && !isSwapFile(path) && !isLogFile(path) || isLockFile(path, file.Size) || isDatabaseName(path) || isSQLite(proc.Path(pid, "fd/"+fd)) {
+	if updates && !policy.IsSwapFile(path) && !isLogFile(path) || isLockFile(path, file.Size) || isDatabaseName(path) || isSQLite(proc.Path(pid, "fd/"+fd)) {
 		return useOpen
 	}
 	return ""
-}
-
-// isSwapFile knows vim's, which it updates in place and shares with nobody.
-func isSwapFile(path string) bool {
-	is, _ := filepath.Match(".sw[a-p]", filepath.Ext(path))
-	return is
 }
 
 // isLogFile knows a file that is only added to, although Go and others open whatever they create for reading too.

@@ -22,7 +22,7 @@ var recoveryWords = map[string][2]string{
 
 // Recovery says what a plan did, or would do if it was not applied.
 func (r Report) Recovery(plan *restore.Plan, result restore.Result, applied bool) error {
-	result.Warnings = append(result.Warnings, r.Moves(plan)...)
+	result.Warnings = slices.Concat(result.Warnings, r.Moves(plan), plan.Notes)
 	if r.AsJSON {
 		return r.JSON(recoveryToJSON(plan, result, applied))
 	}
