@@ -168,6 +168,8 @@ type Step struct {
 	Stops []disk.Time `cbor:"28,keyasint,omitempty"`
 	// Owner is the store's user and group, as the process that recorded the step numbered them.
 	Owner *[2]uint32 `cbor:"29,keyasint,omitempty"`
+	// Continues is the same command's step before, if that was ended for it, as by a checkpoint.
+	Continues StepID `cbor:"35,keyasint,omitempty"`
 
 	// These follow from other records. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`

@@ -58,6 +58,11 @@ func (s *Store) Relabel(id StepID, command string) error {
 	return s.update(id, func(step *Step) { step.Command = command })
 }
 
+// Continue notes that a step takes up the work of an earlier one. See [Step.Continues].
+func (s *Store) Continue(id, earlier StepID) error {
+	return s.update(id, func(step *Step) { step.Continues = earlier })
+}
+
 // Summarize stores a step's summary, unless the step has moved past this revision.
 func (s *Store) Summarize(id StepID, revision uint64, summary Summary) error {
 	return s.update(id, func(step *Step) {

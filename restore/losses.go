@@ -157,7 +157,11 @@ func (r *replay) losses() (losses []loss) {
 		switch d.Effect {
 		case journal.Deleted, journal.Overwritten, journal.Appended, journal.Altered:
 			if d.Name != nil {
-				losses = append(losses, loss{path: d.Path, file: d.Name.File, mayReplace: d.Effect != journal.Deleted, step: r.step.ID, by: d.Name.File.Source})
+				l := loss{path: d.Path, file: d.Name.File, mayReplace: d.Effect != journal.Deleted, step: r.step.ID, by: d.Name.File.Source}
+				if l.by != nil {
+					l.step = l.by.Step // it may be one that the step continues
+				}
+				losses = append(losses, l)
 			}
 		default:
 		}
@@ -263,7 +267,7 @@ func (f *finder) newestInFolder(change *journal.Change, folder string, rank jour
 	if err != nil {
 		return nil, err
 	}
-	replayed, err := f.replay(step)
+	replayed, err := f.replayRemoval(step, folder)
 	if err != nil {
 		return nil, err
 	}

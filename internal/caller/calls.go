@@ -66,7 +66,7 @@ func (t *Tracker) Announce(p *Process, announced rulings.Call, paths []string, h
 		}
 	}
 	if p.job.command.call == nil && !c.byTextAlone() {
-		p.job.command.step = 0 // what a script does after its hook's call is another step
+		p.job.command.interrupt() // what a script does after its hook's call is another step
 	}
 	t.calls = append(t.calls[max(len(t.calls)-maxCalls+1, 0):], c)
 }

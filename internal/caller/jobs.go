@@ -32,6 +32,9 @@ type command struct {
 	seen    time.Time
 	call    *call // if a hook announced it
 
+	// interrupted is the step that was ended for it, and that its next one continues.
+	interrupted journal.StepID
+
 	step  journal.StepID
 	jobs  []*job // the first few that have had a part in the step
 	more  bool
@@ -66,6 +69,13 @@ func (t *Tracker) commandFor(key commandKey, session *Session) *command {
 	}
 	c.seen = time.Now()
 	return c
+}
+
+// interrupt has the command's next change start a new step, although it may be in the middle of its work.
+func (c *command) interrupt() {
+	if c.step != 0 {
+		c.interrupted, c.step = c.step, 0
+	}
 }
 
 // involve notes that a job has a part in the command's step. It reports whether that changes the title.

@@ -48,11 +48,17 @@ func (t *Tracker) Step(p *Process, path string) (step journal.StepID, recovering
 		pause, inputRead = commandPause, 0
 	}
 	// A shell that has read input since is at its next command.
-	if c.step == 0 || now.Sub(c.last) > pause || inputRead != c.inputRead {
+	if anew := now.Sub(c.last) > pause || inputRead != c.inputRead; anew || c.step == 0 {
 		c.jobs, c.more, c.noted = []*job{j}, false, nil
 		if c.step, err = t.startStep(c); err != nil {
 			return 0, false, err
 		}
+		if !anew && c.interrupted != 0 {
+			if err := t.store.Continue(c.step, c.interrupted); err != nil {
+				return 0, false, err
+			}
+		}
+		c.interrupted = 0
 		t.endHostBurst(c)
 	} else if c.involve(j) {
 		t.retitle(c)
@@ -98,7 +104,7 @@ func (t *Tracker) startStep(c *command) (journal.StepID, error) {
 // endHostBurst puts what the host itself does next after this command. The caller holds mu.
 func (t *Tracker) endHostBurst(c *command) {
 	if host := t.jobs[c.host]; host != nil && host.command != c {
-		host.command.step = 0
+		host.command.interrupt()
 	}
 }
 
@@ -156,7 +162,7 @@ func (t *Tracker) EndSteps() {
 func (t *Tracker) endSteps(which func(*command) bool) {
 	end := func(c *command) {
 		if which(c) {
-			c.step = 0
+			c.interrupt()
 		}
 	}
 	end(t.housekeeping)
