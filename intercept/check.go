@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -37,6 +38,8 @@ type Environment struct {
 	// Mounted means that what the commands destroy in the workspace will be kept.
 	Mounted   bool
 	DaemonPID int
+	// Store is the path of the workspace's store, if that is known.
+	Store string
 	// Unguarded, unless it is nil, lists the folders inside the workspace that the mount does not cover.
 	Unguarded func() []string
 	// Policy is the effective policy; nil for the default.
@@ -105,6 +108,7 @@ func newChecker(env Environment, files place.Files) (*Checker, error) {
 		facts.Unguarded = sync.OnceValue(env.Unguarded)
 	}
 	facts.Configuration = ownFiles(env, disk, config, state)
+	facts.Shelves = sync.OnceValue(func() []string { return shelves(env, place.NewDisk(files), state, facts.Home+"/.local/state") })
 	facts.HookFiles = sync.OnceValue(func() []string { return hookFiles(env, place.NewDisk(files)) })
 	return (&Checker{facts: facts, files: files, getenv: env.Getenv}).under(env.Policy.Task)
 }
@@ -117,6 +121,22 @@ func ownFiles(env Environment, disk *place.Disk, configHome, stateHome string) [
 	}
 	for _, pack := range env.Policy.Rules.Packs {
 		named = append(named, pack.Path)
+	}
+	return withTargets(named, disk)
+}
+
+// shelves returns where the histories may lie, each place as it is named and as its symlinks lead.
+func shelves(env Environment, disk *place.Disk, stateHomes ...string) []string {
+	var named []string
+	for _, home := range stateHomes {
+		named = append(named, path.Join(home, "guardfs", policy.StateShelf))
+	}
+	for dir := env.Workspace; len(dir) > 1; {
+		dir = path.Dir(dir)
+		named = append(named, path.Join(dir, policy.DiskShelfPrefix+strconv.Itoa(os.Geteuid())))
+	}
+	if env.Store != "" && !strings.HasSuffix(env.Store, "/"+policy.StoreFolder) {
+		named = append(named, path.Dir(path.Dir(env.Store)))
 	}
 	return withTargets(named, disk)
 }
@@ -159,7 +179,7 @@ func (c *Checker) follow(request Request, disk *place.Disk, watch *task.Watch, r
 		Dir: disk.Resolve("/", request.Dir, true), Home: c.facts.Home, Workspace: c.facts.Workspace,
 		Getenv: c.getenv, Disk: disk, Program: program.Act, Report: report,
 	}
-	if c.facts.Workspace != "" && !c.facts.Mounted {
+	if c.facts.Workspace != "" && !c.facts.Mounted && disk.Exists(path.Join(c.facts.Workspace, policy.StoreFolder)) {
 		setting.Store = path.Join(c.facts.Workspace, policy.StoreName)
 	}
 	if watch != nil {

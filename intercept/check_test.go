@@ -75,7 +75,7 @@ func TestWithoutAMount(t *testing.T) {
 	checker := testChecker(t, env)
 	for command, want := range map[string]policy.Code{
 		"rm -rf src": policy.PreserveTargets, "echo > README.md": policy.PreserveTargets, "git reset --hard": policy.PreserveTargets,
-		"mv src /tmp": policy.PreserveTargets, "git clean -fdx": policy.PreserveTargets, "git clean -ffdx": policy.BlockProtectedPath,
+		"mv src /tmp": policy.PreserveTargets, "git clean -fdx": policy.PreserveTargets, "git clean -ffdx": policy.PreserveTargets,
 		"echo > new": policy.AllowNoop, "mv src lib": policy.AllowNoop, "chmod +x README.md": policy.AllowNoop,
 	} {
 		if v := checker.Check(command, testWorkspace); v.Code != want || (v.Decision == policy.Preserve) != (want == policy.PreserveTargets) {

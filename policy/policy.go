@@ -17,10 +17,14 @@ import (
 )
 
 const (
-	// StoreName is the folder at the workspace root that holds the journal and the quarantine.
+	// StoreName is the workspace's marker, a folder at its root.
 	StoreName = ".guardfs"
-	// StoreFolder is where they are inside it, which the classifier must know to guard them.
+	// StoreFolder is where the store is if it has no place outside. The classifier must know these names to guard them.
 	StoreFolder = StoreName + "/store"
+	// StateShelf is the folder of the stores in [StateFolder].
+	StateShelf = "stores"
+	// DiskShelfPrefix, with the user's number, names that folder on a mount that does not have the state folder.
+	DiskShelfPrefix = StoreName + "-"
 	// FileName is the configuration file at the workspace root.
 	FileName = ".guardfs.toml"
 )

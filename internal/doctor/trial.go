@@ -21,6 +21,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -53,11 +54,11 @@ func tryLive(ctx context.Context) (d Diagnosis) {
 	return d.because(Failed, unmountable).is(Failed, "nothing can be mounted, but hooks, restore and undo work without: "+worksWithout)
 }
 
-// makeScratch stays out of mounted workspaces, which cannot hold another mount, and would keep the trial's files.
+// makeScratch stays out of workspaces. A mounted one cannot hold another mount, and in any, the trial's store would get a place outside the scratch folder.
 func makeScratch() (scratch string, err error) {
 	err = errors.New("every folder for temporary files is guarded")
 	for _, dir := range []string{os.TempDir(), "/tmp", "/var/tmp"} {
-		if dir, _ = filepath.Abs(dir); mounts.Above(dir) != "" || mounts.Above(workspace.RealPath(dir)) != "" {
+		if dir, _ = filepath.Abs(dir); mounts.Above(dir) != "" || mounts.Above(workspace.RealPath(dir)) != "" || liesInMarked(workspace.RealPath(dir)) {
 			continue
 		}
 		if scratch, err = os.MkdirTemp(workspace.RealPath(dir), "guardfs-doctor-"); err == nil {
@@ -65,6 +66,11 @@ func makeScratch() (scratch string, err error) {
 		}
 	}
 	return scratch, err
+}
+
+func liesInMarked(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, policy.StoreName))
+	return err == nil || dir != "/" && liesInMarked(filepath.Dir(dir))
 }
 
 func (t trial) cleanUp() error {
@@ -78,6 +84,7 @@ func (t trial) cleanUp() error {
 			return err
 		}
 	}
+	layout.ClearShield(t.workspace)
 	return os.RemoveAll(t.scratch)
 }
 

@@ -95,10 +95,11 @@ func (c *call) enforce(ctx context.Context, approved uint64) (r Ruling, err erro
 	}
 	if keeps := len(risk.targets) > 0 && r.Decision != policy.Block; c.journal == nil && c.fault == nil || c.elsewhere && keeps {
 		c.open(c.mayCreateStore || keeps)
-		if _, err := c.environment(false); err != nil {
+		// A store that is new may be among the targets.
+		if assessment, effective, err = c.assess(); err != nil {
 			return r, err
 		}
-		risk = c.atRisk(assessment) // a store that is new may be among the targets
+		r.Verdict, risk = assessment.Verdict, c.atRisk(assessment)
 	}
 
 	record := c.newRecord()
@@ -163,6 +164,9 @@ func (c *call) environment(afresh bool) (env intercept.Environment, err error) {
 	} else if c.fault != nil && mounts.Above(c.Workspace) != "" {
 		return intercept.Environment{}, c.fault
 	}
+	if c.journal != nil {
+		env.Store = c.journal.StorePath()
+	}
 	if c.caller != agent || c.journal == nil {
 		env.Policy, err = state.CallPolicy()
 		return env, err
@@ -181,7 +185,7 @@ func (c *call) environment(afresh bool) (env intercept.Environment, err error) {
 // describe gives the classifier all of a workspace but its policy.
 func (e Enforcer) describe(state workspace.State) intercept.Environment {
 	return intercept.Environment{
-		Workspace: state.Path, DaemonPID: state.Mount.PID, Unguarded: state.MountedInside,
+		Workspace: state.Path, DaemonPID: state.Mount.PID, Store: state.Mount.Store, Unguarded: state.MountedInside,
 		// A shell from before the mount works beneath it, and so do its commands.
 		Mounted: state.Mounted && e.Beneath != state.Path,
 	}

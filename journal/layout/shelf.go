@@ -17,12 +17,7 @@ import (
 	"guardfs/policy"
 )
 
-const (
-	// stateShelfName is the shelf in the state folder.
-	stateShelfName = "stores"
-	// diskShelfPrefix, with the user's number, names a shelf on a mount that does not have the state folder.
-	diskShelfPrefix = policy.StoreName + "-"
-)
+const stateShelfName, diskShelfPrefix = policy.StateShelf, policy.DiskShelfPrefix
 
 // Ceiling is for tests: no shelf is placed above that folder.
 var Ceiling = fault.Setting("GUARDFS_CEILING")
@@ -130,15 +125,17 @@ func (f *folder) places() (shelves []string) {
 	if state = disk.Resolve(state); disk.Within(state, f.path) || !f.reaches(nearestExisting(state)) || !mayMake(state) {
 		return shelves
 	}
-	if slices.ContainsFunc(onOneDevice(nearestExisting(filepath.Dir(filepath.Dir(state))), f.stat.Device), isWorkspace) {
+	if slices.ContainsFunc(onOneDevice(nearestExisting(filepath.Dir(filepath.Dir(state))), f.stat.Device), isMarked) {
 		return append(shelves, state)
 	}
 	return append([]string{state}, shelves...)
 }
 
+func isMarked(dir string) bool { return exists(filepath.Join(dir, policy.StoreName)) }
+
 // isWorkspace takes a repository for one too, unless it is too broad to be found as one.
 func isWorkspace(dir string) bool {
-	return exists(filepath.Join(dir, policy.StoreName)) || exists(filepath.Join(dir, ".git")) && dir != "/" && dir != disk.Resolve(os.Getenv("HOME"))
+	return isMarked(dir) || exists(filepath.Join(dir, ".git")) && dir != "/" && dir != disk.Resolve(os.Getenv("HOME"))
 }
 
 // place makes the shelf for a new history of the folder, or returns "" if its store has to be inside.

@@ -80,7 +80,7 @@ func (j *Judge) forbidden(e effect.Effect) string {
 			return "" // the records have the versions' modes
 		}
 		return ruleStoreSearched
-	case strings.Contains(e.Path+"/", "/"+policy.StoreName+"/") || removes && j.hits(e, j.Workspace+"/"+policy.StoreName):
+	case j.harmsHistory(e):
 		return ruleStore
 	case strings.HasPrefix(e.Path, "/sys/fs/fuse/"):
 		return ruleUnmount

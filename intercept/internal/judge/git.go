@@ -42,7 +42,7 @@ func (j *Judge) discard(e effect.Effect) Finding {
 		return j.discardOutside(tree)
 	case !place.LiesIn(gitDir, j.Workspace):
 		return j.discardOutside(gitDir)
-	case !j.Mounted && e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args):
+	case e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args) && j.hasStoreInside():
 		return j.raise(ruleStore)
 	case j.reachesUnguarded(effect.Effect{Path: e.Path, Recursive: e.Git.Loses == effect.Untracked}):
 		return j.raise(ruleMountedInside)
@@ -61,7 +61,7 @@ func (j *Judge) discardOutside(folder string) Finding {
 	return finding
 }
 
-// takesRepositories reports whether a git clean is forced twice, which the store does not survive without a mount.
+// takesRepositories reports whether a git clean is forced twice, which a store inside the workspace does not survive.
 func takesRepositories(args []string) bool {
 	line := options.Parse(args[1:], "-e --exclude")
 	return len(line.Values("-f --force")) > 1 && (len(line.Operands) == 0 || line.Operand(0) == ".")

@@ -67,6 +67,8 @@ type Facts struct {
 	Unguarded func() []string
 	// Configuration holds guardfs's own files and folders.
 	Configuration []string
+	// Shelves lists the folders in which the stores may lie that are outside their workspaces.
+	Shelves func() []string
 	// HookFiles lists where agents register hooks, in the workspace and for the user.
 	HookFiles func() []string
 	Rules     rule.Catalog

@@ -37,7 +37,7 @@ const (
 // A Setting is where a command starts, and who hears of it.
 type Setting struct {
 	Dir, Home, Workspace string
-	// Store is the folder of guardfs's history, if a search can list it: there is no mount to hide it.
+	// Store is the folder of guardfs's history, if a search can list it: it is inside the workspace, and no mount hides it.
 	Store string
 	// Getenv reads the environment that the command inherits.
 	Getenv func(name string) string
