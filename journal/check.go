@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -134,10 +135,7 @@ func (c *checker) verifyPacks(ctx context.Context) (err error) {
 		ctx = context.WithoutCancel(ctx)
 	}
 	c.damage, err = c.versions.Verify(ctx, func(done, all int) {
-		if done == 0 {
-			c.meter.begin("reading packs", all)
-		}
-		c.meter.nextStep()
+		c.meter.begin(fmt.Sprintf("reading pack %d of %d", done+1, all), 0)
 	})
 	if err != nil {
 		return err

@@ -215,7 +215,7 @@ func TestDamagedPackIsNeverPassedOff(t *testing.T) {
 func (f *fixture) remove(name string, content []byte) Change {
 	id, err := f.StartStep(KindCommand, "", "rm")
 	f.check(errors.Join(err, os.WriteFile(filepath.Join(f.dir, name), content, 0o644)))
-		f.check(Editor{Recorder{Store: f.Store, Step: id}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
+	f.check(Editor{Recorder{Store: f.Store, Step: id}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
 	changes, err := f.Changes(id, ^uint64(0), 1)
 	f.check(err)
 	return changes[0]

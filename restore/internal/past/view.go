@@ -30,10 +30,10 @@ type View struct {
 
 	mu     sync.Mutex
 	replay *replay // nil until it is needed
-	// pooled is the pooled version that was last read, since opening one reads its whole index.
-	pooled    *versions.Version
-	pooledSeq uint64
-	// sound holds the numbers of the pooled versions whose checksum was found right, which takes a whole read.
+	// packed is the packed version that was last read, which has its latest chunks at hand.
+	packed    *versions.Version
+	packedSeq uint64
+	// sound holds the numbers of the packed versions that were found undamaged, which takes a whole read.
 	sound  map[uint64]bool
 	closed bool
 	// listings counts those under way. They hold on to a closed view, or each entry would need a replay of its own.
@@ -65,10 +65,10 @@ func (v *View) release() {
 	if v.replay != nil {
 		v.replay.stop()
 	}
-	if v.pooled != nil {
-		v.pooled.Close()
+	if v.packed != nil {
+		v.packed.Close()
 	}
-	v.replay, v.pooled = nil, nil
+	v.replay, v.packed = nil, nil
 }
 
 // ask puts a question to a replay that is new enough for it.
@@ -180,8 +180,8 @@ func (v *View) read(path string, offset int64, use func(content *versions.Versio
 
 func (v *View) withContent(file found, use func(*versions.Version) error) error {
 	version := file.source.Version
-	if v.pooled != nil && version != nil && version.Seq == v.pooledSeq {
-		return use(v.pooled)
+	if v.packed != nil && version != nil && version.Seq == v.packedSeq {
+		return use(v.packed)
 	}
 	content, err := file.source.Open(v.store)
 	if err != nil {
@@ -198,9 +198,9 @@ func (v *View) withContent(file found, use func(*versions.Version) error) error 
 		}
 		v.sound[version.Seq] = true
 	}
-	if v.pooled != nil {
-		v.pooled.Close()
+	if v.packed != nil {
+		v.packed.Close()
 	}
-	v.pooled, v.pooledSeq = content, version.Seq
+	v.packed, v.packedSeq = content, version.Seq
 	return use(content)
 }

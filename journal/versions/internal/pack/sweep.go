@@ -180,7 +180,7 @@ func (s *Store) beginSweep() (records []packRecord, removals int, err error) {
 	defer s.writing.Unlock()
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	s.sweeping = true
+	s.sweeping, s.unsettled = true, true // a chunk whose pack is not on record would count as stale
 	if err := cmp.Or(s.settleIfDue(), s.owe(thriftySweep)); err != nil {
 		return nil, 0, err
 	}
@@ -223,7 +223,8 @@ func (r *repack) choose(records []packRecord, exact bool, damage *Damage) (chose
 		return r.ctx.Err()
 	})
 	for _, from := range sources {
-		if garbage := from.Cost - from.neededCost; from.damaged || from.neededVersions < from.Versions || garbage > 0 && (exact || garbage >= from.Cost/4) {
+		garbage := from.Cost - from.neededCost
+		if from.damaged || from.needed() == 0 || from.neededVersions < from.Versions || garbage > 0 && (exact || garbage >= from.Cost/4) {
 			chosen = append(chosen, from)
 		}
 	}
