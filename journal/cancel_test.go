@@ -21,7 +21,7 @@ func TestCancelledWorkChangesNothing(t *testing.T) {
 	cancel()
 	failure := func(_ any, err error) error { return err }
 	for name, err := range map[string]error{
-		"expiry":          failure(f.Expire(ctx, ExpireRequest{MaxAge: day})),
+		"expiry":          failure(f.Expire(ctx, keepFor(1))),
 		"purge of a path": failure(f.Purge(ctx, PurgeRequest{Paths: []string{"f1"}})),
 		"purge of all":    failure(f.Purge(ctx, PurgeRequest{All: true})),
 		"check":           failure(f.Check(ctx, true)),
@@ -53,7 +53,7 @@ func (c cancelledOnce) Err() error {
 func TestCancelledDestructionStopsAfterItsStep(t *testing.T) {
 	for why, destroy := range map[policy.Code]func(context.Context, *Store) (Reclaimed, error){
 		policy.ExpiredAge: func(ctx context.Context, s *Store) (Reclaimed, error) {
-			return s.Expire(ctx, ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30})
+			return s.Expire(ctx, keepFor(30))
 		},
 		policy.PurgedByPerson: func(ctx context.Context, s *Store) (Reclaimed, error) { return s.Purge(ctx, PurgeRequest{All: true}) },
 	} {

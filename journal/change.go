@@ -47,6 +47,11 @@ func (c *Change) Replaces() bool {
 // Scratch reports whether what the change replaced was too short-lived to keep.
 func (c *Change) Scratch() bool { return c.Code == policy.AllowScratch }
 
+// Thinned reports whether its version went ahead of its step, and not by a purge.
+func (c *Change) Thinned() bool {
+	return c.Content == Purged && (c.Code == policy.ExpiredAge || c.Code == policy.ExpiredQuota || c.Code == policy.ExpiredDisk)
+}
+
 // Regenerated reports whether a tool replaced a file of its own cache, which was not kept.
 func (c *Change) Regenerated() bool { return c.ByTool && c.Code == policy.AllowRegenerable }
 

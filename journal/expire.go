@@ -5,42 +5,33 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"os"
 	"slices"
-	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
-	"guardfs/journal/versions"
+	"guardfs/journal/retention"
 	"guardfs/policy"
 )
 
-// RetentionFloor is the age below which nothing expires by itself, so that
-// churn cannot flush out an accident.
-const RetentionFloor = 24 * time.Hour
-
-// An expired step stays in the log, as PURGED, for this long.
-const tombstoneLife = 90 * 24 * time.Hour
-
-// Looking for what has outlived that reads every step, so it is not done at each expiry.
-const sweepInterval = 12 * time.Hour
+// An expired step stays in the log, as PURGED, for this many days of use.
+const tombstoneDays = 90
 
 // An ExpireRequest gives the limits to expire by.
 type ExpireRequest struct {
-	MaxAge   time.Duration // may be below RetentionFloor only if a person asks
-	MaxBytes int64
-	DryRun   bool
-}
-
-// ExpireBy returns the request that a policy's retention stands for.
-func ExpireBy(retention policy.Retention) ExpireRequest {
-	const day, forEver = 24 * time.Hour, 100 * 365
-	return ExpireRequest{MaxAge: max(time.Duration(min(retention.Days, forEver))*day, RetentionFloor), MaxBytes: retention.MaxBytes}
+	policy.Retention
+	// OlderThan takes the place of Days, and goes by the clock. It may be below [retention.Grace] only if the person asks.
+	OlderThan *time.Duration
+	// IfDue marks the expiry that nobody asks for, which mostly finds at a glance that nothing is to do.
+	IfDue bool
+	// Asked means that the person will be shown the result.
+	Asked  bool
+	DryRun bool
 }
 
 // Reclaimed says what was destroyed, or in a dry run what would be.
@@ -52,123 +43,214 @@ type Reclaimed struct {
 	Bytes    int64
 	// Held is what the quarantine holds afterwards.
 	Held int64
-	// PinnedBy names the checkpoint that kept a step from expiring, if one did.
+	// PinnedBy names a checkpoint that holds on to something which would have expired.
 	PinnedBy string
+	// Expired are the steps that an expiry takes whole, Losses all the versions that it takes, and Waiting those that it is too soon for.
+	Expired         []StepID
+	Losses, Waiting []retention.Loss
 }
 
-// Expire destroys the steps that are past the retention limits.
-// Steps go whole, and oldest first, since undoing
-// one may need what a later one kept. Versions from regenerable trees never make
-// a step expire: they go by themselves, for as long as the quota is exceeded.
-func (s *Store) Expire(ctx context.Context, request ExpireRequest) (Reclaimed, error) {
+// Expire destroys what is past the retention limits, as package retention chooses.
+func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Reclaimed, err error) {
+	s.expiring.Lock()
+	defer s.expiring.Unlock()
+	if request.IfDue && !s.mayBeDue(request.Retention) {
+		return result, nil
+	}
+	usage, err := s.Usage()
+	if err != nil {
+		return result, err
+	}
+	if !request.DryRun && !s.frozen {
+		s.space.FitReserve(usage.Bytes)
+	}
+	record, err := s.retained()
+	looked := look{Day: s.calendarAt(request).Reached(), Days: request.Days, Quota: request.MaxBytes}
+	choice := retention.Request{Days: request.Days, OlderThan: request.OlderThan, Asked: request.Asked, Warning: record.Warning}
+	if choice.Disk = s.space.Lowness(); retention.Exceeds(usage.Bytes, request.MaxBytes) {
+		choice.Quota = request.MaxBytes
+	}
+	newDay := !looked.sameLimits(record.Looked)
+	if request.IfDue && !newDay {
+		if choice.Days = 0; !record.Looked.outgrown(usage.Bytes, choice, s.now()) {
+			return result, err
+		}
+	}
+	if err == nil && request.IfDue {
+		// A full disk is when expiry is needed most.
+		if err = s.ResolveHolds(); errors.Is(err, unix.ENOSPC) {
+			err = nil
+		}
+	}
+	if err != nil {
+		return result, err
+	}
+	if pressed := choice.Quota > 0 || choice.Disk.Want > 0; pressed && request.IfDue {
+		choice.Unpacked = s.packFor(ctx, time.Second)
+	} else if pressed {
+		_, _ = s.Pack(ctx) // what stays loose counts as it is
+	}
+	choice.Calendar = s.calendarAt(request)
+
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
-	if err := s.flush(); err != nil {
-		return Reclaimed{}, err
+	// What could not be freed is no reason to take more.
+	if choice.Disk.Want > 0 && !request.DryRun && s.sweep(ctx, true) != nil {
+		choice.Disk = retention.Shortage{}
+	} else {
+		choice.Disk = s.space.Lowness()
 	}
-	sum, err := s.totals()
-	if err != nil {
-		return Reclaimed{}, err
-	}
-	pin := Checkpoint{NextStep: Newest}
-	checkpoints, err := s.Checkpoints()
-	if err != nil {
-		return Reclaimed{}, err
-	}
-	for _, checkpoint := range checkpoints {
-		if checkpoint.NextStep < pin.NextStep {
-			pin = checkpoint
-		}
-	}
-
-	usage, err := s.Usage()
-	if err != nil {
-		return Reclaimed{}, err
-	}
-	result := Reclaimed{Held: usage.Bytes}
-	var caches cacheVersions
-	if result.Held > request.MaxBytes {
-		if caches, err = s.findCacheVersions(ctx, sum.Unexpired); err != nil {
-			return Reclaimed{}, err
-		}
-	}
-	var due []dueStep
-	freed := sync.OnceValue(func() map[StepID]int64 { return s.stepShares(ctx) })
-	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
-		if step.Expiry != nil || ctx.Err() != nil {
-			return ctx.Err()
-		}
-		age, code := time.Since(step.End.Time()), policy.ExpiredAge
-		if age < request.MaxAge {
-			code = policy.ExpiredQuota
-			if result.Held-caches.bytes <= request.MaxBytes || age < RetentionFloor {
-				// A command that has run for long does not hold back all that came after it.
-				if time.Since(step.Start.Time()) >= min(request.MaxAge, RetentionFloor) {
-					return nil
-				}
-				return kv.ErrStop
-			}
-		}
-		if step.ID >= pin.NextStep {
-			result.PinnedBy = pin.Name
-			return kv.ErrStop
-		}
-		due = append(due, dueStep{step.ID, code})
-		if usage.Loose != usage.Bytes {
-			step.Bytes = freed()[step.ID]
-		}
-		result.count(step)
-		caches.forget(step.ID)
-		return nil
-	})
-	var removals []func() error
-	// Oldest first, so that a cancelled expiry leaves the newest.
-	for batch := range slices.Chunk(due, 1024) {
-		removals = append(removals, func() error { return s.expire(ctx, batch) })
-	}
-	cacheRemovals := s.chooseCacheVersions(caches, pin, request.MaxBytes, &result)
+	plan, result, err := s.choose(ctx, choice)
 	if err != nil || request.DryRun {
 		return result, err
 	}
-	if err = errors.Join(inTurn(ctx, removals), inTurn(ctx, cacheRemovals)); err == nil && len(removals)+len(cacheRemovals) > 0 {
-		err = s.versions.Sweep(ctx, usage.Bytes > request.MaxBytes)
-		// A pack takes whole blocks, and may keep some garbage, so the shares were only a forecast.
-		if now, err := s.Usage(); err == nil && usage.Loose != usage.Bytes {
-			result.Bytes, result.Held = max(usage.Bytes-now.Bytes, 0), now.Bytes
+	if err = s.carryOut(ctx, plan, choice, !request.Asked); err == nil {
+		usage, err = s.Usage()
+		result.Held = usage.Bytes
+	}
+	if err == nil && (newDay || !request.IfDue) {
+		err = s.forget(choice.Calendar, request.Days)
+	}
+	if err != nil {
+		return result, err
+	}
+	if retention.Exceeds(usage.Bytes, request.MaxBytes) || s.space.Lowness().Want > 0 {
+		looked.Held, looked.Time = usage.Bytes, disk.TimeOf(s.now())
+	}
+	return result, s.editRetained(func(r *retained) {
+		if r.NoteWaiting(plan); request.OlderThan == nil {
+			r.Looked = looked
 		}
-	}
-	if ctx.Err() != nil {
-		return result, cmp.Or(err, ctx.Err())
-	}
-	swept := false
-	if time.Now().Unix() >= sum.NextSweep {
-		sweepErr := s.forget()
-		if swept = sweepErr == nil; !errors.Is(sweepErr, os.ErrClosed) {
-			err = errors.Join(err, sweepErr)
-		}
-	}
-	old, sum, totalsErr := s.advanceTotals(swept)
-	if totalsErr == nil && sum != old && sum.Unexpired > 1 {
-		totalsErr = index.TrimFolders(s.db, s.write, uint64(sum.Unexpired), s.closing.Load)
-	}
-	return result, errors.Join(err, totalsErr, s.forgetCalls(request.MaxAge))
+	})
 }
 
-// stepShares returns the disk space that comes free with each step, if they go oldest first. If that cannot be told, none would.
-func (s *Store) stepShares(ctx context.Context) map[StepID]int64 {
-	var keys []versions.Key
-	steps, _, _ := s.versions.Steps()
-	for _, step := range steps {
-		found, _, _ := s.versions.Versions(step)
-		keys = slices.AppendSeq(keys, maps.Values(found))
+// calendarAt returns the calendar that an expiry goes by. To ask for one is to use the workspace.
+func (s *Store) calendarAt(request ExpireRequest) retention.Calendar {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if request.DryRun {
+		return s.calendar.Use(s.now())
 	}
-	bytes := map[StepID]int64{}
-	shares, _ := s.versions.Shares(ctx, keys)
-	for i, share := range shares {
-		bytes[StepID(keys[i].Step)] += share
+	if !request.IfDue {
+		s.useToday()
 	}
-	return bytes
+	return s.calendar
+}
+
+// A look is the last expiry, as far as it tells whether another could find anything new.
+type look struct {
+	Day   retention.Day `cbor:"1,keyasint"`
+	Days  int           `cbor:"2,keyasint"`
+	Quota int64         `cbor:"3,keyasint"`
+	// These are set if it could not end the pressure.
+	Held int64     `cbor:"4,keyasint,omitempty"`
+	Time disk.Time `cbor:"5,keyasint,omitzero"`
+}
+
+// recheckAfter is how soon what had to wait may be ripe.
+const recheckAfter = time.Hour
+
+func (l look) sameLimits(other look) bool {
+	return l.Day == other.Day && l.Days == other.Days && l.Quota == other.Quota
+}
+
+// outgrown reports whether there is pressure, and enough has changed since to read all the records again.
+func (l look) outgrown(held int64, pressure retention.Request, now time.Time) bool {
+	stale := now.Sub(l.Time.Time()).Abs() >= recheckAfter
+	return pressure.Quota > 0 && (stale || held-l.Held >= pressure.Quota/16) ||
+		pressure.Disk.Want > 0 && held >= pressure.Disk.Least && (stale || held-l.Held >= pressure.Disk.Spare/4)
+}
+
+// tended is the store as this process last asked whether anything is due.
+type tended struct {
+	limits   policy.Retention
+	calendar retention.Calendar
+	seq      uint64
+	low      bool
+	time     time.Time
+}
+
+// mayBeDue reads no record, so that the journal of an idle mount can rest. The caller holds expiring.
+func (s *Store) mayBeDue(limits policy.Retention) bool {
+	if s.frozen || s.isRecovering() {
+		return false
+	}
+	s.space.Refill(false)
+	s.mu.Lock()
+	now := tended{limits, s.calendar, s.nextSeq, s.space.Lowness().Want > 0, s.tended.time}
+	s.mu.Unlock()
+	if now == s.tended && time.Since(now.time) < recheckAfter {
+		return false
+	}
+	now.time = time.Now()
+	s.tended = now
+	return true
+}
+
+// choose completes a request from the records, and returns its plan. The caller holds upkeep.
+func (s *Store) choose(ctx context.Context, request retention.Request) (plan retention.Plan, result Reclaimed, err error) {
+	usage, err := s.Usage()
+	sum, totalsErr := s.totals()
+	checkpoints, checkpointsErr := s.Checkpoints()
+	if err = cmp.Or(err, totalsErr, checkpointsErr); err != nil {
+		return plan, result, err
+	}
+	for _, checkpoint := range checkpoints {
+		request.Checkpoints = append(request.Checkpoints, retention.Checkpoint{Name: checkpoint.Name, Time: checkpoint.Time, Next: uint64(checkpoint.NextStep)})
+	}
+	unlisted := map[uint64]bool{}
+	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(sum.Unexpired)}, func(step Step) error {
+		if id := uint64(step.ID); step.Expiry == nil {
+			request.Steps = append(request.Steps, retention.Step{ID: id, End: retention.Stamp{Day: step.Day, Time: step.End}, HoldsCache: step.HoldsCache})
+			unlisted[id] = step.Kind == KindHousekeeping
+		}
+		return ctx.Err()
+	})
+	if request.Now = s.now(); err == nil {
+		plan, err = retention.Choose(s.plannersView(ctx), request)
+	}
+	result = Reclaimed{Bytes: retention.Freed(plan.Versions), PinnedBy: plan.PinnedBy, Losses: retention.Losses(plan.Versions), Waiting: retention.Losses(plan.Waiting)}
+	for _, id := range plan.Steps {
+		if !unlisted[id] {
+			result.Expired = append(result.Expired, StepID(id))
+		}
+	}
+	for _, loss := range result.Losses {
+		if loss.Kind != retention.WholeStep {
+			result.Versions += loss.Versions
+		}
+	}
+	result.Steps, result.Held = len(result.Expired), usage.Bytes-result.Bytes
+	return plan, result, err
+}
+
+// carryOut destroys what a plan has chosen. The caller holds upkeep.
+func (s *Store) carryOut(ctx context.Context, plan retention.Plan, request retention.Request, notice bool) error {
+	var removals []func() error
+	// Oldest first, so that a cancelled expiry leaves the newest.
+	for batch := range slices.Chunk(plan.Steps, 1024) {
+		due := make([]dueStep, len(batch))
+		for i, id := range batch {
+			due[i] = dueStep{StepID(id), policy.ExpiredAge}
+		}
+		removals = append(removals, func() error { return s.expire(ctx, due) })
+	}
+	ahead := slices.DeleteFunc(slices.Clone(plan.Versions), func(v *retention.Version) bool { return v.Kind == retention.WholeStep })
+	for batch := range slices.Chunk(ahead, 16*schema.WriteBatch) {
+		removals = append(removals, func() error { return s.thin(batch, notice) })
+	}
+	err := cmp.Or(inTurn(ctx, removals), ctx.Err())
+	if err == nil {
+		// Under pressure, all that was reckoned with must come free.
+		err = s.sweep(ctx, len(removals) > 0 && (request.Quota > 0 || request.Disk.Want > 0))
+	}
+	for _, id := range plan.Uncached {
+		if err == nil {
+			err = s.update(StepID(id), func(step *Step) { step.HoldsCache = false })
+		}
+	}
+	return err
 }
 
 func (r *Reclaimed) count(step Step) {
@@ -210,7 +292,9 @@ func (s *Store) expire(ctx context.Context, due []dueStep) error {
 	held := make([]int64, len(due))
 	for i, step := range due {
 		expiry := &Expiry{Time: disk.TimeOf(time.Now()), Code: step.why}
-		if err := s.update(step.id, func(step *Step) { step.Expiry, step.Bytes, held[i] = expiry, 0, step.Bytes }); err != nil {
+		if err := s.update(step.id, func(step *Step) {
+			step.Expiry, expiry.Day, step.Bytes, held[i] = expiry, s.calendar.Day(), 0, step.Bytes
+		}); err != nil {
 			return err
 		}
 	}
@@ -267,119 +351,40 @@ func (s *Store) destroy(id StepID) error {
 	return s.write(erasures...)
 }
 
-// forget removes old tombstones, and the old sessions that no step belongs to any more.
-// It gives way to Close, with [os.ErrClosed].
-func (s *Store) forget() error {
+// forget removes old tombstones, the old sessions that no step belongs to any more, and old rulings, which outlast the steps that
+// they tell of. It also gives today to the steps that have no day: those that a repair or another store brought in.
+func (s *Store) forget(calendar retention.Calendar, days int) error {
+	outlived := func(day retention.Day) bool { return calendar.Age(day) >= tombstoneDays }
 	var erasures []kv.Write
+	var undated []StepID
 	inUse := map[string]bool{}
 	err := schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag)}, func(step Step) error {
-		switch {
-		case s.closing.Load():
-			return os.ErrClosed
-		case step.Expiry != nil && time.Since(step.Expiry.Time.Time()) > tombstoneLife:
+		if step.Expiry != nil && outlived(step.Expiry.Day) {
 			erasures = append(erasures, kv.Write{Key: stepKey(step.ID)})
-		default:
-			inUse[step.Session] = true
+		} else if inUse[step.Session] = true; step.Expiry == nil && !calendar.Knows(step.Day) {
+			undated = append(undated, step.ID)
 		}
 		return nil
 	})
+	for _, id := range undated {
+		err = cmp.Or(err, s.update(id, func(step *Step) { step.Day = s.calendar.Day() }))
+	}
 	if err != nil {
 		return err
 	}
 	newest := true // it stays, since the next session takes its number from it
 	err = s.db.Scan(kv.Range{Prefix: schema.Key(schema.SessionTag), Reverse: true}, func(key, value []byte) error {
 		session, err := schema.Decode[Session](value)
-		if err == nil && !newest && !inUse[session.ID] && time.Since(session.Start.Time()) > tombstoneLife {
+		if err == nil && !newest && !inUse[session.ID] && outlived(session.Day) {
 			erasures = append(erasures, kv.Write{Key: bytes.Clone(key)})
 		}
 		newest = false
 		return err
 	})
-	return errors.Join(err, s.write(erasures...))
-}
-
-// cacheVersions are the kept versions from regenerable trees, oldest step first.
-type cacheVersions struct {
-	steps []cachedStep
-	bytes int64
-}
-
-type cachedStep struct {
-	Step
-	versions []cacheVersion
-}
-
-type cacheVersion struct {
-	*Change
-	bytes int64
-}
-
-func (s *Store) findCacheVersions(ctx context.Context, from StepID) (found cacheVersions, err error) {
-	var steps []Step
-	err = schema.Scan(s.db, kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(from)}, func(step Step) error {
-		if step.HoldsCache && step.Expiry == nil {
-			steps = append(steps, step)
-		}
-		return nil
-	})
-	var keys []versions.Key
-	for _, step := range steps {
-		cached := cachedStep{Step: step}
-		err = cmp.Or(err, s.eachChange(step.ID, func(change *Change) error {
-			if change.Cache == "" || change.Content != Kept || ctx.Err() != nil {
-				return ctx.Err()
-			}
-			cached.versions, keys = append(cached.versions, cacheVersion{Change: change}), append(keys, change.version())
-			return nil
-		}))
-		found.steps = append(found.steps, cached)
+	err = errors.Join(err, s.write(erasures...))
+	old, sum, totalsErr := s.advanceTotals()
+	if totalsErr == nil && sum != old && sum.Unexpired > 1 {
+		totalsErr = index.TrimFolders(s.db, s.write, uint64(sum.Unexpired), s.closing.Load)
 	}
-	shares, sharesErr := s.versions.Shares(ctx, keys)
-	if err = cmp.Or(err, sharesErr); err != nil {
-		return found, err
-	}
-	for _, step := range found.steps {
-		for i := range step.versions {
-			step.versions[i].bytes, found.bytes, shares = shares[0], found.bytes+shares[0], shares[1:]
-		}
-	}
-	return found, err
-}
-
-// forget leaves out a step that expires whole.
-func (c *cacheVersions) forget(id StepID) {
-	at, found := slices.BinarySearchFunc(c.steps, id, func(step cachedStep, id StepID) int { return cmp.Compare(step.ID, id) })
-	if found {
-		for _, version := range c.steps[at].versions {
-			c.bytes -= version.bytes
-		}
-		c.steps[at].versions = nil
-	}
-}
-
-// chooseCacheVersions picks versions until the rest fit the quota. In each step the largest go first, since what
-// a person put in a cache is mostly small. In its first day, a step gives up only what a tool both made and removed.
-func (s *Store) chooseCacheVersions(caches cacheVersions, pin Checkpoint, quota int64, result *Reclaimed) (removals []func() error) {
-	for _, step := range caches.steps {
-		if result.Held <= quota {
-			break
-		}
-		if step.ID >= pin.NextStep {
-			result.PinnedBy = pin.Name
-			break
-		}
-		var chosen []*Change
-		young := time.Since(step.End.Time()) < RetentionFloor
-		slices.SortFunc(step.versions, func(a, b cacheVersion) int { return cmp.Compare(b.bytes, a.bytes) })
-		for _, version := range step.versions {
-			if result.Held > quota && version.Op != OpHold && (!young || version.ByTool && s.madeByTool(version.Change)) {
-				chosen = append(chosen, version.Change)
-				result.Versions, result.Bytes, result.Held = result.Versions+1, result.Bytes+version.bytes, result.Held-version.bytes
-			}
-		}
-		if len(chosen) > 0 {
-			removals = append(removals, func() error { return s.purgeVersions(step.Step, chosen, policy.ExpiredQuota) })
-		}
-	}
-	return removals
+	return errors.Join(err, totalsErr, s.forgetCalls(func(day retention.Day) bool { return outlived(day) && calendar.Age(day) >= days }))
 }

@@ -67,7 +67,7 @@ func TestFolderIndexAgreesWithThePathIndex(t *testing.T) {
 func TestFolderIndexExpiresWithItsSteps(t *testing.T) {
 	f := newFixture(t)
 	f.deletedAgo(40*day, 35*day, day)
-	_, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: 1 << 30})
+	_, err := f.Expire(f.Context(), keepFor(30))
 	f.check(err)
 	entries, err := index.ByFolder(f.db, index.Query{Only: index.ContentLoss}, 10)
 	if err != nil || len(entries) != 1 || entries[0].Step != 3 {

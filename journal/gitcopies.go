@@ -147,7 +147,7 @@ func (s *Store) copyInto(step Step, paths []string) error {
 		stat, _ := disk.StatPath(s.root, path) // one that is absent is recorded as that
 		copies[i], size = &Change{Step: step.ID, Op: OpCopy, Path: path}, size+stat.Size
 	}
-	if err := s.space.Spend(size); err != nil {
+	if err := s.space.SpendOnVersions(size); err != nil {
 		return err
 	}
 	err := s.keepAll(context.Background(), copies, func(*Change) bool { return true })

@@ -77,7 +77,7 @@ func (s *Store) Hold(ctx context.Context, request HoldRequest) (StepID, error) {
 	if !anything {
 		return 0, nil
 	}
-	if err := s.space.Spend(bytes); err != nil {
+	if err := s.spendOnVersions(bytes); err != nil {
 		return 0, err
 	}
 	s.upkeep.Lock()

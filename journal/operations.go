@@ -256,7 +256,7 @@ func (s *Store) Detach(fd int) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if err := s.space.Spend(entry.Space()); err != nil {
+	if err := s.Spend(entry.Space()); err != nil {
 		return -1, err
 	}
 	readable, err := s.OpenToCopy(fd, "")

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/retention"
 	"guardfs/journal/rulings"
 	"guardfs/journal/versions"
 	"guardfs/policy"
@@ -64,7 +65,7 @@ func (f *bigFixture) overwrite(age time.Duration, first, count int) {
 	})
 	f.check(err)
 	then := disk.TimeOf(time.Now().Add(-age))
-	f.check(f.update(id, func(step *Step) { step.Start, step.End = then, then }))
+	f.check(f.update(id, func(step *Step) { step.Start, step.End, step.Day = then, then, step.Day-retention.Day(age/day) }))
 }
 
 func (f *bigFixture) read(id StepID) ([]byte, error) {
@@ -137,16 +138,18 @@ func TestChunksOutliveTheStepThatStoredThem(t *testing.T) {
 	const changed = 64 * block
 	f.expectHeld(bigSize+3*changed, bigSize+3*changed)
 
-	result, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day, MaxBytes: bigSize + changed + changed/2})
-	if f.check(err); result.Steps != 2 || f.inPacks(f.want[2][:block]) {
-		t.Fatalf("age and quota should each take a step, and its chunks: %+v", result)
+	request := keepFor(30)
+	request.MaxBytes = bigSize + changed + changed/2
+	result, err := f.Expire(f.Context(), request)
+	if f.check(err); result.Steps != 1 || result.Versions != 1 || f.inPacks(f.want[1][:block]) || f.inPacks(f.want[3][:block]) {
+		t.Fatalf("age should take a step and the quota an in-between version, each with its chunks: %+v", result)
 	}
 	f.expectHeld(result.Held, bigSize+changed)
-	f.expectExact(3, 4)
+	f.expectExact(2, 4)
 
 	f.overwrite(2*day, 100, 1)
-	f.expectExact(3, 4, 5)
-	if result, err = f.Expire(f.Context(), ExpireRequest{MaxAge: day}); err != nil || len(f.packFiles()) > 0 {
+	f.expectExact(2, 4, 5)
+	if result, err = f.Expire(f.Context(), keepFor(1)); err != nil || len(f.packFiles()) > 0 {
 		t.Fatalf("with every step expired, the packs are %q: %v", f.packFiles(), err)
 	}
 	f.expectHeld(result.Held, 0)

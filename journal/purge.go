@@ -254,7 +254,7 @@ func (s *Store) forgetEverything(steps []Step) error {
 // scrub leaves no trace of the old records, nor of what the daemon has said about files.
 func (s *Store) scrub() error {
 	s.meter.begin("scrubbing the journal", 0)
-	if err := errors.Join(s.refusal, s.Sync()); err != nil {
+	if err := errors.Join(s.refusal, s.forgetNoticedPaths(), s.Sync()); err != nil {
 		return err
 	}
 	s.dir.ClearLog()

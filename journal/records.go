@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/retention"
 	"guardfs/policy"
 )
 
@@ -42,7 +43,7 @@ type Keeping uint8
 const (
 	NotKept  Keeping = 0 // there was nothing to keep beyond the record, or it was scratch or a tool's own cache
 	Kept     Keeping = 1 // it is a version, loose or packed
-	Purged   Keeping = 2 // the person had the version destroyed, or it was from a regenerable tree and went ahead of its step
+	Purged   Keeping = 2 // the person had the version destroyed, or it went ahead of its step; Code says why
 	Lost     Keeping = 3 // the version went missing, or was damaged
 	Returned Keeping = 4 // the version was moved back into the workspace
 )
@@ -158,6 +159,10 @@ type Step struct {
 	// Ruling is the one that let its command through, unless that came after the step's holds.
 	Ruling uint64 `cbor:"18,keyasint,omitempty"`
 
+	// Day is that of End among the days of use, and Thinned counts its versions that have gone ahead of it.
+	Day     retention.Day `cbor:"19,keyasint,omitempty"`
+	Thinned int           `cbor:"20,keyasint,omitempty"`
+
 	// HoldsCache means that some of its versions may be from regenerable trees.
 	HoldsCache bool `cbor:"25,keyasint,omitempty"`
 	// Caches are the regenerable trees that a recovery works in, sorted.
@@ -186,6 +191,14 @@ func (s Step) DoneBy() time.Time {
 	return s.End.Time()
 }
 
+// ShownState is State, but for a step that has only its records left. It can still be part of an undo that needs none of its versions.
+func (s Step) ShownState() State {
+	if s.State == StateRestorable && s.Thinned > 0 && s.Bytes == 0 {
+		return StatePurged
+	}
+	return s.State
+}
+
 // A Cut names the steps that ran across a point, and of which only the later changes count.
 type Cut struct {
 	Time  disk.Time `cbor:"1,keyasint"`
@@ -194,8 +207,9 @@ type Cut struct {
 
 // An Expiry records when and why a step's versions were destroyed.
 type Expiry struct {
-	Time disk.Time   `cbor:"1,keyasint"`
-	Code policy.Code `cbor:"2,keyasint"`
+	Time disk.Time     `cbor:"1,keyasint"`
+	Code policy.Code   `cbor:"2,keyasint"`
+	Day  retention.Day `cbor:"3,keyasint,omitempty"`
 }
 
 // An Effect is what a step did to a path, all told.
@@ -245,6 +259,8 @@ type Session struct {
 	// Dir is where a `guardfs run` started its command, and Workspace where the workspace was then.
 	Dir       string `cbor:"6,keyasint,omitempty"`
 	Workspace string `cbor:"7,keyasint,omitempty"`
+
+	Day retention.Day `cbor:"8,keyasint,omitempty"` // of Start
 }
 
 // Holds reports whether a step belongs to the session, which may go by an agent's own id.

@@ -327,7 +327,7 @@ func (s *Store) amend(id StepID, freed int64, writes []kv.Write) error {
 		err = s.write(writes...)
 	}
 	if err == nil {
-		step.advance()
+		s.advance(step)
 		step.Bytes -= freed
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/retention"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -15,6 +16,7 @@ import (
 func (f *fixture) age(id uint64, by time.Duration) {
 	ruling, err := f.Ruling(id)
 	f.check(err)
+	ruling.Day -= retention.Day(by / day)
 	if ruling.Time = disk.TimeOf(time.Now().Add(-by)); ruling.Granted != nil {
 		ruling.Granted = &ruling.Time
 	}
@@ -40,7 +42,7 @@ func TestOldRulingsExpireButTheirNumbersAreNotReused(t *testing.T) {
 		f.check(err)
 		f.age(id, 91*day)
 	}
-	_, err := f.Expire(f.Context(), ExpireRequest{MaxAge: 30 * day})
+	_, err := f.Expire(f.Context(), keepFor(30))
 	f.check(err)
 	if _, err := f.Ruling(1); !errors.Is(err, ErrNotFound) {
 		t.Errorf("the first ruling gives %v", err)

@@ -15,6 +15,7 @@ import (
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/layout"
+	"guardfs/journal/retention"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -33,7 +34,7 @@ func (s *Store) StartSession(command string, effective *policy.Policy) (Session,
 	}
 	session := Session{
 		ID: "s" + strconv.FormatUint(number, 10), Command: schema.Command(command),
-		Start: disk.TimeOf(time.Now()), FirstStep: s.nextStep, Policy: frozen,
+		Start: disk.TimeOf(time.Now()), Day: s.useToday(), FirstStep: s.nextStep, Policy: frozen,
 	}
 	s.syncSoon()
 	return session, s.write(schema.Put(schema.Key(schema.SessionTag, number), session))
@@ -80,10 +81,11 @@ type SessionRequest struct {
 }
 
 type conversation struct {
-	FirstStep StepID    `cbor:"1,keyasint"`
-	Session   string    `cbor:"2,keyasint,omitempty"` // none under `guardfs run`, which has its own
-	Seen      disk.Time `cbor:"3,keyasint"`
-	Latest    string    `cbor:"4,keyasint,omitempty"` // the session that it was last in, of either kind
+	FirstStep StepID        `cbor:"1,keyasint"`
+	Session   string        `cbor:"2,keyasint,omitempty"` // none under `guardfs run`, which has its own
+	Seen      disk.Time     `cbor:"3,keyasint"`
+	Latest    string        `cbor:"4,keyasint,omitempty"` // the session that it was last in, of either kind
+	Day       retention.Day `cbor:"5,keyasint,omitempty"` // of Seen
 }
 
 // OpenAgentSession notes that a hook has been called, and returns its conversation's session.
@@ -107,7 +109,7 @@ func (s *Store) OpenAgentSession(request SessionRequest, run *Session) (session 
 	} else {
 		known.Session = session.ID
 	}
-	known.Seen, known.Latest = disk.TimeOf(time.Now()), session.ID
+	known.Seen, known.Day, known.Latest = disk.TimeOf(time.Now()), s.today(), session.ID
 	return session, s.note(schema.Put(conversationKey(request.Conversation), known), schema.Put(hookTimeKey(request.Agent), known.Seen))
 }
 
@@ -156,13 +158,11 @@ func (s *Store) ForgetHookTime(agent string) error {
 	return s.note(kv.Write{Key: hookTimeKey(agent)})
 }
 
-// forgetCalls removes the rulings and the conversations that are past an age. No gc takes them
-// sooner than it does the steps' tombstones, so that the trail outlasts what it tells of.
-func (s *Store) forgetCalls(age time.Duration) error {
-	age = max(age, tombstoneLife)
-	return errors.Join(s.ExpireRulings(age), s.eraseEach(schema.ConversationTag, func(_, value []byte) bool {
+// forgetCalls removes the rulings and the conversations of the days that are outlived.
+func (s *Store) forgetCalls(outlived func(retention.Day) bool) error {
+	return errors.Join(s.ExpireRulings(outlived), s.eraseEach(schema.ConversationTag, func(_, value []byte) bool {
 		known, err := schema.Decode[conversation](value)
-		return err == nil && time.Since(known.Seen.Time()) > age
+		return err == nil && outlived(known.Day)
 	}))
 }
 

@@ -11,6 +11,7 @@ import (
 	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/retention"
 )
 
 // IsWhole reports whether a stored command line was neither cut short nor purged.
@@ -31,6 +32,7 @@ func (s *Store) StartStep(kind Kind, session, command string) (StepID, error) {
 	}
 	now := disk.TimeOf(time.Now())
 	step := &Step{ID: s.nextStep, Kind: kind, Session: session, Command: command, Start: now, End: now, Unfinished: kind.Recovers()}
+	s.date(step)
 	step.Owner = &[2]uint32{uint32(os.Geteuid()), uint32(os.Getegid())}
 	if err := s.write(schema.Put(stepKey(step.ID), step)); err != nil {
 		return 0, &KeepError{err}
@@ -164,7 +166,7 @@ func (s *Store) Finish(id StepID, takenBack []StepID) error {
 	if err := s.flush(); err != nil {
 		return err
 	}
-	return errors.Join(s.update(id, func(step *Step) { step.Unfinished = false }), s.Sync())
+	return errors.Join(s.update(id, func(step *Step) { step.Unfinished, s.recovering = false, time.Time{} }), s.Sync())
 }
 
 // Checkpoints returns them all.
@@ -195,5 +197,54 @@ func (s *Store) DeleteCheckpoint(name string) error {
 	if _, err := schema.Get[Checkpoint](s.db, key); err != nil {
 		return err
 	}
-	return s.write(kv.Write{Key: key})
+	return errors.Join(s.write(kv.Write{Key: key}), s.editRetained(func(r *retained) { r.Looked = look{} }))
+}
+
+// date gives a step that is at work the day. The caller holds mu.
+func (s *Store) date(step *Step) {
+	if step.Kind.Recovers() && step.Unfinished {
+		s.recovering = time.Now()
+	}
+	if step.Kind != KindHousekeeping { // an editor that is left open has git refresh its index all through a holiday
+		s.useToday()
+	}
+	step.Day = s.calendar.Day()
+}
+
+// useToday counts today as a day of use. The caller holds mu.
+func (s *Store) useToday() retention.Day {
+	if used := s.calendar.Use(s.now()); used != s.calendar && s.write(schema.Put(schema.Key(schema.CalendarTag), used)) == nil {
+		s.calendar = used
+	}
+	return s.calendar.Day()
+}
+
+func (s *Store) today() retention.Day {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.useToday()
+}
+
+// readCalendar works the days out from the steps' times if the journal has none, as one of format 1 or a rebuilt one.
+func (s *Store) readCalendar() error {
+	calendar, err := schema.Get[retention.Calendar](s.db, schema.Key(schema.CalendarTag))
+	if !errors.Is(err, ErrNotFound) {
+		s.calendar = calendar
+		return err
+	}
+	steps, err := schema.All[Step](s.db, schema.StepTag)
+	if err != nil || len(steps) == 0 {
+		return err
+	}
+	ends, writes := make([]time.Time, len(steps)), make([]kv.Write, len(steps))
+	for i, step := range steps {
+		ends[i] = step.End.Time()
+	}
+	calendar, days := retention.Derive(ends, s.now())
+	for i, step := range steps {
+		step.Day = days[i]
+		writes[i] = schema.Put(stepKey(step.ID), step)
+	}
+	s.calendar = calendar
+	return s.write(append(writes, schema.Put(schema.Key(schema.CalendarTag), calendar))...)
 }

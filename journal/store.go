@@ -13,12 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
 	"guardfs/journal/internal/index"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/loan"
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/internal/space"
 	"guardfs/journal/layout"
+	"guardfs/journal/retention"
 	"guardfs/journal/rulings"
 	"guardfs/journal/versions"
 	"guardfs/policy"
@@ -52,6 +54,20 @@ type Store struct {
 	frozen  bool
 	refusal error
 
+	// now is the clock that retention goes by.
+	now func() time.Time
+	// OnThinning, if set before the store is shared, is called when versions have gone to make room for a write. It must not wait.
+	OnThinning func()
+
+	// expiring lets one expiry run at a time, with the packing before it, and guards tended. It comes before upkeep.
+	expiring sync.Mutex
+	tended   tended
+	// noticing orders the updates of what retention has on record. It comes before mu.
+	noticing sync.Mutex
+	// kept counts the bytes of the versions made since the store was opened.
+	kept atomic.Int64
+	// futile is the last try to make room, if that left the disk low.
+	futile atomic.Pointer[attempt]
 	// upkeep lets one expiry, purge, check or packing run at a time.
 	upkeep upkeepLock
 	meter  meter
@@ -75,6 +91,11 @@ type Store struct {
 	steps     map[StepID]*Step  // newer than their records
 	outcomes  map[uint64]outcome
 	observers map[*func(*Change)]bool
+	calendar  retention.Calendar
+	// thinning is the oldest step that may have versions whose going is on record, or 0.
+	thinning StepID
+	// recovering is when a recovery was last at work, unless it has finished.
+	recovering time.Time
 	// gitChanges are the files of git folders that have changed since the store was opened, each with its newest step.
 	gitChanges map[string]StepID
 	// formerHeads are the changes among those that kept a HEAD.
@@ -106,7 +127,7 @@ func Open(workspace int, options Options) (*Store, error) {
 
 func openWith(open func(*Store) error) (*Store, error) {
 	s := &Store{
-		root:     -1,
+		root: -1, now: fault.Now,
 		inFlight: map[uint64]StepID{}, active: map[StepID]bool{},
 		steps: map[StepID]*Step{}, outcomes: map[uint64]outcome{}, observers: map[*func(*Change)]bool{},
 	}
@@ -184,7 +205,7 @@ func (s *Store) openJournal(crashed, verify bool) error {
 }
 
 func (s *Store) use(db *kv.DB) {
-	s.db, s.Book = db, rulings.NewBook(db, s.note)
+	s.db, s.Book = db, rulings.NewBook(db, s.note, s.today)
 	s.versions.UseIndex(db)
 }
 
@@ -201,6 +222,9 @@ func (s *Store) readMark(crashed bool) (err error) {
 		return err
 	}
 	s.nextStep, s.nextSeq = s.mark.NextStep, s.mark.NextSeq
+	if err := s.readCalendar(); err != nil {
+		return err
+	}
 	if s.mark.Indexes != index.Revision {
 		s.mark.Indexes = index.Revision
 		if err := s.write(index.Incomplete(), schema.Put(schema.Key(schema.MarkTag), s.mark)); err != nil {
@@ -262,7 +286,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && !s.frozen {
+	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && s.thinning == 0 && !s.frozen {
 		err = s.dir.MarkClosed()
 	}
 	if !s.frozen {
@@ -308,9 +332,6 @@ func (s *Store) write(writes ...kv.Write) error {
 	}
 	return s.db.Apply(writes...)
 }
-
-// Spend fails with ENOSPC unless size more bytes leave the journal its room.
-func (s *Store) Spend(size int64) error { return s.space.Spend(size) }
 
 // cannotWrite reports whether a failure to open a store leaves hope of reading it.
 func cannotWrite(err error) bool {

@@ -12,6 +12,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/layout/layouttest"
+	"guardfs/journal/retention"
 	"guardfs/policy"
 )
 
@@ -31,6 +32,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, dir: t.TempDir()}
 	f.openStore()
+	f.useDaily(400)
 	t.Cleanup(func() { f.check(f.Close()) })
 	return f
 }
@@ -41,6 +43,34 @@ func (f *fixture) openStore() {
 	defer root.Close()
 	f.Store, err = Open(int(root.Fd()), Options{Create: true})
 	f.check(err)
+}
+
+// useDaily has the workspace used on each of the last so many days.
+func (f *fixture) useDaily(days int) {
+	for ago := range days {
+		f.calendar = f.calendar.Use(time.Now().AddDate(0, 0, ago-days))
+	}
+	f.today()
+}
+
+// useIn moves the clock of retention that many days from now, and uses the workspace then.
+func (f *fixture) useIn(days ...int) {
+	for _, ahead := range days {
+		f.now = func() time.Time { return time.Now().AddDate(0, 0, ahead) }
+		f.today()
+	}
+}
+
+// keepFor is a request with room to spare.
+func keepFor(days int) ExpireRequest {
+	return ExpireRequest{Retention: policy.Retention{Days: days, MaxBytes: 1 << 30}}
+}
+
+func (f *fixture) expireBy(request ExpireRequest) Reclaimed {
+	f.Helper()
+	done, err := f.Expire(f.Context(), request)
+	f.check(err)
+	return done
 }
 
 func (f *fixture) check(err error) {
@@ -56,10 +86,10 @@ func (f *fixture) deletedAgo(ages ...time.Duration) {
 		id, err := f.StartStep(KindCommand, "", "rm")
 		f.check(err)
 		name := fmt.Sprint("f", id)
-		f.check(os.WriteFile(filepath.Join(f.dir, name), make([]byte, fileSize), 0o644))
+		f.check(os.WriteFile(filepath.Join(f.dir, name), noise(fileSize), 0o644))
 		f.check(Editor{Recorder{Store: f.Store, Step: id}}.Remove(disk.Place{Dir: f.Root(), Name: name, Path: name}, false))
 		then := disk.TimeOf(time.Now().Add(-age))
-		f.check(f.update(id, func(step *Step) { step.Start, step.End = then, then }))
+		f.check(f.update(id, func(step *Step) { step.Start, step.End, step.Day = then, then, step.Day-retention.Day(age/day) }))
 	}
 }
 
@@ -80,68 +110,6 @@ func (f *fixture) fates() string {
 		fates = append([]string{fate}, fates...)
 	}
 	return strings.Join(fates, " ")
-}
-
-func TestExpiry(t *testing.T) {
-	defaults := policy.Default().Retention
-	tight := policy.Retention{Days: 30, MaxBytes: 2*fileSize + 8192}
-	for _, c := range []struct {
-		name      string
-		retention policy.Retention
-		ages      []time.Duration
-		pinAfter  int // how many steps come before a checkpoint; -1 for none
-		want      string
-		overQuota bool
-	}{
-		{"by age", defaults, []time.Duration{40 * day, 31 * day, 29 * day, 0}, -1, "EXPIRED_AGE EXPIRED_AGE kept kept", false},
-		{"by quota, oldest first", tight, []time.Duration{31 * day, 5 * day, 4 * day, 3 * day, 2 * day}, -1, "EXPIRED_AGE EXPIRED_QUOTA EXPIRED_QUOTA kept kept", false},
-		{"nothing in its first day", tight, []time.Duration{25 * time.Hour, 23 * time.Hour, time.Hour, 0}, -1, "EXPIRED_QUOTA kept kept kept", true},
-		{"a checkpoint pins what follows", tight, []time.Duration{50 * day, 45 * day, 40 * day, 35 * day}, 1, "EXPIRED_AGE kept kept kept", true},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			f := newFixture(t)
-			for i, age := range c.ages {
-				if i == c.pinAfter {
-					_, err := f.SetCheckpoint("pin")
-					f.check(err)
-				}
-				f.deletedAgo(age)
-			}
-			request := ExpireBy(c.retention)
-			request.DryRun = true
-			foretold, err := f.Expire(f.Context(), request)
-			f.check(err)
-			if fates := f.fates(); strings.Contains(fates, "EXPIRED") {
-				t.Fatalf("after a dry run: %s", fates)
-			}
-			request.DryRun = false
-			done, err := f.Expire(f.Context(), request)
-			f.check(err)
-			if fates := f.fates(); fates != c.want {
-				t.Errorf("got %s, want %s", fates, c.want)
-			}
-			usage, err := f.Usage()
-			f.check(err)
-			if done.Steps != foretold.Steps || done.Held != usage.Bytes || (done.Held > c.retention.MaxBytes) != c.overQuota || (done.PinnedBy != "") != (c.pinAfter >= 0) {
-				t.Errorf("foretold %+v, did %+v, and holds %+v", foretold, done, usage)
-			}
-		})
-	}
-}
-
-func TestExpiredStepIsForgottenInTheEnd(t *testing.T) {
-	f := newFixture(t)
-	f.deletedAgo(200*day, 40*day)
-	request := ExpireBy(policy.Default().Retention)
-	_, err := f.Expire(f.Context(), request)
-	f.check(err)
-	f.check(f.update(1, func(step *Step) { step.Expiry.Time = disk.TimeOf(time.Now().Add(-tombstoneLife - day)) }))
-	_, err = f.Expire(f.Context(), request)
-	f.check(err)
-	f.deletedAgo(0)
-	if newest, _ := f.Steps(Newest, 1); f.fates() != "EXPIRED_AGE kept" || newest[0].ID != 3 {
-		t.Fatalf("got %s, up to step %d", f.fates(), newest[0].ID)
-	}
 }
 
 func TestNewStepPassesOverNumbersInTheQuarantine(t *testing.T) {

@@ -66,7 +66,7 @@ func (c *Change) ref() Ref {
 func (s *Store) NoteOutcome(ref Ref, stat disk.Stat) {
 	s.mu.Lock()
 	if step, err := s.touch(ref.step); err == nil && step.Expiry == nil {
-		step.advance()
+		s.advance(step)
 		s.outcomes[ref.seq] = outcome{ref, stat}
 	}
 	crowded := len(s.outcomes) > maxOutcomes
@@ -76,7 +76,9 @@ func (s *Store) NoteOutcome(ref Ref, stat disk.Stat) {
 	}
 }
 
-func (step *Step) advance() {
+// advance notes that a step has done more. The caller holds mu.
+func (s *Store) advance(step *Step) {
+	s.date(step)
 	step.End = disk.TimeOf(time.Now())
 	step.Revision++
 	step.Summary = nil
@@ -198,7 +200,7 @@ func (s *Store) Sync() error {
 	s.timer = nil
 	covered := s.active
 	s.active = map[StepID]bool{}
-	next := mark{RepairFromStep: s.nextStep, RepairFromSeq: s.nextSeq, Indexes: index.Revision}
+	next := mark{RepairFromStep: cmp.Or(s.thinning, s.nextStep), RepairFromSeq: s.nextSeq, Indexes: index.Revision}
 	for seq, step := range s.inFlight {
 		next.RepairFromSeq = min(next.RepairFromSeq, seq)
 		s.active[step] = true

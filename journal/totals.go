@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"time"
 
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
@@ -17,9 +16,7 @@ type totals struct {
 	Purged int   `cbor:"2,keyasint,omitempty"`
 	Bytes  int64 `cbor:"3,keyasint,omitempty"`
 	// Every step below Unexpired has expired.
-	Unexpired StepID `cbor:"4,keyasint,omitempty"`
-	// NextSweep is when to look for old tombstones and sessions, in Unix seconds.
-	NextSweep int64 `cbor:"5,keyasint,omitempty"`
+	Unexpired StepID `cbor:"4,keyasint,omitempty"` // number 5 is in older records
 }
 
 // add counts a step's record in, or with the sign -1 out. An empty one is no step.
@@ -37,8 +34,6 @@ func (t *totals) add(record []byte, sign int) error {
 	if step.Expiry == nil {
 		count, t.Unexpired = &t.Steps, min(t.Unexpired, step.ID)
 		t.Bytes += int64(sign) * step.Bytes
-	} else if sign > 0 {
-		t.NextSweep = min(t.NextSweep, step.Expiry.Time.Time().Add(tombstoneLife+sweepInterval).Unix())
 	}
 	if step.Kind != KindHousekeeping {
 		*count += sign
@@ -84,17 +79,14 @@ func (s *Store) totals() (totals, error) {
 	return sum, err
 }
 
-// advanceTotals moves the totals' bound past the steps that have expired, and after a sweep, sets the next.
-func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
+// advanceTotals moves the totals' bound past the steps that have expired.
+func (s *Store) advanceTotals() (old, sum totals, err error) {
 	s.counting.Lock()
 	defer s.counting.Unlock()
 	if old, err = schema.Get[totals](s.db, schema.Key(schema.TotalsTag)); err != nil {
 		return old, old, nil // there are none to bring up to date
 	}
 	sum = old
-	if swept {
-		sum.NextSweep = time.Now().Add(sweepInterval).Unix()
-	}
 	err = s.db.Scan(kv.Range{Prefix: schema.Key(schema.StepTag), From: stepKey(sum.Unexpired)}, func(key, record []byte) error {
 		if step, err := schema.Decode[Step](record); err != nil || step.Expiry == nil {
 			return kv.ErrStop
@@ -110,7 +102,7 @@ func (s *Store) advanceTotals(swept bool) (old, sum totals, err error) {
 
 // Usage says what is kept.
 func (s *Store) Usage() (Usage, error) {
-	usage := Usage{Free: s.space.Available()}
+	usage := Usage{Free: s.space.Available(), Spare: s.space.Spare()}
 	if err := s.flush(); err != nil {
 		return usage, err
 	}
@@ -128,4 +120,5 @@ type Usage struct {
 	// Bytes is the disk space that the versions take, of which Loose is not packed yet. As files, they took Unpacked.
 	Bytes, Loose, Unpacked int64
 	Free                   int64 // on the disk
+	Spare                  int64 // of that, before the disk counts as low
 }

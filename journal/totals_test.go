@@ -5,7 +5,6 @@ import (
 
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
-	"guardfs/policy"
 )
 
 func TestTotalsFollowTheRecords(t *testing.T) {
@@ -17,7 +16,7 @@ func TestTotalsFollowTheRecords(t *testing.T) {
 		f.check(f.write(kv.Write{Key: schema.Key(schema.TotalsTag)}))
 		counted, err := f.Usage()
 		f.check(err)
-		if kept.Free = counted.Free; kept != counted || kept.Steps != steps || kept.Purged != purged {
+		if kept.Free, kept.Spare = counted.Free, counted.Spare; kept != counted || kept.Steps != steps || kept.Purged != purged {
 			t.Fatalf("the totals say %+v and a count says %+v; want %d steps and %d purged", kept, counted, steps, purged)
 		}
 	}
@@ -25,7 +24,7 @@ func TestTotalsFollowTheRecords(t *testing.T) {
 	f.deletedAgo(9*day, 5*day, 0)
 	expect(3, 0)
 	for _, days := range []int{7, 2} {
-		_, err := f.Expire(f.Context(), ExpireBy(policy.Retention{Days: days, MaxBytes: 1 << 30}))
+		_, err := f.Expire(f.Context(), keepFor(days))
 		f.check(err)
 	}
 	expect(1, 2)

@@ -11,12 +11,13 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/index"
+	"guardfs/journal/internal/space"
 	"guardfs/journal/versions"
 )
 
 // copyVersion keeps the file behind fd, which stays where it is.
 func (s *Store) copyVersion(change *Change, fd int) error {
-	if err := s.space.Spend(min(change.Before.Size, change.heldBytes())); err != nil {
+	if err := s.spendOnVersions(min(change.Before.Size, change.heldBytes())); err != nil {
 		return err
 	}
 	if !change.Before.IsRegular() {
@@ -57,7 +58,32 @@ func (s *Store) packVersion(change *Change, fd int) error {
 	}
 	live := versions.OfFile(readable)
 	defer live.Close()
-	return s.versions.Add(context.Background(), change.version(), change.Time, change.Before, live)
+	add := func(src versions.Source) error {
+		return s.versions.Add(context.Background(), change.version(), change.Time, change.Before, src)
+	}
+	size := change.Before.Space()
+	if s.makeRoom(0); s.space.SpendOnVersions(size) == nil {
+		return add(live)
+	}
+	// It may take next to nothing, so no version goes for it until it has failed to fit.
+	if err = add(sparing{live, s.space}); errors.Is(err, unix.ENOSPC) {
+		s.makeRoom(size)
+		err = add(sparing{live, s.space})
+	}
+	return err
+}
+
+// A sparing source fails once the copy that is made of it reaches the last of the disk.
+type sparing struct {
+	versions.Source
+	space *space.Budget
+}
+
+func (s sparing) ReadFull(buffer []byte, offset int64) error {
+	if err := s.space.SpendOnVersions(1); err != nil {
+		return err
+	}
+	return s.Source.ReadFull(buffer, offset)
 }
 
 // keepAll records what some paths have now, and touches none. It copies first and

@@ -70,8 +70,9 @@ func (s *Store) perform(change *Change, e effect) error {
 	defer s.mu.Unlock()
 	delete(s.inFlight, change.Seq)
 	if step, err := s.touch(change.Step); err == nil {
-		step.advance()
+		s.advance(step)
 		step.Bytes += change.heldBytes()
+		s.kept.Add(change.heldBytes())
 		s.noteGitChange(change)
 		if ref := change.ref(); ref.gitIndex != "" && change.After != nil {
 			s.outcomes[ref.seq] = outcome{ref, change.After.Stat} // for its digest
@@ -142,7 +143,7 @@ func (s *Store) retract(change *Change, recorded bool) (done bool) {
 	defer s.mu.Unlock()
 	delete(s.inFlight, change.Seq)
 	if step, err := s.touch(change.Step); err == nil {
-		step.advance() // a reader may have summarized the record meanwhile
+		s.advance(step) // a reader may have summarized the record meanwhile
 	}
 	return true
 }

@@ -321,7 +321,7 @@ func (l loss) destroys(folder string) bool {
 }
 
 func versionLoss(j Reader, change *journal.Change) ([]loss, error) {
-	if change.Content == journal.Purged {
+	if change.Content == journal.Purged && !change.Thinned() {
 		return nil, fmt.Errorf("version %d of %q was purged; `guardfs log PATH` shows whether others remain", change.Seq, change.Path)
 	}
 	before := change.Before

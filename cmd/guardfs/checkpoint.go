@@ -15,7 +15,7 @@ import (
 func checkpointVerb() *cli.Command {
 	return &cli.Command{
 		Name: "checkpoint", Usage: "name this moment, to undo back to it; with no name, list the checkpoints", ArgsUsage: "[NAME]",
-		Description: "No step after a checkpoint expires until it is deleted. Using a name again moves it.\n\n" +
+		Description: "The files as they are now stay restorable until it is deleted. Using a name again moves it.\n\n" +
 			"Under a mount, .guardfs/at/NAME/ is the workspace as it was then, read-only.\n\n" +
 			"Example: guardfs checkpoint clean\n" +
 			"Example: guardfs undo --since clean",

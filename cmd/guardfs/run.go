@@ -47,7 +47,7 @@ func run(in *invocation) error {
 	return exit{outcome.Status, err}
 }
 
-func (in *invocation) summarizeSession(j restore.History, session journal.Session, effective *policy.Policy) error {
+func (in *invocation) summarizeSession(j restore.History, session journal.Session) error {
 	steps, summary, err := restore.SummarizeSession(in.ctx, j, session)
 	if err != nil || len(steps) == 0 {
 		return err
@@ -56,7 +56,7 @@ func (in *invocation) summarizeSession(j restore.History, session journal.Sessio
 	stderr.Session(in.place(), session, steps, summary)
 	_ = stderr.Flush() // as with notify, there is nowhere to report a failure
 	usage, err := j.Usage()
-	for _, warning := range workspace.SpaceWarnings(usage, effective) {
+	for _, warning := range workspace.DiskWarnings(usage) {
 		notify(warning)
 	}
 	return err

@@ -16,7 +16,7 @@ func statusVerb() *cli.Command {
 }
 
 func status(in *invocation) error {
-	overview, err := doctor.ReadOverview(in.workspace, notify)
+	overview, err := doctor.ReadOverview(in.workspace, !in.Bool("json"), notify)
 	if err != nil {
 		return err
 	}

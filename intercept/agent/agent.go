@@ -240,3 +240,19 @@ func (p *Payload) Tell(text string) Reply {
 	}
 	return Reply{Stdout: say(p.host.Protocol.Context, p.eventName, "", text)}
 }
+
+// CanNotify reports whether the agent shows the person a hook's message.
+func (p *Payload) CanNotify() bool {
+	return agents.Named(p.Agent).Protocol.Notice != "" && p.Event != agents.End
+}
+
+// Notify adds a message for the person to an answer of [Payload.Tell], if the agent shows one.
+func (p *Payload) Notify(reply Reply, message string) Reply {
+	if message == "" || !p.CanNotify() {
+		return reply
+	}
+	fields := map[string]any{agents.Named(p.Agent).Protocol.Notice: message}
+	_ = json.Unmarshal([]byte(reply.Stdout), &fields) // it is our own, or empty
+	answer, _ := json.Marshal(fields)
+	return Reply{Stdout: string(answer) + "\n"}
+}

@@ -10,7 +10,9 @@ type Protocol struct {
 	// The answers are JSON, in which $event, $decision and $text stand for strings. Decision stops a call or asks
 	// about it, and Context adds to what the model sees. Neutral is for an agent that takes silence for a failure.
 	Decision, Context, Neutral string
-	Stands                     Standing
+	// Notice is the field of an answer that the person is shown, if there is one.
+	Notice string
+	Stands Standing
 	// ProjectVariable names the folder that it was started on. Without one, any such variable is another agent's.
 	ProjectVariable string
 	// NoCallIDs means that some hooks of a call lack its id, so that none can be relied on.

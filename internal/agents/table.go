@@ -16,7 +16,7 @@ var pluginProtocol = Protocol{Decision: plainDecision, Context: `{"context":$tex
 var table = []Agent{
 	{
 		Name: "claude", Programs: []string{"claude", "claude-code"}, Asks: true,
-		Protocol: Protocol{Decision: nestedDecision, Context: nestedContext, ProjectVariable: "CLAUDE_PROJECT_DIR"},
+		Protocol: Protocol{Decision: nestedDecision, Context: nestedContext, Notice: "systemMessage", ProjectVariable: "CLAUDE_PROJECT_DIR"},
 		Events: []Event{
 			{"PreToolUse", Pre}, {"PostToolUse", Post}, {"PostToolUseFailure", Post}, {"SessionStart", Start}, {"PreSkillShellCommand", Pre},
 			{"Stop", End}, {"StopFailure", End}, {"SubagentStop", End}, {"UserPromptSubmit", End}, {"SessionEnd", End},
@@ -40,7 +40,7 @@ var table = []Agent{
 	},
 	{
 		Name: "codex", Programs: []string{"codex"},
-		Protocol: Protocol{Decision: nestedDecision, Context: nestedContext, Stands: WithHook},
+		Protocol: Protocol{Decision: nestedDecision, Context: nestedContext, Notice: "systemMessage", Stands: WithHook},
 		Events: []Event{
 			{"PreToolUse", Pre}, {"PostToolUse", Post}, {"SessionStart", Start},
 			{"Stop", End}, {"Interrupt", End}, {"SubagentStop", End}, {"UserPromptSubmit", End}, {"SessionEnd", End},
@@ -60,7 +60,7 @@ var table = []Agent{
 	},
 	{
 		Name: "gemini", Programs: []string{"gemini"}, Marker: "GEMINI_CLI",
-		Protocol: Protocol{Decision: plainDecision, Context: nestedContext, ProjectVariable: "CLAUDE_PROJECT_DIR"},
+		Protocol: Protocol{Decision: plainDecision, Context: nestedContext, Notice: "systemMessage", ProjectVariable: "CLAUDE_PROJECT_DIR"},
 		Events:   []Event{{"BeforeTool", Pre}, {"AfterTool", Post}, {"SessionStart", Start}, {"AfterAgent", End}, {"BeforeAgent", End}, {"SessionEnd", End}},
 		tools:    tools{Runs: "run_shell_command", Writes: "write_file replace"},
 		Hooks:    Site{".gemini/settings.json", ".gemini/settings.json"}, RootOnly: true, Skills: sharedSkills,

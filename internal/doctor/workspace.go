@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -95,8 +96,8 @@ type Overview struct {
 	Warnings []string
 }
 
-// ReadOverview runs no check, and makes no store.
-func ReadOverview(path string, notify service.Notify) (Overview, error) {
+// ReadOverview runs no check, and makes no store. heard means that it is shown to the person, and to no script.
+func ReadOverview(path string, heard bool, notify service.Notify) (Overview, error) {
 	o := Overview{State: workspace.State{Path: path}, Hooks: []Hook{}}
 	err := workspace.With(path, journal.Options{}, notify, func(w *workspace.Workspace) (err error) {
 		if o.Usage, err = w.Usage(); err != nil {
@@ -107,7 +108,8 @@ func ReadOverview(path string, notify service.Notify) (Overview, error) {
 			return err
 		}
 		o.State, o.HasStore, o.Quota = w.State, true, effective.Retention.MaxBytes
-		o.Warnings = append(workspace.SpaceWarnings(o.Usage, effective), w.MountWarnings()...)
+		o.Warnings = slices.Concat(w.TakeNotices(journal.NoticesRequest{Heard: heard, All: true}),
+			workspace.DiskWarnings(o.Usage), workspace.QuotaWarnings(o.Usage.Bytes, effective), w.MountWarnings())
 		return nil
 	})
 	if err != nil && !errors.Is(err, journal.ErrNoStore) {

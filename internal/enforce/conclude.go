@@ -56,6 +56,9 @@ func (c *call) conclude(ctx context.Context, ended bool) (string, error) {
 	}
 	defer w.Close()
 	ids, err := w.Conclude(c.id.Key(), ended)
+	if len(ids) > 0 && c.reachesPerson {
+		c.takeNotices(w)
+	}
 	if err != nil || len(ids) == 0 || c.request.Command == "" {
 		return "", err
 	}

@@ -65,6 +65,9 @@ type call struct {
 	alsoEdits []string
 	// canAsk means that the agent puts an `ask` to the person, and may then go ahead without coming back.
 	canAsk bool
+	// notices are for the person, and reachesPerson means that the agent shows them.
+	notices       []string
+	reachesPerson bool
 }
 
 // enforce decides on the call. If the decision does not stop it, it may run.

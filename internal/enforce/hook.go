@@ -19,6 +19,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
+	"guardfs/journal"
 	"guardfs/journal/rulings"
 	"guardfs/policy"
 )
@@ -26,6 +27,7 @@ import (
 // Answer handles one event of an agent's hook. The payload says where the agent is, in place of Dir and Workspace.
 func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protocol.Reply {
 	c := e.agentCall(payload)
+	c.reachesPerson = payload.CanNotify()
 	var news string
 	var err error
 	switch payload.Event {
@@ -47,7 +49,18 @@ func (e Enforcer) Answer(ctx context.Context, payload *protocol.Payload) protoco
 	if err != nil {
 		return e.RecordFault(payload, policy.BlockInternalError, err)
 	}
-	return payload.Tell(news)
+	if !c.reachesPerson && payload.Event == agents.Start && len(c.notices) > 0 {
+		news += "\nTell the person this. " + strings.Join(c.notices, "\n")
+	}
+	return payload.Notify(payload.Tell(news), strings.Join(c.notices, "\n"))
+}
+
+// takeNotices fetches what the person should hear. It counts as heard only where the agent shows them a hook's message.
+func (c *call) takeNotices(w *workspace.Workspace) {
+	lines, _ := w.Notices(journal.NoticesRequest{Heard: c.reachesPerson}) // they wait for the next time
+	for _, line := range lines {
+		c.notices = append(c.notices, "guardfs: "+text.Printable(line))
+	}
 }
 
 // RecordFault is [Fault] with the denial on record. The store may be the fault, so the denial stands regardless.
@@ -106,7 +119,8 @@ func (c *call) introduce(afresh bool) (string, error) {
 	c.open(c.mayCreateStore)
 	env, err := c.environment(afresh)
 	if c.journal != nil {
-		c.journal.ExpireIfDue(env.Policy, true)
+		c.journal.ExpireIfDue(env.Policy)
+		c.takeNotices(c.journal)
 	}
 	if err = cmp.Or(err, c.fault); err != nil {
 		return "", err

@@ -53,7 +53,7 @@ func (c *call) keep(ctx context.Context, r risk, effective *policy.Policy) (jour
 		Removes: c.caller == agent && intercept.OnlyRemoves(c.request.Command),
 	})
 	if err == nil && step != 0 {
-		store.journal.ExpireIfDue(effective, false)
+		store.journal.ExpireIfDue(effective)
 	}
 	return step, err
 }

@@ -76,7 +76,7 @@ func TestDaemonOfAnotherVersionGetsOnlyStableCalls(t *testing.T) {
 // Misread, this request would be one to expire everything.
 func TestClientOfAnotherVersionIsRefused(t *testing.T) {
 	client := clientOf(t, serverOfAllCalls(), protocol)
-	_, err := control.Method[journal.ExpireRequest, journal.Reclaimed]("expire").Call(client.conn, journal.ExpireRequest{MaxAge: time.Hour})
+	_, err := control.Method[journal.ExpireRequest, journal.Reclaimed]("expire").Call(client.conn, journal.ExpireRequest{OlderThan: new(time.Hour)})
 	if err == nil || !strings.Contains(err.Error(), "another version") {
 		t.Errorf("got %v", err)
 	}

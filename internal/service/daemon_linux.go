@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -122,6 +123,8 @@ func (d *daemon) mount(effective *policy.Policy) (err error) {
 	for _, answer := range answers {
 		answer(d)
 	}
+	// The kernel may not be told from within a request.
+	d.store.OnThinning = func() { go d.fs.DropVersions() }
 	d.fs, err = fusefs.Mount(fusefs.Config{
 		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control,
 		AllowOther: d.options.AllowOther, EchoArgs: []string{"mount", "--echo"},
@@ -137,8 +140,8 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 		d.fs.AwaitDetach()
 		close(detached)
 	}()
-	for starting := true; ; starting = false {
-		d.expire(effective.Retention, starting)
+	for {
+		d.expire(effective.Retention)
 		select {
 		case <-ticker.C:
 			d.shield.Extend()
@@ -156,14 +159,13 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 	}
 }
 
-func (d *daemon) expire(retention policy.Retention, starting bool) {
-	reclaimed, err := request{daemon: d}.destroy(false, func() (journal.Reclaimed, error) {
-		return ExpireIfDue(d.store, retention, starting)
+// expire is cheap when nothing is due. What fails waits for the next time.
+func (d *daemon) expire(retention policy.Retention) {
+	_, err := request{daemon: d}.destroy(false, func() (journal.Reclaimed, error) {
+		return d.store.Expire(context.Background(), journal.ExpireRequest{Retention: retention, IfDue: true})
 	})
 	if err != nil {
 		log.Printf("expiring old steps: %v", err)
-	} else if reclaimed.Held > retention.MaxBytes {
-		log.Printf("the quarantine holds %d bytes, over its quota of %d, and nothing more may expire", reclaimed.Held, retention.MaxBytes)
 	}
 }
 

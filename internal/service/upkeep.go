@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"guardfs/journal"
+	"guardfs/journal/retention"
 )
 
 var callUsage = declareStable("usage", func(r request, _ none) (journal.Usage, error) { return r.store.Usage() })
@@ -39,20 +40,31 @@ var callDeleteCheckpoint = declare("delete checkpoint", func(r request, name str
 func (c *Client) DeleteCheckpoint(name string) error { return callDeleteCheckpoint.tell(c, name) }
 
 var callExpire = declareLong("expire", func(ctx context.Context, r request, in journal.ExpireRequest) (journal.Reclaimed, error) {
+	reachesOpenSteps := in.OlderThan != nil && *in.OlderThan < retention.Grace && !in.DryRun
 	// A guarded process may only bring forward what the mount would do by itself.
 	if r.guarded() && !in.DryRun {
-		if in.MaxAge < journal.RetentionFloor {
+		if reachesOpenSteps {
 			return journal.Reclaimed{}, ErrGuarded
 		}
-		in = journal.ExpireBy(r.callers.Mount().Policy.Retention)
+		in = journal.ExpireRequest{Retention: r.callers.Mount().Policy.Retention}
 	}
-	return r.destroy(in.MaxAge < journal.RetentionFloor && !in.DryRun, func() (journal.Reclaimed, error) { return r.store.Expire(ctx, in) })
+	return r.destroy(reachesOpenSteps, func() (journal.Reclaimed, error) { return r.store.Expire(ctx, in) })
 })
 
 // Expire is [journal.Store.Expire].
 func (c *Client) Expire(ctx context.Context, in journal.ExpireRequest) (journal.Reclaimed, error) {
 	return callExpire.ask(ctx, c, in)
 }
+
+var callNotices = declareStore("notices", (*journal.Store).Notices)
+
+// Notices is [journal.Store.Notices].
+func (c *Client) Notices(in journal.NoticesRequest) ([]string, error) { return callNotices.ask(c, in) }
+
+var callPostNotice = declare("post notice", func(r request, line string) (none, error) { return none{}, r.store.PostNotice(line) })
+
+// PostNotice is [journal.Store.PostNotice].
+func (c *Client) PostNotice(line string) error { return callPostNotice.tell(c, line) }
 
 var callPurge = declareLong("purge", func(ctx context.Context, r request, in journal.PurgeRequest) (journal.Reclaimed, error) {
 	if r.guarded() {
@@ -77,7 +89,7 @@ func (r request) destroy(reachesOpenSteps bool, run func() (journal.Reclaimed, e
 		defer r.callers.EndSteps()
 	}
 	reclaimed, err := run()
-	if reclaimed.Steps > 0 {
+	if reclaimed.Steps+reclaimed.Versions > 0 {
 		r.fs.DropVersions()
 	}
 	return reclaimed, err

@@ -23,6 +23,7 @@ func Mount(path string, options service.MountOptions, force bool, notify service
 	}
 	tellOfBypassers(bypassers, notify)
 	tellOfVariables(path, notify)
+	w.tellNotices(notify)
 	return w.State, w.Close()
 }
 

@@ -19,7 +19,7 @@ type Job struct {
 	// Prepare may add to the policy before the session freezes it.
 	Prepare func(*policy.Policy) error
 	// Summarize is called once the session has ended, while the mount is still there.
-	Summarize func(restore.History, journal.Session, *policy.Policy) error
+	Summarize func(restore.History, journal.Session) error
 }
 
 // An Outcome is how a guarded command ended.

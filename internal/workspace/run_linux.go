@@ -102,8 +102,9 @@ func (w *Workspace) run(job Job, notify service.Notify) (Outcome, error) {
 		sandbox.StopDescendants() // the command may have failed by itself first, and left some
 		return Outcome{Status: max(status, 1)}, errDaemonDied
 	}
-	if err := job.Summarize(w, session.Session, effective); err != nil {
+	if err := job.Summarize(w, session.Session); err != nil {
 		notify("cannot summarise the session: " + err.Error())
 	}
+	w.tellNotices(notify)
 	return outcome, err
 }

@@ -8,6 +8,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/journal"
+	"guardfs/journal/retention"
 	"guardfs/policy"
 	"guardfs/restore"
 )
@@ -15,24 +16,45 @@ import (
 // LowSpace is the free space below which a person should hear about it.
 const LowSpace = 64 << 20
 
-// SpaceWarnings says what a person should hear of a full disk, or a store over its quota.
-func SpaceWarnings(usage journal.Usage, effective *policy.Policy) (warnings []string) {
-	const remedy = "free it with `guardfs gc --older-than AGE`, `guardfs purge PATH` or `guardfs purge --all`"
-	if usage.Free < LowSpace {
-		warnings = append(warnings, fmt.Sprintf("the disk is nearly full (%s free), and an overwrite that cannot be kept is refused; the quarantine holds %s: %s",
-			text.Size(usage.Free), text.Size(usage.Bytes), remedy))
+const remedy = "free it with `guardfs gc --older-than AGE`, `guardfs purge PATH` or `guardfs purge --all`"
+
+// DiskWarnings says what a person should hear of a disk on which the history could not make room.
+func DiskWarnings(usage journal.Usage) []string {
+	if usage.Free >= LowSpace || usage.Spare > 0 {
+		return nil
 	}
-	if quota := effective.Retention.MaxBytes; usage.Bytes > quota {
-		warnings = append(warnings, fmt.Sprintf("the quarantine holds %s, over its quota of %s; nothing expires in its first 24 hours or after a checkpoint: %s",
-			text.Size(usage.Bytes), text.Size(quota), remedy))
-	}
-	return warnings
+	return []string{fmt.Sprintf("the disk is nearly full (%s free), and an overwrite that cannot be kept is refused; the quarantine holds %s: %s",
+		text.Size(usage.Free), text.Size(usage.Bytes), remedy)}
 }
 
-// ExpireIfDue is [service.ExpireIfDue] where there is no daemon to call that. starting means that a conversation does.
-func (w *Workspace) ExpireIfDue(effective *policy.Policy, starting bool) {
+// QuotaWarnings says so if a history is over its quota.
+func QuotaWarnings(held int64, effective *policy.Policy) []string {
+	if !retention.Exceeds(held, effective.Retention.MaxBytes) {
+		return nil
+	}
+	return []string{fmt.Sprintf("the quarantine holds %s, over its quota of %s; the newest loss stays, as does what a checkpoint needs, and an only copy for a day: %s",
+		text.Size(held), text.Size(effective.Retention.MaxBytes), remedy)}
+}
+
+// ExpireIfDue does what the daemon would, where there is none. What fails waits for the next time.
+func (w *Workspace) ExpireIfDue(effective *policy.Policy) {
 	if !w.Mounted && effective != nil {
-		_, _ = service.ExpireIfDue(w, effective.Retention, starting)
+		_, _ = w.Expire(context.Background(), journal.ExpireRequest{Retention: effective.Retention, IfDue: true})
+	}
+}
+
+// TakeNotices is [journal.Store.Notices] for a command's own output. In a session, it is not the person who reads that.
+func (w *Workspace) TakeNotices(request journal.NoticesRequest) []string {
+	request.Heard = request.Heard && !w.InSession()
+	lines, _ := w.Notices(request) // they wait for the next time
+	return lines
+}
+
+func (w *Workspace) tellNotices(notify service.Notify) {
+	if !w.InSession() {
+		for _, line := range w.TakeNotices(journal.NoticesRequest{Heard: true, Await: true}) {
+			notify(line)
+		}
 	}
 }
 
@@ -64,9 +86,9 @@ type Expiry struct {
 	Warnings []string
 }
 
-// Expire packs what is loose, and destroys the steps that are past the limits. Only the person may go below [journal.RetentionFloor].
+// Expire packs what is loose, and destroys what is past the limits. Only the person may go below [retention.Grace].
 func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, err error) {
-	if request.OlderThan != nil && *request.OlderThan < journal.RetentionFloor && !request.DryRun {
+	if request.OlderThan != nil && *request.OlderThan < retention.Grace && !request.DryRun {
 		if err := PersonOnly("gc", u.Path, u.Notify); err != nil {
 			return nil, err
 		}
@@ -76,19 +98,18 @@ func (u Upkeep) Expire(ctx context.Context, request ExpireRequest) (e *Expiry, e
 		if err != nil {
 			return err
 		}
-		limits := journal.ExpireBy(effective.Retention)
-		if limits.DryRun = request.DryRun; request.OlderThan != nil {
-			limits.MaxAge = *request.OlderThan
-		}
 		// The quota goes by what is on disk, so nothing expires for room that packing makes.
 		if !request.DryRun {
 			if _, err := w.Pack(ctx); err != nil {
 				return err
 			}
 		}
-		reclaimed, err := w.Expire(ctx, limits)
+		reclaimed, err := w.Expire(ctx, journal.ExpireRequest{Retention: effective.Retention, OlderThan: request.OlderThan, Asked: true, DryRun: request.DryRun})
 		if err == nil {
-			e = &Expiry{reclaimed, SpaceWarnings(journal.Usage{Bytes: reclaimed.Held, Free: LowSpace}, effective)}
+			e = &Expiry{reclaimed, QuotaWarnings(reclaimed.Held, effective)}
+		}
+		if err == nil && !request.DryRun {
+			e.Warnings = append(w.TakeNotices(journal.NoticesRequest{Heard: true, All: true}), e.Warnings...)
 		}
 		return err
 	})

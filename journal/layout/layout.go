@@ -33,8 +33,6 @@ const (
 	LogFile = "daemon.log"
 	// MountedMarker exists from `mount` to `unmount`.
 	MountedMarker = "mounted"
-	// ExpiryStamp has the time of the last expiry.
-	ExpiryStamp = "expired"
 )
 
 const (

@@ -124,7 +124,7 @@ func (p *planner) read() (err error) {
 			}
 		}
 	}
-	p.versions = appraise(changes, steps, p.Checkpoints)
+	p.versions = appraise(changes, steps, p.Checkpoints, p.outlived)
 	return nil
 }
 

@@ -112,7 +112,7 @@ const (
 )
 
 // appraise returns the versions among changes, oldest first.
-func appraise(changes []Change, steps map[uint64]*Step, checkpoints []Checkpoint) (versions []*Version) {
+func appraise(changes []Change, steps map[uint64]*Step, checkpoints []Checkpoint, outlived func(*Step) bool) (versions []*Version) {
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(a.Seq, b.Seq) })
 	// written has the change that gave each file its content, and made the one that created it.
 	written, made := map[disk.ID]*Change{}, map[disk.ID]*Change{}
@@ -130,7 +130,12 @@ func appraise(changes []Change, steps map[uint64]*Step, checkpoints []Checkpoint
 		if change.Kept {
 			v := &Version{Change: change, step: steps[change.Step]}
 			v.trace(written[change.Found.ID], made[change.Found.ID], checkpoints)
-			versions, c.versions, c.ordinals = append(versions, v), append(c.versions, v), append(c.ordinals, c.count)
+			// One that is about to expire is no neighbour to rely on.
+			if versions = append(versions, v); v.pinnedBy != "" || !outlived(v.step) {
+				c.versions, c.ordinals = append(c.versions, v), append(c.ordinals, c.count)
+			} else {
+				v.Kind = v.kindAlone()
+			}
 		}
 		if change.Found.Size > 0 {
 			c.count++
@@ -197,21 +202,25 @@ func (c *chain) rank() {
 	}
 	often := emptied >= oftenEmptied || emptied > 1 && c.count-len(c.versions) >= oftenEmptied
 	for i, v := range c.versions {
-		switch {
-		case v.Cache:
-			v.Kind = Cache
-		case i > 0 && i < len(c.versions)-1 && (!v.ends || often):
+		if v.Kind = v.kindAlone(); !v.Cache && i > 0 && i < len(c.versions)-1 && (!v.ends || often) {
 			// Every second one goes first, then every second of the rest, and the older the sooner. What stays is densest near the present.
 			distance, rarity := c.count-1-c.ordinals[i], 1<<bits.TrailingZeros(uint(c.ordinals[i]))
 			v.Kind, v.crowding = InBetween, float64(v.Found.Size)*float64(distance)/float64(rarity)
-		case v.temporary && v.ends || policy.NamesProduct(v.Path):
-			v.Kind = Product
-		case v.ends:
-			v.Kind = Final
-		default:
-			v.Kind = Superseded
 		}
 	}
+}
+
+// kindAlone is its kind if it lies between no others.
+func (v *Version) kindAlone() Kind {
+	switch {
+	case v.Cache:
+		return Cache
+	case v.temporary && v.ends || policy.NamesProduct(v.Path):
+		return Product
+	case v.ends:
+		return Final
+	}
+	return Superseded
 }
 
 // markNewest finds the newest loss. That is what it takes to undo the newest step that destroyed anything, and the

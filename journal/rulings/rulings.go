@@ -12,6 +12,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/retention"
 	"guardfs/policy"
 )
 
@@ -75,6 +76,8 @@ type Ruling struct {
 	// Workspace is where the workspace was then. Question means that the caller only asked, and will not run the command.
 	Workspace string `cbor:"16,keyasint,omitempty"`
 	Question  bool   `cbor:"17,keyasint,omitempty"`
+
+	Day retention.Day `cbor:"18,keyasint,omitempty"` // of Time, among the days of use
 }
 
 func digest(text string) string {
@@ -89,18 +92,21 @@ func DigestOf(dir, request string) string { return digest(dir + "\x00" + request
 type Book struct {
 	db    *kv.DB
 	write func(...kv.Write) error
+	today func() retention.Day
 	mu    sync.Mutex // held from a read to the write that depends on it
 }
 
 // NewBook returns the trail in db. What it hands to write must be synced soon.
-func NewBook(db *kv.DB, write func(...kv.Write) error) *Book { return &Book{db: db, write: write} }
+func NewBook(db *kv.DB, write func(...kv.Write) error, today func() retention.Day) *Book {
+	return &Book{db: db, write: write, today: today}
+}
 
 func grantKey(digest string) []byte { return append(schema.Key(schema.GrantTag), digest...) }
 
 // Record stores a ruling, and returns its number.
 func (b *Book) Record(ruling Ruling) (uint64, error) {
 	b.mu.Lock()
-	ruling.Time, ruling.Call.Command = disk.TimeOf(time.Now()), schema.Command(ruling.Call.Command)
+	ruling.Time, ruling.Day, ruling.Call.Command = disk.TimeOf(time.Now()), b.today(), schema.Command(ruling.Call.Command)
 	if !ruling.Decision.Stops() {
 		ruling.Digest = "" // only a grant needs it, and a short password could be guessed from it
 	}
@@ -154,12 +160,12 @@ func (b *Book) TakeGrant(digest string) (uint64, error) {
 	return ruling.ID, err
 }
 
-// ExpireRulings removes those that are past an age.
-func (b *Book) ExpireRulings(age time.Duration) error {
+// ExpireRulings removes those of the days that are outlived.
+func (b *Book) ExpireRulings(outlived func(retention.Day) bool) error {
 	var erasures []kv.Write
 	err := schema.Scan(b.db, kv.Range{Prefix: schema.Key(schema.RulingTag)}, func(ruling Ruling) error {
 		// The newest stays, since the next takes its number from it.
-		if time.Since(ruling.Time.Time()) < age || !schema.Has(b.db, schema.Key(schema.RulingTag, ruling.ID+1)) {
+		if !outlived(ruling.Day) || !schema.Has(b.db, schema.Key(schema.RulingTag, ruling.ID+1)) {
 			return kv.ErrStop
 		}
 		erasures = append(erasures, kv.Write{Key: schema.Key(schema.RulingTag, ruling.ID)}, kv.Write{Key: grantKey(ruling.Digest)})

@@ -3,6 +3,7 @@
 // Only a build for tests obeys the variables. GUARDFS_FAULT holds "fail:N" or "kill:N": what happens at the
 // Nth point that the process passes. GUARDFS_FAULT_REPORT names a file that receives that point's name.
 // GUARDFS_FAULT_GATE names a file, and while that holds the name of a point, the process waits there.
+// GUARDFS_DAYS_LATER moves the clock that retention goes by.
 package fault
 
 import (
@@ -60,4 +61,10 @@ func At(point string) error {
 		select {}
 	}
 	return syscall.EIO
+}
+
+// Now is the time, as retention sees it.
+func Now() time.Time {
+	days, _ := strconv.Atoi(Setting("GUARDFS_DAYS_LATER"))
+	return time.Now().Add(time.Duration(days) * 24 * time.Hour)
 }

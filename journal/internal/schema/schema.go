@@ -30,6 +30,8 @@ const (
 	MarkTag       = 'm' // -> mark
 	TotalsTag     = 't' // -> totals
 	GapsTag       = 'i' // -> gaps
+	CalendarTag   = 'G' // -> retention.Calendar
+	RetentionTag  = 'H' // -> retained
 
 	RulingTag       = 'v' // number -> Ruling
 	GrantTag        = 'g' // a ruling's digest -> its number

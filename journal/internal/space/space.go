@@ -3,6 +3,7 @@
 // Badger dies if the disk fills while it writes, so the journal may grow only
 // while some headroom is free. A reserve file holds that much and more. It is
 // released for what gets a person out of a full disk, and taken back afterwards.
+// On a roomy disk, a small history does without it.
 package space
 
 import (
@@ -15,6 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/retention"
+	"guardfs/policy"
 )
 
 const (
@@ -27,17 +30,25 @@ const (
 	leastSpare, mostSpare = 4 << 20, 13 << 20
 	// lastResort is the part of that which only a purge or an expiry may use.
 	lastResort = 3 << 19
+
+	// The reserve is made once less than roomy is free, or the history takes large, and given up at twice and half of that.
+	roomy, large = 1 << 30, 256 << 20
 )
 
 // A Budget watches the file system that holds the store.
 type Budget struct {
 	store   int // descriptor of the store's folder
 	journal string
+	size    int64 // of the disk
 	spare   int64
+	// Below low, the history makes room. It never takes the last.
+	low, last int64
 
 	mu       sync.Mutex
 	headroom int64
 	reserved int64
+	// needed means that the reserve is to be held.
+	needed bool
 }
 
 // New measures the store. It changes nothing.
@@ -45,11 +56,13 @@ func New(store int, journal string) *Budget {
 	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal), spare: mostSpare}
 	var volume unix.Statfs_t
 	if unix.Fstatfs(store, &volume) == nil {
-		budget.spare = min(max(int64(volume.Blocks)*disk.BlockSize(&volume)/32, leastSpare), mostSpare)
+		budget.size = int64(volume.Blocks) * disk.BlockSize(&volume)
+		budget.spare = min(max(budget.size/32, leastSpare), mostSpare)
+		budget.low, budget.last = min(budget.size/8, 512<<20), min(budget.size/32, 32<<20)
 	}
 	var stat unix.Stat_t
 	if unix.Fstatat(store, reserveName, &stat, 0) == nil {
-		budget.reserved = min(stat.Size, stat.Blocks*512)
+		budget.reserved, budget.needed = min(stat.Size, stat.Blocks*512), true
 	}
 	return budget
 }
@@ -97,6 +110,51 @@ func (b *Budget) Spend(size int64) error {
 		return unix.ENOSPC
 	}
 	return nil
+}
+
+// SpendOnVersions is [Budget.Spend] for copies that are kept, which leave the last of the disk to others.
+func (b *Budget) SpendOnVersions(size int64) error {
+	if size == 0 {
+		return nil
+	}
+	return b.Spend(size + b.last)
+}
+
+// Shortage says what the disk would lack, once size more bytes are taken.
+func (b *Budget) Shortage(size int64) retention.Shortage {
+	switch left := b.Available() - size; {
+	case left >= b.low:
+		return retention.Shortage{}
+	case left < b.last:
+		want := b.last - left
+		return retention.Shortage{Want: want, Least: want, Spare: b.low, Urgent: true, Share: policy.DefaultQuota(b.size)}
+	default:
+		return b.lowBy(left)
+	}
+}
+
+// Spare returns the bytes that can be taken before the disk is low.
+func (b *Budget) Spare() int64 { return max(b.Available()-b.low, 0) }
+
+// Lowness is [Budget.Shortage] when no write is waiting.
+func (b *Budget) Lowness() retention.Shortage { return b.lowBy(b.Available()) }
+
+func (b *Budget) lowBy(left int64) retention.Shortage {
+	want := max(b.low-left, 0)
+	return retention.Shortage{Want: want, Least: min(want, max(left, b.last)/4), Spare: b.low / 2}
+}
+
+// FitReserve makes the reserve for a history of that size, or gives it up.
+func (b *Budget) FitReserve(history int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if history >= large {
+		b.needed = true
+	} else if b.needed && history < large/2 && b.free() > 2*roomy {
+		if err := unix.Unlinkat(b.store, reserveName, 0); err == nil || errors.Is(err, unix.ENOENT) {
+			b.reserved, b.needed = 0, false
+		}
+	}
 }
 
 // Admit fails with ENOSPC if one more change could leave no room to record a purge.
@@ -151,6 +209,9 @@ func (b *Budget) Refill(atRest bool) {
 	defer b.mu.Unlock()
 	b.headroom = headroomFor(b.journal)
 	room := b.free()
+	if b.needed = b.needed || room < roomy; !b.needed {
+		return
+	}
 	if !atRest {
 		room -= b.headroom
 	}

@@ -15,6 +15,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal"
 	"guardfs/journal/versions"
+	"guardfs/policy"
 	"guardfs/restore/internal/rewind"
 )
 
@@ -109,6 +110,10 @@ func Earlier(j Journal, file *rewind.File) (found Source, problem string) {
 	switch {
 	case change == nil || file.Was == nil:
 		return found, "its content was not kept"
+	case change.Thinned() && change.Op == journal.OpAppend:
+		return beforeAppend(j, file)
+	case change.Thinned():
+		return found, "its version " + whyGone(change)
 	case change.Content == journal.Purged:
 		return found, "its version was purged"
 	case !file.Was.IsRegular() || file.Was.Size == 0:
@@ -123,6 +128,17 @@ func Earlier(j Journal, file *rewind.File) (found Source, problem string) {
 		return beforeAppend(j, file)
 	}
 	return found, "its content was not kept"
+}
+
+// whyGone says why a version was thinned.
+func whyGone(change *journal.Change) string {
+	switch change.Code {
+	case policy.ExpiredQuota:
+		return "was dropped to keep the history within its quota"
+	case policy.ExpiredDisk:
+		return "was dropped to keep the disk from filling"
+	}
+	return "has expired"
 }
 
 // returned finds the bytes of a version that was moved back into the workspace.

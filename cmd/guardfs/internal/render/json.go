@@ -82,6 +82,7 @@ type StepJSON struct {
 	AgentSession  string                       `json:"agent_session,omitempty"`
 	Reverses      []journal.StepID             `json:"reverses,omitempty"`
 	Unfinished    bool                         `json:"unfinished,omitempty"`
+	Thinned       int                          `json:"thinned,omitempty"`
 	Incomplete    bool                         `json:"incomplete,omitempty"`
 	PurgeCode     policy.Code                  `json:"purge_code,omitempty"`
 	Effects       map[journal.Effect]TallyJSON `json:"effects,omitempty"`
@@ -100,7 +101,7 @@ func StepToJSON(step journal.Step, summary journal.Summary) StepJSON {
 		ID: step.ID, Session: step.Session, Time: step.Start.Time(),
 		Command: step.Command, CommandBase64: ExactBytes(step.Command),
 		Agent: step.Agent, AgentSession: step.Conversation,
-		State: step.State, Kind: step.Kind, Reverses: step.Reverses, Unfinished: step.Unfinished, Incomplete: step.Incomplete,
+		State: step.ShownState(), Thinned: step.Thinned, Kind: step.Kind, Reverses: step.Reverses, Unfinished: step.Unfinished, Incomplete: step.Incomplete,
 		Effects: map[journal.Effect]TallyJSON{},
 	}
 	if step.Expiry != nil {

@@ -31,13 +31,13 @@ func (o *Output) heading(step journal.Step, destructive bool) {
 
 func stepHeading(step journal.Step, destructive bool) string {
 	mark := text.Either(destructive, "!", " ")
-	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, Ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.State)
+	return fmt.Sprintf("%-4d %s %-11s  %-4s %-10s", step.ID, mark, Ago(step.Start.Time(), time.Now()), text.Printable(cmp.Or(step.Session, "-")), step.ShownState())
 }
 
 // toneOf keeps red for a loss that has not been made good.
 func toneOf(step journal.Step, destructive bool) Colour {
 	switch {
-	case step.State != journal.StateRestorable:
+	case step.ShownState() != journal.StateRestorable:
 		return Faint
 	case destructive:
 		return Bold + ";" + Red
@@ -52,6 +52,9 @@ func unfinishedNote(step journal.Step) string {
 	if step.Incomplete {
 		return "  (may be incomplete)"
 	}
+	if step.Thinned > 0 && step.ShownState() != journal.StatePurged {
+		return "  (thinned)"
+	}
 	return ""
 }
 
@@ -60,10 +63,14 @@ func Steps(steps []journal.Step) string {
 	if len(steps) == 1 {
 		return fmt.Sprintf("step %d: %s", steps[0].ID, text.OneLine(steps[0].Command))
 	}
-	if len(steps) > 8 {
-		return fmt.Sprintf("%d steps, from %d to %d", len(steps), steps[len(steps)-1].ID, steps[0].ID)
+	return stepNumbers(Each(steps, func(step journal.Step) journal.StepID { return step.ID }))
+}
+
+func stepNumbers(ids []journal.StepID) string {
+	if len(ids) > 8 {
+		return fmt.Sprintf("%d steps, from %d to %d", len(ids), slices.Min(ids), slices.Max(ids))
 	}
-	return "steps " + strings.Join(Each(steps, func(step journal.Step) string { return fmt.Sprint(step.ID) }), ", ")
+	return text.Plural(len(ids), "step") + " " + strings.Join(Each(ids, func(id journal.StepID) string { return fmt.Sprint(id) }), ", ")
 }
 
 // Net writes a step's net changes, or those that bear on some paths. With a mount, it also says where to see what was there.

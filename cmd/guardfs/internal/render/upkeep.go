@@ -10,6 +10,8 @@ import (
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
+	"guardfs/journal/retention"
+	"guardfs/policy"
 )
 
 type reclaimedJSON struct {
@@ -24,11 +26,33 @@ func reclaimedToJSON(r journal.Reclaimed, dryRun bool) reclaimedJSON {
 	return reclaimedJSON{dryRun, r.Steps, r.Versions, r.Bytes, r.Held}
 }
 
-// Expiry says what went, and what keeps more from going.
+type expiryJSON struct {
+	reclaimedJSON
+	Expired  []journal.StepID `json:"expired_steps"`
+	Losses   []lossJSON       `json:"losses"`
+	Waiting  []lossJSON       `json:"waiting"`
+	PinnedBy string           `json:"pinned_by,omitempty"`
+}
+
+type lossJSON struct {
+	Kind      string      `json:"kind"`
+	Reason    policy.Code `json:"reason"`
+	Versions  int         `json:"versions"`
+	Bytes     int64       `json:"bytes"`
+	Steps     []uint64    `json:"steps"`
+	Paths     []PathJSON  `json:"paths"`
+	MorePaths bool        `json:"more_paths,omitempty"`
+}
+
+func lossToJSON(l retention.Loss) lossJSON {
+	return lossJSON{l.Kind.String(), l.Why, l.Versions, l.Bytes, l.Steps, Each(l.Paths, PathToJSON), l.More}
+}
+
+// Expiry says what went and why, and what keeps more from going.
 func (r Report) Expiry(e workspace.Expiry, dryRun bool) error {
 	if e.PinnedBy != "" {
 		name := text.Quote(e.PinnedBy)
-		r.Notify(fmt.Sprintf("checkpoint %s holds on to the steps after it; `%s` lets them go", name, r.Again("checkpoint --delete %s", name)))
+		r.Notify(fmt.Sprintf("checkpoint %s holds on to the files as they were then; `%s` lets them go", name, r.Again("checkpoint --delete %s", name)))
 	}
 	for _, warning := range e.Warnings {
 		r.Notify(warning)
@@ -36,9 +60,27 @@ func (r Report) Expiry(e workspace.Expiry, dryRun bool) error {
 	format := text.Either(dryRun, "would expire %s and free %s, leaving %s in the quarantine", "expired %s and freed %s; the quarantine holds %s")
 	expired := text.Count(e.Steps, "step")
 	if e.Versions > 0 {
-		expired += " and " + text.Count(e.Versions, "version") + " from caches,"
+		expired += " and " + text.Count(e.Versions, "version") + " of others,"
 	}
-	return r.Answer(reclaimedToJSON(e.Reclaimed, dryRun), format, expired, text.Size(e.Bytes), text.Size(e.Held))
+	answer := expiryJSON{reclaimedToJSON(e.Reclaimed, dryRun), append([]journal.StepID{}, e.Expired...), Each(e.Losses, lossToJSON), Each(e.Waiting, lossToJSON), e.PinnedBy}
+	if err := r.Answer(answer, format, expired, text.Size(e.Bytes), text.Size(e.Held)); err != nil || r.AsJSON {
+		return err
+	}
+	if len(e.Expired) > 0 && (len(e.Losses) == 0 || e.Losses[0].Kind != retention.WholeStep) {
+		e.Losses = slices.Insert(e.Losses, 0, retention.Loss{Why: policy.ExpiredAge})
+	}
+	for _, loss := range e.Losses {
+		what := loss.Describe()
+		if loss.Kind == retention.WholeStep {
+			what = stepNumbers(e.Expired) + ", with " + what
+		}
+		fmt.Fprintf(r, "  %s: %s (%s)\n", what, loss.Cause(), loss.Why)
+	}
+	for _, loss := range e.Waiting {
+		fmt.Fprintf(r, "  not yet, %s: %s (%s), but %s\n", loss.Describe(), loss.Cause(), loss.Why,
+			text.Either(loss.Kind == retention.Cache, "a cache stays for a day", "an only copy stays for a day, and until you are warned"))
+	}
+	return nil
 }
 
 // Purge says what was destroyed, or would be.

@@ -1,0 +1,278 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log"
+	"maps"
+	"slices"
+	"time"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
+	"guardfs/journal/retention"
+	"guardfs/journal/versions"
+)
+
+// Spend makes room for size more bytes of the workspace if the disk is low, and fails with ENOSPC unless they leave the journal its own.
+func (s *Store) Spend(size int64) error {
+	if !s.makeRoom(size) {
+		return nil
+	}
+	return s.space.Spend(size)
+}
+
+// spendOnVersions is [Store.Spend] for copies that are to be kept.
+func (s *Store) spendOnVersions(size int64) error {
+	if !s.makeRoom(size) {
+		return nil
+	}
+	return s.space.SpendOnVersions(size)
+}
+
+// An attempt is a try to make room, when the store had kept so many bytes.
+type attempt struct {
+	retention.Shortage
+	kept int64
+	time time.Time
+}
+
+// repeats reports whether another try would come to the same.
+func (a *attempt) repeats(short retention.Shortage, kept int64) bool {
+	return a != nil && kept-a.kept < 1<<20 && time.Since(a.time) < time.Minute && (!short.Urgent || a.Urgent && short.Want >= a.Want)
+}
+
+// makeRoom packs and then thins if size more bytes would leave the disk low, and reports whether they would have. It runs in a writer's
+// path, so its caller may have a change in flight and a file locked, but must hold none of the store's locks.
+func (s *Store) makeRoom(size int64) (low bool) {
+	short := s.space.Shortage(size)
+	if short.Want <= 0 || s.frozen || s.futile.Load().repeats(short, s.kept.Load()) {
+		return short.Want > 0
+	}
+	s.expiring.Lock()
+	defer s.expiring.Unlock()
+	if err := s.relieveDisk(size); err != nil {
+		log.Printf("making room on the disk: %v", err)
+	}
+	var futile *attempt
+	if short = s.space.Shortage(size); short.Want > 0 {
+		futile = &attempt{short, s.kept.Load(), time.Now()}
+	}
+	s.futile.Store(futile)
+	return true
+}
+
+// relieveDisk is called with expiring held.
+func (s *Store) relieveDisk(size int64) error {
+	request := retention.Request{Disk: s.space.Shortage(size)}
+	usage, err := s.Usage()
+	record, recordErr := s.retained()
+	worthwhile := request.Disk.Urgent && usage.Bytes >= request.Disk.Least || record.Looked.outgrown(usage.Bytes, request, s.now())
+	if err = cmp.Or(err, recordErr); err != nil || !worthwhile {
+		return err
+	}
+	ctx, patience := context.Background(), 2*time.Second
+	if request.Disk.Urgent {
+		patience *= 10
+	}
+	_ = s.ResolveHolds() // those that stay cannot be thinned
+	s.packFor(ctx, patience)
+
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	defer s.meter.end()
+	if err := s.sweep(ctx, true); err != nil {
+		return err
+	}
+	// A recovery may be about to read any version.
+	if request.Disk = s.space.Shortage(size); request.Disk.Want <= 0 || s.isRecovering() {
+		return nil
+	}
+	request.Calendar, request.Warning = s.calendarAt(ExpireRequest{IfDue: true}), record.Warning
+	plan, result, err := s.choose(ctx, request)
+	if err == nil {
+		err = s.carryOut(ctx, plan, request, true)
+	}
+	if len(plan.Versions) > 0 && s.OnThinning != nil {
+		s.OnThinning()
+	}
+	return cmp.Or(err, s.editRetained(func(r *retained) {
+		if slices.ContainsFunc(plan.Waiting, (*retention.Version).OnlyCopy) || slices.ContainsFunc(plan.Versions, (*retention.Version).OnlyCopy) {
+			r.NoteWaiting(plan)
+		}
+		if r.Looked.Held, r.Looked.Time = 0, (disk.Time{}); s.space.Shortage(size).Want > 0 {
+			r.Looked.Held, r.Looked.Time = result.Held, disk.TimeOf(s.now())
+		}
+	}))
+}
+
+// isRecovering goes by a recovery's last change, since nothing tells of one that was killed.
+func (s *Store) isRecovering() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.recovering) < time.Minute
+}
+
+// packFor packs for at most so long, and returns the bytes that it did not get to.
+func (s *Store) packFor(ctx context.Context, patience time.Duration) (unpacked int64) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, err := s.Pack(ctx); err == nil || ctx.Err() == nil {
+		return 0
+	}
+	usage, _ := s.Usage() // the caller reads it again
+	return usage.Loose
+}
+
+// sweep frees what removed versions took in packs. The caller holds upkeep.
+func (s *Store) sweep(ctx context.Context, exact bool) error {
+	if err := s.versions.Sweep(ctx, exact); err != nil || !exact {
+		return err
+	}
+	return s.versions.Commit() // only then can the blocks be used again
+}
+
+// thin destroys versions ahead of their steps, whose records stay. With notice, the person is to hear of it. The caller holds upkeep.
+func (s *Store) thin(doomed []*retention.Version, notice bool) error {
+	// The mark goes back first, so that a repair finds the versions that a crash leaves behind.
+	s.mu.Lock()
+	failedBefore := s.thinning
+	for _, v := range doomed {
+		s.thinning = min(cmp.Or(s.thinning, Newest), StepID(v.Step))
+	}
+	s.syncSoon()
+	s.mu.Unlock()
+	if err := errors.Join(s.Sync(), fault.At("record thinning")); err != nil {
+		return err
+	}
+	if notice {
+		if err := s.editRetained(func(r *retained) { r.NoteWent(doomed) }); err != nil {
+			return err
+		}
+	}
+	var keys []versions.Key
+	for batch := range slices.Chunk(doomed, schema.WriteBatch) {
+		recorded, err := s.recordThinning(batch)
+		if keys = append(keys, recorded...); err != nil {
+			return err
+		}
+	}
+	if err := s.Sync(); err != nil {
+		return err
+	}
+	s.meter.begin("removing versions", 0)
+	for _, key := range keys {
+		s.meter.nextChange()
+		if err := fault.At("remove thinned"); err != nil {
+			return err
+		}
+		if err := s.versions.Remove(key); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	s.thinning = failedBefore
+	s.syncSoon()
+	s.mu.Unlock()
+	return s.Sync()
+}
+
+func (s *Store) recordThinning(doomed []*retention.Version) (keys []versions.Key, err error) {
+	var writes []kv.Write
+	freed, counts := map[StepID]int64{}, map[StepID]int{}
+	for _, v := range doomed {
+		change, err := s.bareChange(StepID(v.Step), v.Seq)
+		if err != nil {
+			return nil, err
+		}
+		if change.Content == Kept {
+			freed[change.Step], counts[change.Step] = freed[change.Step]+change.heldBytes(), counts[change.Step]+1
+			change.Content, change.Code = Purged, v.Why
+			keys, writes = append(keys, change.version()), append(writes, schema.Put(changeKey(change.Step, change.Seq), change))
+		}
+	}
+	err = s.write(writes...)
+	for id, count := range counts {
+		if err == nil {
+			err = s.update(id, func(step *Step) { step.Bytes, step.Thinned = step.Bytes-freed[id], step.Thinned+count })
+		}
+	}
+	return keys, err
+}
+
+// A plannersView is the store as a [retention.History]. It leaves out the changes that are not done yet.
+type plannersView struct {
+	*Store
+	ctx      context.Context
+	underWay map[uint64]StepID
+	below    uint64
+	keys     map[uint64]versions.Key
+}
+
+func (s *Store) plannersView(ctx context.Context) *plannersView {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &plannersView{s, ctx, maps.Clone(s.inFlight), s.nextSeq, map[uint64]versions.Key{}}
+}
+
+func (p *plannersView) Changes(to []retention.Change, step uint64) ([]retention.Change, error) {
+	err := p.eachChange(StepID(step), func(change *Change) error {
+		if _, underWay := p.underWay[change.Seq]; underWay || change.Seq >= p.below {
+			return nil
+		}
+		if seen, matters := change.forPlanner(); matters {
+			if to = append(to, seen); seen.Kept {
+				p.keys[seen.Seq] = change.version()
+			}
+		}
+		return p.ctx.Err()
+	})
+	return to, err
+}
+
+func (p *plannersView) Shares(order []*retention.Version) ([]int64, error) {
+	keys := make([]versions.Key, len(order))
+	for i, v := range order {
+		keys[i] = p.keys[v.Seq]
+	}
+	return p.versions.Shares(p.ctx, keys)
+}
+
+func (c *Change) forPlanner() (seen retention.Change, matters bool) {
+	file := func(stat *disk.Stat) retention.File {
+		if !stat.IsRegular() {
+			return retention.File{}
+		}
+		return retention.File{ID: stat.ID, Size: stat.Size, Mtime: stat.Mtime}
+	}
+	seen = retention.Change{Step: uint64(c.Step), Seq: c.Seq, Time: c.Time, Path: c.Path, Cache: c.Cache != "", ByTool: c.ByTool}
+	if c.Before != nil {
+		seen.Found, seen.Linked = file(&c.Before.Stat), c.Before.Links > 1
+		seen.Kept = c.Content == Kept && seen.Found.Size > 0
+	}
+	if c.After != nil {
+		seen.Left = file(&c.After.Stat)
+	}
+	switch {
+	case c.Content == Returned:
+		seen.Act = retention.Lends
+	case c.Op == OpCreate:
+		seen.Act = retention.Creates
+	case c.Op == OpOverwrite || c.Op == OpAppend && (seen.Kept || c.Thinned()):
+		seen.Act = retention.Overwrites
+	case c.Op == OpRename:
+		seen.Act = retention.Replaces
+	case c.Op == OpDelete:
+		seen.Act = retention.Deletes
+	case c.Op == OpCopy:
+		seen.Act = retention.Copies
+	case c.Held && seen.Kept:
+		seen.Act = retention.Holds
+	default:
+		return seen, false
+	}
+	return seen, seen.Found != retention.File{} || seen.Left != retention.File{}
+}
