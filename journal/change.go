@@ -47,6 +47,11 @@ func (c *Change) Replaces() bool {
 // Scratch reports whether what the change replaced was too short-lived to keep.
 func (c *Change) Scratch() bool { return c.Code == policy.AllowScratch }
 
+// Thinned reports whether its version went ahead of its step, and not by a purge.
+func (c *Change) Thinned() bool {
+	return c.Content == Purged && (c.Code == policy.ExpiredAge || c.Code == policy.ExpiredQuota || c.Code == policy.ExpiredDisk)
+}
+
 // Regenerated reports whether a tool replaced a file of its own cache, which was not kept.
 func (c *Change) Regenerated() bool { return c.ByTool && c.Code == policy.AllowRegenerable }
 
@@ -54,19 +59,14 @@ func (c *Change) version() versions.Key {
 	cause := versions.Overwritten
 	if c.Op == OpDelete && !c.Held {
 		cause = versions.Deleted
-	} else if c.Pooled != nil {
-		cause = versions.Indexed
 	}
 	return versions.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
 }
 
-// heldBytes is the disk space that the change's version takes. Pools are no one step's, and are counted apart.
+// heldBytes is the disk space that the change's version takes while it is loose.
 func (c *Change) heldBytes() int64 {
 	if c.Content != Kept {
 		return 0
-	}
-	if c.Pooled != nil {
-		return c.Pooled.Bytes
 	}
 	return c.Before.Blocks * 512
 }

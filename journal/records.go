@@ -7,7 +7,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
-	"guardfs/journal/versions"
+	"guardfs/journal/retention"
 	"guardfs/policy"
 )
 
@@ -42,8 +42,8 @@ type Keeping uint8
 // The fates of content.
 const (
 	NotKept  Keeping = 0 // there was nothing to keep beyond the record, or it was scratch or a tool's own cache
-	Kept     Keeping = 1 // it is a version in the quarantine
-	Purged   Keeping = 2 // the person had the version destroyed, or it was from a regenerable tree and went ahead of its step
+	Kept     Keeping = 1 // it is a version, loose or packed
+	Purged   Keeping = 2 // the person had the version destroyed, or it went ahead of its step; Code says why
 	Lost     Keeping = 3 // the version went missing, or was damaged
 	Returned Keeping = 4 // the version was moved back into the workspace
 )
@@ -73,8 +73,8 @@ type Change struct {
 	SetsXattrs bool `cbor:"15,keyasint,omitempty"`
 	// Held means that the change began as an OpHold. The next number is kept for a file that takes its place.
 	Held bool `cbor:"16,keyasint,omitempty"`
-	// Pooled is set if the version shares its blocks with others of the same file.
-	Pooled *versions.Pooled `cbor:"17,keyasint,omitempty"`
+	// Number 17 is in records of format 1.
+
 	// Return is set if the version is Returned.
 	Return *Return `cbor:"18,keyasint,omitempty"`
 
@@ -141,7 +141,7 @@ type Step struct {
 	End     disk.Time `cbor:"6,keyasint"` // when its newest change was done
 
 	Revision uint64   `cbor:"7,keyasint,omitempty"` // rises whenever its changes do
-	Bytes    int64    `cbor:"8,keyasint,omitempty"` // held in the quarantine
+	Bytes    int64    `cbor:"8,keyasint,omitempty"` // that its versions took as files
 	Summary  *Summary `cbor:"9,keyasint,omitempty"` // nil if not worked out for this revision
 
 	Reverses   []StepID `cbor:"10,keyasint,omitempty"` // by an undo or a redo
@@ -159,6 +159,10 @@ type Step struct {
 	// Ruling is the one that let its command through, unless that came after the step's holds.
 	Ruling uint64 `cbor:"18,keyasint,omitempty"`
 
+	// Day is that of End among the days of use, and Thinned counts its versions that have gone ahead of it.
+	Day     retention.Day `cbor:"19,keyasint,omitempty"`
+	Thinned int           `cbor:"20,keyasint,omitempty"`
+
 	// HoldsCache means that some of its versions may be from regenerable trees.
 	HoldsCache bool `cbor:"25,keyasint,omitempty"`
 	// Caches are the regenerable trees that a recovery works in, sorted.
@@ -169,6 +173,8 @@ type Step struct {
 	Stops []disk.Time `cbor:"28,keyasint,omitempty"`
 	// Owner is the store's user and group, as the process that recorded the step numbered them.
 	Owner *[2]uint32 `cbor:"29,keyasint,omitempty"`
+	// Continues is the same command's step before, if that was ended for it, as by a checkpoint.
+	Continues StepID `cbor:"35,keyasint,omitempty"`
 
 	// These follow from other records. They are filled in on reading.
 	State  State `cbor:"30,keyasint,omitempty"`
@@ -185,6 +191,14 @@ func (s Step) DoneBy() time.Time {
 	return s.End.Time()
 }
 
+// ShownState is State, but for a step that has only its records left. It can still be part of an undo that needs none of its versions.
+func (s Step) ShownState() State {
+	if s.State == StateRestorable && s.Thinned > 0 && s.Bytes == 0 {
+		return StatePurged
+	}
+	return s.State
+}
+
 // A Cut names the steps that ran across a point, and of which only the later changes count.
 type Cut struct {
 	Time  disk.Time `cbor:"1,keyasint"`
@@ -193,8 +207,9 @@ type Cut struct {
 
 // An Expiry records when and why a step's versions were destroyed.
 type Expiry struct {
-	Time disk.Time   `cbor:"1,keyasint"`
-	Code policy.Code `cbor:"2,keyasint"`
+	Time disk.Time     `cbor:"1,keyasint"`
+	Code policy.Code   `cbor:"2,keyasint"`
+	Day  retention.Day `cbor:"3,keyasint,omitempty"`
 }
 
 // An Effect is what a step did to a path, all told.
@@ -244,6 +259,8 @@ type Session struct {
 	// Dir is where a `guardfs run` started its command, and Workspace where the workspace was then.
 	Dir       string `cbor:"6,keyasint,omitempty"`
 	Workspace string `cbor:"7,keyasint,omitempty"`
+
+	Day retention.Day `cbor:"8,keyasint,omitempty"` // of Start
 }
 
 // Holds reports whether a step belongs to the session, which may go by an agent's own id.
@@ -273,10 +290,6 @@ func outcomeKey(step StepID, seq uint64) []byte { return append(changeKey(step, 
 func sessionKey(id string) []byte {
 	number, _ := strconv.ParseUint(strings.TrimPrefix(id, "s"), 10, 64)
 	return schema.Key(schema.SessionTag, number)
-}
-
-func newestKey(id disk.ID) []byte {
-	return schema.Key(schema.NewestTag, id.Inode, uint64(id.Birth.Sec), uint64(id.Birth.Nsec))
 }
 
 func pinnedPathKey(path string) []byte { return append(schema.Key(schema.PinnedPathTag), path...) }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log"
@@ -18,6 +19,7 @@ import (
 	"guardfs/internal/mounts"
 	"guardfs/internal/proc"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -27,6 +29,7 @@ type daemon struct {
 	temporary atomic.Bool
 	lingering lingering
 	store     *journal.Store
+	shield    *layout.Shield
 	callers   *caller.Tracker
 	control   *control.Server
 	fs        *fusefs.FS
@@ -68,6 +71,8 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 	if err := unix.Flock(int(logFile.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
+	d.shield = d.store.Dir().Shield()
+	defer d.shield.Lower()
 
 	stop := make(chan os.Signal, 1)
 	proc.Catch(stop, unix.SIGINT, unix.SIGHUP)
@@ -118,6 +123,8 @@ func (d *daemon) mount(effective *policy.Policy) (err error) {
 	for _, answer := range answers {
 		answer(d)
 	}
+	// The kernel may not be told from within a request.
+	d.store.OnThinning = func() { go d.fs.DropVersions() }
 	d.fs, err = fusefs.Mount(fusefs.Config{
 		Workspace: d.workspace, Store: d.store, Callers: d.callers, Control: d.control,
 		AllowOther: d.options.AllowOther, EchoArgs: []string{"mount", "--echo"},
@@ -133,10 +140,11 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 		d.fs.AwaitDetach()
 		close(detached)
 	}()
-	for starting := true; ; starting = false {
-		d.expire(effective.Retention, starting)
+	for {
+		d.expire(effective.Retention)
 		select {
 		case <-ticker.C:
+			d.shield.Extend()
 		case <-unmounted:
 			d.fs.Freeze()
 			return nil
@@ -151,14 +159,13 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 	}
 }
 
-func (d *daemon) expire(retention policy.Retention, starting bool) {
-	reclaimed, err := request{daemon: d}.destroy(false, func() (journal.Reclaimed, error) {
-		return ExpireIfDue(d.store, retention, starting)
+// expire is cheap when nothing is due. What fails waits for the next time.
+func (d *daemon) expire(retention policy.Retention) {
+	_, err := request{daemon: d}.destroy(false, func() (journal.Reclaimed, error) {
+		return d.store.Expire(context.Background(), journal.ExpireRequest{Retention: retention, IfDue: true})
 	})
 	if err != nil {
 		log.Printf("expiring old steps: %v", err)
-	} else if reclaimed.Held > retention.MaxBytes {
-		log.Printf("the quarantine holds %d bytes, over its quota of %d, and nothing more may expire", reclaimed.Held, retention.MaxBytes)
 	}
 }
 
