@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"guardfs/internal/text"
 )
 
 // spoil damages one of the journal's files that match a pattern, and says how.
@@ -129,9 +131,7 @@ func TestRepairKeepsWhatIsReadable(t *testing.T) {
 	r.expect(1, "the journal is damaged", "undo", "1")
 	r.expect(0, "rebuilt the journal.*\n1 step may be incomplete", "fsck", "--repair")
 	r.guardfs("gc")
-	if left := len(r.versionFiles()); left != kept {
-		t.Fatalf("%d of %d versions are left", left, kept)
-	}
+	r.expect(0, " and "+text.Count(kept, "version")+": 0 problems", "fsck")
 	r.expect(0, `(?s)mv from to\n.*rm -r two\n.*rm -r one  \(may be incomplete\)`, "log")
 	r.expect(0, "undid step 3", "undo", "--since", "later")
 	r.expect(0, "undid step 2", "undo", "2")

@@ -232,3 +232,50 @@ func TestFullDiskWhileAddingToPacks(t *testing.T) {
 		r.expectSurvival(second, "after the disk was full")
 	})
 }
+
+func TestPurgeClearsASharedPackOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		r := newRig(t)
+		disk := onLoopDisk(r, fsType, 64<<20)
+		r.sh("head -c 3900K /dev/urandom > public; head -c 64 /dev/urandom > private")
+		files, secret := precious{"public": r.read("public")}, r.read("private")
+		r.guardfs("rm", "public", "private")
+		if r.guardfs("gc"); len(r.packs()) != 1 || !r.inPacks(secret) {
+			t.Fatalf("the two are not in one pack, but in %q", r.packs())
+		}
+		disk.fill()
+		if r.guardfs("purge", "--yes", "private"); r.inPacks(secret) {
+			t.Fatal("the secret is still in a pack")
+		}
+		r.expectSurvival(files, "after the purge")
+	})
+}
+
+func TestPacksStandInForTheJournal(t *testing.T) {
+	t.Parallel()
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		r := newRig(t)
+		disk := onLoopDisk(r, fsType, 64<<20)
+		r.plant(5)
+		r.sh("cd data; ln -s nowhere link; : > empty; seq 100000 > long; truncate -s 1G sparse; chmod 751 long; setfattr -n user.k -v 0xff long")
+		list := `find data ! -type d -printf '%p %m %s %T@ %l\n' | sort; cksum data/long data/*/*; getfattr -d data/long; du -k data/sparse`
+		before := r.sh(list)
+		r.guardfs("run", "--", "rm", "-r", "data")
+		if r.guardfs("gc"); len(r.versionFiles()) > 0 {
+			t.Fatalf("%q are not packed", r.versionFiles())
+		}
+		r.check(os.RemoveAll(r.store("journal")))
+		disk.makeReadOnly()
+		out := filepath.Join(r.base, "out")
+		r.guardfs("restore", "--to", out, "data")
+		r.run("mount", "-o", "remount,rw,bind", disk.mountpoint)
+		r.expect(0, "rebuilt the journal", "fsck", "--repair")
+		r.guardfs("restore", "data")
+		for _, dir := range []string{out, r.dir} {
+			if got := r.sh("cd " + dir + "; " + list); got != before {
+				t.Errorf("%s has\n%s\nand not\n%s", dir, got, before)
+			}
+		}
+	})
+}
