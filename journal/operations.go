@@ -175,6 +175,8 @@ type File struct {
 	Nameless, SetsXattrs bool
 	// CopyAnyway keeps a version for an append too, so that undoing it needs nothing else.
 	CopyAnyway bool
+	// Emptied means that none of its bytes will stay. Its next version is then unlikely to share any, and a copy is the fastest way to keep this one.
+	Emptied bool
 	// Spare means that the version is likely to go again by [Store.Join], and that an earlier one of its step is on disk. So it waits for no sync.
 	Spare bool
 }
@@ -199,7 +201,7 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
 		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
-		if !file.Spare && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat) {
+		if !file.Spare && !file.Emptied && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat) {
 			e.keep = func() error { return r.Store.packVersion(change, file.FD) }
 		}
 	}

@@ -284,3 +284,25 @@ func TestPackingStepsAsideForOtherUpkeep(t *testing.T) {
 		t.Fatal("both have the lock")
 	}
 }
+
+// Each update changes the header and one page, as SQLite's do.
+func TestBusyDatabaseTakesLittleMoreThanItself(t *testing.T) {
+	f := newBigFixture(t, "db")
+	const size = 7 << 19
+	f.check(os.WriteFile(f.file(), noise(size), 0o644))
+	file, err := os.OpenFile(f.file(), os.O_RDWR, 0)
+	f.check(err)
+	defer file.Close()
+	for i := range int64(100) {
+		id, err := f.StartStep(KindCommand, "", "update")
+		f.check(err)
+		_, err = Recorder{Store: f.Store, Step: id}.Modify(OpOverwrite, File{FD: int(file.Fd()), Path: f.path}, func() error {
+			return errors.Join(disk.WriteAt(int(file.Fd()), noise(4), 24), disk.WriteAt(int(file.Fd()), noise(200), i*size/100))
+		})
+		f.check(err)
+	}
+	f.expectPacked(0, 0)
+	if usage, err := f.Usage(); err != nil || usage.Bytes > size+100*32<<10 || usage.Unpacked < 100*size || len(f.packFiles()) > 8 {
+		t.Fatalf("they come to %+v in %d packs, %v", usage, len(f.packFiles()), err)
+	}
+}

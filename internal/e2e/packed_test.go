@@ -238,7 +238,7 @@ func TestPurgeClearsASharedPackOnAFullDisk(t *testing.T) {
 	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
 		r := newRig(t)
 		disk := onLoopDisk(r, fsType, 64<<20)
-		r.sh("head -c 3900K /dev/urandom > public; head -c 64 /dev/urandom > private")
+		r.sh("head -c 2000K /dev/urandom > public; head -c 64 /dev/urandom > private")
 		files, secret := precious{"public": r.read("public")}, r.read("private")
 		r.guardfs("rm", "public", "private")
 		if r.guardfs("gc"); len(r.packs()) != 1 || !r.inPacks(secret) {

@@ -23,8 +23,8 @@ import (
 
 const (
 	// packSize is where a pack ends, give or take a frame. Taking anything out of
-	// one means writing the rest anew, for which even a full disk must find room.
-	packSize = 4 << 20
+	// one means writing the rest anew, for which even the smallest reserve must have room.
+	packSize = 2 << 20
 	// largestPack bounds what a damaged or foreign file can make a reader allocate.
 	largestPack = 256 << 20
 )

@@ -43,7 +43,9 @@ func (s *Store) Owe(exact bool) error {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
 	if exact {
-		return s.owe(exactSweep)
+		// A pack that is taken in only later would bring back what is about to be removed.
+		s.unsettled = true
+		return cmp.Or(s.settleIfDue(), s.owe(exactSweep))
 	}
 	return s.owe(thriftySweep)
 }
