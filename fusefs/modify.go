@@ -293,10 +293,13 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 }
 
 // dropSpare gives up the spare version of a run, now that the next has one. left is how it left
-// the file. It returns the run that now comes before next.
+// the file. It returns the run that can take next in, if any.
 func (r request) dropSpare(w, next *run, left *disk.Stat) *journal.Ref {
 	if w.sparesFor != nil && w.next == next.next && r.Store.Join(*w.sparesFor, w.ref, *left) {
 		return w.sparesFor
+	}
+	if w.floor > 0 {
+		return nil // the bytes before an append are those of the next version
 	}
 	earlier := w.ref
 	return &earlier
