@@ -60,7 +60,8 @@ func MomentBefore(j locate.Journal, database string, anchor *journal.Change, fil
 			var passes bool
 			switch {
 			case left != nil || !known:
-				passes = rewinds && sameStep || goesOn
+				// What the file got from its log, it got for the commit before, in whichever step.
+				passes = rewinds && (sameStep || !wholeStep && anchor.ByDatabase && last.ByDatabase) || goesOn
 			case part == database:
 				passes = true // a log alone is nothing
 			case last.Scratch():
