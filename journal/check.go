@@ -70,6 +70,9 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	if err := s.flush(); err != nil {
 		return c.report, err
 	}
+	if err := c.mendPooled(ctx); err != nil {
+		return c.report, err
+	}
 	if err := c.verifyPacks(ctx); err != nil {
 		return c.report, err
 	}
@@ -128,6 +131,28 @@ type checker struct {
 	// damage is nil after a crash, which cannot have changed a pack.
 	damage *versions.Damage
 	report CheckReport
+}
+
+// mendPooled converts the pooled versions. Of a damaged one, whatever is there now is all that there is to bring back.
+func (c *checker) mendPooled(ctx context.Context) error {
+	if !c.repair || !c.versions.Pooled() {
+		return nil
+	}
+	damaged, err := c.versions.Convert(ctx, true, func(done, all int) {
+		if done == 0 {
+			c.meter.begin("converting versions", all)
+		}
+		c.meter.nextStep()
+	})
+	for _, key := range damaged {
+		if _, _, err := c.versions.DescribePacked(key); err == nil { // the others are found missing
+			c.report.Findings = append(c.report.Findings, Finding{Problem: ProblemAltered, Step: StepID(key.Step), Path: key.Path, Repaired: true})
+		}
+	}
+	if errors.Is(err, unix.ENOSPC) || ctx.Err() != nil {
+		return nil // they can be checked where they are
+	}
+	return err
 }
 
 func (c *checker) verifyPacks(ctx context.Context) (err error) {
@@ -318,7 +343,9 @@ func (c *checker) adopt(key versions.Key, kind Kind) (err error) {
 }
 
 func (c *checker) adoptPacked(change *Change, kind Kind) (err error) {
-	if change.Before, change.Time, err = c.versions.DescribePacked(change.version()); err != nil {
+	if change.Before, change.Time, err = c.versions.DescribePacked(change.version()); errors.Is(err, versions.ErrDamaged) {
+		return nil // a pooled version can have lost what it said of its file
+	} else if err != nil {
 		return err
 	}
 	rewrite := func() error { return c.write(change.writes(kind)...) }

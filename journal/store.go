@@ -50,6 +50,9 @@ type Store struct {
 	trees     *policy.Trees
 	treeFiles io.Closer
 
+	// joins means that the store is open to join another, which has its folder and lock.
+	joins bool
+
 	// frozen means that the disk is not written to, and refusal is then the answer to any change.
 	frozen  bool
 	refusal error
@@ -110,6 +113,12 @@ type Options struct {
 	Create bool
 	// Rebuild replaces a missing or damaged journal with what is left of it, and what the quarantine adds.
 	Rebuild bool
+	// Patient has all of a store of format 1 converted now. Otherwise, what would take long is left to packing.
+	Patient bool
+	// Whole fails if a second history of the workspace cannot join, since another process has it open.
+	Whole bool
+	// Notify, if set, is told of a conversion or a join.
+	Notify func(message string)
 }
 
 // Open opens the store of the workspace behind the descriptor, which must be
@@ -119,7 +128,7 @@ type Options struct {
 // Where it cannot write, and needs to neither create nor rebuild, it opens the store for reading alone.
 func Open(workspace int, options Options) (*Store, error) {
 	s, err := openWith(func(s *Store) error { return s.open(workspace, options) })
-	if cannotWrite(err) && options == (Options{}) {
+	if cannotWrite(err) && !options.Create && !options.Rebuild {
 		return openWith(func(s *Store) error { return s.openFrozen(workspace, err) })
 	}
 	return s, err
@@ -158,12 +167,24 @@ func (s *Store) open(workspace int, options Options) error {
 	if err == nil {
 		err = s.dir.Lock(unix.LOCK_EX, true)
 	}
+	if err == nil && s.dir.Inside() {
+		_ = space.New(s.dir.FD, s.dir.Journal()).Secure() // so that it can move out on a full disk too
+	}
 	if err == nil {
 		err = s.dir.Settle(options.Create)
 	}
 	if err != nil {
 		return err
 	}
+	defer s.dir.HandOver()
+	if err := s.load(options); err != nil {
+		return err
+	}
+	return s.joinOthers(options)
+}
+
+// load opens the store in a folder that is locked.
+func (s *Store) load(options Options) (err error) {
 	s.space = space.New(s.dir.FD, s.dir.Journal())
 	if err := s.space.Secure(); err != nil {
 		return fmt.Errorf("%w, and guardfs has no reserve left; free a few MiB on this disk", err)
@@ -187,6 +208,7 @@ func (s *Store) open(workspace int, options Options) error {
 	}
 	if err == nil {
 		s.completeIndex()
+		err = s.upgrade(options)
 		s.space.Refill(false)
 	}
 	return err
@@ -291,6 +313,7 @@ func (s *Store) Close() error {
 	}
 	if !s.frozen {
 		s.space.Refill(true)
+		s.dir.HandOver()
 	}
 	s.release()
 	return err
@@ -315,7 +338,7 @@ func (s *Store) release() {
 	if s.versions != nil {
 		s.versions.Close()
 	}
-	if s.dir != nil {
+	if s.dir != nil && !s.joins {
 		s.dir.Close()
 	}
 	unix.Close(s.root)

@@ -230,6 +230,7 @@ func (s *Store) Sync() error {
 	if s.mark = next; s.frozen {
 		return nil
 	}
+	s.dir.HandOver()
 	_ = s.db.AllocateLog() // write checks the headroom either way
 	// With mu held and no sync due, no change is under way that counts on the headroom.
 	s.space.Refill(s.timer == nil && len(s.inFlight) == 0 && s.db.AtRest())

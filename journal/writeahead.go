@@ -65,6 +65,9 @@ func (s *Store) perform(change *Change, e effect) error {
 		s.retract(change, true)
 		return err
 	}
+	if s.dir.HasGuest() && change.Content == Kept {
+		s.versions.HandOver(change.version())
+	}
 	_ = fault.At("done") // nothing is left to fail, but a crash can come here too
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -55,7 +55,10 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 	}
 	d := &daemon{workspace: workspace, options: options, control: &control.Server{Sentinels: sentinels}}
 	d.temporary.Store(options.Temporary)
-	if d.store, err = OpenStore(workspace, journal.Options{Create: true}, true, notify); err != nil {
+	if options.Background {
+		notify = notifyStarter
+	}
+	if d.store, err = OpenStore(workspace, journal.Options{Create: true, Whole: true}, true, notify); err != nil {
 		if options.Background && errors.Is(err, ErrMounted) {
 			return reportReady(nil) // another daemon won the race, which serves as well
 		}

@@ -20,7 +20,7 @@ func Serve(workspace string, _ MountOptions, _ func() (*policy.Policy, error), _
 }
 
 // Start says why there can be no mount.
-func Start(workspace string, _ bool) error { return mounts.CheckMountable(workspace) }
+func Start(workspace string, _ bool, _ Notify) error { return mounts.CheckMountable(workspace) }
 
 // Echo is never asked for.
 func Echo() error { return errors.ErrUnsupported }

@@ -1,10 +1,10 @@
 package service
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"log"
 	"os"
 	"os/exec"
@@ -19,13 +19,19 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/internal/proc"
+	"guardfs/internal/text"
 )
 
 // readyMark ends what a background daemon writes to its starter, once the mount answers.
 const readyMark = "\x00ready"
 
+// noteMark starts a line that the starter passes on at once.
+const noteMark = "\x00note "
+
+func notifyStarter(message string) { fmt.Fprintln(os.Stderr, noteMark+text.Printable(message)) }
+
 // Start runs this program again so that it calls [Serve] in the background, for a temporary mount, and returns once that answers.
-func Start(workspace string, allowOther bool) error {
+func Start(workspace string, allowOther bool, notify Notify) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
@@ -45,7 +51,16 @@ func Start(workspace string, allowOther bool) error {
 	if err := daemon.Start(); err != nil {
 		return fmt.Errorf("cannot start the daemon: %w", err)
 	}
-	output, _ := io.ReadAll(report)
+	var output []byte
+	for lines := bufio.NewReader(report); err == nil; {
+		var line []byte
+		line, err = lines.ReadBytes('\n')
+		if note, isNote := bytes.CutPrefix(line, []byte(noteMark)); isNote {
+			notify(string(bytes.TrimSpace(note)))
+		} else {
+			output = append(output, line...)
+		}
+	}
 	if bytes.HasSuffix(output, []byte(readyMark)) {
 		return errors.Join(report.Close(), daemon.Process.Release())
 	}

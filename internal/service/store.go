@@ -34,6 +34,7 @@ func OpenStore(workspace string, options journal.Options, waits bool, notify Not
 		return nil, fmt.Errorf("cannot open %s: %w", workspace, err)
 	}
 	defer unix.Close(root)
+	options.Notify = notify
 	lastLook, lastNoDaemon, told := time.Now(), time.Now(), false
 	for delay := time.Millisecond; !mounts.IsMounted(workspace); delay = min(2*delay, 20*time.Millisecond) {
 		store, err := journal.Open(root, options)

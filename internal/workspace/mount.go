@@ -103,7 +103,7 @@ func join(path string, options service.MountOptions, force bool, notify service.
 		if client == nil {
 			// Every mount starts as a temporary one, since it has to pass the check again: a program may open its database meanwhile.
 			if err == nil {
-				err = service.Start(path, options.AllowOther)
+				err = service.Start(path, options.AllowOther, notify)
 			}
 			if err != nil {
 				return nil, nil, err

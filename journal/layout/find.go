@@ -164,7 +164,7 @@ func (f *folder) cameFrom(h history) bool {
 }
 
 func (f *folder) openInside() (*Dir, error) {
-	d, err := openStore(f.fd, policy.StoreFolder, filepath.Join(f.path, policy.StoreFolder))
+	d, err := openStoreOf(f.host(), f.fd, policy.StoreFolder, filepath.Join(f.path, policy.StoreFolder))
 	if errors.Is(err, unix.ENOENT) {
 		return nil, ErrNoStore
 	} else if err != nil {
@@ -192,7 +192,7 @@ func (f *folder) create() (*Dir, error) {
 	shelf := f.place()
 	if shelf == "" {
 		// The marker's file stays: it may name a store that only a container cannot see.
-		if err := unix.Mkdirat(f.fd, policy.StoreFolder, 0o700); err != nil {
+		if err := f.makeForHost(policy.StoreFolder); err != nil {
 			return nil, fmt.Errorf("cannot make %s: %w; guardfs needs to write in the workspace", policy.StoreFolder, err)
 		}
 		return f.openInside()

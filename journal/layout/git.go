@@ -26,7 +26,7 @@ func (d *Dir) hideFromGit(toLast bool) {
 		return
 	}
 	defer workspace.Close()
-	if stat, err := disk.StatAt(f.fd, policy.StoreName); err == nil && stat.IsDir() && isOurs(&stat) && !f.cameWithClone() {
+	if stat, err := disk.StatAt(f.fd, policy.StoreName); err == nil && stat.IsDir() && (isOurs(&stat) || d.guest) && !f.cameWithClone() {
 		if stat.Perm()&0o077 != 0 {
 			_ = workspace.Chmod(policy.StoreName, 0o700) // some file systems have no modes
 		}

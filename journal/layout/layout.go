@@ -69,6 +69,8 @@ type Dir struct {
 	// foreign means that the folder has come from another mount, and the store has yet to follow.
 	foreign bool
 	settled bool
+	// guest means that the store belongs to another user: see [folder.host].
+	guest bool
 }
 
 // Open finds the store of the real folder behind root, which must stay open as long. Unless it creates, it changes nothing.
@@ -89,12 +91,16 @@ func Open(root int, create bool) (*Dir, error) {
 
 // openStore opens the store at a path below dir. where is its full path.
 func openStore(dir int, path, where string) (*Dir, error) {
+	return openStoreOf(os.Geteuid(), dir, path, where)
+}
+
+func openStoreOf(host, dir int, path, where string) (*Dir, error) {
 	fd, err := disk.OpenFolder(dir, path)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{FD: fd, lock: -1, where: where}
-	if err = checkOwner(fd, where); err == nil {
+	d := &Dir{FD: fd, lock: -1, where: where, guest: host != os.Geteuid()}
+	if err = checkOwner(fd, host, where); err == nil {
 		err = d.readFormat()
 	}
 	if err != nil {
@@ -210,6 +216,7 @@ func (d *Dir) OpenLog() (*os.File, error) {
 	if info, err := os.Stat(d.path(LogFile)); err == nil && info.Size() > 1<<20 {
 		flags |= os.O_TRUNC
 	}
+	defer d.HandOver()
 	return os.OpenFile(d.path(LogFile), flags, 0o600)
 }
 
@@ -221,9 +228,9 @@ func (d *Dir) ClearLog() {
 }
 
 // checkOwner keeps root from leaving files in a user's store that the user could not open.
-func checkOwner(fd int, shown string) error {
+func checkOwner(fd, host int, shown string) error {
 	stat, err := disk.StatFD(fd)
-	if err == nil && !isOurs(&stat) {
+	if err == nil && !isOurs(&stat) && int(stat.UID) != host {
 		return text.Hint(fmt.Errorf("%s belongs to user %d", text.Quote(shown), stat.UID), "run guardfs as that user, or hand it over with chown -R")
 	}
 	return err
@@ -256,5 +263,6 @@ func (d *Dir) SetFormat() error {
 		return err
 	}
 	d.Format = Format
+	_ = unix.Unlinkat(d.FD, "expired", 0) // of format 1
 	return nil
 }

@@ -45,7 +45,7 @@ func (f *folder) checkMarker() error {
 		return explainEntering(policy.StoreName, err)
 	}
 	defer unix.Close(fd)
-	return checkOwner(fd, policy.StoreName)
+	return checkOwner(fd, f.host(), policy.StoreName)
 }
 
 func explainEntering(path string, err error) error {
@@ -61,7 +61,7 @@ func explainEntering(path string, err error) error {
 // lockMarker makes the marker's folder, and keeps other commands from placing the workspace's store meanwhile.
 // They may have another HOME, so the workspace is all that they are sure to share.
 func (f *folder) lockMarker() (unlock func(), err error) {
-	if err := unix.Mkdirat(f.fd, policy.StoreName, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+	if err := f.makeForHost(policy.StoreName); err != nil && !errors.Is(err, unix.EEXIST) {
 		return nil, fmt.Errorf("cannot make %s: %w; guardfs needs to write in the workspace", policy.StoreName, err)
 	}
 	if err := f.checkMarker(); err != nil {

@@ -107,7 +107,7 @@ func (f *folder) shelves() (found []string) {
 // places returns the shelves that could take a new history of the folder, the best first. None lies in another
 // workspace, whose tools would come upon it, but for the state folder's as a last resort: the home folder may be a workspace.
 func (f *folder) places() (shelves []string) {
-	if f.isStateFolder() {
+	if f.isStateFolder() || f.hasGuest() {
 		return nil
 	}
 	for _, dir := range f.above() {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/versions/internal/format1"
 )
 
 // A Cause says what was about to happen to a file when it was kept.
@@ -72,7 +73,7 @@ func parse(step uint64, pieces, name string) (Key, bool) {
 	var seqErr, pathErr error
 	key.Seq, seqErr = strconv.ParseUint(head[:len(head)-1], 10, 64)
 	key.Path, pathErr = url.PathUnescape(pieces + rest)
-	if seqErr != nil || pathErr != nil || key.Cause != Deleted && key.Cause != Overwritten {
+	if seqErr != nil || pathErr != nil || key.Cause != Deleted && key.Cause != Overwritten && key.Cause != format1.Cause {
 		return Key{}, false
 	}
 	_, canonical := key.place()

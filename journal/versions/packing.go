@@ -38,6 +38,9 @@ func (s *Store) Pack(ctx context.Context, vouch Vouch) (Packed, error) {
 	if s.frozen {
 		return Packed{}, nil
 	}
+	if _, err := s.Convert(ctx, false, func(int, int) {}); err != nil && !isFull(err) {
+		return Packed{}, err
+	}
 	steps, _, err := s.looseSteps()
 	if err != nil {
 		return Packed{}, err

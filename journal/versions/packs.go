@@ -59,10 +59,21 @@ func (s *Store) Add(ctx context.Context, key Key, when disk.Time, entry *disk.En
 }
 
 // PackUsage returns the disk space that the packs take, and that which their versions took as files.
-func (s *Store) PackUsage() (onDisk, unpacked int64, err error) { return s.packs.Usage() }
+func (s *Store) PackUsage() (onDisk, unpacked int64, err error) {
+	if onDisk, unpacked, err = s.packs.Usage(); err != nil || !s.pools.Remain() {
+		return onDisk, unpacked, err
+	}
+	_, pooled, err := s.PooledSteps()
+	return onDisk + s.pools.Bytes(), unpacked + pooled, err
+}
 
 // Sweep destroys what only removed versions needed. Unless it is exact, it does so only where that pays, and nothing if none was removed.
-func (s *Store) Sweep(ctx context.Context, exact bool) error { return s.packs.Sweep(ctx, exact) }
+func (s *Store) Sweep(ctx context.Context, exact bool) error {
+	if err := s.sweepPools(exact); err != nil {
+		return err
+	}
+	return s.packs.Sweep(ctx, exact)
+}
 
 // BeginPurge makes every sweep exact until one has come to its end, whatever happens to this process.
 func (s *Store) BeginPurge() error {
@@ -94,6 +105,9 @@ func (d *Damage) Has(key Key) bool { return d != nil && d.found.Versions[key.pac
 // Verify reads and checks every packed byte. It tells progress of each pack.
 func (s *Store) Verify(ctx context.Context, progress func(done, all int)) (*Damage, error) {
 	found, err := s.packs.Verify(ctx, progress)
+	if err == nil {
+		err = s.verifyPooled(ctx, found.Versions)
+	}
 	return &Damage{found}, err
 }
 

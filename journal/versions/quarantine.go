@@ -23,6 +23,7 @@ func enter(parent int, name string, create bool) (int, error) {
 	if err := unix.Mkdirat(parent, name, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 		return -1, err
 	}
+	disk.Bequeath(disk.Place{Dir: parent, Name: name})
 	return unix.Openat(parent, name, flags, 0)
 }
 
@@ -178,6 +179,17 @@ func (s *Store) ClearPartial() error {
 	return err
 }
 
+// HandOver gives the store's owner a loose version that another user has kept, unless anyone may read it.
+func (s *Store) HandOver(key Key) {
+	_ = s.at(key, false, func(dir int, name string) error { // one that is packed has no file
+		stat, err := disk.StatAt(dir, name)
+		if err == nil && stat.Perm()&0o044 != 0o044 {
+			disk.Bequeath(disk.Place{Dir: dir, Name: name})
+		}
+		return err
+	})
+}
+
 // Find returns a descriptor that names a loose version and gives no access to it.
 func (s *Store) Find(key Key) (fd int, err error) {
 	err = s.at(key, false, func(dir int, name string) error {
@@ -264,6 +276,11 @@ func eachName(parent int, folder string, visit func(dir int, name string) error)
 
 // eachLoose visits the names in a step's folder. The key is zero for one that is no version's.
 func (s *Store) eachLoose(step uint64, visit func(key Key, name string) error) error {
+	return s.eachNamed(step, func(key Key, name string) error { return visit(s.standsFor(key), name) })
+}
+
+// eachNamed is eachLoose with each key as its name has it.
+func (s *Store) eachNamed(step uint64, visit func(key Key, name string) error) error {
 	var walk func(parent int, folder, pieces string) error
 	walk = func(parent int, folder, pieces string) error {
 		err := eachName(parent, folder, func(dir int, name string) error {

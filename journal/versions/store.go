@@ -18,6 +18,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/fault"
+	"guardfs/journal/versions/internal/format1"
 	"guardfs/journal/versions/internal/pack"
 )
 
@@ -31,6 +32,7 @@ const (
 type Store struct {
 	dir, partial int
 	packs        *pack.Store
+	pools        *format1.Pools
 	frozen       bool
 	reopen       Reopener
 
@@ -57,7 +59,7 @@ func Open(store int, budget Budget, reopen Reopener) (*Store, error) {
 	dir, dirErr := enter(store, quarantineName, true)
 	partial, partialErr := enter(store, partialName, true)
 	folder, err := enter(store, packsName, true)
-	s := &Store{dir: dir, partial: partial, reopen: reopen}
+	s := &Store{dir: dir, partial: partial, pools: format1.Find(store), reopen: reopen}
 	s.packs = pack.New(pack.Options{Folder: folder, Partial: partial, Spend: budget.Spend, Lend: budget.Lend, SyncInOrder: syncInOrder})
 	if err := errors.Join(dirErr, partialErr, err); err != nil {
 		s.Close()
@@ -78,7 +80,7 @@ func OpenFrozen(store int, reopen Reopener) (*Store, error) {
 		return nil, err
 	}
 	packs := pack.New(pack.Options{Folder: folder, Partial: -1, Frozen: true})
-	return &Store{dir: dir, partial: -1, packs: packs, frozen: true, reopen: reopen}, nil
+	return &Store{dir: dir, partial: -1, packs: packs, pools: format1.Find(store), frozen: true, reopen: reopen}, nil
 }
 
 // Close releases the descriptors.
@@ -101,6 +103,11 @@ func (s *Store) Open(key Key) (*Version, error) {
 	fd, stat, err := s.read(key)
 	if err == nil {
 		return &Version{file{fd, &stat}}, nil
+	} else if !disk.Absent(err) {
+		return nil, err
+	}
+	if reader, err := s.openPooled(key); err == nil {
+		return &Version{reader}, nil
 	} else if !disk.Absent(err) {
 		return nil, err
 	}
@@ -132,6 +139,11 @@ func (s *Store) AsFile(version *Version) (int, error) {
 
 // DescribePacked returns what a packed version says of its file, and when it was kept.
 func (s *Store) DescribePacked(key Key) (*disk.Entry, disk.Time, error) {
+	if p, err := s.findPooled(key); err == nil {
+		return &p.Entry, p.kept, nil
+	} else if !disk.Absent(err) {
+		return nil, disk.Time{}, err
+	}
 	d, err := s.packs.Describe(key.packed())
 	if err != nil {
 		return nil, disk.Time{}, err
@@ -144,7 +156,7 @@ func (s *Store) Remove(key Key) error {
 	if s.frozen {
 		return nil
 	}
-	return errors.Join(s.removeLoose(key), s.packs.Remove(key.packed()))
+	return errors.Join(s.removeLoose(key), s.removePooled(key), s.packs.Remove(key.packed()))
 }
 
 // RemoveStep is Remove for every version of a step.

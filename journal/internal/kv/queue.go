@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
 )
 
 const (
@@ -77,6 +79,7 @@ func (q *queue) append(dir string, writes []Write) bool {
 		if q.file, err = os.OpenFile(filepath.Join(dir, queueName), os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW, 0o600); err != nil {
 			return false
 		}
+		bequeath(dir, queueName)
 	}
 	if _, err := q.file.WriteAt(entry, int64(q.size)); err != nil {
 		return false
@@ -84,6 +87,14 @@ func (q *queue) append(dir string, writes []Write) bool {
 	q.size += len(entry)
 	q.writes = append(q.writes, writes...)
 	return true
+}
+
+// bequeath is [disk.Bequeath] for a file of the database.
+func bequeath(dir, name string) {
+	if folder, err := unix.Open(dir, disk.AsFolder, 0); err == nil {
+		defer unix.Close(folder)
+		disk.Bequeath(disk.Place{Dir: folder, Name: name})
+	}
 }
 
 func checksum(salt, body []byte) uint32 {

@@ -67,16 +67,22 @@ func New(store int, journal string) *Budget {
 	return budget
 }
 
-func headroomFor(journal string) int64 {
-	var size int64
+// JournalBytes returns the size of the journal's tables.
+func (b *Budget) JournalBytes() int64 { return tableBytes(b.journal) }
+
+func tableBytes(journal string) (size int64) {
 	tables, _ := fs.Glob(os.DirFS(journal), "*.sst")
 	for _, table := range tables {
 		if info, err := os.Stat(filepath.Join(journal, table)); err == nil {
 			size += info.Size()
 		}
 	}
+	return size
+}
+
+func headroomFor(journal string) int64 {
 	const step = 1 << 20 // so that the reserve is not resized for every record
-	return baseHeadroom + min(size, mergeHeadroom)/step*step
+	return baseHeadroom + min(tableBytes(journal), mergeHeadroom)/step*step
 }
 
 // free returns the bytes that this process may still allocate.

@@ -186,7 +186,10 @@ func (w *Writer) seal() error {
 		return err
 	}
 	w.open, w.sealed = nil, append(w.sealed, m)
-	return w.withPartial(m, unix.O_CREAT|unix.O_EXCL, func(fd int) error { return disk.WriteAt(fd, w.bytes, 0) })
+	return w.withPartial(m, unix.O_CREAT|unix.O_EXCL, func(fd int) error {
+		disk.Bequeath(disk.Place{Dir: w.store.Partial, Name: partialName(m.Pack)})
+		return disk.WriteAt(fd, w.bytes, 0)
+	})
 }
 
 func partialName(pack uint64) string { return "pack-" + fileName(pack) }

@@ -1,0 +1,98 @@
+package layout
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/journal/internal/fault"
+	"guardfs/policy"
+)
+
+// A store that joins another lies in that one's folder meanwhile, where nobody else adds to it. Its name there says how far it has come.
+const (
+	joiningFolder = "joining" // it is whole
+	joinedFolder  = "joined"  // only its loose versions are left to take
+	// termsNote has what the journal must know to go on after a kill.
+	termsNote = "terms"
+)
+
+// Reaches reports whether another store can be moved into this one.
+func (d *Dir) Reaches(other *Dir) bool {
+	return !errors.Is(unix.Renameat(other.FD, ".", d.FD, "."), unix.EXDEV)
+}
+
+// DropReserve gives the room that a locked store keeps for a full disk to the one that it is to join.
+func (d *Dir) DropReserve() {
+	_ = unix.Unlinkat(d.FD, reserveFile, 0)
+	_ = withOpen(d.path(""), unix.Fsync) // freed blocks cannot be used until the file system has committed
+}
+
+// BeginJoin moves another of the workspace's stores, which is locked, into this one, and unlocks it.
+func (d *Dir) BeginJoin(other *Dir, terms string) error {
+	if err := errors.Join(replaceFile(other.path(termsNote), terms+"\n"), fault.At("begin join")); err != nil {
+		return err
+	}
+	from := other.history.file(storeName)
+	if other.Inside() {
+		from = filepath.Join(disk.FDPath(other.folder.fd), policy.StoreFolder)
+	}
+	if err := os.Rename(from, d.path(joiningFolder)); err != nil {
+		return err
+	}
+	unix.Close(other.lock)
+	if other.lock = -1; !other.Inside() {
+		dropPointer(other.history.name())
+		_ = other.history.clearLitter()
+	}
+	return nil
+}
+
+// A Join is one that has begun.
+type Join struct {
+	// Other is the store that joins.
+	Other *Dir
+	Terms string
+	// Recorded means that [Dir.MarkJoined] was called.
+	Recorded bool
+}
+
+// Joining returns the join that a kill or [Dir.BeginJoin] has left, or nil. The caller closes its store.
+func (d *Dir) Joining() (*Join, error) {
+	for _, name := range []string{joinedFolder, joiningFolder} {
+		other, err := openStore(d.FD, name, filepath.Join(d.where, name))
+		if errors.Is(err, unix.ENOENT) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		return &Join{other, strings.TrimSpace(readNote(other.path(termsNote))), name == joinedFolder}, nil
+	}
+	return nil, nil
+}
+
+// HasQuarantine is false once a store that has joined another is being removed.
+func (d *Dir) HasQuarantine() bool { return exists(d.path(quarantineFolder)) }
+
+// MarkJoined says that the other store's journal and packs are needed no more.
+func (d *Dir) MarkJoined() error {
+	if err := fault.At("mark joined"); err != nil {
+		return err
+	}
+	if err := os.Rename(d.path(joiningFolder), d.path(joinedFolder)); err != nil {
+		return err
+	}
+	return withOpen(d.path(""), unix.Fsync)
+}
+
+// EndJoin removes what is left of the other store. Its terms go last.
+func (d *Dir) EndJoin() error {
+	if err := fault.At("end join"); err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(d.path(joinedFolder+"/"+quarantineFolder)), os.RemoveAll(d.path(joinedFolder)))
+}
