@@ -250,7 +250,10 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 	t.Scratch = t.Scratch && !t.unkept
 	previous, began := n.writing, time.Now()
 	next := &run{step: t.Step, next: r.Store.NextStep(), by: r.who, log: r.logAt(s), xattrs: e.xattrs, mapped: e.Mapped}
-	file := journal.File{FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs, Spare: spare}
+	file := journal.File{
+		FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs,
+		Emptied: e.Truncates && e.From == 0, Spare: spare,
+	}
 	if e.From != noBytes {
 		t.ByDatabase = next.log.suffix == policy.SQLiteLog || r.drainsLog(n, s, stat.Size)
 	}
