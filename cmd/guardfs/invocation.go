@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
@@ -12,6 +13,7 @@ import (
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/cmd/guardfs/internal/usage"
 	"guardfs/internal/caller"
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/internal/workspace"
 	"guardfs/journal"
@@ -33,7 +35,10 @@ type invocation struct {
 // action adapts a verb that takes at most maxArgs arguments, or with -1 any number.
 func action(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 	return placed(maxArgs, func(in *invocation) (err error) {
-		if in.workspace, err = workspace.Find(in.dir); err != nil {
+		if in.workspace == "" {
+			in.workspace, err = workspace.Find(in.dir)
+		}
+		if err != nil {
 			return err
 		}
 		return verb(in)
@@ -56,7 +61,8 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 			in.beneath = mounts.OverWorkingDir(in.dir)
 			_, lost := unix.Getwd()
 			in.adrift = lost != nil
-		} else if in.dir, err = in.folder(c.String("C")); err != nil {
+		}
+		if err := in.enter(); err != nil {
 			return err
 		}
 		// From here on this process holds no mount busy, and every path enters the mount afresh.
@@ -65,6 +71,25 @@ func placed(maxArgs int, verb func(*invocation) error) cli.ActionFunc {
 		}
 		return verb(in)
 	}
+}
+
+// historyVerbs also work on the history of a folder that is gone.
+var historyVerbs = []string{"log", "show", "diff", "restore", "undo", "redo", "status", "gc", "purge", "fsck"}
+
+// enter follows -C. Where that, or the working directory, leads to a history with no folder, it sets the workspace too.
+func (in *invocation) enter() (err error) {
+	named := in.String("C")
+	if slices.Contains(historyVerbs, in.Command.Name) && (named != "" || in.adrift) {
+		former, dir, err := workspace.FindFormer(workspace.RealPath(disk.Absolute(in.dir, named)))
+		if err != nil || former != "" {
+			in.workspace, in.dir = former, dir
+			return err
+		}
+	}
+	if in.IsSet("C") {
+		in.dir, err = in.folder(named)
+	}
+	return err
 }
 
 // misuse is a complaint about the command line.

@@ -85,7 +85,7 @@ func verbsFor(args []string) []*cli.Command {
 		logVerb(), showVerb(), diffVerb(), restoreVerb(), undoVerb(), redoVerb(), checkpointVerb(), rmVerb(),
 		checkVerb(), rulesVerb(), evalVerb(), auditVerb(), explainVerb(),
 		hookVerb(), installVerb(), uninstallVerb(), shellInitVerb(), allowVerb(),
-		gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
+		workspacesVerb(), gcVerb(), purgeVerb(), fsckVerb(), trustVerb(), policyVerb(),
 		doctorVerb(), completionVerb(), manualVerb(),
 	}
 }

@@ -55,6 +55,9 @@ func (in *invocation) openTimeline() error {
 		_, err := restore.NewestListed(in.ctx, w)
 		return err
 	})
+	if err == nil {
+		err = workspace.Revive(in.workspace, notify)
+	}
 	if err != nil {
 		return err
 	}

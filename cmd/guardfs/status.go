@@ -4,6 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"guardfs/internal/doctor"
+	"guardfs/internal/workspace"
 )
 
 func statusVerb() *cli.Command {
@@ -21,4 +22,22 @@ func status(in *invocation) error {
 		return err
 	}
 	return in.report().Status(overview)
+}
+
+func workspacesVerb() *cli.Command {
+	return &cli.Command{
+		Name: "workspaces", Usage: "list your histories: each one's last use, size and folder",
+		Description: "A history outlives its folder. `guardfs -C FOLDER log` shows it then, and `guardfs -C FOLDER purge --all` removes it.\n\n" +
+			"Example: guardfs workspaces --json",
+		Flags:  []cli.Flag{jsonFlag()},
+		Action: placed(0, workspaces),
+	}
+}
+
+func workspaces(in *invocation) error {
+	histories, err := workspace.Histories(in.ctx, in.dir)
+	if err != nil {
+		return err
+	}
+	return in.report().Workspaces(histories)
 }

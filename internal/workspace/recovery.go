@@ -25,6 +25,9 @@ type Recovery struct {
 	Force, DryRun bool
 	Notify        service.Notify
 	Watch         func(restore.Journal) Meter
+
+	// outside means that nothing is written in the workspace.
+	outside bool
 }
 
 // A Meter is a journal that shows how far a recovery has come, until it is stopped.
@@ -44,12 +47,13 @@ type Recovered struct {
 }
 
 func (r Recovery) run(ctx context.Context, planWith func(*Workspace, Meter, restore.Options) (*restore.Plan, error)) (Recovered, error) {
-	done := Recovered{Root: r.Path}
+	done, lacksFolder := Recovered{Root: r.Path}, false
 	err := With(r.Path, journal.Options{}, r.Notify, func(w *Workspace) error {
 		meter := r.Watch(w)
 		defer meter.Stop()
 		plan, err := planWith(w, meter, restore.Options{Force: r.Force, Command: r.Command, Policy: w.RecoveryPolicy(r.Notify), Progress: meter.Applied})
-		if done.Applied = err == nil && !r.DryRun && !plan.Refuses(); done.Applied {
+		done.Applied = err == nil && !r.DryRun && !plan.Refuses()
+		if lacksFolder = done.Applied && !r.outside && IsGone(r.Path); done.Applied && !lacksFolder {
 			done.Result, err = plan.Apply(ctx)
 		}
 		if err == nil {
@@ -57,7 +61,13 @@ func (r Recovery) run(ctx context.Context, planWith func(*Workspace, Meter, rest
 		}
 		return err
 	})
-	return done, err
+	if err != nil || !lacksFolder {
+		return done, err
+	}
+	if err := Revive(r.Path, r.Notify); err != nil {
+		return Recovered{Root: r.Path}, err
+	}
+	return r.run(ctx, planWith)
 }
 
 // Undo reverses the selected steps.
@@ -76,11 +86,13 @@ func (r Recovery) Redo(ctx context.Context) (Recovered, error) {
 
 // Restore brings versions back, in their places or below another folder, which may be outside the workspace.
 // That folder, and the request's paths, are as they were typed in dir.
-func (r Recovery) Restore(ctx context.Context, request restore.Request, dir, to string) (Recovered, error) {
-	root := r.Path
+func (r Recovery) Restore(ctx context.Context, typed restore.Request, dir, to string) (Recovered, error) {
+	root, into := r.Path, RealPath(disk.Absolute(dir, to))
+	r.outside = to != "" && !disk.Within(into, r.Path)
 	done, err := r.run(ctx, func(w *Workspace, j Meter, options restore.Options) (_ *restore.Plan, err error) {
-		if request.Paths, err = w.Resolve(dir, request.Paths); err == nil && to != "" {
-			root, err = w.aim(&request, RealPath(disk.Absolute(dir, to)))
+		request := typed
+		if request.Paths, err = w.Resolve(dir, typed.Paths); err == nil && to != "" {
+			root, err = w.aim(&request, into)
 		}
 		if err != nil {
 			return nil, err

@@ -46,9 +46,9 @@ func (w *Workspace) Resolve(dir string, args []string) ([]string, error) {
 // With opens the workspace for the length of use.
 func With(path string, options journal.Options, notify service.Notify, use func(*Workspace) error) error {
 	options.Patient, options.Whole = true, true
-	w, err := Open(path, options, notify)
+	w, err := openEvenIfGone(path, options, notify)
 	if errors.Is(err, journal.ErrNoStore) {
-		return fmt.Errorf("%w (%s); guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there", err, text.Quote(path))
+		return explainNoStore(path, err)
 	}
 	if err != nil {
 		return err

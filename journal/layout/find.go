@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -156,11 +157,18 @@ func (f *folder) cameFrom(h history) bool {
 	if marked.name() != h.name() || f.cameWithClone() {
 		return false
 	}
+	if !exists(h.file(markerLink)) {
+		return true // where there are no hard links, inode numbers do not last either
+	}
 	marker, _ := disk.StatPath(f.fd, markerPath)
-	if marker.Btime != (disk.Time{}) && marker.Btime.Time().Before(h.lastUse()) {
+	used := h.lastUse()
+	if marker.Ctime.Nsec == 0 {
+		used = used.Add(-2 * time.Second) // some file systems round that far
+	}
+	if marker.Btime.Time().Before(used) && marker.Ctime.Time().Before(used) {
 		return false // the original was in use after this was made
 	}
-	return !f.reaches(h.shelf()) || !f.hasBirthTime() || !exists(h.file(markerLink)) || !marked.isValid()
+	return !f.reaches(h.shelf()) || !f.hasBirthTime() || !marked.isValid()
 }
 
 func (f *folder) openInside() (*Dir, error) {

@@ -73,10 +73,12 @@ func (h history) identity() string {
 	return identity
 }
 
-// isValid reports whether a path that anyone may have named is a history of this user's.
-func (h history) isValid() bool {
-	return h.identity() != "" && disk.Absolute("/", string(h)) == string(h) && isShelf(h.shelf()) && isOurFolder(string(h)) && exists(h.file(storeName))
+// isOurs reports whether a path that anyone may have named is a history of this user's, or the litter of one.
+func (h history) isOurs() bool {
+	return h.identity() != "" && disk.Absolute("/", string(h)) == string(h) && isShelf(h.shelf()) && isOurFolder(string(h))
 }
+
+func (h history) isValid() bool { return h.isOurs() && exists(h.file(storeName)) }
 
 // device is that of the store.
 func (h history) device() uint64 {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"guardfs/internal/disk"
 	"guardfs/policy"
 )
 
@@ -38,8 +39,14 @@ func readPointer(name string) pointer {
 }
 
 func topOf(path string) string {
+	path = disk.Resolve(path)
 	stat, _ := statOf(path)
-	return append(onOneDevice(path, stat.Device), "")[0]
+	for ; path != "/"; path = filepath.Dir(path) {
+		if above, err := statOf(filepath.Dir(path)); err != nil || above.Device != stat.Device {
+			break
+		}
+	}
+	return path
 }
 
 // pointHere has the state folder know of the store, if it can.

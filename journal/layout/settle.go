@@ -25,13 +25,15 @@ func (d *Dir) Settle(records bool) error {
 	if f == nil {
 		return nil
 	}
+	if !d.Inside() {
+		d.history.stopCounting()
+	}
 	if d.Inside() || d.history.name() != f.historyName() || !f.isMarkedWith(d.history) {
 		if err := d.resettle(records || d.Format != Format); err != nil {
 			return err
 		}
 	}
 	if !d.Inside() {
-		d.history.stopCounting()
 		f.clearLitter()
 	}
 	d.clearShield()
@@ -178,11 +180,14 @@ func (d *Dir) copyTo(parent string) (*Dir, error) {
 // finishMoveAcross removes the history from which the folder's own was copied, if the marker still names that.
 func (f *folder) finishMoveAcross(own history) error {
 	left := f.marked()
-	if left == own || !left.isValid() || left.note(heirNote) != identityKey(f.stat.ID) {
+	if left == own || !left.isOurs() || left.note(heirNote) != identityKey(f.stat.ID) {
 		return nil
 	}
 	if err := fault.At("store arrived"); err != nil {
 		return err
+	}
+	if !left.isValid() {
+		return left.clearLitter()
 	}
 	return left.withLock((*Dir).Remove)
 }
@@ -210,14 +215,15 @@ func (d *Dir) Remove() error {
 	if err := errors.Join(os.RemoveAll(left), os.Rename(filepath.Join(parent, storeName), left)); err != nil {
 		return err
 	}
-	d.settled = false
+	if d.settled = false; !d.Inside() {
+		dropPointer(d.history.name())
+	}
 	if err := fault.At("store left"); err != nil {
 		return err
 	}
 	if d.Inside() {
 		return os.RemoveAll(left)
 	}
-	dropPointer(d.history.name())
 	return d.history.clearLitter()
 }
 

@@ -33,7 +33,7 @@ var verbGroups = []struct {
 	{"Find and recover", []string{"log", "show", "diff", "restore", "undo", "redo", "checkpoint"}},
 	{"Guard a folder", []string{"run", "mount", "unmount", "status", "rm", "doctor"}},
 	{"Stop commands that cannot be undone", []string{"install", "uninstall", "shell-init", "check", "allow", "audit", "explain", "rules", "hook", "eval"}},
-	{"Settings and the store", []string{"policy", "trust", "gc", "purge", "fsck"}},
+	{"Settings and the store", []string{"policy", "trust", "workspaces", "gc", "purge", "fsck"}},
 }
 
 // Guide gives the app its own help and its own complaints, in place of the library's.

@@ -27,6 +27,7 @@ var verbSynonyms = synonyms{
 	"delete remove del":                          {"rm PATH"},
 	"clean cleanup prune expire":                 {"gc"},
 	"verify repair":                              {"fsck"},
+	"stores histories projects folders":          {"workspaces"},
 	"info st":                                    {"status"},
 	"config settings":                            {"policy"},
 }

@@ -1,0 +1,103 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"guardfs/internal/disk"
+	"guardfs/internal/mounts"
+	"guardfs/internal/service"
+	"guardfs/internal/text"
+	"guardfs/journal"
+	"guardfs/journal/layout"
+)
+
+// A history outlives its folder. This file is how the person's verbs reach it then: an empty stand-in is opened in the folder's place.
+
+// isMissing is false for a folder whose mount has died.
+func isMissing(path string) bool {
+	info, err := os.Stat(path)
+	return disk.Absent(err) || err == nil && !info.IsDir()
+}
+
+// FindFormer is [Find] for a dir that is missing, or is a store. It returns the workspace,
+// and the folder to take for dir. If no history has anything to do with dir, the workspace is "".
+func FindFormer(dir string) (path, inPlaceOfDir string, err error) {
+	if entry, isStore := layout.At(dir); isStore {
+		if path = entry.StandIn(); entry.State == layout.Present {
+			path = entry.Folder
+		}
+		return path, path, nil
+	}
+	if mounts.Above(dir) != "" {
+		return "", dir, nil
+	}
+	for at := dir; at != "/" && isMissing(at); at = filepath.Dir(at) {
+		if _, err := layout.Former(at); !errors.Is(err, journal.ErrNoStore) {
+			return at, dir, err
+		}
+	}
+	return "", dir, nil
+}
+
+// formerAt returns the history that a path stands for, if that is no workspace's folder.
+func formerAt(path string) (entry layout.Entry, is bool) {
+	if entry, is = layout.At(path); is || !isMissing(path) {
+		return entry, is
+	}
+	entry, err := layout.Former(path)
+	return entry, err == nil
+}
+
+// IsGone reports whether a workspace has only its history, which then sees an empty folder. Nothing may be written in that.
+func IsGone(path string) bool {
+	_, is := formerAt(path)
+	return is
+}
+
+// openEvenIfGone is [Open] for the person.
+func openEvenIfGone(path string, options journal.Options, notify service.Notify) (*Workspace, error) {
+	entry, isFormer := formerAt(path)
+	if !isFormer {
+		return Open(path, options, notify)
+	}
+	w, err := Open(entry.StandIn(), options, notify)
+	if err == nil {
+		w.Path = path
+	}
+	return w, err
+}
+
+// explainNoStore says where the history might be.
+func explainNoStore(path string, err error) error {
+	err = fmt.Errorf("%w (%s)", err, text.Quote(path))
+	if _, moved := layout.Former(path); moved != nil && !errors.Is(moved, journal.ErrNoStore) {
+		return fmt.Errorf("%w; the folder that was at %w", err, moved)
+	}
+	return fmt.Errorf("%w; guardfs keeps only what happens under `guardfs run -- COMMAND` or `guardfs mount`; if that was in another folder, cd there; `guardfs workspaces` lists them", err)
+}
+
+// Revive makes a workspace's folder anew if it is gone. The history is that folder's from then on.
+func Revive(path string, notify service.Notify) error {
+	if layout.IsStandIn(path) {
+		return text.Hint(errors.New("this history has no folder to bring files back into"), "name one by its full path: restore --to DIR")
+	}
+	if !isMissing(path) {
+		return nil
+	}
+	if err := os.MkdirAll(path, 0o777); err != nil {
+		return text.Hint(fmt.Errorf("cannot make the workspace anew: %w", err), "`restore --to DIR` brings files back to another folder")
+	}
+	notify("made " + text.Quote(path) + " anew; only what its history has kept can come back")
+	return nil
+}
+
+// forget removes what a purge has left of a history, if its folder is not there.
+func forget(path string) error {
+	if entry, isFormer := formerAt(path); isFormer {
+		return entry.Remove()
+	}
+	return nil
+}
