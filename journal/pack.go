@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
@@ -17,9 +18,13 @@ type Packed = versions.Packed
 func (s *Store) Backlog() bool { return s.versions.Backlog() }
 
 // Pack packs all that is loose and can be. It steps aside for any other upkeep and then goes on, and ends with [context.Canceled] if the store closes.
-func (s *Store) Pack(ctx context.Context) (total Packed, err error) {
+func (s *Store) Pack(ctx context.Context) (Packed, error) {
+	var total Packed
 	for {
-		turn, release := s.upkeep.lockToYield(ctx)
+		turn, release, err := s.upkeep.lockToYield(ctx)
+		if err != nil {
+			return total, err
+		}
 		if s.closing.Load() {
 			release()
 			return total, context.Canceled
@@ -81,9 +86,15 @@ func (l *upkeepLock) TryLock() bool { return l.held.TryLock() }
 
 func (l *upkeepLock) Unlock() { l.held.Unlock() }
 
-// lockToYield returns a context that ends when another wants the lock.
-func (l *upkeepLock) lockToYield(ctx context.Context) (turn context.Context, release func()) {
-	l.held.Lock()
+// lockToYield waits no longer than ctx lasts, and returns a context that ends when another wants the lock.
+func (l *upkeepLock) lockToYield(ctx context.Context) (turn context.Context, release func(), err error) {
+	for !l.held.TryLock() {
+		select {
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	turn, yield := context.WithCancel(ctx)
@@ -93,5 +104,5 @@ func (l *upkeepLock) lockToYield(ctx context.Context) (turn context.Context, rel
 	return turn, func() {
 		yield()
 		l.held.Unlock()
-	}
+	}, nil
 }

@@ -273,7 +273,7 @@ func TestOnlyWhatIsAtRestAndAsRecordedIsPacked(t *testing.T) {
 
 func TestPackingStepsAsideForOtherUpkeep(t *testing.T) {
 	var lock upkeepLock
-	turn, release := lock.lockToYield(t.Context())
+	turn, release, _ := lock.lockToYield(t.Context())
 	go func() {
 		<-turn.Done()
 		release()
@@ -282,6 +282,9 @@ func TestPackingStepsAsideForOtherUpkeep(t *testing.T) {
 	defer lock.Unlock()
 	if turn.Err() == nil {
 		t.Fatal("both have the lock")
+	}
+	if _, _, err := lock.lockToYield(turn); err == nil {
+		t.Fatal("packing that was cancelled got the lock")
 	}
 }
 

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 
@@ -97,7 +96,7 @@ func (c *cutter) extent(src Source, offset, end int64) error {
 }
 
 // unchanged returns the chunk that starts at offset in the previous version, if the window has the same
-// bytes after those to skip. Comparing has read the stored chunk, so a damaged one is never taken.
+// bytes after those to skip. The stored chunk's frame is checked, so a damaged one is never taken.
 func (c *cutter) unchanged(offset int64, skip int) (leaf ref, same bool, err error) {
 	if c.previous == nil || offset >= c.previous.Size() {
 		return leaf, false, nil
@@ -107,15 +106,15 @@ func (c *cutter) unchanged(offset int64, skip int) (leaf ref, same bool, err err
 	if err != nil || leaf.Kind != dataRef || start != offset || start+leaf.Size == c.previous.Size() || leaf.Size > frameSize {
 		return leaf, false, nil
 	}
-	old, err := c.previous.cache.chunk(leaf.ID, false)
-	if err != nil || int64(len(old)) != leaf.Size {
+	f, i, err := c.previous.cache.frameOf(leaf.ID)
+	if err != nil {
 		return leaf, false, nil
 	}
-	now, err := c.window.Peek(skip + len(old))
+	now, err := c.window.Peek(skip + int(leaf.Size))
 	if errors.Is(err, io.EOF) {
 		return leaf, false, nil
 	}
-	return leaf, err == nil && bytes.Equal(now[skip:], old), err
+	return leaf, err == nil && headOf(leaf.ID, now[skip:]) == f.chunks[i], err
 }
 
 // A section reads a part of a source.

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"sync"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -18,7 +19,7 @@ const (
 	headerSize = len(frameMark) + 1 + 4 + 4
 )
 
-// The kinds of frame. One of chunks has their number, then each one's id and size, and then their bytes.
+// The kinds of frame. One of chunks has their number, then each one's head, and then their bytes.
 const (
 	compressedChunks = 'z'
 	plainChunks      = 'p' // written while somebody waited, and to be compressed later
@@ -45,7 +46,11 @@ type place struct {
 type chunkHead struct {
 	id   id
 	size int
+	// print tells a chunk from what has taken its place in the same file, without unpacking it, and several times as fast as its id would.
+	print uint64
 }
+
+func headOf(name id, chunk []byte) chunkHead { return chunkHead{name, len(chunk), xxhash.Sum64(chunk)} }
 
 // A frame has passed its checksum.
 type frame struct {
@@ -70,6 +75,7 @@ func (f *frame) appendTo(data []byte, pack uint64) []byte {
 	data = binary.AppendUvarint(data, uint64(len(f.chunks)))
 	for _, chunk := range f.chunks {
 		data = binary.AppendUvarint(append(data, chunk.id[:]...), uint64(chunk.size))
+		data = binary.BigEndian.AppendUint64(data, chunk.print)
 	}
 	data = append(data, f.body...)
 	f.length = len(data) - f.offset
@@ -91,7 +97,7 @@ func parseFrame(data []byte, pack uint64, offset int) (f frame, ok bool) {
 	}
 	rest := fields{data: data[headerSize:f.length]}
 	for count := rest.number(); count > 0 && !rest.short; count-- {
-		f.chunks = append(f.chunks, chunkHead{rest.id(), int(min(rest.number(), frameSize))})
+		f.chunks = append(f.chunks, chunkHead{rest.id(), int(min(rest.number(), frameSize)), rest.word()})
 	}
 	f.body = rest.data
 	return f, !rest.short
@@ -157,10 +163,20 @@ func (f *fields) number() uint64 {
 	return number
 }
 
-func (f *fields) id() (next id) {
-	width := copy(next[:], f.data)
+func (f *fields) fill(next []byte) {
+	width := copy(next, f.data)
 	f.short, f.data = f.short || width < len(next), f.data[width:]
+}
+
+func (f *fields) id() (next id) {
+	f.fill(next[:])
 	return next
+}
+
+func (f *fields) word() uint64 {
+	var next [8]byte
+	f.fill(next[:])
+	return binary.BigEndian.Uint64(next[:])
 }
 
 // An encoder takes some MiB, which an idle daemon gives back. Neither constructor fails with these options.

@@ -79,13 +79,12 @@ func (c chunkRecord) encode() []byte {
 }
 
 func decodeChunk(value []byte) (chunkRecord, error) {
-	rest := fields{data: value[min(len(value), 8):]}
+	rest := fields{data: value}
 	next := func() int { return int(min(rest.number(), largestPack)) }
-	c := chunkRecord{place{0, next(), next()}, next()}
+	c := chunkRecord{place{rest.word(), next(), next()}, next()}
 	if rest.short {
 		return c, kv.ErrDamaged
 	}
-	c.pack = binary.BigEndian.Uint64(value)
 	return c, nil
 }
 

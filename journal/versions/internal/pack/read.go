@@ -50,23 +50,24 @@ func (p *probe) check(chunk id) error {
 	})
 }
 
-// A cache holds the frames that were used last, unpacked, newest first.
+// A cache holds the frames that were used last, newest first.
 type cache struct {
 	*Store
 	frames []*openFrame
 }
 
 type openFrame struct {
-	heads         []chunkHead
-	chunks        [][]byte
+	frame
+	// unpacked is nil until a chunk is read, and hashed then says which have been found to match their ids.
+	unpacked      [][]byte
 	hashed        []bool
 	stored, plain []byte
 }
 
-// chunk returns bytes that last until the next call. They have passed their frame's checksum, and with hashed, match their id too.
-func (c *cache) chunk(chunk id, hashed bool) ([]byte, error) {
+// frameOf returns a frame that has passed its checksum, and which of its chunks is the wanted one. It lasts until the next call.
+func (c *cache) frameOf(chunk id) (*openFrame, int, error) {
 	has := func(head chunkHead) bool { return head.id == chunk }
-	at := slices.IndexFunc(c.frames, func(f *openFrame) bool { return slices.ContainsFunc(f.heads, has) })
+	at := slices.IndexFunc(c.frames, func(f *openFrame) bool { return slices.ContainsFunc(f.chunks, has) })
 	if at < 0 {
 		const most = 8
 		if len(c.frames) < most {
@@ -74,34 +75,45 @@ func (c *cache) chunk(chunk id, hashed bool) ([]byte, error) {
 		}
 		at = len(c.frames) - 1
 		if err := c.find(chunk, func(from place) error { return c.frames[at].load(c.Store, from) }); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	f := c.frames[at]
 	copy(c.frames[1:], c.frames[:at])
 	c.frames[0] = f
-	i := slices.IndexFunc(f.heads, has)
-	if i < 0 || hashed && !f.hashed[i] && idOf(f.chunks[i]) != chunk {
-		return nil, ErrDamaged
+	if i := slices.IndexFunc(f.chunks, has); i >= 0 {
+		return f, i, nil
 	}
-	f.hashed[i] = f.hashed[i] || hashed
-	return f.chunks[i], nil
+	return nil, 0, ErrDamaged
 }
 
 func (o *openFrame) load(s *Store, from place) error {
-	o.heads = nil
+	o.frame, o.unpacked = frame{}, nil
 	f, err := s.readFrame(from, &o.stored)
 	if err == nil {
-		o.chunks, err = f.split(&o.plain)
-	}
-	if err == nil {
-		o.heads, o.hashed = f.chunks, make([]bool, len(f.chunks))
+		o.frame = f
 	}
 	return err
 }
 
+// chunk returns bytes that match their id, and last until the next call.
+func (c *cache) chunk(chunk id) ([]byte, error) {
+	f, i, err := c.frameOf(chunk)
+	if err == nil && f.unpacked == nil {
+		f.hashed = make([]bool, len(f.chunks))
+		f.unpacked, err = f.split(&f.plain)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if f.hashed[i] = f.hashed[i] || idOf(f.unpacked[i]) == chunk; !f.hashed[i] {
+		return nil, ErrDamaged
+	}
+	return f.unpacked[i], nil
+}
+
 func (c *cache) list(r ref) ([]ref, error) {
-	list, err := c.chunk(r.ID, true)
+	list, err := c.chunk(r.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -199,7 +211,7 @@ func (r *Reader) ReadFull(buffer []byte, offset int64) error {
 			return ErrDamaged
 		} else if leaf.Kind == holeRef {
 			clear(part)
-		} else if chunk, err := r.cache.chunk(leaf.ID, true); err != nil {
+		} else if chunk, err := r.cache.chunk(leaf.ID); err != nil {
 			return err
 		} else if int64(len(chunk)) != leaf.Size {
 			return ErrDamaged

@@ -51,7 +51,7 @@ func (s *Store) Verify(ctx context.Context, progress func(done, all int)) (*Dama
 		if err = errors.Join(err, ctx.Err()); err == nil && !found {
 			err = errUnknownChunk
 		} else if err == nil && !sound[record.pack] {
-			_, err = data.chunk(chunk, true)
+			_, err = data.chunk(chunk)
 		}
 		return err
 	}

@@ -131,7 +131,7 @@ func (w *Writer) put(r *run, chunk []byte) (id, error) {
 
 func (w *Writer) append(r *run, name id, chunk []byte) error {
 	w.fresh[name] = true
-	r.heads, r.bytes = append(r.heads, chunkHead{name, len(chunk)}), append(r.bytes, chunk...)
+	r.heads, r.bytes = append(r.heads, headOf(name, chunk)), append(r.bytes, chunk...)
 	if len(r.bytes) < frameSize {
 		return nil
 	}
