@@ -36,6 +36,14 @@ func (l locator) locate(h history, heir *folder) (State, string) {
 	case err != nil, h.isNamedFor(&stat), stat.Device != h.device():
 		return Present, path
 	}
+	link, err := statOf(h.file(markerLink))
+	if err == nil && heir != nil && heir.hasMarker(&link) {
+		link.Links--
+	}
+	markerExists := err == nil && link.Links > 1
+	if markerExists && heir != nil {
+		return Moved, path
+	}
 	// The marker may have been cleaned away before a move.
 	if from := nearestExisting(filepath.Dir(path)); h.isOnDeviceOf(from) {
 		if l[from] == nil {
@@ -45,11 +53,7 @@ func (l locator) locate(h history, heir *folder) (State, string) {
 			return Present, now
 		}
 	}
-	link, err := statOf(h.file(markerLink))
-	if err == nil && heir != nil && heir.hasMarker(&link) {
-		link.Links--
-	}
-	if err == nil && link.Links > 1 {
+	if markerExists {
 		return Moved, path
 	}
 	return Gone, path

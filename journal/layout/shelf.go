@@ -85,19 +85,26 @@ func (f *folder) reaches(dir string) bool {
 
 // shelves returns those that may have the folder's history, whatever this command's environment is.
 func (f *folder) shelves() (found []string) {
-	candidates := append([]string{inStateFolder(stateShelfName), accountShelf()}, f.shelvesNotedInGit()...)
-	names := []string{diskShelfName()}
-	// In a container, the same folders have other paths, and the same user may have another number.
-	if marked := f.marked().shelf(); isDiskShelf(marked) {
-		names = append(names, filepath.Base(marked))
+	marked := f.marked()
+	candidates, below := []string{inStateFolder(stateShelfName)}, []string{diskShelfName()}
+	if !marked.isNamedFor(&f.stat) {
+		candidates = append(append(candidates, accountShelf()), f.shelvesNotedInGit()...)
+		// A container, or a rescue system, has the folders under other paths, and may have another number for the user.
+		for end, more := string(marked), true; more; {
+			if _, end, more = strings.Cut(end, "/"); strings.Contains(end, "/") {
+				below = append(below, filepath.Dir(end))
+			}
+		}
+	} else if marked.isValid() {
+		candidates = append(candidates, marked.shelf())
 	}
 	for _, dir := range f.above() {
-		for _, name := range slices.Compact(names) {
-			candidates = append(candidates, filepath.Join(dir, name))
+		for _, path := range below {
+			candidates = append(candidates, filepath.Join(dir, path))
 		}
 	}
-	for _, shelf := range candidates {
-		if shelf != "" && isShelf(shelf) {
+	for i, shelf := range candidates {
+		if shelf != "" && !slices.Contains(candidates[:i], shelf) && isShelf(shelf) {
 			found = append(found, disk.Resolve(shelf))
 		}
 	}
