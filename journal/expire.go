@@ -52,6 +52,9 @@ type Reclaimed struct {
 
 // Expire destroys what is past the retention limits, as package retention chooses.
 func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Reclaimed, err error) {
+	if err := s.refuseInAnnex(request.DryRun); err != nil {
+		return result, err
+	}
 	s.expiring.Lock()
 	defer s.expiring.Unlock()
 	if request.IfDue && !s.mayBeDue(request.Retention) {

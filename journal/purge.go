@@ -29,6 +29,9 @@ type PurgeRequest struct {
 // No checkpoint stands in its way. A purge of all can be cancelled at any step, and one of paths only until it begins
 // to destroy: the records that go first may be those that lead to a secret's other names.
 func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, error) {
+	if err := s.refuseInAnnex(request.DryRun); err != nil {
+		return Reclaimed{}, err
+	}
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	defer s.meter.end()

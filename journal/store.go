@@ -56,6 +56,8 @@ type Store struct {
 	// frozen means that the disk is not written to, and refusal is then the answer to any change.
 	frozen  bool
 	refusal error
+	// annex, if a frozen store has one, takes the changes in place of that refusal.
+	annex *annex
 
 	// now is the clock that retention goes by.
 	now func() time.Time
@@ -125,13 +127,27 @@ type Options struct {
 // the real folder and not a guardfs mount. It finishes what a crash left
 // undone. It does not wait: see [ErrBusy].
 //
-// Where it cannot write, and needs to neither create nor rebuild, it opens the store for reading alone.
+// Where it can write in the workspace and not in the store, it records in an annex. Where it cannot
+// write at all, and needs to neither create nor rebuild, it opens the store for reading alone.
 func Open(workspace int, options Options) (*Store, error) {
-	s, err := openWith(func(s *Store) error { return s.open(workspace, options) })
-	if cannotWrite(err) && !options.Create && !options.Rebuild {
-		return openWith(func(s *Store) error { return s.openFrozen(workspace, err) })
+	s, cause := openWith(func(s *Store) error { return s.open(workspace, options) })
+	if !cannotWrite(cause) || options.Rebuild {
+		return s, cause
 	}
-	return s, err
+	open := func(annexes bool) (*Store, error) {
+		return openWith(func(s *Store) error { return s.openFrozen(workspace, cause, annexes) })
+	}
+	s, err := open(!errors.Is(cause, unix.ENOSPC) && !errors.Is(cause, unix.EDQUOT))
+	if cannotWrite(err) {
+		s, err = open(false)
+	}
+	if !options.Create || errors.Is(err, ErrBusy) || err == nil && s.annex != nil {
+		return s, err
+	}
+	if err == nil {
+		_ = s.Close() // it has changed nothing
+	}
+	return nil, cause
 }
 
 func openWith(open func(*Store) error) (*Store, error) {
@@ -200,10 +216,10 @@ func (s *Store) load(options Options) (err error) {
 		return err
 	}
 
-	err = s.openJournal(crashed, options.Rebuild)
+	err = s.openJournal(crashed, options)
 	if errors.Is(err, ErrDamaged) && options.Rebuild {
 		if s.rebuilt, err = true, s.rebuildJournal(); err == nil {
-			err = s.readMark(true)
+			err = s.resume(true, options)
 		}
 	}
 	if err == nil {
@@ -214,16 +230,24 @@ func (s *Store) load(options Options) (err error) {
 	return err
 }
 
-func (s *Store) openJournal(crashed, verify bool) error {
+func (s *Store) openJournal(crashed bool, options Options) error {
 	s.use(kv.New(s.dir.Journal(), s.space.Secure, index.Folders))
 	err := s.db.Open()
-	if err == nil && verify {
+	if err == nil && options.Rebuild {
 		err = s.db.Verify()
 	}
 	if err != nil {
 		return err
 	}
-	return s.readMark(crashed)
+	return s.resume(crashed, options)
+}
+
+func (s *Store) resume(crashed bool, options Options) error {
+	crashedInAnnex, err := s.takeAnnex(options)
+	if err != nil {
+		return err
+	}
+	return s.readMark(crashed || crashedInAnnex)
 }
 
 func (s *Store) use(db *kv.DB) {
@@ -235,8 +259,8 @@ func (s *Store) use(db *kv.DB) {
 func (s *Store) readMark(crashed bool) (err error) {
 	s.mark, err = schema.Get[mark](s.db, schema.Key(schema.MarkTag))
 	if errors.Is(err, ErrNotFound) {
-		if empty, err := s.versions.Empty(); err != nil || !empty {
-			return errors.Join(err, fmt.Errorf("%w: its records are gone", ErrDamaged))
+		if err := s.checkNew(); err != nil {
+			return err
 		}
 		return s.startJournal()
 	}
@@ -264,6 +288,14 @@ func (s *Store) readMark(crashed bool) (err error) {
 		}
 		torn.Last = s.nextStep - 1
 		return s.noteGap(torn)
+	}
+	return nil
+}
+
+// checkNew is for a journal that has no mark.
+func (s *Store) checkNew() error {
+	if empty, err := s.versions.Empty(); err != nil || !empty {
+		return errors.Join(err, fmt.Errorf("%w: its records are gone", ErrDamaged))
 	}
 	return nil
 }
@@ -308,8 +340,12 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && s.thinning == 0 && !s.frozen {
-		err = s.dir.MarkClosed()
+	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && s.thinning == 0 {
+		if !s.frozen {
+			err = s.dir.MarkClosed()
+		} else if s.annex != nil {
+			err = s.annex.end()
+		}
 	}
 	if !s.frozen {
 		s.space.Refill(true)
@@ -338,6 +374,7 @@ func (s *Store) release() {
 	if s.versions != nil {
 		s.versions.Close()
 	}
+	s.annex.close()
 	if s.dir != nil && !s.joins {
 		s.dir.Close()
 	}
@@ -362,8 +399,9 @@ func cannotWrite(err error) bool {
 }
 
 // openFrozen opens a store that cannot be written to, which is when it is needed most. The journal is
-// copied to memory, and there gets what opening always does. After that, every change fails for this cause.
-func (s *Store) openFrozen(workspace int, cause error) (err error) {
+// copied to memory, and there gets what opening always does. After that, every change fails for this cause,
+// unless it annexes and can.
+func (s *Store) openFrozen(workspace int, cause error, annexes bool) (err error) {
 	s.frozen = true
 	if err := s.enter(workspace, false); err != nil {
 		return err
@@ -375,16 +413,25 @@ func (s *Store) openFrozen(workspace int, cause error) (err error) {
 	if s.versions, err = versions.OpenFrozen(s.dir.FD, s.OpenToCopy); err != nil {
 		return cause
 	}
-	err = s.copyJournal(kv.Copy, s.dir.IsMarkedOpen())
-	if errors.Is(err, ErrDamaged) {
+	crashedInAnnex := false
+	if err = s.copyJournal(kv.Copy); err == nil {
+		crashedInAnnex, err = s.useAnnex(annexes)
+	}
+	if err == nil {
+		err = s.readMark(s.dir.IsMarkedOpen() || crashedInAnnex)
+	}
+	if errors.Is(err, ErrDamaged) && s.annex == nil {
 		// No repair can be run, and a disk that has failed is often both. So it is made in memory, each time.
 		s.rebuilt = true
 		var v *salvage
 		if v, err = s.newSalvage(); err == nil {
-			err = s.copyJournal(v.run, true)
+			err = s.copyJournal(v.run)
+		}
+		if err == nil {
+			err = s.readMark(true)
 		}
 	}
-	if err != nil {
+	if err != nil || s.annex != nil {
 		return err
 	}
 	_ = s.ResolveHolds() // they stay as they are
@@ -393,7 +440,7 @@ func (s *Store) openFrozen(workspace int, cause error) (err error) {
 	return err
 }
 
-func (s *Store) copyJournal(edit kv.Edit, crashed bool) error {
+func (s *Store) copyJournal(edit kv.Edit) error {
 	db, err := kv.OpenInMemory(s.dir.Journal(), edit, index.Folders)
 	if err != nil {
 		return err
@@ -402,7 +449,7 @@ func (s *Store) copyJournal(edit kv.Edit, crashed bool) error {
 		_ = s.db.Close() // it is in memory
 	}
 	s.use(db)
-	return s.readMark(crashed)
+	return nil
 }
 
 // Salvaged reports whether the journal is damaged, and what is read is only what is left of it.

@@ -265,7 +265,7 @@ func (f *folder) peek() (*Dir, error) {
 	return f.openInside()
 }
 
-// MayHold reports whether a workspace that is not mounted may have holds to resolve. It is cheaper than opening the store.
+// MayHold reports whether a workspace that is not mounted may have holds to resolve, or an annex to take in. It is cheaper than opening the store.
 func MayHold(workspace string) bool {
 	d, err := Peek(workspace)
 	if err != nil {
@@ -273,7 +273,7 @@ func MayHold(workspace string) bool {
 	}
 	defer d.Close()
 	_, err = disk.StatAt(d.FD, holdMarker)
-	return err == nil
+	return err == nil || exists(filepath.Join(workspace, annexPath))
 }
 
 // Unmarked returns the first of some folders that has a history although it has lost its marker, or "".

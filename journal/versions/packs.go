@@ -31,7 +31,7 @@ func (s *Store) Settle() error { return s.packs.Settle() }
 
 // PacksAtOnce reports whether the version of a file that changes in place is better packed than copied.
 func (s *Store) PacksAtOnce(file *disk.Stat) bool {
-	return file.IsRegular() && file.Space() >= PackedSize && (AlwaysPack || !s.reflinks())
+	return !s.frozen && file.IsRegular() && file.Space() >= PackedSize && (AlwaysPack || !s.reflinks())
 }
 
 // reflinks reports whether the file system shares the blocks of a copy by itself, and so without reading them.

@@ -31,6 +31,9 @@ func stepName(step uint64) string { return strconv.FormatUint(step, 10) }
 
 // at calls use with the folder and the name of a version.
 func (s *Store) at(key Key, create bool, use func(dir int, name string) error) error {
+	if s.annex != nil && (create || s.annex.has(key)) {
+		return s.annex.added.at(key, create, use)
+	}
 	if create {
 		s.pruning.RLock()
 		defer s.pruning.RUnlock()
@@ -64,6 +67,9 @@ func (s *Store) Move(key Key, from disk.Place) error {
 
 // MoveOut is the inverse of Move, for a version that is loose. It replaces nothing.
 func (s *Store) MoveOut(key Key, to disk.Place) error {
+	if s.frozen {
+		return unix.EXDEV // which asks for a copy
+	}
 	return s.at(key, false, func(dir int, name string) error {
 		if _, err := disk.StatAt(dir, name); err != nil {
 			return err
@@ -326,7 +332,7 @@ func (s *Store) prune(parent int, folder string) {
 // change syncs them all, without the cost of flushing everybody's data.
 func (s *Store) Commit() error {
 	if s.frozen {
-		return nil
+		return s.annex.commit()
 	}
 	if err := unix.UtimesNanoAt(s.dir, ".", nil, 0); err != nil {
 		return err

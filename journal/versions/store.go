@@ -34,6 +34,7 @@ type Store struct {
 	packs        *pack.Store
 	pools        *format1.Pools
 	frozen       bool
+	annex        *annex
 	reopen       Reopener
 
 	// pruning is held for reading while a folder of the quarantine is about to get a version, and for writing while an empty one is removed.
@@ -88,6 +89,7 @@ func (s *Store) Close() {
 	unix.Close(s.dir)
 	unix.Close(s.partial)
 	unix.Close(s.packs.Folder)
+	s.annex.close()
 }
 
 func (k Key) packed() pack.Key {
@@ -154,7 +156,7 @@ func (s *Store) DescribePacked(key Key) (*disk.Entry, disk.Time, error) {
 // Remove destroys a version. One that is not there is no error. The bytes of a packed one go with [Store.Sweep].
 func (s *Store) Remove(key Key) error {
 	if s.frozen {
-		return nil
+		return s.annex.remove(key)
 	}
 	return errors.Join(s.removeLoose(key), s.removePooled(key), s.packs.Remove(key.packed()))
 }
@@ -190,9 +192,10 @@ func (s *Store) Empty() (bool, error) {
 func (s *Store) Steps() (steps []uint64, strangers []string, err error) {
 	steps, strangers, err = s.looseSteps()
 	packed, packedErr := s.packs.Steps()
-	steps = append(steps, packed...)
+	annexed, annexErr := s.annex.steps()
+	steps = slices.Concat(steps, packed, annexed)
 	slices.Sort(steps)
-	return slices.Compact(steps), strangers, errors.Join(err, packedErr)
+	return slices.Compact(steps), strangers, errors.Join(err, packedErr, annexErr)
 }
 
 // Versions returns a step's versions by their numbers, and the names in its folder that are none.
@@ -215,7 +218,7 @@ func (s *Store) Versions(step uint64) (versions map[uint64]Key, strangers []stri
 		versions[packed.Seq] = keyOf(packed)
 		return true
 	}))
-	return versions, strangers, err
+	return versions, strangers, errors.Join(err, s.annex.amend(step, versions))
 }
 
 // EachLoose visits the versions that are in the quarantine. It needs no index.

@@ -43,6 +43,7 @@ func TestBehindTheMount(t *testing.T) {
 	c.scenario("also when the command fails", func() { c.hiddenDamageIsTold("sh broken.sh") })
 	c.scenario("the agent restores", c.agentRestores)
 	c.scenario("the agent undoes", c.agentUndoes)
+	c.scenario("the agent removes", c.agentRemoves)
 	c.finish()
 
 	if c.client.sandboxed {
@@ -96,6 +97,14 @@ func (c *conversation) agentUndoes() {
 	c.wantNoFile("undone.txt", c.shell("rm undone.txt"))
 	c.wantFile("undone.txt", "old\n", c.shell("guardfs undo"))
 	c.find(c.shell("guardfs log"), `(RESTORED +rm undone\.txt)`)
+}
+
+// Each command must see what the one before it recorded, with no hook in between.
+func (c *conversation) agentRemoves() {
+	c.find(c.shell("guardfs rm undone.txt && guardfs diff"), `(-old)`)
+	c.wantFile("undone.txt", "old\n", c.shell("guardfs restore undone.txt && guardfs rm undone.txt && guardfs undo"))
+	c.wantNoFile(".guardfs/annex", "")
+	c.run("guardfs", "fsck")
 }
 
 func (r *rig) wantAgent(s step) {

@@ -30,6 +30,7 @@ func TestWithoutAMount(t *testing.T) {
 		c.wantFile("notes.txt", "old\n", c.run("guardfs", "undo"))
 	})
 	c.scenario("the agent undoes", c.agentUndoes)
+	c.scenario("the agent removes", c.agentRemoves)
 	c.finish()
 	r.scenario("the hook is active", func() { r.wantHook(true) })
 }

@@ -3,6 +3,7 @@
 package kv
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -47,7 +48,8 @@ type DB struct {
 	// met is the first damage that a read has met since the last repair.
 	met atomic.Pointer[error]
 
-	inMemory bool
+	inMemory   bool
+	transcript *Transcript
 	// oversize has the values that are too large for a database in memory.
 	oversize map[string][]byte
 	// twin is the copy in memory that has taken over since the disk turned read-only.
@@ -155,7 +157,7 @@ func (db *DB) isIdle(open *badger.DB) bool {
 // Sync makes all writes so far survive a power cut.
 func (db *DB) Sync() error {
 	if err := db.Apply(); err != nil || db.inMemory {
-		return err
+		return errors.Join(err, db.transcript.Sync())
 	}
 	if db.twin.Load() != nil {
 		return errReadOnly
@@ -207,6 +209,12 @@ func (db *DB) Apply(writes ...Write) error {
 }
 
 func (db *DB) commit(writes []Write) error {
+	// The salt is for this database's own queue, which in memory is always empty.
+	if db.transcript != nil && !bytes.Equal(writes[0].Key, saltKey) {
+		if err := db.transcript.Append(writes); err != nil {
+			return err
+		}
+	}
 	for _, index := range db.indexes {
 		if entries := index(writes); len(entries) > 0 {
 			writes = append(entries, writes...)
