@@ -26,7 +26,7 @@ func ExamineWorkspace(dir, program string) []Diagnosis {
 		return append([]Diagnosis{none, examineSpace(dir)}, examineHooks("", nil)...)
 	}
 	state, fired := examineHistory(path, program)
-	return append([]Diagnosis{state, examineSpace(path)}, examineHooks(path, fired)...)
+	return append([]Diagnosis{state, examinePlace(path), examineSpace(path)}, examineHooks(path, fired)...)
 }
 
 // examineHistory also says when each agent's hook last fired, or returns nil if that cannot be told.
@@ -45,7 +45,7 @@ func examineHistory(path, program string) (Diagnosis, map[string]disk.Time) {
 	case errors.Is(err, journal.ErrNoStore):
 		d = d.is(Optional, "%s has not been guarded yet, so nothing in it is kept", name).fixedBy("start your agent or shell with `guardfs run -- COMMAND`")
 		if errors.Is(unix.Access(path, unix.W_OK), unix.EROFS) {
-			d = d.fixedBy("it is read-only, and guardfs keeps its history in %s; use a folder that you can write in", policy.StoreName)
+			d = d.fixedBy("it is read-only, and guardfs needs to make its marker, %s; use a folder that you can write in", policy.StoreName)
 		}
 		return d, map[string]disk.Time{}
 	case err == nil, errors.Is(err, journal.ErrBusy):

@@ -115,8 +115,8 @@ func TestConfinedChangesOutsideAreRefused(t *testing.T) {
 	r.check(os.Mkdir(filepath.Join(outside, "folder"), 0o755))
 	before, err := takeSnapshot(outside, snapshotOptions{})
 	r.check(err)
-	r.env = append(r.env, "OUT="+outside)
 	r.mount()
+	r.env = append(r.env, "OUT="+outside, "STORE="+r.store())
 	for _, attempt := range []string{
 		`echo x > $OUT/file`, `echo x >> $OUT/file`, `touch $OUT/new`, `mkdir $OUT/new`, `mkfifo $OUT/new`, `touch $HOME/new`,
 		`python3 -c 'import os; os.truncate(os.environ["OUT"] + "/file", 0)'`,
@@ -124,6 +124,7 @@ func TestConfinedChangesOutsideAreRefused(t *testing.T) {
 		`unlink $OUT/file`, `rmdir $OUT/folder`, `mv $OUT/file $OUT/new`, `mv $OUT/file $TMPDIR`, `mv $OUT/file .`,
 		`touch $TMPDIR/a; mv $TMPDIR/a $OUT/file`, `ln $OUT/file $OUT/new`, `ln $OUT/file $TMPDIR/hard`, `ln -s file $OUT/new`,
 		`ln -s $OUT/file soft; echo x > soft`, `setsid -w sh -c 'echo x > $OUT/file'`, `guardfs run -- touch $OUT/new`,
+		`echo x > $STORE/format`, `unlink $STORE/format`, `touch $STORE/new`, `mv $STORE $TMPDIR`,
 	} {
 		if got := r.confined(attempt); got.code == 0 || !strings.Contains(got.stderr, "Permission denied") && !strings.Contains(got.stderr, "cross-device") {
 			t.Errorf("%s: want a refusal, got %v", attempt, got)

@@ -88,10 +88,12 @@ func TestDoctorChangesNothing(t *testing.T) {
 		}
 		return c
 	}
-	unchanged("guardfs").says("workspace", optional, "not been guarded.*guardfs run").says("fuse", healthy, "").says("space", healthy, "free")
+	unchanged("guardfs").says("workspace", optional, "not been guarded.*guardfs run").says("fuse", healthy, "").says("space", healthy, "free").
+		says("store", healthy, "has a place outside")
+	unchanged("env", "XDG_STATE_HOME="+r.path("state"), "GUARDFS_CEILING="+r.dir, "guardfs").says("store", optional, "has to be inside.*no folder outside")
 	unchanged("env", "-C", "../home", "guardfs").says("workspace", skipped, "no workspace")
 	r.sh("touch a; guardfs rm a")
-	unchanged("guardfs").says("workspace", healthy, "has a history")
+	unchanged("guardfs").says("workspace", healthy, "has a history").says("store", healthy, regexp.QuoteMeta(r.store()))
 	// fusermount3 is also looked for in /bin, and the trial needs no other program.
 	unchanged("env", "PATH="+strings.TrimSpace(r.sh(`dirname "$(command -v guardfs)"`)), "guardfs")
 

@@ -44,11 +44,11 @@ type Command struct {
 	temp string
 }
 
-// Confine makes the kernel hold the command inside the workspace, and notes
+// Confine makes the kernel hold the command inside the workspace and out of its store, and notes
 // in the policy what stays writable. This process and the daemon stay free.
-func (c *Command) Confine(effective *policy.Policy, notify func(string)) error {
+func (c *Command) Confine(effective *policy.Policy, store string, notify func(string)) error {
 	pnpm.SetEnvironment(c.Workspace) // so that the store which it names is granted
-	plan, err := confine.Survey(c.Workspace, c.Args, effective.Confine)
+	plan, err := confine.Survey(c.Workspace, store, c.Args, effective.Confine)
 	if err != nil {
 		return err
 	}

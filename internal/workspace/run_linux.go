@@ -60,7 +60,7 @@ func (w *Workspace) prepare(job Job, command *sandbox.Command, notify service.No
 		return nil, err
 	}
 	if job.Confine {
-		if err := command.Confine(effective, notify); err != nil {
+		if err := command.Confine(effective, w.StorePath(), notify); err != nil {
 			return nil, notRun(err)
 		}
 	}

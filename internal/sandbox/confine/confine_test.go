@@ -44,7 +44,7 @@ func put(t *testing.T, path, content string) {
 
 func survey(t *testing.T, workspace, command string, writable ...string) *Plan {
 	t.Helper()
-	plan, err := Survey(workspace, strings.Fields(command), policy.Confinement{Writable: writable})
+	plan, err := Survey(workspace, filepath.Join(workspace, policy.StoreFolder), strings.Fields(command), policy.Confinement{Writable: writable})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -154,5 +154,21 @@ func TestNotes(t *testing.T) {
 				t.Errorf("the notes are %q, want %q", notes, c.want)
 			}
 		})
+	}
+}
+
+func TestNoPlaceIsGrantedThatHoldsTheStore(t *testing.T) {
+	base, _, workspace := place(t)
+	cache := filepath.Join(base, "cache")
+	store := filepath.Join(cache, ".guardfs-1000/history/store")
+	put(t, filepath.Join(store, "format"), "")
+	t.Setenv("GOCACHE", cache)
+	plan, err := Survey(workspace, store, []string{"true"}, policy.Confinement{})
+	if err != nil || plan.covers(store) {
+		t.Errorf("the store is writable by %q (%v)", plan.Granted, err)
+	}
+	plan, err = Survey(workspace, store, []string{"true"}, policy.Confinement{Writable: []string{cache}})
+	if err != nil || !strings.Contains(strings.Join(plan.Notes, "\n"), "holds the workspace's history") {
+		t.Errorf("the notes are %q (%v)", plan.Notes, err)
 	}
 }

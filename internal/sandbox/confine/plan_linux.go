@@ -42,12 +42,17 @@ var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/d
 
 // Survey plans for a command. It makes the places that are missing, since a right can only be given
 // on what exists, and the command could not make them itself.
-func Survey(workspace string, args []string, configured policy.Confinement) (*Plan, error) {
+func Survey(workspace, store string, args []string, configured policy.Confinement) (*Plan, error) {
 	p := &Plan{Env: map[string]string{}, workspace: workspace, precious: []string{workspace}, grants: []grant{{workspace, everything}}}
 	for _, folder := range []string{locate("$HOME"), locate("$XDG_CONFIG_HOME/guardfs", "$HOME/.config/guardfs"), policy.StateFolder()} {
 		if folder != "" {
 			p.precious = append(p.precious, disk.Resolve(folder))
 		}
+	}
+	if disk.Within(store, workspace) {
+		store = "" // the mount hides it
+	} else {
+		p.precious = append(p.precious, store)
 	}
 	for _, device := range append(devices, streams()...) {
 		if _, err := os.Stat(device); err == nil {
@@ -57,6 +62,8 @@ func Survey(workspace string, args []string, configured policy.Confinement) (*Pl
 	for _, path := range configured.Writable {
 		if err := p.grant(disk.Resolve(path), everything); err != nil {
 			p.note("confine.writable: %v; it stays read-only until you create it and start again", err)
+		} else if store != "" && disk.Within(store, disk.Resolve(path)) {
+			p.note("confine.writable: %q holds the workspace's history, which the command can therefore change; name smaller folders in its place", path)
 		}
 	}
 	if err := p.grantTemp(); err != nil {
