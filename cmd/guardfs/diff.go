@@ -9,6 +9,7 @@ import (
 	"guardfs/cmd/guardfs/internal/render"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
+	"guardfs/journal"
 	"guardfs/restore"
 	"guardfs/restore/compare"
 )
@@ -76,15 +77,23 @@ func showVerb() *cli.Command {
 			"Example: guardfs show 12\n" +
 			"Example: guardfs show 12 src",
 		Flags:  []cli.Flag{unfoldFlag(), jsonFlag()},
-		Action: action(-1, func(in *invocation) error { return in.withWorkspace(in.showStep) }),
+		Action: action(-1, show),
 	}
 }
 
-func (in *invocation) showStep(w *workspace.Workspace) error {
+func show(in *invocation) error {
 	id, args, err := in.leadingStep()
 	if err != nil {
 		return err
 	}
+	keeper := in.keeper(workspace.Search{Step: id}, args...)
+	if keeper != in.workspace && len(args) == 0 {
+		args = []string{in.workspace}
+	}
+	return workspace.With(keeper, journal.Options{}, notify, func(w *workspace.Workspace) error { return in.showStep(w, id, args) })
+}
+
+func (in *invocation) showStep(w *workspace.Workspace, id journal.StepID, args []string) error {
 	paths, err := w.ResolveKnown(in.ctx, in.dir, args)
 	if err != nil {
 		return in.report().Advise(err)
@@ -99,5 +108,5 @@ func (in *invocation) showStep(w *workspace.Workspace) error {
 	if reader.Stop(); err != nil {
 		return err
 	}
-	return in.report().Net(step, net, paths, w.Mounted)
+	return in.reportFrom(w.Path).Net(step, net, paths, w.Mounted)
 }

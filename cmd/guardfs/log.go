@@ -39,7 +39,7 @@ func showLog(in *invocation) error {
 	if err := usage.NonEmpty(in.Context, "session"); err != nil {
 		return err
 	}
-	err := in.forImpatientReader(func() error { return in.withWorkspace(in.list) })
+	err := in.forImpatientReader(in.list)
 	if errors.Is(err, journal.ErrNoStore) && !in.Args().Present() {
 		notify(err.Error())
 		return nil
@@ -47,14 +47,43 @@ func showLog(in *invocation) error {
 	return err
 }
 
-func (in *invocation) list(w *workspace.Workspace) error {
-	listing := &restore.Log{Deleted: in.Bool("deleted"), Limit: restore.NoLimit}
+func (in *invocation) list() error {
+	limit, keepers := restore.NoLimit, []string{in.workspace}
 	if in.IsSet("limit") {
-		listing.Limit = int(min(in.Uint("limit"), restore.NoLimit))
+		limit = int(min(in.Uint("limit"), restore.NoLimit))
 	}
-	log, err := w.Log(in.ctx, listing, in.String("session"), in.dir, in.Args().Slice())
-	if err != nil {
-		return err
+	logOf := func(w *workspace.Workspace, limit int) (workspace.Log, error) {
+		log, err := w.Log(in.ctx, &restore.Log{Deleted: in.Bool("deleted"), Limit: limit}, in.String("session"), in.dir, in.Args().Slice())
+		if err == nil && log.Query.Path == "" && w.Path != in.workspace {
+			log.Query.Path, _ = workspace.Relative(w.Path, in.workspace)
+		}
+		return log, err
 	}
-	return in.report().Log(in.ctx, w, log, in.IsSet("limit"))
+	if (in.Bool("deleted") || in.Args().Present()) && !in.IsSet("session") {
+		keepers = workspace.Keepers(in.workspace, notify, func(w *workspace.Workspace) (bool, error) {
+			log, err := logOf(w, 1)
+			if err == nil {
+				for _, err := range log.Runs(in.ctx, w) {
+					return true, err
+				}
+			}
+			return false, err
+		})
+	}
+	for i := 0; i < len(keepers) && (i == 0 || limit > 0); i++ {
+		err := workspace.With(keepers[i], journal.Options{}, notify, func(w *workspace.Workspace) error {
+			log, err := logOf(w, limit)
+			if err != nil {
+				return err
+			}
+			if err = in.reportFrom(w.Path).Log(in.ctx, w, log, in.IsSet("limit")); in.IsSet("limit") {
+				limit -= int(log.Listed.Load())
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

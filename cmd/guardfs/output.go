@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/internal/text"
+	"guardfs/internal/workspace"
 )
 
 // notify writes one line to standard error.
@@ -28,6 +30,25 @@ func (in *invocation) place() render.Place {
 
 func (in *invocation) report() render.Report {
 	return render.Report{Output: in.out, Place: in.place(), Verb: in.Command.Name, AsJSON: in.Bool("json"), Unfold: in.Bool("all"), Notify: notify}
+}
+
+// reportFrom is report for the history of the workspace, or of one around it. That has steps of its own, so it is shown as -C would show it.
+func (in *invocation) reportFrom(keeper string) render.Report {
+	report := in.report()
+	if keeper != in.workspace {
+		_ = in.out.Flush() // so that the note comes in its place; the next write fails as well
+		notify("from the history of " + text.Quote(keeper) + ", around this workspace:")
+		report.Place = render.Place{Dir: keeper, Workspace: keeper, Named: keeper, Outer: true}
+	}
+	return report
+}
+
+// keeper is [workspace.Keeper] for paths as they were typed.
+func (in *invocation) keeper(search workspace.Search, args ...string) string {
+	for _, arg := range args {
+		search.Paths = append(search.Paths, disk.Absolute(in.dir, arg))
+	}
+	return workspace.Keeper(in.ctx, in.workspace, search, notify)
 }
 
 // page sends what write prints through the pager, if there is one.

@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
 
 	"guardfs/cmd/guardfs/internal/render"
+	"guardfs/internal/text"
 	"guardfs/internal/workspace"
 	"guardfs/restore"
 	"guardfs/restore/database"
@@ -20,8 +22,32 @@ func (in *invocation) recovery() workspace.Recovery {
 	}
 }
 
+// restoreFromKeepers takes each path from the history that has its newest version: the workspace's, or that of one around it.
+func (in *invocation) restoreFromKeepers(request restore.Request) error {
+	search, pathsOf := workspace.Search{Versions: true, Step: request.Step, Version: request.Version}, map[string][]string{}
+	for _, path := range request.Paths {
+		keeper := in.keeper(search, path)
+		pathsOf[keeper] = append(pathsOf[keeper], path)
+	}
+	if len(request.Paths) == 0 {
+		pathsOf[in.workspace] = nil
+	}
+	for _, keeper := range workspace.NearestFirst(pathsOf) {
+		recovery := in.recovery()
+		recovery.Path, request.Paths = keeper, pathsOf[keeper]
+		done, err := recovery.Restore(in.ctx, request, in.dir, in.String("to"))
+		if err := in.reportRecoveryTo(in.reportFrom(keeper), done, err); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (in *invocation) reportRecovery(done workspace.Recovered, err error) error {
-	report := in.report()
+	return in.reportRecoveryTo(in.report(), done, err)
+}
+
+func (in *invocation) reportRecoveryTo(report render.Report, done workspace.Recovered, err error) error {
 	switch {
 	case done.Plan != nil:
 	case errors.As(err, new(*database.Error)):
@@ -80,6 +106,11 @@ func undo(in *invocation) error {
 		}
 		if selection.Step, err = parseStep(arg); err != nil {
 			return err
+		}
+	}
+	if !in.Args().Present() {
+		if keeper := in.keeper(workspace.Search{}); keeper != in.workspace {
+			notify(fmt.Sprintf("the newest change here is in the history of %s, around this workspace, which this leaves alone; `%s` shows it", text.Quote(keeper), in.place().Again("show")))
 		}
 	}
 	return in.reportRecovery(in.recovery().Undo(in.ctx, selection))

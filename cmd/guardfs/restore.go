@@ -47,7 +47,7 @@ func restorePaths(in *invocation) (err error) {
 	case !in.Args().Present():
 		return in.misuse("name a path or a --step to restore; `guardfs log` shows what is kept")
 	}
-	return in.reportRecovery(in.recovery().Restore(in.ctx, request, in.dir, in.String("to")))
+	return in.restoreFromKeepers(request)
 }
 
 func (in *invocation) openTimeline() error {

@@ -74,7 +74,7 @@ func purge(in *invocation) error {
 			return confirm("destroy " + report.DescribePurge(found, request.All) + " for good")
 		}
 	}
-	purged, err := in.upkeep().Purge(in.ctx, request, in.dir, ask)
+	purged, err := in.upkeep().PurgeNested(in.ctx, request, in.dir, ask)
 	if err != nil {
 		return report.Advise(err)
 	}

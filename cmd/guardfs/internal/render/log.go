@@ -158,13 +158,15 @@ type versionJSON struct {
 	StepJSON
 	ItemJSON
 	Version uint64 `json:"version,omitempty"`
+	// Workspace is set for a version from the history of an outer workspace, to which its step and its path then belong.
+	Workspace string `json:"workspace,omitempty"`
 }
 
 // run writes versions below their step, and reports whether it only counted them.
 func (l *logWriter) run(run restore.Run) (folded bool, err error) {
 	if l.endProgress(); l.AsJSON {
 		for _, v := range run.Versions {
-			err = cmp.Or(err, l.JSON(versionJSON{StepToJSON(run.Step, journal.Summary{}), ItemToJSON(v.Item), v.Number()}))
+			err = cmp.Or(err, l.JSON(versionJSON{StepToJSON(run.Step, journal.Summary{}), ItemToJSON(v.Item), v.Number(), text.Either(l.Outer, l.Workspace, "")}))
 		}
 		return false, err
 	}

@@ -72,6 +72,8 @@ type Place struct {
 	Dir, Workspace string
 	// Named is the folder as -C gave it, if it did.
 	Named string
+	// Outer means that Workspace is not the one that was asked, but lies around that.
+	Outer bool
 }
 
 // Again renders a guardfs command that works from where this one was called.
