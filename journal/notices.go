@@ -30,6 +30,7 @@ func (s *Store) editRetained(edit func(*retained)) error {
 	old := schema.Put(schema.Key(schema.RetentionTag), record)
 	edit(&record)
 	if edited := schema.Put(old.Key, record); !bytes.Equal(edited.Value, old.Value) {
+		s.futile.Store(nil) // more may go now
 		return s.note(edited)
 	}
 	return nil

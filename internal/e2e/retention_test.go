@@ -60,7 +60,7 @@ func TestHistoryNeverFillsTheDisk(t *testing.T) {
 			}
 			var volume unix.Statfs_t
 			r.check(unix.Statfs(disk.mountpoint, &volume))
-			if free := int64(volume.Bfree) * volume.Bsize; free < 6<<20 {
+			if free := int64(volume.Bavail) * volume.Bsize; free < 5<<20 {
 				t.Fatalf("write %d left %d bytes for everything else", i, free)
 			}
 		}

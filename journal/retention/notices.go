@@ -126,7 +126,8 @@ func (n *Notices) NoteWent(versions []*Version) {
 		default:
 			sum := &n.Went[at]
 			sum.Versions, sum.Bytes = sum.Versions+loss.Versions, sum.Bytes+loss.Bytes
-			sum.More = sum.More || loss.More || slices.ContainsFunc(loss.Paths, func(path string) bool { return !slices.Contains(sum.Paths, path) })
+			paths := slices.Concat(sum.Paths, slices.DeleteFunc(loss.Paths, func(path string) bool { return slices.Contains(sum.Paths, path) }))
+			sum.Paths, sum.More = paths[:min(len(paths), listedPaths)], sum.More || loss.More || len(paths) > listedPaths
 		}
 	}
 }

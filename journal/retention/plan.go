@@ -232,13 +232,13 @@ func (p *planner) relieveDisk() error {
 		return cmp.Or(err, p.thin(candidates, goal, policy.ExpiredDisk, p.ripe))
 	}
 	// If something else has filled the disk, the write fails, as it would without guardfs.
-	toBlame := held-goal.Want >= goal.Share
+	toBlame := held-goal.Least >= goal.Share
 	mayGo := func(v *Version) bool {
 		return p.ripe(v) || v.Cache || toBlame && (v.Kind == Product || v.fresh || p.Warning.covers(v))
 	}
 	usable := slices.DeleteFunc(slices.Clone(candidates), func(v *Version) bool { return !mayGo(v) })
 	reach, err := p.weigh(usable)
-	if err == nil && reach < goal.Want { // nothing goes, but the person may hear of what would help
+	if err == nil && reach < goal.Least { // nothing goes, but the person may hear of what would help
 		usable, mayGo = candidates, func(*Version) bool { return false }
 		_, err = p.weigh(usable)
 	}
@@ -269,7 +269,7 @@ func (p *planner) thin(candidates []*Version, goal Shortage, why policy.Code, ma
 		return nil
 	}
 	for _, next := range candidates[count:] {
-		if freed >= goal.Want+goal.Spare || next.Kind != candidates[count-1].Kind || next.OnlyCopy() || !p.ripe(next) {
+		if freed >= goal.Want+goal.Spare || next.Kind != candidates[count-1].Kind || next.OnlyCopy() && !goal.Urgent || !mayGo(next) {
 			break
 		}
 		count, freed = count+1, freed+next.Frees

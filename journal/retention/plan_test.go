@@ -240,6 +240,14 @@ func TestChoice(t *testing.T) {
 			}
 			s.Disk = urgent(10*mib, mib)
 		}, "a@3", ""},
+		"with some to spare, so that the disk is not full again at once": {func(s *story) {
+			for _, name := range []string{"a", "b", "c", "d"} {
+				s.do(Creates, name, 10*mib)
+				s.remove(name, 0)
+			}
+			s.Disk = urgent(mib, mib)
+			s.Disk.Spare = 15 * mib
+		}, "a@2 b@4", ""},
 	} {
 		s := newStory()
 		c.tell(s)

@@ -7,6 +7,7 @@
 package space
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -87,16 +88,22 @@ func headroomFor(journal string) int64 {
 
 // free returns the bytes that this process may still allocate.
 func (b *Budget) free() int64 {
+	own, _ := b.measure()
+	return own
+}
+
+// measure also returns what any user may allocate. Once that is nothing, it no longer says how much is lacking, and root's share stands in.
+func (b *Budget) measure() (own, common int64) {
 	var stat unix.Statfs_t
 	if unix.Fstatfs(b.store, &stat) != nil || stat.Blocks == 0 {
-		return 1 << 62 // the file system does not say
+		return 1 << 62, 1 << 62 // the file system does not say
 	}
 	blocks := int64(stat.Bavail)
 	if privileged {
 		// Root may use the reserved blocks, but for those that ext4 keeps for itself.
 		blocks = max(blocks, int64(stat.Bfree)-min(int64(stat.Blocks)/50, 4096))
 	}
-	return blocks * disk.BlockSize(&stat)
+	return blocks * disk.BlockSize(&stat), cmp.Or(int64(stat.Bavail), blocks) * disk.BlockSize(&stat)
 }
 
 var privileged = os.Geteuid() == 0
@@ -104,10 +111,16 @@ var privileged = os.Geteuid() == 0
 // Available returns the bytes that can be taken without eating into the
 // headroom or into what the reserve has lent.
 func (b *Budget) Available() int64 {
+	own, _ := b.available()
+	return own
+}
+
+func (b *Budget) available() (own, common int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	owed := b.headroom + b.spare - b.reserved
-	return max(b.free()-max(b.headroom, owed), 0)
+	own, common = b.measure()
+	kept := max(b.headroom, b.headroom+b.spare-b.reserved)
+	return max(own-kept, 0), max(common-kept, 0)
 }
 
 // Spend fails with ENOSPC unless size bytes are available.
@@ -126,24 +139,28 @@ func (b *Budget) SpendOnVersions(size int64) error {
 	return b.Spend(size + b.last)
 }
 
-// Shortage says what the disk would lack, once size more bytes are taken.
+// Shortage says what the disk would lack for its users, once size more bytes are taken.
 func (b *Budget) Shortage(size int64) retention.Shortage {
-	switch left := b.Available() - size; {
-	case left >= b.low:
-		return retention.Shortage{}
-	case left < b.last:
-		want := b.last - left
-		return retention.Shortage{Want: want, Least: want, Spare: b.low, Urgent: true, Share: policy.DefaultQuota(b.size)}
-	default:
-		return b.lowBy(left)
+	own, common := b.available()
+	want := b.last - (common - size)
+	if want <= 0 {
+		return b.lowBy(common - size)
 	}
+	least := max(b.last-(own-size), min(want, b.last/4))
+	return retention.Shortage{Want: want, Least: least, Spare: b.low, Urgent: true, Share: policy.DefaultQuota(b.size)}
 }
 
 // Spare returns the bytes that can be taken before the disk is low.
-func (b *Budget) Spare() int64 { return max(b.Available()-b.low, 0) }
+func (b *Budget) Spare() int64 {
+	_, common := b.available()
+	return max(common-b.low, 0)
+}
 
 // Lowness is [Budget.Shortage] when no write is waiting.
-func (b *Budget) Lowness() retention.Shortage { return b.lowBy(b.Available()) }
+func (b *Budget) Lowness() retention.Shortage {
+	_, common := b.available()
+	return b.lowBy(common)
+}
 
 func (b *Budget) lowBy(left int64) retention.Shortage {
 	want := max(b.low-left, 0)
