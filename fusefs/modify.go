@@ -197,9 +197,18 @@ func (w *run) note(e edit, loss runs.Loss) {
 }
 
 // allows reports whether the caller may have one more of a file's finished states kept.
+// The newest version is not thinned, so it must leave the file room to grow.
 func (r request) allows(n *node) bool {
-	now := time.Now()
-	return r.perFile.Allows(n.id, now) && r.perProgram.Allows(r.who.Identity, now)
+	const copies = 4
+	if now := time.Now(); !r.perFile.Allows(n.id, now) || !r.perProgram.Allows(r.who.Identity, now) {
+		return false
+	}
+	var stat disk.Stat
+	if d := r.nodes.cached(n); d != nil { // a file that is being written has one
+		stat, _ = disk.StatFD(d.fd)
+		d.release()
+	}
+	return r.Store.Available() > copies*stat.Space()
 }
 
 func (r request) spend(n *node, began, done time.Time) {

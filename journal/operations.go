@@ -240,6 +240,9 @@ func (s *Store) Join(earlier, later Ref, left disk.Stat) bool {
 	return true
 }
 
+// Available returns the bytes of the disk that can be taken without making room.
+func (s *Store) Available() int64 { return s.space.Available() }
+
 // Note journals a decision that has nothing to reverse: OpRebuild, OpDiscard or OpRefuse.
 func (r Recorder) Note(op Op, path string, code policy.Code) error {
 	change := &Change{Step: r.Step, Op: op, Path: path, Code: code}

@@ -123,7 +123,7 @@ func (f *finder) notesOnMidway(losses []loss) (notes []Conflict, err error) {
 			return nil, err
 		}
 		if now, err := disk.StatPath(f.Root(), path); err == nil && now.ID.Birth.Time().Before(step.Start.Time().Add(-locate.ClockSlack)) {
-			notes = append(notes, Conflict{Path: path, Reason: fmt.Sprintf("step %d wrote it more than once, and this is from before the last time; --step %[1]d gives it as it was before the first", step.ID)})
+			notes = append(notes, Conflict{Path: path, Reason: fmt.Sprintf("step %d wrote it more than once, and this is the last version in between; --step %[1]d gives it as that step found it", step.ID)})
 		}
 	}
 	return notes, nil
