@@ -26,7 +26,8 @@ import (
 // A command that cannot see a workspace's store, as in a container, starts another. The next to open both appends
 // that to this one, under new numbers. docs/architecture.md has the order.
 
-// joinOthers fails for a join that has begun and cannot end, since its numbers are taken. A store that cannot begin one stays as it is.
+// joinOthers fails for a join that has begun and cannot end, since its numbers are taken. A store that cannot begin
+// one stays as it is. Last comes the conversion of what is pooled, whichever store that came from.
 func (s *Store) joinOthers(options Options) error {
 	if err := s.finishJoin(options); err != nil {
 		return err
@@ -55,6 +56,7 @@ func (s *Store) joinOthers(options Options) error {
 			return err
 		}
 	}
+	s.convert(options)
 	return nil
 }
 
@@ -62,7 +64,8 @@ var errInUse = errors.New("a guardfs in a container, or an older one, is recordi
 
 // openOther locks the store in a folder, and brings it up to date where it is. The lock lasts until the folder is closed.
 func (s *Store) openOther(dir *layout.Dir, options Options) (*Store, error) {
-	options.Create, options.Patient = false, true
+	options.Create = false
+	_ = s.space.Secure() // it may have given up its reserve, and says itself if there is no room
 	other, err := openWith(func(other *Store) (err error) {
 		other.dir, other.joins = dir, true
 		if other.root, err = disk.OpenFolder(s.root, ""); err != nil {
@@ -96,7 +99,7 @@ func (s *Store) openOther(dir *layout.Dir, options Options) (*Store, error) {
 	return other, nil
 }
 
-// beginJoin does all that needs room or may fail, while the other store is still where it was, and then takes it.
+// beginJoin looks for whatever would stop the join while the other store is still where it was, and then takes it.
 func (s *Store) beginJoin(dir *layout.Dir, options Options) error {
 	if !s.dir.Reaches(dir) {
 		return errors.New("it is on another mount")
@@ -105,18 +108,16 @@ func (s *Store) beginJoin(dir *layout.Dir, options Options) error {
 	if err != nil {
 		return err
 	}
-	packs, _, err := other.versions.PackUsage()
-	if err == nil {
-		err = s.space.Spend(packs + 2*other.space.JournalBytes())
-	}
-	if err == nil {
-		err = s.versions.CopyChunks(context.Background(), other.versions, options.progress("copying %d of %d packs from the folder's second history"))
-	}
+	err = errors.Join(other.versions.CheckAccess(), s.space.Lend(2*other.space.JournalBytes()))
 	if err := errors.Join(err, other.Close()); err != nil {
 		return err
 	}
+	dir.DropReserve() // closing has filled it again
 	by, err := s.shiftForJoin()
 	if err != nil {
+		return err
+	}
+	if err := s.space.Secure(); err != nil {
 		return err
 	}
 	return s.dir.BeginJoin(dir, by.String())
@@ -136,7 +137,8 @@ func (s *Store) finishJoin(options Options) error {
 		err = s.copyFrom(join.Other, by, options)
 	}
 	if err == nil {
-		err = s.versions.TakeLoose(join.Other.FD, by.ofVersions(), s.space.SecureFolder)
+		join.Other.DropReserve()
+		err = s.versions.Take(join.Other.FD, by.ofVersions(), s.space.SecureFolder, options.progress("taking over a second history of this folder: pack %d of %d"))
 	}
 	if err != nil {
 		return fmt.Errorf("the folder's second history has not yet joined the first: %w", err)
@@ -151,11 +153,7 @@ func (s *Store) copyFrom(dir *layout.Dir, by shift, options Options) error {
 		return err
 	}
 	defer other.Close()
-	ctx := context.Background()
-	if err := s.versions.CopyChunks(ctx, other.versions, func(int, int) {}); err != nil {
-		return err
-	}
-	if err := errors.Join(s.versions.CopyPacked(ctx, other.versions, by.ofVersions()), fault.At("join records")); err != nil {
+	if err := errors.Join(s.versions.CopyPacked(other.versions, by.ofVersions()), fault.At("join records")); err != nil {
 		return err
 	}
 	if err := (&joining{Store: s, other: other, by: by}).run(); err != nil {

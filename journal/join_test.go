@@ -1,65 +1,47 @@
 package journal
 
 import (
-	"context"
-	"os"
-	"path/filepath"
-	"slices"
+	"reflect"
 	"testing"
 
-	"guardfs/internal/disk"
+	"guardfs/journal/internal/schema"
 )
 
-func TestJoinLeavesOneRunForTwo(t *testing.T) {
-	f := newFixture(t)
-	file, err := os.Create(filepath.Join(f.dir, "f"))
-	f.check(err)
-	defer file.Close()
-	_, err = file.WriteString("0")
-	f.check(err)
-	step, err := f.StartStep(KindCommand, "", "editor")
-	f.check(err)
-	grow := func() (Ref, disk.Stat) {
-		ref, err := Recorder{Store: f.Store, Step: step}.Modify(OpOverwrite, File{FD: int(file.Fd()), Path: "f", Spare: true}, func() error {
-			_, err := file.WriteString("+")
-			return err
-		})
-		f.check(err)
-		left, err := disk.StatFD(int(file.Fd()))
-		f.check(err)
-		return ref, left
-	}
-	first, _ := grow()
-	second, left := grow()
-	// The timer's own sync may come in between.
-	for range 10 {
-		third, thirdLeft := grow()
-		if f.Join(first, second, left) {
-			second, left = third, thirdLeft
-			break
+// eachStepNumber visits every StepID in a record, and gives each pointer and slice one value to hold them.
+func eachStepNumber(v reflect.Value, path string, visit func(path string, number reflect.Value)) {
+	switch {
+	case v.Type() == reflect.TypeFor[StepID]():
+		visit(path, v)
+	case v.Kind() == reflect.Struct:
+		for i := range v.NumField() {
+			if field := v.Type().Field(i); field.IsExported() {
+				eachStepNumber(v.Field(i), path+"."+field.Name, visit)
+			}
 		}
-		first, second, left = second, third, thirdLeft
+	case v.Kind() == reflect.Pointer:
+		if v.IsNil() {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		eachStepNumber(v.Elem(), path, visit)
+	case v.Kind() == reflect.Slice:
+		if v.Len() == 0 {
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		}
+		eachStepNumber(v.Index(0), path, visit)
 	}
-	f.check(f.Sync())
-	if f.Join(first, second, left) {
-		t.Error("it joined a change that a repair no longer looks at")
-	}
+}
 
-	changes, err := f.Changes(step, ^uint64(0), 20)
-	f.check(err)
-	var held int64
-	var grown []int64
-	for _, change := range changes {
-		held, grown = held+change.heldBytes(), append(grown, change.After.Size-change.Before.Size)
+// A field that is added to a step, and forgotten there, would name a step of the other history.
+func TestJoinRaisesEveryNumberOfAStep(t *testing.T) {
+	step := Step{Session: "s2", Ruling: 3}
+	eachStepNumber(reflect.ValueOf(&step).Elem(), "", func(_ string, number reflect.Value) { number.SetUint(1) })
+	joined, err := schema.Decode[Step]((&joining{by: shift{Step: 10, Session: 20, Ruling: 30}}).step(step).Value)
+	if err != nil || joined.Session != "s22" || joined.Ruling != 33 {
+		t.Errorf("got session %q and ruling %d, %v", joined.Session, joined.Ruling, err)
 	}
-	if len(grown) < 2 || !slices.Equal(grown[:2], []int64{1, 2}) {
-		t.Errorf("the runs, newest first, added %v bytes; want 1, then 2", grown)
-	}
-	record, err := FindStep(f, step)
-	f.check(err)
-	report, err := f.Check(context.Background(), false)
-	f.check(err)
-	if record.Bytes != held || report.Versions != len(changes) || len(report.Findings) > 0 {
-		t.Errorf("%d changes hold %d bytes, the step says %d, and the check %+v", len(changes), held, record.Bytes, report)
-	}
+	eachStepNumber(reflect.ValueOf(&joined).Elem(), "Step", func(path string, number reflect.Value) {
+		if number.Uint() != 11 {
+			t.Errorf("%s is %d, want 11", path, number.Uint())
+		}
+	})
 }

@@ -37,16 +37,13 @@ func (o Options) progress(format string) func(done, all int) {
 
 // upgrade brings a store of format 1 up to date. The number is raised before any version is converted, so that no older guardfs misreads it.
 func (s *Store) upgrade(options Options) error {
-	older := s.dir.Format < layout.Format
-	if older {
-		if err := s.raiseFormat(); err != nil {
-			return fmt.Errorf("cannot convert the history to format %d: %w", layout.Format, err)
-		}
+	if s.dir.Format == layout.Format {
+		return nil
 	}
-	if s.versions.Pooled() && !options.Rebuild { // the repair that follows converts them
-		s.convert(options)
+	if err := s.raiseFormat(); err != nil {
+		return fmt.Errorf("cannot convert the history to format %d: %w", layout.Format, err)
 	}
-	if older && !s.joins {
+	if !s.joins {
 		options.notify("the history now has format %d, and is in %s", layout.Format, text.Quote(s.dir.Path()))
 	}
 	return nil
@@ -70,6 +67,9 @@ func (s *Store) raiseFormat() error {
 
 // convert may leave pooled versions as they are, since those can be read, expired and purged too.
 func (s *Store) convert(options Options) {
+	if !s.versions.Pooled() || options.Rebuild { // the repair that follows converts them
+		return
+	}
 	if _, size, err := s.versions.PooledSteps(); err == nil && size > hurriedConversion && !options.Patient {
 		return
 	}

@@ -75,7 +75,7 @@ func TestContainersHistoryJoinsTheHosts(t *testing.T) {
 }
 
 func TestFaultWhileJoining(t *testing.T) {
-	atEveryNthPoint(t, 5, "write pack, index pack, begin join, join records, sync, mark joined, take loose, move, end join", func(r *rig, f fault) string {
+	atEveryNthPoint(t, 13, "write pack, index pack, begin join, join records, sync, mark joined, take pack, take loose, move, end join", func(r *rig, f fault) string {
 		before := joinRig(r)
 		point := r.arm(f, func() { r.try("guardfs", "checkpoint") })
 		when := fmt.Sprintf("after %s at %q", f.action, point)
@@ -84,6 +84,32 @@ func TestFaultWhileJoining(t *testing.T) {
 		r.expectTree(before, when+" and an undo")
 		return point
 	})
+}
+
+// A container has filled the disk, and its packs are larger than both reserves.
+func TestJoinOnAFullDisk(t *testing.T) {
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		t.Parallel()
+		r := newRig(t, "VOLUME=disk/ws")
+		d := onLoopDisk(r, fsType, 128<<20)
+		r.sh("echo own > own; guardfs rm own; head -c 16M /dev/urandom | tee ../../big > big")
+		r.inContainer("guardfs rm big; guardfs gc; test -z \"$(ls .guardfs/store/quarantine)\"")
+		d.fill()
+		r.expect(0, "2 steps and 2 versions: 0 problems", "fsck")
+		r.sh("guardfs restore big --to ../../out; cmp ../../big ../../out/big")
+	})
+}
+
+func TestDamagedHistoryOfAContainerJoinsOnceMended(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sh("echo own > own; echo lost > lost; guardfs rm own")
+	r.inContainer("guardfs rm lost; rm -r .guardfs/store/journal")
+	r.expect(0, "(?s)rm own.*left out until `guardfs fsck --repair`", "log")
+	r.guardfs("fsck", "--repair")
+	if r.guardfs("restore", "lost"); r.sh("cat lost") != "lost\n" {
+		t.Fatal("the container's file did not come back")
+	}
 }
 
 func TestWorkspaceBelowAVolume(t *testing.T) {
@@ -100,7 +126,7 @@ func TestWorkspaceBelowAVolume(t *testing.T) {
 }
 
 // The container's daemon is killed with it, at once, so all that the user needs must be theirs from the start.
-func TestRootInAContainerOfAUser(t *testing.T) {
+func TestRootOfAContainerInAUsersWorkspace(t *testing.T) {
 	for name, first := range map[string]string{"no history": ":", "a history": "ann ./guardfs -C ws checkpoint own >&2"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -116,7 +142,7 @@ func TestRootInAContainerOfAUser(t *testing.T) {
 	}
 }
 
-func TestHostLeavesAContainersDaemonItsStore(t *testing.T) {
+func TestContainersDaemonInAUsersWorkspace(t *testing.T) {
 	t.Parallel()
 	got := guestRig(t, "")(container + `
 		ann ./guardfs -C ws rm private >&2; mkfifo ready done

@@ -78,10 +78,10 @@ func TestStoresOfEveryFormat(t *testing.T) {
 					r.expectLaterSteps(mounted)
 				}
 				r.expect(0, `(?ms)^5 .*RESTORABLE  guardfs undo\n.*\n4 .*RESTORED +rm secret\n.*\n3 .*RESTORABLE  echo oops.*\n2 .*RESTORABLE  rm -r src\n.*\n1 .*PURGED +rm old\n`, "log")
-				if os.Geteuid() == 0 {
+				if os.Geteuid() == 0 || !strings.HasPrefix(format, "1") {
 					r.guardfs("undo", "--since", "start")
-				} else { // the files on record were root's
-					r.expect(map[bool]int{true: exitConflict}[format == "1-early"], "undid", "undo", "--since", "start")
+				} else { // the files on record were root's, and these steps do not say that their store was too
+					r.expect(exitConflict, "only root can give it back its owner", "undo", "--since", "start")
 				}
 				want := names + "readme\nnotes\nsecret\nmain\nodd\n" +
 					"src 750\nsrc/empty 755\nnotes 644\n" +
@@ -115,7 +115,7 @@ func (r *rig) expectLaterSteps(mounted bool) {
 }
 
 func TestAnyFirstUseConverts(t *testing.T) {
-	const said = `converting the history: version 1 of 3 .*\n.*the history now has format 2, and is in /.*/store\n`
+	const said = `the history now has format 2, and is in /.*/store\n.*converting the history: version 1 of 3 `
 	for name, use := range map[string]string{
 		"log": "guardfs log", "run": "guardfs run -- true",
 		"hook": `echo '{"hook_event_name":"PreToolUse","session_id":"talk","tool_name":"Bash","tool_input":{"command":"ls"}}' | guardfs hook claude`,
@@ -137,7 +137,7 @@ func TestAnyFirstUseConverts(t *testing.T) {
 }
 
 func TestFaultWhileConverting(t *testing.T) {
-	atEveryNthPoint(t, 7, "history made, raise format, write pack, name pack, index pack, remove pooled, remove pool", func(r *rig, f fault) string {
+	atEveryNthPoint(t, 13, "history made, raise format, write pack, name pack, index pack, remove pooled, remove pool", func(r *rig, f fault) string {
 		r.unpack("1")
 		point := r.arm(f, func() { r.try("guardfs", "checkpoint") })
 		when := fmt.Sprintf("after %s at %q", f.action, point)

@@ -78,7 +78,7 @@ func (d *Dir) Joining() (*Join, error) {
 // HasQuarantine is false once a store that has joined another is being removed.
 func (d *Dir) HasQuarantine() bool { return exists(d.path(quarantineFolder)) }
 
-// MarkJoined says that the other store's journal and packs are needed no more.
+// MarkJoined says that the other store's journal is needed no more.
 func (d *Dir) MarkJoined() error {
 	if err := fault.At("mark joined"); err != nil {
 		return err

@@ -1,7 +1,6 @@
 package versions
 
 import (
-	"context"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -11,7 +10,7 @@ import (
 	"guardfs/journal/versions/internal/pack"
 )
 
-// Another store's versions become this one's in three moves. Each can be made again after a kill, and nothing else may be at work.
+// Another store's versions become this one's by CopyPacked and then Take. Each can be called again after a kill, and nothing else may be at work.
 
 // A Shift is what the numbers of those versions rise by.
 type Shift struct{ Step, Seq uint64 }
@@ -21,33 +20,37 @@ func (by Shift) apply(key Key) Key {
 	return key
 }
 
-// CopyChunks does all that takes room: it copies the bytes of the other's packs, which no version needs yet.
-// It also fails for whatever would stop the later moves.
-func (s *Store) CopyChunks(ctx context.Context, other *Store, progress func(done, all int)) error {
-	if other.Pooled() {
-		return errors.New("not all of its big files' versions are converted")
-	}
-	if err := other.EachLoose(func(Key) {}); err != nil {
-		return err
-	}
-	return s.packs.CopyChunks(ctx, other.packs, progress)
+// CheckAccess fails if another store could not take these versions, as when some are root's.
+func (s *Store) CheckAccess() error {
+	return errors.Join(s.EachLoose(func(Key) {}), s.packs.CheckAccess())
 }
 
-// CopyPacked makes the other's packed versions of those bytes.
-func (s *Store) CopyPacked(ctx context.Context, other *Store, by Shift) error {
-	return s.packs.CopyVersions(ctx, other.packs, func(key pack.Key) pack.Key { return by.apply(keyOf(key)).packed() })
+// CopyPacked does all that needs the other's index, and changes nothing there.
+func (s *Store) CopyPacked(other *Store, by Shift) error {
+	return s.packs.CopyVersions(other.packs, func(key pack.Key) pack.Key { return by.apply(keyOf(key)).packed() })
 }
 
-// TakeLoose moves the loose versions here from the store behind a descriptor. makeRoom comes before each, for its folder.
-func (s *Store) TakeLoose(store int, by Shift, makeRoom func() error) error {
-	dir, err := enter(store, quarantineName, false)
-	if disk.Absent(err) {
-		return nil
-	} else if err != nil {
-		return err
+// Take moves the bytes here from the store behind a descriptor. makeRoom comes before each file, for its folder, and progress is told of each pack.
+func (s *Store) Take(store int, by Shift, makeRoom func() error, progress func(done, all int)) error {
+	inFolder := func(name string, use func(dir int) error) error {
+		dir, err := enter(store, name, false)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(dir)
+		return use(dir)
 	}
-	defer unix.Close(dir)
-	other := &Store{dir: dir}
+	err := inFolder(packsName, func(dir int) error { return s.packs.TakeChunks(dir, progress) })
+	if err == nil {
+		err = inFolder(quarantineName, func(dir int) error { return s.takeLoose(&Store{dir: dir}, by, makeRoom) })
+	}
+	if err == nil {
+		err = s.pools.Take(store, makeRoom) // after their indexes, or a sweep would find them unneeded
+	}
+	return errors.Join(err, s.Commit())
+}
+
+func (s *Store) takeLoose(other *Store, by Shift, makeRoom func() error) error {
 	steps, _, err := other.looseSteps()
 	for i := 0; i < len(steps) && err == nil; i++ {
 		// They are listed first, since a listing may skip names while others leave.
@@ -65,5 +68,5 @@ func (s *Store) TakeLoose(store int, by Shift, makeRoom func() error) error {
 			err = other.at(key, false, func(dir int, name string) error { return s.Move(by.apply(key), disk.Place{Dir: dir, Name: name}) })
 		}
 	}
-	return errors.Join(err, s.Commit())
+	return err
 }

@@ -88,6 +88,24 @@ func (p *Pools) Bytes() (bytes int64) {
 	return bytes
 }
 
+// Take moves here the pools of the store behind a descriptor. Their numbers are random, so two are the same only if one is a copy of the other.
+func (p *Pools) Take(store int, makeRoom func() error) error {
+	other := Find(store)
+	if !other.Remain() {
+		return nil
+	}
+	return other.each(func(from disk.Place, _ *disk.Stat) error {
+		if err := errors.Join(makeRoom(), fault.At("take pool")); err != nil {
+			return err
+		}
+		if err := unix.Mkdirat(p.store, folderName, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		p.remain.Store(true)
+		return p.inFolder(func(dir int) error { return disk.Rename(from, disk.Place{Dir: dir, Name: from.Name}, 0) })
+	})
+}
+
 // Sweep removes the pools that none of the store's indexes needs, and if it is exact, such blocks of the others.
 func (p *Pools) Sweep(indexes []*Index, exact bool) error {
 	if err := fault.At("remove pool"); err != nil {

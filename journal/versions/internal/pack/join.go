@@ -1,48 +1,36 @@
 package pack
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/journal/internal/fault"
 )
 
-// CopyChunks stores the sound chunks of another store that this one lacks. Their frames are copied as they are, so nothing is hashed or compressed.
-func (s *Store) CopyChunks(ctx context.Context, other *Store, progress func(done, all int)) error {
-	records, err := other.packs()
-	if len(records) == 0 || err != nil {
-		return err
-	}
-	if err := s.Owe(false); err != nil { // they are garbage until their versions follow
-		return err
-	}
-	w := s.NewWriter(ctx)
-	defer w.Close()
-	w.Sealed = w.Commit
-	lacks := func(head chunkHead) bool { return !w.fresh[head.id] && w.probe.check(head.id) != nil }
-	var buffer []byte
-	for i, record := range records {
-		progress(i, len(records))
-		found, err := other.readPack(record.Pack, &buffer)
-		for _, f := range found.frames {
-			if err = cmp.Or(err, ctx.Err()); err == nil && slices.ContainsFunc(f.chunks, lacks) {
-				for _, head := range f.chunks {
-					w.fresh[head.id] = true
-				}
-				err = w.write(f)
-			}
-		}
-		if err != nil {
+// What comes from a store that joins this one takes the place of as much there, so it may have the reserve.
+func (s *Store) newJoiner() *Writer {
+	s.writing.RLock()
+	return s.newWriter(context.Background(), s.Lend)
+}
+
+// CheckAccess fails if a pack may not be read. Damage is no failure.
+func (s *Store) CheckAccess() error {
+	files, err := s.files()
+	for _, pack := range files {
+		if err := s.withFile(pack, func(int) error { return nil }); err != nil && !errors.Is(err, ErrDamaged) {
 			return err
 		}
 	}
-	return w.Commit()
+	return err
 }
 
-// CopyVersions gives this store the versions of another, under new keys. [Store.CopyChunks] comes first. They last once it returns.
-func (s *Store) CopyVersions(ctx context.Context, other *Store, rekey func(Key) Key) error {
-	const most = 1 << 14 // in one pack
-	w := s.NewWriter(ctx)
+// CopyVersions gives this store the versions of another, under new keys. They last once it returns, and can be read after [Store.TakeChunks].
+func (s *Store) CopyVersions(other *Store, rekey func(Key) Key) error {
+	const most = 1 << 12 // in one pack
+	w := s.newJoiner()
 	defer w.Close()
 	err := other.eachVersion(func(record *versionRecord) error {
 		record.Key = rekey(record.Key)
@@ -58,4 +46,44 @@ func (s *Store) CopyVersions(ctx context.Context, other *Store, rekey func(Key) 
 		return err
 	}
 	return errors.Join(w.Commit(), s.Sync())
+}
+
+// TakeChunks moves here the sound chunks from another store's folder of packs, unless this one has them. It copies
+// frames as they are, and removes each pack after its copy is on disk, so it needs room for only one.
+func (s *Store) TakeChunks(folder int, progress func(done, all int)) error {
+	other := New(Options{Folder: folder})
+	files, err := other.files()
+	if len(files) == 0 || err != nil {
+		return err
+	}
+	if err := s.Owe(false); err != nil { // no version may need some of them
+		return err
+	}
+	w := s.newJoiner()
+	defer w.Close()
+	lacks := func(head chunkHead) bool { return !w.fresh[head.id] && w.probe.check(head.id) != nil }
+	var buffer []byte
+	for i, pack := range files {
+		progress(i, len(files))
+		found, err := other.readPack(pack, &buffer)
+		for _, f := range found.frames {
+			if err == nil && slices.ContainsFunc(f.chunks, lacks) {
+				for _, head := range f.chunks {
+					w.fresh[head.id] = true
+				}
+				err = w.write(f)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(w.Commit(), fault.At("take pack")); err != nil {
+			return err
+		}
+		// Freed blocks cannot be used again until the file system has committed.
+		if err := errors.Join(unix.Unlinkat(folder, fileName(pack), 0), s.SyncInOrder(folder)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
