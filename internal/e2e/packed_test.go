@@ -279,3 +279,21 @@ func TestPacksStandInForTheJournal(t *testing.T) {
 		}
 	})
 }
+
+// A pack that got its name, and then no place in the index, must not bring its versions back after they have expired.
+func TestPackThatFailedHalfWayIsNotForgotten(t *testing.T) {
+	t.Parallel()
+	for n, point := 1, ""; point != "index pack"; n++ {
+		r := newRig(t)
+		r.sh("head -c 64 /dev/urandom > private")
+		secret := r.read("private")
+		r.guardfs("rm", "private")
+		if point = r.arm(fault{"fail", n}, func() { r.try("guardfs", "gc") }); point == "" {
+			t.Fatal("no fault fired at the index")
+		}
+		r.guardfs("gc", "--older-than", "0s")
+		if r.expect(0, "0 problems", "fsck"); r.inPacks(secret) {
+			t.Fatalf("after a failure at %q, the expired file is still in a pack", point)
+		}
+	}
+}

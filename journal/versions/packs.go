@@ -29,6 +29,9 @@ func (s *Store) RebuildIndex(write func(...kv.Write) error, seen func(Key)) erro
 // Settle brings the index in line with the packs, after a crash.
 func (s *Store) Settle() error { return s.packs.Settle() }
 
+// Unsettled reports whether a failure has left that to be done.
+func (s *Store) Unsettled() bool { return s.packs.Unsettled() }
+
 // PacksAtOnce reports whether the version of a file that changes in place is better packed than copied.
 func (s *Store) PacksAtOnce(file *disk.Stat) bool {
 	return !s.frozen && file.IsRegular() && file.Space() >= PackedSize && (AlwaysPack || !s.reflinks())

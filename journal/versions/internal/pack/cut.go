@@ -6,6 +6,8 @@ import (
 	"io"
 
 	cdc "github.com/buildbarn/go-cdc"
+
+	"guardfs/policy"
 )
 
 // A Source is the bytes of a file.
@@ -27,17 +29,26 @@ func smallestChunk(fileSize int64) int {
 	return 32 << 10
 }
 
+// isPaged reports whether a file is a SQLite database. Nothing in one ever shifts, so cutting it between its pages halves what a change costs.
+func isPaged(src Source, size int64) bool {
+	const smallestPage = 512
+	var start [len(policy.SQLiteSignature)]byte
+	return size%smallestPage == 0 && src.ReadFull(start[:], 0) == nil && string(start[:]) == policy.SQLiteSignature
+}
+
 // A cutter turns one version's bytes into a tree.
 type cutter struct {
 	*Writer
 	tree     treeBuilder
 	smallest int
+	// paged means that chunks are all of the smallest size.
+	paged bool
 	// previous is an earlier version of the same file, or nil. Comparing with its chunks is several times as fast as cutting and hashing.
 	previous *Reader
 }
 
 func (w *Writer) cut(src Source, size int64, previous *Reader) (ref, error) {
-	c := cutter{Writer: w, smallest: smallestChunk(size)}
+	c := cutter{Writer: w, smallest: smallestChunk(size), paged: isPaged(src, size)}
 	c.tree.store = func(list []byte) (id, error) { return w.put(&w.lists, list) }
 	if previous != nil && smallestChunk(previous.Size()) == c.smallest {
 		c.previous = previous
@@ -75,10 +86,10 @@ func (c *cutter) extent(src Source, offset, end int64) error {
 		leaf, same, err := c.unchanged(offset, len(chunk))
 		if same {
 			_, _ = c.window.Discard(len(chunk) + int(leaf.Size)) // they were just looked at
-			chunker, chunk, err = nil, nil, c.flush(&c.data)
+			chunker, chunk, err = nil, nil, c.interrupt()
 		} else if err == nil {
 			if chunker == nil {
-				chunker = cdc.NewMaxContentDefinedChunker(c.window, &cdc.FastContentDefinedChunkerGearTable, c.smallest, 3*c.smallest)
+				chunker = c.newChunker(offset)
 			}
 			if chunk, err = chunker.ReadNextChunk(); err == nil {
 				leaf = ref{Kind: dataRef, Size: int64(len(chunk))}
@@ -93,6 +104,29 @@ func (c *cutter) extent(src Source, offset, end int64) error {
 		}
 	}
 	return nil
+}
+
+func (c *cutter) newChunker(offset int64) cdc.ContentDefinedChunker {
+	if c.paged {
+		return &pager{window: c.window, size: c.smallest, offset: offset}
+	}
+	return cdc.NewMaxContentDefinedChunker(c.window, &cdc.FastContentDefinedChunkerGearTable, c.smallest, 3*c.smallest)
+}
+
+// A pager cuts where the offset in the file is a multiple of its size.
+type pager struct {
+	window     *bufio.Reader
+	size, last int
+	offset     int64
+}
+
+func (p *pager) ReadNextChunk() ([]byte, error) {
+	_, _ = p.window.Discard(p.last) // it is buffered
+	chunk, err := p.window.Peek(p.size - int(p.offset%int64(p.size)))
+	if p.last, p.offset = len(chunk), p.offset+int64(len(chunk)); errors.Is(err, io.EOF) && len(chunk) > 0 {
+		err = nil
+	}
+	return chunk, err
 }
 
 // unchanged returns the chunk that starts at offset in the previous version, if the window has the same

@@ -71,6 +71,13 @@ func New(options Options) *Store { return &Store{Options: options, shunned: map[
 // Use gives the store its index. Nothing else may be at work.
 func (s *Store) Use(index Index) { s.index = index }
 
+// Unsettled reports whether a failure has left work for [Store.Settle].
+func (s *Store) Unsettled() bool {
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	return s.unsettled
+}
+
 // Sync makes the index survive a power cut.
 func (s *Store) Sync() error { return s.index.Sync() }
 

@@ -24,7 +24,7 @@ const (
 	refKinds
 )
 
-const usualList, longestList = 32, 256
+const usualList, longestList = 16, 128
 
 func encodeList(refs []ref) (list []byte, size int64) {
 	for _, r := range refs {

@@ -123,10 +123,18 @@ func (w *Writer) put(r *run, chunk []byte) (id, error) {
 		}
 	}
 	if err == nil && r == &w.data {
-		// A frame's chunks follow each other in the file, so that reading that unpacks each frame about once.
-		err = w.flush(r)
+		err = w.interrupt()
 	}
 	return name, err
+}
+
+// interrupt is for a chunk that is stored already. Scattered ones compress better together, but a
+// reader comes back to their frame for each of them, so only a small frame goes on past a gap.
+func (w *Writer) interrupt() error {
+	if len(w.data.bytes) < frameSize/8 {
+		return nil
+	}
+	return w.flush(&w.data)
 }
 
 func (w *Writer) append(r *run, name id, chunk []byte) error {
