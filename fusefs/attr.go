@@ -75,8 +75,7 @@ func (fs *FS) describe(id uint64, out *fuse.AttrOut) (birth disk.Time, err error
 		return birth, fs.describePast(n, out)
 	}
 	if n.hidden != nil {
-		stat, fd, err := fs.statHidden(n.hidden)
-		unix.Close(fd)
+		stat, err := fs.statHidden(n.hidden)
 		fs.fillAttr(n, &stat, out)
 		return birth, err
 	}

@@ -14,6 +14,7 @@ import (
 	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/caller"
 	"guardfs/internal/disk"
+	"guardfs/journal/versions"
 )
 
 // Read reads from the real file.
@@ -22,6 +23,9 @@ func (fs *FS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.Read
 	if n := fs.pastOf(in.NodeId); n != nil {
 		size, err := fs.past.ReadAt(n.hidden.past.moment, n.hidden.past.path, buffer, int64(in.Offset))
 		return fuse.ReadResultData(buffer[:size]), status(err)
+	}
+	if version := fs.versionOf(in.NodeId); version != nil {
+		return fs.readVersion(version, buffer, int64(in.Offset))
 	}
 	fs.markPaged(in.NodeId)
 	size := 0
@@ -139,23 +143,22 @@ func (fs *FS) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
 	return fs.syncIfOpenedSo(in.Pid, in.NodeId, in.Fh, result)
 }
 
-// CopyFileRange copies between two real files, so their file system can share the blocks.
+// CopyFileRange copies in the daemon, so that the file system can share the blocks.
 func (fs *FS) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uint32, fuse.Status) {
 	if fs.pastOf(in.NodeId) != nil {
 		return 0, fuse.EXDEV // the kernel then reads and writes
 	}
 	r := fs.begin(&in.InHeader)
 	copied, result := 0, fuse.OK
-	err := fs.with(in.NodeId, read, func(src int) error {
-		source, err := disk.StatFD(src)
+	err := fs.withSource(in.NodeId, func(source *versions.Version) error {
 		from, to := int64(in.OffIn), int64(in.OffOut)
-		length := min(int64(min(in.Len, math.MaxInt32)), source.Size-from)
-		if err != nil || length <= 0 {
-			return err
+		length := min(int64(min(in.Len, math.MaxInt32)), source.Size()-from)
+		if length <= 0 {
+			return nil
 		}
 		result = r.modify(in.NodeIdOut, write, func(dst int, stat *disk.Stat) edit {
 			return edit{Edit: runs.Edit{From: to, To: to + length}, grows: growth(stat, to, length), act: func() (err error) {
-				copied, err = unix.CopyFileRange(src, &from, dst, &to, int(length), int(in.Flags))
+				copied, err = source.CopyRange(dst, from, to, length)
 				return err
 			}}
 		})
@@ -174,6 +177,9 @@ func (fs *FS) Lseek(_ <-chan struct{}, in *fuse.LseekIn, out *fuse.LseekOut) fus
 		offset, err := fs.past.Seek(n.hidden.past.moment, n.hidden.past.path, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
 		out.Offset = uint64(offset)
 		return status(err)
+	}
+	if version := fs.versionOf(in.NodeId); version != nil {
+		return status(fs.seekVersion(version, in, out))
 	}
 	return status(fs.with(in.NodeId, read, func(fd int) error {
 		offset, err := unix.Seek(fd, int64(in.Offset), int(in.Whence))

@@ -91,17 +91,6 @@ func (t *table) install(n *node, fd int, access access) *descriptor {
 	return d
 }
 
-// evict closes n's descriptor, unless it is pinned.
-func (t *table) evict(n *node) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if n.idle != nil {
-		n.file.release()
-		n.file = nil
-		t.requeue(n)
-	}
-}
-
 // countOpen pins or unpins n's descriptor for a handle of the kernel's.
 func (t *table) countOpen(n *node, delta int32) {
 	t.mu.Lock()
@@ -150,7 +139,7 @@ func (fs *FS) open(n *node, need access) (*descriptor, error) {
 	}
 	if n.hidden != nil {
 		handle.release()
-		return fs.openHidden(n, need)
+		return nil, n.hidden.refusal()
 	}
 	if handle == nil {
 		fd, got, err := fs.openByName(n, need)

@@ -59,17 +59,18 @@ type FS struct {
 	fuse.RawFileSystem
 	Config
 
-	kernel  *device.Device
-	entry   atomic.Pointer[mountinfo.Info] // its line in the mount table
-	echo    *echo.Echo
-	server  *fuse.Server
-	nodes   *table
-	trees   *policy.Trees
-	past    *restore.Past // shown under .guardfs/at
-	watcher *beneath.Watcher
-	owner   fuse.Owner
-	device  uint64
-	began   disk.Time
+	kernel   *device.Device
+	entry    atomic.Pointer[mountinfo.Info] // its line in the mount table
+	echo     *echo.Echo
+	server   *fuse.Server
+	nodes    *table
+	trees    *policy.Trees
+	past     *restore.Past // shown under .guardfs/at
+	versions openVersions
+	watcher  *beneath.Watcher
+	owner    fuse.Owner
+	device   uint64
+	began    disk.Time
 	// servesOpen has the kernel send OPEN and RELEASE, and holds a descriptor between them.
 	servesOpen bool
 	// writesDirectly has a file that is created for writing alone, and so cannot be

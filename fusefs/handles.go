@@ -27,7 +27,7 @@ func (fs *FS) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.S
 		return fuse.Status(unix.ESTALE)
 	}
 	need := [...]access{read, write, read | write, nameOnly}[in.Flags&unix.O_ACCMODE]
-	if fs.opened(n, in.Flags, out); need == read && n.isPast() {
+	if fs.opened(n, in.Flags, out); need == read && n.hidden != nil {
 		return fuse.OK
 	}
 	err := fs.with(in.NodeId, need, func(int) error { return nil })

@@ -3,7 +3,6 @@
 package fusefs
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -11,6 +10,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal"
+	"guardfs/journal/versions"
 	"guardfs/policy"
 )
 
@@ -62,40 +62,32 @@ func (fs *FS) lookupHidden(dir *node, name string, out *fuse.EntryOut) error {
 			return unix.ENOENT
 		}
 	}
-	stat, fd, err := fs.statHidden(entry)
+	stat, err := fs.statHidden(entry)
 	if err != nil {
 		return err
 	}
 	n, _ := fs.nodes.lookedUp(dir, name, &stat, entry)
 	out.NodeId = n.id
-	fs.fillEntryAttr(n, &stat, out)
-	if fd >= 0 {
-		fs.nodes.install(n, fd, read).release()
-	} else {
+	if fs.fillEntryAttr(n, &stat, out); entry.step == 0 {
 		out.SetEntryTimeout(longCache)
 	}
 	return nil
 }
 
-// statHidden describes an entry, and opens it if it is a version.
-func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, fd int, err error) {
-	if entry.step == 0 {
-		stat = fs.standInFolder()
-		if fd = -1; entry.holdsVersions {
-			stat.ID.Inode = 2
-		}
-	} else {
-		if fd, err = fs.Store.OpenFile(entry.step, entry.seq); errors.Is(err, journal.ErrNotFound) {
-			err = unix.ENOENT
-		}
-		if err != nil {
-			return stat, -1, err
-		}
-		stat, err = disk.StatFD(fd)
-		stat.Mode, stat.ID = unix.S_IFREG|0o400, disk.ID{Inode: 3 + entry.seq}
+func (fs *FS) statHidden(entry *hiddenEntry) (stat disk.Stat, err error) {
+	stat = fs.standInFolder()
+	if stat.Device = hiddenDevice; entry.holdsVersions {
+		stat.ID.Inode = 2
 	}
-	stat.Device, stat.UID, stat.GID = hiddenDevice, fs.owner.Uid, fs.owner.Gid
-	return stat, fd, err
+	if entry.step == 0 {
+		return stat, nil
+	}
+	err = fs.withVersion(entry, func(version *versions.Version) error {
+		stat.Mode, stat.Links, stat.ID.Inode, stat.Size = unix.S_IFREG|0o400, 1, 3+entry.seq, version.Size()
+		stat.Blocks = (stat.Size + 511) / 512
+		return nil
+	})
+	return stat, err
 }
 
 func (fs *FS) standInFolder() disk.Stat {
@@ -105,23 +97,12 @@ func (fs *FS) standInFolder() disk.Stat {
 	}
 }
 
-func (fs *FS) openHidden(n *node, need access) (*descriptor, error) {
-	if need&write != 0 || n.isDir() || n.isPast() {
-		return nil, n.hidden.refusal()
-	}
-	_, fd, err := fs.statHidden(n.hidden)
-	if err != nil {
-		return nil, err
-	}
-	return fs.nodes.install(n, fd, read), nil
-}
-
 // DropVersions lets go of all that is cached of versions, after some were destroyed.
 func (fs *FS) DropVersions() {
 	fs.past.Forget()
+	fs.versions.clear()
 	for _, n := range fs.nodes.all() {
 		if n.hidden != nil && (!n.isDir() || n.isPast()) {
-			fs.nodes.evict(n)
 			fs.server.InodeNotify(n.id, 0, 0)
 		}
 	}

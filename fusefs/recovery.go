@@ -58,7 +58,6 @@ func (r request) moveBack(version *node, s site, out *fuse.EntryOut) error {
 	if err := t.MoveBack(version.hidden.step, version.hidden.seq, s.Place); err != nil {
 		return err
 	}
-	r.nodes.evict(version)
 	r.arrived(nil, s, t)
 	return r.lookup(s.dir, s.Dir, s.Name, out)
 }

@@ -269,14 +269,24 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 	if c.crashed && change.Seq >= c.mark.RepairFromSeq && !change.Held && c.keptInVain(change, version) {
 		return errors.Join(c.versions.Remove(change.version()), c.write(change.erasures()...))
 	}
-	// A crash may have cost a copy its time.
-	sized := version.Type() == change.Before.Type() && version.Size == change.Before.Size
-	if change.Content == Kept && (change.isStill(&version.Stat) || c.crashed && sized) {
+	return c.loose(change, version, rewrite)
+}
+
+// loose checks a change against the file of its version.
+func (c *checker) loose(change *Change, version *disk.Entry, rewrite func() error) error {
+	if change.Content == Kept && !c.altered(change, &version.Stat) {
 		return nil
+	}
+	if c.crashed && change.Content == Kept && version.Ctime.Time().After(change.settled()) {
+		if change.Seq < c.mark.RepairFromSeq || !version.SameContent(&change.Before.Stat) {
+			return nil // no crash does that, so it is for the person to accept
+		}
+		change.Settled = &version.Ctime // only that note was lost
+		return rewrite()
 	}
 	// Whatever is there now is all that there is to bring back.
 	return c.found(ProblemAltered, change.Step, change.Path, func() error {
-		change.Content, change.Before = Kept, version
+		c.accept(change, version)
 		return rewrite()
 	})
 }
@@ -339,6 +349,7 @@ func (c *checker) adopt(key versions.Key, kind Kind) (err error) {
 		return c.versions.Remove(key) // linked for a rename that never came
 	}
 	c.report.Versions++
+	c.accept(change, change.Before)
 	return c.write(change.writes(kind)...)
 }
 

@@ -132,7 +132,7 @@ func (Plain) Link(from, at disk.Place) error {
 // errStays has the number with which a file system asks for a copy in place of a move.
 var errStays = unix.EXDEV
 
-// Returnable reports whether the change deleted a file so large that bringing it back should not copy it.
+// Returnable reports whether the change deleted a file so large that it is moved back where a copy does not fit.
 func (c *Change) Returnable() bool {
 	return c.Op == OpDelete && c.Content == Kept && c.Before.IsRegular() && c.Before.Links == 1 && c.Before.Perm()&0o400 != 0 &&
 		c.Before.Space() >= versions.ReturnedSize

@@ -78,6 +78,11 @@ type Change struct {
 	// Return is set if the version is Returned.
 	Return *Return `cbor:"18,keyasint,omitempty"`
 
+	// Witness is set if the change time of a loose version tells whether it was touched, for as long as the store's witness
+	// has this digest. Settled is that time, unless it is within a moment of Time.
+	Witness uint32     `cbor:"21,keyasint,omitempty"`
+	Settled *disk.Time `cbor:"22,keyasint,omitempty"`
+
 	// Cache is the regenerable tree that Path lies in. Such a change's version expires before any other.
 	Cache string `cbor:"25,keyasint,omitempty"`
 	// ByTool means that the tree's own tool made the change, where it installs or builds.

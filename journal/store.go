@@ -106,6 +106,7 @@ type Store struct {
 	// formerHeads are the changes among those that kept a HEAD.
 	formerHeads []Change
 	timer       *time.Timer // set while a sync is due
+	edited      bool
 	closed      bool
 }
 

@@ -119,6 +119,7 @@ func (s *Store) edit(id StepID) (*Step, error) {
 		}
 		s.steps[id] = &step
 	}
+	s.edited = true
 	s.syncSoon()
 	return s.steps[id], nil
 }

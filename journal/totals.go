@@ -17,6 +17,8 @@ type totals struct {
 	Bytes  int64 `cbor:"3,keyasint,omitempty"`
 	// Every step below Unexpired has expired.
 	Unexpired StepID `cbor:"4,keyasint,omitempty"` // number 5 is in older records
+	// Unpackable is what the last packing had to leave as it was.
+	Unpackable int64 `cbor:"6,keyasint,omitempty"`
 }
 
 // add counts a step's record in, or with the sign -1 out. An empty one is no step.
@@ -102,7 +104,7 @@ func (s *Store) advanceTotals() (old, sum totals, err error) {
 
 // Usage says what is kept.
 func (s *Store) Usage() (Usage, error) {
-	usage := Usage{Free: s.space.Available(), Spare: s.space.Spare()}
+	usage := Usage{Free: s.space.Available(), Spare: s.spareRoom()}
 	if err := s.flush(); err != nil {
 		return usage, err
 	}

@@ -164,20 +164,13 @@ func (s *Store) openVersion(change *Change) (*versions.Version, error) {
 		return nil, ErrNotFound
 	}
 	version, err := s.versions.Open(change.version())
-	if err == nil && change.Linked && version.Loose() != nil && !version.Loose().SameContent(&change.Before.Stat) {
-		version.Close()
+	if err != nil || version.Loose() == nil || !s.altered(change, version.Loose()) {
+		return version, err
+	}
+	if version.Close(); change.Linked {
 		return nil, fmt.Errorf("version %d was changed through another link: %w", change.Seq, ErrNotFound)
 	}
-	return version, err
-}
-
-// OpenFile returns a version as a file. One that is packed is unpacked into a file that has no name.
-func (s *Store) OpenFile(step StepID, seq uint64) (int, error) {
-	version, err := s.OpenVersion(&Change{Step: step, Seq: seq})
-	if err != nil {
-		return -1, err
-	}
-	return s.versions.AsFile(version)
+	return nil, versions.ErrDamaged
 }
 
 // A Wanted names a version, and how much of it a recovery needs.
@@ -188,7 +181,7 @@ type Wanted struct {
 	Size int64
 }
 
-// Readable says of each version whether it can be opened, and is long enough.
+// Readable says of each version whether it is sound, and long enough.
 func (s *Store) Readable(wanted []Wanted) ([]bool, error) {
 	readable, entries := make([]bool, len(wanted)), make([]index.Entry, len(wanted))
 	for i, version := range wanted {

@@ -48,6 +48,9 @@ func (s *Store) perform(change *Change, e effect) error {
 		err = e.keep()
 	}
 	if err == nil {
+		if s.stamp(change); e.keep != nil {
+			s.settle(change)
+		}
 		err = fault.At("record")
 	}
 	if err == nil {
@@ -69,6 +72,9 @@ func (s *Store) perform(change *Change, e effect) error {
 		s.versions.HandOver(change.version())
 	}
 	_ = fault.At("done") // nothing is left to fail, but a crash can come here too
+	if handled := change.Op == OpDelete || change.Op == OpRename || s.dir.HasGuest(); handled && s.settle(change) {
+		_ = s.write(change.writes(kind)...) // without it, the version is there for `fsck --repair` to accept
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.inFlight, change.Seq)

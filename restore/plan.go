@@ -37,10 +37,9 @@ type Reader interface {
 	WriteBackMaps() error
 }
 
-// A History also knows why a path may have no version: steps have expired, or it is misspelt.
+// A History also knows why a path may have no version: it is misspelt.
 type History interface {
 	Reader
-	Usage() (journal.Usage, error)
 	Similar(path string) ([]string, error)
 }
 
@@ -119,9 +118,9 @@ func (p *Plan) Unresolved() []Conflict {
 }
 
 // Refuses reports whether the plan must not be applied. An undo is all or
-// nothing unless forced; a restore does what it can.
+// nothing unless forced, but for what is damaged; a restore does what it can.
 func (p *Plan) Refuses() bool {
-	return len(p.Conflicts) > 0 && !p.work.Force && p.intent.Kind != journal.KindRestore
+	return slices.ContainsFunc(p.Conflicts, func(c Conflict) bool { return !c.Damaged }) && !p.work.Force && p.intent.Kind != journal.KindRestore
 }
 
 // A Result is what came of applying a plan.

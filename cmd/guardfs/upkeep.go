@@ -24,12 +24,16 @@ func gcVerb() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "older-than", Usage: "expire steps older than `AGE` (7d, 2h, 0s), in place of the configured age"},
 			dryRunFlag(), jsonFlag(),
+			&cli.BoolFlag{Name: "background", Hidden: true},
 		},
 		Action: action(0, gc),
 	}
 }
 
 func gc(in *invocation) error {
+	if in.Bool("background") {
+		return workspace.RunErrand(in.ctx, in.dir)
+	}
 	var olderThan *time.Duration
 	if in.IsSet("older-than") {
 		age, valid := restore.ParseAge(in.String("older-than"))

@@ -239,6 +239,14 @@ func (t *Tracker) TryLockRecovery(p *Process) bool {
 	return true
 }
 
+// Recovering reports whether any process holds that right.
+func (t *Tracker) Recovering() bool {
+	t.mu.Lock()
+	holder := t.recovery.by
+	t.mu.Unlock()
+	return holder.PID != 0 && holder.Alive()
+}
+
 // StoppedRecovery returns the pid of the process that holds that right, if it stands still.
 func (t *Tracker) StoppedRecovery() int {
 	t.mu.Lock()

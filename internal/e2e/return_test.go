@@ -9,13 +9,14 @@ import (
 	"testing"
 )
 
-const returnFrom64K = "GUARDFS_RETURNED_SIZE=65536"
+// A file of 64 KiB counts as huge, and no copy of one fits.
+const returnFrom64K, noRoom = "GUARDFS_RETURNED_SIZE=65536", "GUARDFS_SPARE_ROOM=0"
 
 func (r *rig) inode(name string) string { return r.run("stat", "-c", "%i", name) }
 
 // deletedBigFile leaves a rig in which step 1 has deleted data/big.
 func deletedBigFile(r *rig) (files precious, before snapshot, inode string) {
-	r.env = append(r.env, returnFrom64K)
+	r.env = append(r.env, returnFrom64K, noRoom)
 	r.sh("mkdir data; head -c 300K /dev/urandom > data/big; chmod 640 data/big; echo small > data/small")
 	r.guardfs("checkpoint", "start")
 	files, before, inode = precious{"data/big": r.read("data/big")}, r.snapshot(), r.inode("data/big")
@@ -76,6 +77,23 @@ func TestBigFileIsMovedBack(t *testing.T) {
 	})
 }
 
+func TestHugeFilesAreCopiedAsFarAsTheyFit(t *testing.T) {
+	mountedAndNot(t, func(t *testing.T, mounted bool) {
+		for room, kept := range map[string]int{"1000000": 2, "400000": 1} {
+			r := newRig(t, returnFrom64K, "GUARDFS_SPARE_ROOM="+room)
+			r.sh("head -c 300K /dev/urandom > one; head -c 300K /dev/urandom > two")
+			before := r.snapshot()
+			if r.guardfs("rm", "one", "two"); mounted {
+				r.mount()
+			}
+			r.guardfs("undo")
+			if r.expectTree(before, "after the undo"); len(r.versionFiles()) != kept {
+				t.Fatalf("with %s bytes to spare, the quarantine is left with %q", room, r.versionFiles())
+			}
+		}
+	})
+}
+
 func TestMovedBackFileChangedWithNoMount(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -92,7 +110,7 @@ func TestMovedBackFileChangedWithNoMount(t *testing.T) {
 // A process that had the file open before its delete must not write to what has come back.
 func TestMovedBackFileIsSafeFromOldDescriptors(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, returnFrom64K)
+	r := newRig(t, returnFrom64K, noRoom)
 	r.sh("head -c 300K /dev/urandom > big")
 	files := precious{"big": r.read("big")}
 	r.mount()
@@ -105,7 +123,7 @@ func TestMovedBackFileIsSafeFromOldDescriptors(t *testing.T) {
 func TestFaultWhileMovingBack(t *testing.T) {
 	mountedAndNot(t, func(t *testing.T, mounted bool) {
 		atEachPoint(t, "record, act, return, done, finish", func(r *rig, f fault) string {
-			r.env = append(r.env, returnFrom64K)
+			r.env = append(r.env, returnFrom64K, noRoom)
 			r.sh("head -c 300K /dev/urandom > big")
 			files, before := precious{"big": r.read("big")}, r.snapshot()
 			r.guardfs("rm", "big")
@@ -122,7 +140,7 @@ func TestBigFileComesBackOnAFullDisk(t *testing.T) {
 		disk := onLoopDisk(r, "ext4", 64<<20)
 		r.sh("head -c 20M /dev/urandom > big")
 		files := precious{"big": r.read("big")}
-		if r.guardfs("rm", "big"); name == "mounted" {
+		if r.sh("guardfs rm big; guardfs gc"); name == "mounted" { // packed, it would have no way back
 			r.mount()
 		}
 		disk.fill()

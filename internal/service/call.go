@@ -29,7 +29,9 @@ type Client struct {
 }
 
 // Direct returns the client of a workspace that is not mounted. Closing it closes the store.
-func Direct(store *journal.Store) *Client { return &Client{store: store} }
+func Direct(store *journal.Store, workspace string) *Client {
+	return &Client{store: store, workspace: workspace}
+}
 
 // Root is the descriptor of the workspace folder, which is the mount's root if there is one.
 func (c *Client) Root() int {
@@ -66,7 +68,9 @@ func (c *Client) WatchDamage() (met func() error) {
 
 // Close lets go of the mount or the store.
 func (c *Client) Close() error {
-	if c.store != nil {
+	if c.store != nil && c.store.Edited() {
+		return closeStore(c.store, c.workspace)
+	} else if c.store != nil {
 		return c.store.Close()
 	}
 	if c.locked {

@@ -28,6 +28,7 @@ type daemon struct {
 	options   MountOptions
 	temporary atomic.Bool
 	lingering lingering
+	lull      *lull
 	store     *journal.Store
 	shield    *layout.Shield
 	callers   *caller.Tracker
@@ -42,7 +43,7 @@ type daemon struct {
 func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Policy, error), notify Notify) (err error) {
 	mounts.Watchdog.Pause() // a daemon must never enter its own mount
 	if options.Background {
-		closeInherited()
+		closeInherited(unix.Stderr)
 	}
 	if err := errors.Join(os.Chdir("/"), mounts.CheckMountable(workspace)); err != nil {
 		return err
@@ -53,7 +54,7 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 	if err != nil {
 		return err
 	}
-	d := &daemon{workspace: workspace, options: options, control: &control.Server{Sentinels: sentinels}}
+	d := &daemon{workspace: workspace, options: options, lull: newLull(), control: &control.Server{Sentinels: sentinels}}
 	d.temporary.Store(options.Temporary)
 	if options.Background {
 		notify = notifyStarter
@@ -70,7 +71,7 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 		return errors.Join(err, d.store.Close())
 	}
 	defer logFile.Close()
-	defer func() { err = errors.Join(err, d.store.Close()) }()
+	defer func() { err = errors.Join(err, closeStore(d.store, workspace)) }()
 	if err := unix.Flock(int(logFile.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
@@ -143,8 +144,16 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 		d.fs.AwaitDetach()
 		close(detached)
 	}()
+	var tending sync.WaitGroup
+	defer tending.Wait()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	tending.Go(func() { d.tendWhenDue(ctx, effective.Retention) })
 	for {
-		d.expire(effective.Retention)
+		// What fails waits for the next time.
+		if err := (request{store: d.store, daemon: d}).expireIfDue(context.Background(), effective.Retention); err != nil {
+			log.Printf("expiring old steps: %v", err)
+		}
 		select {
 		case <-ticker.C:
 			d.shield.Extend()
@@ -159,16 +168,6 @@ func (d *daemon) run(stop <-chan os.Signal, unmounted <-chan struct{}, effective
 		case <-stop:
 			return d.stop()
 		}
-	}
-}
-
-// expire is cheap when nothing is due. What fails waits for the next time.
-func (d *daemon) expire(retention policy.Retention) {
-	_, err := request{daemon: d}.destroy(false, func() (journal.Reclaimed, error) {
-		return d.store.Expire(context.Background(), journal.ExpireRequest{Retention: retention, IfDue: true})
-	})
-	if err != nil {
-		log.Printf("expiring old steps: %v", err)
 	}
 }
 

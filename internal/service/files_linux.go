@@ -18,7 +18,7 @@ type mountFiles struct {
 func (m mountFiles) open(change *journal.Change) (*versions.Version, error) {
 	fd, err := unix.Openat(m.client.Root(), fusefs.VersionPath(change.Step, change.Seq), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return nil, versions.OrDamaged(err)
 	}
 	return versions.OfFile(fd), nil
 }

@@ -9,7 +9,11 @@ import (
 )
 
 var callTryLock = declare("lock recovery", func(r request, _ none) (bool, error) {
-	return !r.mounted() || r.callers.TryLockRecovery(r.who()), nil // whoever has the store has that lock too
+	if !r.mounted() {
+		return true, nil // whoever has the store has that lock too
+	}
+	defer r.lull.disturb(true)
+	return r.callers.TryLockRecovery(r.who()), nil
 })
 
 // LockRecovery waits for other restores and undos, and shuts them out until Close.

@@ -50,6 +50,7 @@ type daemon struct {
 	callers *caller.Tracker
 	control *control.Server
 	jobs    sync.Map
+	lull    interface{ disturb(recovery bool) }
 	fs      interface {
 		AtRest(func())
 		WriteBackMaps()

@@ -7,18 +7,14 @@ import (
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
-	"guardfs/internal/proc"
 	"guardfs/internal/text"
 )
 
@@ -32,18 +28,14 @@ func notifyStarter(message string) { fmt.Fprintln(os.Stderr, noteMark+text.Print
 
 // Start runs this program again so that it calls [Serve] in the background, for a temporary mount, and returns once that answers.
 func Start(workspace string, allowOther bool, notify Notify) error {
-	program, err := os.Executable()
+	daemon, err := detached("mount", "--daemon", "--temporary")
 	if err != nil {
 		return err
 	}
-	daemon := exec.Command(program)
-	daemon.Args = []string{"guardfs", "mount", "--daemon", "--temporary"}
 	if allowOther {
 		daemon.Args = append(daemon.Args, "--allow-other")
 	}
 	daemon.Args = append(daemon.Args, "--", workspace)
-	daemon.Dir = "/"
-	daemon.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	report, err := daemon.StderrPipe()
 	if err != nil {
 		return err
@@ -98,17 +90,6 @@ func (boundedLog) Write(line []byte) (int, error) {
 		_ = unix.Ftruncate(unix.Stderr, 0)
 	}
 	return os.Stderr.Write(line)
-}
-
-// closeInherited lets go of the starter's pipes and files, which the daemon
-// would otherwise hold open long after it. Go's own are all close-on-exec.
-func closeInherited() {
-	for name := range proc.OpenFiles(os.Getpid()) {
-		fd, _ := strconv.Atoi(name)
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > unix.Stderr && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
-	}
 }
 
 // The daemon's heap may grow by heapSlack between collections, or by leastGrowth percent if that is more.

@@ -60,6 +60,11 @@ func (w *Workspace) tellNotices(notify service.Notify) {
 	}
 }
 
+// RunErrand is [service.RunErrand].
+func RunErrand(ctx context.Context, path string) error {
+	return service.RunErrand(ctx, path, State{Path: path}.FilePolicy)
+}
+
 // An Upkeep expires, purges and checks what one workspace keeps.
 type Upkeep struct {
 	Path   string

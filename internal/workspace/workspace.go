@@ -60,7 +60,7 @@ func throughStore(path string, options journal.Options, waits bool, notify servi
 	if err != nil {
 		return nil, err
 	}
-	return &Workspace{Client: service.Direct(store), State: State{Path: path}, Salvaged: store.Salvaged()}, nil
+	return &Workspace{Client: service.Direct(store, path), State: State{Path: path}, Salvaged: store.Salvaged()}, nil
 }
 
 // OpenRecords opens the journal that has a folder's rulings. Unless own is set, the folder gets no store

@@ -143,7 +143,7 @@ func (d *Dir) Lock(how int, writes bool) (err error) {
 		}
 		return err
 	}
-	if err = unix.Flock(d.lock, how|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+	if err = d.takeLock(how); errors.Is(err, unix.EWOULDBLOCK) {
 		return ErrBusy
 	} else if err != nil {
 		return err

@@ -27,10 +27,8 @@ type Packed struct {
 // A Vouch returns what the record of a loose version says of its file, and when that was kept. The entry is nil if it is not to be packed now.
 type Vouch func(key Key, found *disk.Stat) (*disk.Entry, disk.Time, error)
 
-// Backlog reports whether [Store.Pack] may have anything to do.
-func (s *Store) Backlog() bool {
-	return !s.frozen && (eachName(s.dir, ".", func(int, string) error { return unix.ENOTEMPTY }) != nil || s.packs.Untidy())
-}
+// Untidy returns the size of the packs that [Store.Pack] would compress or merge.
+func (s *Store) Untidy() int64 { return s.packs.UntidyBytes() }
 
 // Pack moves the loose versions into packs, and tidies those. No version may be removed or moved out meanwhile.
 // A cancel costs the batch that is open, but not the packs that a huge file has filled so far.
@@ -124,7 +122,7 @@ func (u unreadable) ReadFull(buffer []byte, offset int64) error {
 
 func (p *packing) pack(key Key) error {
 	p.done.Left++ // unless it joins the batch
-	stat, err := p.statLoose(key)
+	stat, err := p.StatLoose(key)
 	if err != nil {
 		return nil
 	}
@@ -195,7 +193,7 @@ func (p *packing) commit() error {
 	batch := p.batch
 	p.batch = nil
 	for _, loose := range batch {
-		now, err := p.statLoose(loose.key)
+		now, err := p.StatLoose(loose.key)
 		// A file with other links gets a new change time as those go.
 		if was := &loose.stat; err == nil && (now.ID != was.ID || !now.SameContent(was) || was.Links == 1 && now.Ctime != was.Ctime) {
 			p.done.Left, err = p.done.Left+1, p.packs.Remove(loose.key.packed()) // it may have changed while it was read

@@ -3,7 +3,6 @@ package versions
 import (
 	"context"
 	"log"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -121,16 +120,8 @@ func (s *Store) Mend(ctx context.Context, damage *Damage) error {
 
 // PackedSize is the disk space from which a file that changes in place goes straight
 // to a pack. A test that sets it wants that on every file system.
-var PackedSize, AlwaysPack = threshold("GUARDFS_PACKED_SIZE", 1<<20)
+var PackedSize, AlwaysPack = fault.Number("GUARDFS_PACKED_SIZE", 1<<20)
 
-// ReturnedSize is the disk space from which a deleted file is moved back and not copied. A copy
-// is safer, since the version then outlasts whatever is done to the file without the mount.
-var ReturnedSize, _ = threshold("GUARDFS_RETURNED_SIZE", 256<<20)
-
-// threshold lets a test binary, and no other, treat small files as big.
-func threshold(variable string, usual int64) (size int64, set bool) {
-	if size, err := strconv.ParseInt(fault.Setting(variable), 10, 64); err == nil {
-		return size, true
-	}
-	return usual, false
-}
+// ReturnedSize is the disk space from which a deleted file is moved back where a copy does not fit.
+// A copy is safer, since the version then outlasts whatever is done to the file without the mount.
+var ReturnedSize, _ = fault.Number("GUARDFS_RETURNED_SIZE", 256<<20)

@@ -230,7 +230,8 @@ func (s *Store) read(key Key) (fd int, stat disk.Stat, err error) {
 	return fd, stat, err
 }
 
-func (s *Store) statLoose(key Key) (stat disk.Stat, err error) {
+// StatLoose describes the file of a version, or fails with ENOENT if it has none.
+func (s *Store) StatLoose(key Key) (stat disk.Stat, err error) {
 	err = s.at(key, false, func(dir int, name string) error {
 		stat, err = disk.StatAt(dir, name)
 		return err

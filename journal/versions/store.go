@@ -122,23 +122,6 @@ func (s *Store) Open(key Key) (*Version, error) {
 	return &Version{s.packs.Open(d)}, nil
 }
 
-// AsFile takes over a version, and returns a descriptor of its bytes.
-func (s *Store) AsFile(version *Version) (int, error) {
-	if f, isFile := version.Content.(file); isFile {
-		return f.fd, nil
-	}
-	defer version.Close()
-	fd, err := s.Scratch()
-	if err != nil {
-		return -1, err
-	}
-	if err := version.CopyTo(fd, version.Size()); err != nil {
-		unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
-}
-
 // DescribePacked returns what a packed version says of its file, and when it was kept.
 func (s *Store) DescribePacked(key Key) (*disk.Entry, disk.Time, error) {
 	if p, err := s.findPooled(key); err == nil {
@@ -243,7 +226,7 @@ func (s *Store) Shares(ctx context.Context, order []Key) ([]int64, error) {
 	}
 	shares, err := s.packs.Shares(ctx, keys)
 	for i := 0; i < len(order) && err == nil; i++ {
-		if stat, statErr := s.statLoose(order[i]); statErr == nil {
+		if stat, statErr := s.StatLoose(order[i]); statErr == nil {
 			shares[i] += stat.Blocks * 512
 		}
 		err = ctx.Err()

@@ -2,6 +2,7 @@ package versions
 
 import (
 	"bytes"
+	"errors"
 	"io"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,17 @@ import (
 
 // ErrDamaged means that a version is not as it was stored.
 var ErrDamaged = pack.ErrDamaged
+
+// DamagedErrno stands for [ErrDamaged] where a version is read as a file. File systems say the same of a failed checksum.
+const DamagedErrno = unix.EBADMSG
+
+// OrDamaged turns [DamagedErrno] back into [ErrDamaged].
+func OrDamaged(err error) error {
+	if errors.Is(err, DamagedErrno) {
+		return ErrDamaged
+	}
+	return err
+}
 
 // A Source is the bytes of a file, and where its holes are.
 type Source = pack.Source
@@ -37,7 +49,9 @@ type file struct {
 	stat *disk.Stat // of a loose version, as it was opened
 }
 
-func (f file) ReadFull(buffer []byte, offset int64) error { return disk.ReadAt(f.fd, buffer, offset) }
+func (f file) ReadFull(buffer []byte, offset int64) error {
+	return OrDamaged(disk.ReadAt(f.fd, buffer, offset))
+}
 
 func (f file) NextData(offset int64) int64 { return disk.NextData(f.fd, offset) }
 
@@ -75,7 +89,7 @@ func (v *Version) Check(size int64) error {
 // CopyTo fills the empty file dst with the first size bytes. Holes stay holes.
 func (v *Version) CopyTo(dst int, size int64) error {
 	if f, isFile := v.Content.(file); isFile {
-		return disk.Copy(dst, f.fd, size)
+		return OrDamaged(disk.Copy(dst, f.fd, size))
 	}
 	if v.Size() < size {
 		return io.ErrUnexpectedEOF

@@ -26,6 +26,14 @@ func Setting(variable string) string {
 	return os.Getenv(variable)
 }
 
+// Number is [Setting] for a size or a time that tests need smaller.
+func Number(variable string, usual int64) (number int64, set bool) {
+	if number, err := strconv.ParseInt(Setting(variable), 10, 64); err == nil {
+		return number, true
+	}
+	return usual, false
+}
+
 var (
 	gate      string
 	action    string

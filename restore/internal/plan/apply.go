@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -45,6 +46,8 @@ type applier struct {
 	done       int
 	// held are the workspace files that are sources, opened before anything moves.
 	held map[*rewind.File]int
+	// lacking is the room that moving versions back still has to save.
+	lacking atomic.Int64
 }
 
 // Apply does the work, in an order in which no step undoes another: bytes in
@@ -61,6 +64,7 @@ func (p *Plan) Apply(ctx context.Context, editor Editor) (warnings []Conflict, e
 		s := a.top.below(path)
 		a.positions[n], a.names[s] = s, n
 	}
+	a.lacking.Store(p.roomLacking())
 	a.advance(0)
 	moved := a.chooseTimes()
 	defer a.releaseSources()

@@ -21,10 +21,11 @@ import (
 	"guardfs/restore/internal/rewind"
 )
 
-// A Journal also knows which versions are sound, and a file's other names.
+// A Journal also knows which versions are sound, a file's other names, and the room on the disk.
 type Journal interface {
 	locate.Journal
 	Readable([]journal.Wanted) ([]bool, error)
+	Usage() (journal.Usage, error)
 	FindAlike([]disk.Stat) ([]survey.Found, error)
 }
 
@@ -33,6 +34,8 @@ type Conflict struct {
 	Path, Reason string
 	// Lasting means that --force cannot bring it back either.
 	Lasting bool
+	// Damaged means that the store is the cause. No other choice of steps does better, so it holds nothing else up.
+	Damaged bool
 }
 
 // Lasting returns a conflict that forcing does not resolve.
@@ -88,6 +91,8 @@ type Plan struct {
 	resets   map[*rewind.Name]*disk.Entry
 	removals []*rewind.Name
 	retimed  []arrival
+	// withheld are the sound parts of databases that have a damaged one.
+	withheld map[*rewind.File]bool
 }
 
 // New plans. It takes the tree over, and changes nothing on disk.

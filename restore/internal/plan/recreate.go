@@ -37,7 +37,8 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 	}
 	if file.Was.IsRegular() {
-		if a.mayMoveBack(n) && a.editor.MoveBack(a.sources[file].Version, at) == nil {
+		if a.lacking.Load() > 0 && a.mayMoveBack(n) && a.editor.MoveBack(a.sources[file].Version, at) == nil {
+			a.lacking.Add(-file.Was.Space())
 			return nil
 		}
 		return a.recreateRegular(file, at)
@@ -53,6 +54,22 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 		}
 		return withFile(at, file.Type, func(fd int, _ *disk.Stat) error { return a.setAttrs(fd, at.Path, file.Was) })
 	})
+}
+
+// roomLacking returns by how much it would not fit to copy all that comes back, if any of that could be moved instead.
+func (p *Plan) roomLacking() (lacking int64) {
+	movable := false
+	for file, from := range p.sources {
+		if file.Was.IsRegular() {
+			lacking += file.Was.Blocks * 512
+		}
+		movable = movable || from.Version != nil && from.Version.Returnable()
+	}
+	if !movable {
+		return 0
+	}
+	usage, _ := p.Journal.Usage() // in doubt there is no room
+	return lacking - usage.Spare
 }
 
 // mayMoveBack reports whether a name can have its version itself, and not a copy.

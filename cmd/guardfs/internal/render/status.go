@@ -8,6 +8,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
+	"guardfs/journal"
 )
 
 type mountJSON struct {
@@ -23,6 +24,9 @@ type statusJSON struct {
 	Hooks           []doctor.Hook `json:"hooks"`
 	Steps           int           `json:"steps"`
 	QuarantineBytes int64         `json:"quarantine_bytes"`
+	LooseBytes      int64         `json:"loose_bytes"`
+	UnpackedBytes   int64         `json:"unpacked_bytes"`
+	SavedBytes      int64         `json:"saved_bytes"`
 	QuotaBytes      int64         `json:"quota_bytes"`
 	Warnings        []string      `json:"warnings"`
 }
@@ -50,6 +54,7 @@ func (r Report) Status(o doctor.Overview) error {
 		return r.JSON(statusJSON{
 			mountJSON: mountJSON{o.Path, o.Mounted, o.Mount.PID}, WorkspaceBase64: ExactBytes(o.Path), Sessions: sessions, Hooks: o.Hooks,
 			Steps: o.Usage.Steps, QuarantineBytes: o.Usage.Bytes, QuotaBytes: o.Quota, Warnings: append([]string{}, o.Warnings...),
+			LooseBytes: o.Usage.Loose, UnpackedBytes: o.Usage.Unpacked, SavedBytes: savedByPacking(o.Usage),
 		})
 	}
 	line := func(label, format string, args ...any) {
@@ -70,11 +75,17 @@ func (r Report) Status(o doctor.Overview) error {
 	if o.HasStore {
 		line("quarantine", "%s of %s, in %s", text.Size(o.Usage.Bytes), text.Size(o.Quota), text.Count(o.Usage.Steps, "step"))
 	}
+	if o.Usage.Unpacked > 0 {
+		waiting := text.Either(o.Usage.Loose > 0, "; "+text.Size(o.Usage.Loose)+" is not packed yet", "")
+		line("packing", "saves %s of %s%s", text.Size(savedByPacking(o.Usage)), text.Size(o.Usage.Unpacked), waiting)
+	}
 	for _, warning := range o.Warnings {
 		line("warning", "%s", warning)
 	}
 	return nil
 }
+
+func savedByPacking(usage journal.Usage) int64 { return max(usage.Unpacked-usage.Bytes, 0) }
 
 // Lingering says why a temporary mount stays.
 func (r Report) Lingering(outcome workspace.Outcome) {

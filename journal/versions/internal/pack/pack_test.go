@@ -299,7 +299,7 @@ func TestEqualContentIsStoredOnce(t *testing.T) {
 		f.add(file)
 	}
 	f.check(f.Tidy(f.Context()))
-	if f.expectExact(); f.size() > size+updates*32<<10 || len(f.paths()) > 8 || f.Untidy() {
+	if f.expectExact(); f.size() > size+updates*32<<10 || len(f.paths()) > 8 || f.UntidyBytes() > 0 {
 		t.Fatalf("the updates take %d bytes in %d packs", f.size()-size, len(f.paths()))
 	}
 }
@@ -313,7 +313,7 @@ func TestWhatWasAddedInAHurryIsCompressedLater(t *testing.T) {
 	key := f.add(text)
 	early := f.open(key)
 	f.check(early.ReadFull(make([]byte, 10), 0))
-	if !f.Untidy() || f.size() < 1<<20 {
+	if f.UntidyBytes() == 0 || f.size() < 1<<20 {
 		t.Fatalf("it takes %d bytes at first", f.size())
 	}
 	if f.check(f.Tidy(f.Context())); f.size() > 128<<10 {

@@ -241,10 +241,13 @@ func (s *Store) untidy() (sources []*source, err error) {
 	return sources, err
 }
 
-// Untidy reports whether [Store.Tidy] has anything to do.
-func (s *Store) Untidy() bool {
+// UntidyBytes returns the size of the packs that [Store.Tidy] would replace.
+func (s *Store) UntidyBytes() (size int64) {
 	sources, _ := s.untidy()
-	return len(sources) > 0
+	for _, from := range sources {
+		size += from.Size
+	}
+	return size
 }
 
 // Tidy compresses what [Store.Add] wrote, and merges small packs.

@@ -1,0 +1,167 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+	"guardfs/internal/mounts"
+	"guardfs/journal"
+	"guardfs/policy"
+)
+
+// To tend a store is to pack what is loose, and then expire what is due. Nobody waits for it.
+// The daemon tends its own store. Whoever closes one with a backlog that is worth it leaves an errand:
+// a detached process that does the same, and ends.
+
+// niceness leaves tending a tenth of a busy core. With less, it would be slow to give way too.
+const niceness = 10
+
+// atLowPriority runs work on a thread of its own, which ends with it.
+func atLowPriority(work func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		_ = unix.Setpriority(unix.PRIO_PROCESS, 0, niceness) // on Linux that is the thread's, for the disk too
+		done <- work()
+	}()
+	return <-done
+}
+
+func tend(ctx context.Context, r request, retention policy.Retention) error {
+	return atLowPriority(func() error {
+		if _, err := r.store.Pack(ctx); err != nil {
+			return err
+		}
+		return r.expireIfDue(ctx, retention)
+	})
+}
+
+// expireIfDue is cheap when nothing is.
+func (r request) expireIfDue(ctx context.Context, retention policy.Retention) error {
+	_, err := r.destroy(false, func() (journal.Reclaimed, error) {
+		return r.store.Expire(ctx, journal.ExpireRequest{Retention: retention, IfDue: true})
+	})
+	return err
+}
+
+// closeStore leaves an errand if that is worth a process. If none can start, the next to close the store tries again.
+func closeStore(store *journal.Store, workspace string) error {
+	if store.Backlog() < journal.WorthPacking {
+		return store.Close()
+	}
+	claim, err := store.Dir().ClaimErrand()
+	if err != nil {
+		return store.Close()
+	}
+	defer claim.Close()
+	if err := store.Close(); err != nil {
+		return err
+	}
+	if errand, err := detached("-C", workspace, "gc", "--background"); err == nil {
+		if errand.ExtraFiles = []*os.File{claim}; errand.Start() == nil {
+			go func() { _ = errand.Wait() }() // a caller that lives on is left no zombie
+		}
+	}
+	return nil
+}
+
+// detached prepares to run this program again, with no terminal, pipe or folder of its caller's.
+func detached(args ...string) (*exec.Cmd, error) {
+	program, err := os.Executable()
+	command := exec.Command(program)
+	command.Args, command.Dir = append([]string{"guardfs"}, args...), "/"
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return command, err
+}
+
+// closeInherited lets go of the starter's pipes and files above a number, which a detached
+// process would otherwise hold open long after it. Go's own are all close-on-exec.
+func closeInherited(above int) {
+	folder, err := os.Open("/dev/fd")
+	if err != nil {
+		return
+	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(-1)
+	for _, name := range names {
+		fd, _ := strconv.Atoi(name)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > above && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+// claimFD is where an errand finds the file that [layout.Dir.ClaimErrand] gave its starter.
+const claimFD = 3
+
+// RunErrand tends a store whenever no other command wants it, until that is done. It ends early if
+// the workspace or the store goes, or a daemon takes over. It needs a process of its own.
+func RunErrand(ctx context.Context, workspace string, loadPolicy func() (*policy.Policy, error)) error {
+	closeInherited(claimFD)
+	// Linux may share the processor out among sessions first, whatever their threads' priority.
+	_ = os.WriteFile("/proc/self/autogroup", []byte(strconv.Itoa(niceness)), 0)
+	const mostTries = 600
+	for range mostTries {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(journal.PackingPause):
+		}
+		if storeIsGone() || mounts.IsMounted(workspace) {
+			return nil
+		}
+		err := takeTurn(ctx, workspace, loadPolicy)
+		if !errors.Is(err, journal.ErrBusy) && !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+	return nil
+}
+
+func storeIsGone() bool {
+	claim, err := disk.StatFD(claimFD)
+	return err != nil || claim.Links == 0
+}
+
+func takeTurn(ctx context.Context, workspace string, loadPolicy func() (*policy.Policy, error)) error {
+	effective, policyErr := loadPolicy()
+	store, err := OpenStore(workspace, journal.Options{}, false, nil)
+	if err != nil {
+		return err
+	}
+	turn, giveWay := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer giveWay()
+		for turn.Err() == nil && !store.Dir().Wanted() && !storeIsGone() && isAt(store.Root(), workspace) {
+			time.Sleep(2 * time.Millisecond)
+		}
+	})
+	if policyErr == nil {
+		err = tend(turn, request{store: store}, effective.Retention)
+	} else {
+		err = atLowPriority(func() error { // with no limits known, nothing may expire
+			_, err := store.Pack(turn)
+			return err
+		})
+	}
+	giveWay()
+	watching.Wait()
+	return errors.Join(err, store.Close())
+}
+
+func isAt(folder int, path string) bool {
+	open, openErr := disk.StatFD(folder)
+	named, err := disk.StatAt(unix.AT_FDCWD, path)
+	return openErr == nil && err == nil && open.Device == named.Device && open.ID == named.ID
+}
