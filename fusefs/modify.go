@@ -50,8 +50,8 @@ type run struct {
 	next journal.StepID
 	// floor is the offset below which the old bytes have not been kept.
 	floor int64
-	// sparesFor is set if its version is beyond the allowances. It is the run that takes this one in, when the next such comes.
-	sparesFor *journal.Ref
+	// joins is set if its version is beyond the allowances. It is the run that takes this one in, when the next such comes.
+	joins *journal.Ref
 }
 
 // An edit is a change in place, as it bears on the bytes that the file has now.
@@ -144,7 +144,7 @@ func (r request) goOn(n *node, path string, step journal.StepID, fd int, stat *d
 		n.writing = w
 	}
 	if w.by.Identity != r.who.Identity {
-		w.by, w.floor, w.mapped, w.sparesFor = r.who, stat.Size, false, nil
+		w.by, w.floor, w.mapped, w.joins = r.who, stat.Size, false, nil
 	}
 	err := e.act()
 	w.note(e, loss)
@@ -238,9 +238,9 @@ func (r request) moveOffVersion(n *node) error {
 	return nil
 }
 
-// startRun makes an edit as the first of a run. loss is what it costs of the run before, and spare
+// startRun makes an edit as the first of a run. loss is what it costs of the run before, and provisional
 // means that the version is beyond the allowances, and is kept only in case that it is the last.
-func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Loss, spare bool) error {
+func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Loss, provisional bool) error {
 	s, err := r.siteOf(n)
 	if err != nil {
 		return err
@@ -261,7 +261,7 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 	next := &run{step: t.Step, next: r.Store.NextStep(), by: r.who, log: r.logAt(s), xattrs: e.xattrs, mapped: e.Mapped}
 	file := journal.File{
 		FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs,
-		Emptied: e.Truncates && e.From == 0, Spare: spare,
+		Emptied: e.Truncates && e.From == 0, Provisional: provisional,
 	}
 	if e.From != noBytes {
 		t.ByDatabase = next.log.suffix == policy.SQLiteLog || r.drainsLog(n, s, stat.Size)
@@ -285,15 +285,15 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 		return e.act()
 	})
 	again := previous != nil && previous.step == t.Step && previous.floor != noBytes && (loss != runs.None || previous.by.Identity == r.who.Identity)
-	if again && !spare {
+	if again && !provisional {
 		r.spend(cmp.Or(next.log.of, n), began, cmp.Or(kept, time.Now()))
 	}
 	if next.ref == (journal.Ref{}) || n.isDir() {
 		return err
 	}
 	next.note(e, loss)
-	if n.writing = next; spare {
-		next.sparesFor = r.dropSpare(previous, next, stat)
+	if n.writing = next; provisional {
+		next.joins = r.dropProvisional(previous, next, stat)
 	}
 	if e.From != noBytes {
 		n.database.due.Store(false)
@@ -304,11 +304,11 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 	return err
 }
 
-// dropSpare gives up the spare version of a run, now that the next has one. left is how it left
+// dropProvisional gives up the provisional version of a run, now that the next has one. left is how it left
 // the file. It returns the run that can take next in, if any.
-func (r request) dropSpare(w, next *run, left *disk.Stat) *journal.Ref {
-	if w.sparesFor != nil && w.next == next.next && r.Store.Join(*w.sparesFor, w.ref, *left) {
-		return w.sparesFor
+func (r request) dropProvisional(w, next *run, left *disk.Stat) *journal.Ref {
+	if w.joins != nil && w.next == next.next && r.Store.Join(*w.joins, w.ref, *left) {
+		return w.joins
 	}
 	if w.floor > 0 {
 		return nil // the bytes before an append are those of the next version

@@ -177,15 +177,15 @@ type File struct {
 	CopyAnyway bool
 	// Emptied means that none of its bytes will stay. Its next version is then unlikely to share any, and a copy is the fastest way to keep this one.
 	Emptied bool
-	// Spare means that the version is likely to go again by [Store.Join], and that an earlier one of its step is on disk. So it waits for no sync.
-	Spare bool
+	// Provisional means that the version is likely to go again by [Store.Join], and that an earlier one of its step is on disk. So it waits for no sync.
+	Provisional bool
 }
 
 // Modify journals that act starts a run of writes (OpOverwrite, OpAppend) or
 // of attribute changes (OpSetAttrs). The run may go on, with [Store.NoteOutcome].
 func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
-	change.Nameless, change.SetsXattrs, change.spare = file.Nameless, file.SetsXattrs, file.Spare
+	change.Nameless, change.SetsXattrs, change.spare = file.Nameless, file.SetsXattrs, file.Provisional
 	var err error
 	if change.Before, err = r.Store.Describe(file.FD, file.Path); err != nil {
 		return Ref{}, err
@@ -201,7 +201,7 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
 		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
-		if !file.Spare && !file.Emptied && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat) {
+		if !file.Provisional && !file.Emptied && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat) {
 			e.keep = func() error { return r.Store.packVersion(change, file.FD) }
 		}
 	}
