@@ -52,7 +52,8 @@ func (d *Dir) Annex() (*Annex, error) {
 
 // MakeAnnex is [Dir.Annex] for a store that has none. It returns nil where it cannot write either.
 func (d *Dir) MakeAnnex() (*Annex, error) {
-	if d.folder == nil || d.Inside() || d.Format != Format {
+	// A join that was cut short has taken numbers which the journal does not show yet.
+	if d.folder == nil || d.Inside() || d.Format != Format || exists(d.path(joiningFolder)) || exists(d.path(joinedFolder)) {
 		return nil, nil
 	}
 	_ = unix.Mkdirat(d.folder.fd, policy.StoreName, 0o700) // it is there as a rule
