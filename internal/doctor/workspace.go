@@ -89,8 +89,8 @@ type Overview struct {
 	workspace.State
 	// Hooks are those of the agents that guardfs is installed in, or has heard from.
 	Hooks []Hook
-	// Usage and Quota are zero unless it HasStore.
-	HasStore bool
+	// Store is the store's path. It, Usage and Quota are zero if there is none.
+	Store    string
 	Usage    journal.Usage
 	Quota    int64
 	Warnings []string
@@ -107,9 +107,12 @@ func ReadOverview(path string, heard bool, notify service.Notify) (Overview, err
 		if err != nil {
 			return err
 		}
-		o.State, o.HasStore, o.Quota = w.State, true, effective.Retention.MaxBytes
+		o.State, o.Store, o.Quota = w.State, w.StorePath(), effective.Retention.MaxBytes
 		o.Warnings = slices.Concat(w.TakeNotices(journal.NoticesRequest{Heard: heard, All: true}),
 			workspace.DiskWarnings(o.Usage), workspace.QuotaWarnings(o.Usage.Bytes, effective), w.MountWarnings())
+		if workspace.IsGone(path) {
+			o.Warnings = append(o.Warnings, "the folder is not there; `restore` brings back what was kept, and `purge --all` removes the history")
+		}
 		return nil
 	})
 	if err != nil && !errors.Is(err, journal.ErrNoStore) {

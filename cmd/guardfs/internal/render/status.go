@@ -19,6 +19,7 @@ type mountJSON struct {
 
 type statusJSON struct {
 	mountJSON
+	storeJSON
 	WorkspaceBase64 string        `json:"workspace_base64,omitempty"`
 	Sessions        []sessionJSON `json:"sessions"`
 	Hooks           []doctor.Hook `json:"hooks"`
@@ -54,7 +55,7 @@ func (r Report) Status(o doctor.Overview) error {
 		return r.JSON(statusJSON{
 			mountJSON: mountJSON{o.Path, o.Mounted, o.Mount.PID}, WorkspaceBase64: ExactBytes(o.Path), Sessions: sessions, Hooks: o.Hooks,
 			Steps: o.Usage.Steps, QuarantineBytes: o.Usage.Bytes, QuotaBytes: o.Quota, Warnings: append([]string{}, o.Warnings...),
-			LooseBytes: o.Usage.Loose, UnpackedBytes: o.Usage.Unpacked, SavedBytes: savedByPacking(o.Usage),
+			storeJSON: storeToJSON(o.Store), LooseBytes: o.Usage.Loose, UnpackedBytes: o.Usage.Unpacked, SavedBytes: savedByPacking(o.Usage),
 		})
 	}
 	line := func(label, format string, args ...any) {
@@ -72,7 +73,8 @@ func (r Report) Status(o doctor.Overview) error {
 	for _, hook := range o.Hooks {
 		line("hook", "%s: %s", hook.Agent, hook.Describe())
 	}
-	if o.HasStore {
+	if o.Store != "" {
+		line("store", "%s", text.Quote(o.Store))
 		line("quarantine", "%s of %s, in %s", text.Size(o.Usage.Bytes), text.Size(o.Quota), text.Count(o.Usage.Steps, "step"))
 	}
 	if o.Usage.Unpacked > 0 {
