@@ -148,15 +148,14 @@ func (p *packing) pack(key Key) error {
 }
 
 func (p *packing) write(d pack.Description, src Source, loose looseFile) error {
-	fits := func() bool { return p.packs.Spend(p.writer.Buffered()+loose.stat.Space()) == nil }
-	if len(p.batch) == batchVersions || !fits() {
+	if len(p.batch) == batchVersions || !p.writer.Fits(loose.stat.Space()) {
 		if err := p.commit(); err != nil {
 			return err
 		}
 	}
 	// What may not fit can still shrink enough. It is tried once, by itself, and leaves nothing behind if it does not.
-	roomy, begun := fits(), false
-	if _, tried := p.tooBig.Load(d.Seq); tried && !roomy {
+	roomy, begun := p.writer.Fits(loose.stat.Space()), false
+	if _, tried := p.tooBig.Load(d.Seq); !roomy && (tried || !p.writer.Fits(1)) {
 		return nil
 	}
 	if p.writer.Sealed = nil; roomy {

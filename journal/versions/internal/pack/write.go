@@ -102,12 +102,24 @@ func (w *Writer) describe(d Description) {
 	m.versions = append(m.versions, d)
 }
 
-// Buffered returns about how much room a commit would still need.
-func (w *Writer) Buffered() int64 {
-	if w.open == nil {
-		return 0
+// Fits reports whether there is room to commit, with so many bytes more.
+func (w *Writer) Fits(bytes int64) bool {
+	if w.open != nil {
+		bytes += int64(len(w.bytes) + descriptionCost*len(w.open.versions))
 	}
-	return int64(len(w.bytes) + descriptionCost*len(w.open.versions))
+	return w.admit(bytes) == nil
+}
+
+// admit asks for room. Packing can wait, so it leaves others an eighth as much as it takes before its commit frees any.
+func (w *Writer) admit(bytes int64) error {
+	if w.plain || w.replaces {
+		return w.room(bytes)
+	}
+	taken := bytes
+	for _, m := range w.sealed {
+		taken += m.Size
+	}
+	return w.room(bytes + taken/8)
 }
 
 // descriptionCost is about what one takes, compressed among others.
@@ -190,7 +202,7 @@ func (w *Writer) seal() error {
 		w.bytes = f.appendTo(w.bytes, m.Pack)
 	}
 	m.Size, m.Versions = int64(len(w.bytes)), len(m.versions)
-	if err := errors.Join(w.room(m.Size), fault.At("write pack")); err != nil {
+	if err := errors.Join(w.admit(m.Size), fault.At("write pack")); err != nil {
 		return err
 	}
 	w.open, w.sealed = nil, append(w.sealed, m)
