@@ -107,7 +107,7 @@ func newPlan(ctx context.Context, j Journal, tree *rewind.Tree, merge *repositor
 		return nil, err
 	}
 	if err := work.CheckWritable(); err != nil {
-		return nil, fmt.Errorf("cannot write %w; nothing was changed (run this where that is writable, outside a sandbox say)", err)
+		return nil, fmt.Errorf("cannot write %w; nothing was changed (run this where that is writable, outside a sandbox say; if a container made it, `sudo chown -R` it to yourself)", err)
 	}
 	return p, nil
 }

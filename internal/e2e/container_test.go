@@ -142,6 +142,19 @@ func TestRootOfAContainerInAUsersWorkspace(t *testing.T) {
 	}
 }
 
+// The user may rename root's folder and replace root's file, but write in neither.
+func TestWhatRootMadeInAUsersWorkspace(t *testing.T) {
+	t.Parallel()
+	got := guestRig(t, "")(container + `
+		echo first > ws/roots; echo first > ws/log; (cd ws; ann touch other/old)
+		container "guardfs run -- sh -c 'rm -r private other; mkdir -p out/deep other; touch out/deep/new other/new; echo oops > roots; echo more >> log'" >&2
+		ann ./guardfs -C ws undo 2> said >&2 || echo "exit $?"
+		grep -c 'only its owner or root can remove it' said; cd ws; cat private roots log; ls other .guardfs-*/new out/deep/new | sed 's/-[^/]*//'; cd ..`)
+	if want := "exit 3\n2\nprivate\nfirst\nfirst\n.guardfs/new\nout/deep/new\n\nother:\nold\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestContainersDaemonInAUsersWorkspace(t *testing.T) {
 	t.Parallel()
 	got := guestRig(t, "")(container + `

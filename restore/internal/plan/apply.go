@@ -76,6 +76,7 @@ func (p *Plan) Apply(ctx context.Context, editor Editor) (warnings []Conflict, e
 	} else if err != nil {
 		return a.warnings, err
 	}
+	a.tellOfAbandoned()
 	a.setNewTimes(moved)
 	if err = a.finishFolder(a.top); err == nil && a.done < len(p.Actions) {
 		a.advance(len(p.Actions) - a.done) // the attributes of folders

@@ -169,8 +169,8 @@ func (p *Plan) standsIn(n *rewind.Name, place string, seen liveEntry, occupant *
 	case n.IsDir() && seen.IsDir():
 		if occupant == nil {
 			file.Was, file.Mtime = nil, nil // someone else's folder keeps its own attributes
-		} else if occupant.Regenerable {
-			return false // its contents have no records, and go with it
+		} else if occupant.Regenerable || p.isForeign(place, seen) {
+			return false // its contents have no records and go with it, or nothing can be put in it
 		}
 	case seen.Type() != file.Type || file.Was == nil:
 		return false

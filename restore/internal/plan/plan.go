@@ -91,6 +91,8 @@ type Plan struct {
 	resets   map[*rewind.Name]*disk.Entry
 	removals []*rewind.Name
 	retimed  []arrival
+	// abandoned are the folders that cannot be removed, since they are another user's.
+	abandoned []*rewind.Name
 	// withheld are the sound parts of databases that have a damaged one.
 	withheld map[*rewind.File]bool
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -58,6 +59,10 @@ func (p *Plan) findRemovals(newRepositories map[string]bool) error {
 			}
 		}
 	}
+	live := p.live()
+	if err := errors.Join(p.abandonForeignFolders(live), p.replaceForeignFiles(live)); err != nil {
+		return err
+	}
 	for _, n := range slices.Backward(p.live()) {
 		if n.Made {
 			p.removals = append(p.removals, n)
@@ -103,12 +108,19 @@ func (p *Plan) clear(dir *rewind.Name) error {
 	if stays && p.Force {
 		p.lasting(dir.Now, "the folder stays, since something else has been put in it")
 	}
-	for n := dir; stays && n != nil && n.Made; {
+	if stays {
+		p.keepWithParents(dir)
+	}
+	return nil
+}
+
+// keepWithParents leaves a folder that was to be removed, and so those that hold it.
+func (p *Plan) keepWithParents(dir *rewind.Name) {
+	for n := dir; n != nil && n.Made; {
 		n.Made = false
 		above, _ := disk.Split(n.Now)
 		n = p.tree.Live[above]
 	}
-	return nil
 }
 
 // spare leaves in place a file that was to be removed.
