@@ -1,0 +1,61 @@
+package layout
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"guardfs/internal/disk"
+)
+
+// The identities are forged, since a test cannot make a file system reuse an inode number or take a snapshot.
+func TestAnIdentityAloneMayNotBeEnough(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	base := disk.Resolve(t.TempDir())
+	t.Setenv("XDG_STATE_HOME", filepath.Join(base, "state"))
+	folderWith := func(name string, id disk.ID) *folder {
+		check(os.MkdirAll(filepath.Join(base, name, ".guardfs"), 0o700))
+		fd, err := unix.Open(filepath.Join(base, name), disk.AsFolder, 0)
+		check(err)
+		t.Cleanup(func() { unix.Close(fd) })
+		f, err := folderAt(fd)
+		check(err)
+		f.stat.ID = id
+		return f
+	}
+	noBirth, born := disk.ID{Inode: 7}, disk.ID{Inode: 8, Birth: disk.Time{Sec: 1}}
+	for name, id := range map[string]disk.ID{"no birth": noBirth, "born": born} {
+		f := folderWith(name, id)
+		h, err := f.newHistory(f.place(), func(h history) error { return os.Mkdir(h.file(storeName), 0o700) })
+		check(err)
+		f.mark(h)
+	}
+	snapshot, moved := folderWith("snapshot", born), folderWith("moved", noBirth)
+	snapshot.stat.Device++
+	check(errors.Join(
+		os.Link(filepath.Join(base, "born", markerPath), filepath.Join(snapshot.path, markerPath)),
+		os.Rename(filepath.Join(base, "no birth", markerPath), filepath.Join(moved.path, markerPath))))
+
+	for name, c := range map[string]struct {
+		folder *folder
+		owns   int
+	}{
+		"a new folder with a reused inode":     {folderWith("new", noBirth), 0},
+		"no birth time, but the same path":     {folderWith("no birth", noBirth), 1},
+		"no birth time, but the marker":        {moved, 1},
+		"a birth time, with no marker, moved":  {folderWith("elsewhere", born), 1},
+		"a snapshot, with identity and marker": {snapshot, 0},
+	} {
+		if own, _ := c.folder.histories(); len(own) != c.owns {
+			t.Errorf("%s has the histories %q, want %d", name, own, c.owns)
+		}
+	}
+}
