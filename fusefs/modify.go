@@ -50,8 +50,8 @@ type run struct {
 	next journal.StepID
 	// floor is the offset below which the old bytes have not been kept.
 	floor int64
-	// joins is set if its version is beyond the allowances. It is the run that takes this one in, when the next such comes.
-	joins *journal.Ref
+	// mergesInto is set if its version is beyond the allowances. It is the run that takes this one in, when the next such comes.
+	mergesInto *journal.Ref
 }
 
 // An edit is a change in place, as it bears on the bytes that the file has now.
@@ -144,7 +144,7 @@ func (r request) goOn(n *node, path string, step journal.StepID, fd int, stat *d
 		n.writing = w
 	}
 	if w.by.Identity != r.who.Identity {
-		w.by, w.floor, w.mapped, w.joins = r.who, stat.Size, false, nil
+		w.by, w.floor, w.mapped, w.mergesInto = r.who, stat.Size, false, nil
 	}
 	err := e.act()
 	w.note(e, loss)
@@ -293,7 +293,7 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 	}
 	next.note(e, loss)
 	if n.writing = next; provisional {
-		next.joins = r.dropProvisional(previous, next, stat)
+		next.mergesInto = r.dropProvisional(previous, next, stat)
 	}
 	if e.From != noBytes {
 		n.database.due.Store(false)
@@ -307,8 +307,8 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 // dropProvisional gives up the provisional version of a run, now that the next has one. left is how it left
 // the file. It returns the run that can take next in, if any.
 func (r request) dropProvisional(w, next *run, left *disk.Stat) *journal.Ref {
-	if w.joins != nil && w.next == next.next && r.Store.Join(*w.joins, w.ref, *left) {
-		return w.joins
+	if w.mergesInto != nil && w.next == next.next && r.Store.MergeRuns(*w.mergesInto, w.ref, *left) {
+		return w.mergesInto
 	}
 	if w.floor > 0 {
 		return nil // the bytes before an append are those of the next version

@@ -177,7 +177,7 @@ type File struct {
 	CopyAnyway bool
 	// Emptied means that none of its bytes will stay. Its next version is then unlikely to share any, and a copy is the fastest way to keep this one.
 	Emptied bool
-	// Provisional means that the version is likely to go again by [Store.Join], and that an earlier one of its step is on disk. So it waits for no sync.
+	// Provisional means that the version is likely to go again by [Store.MergeRuns], and that an earlier one of its step is on disk. So it waits for no sync.
 	Provisional bool
 }
 
@@ -209,10 +209,10 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	return ref, err
 }
 
-// Join gives up the version of a run, so that the run before it stands for both. left is how the later one left
+// MergeRuns gives up the version of a run, so that the run before it stands for both. left is how the later one left
 // the file. It reports whether it did, which it cannot once a sync has put the change beyond a repair's view.
-func (s *Store) Join(earlier, later Ref, left disk.Stat) bool {
-	if fault.At("join") != nil || !s.upkeep.TryLock() { // a check would take it for damage
+func (s *Store) MergeRuns(earlier, later Ref, left disk.Stat) bool {
+	if fault.At("merge runs") != nil || !s.upkeep.TryLock() { // a check would take it for damage
 		return false
 	}
 	defer s.upkeep.Unlock()

@@ -1,0 +1,65 @@
+package journal
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"guardfs/internal/disk"
+)
+
+func TestMergedRunsAreOne(t *testing.T) {
+	f := newFixture(t)
+	file, err := os.Create(filepath.Join(f.dir, "f"))
+	f.check(err)
+	defer file.Close()
+	_, err = file.WriteString("0")
+	f.check(err)
+	step, err := f.StartStep(KindCommand, "", "editor")
+	f.check(err)
+	grow := func() (Ref, disk.Stat) {
+		ref, err := Recorder{Store: f.Store, Step: step}.Modify(OpOverwrite, File{FD: int(file.Fd()), Path: "f", Provisional: true}, func() error {
+			_, err := file.WriteString("+")
+			return err
+		})
+		f.check(err)
+		left, err := disk.StatFD(int(file.Fd()))
+		f.check(err)
+		return ref, left
+	}
+	first, _ := grow()
+	second, left := grow()
+	// The timer's own sync may come in between.
+	for range 10 {
+		third, thirdLeft := grow()
+		if f.MergeRuns(first, second, left) {
+			second, left = third, thirdLeft
+			break
+		}
+		first, second, left = second, third, thirdLeft
+	}
+	f.check(f.Sync())
+	if f.MergeRuns(first, second, left) {
+		t.Error("it merged a change that a repair no longer looks at")
+	}
+
+	changes, err := f.Changes(step, ^uint64(0), 20)
+	f.check(err)
+	var held int64
+	var grown []int64
+	for _, change := range changes {
+		held, grown = held+change.heldBytes(), append(grown, change.After.Size-change.Before.Size)
+	}
+	if len(grown) < 2 || !slices.Equal(grown[:2], []int64{1, 2}) {
+		t.Errorf("the runs, newest first, added %v bytes; want 1, then 2", grown)
+	}
+	record, err := FindStep(f, step)
+	f.check(err)
+	report, err := f.Check(context.Background(), false)
+	f.check(err)
+	if record.Bytes != held || report.Versions != len(changes) || len(report.Findings) > 0 {
+		t.Errorf("%d changes hold %d bytes, the step says %d, and the check %+v", len(changes), held, record.Bytes, report)
+	}
+}
