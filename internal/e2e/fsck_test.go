@@ -132,4 +132,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	if _, err := os.Stat(r.path("ran")); before.diff(look()) != "" || err == nil {
 		t.Fatalf("the command ran (%v), or the store changed:\n%s", err, before.diff(look()))
 	}
+	if statError(r.path(".guardfs")) == nil {
+		t.Fatal("the marker was made again")
+	}
 }
