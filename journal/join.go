@@ -60,6 +60,15 @@ func (s *Store) joinOthers(options Options) error {
 	return nil
 }
 
+// tellOfUnjoined is for a frozen store, which no other can join.
+func (s *Store) tellOfUnjoined(options Options) {
+	others, _ := s.dir.Others() // one that cannot be opened would not join anyway
+	for _, dir := range others {
+		options.notify("the history in %s is left out, since nothing can be written here; `cp -a` the folder to another disk to restore from it", text.Quote(dir.Path()))
+		dir.Close()
+	}
+}
+
 var errInUse = errors.New("a guardfs in a container, or an older one, is recording in this folder; work there, or `guardfs unmount` it there")
 
 // openOther locks the store in a folder, and brings it up to date where it is. The lock lasts until the folder is closed.

@@ -142,6 +142,9 @@ func Open(workspace int, options Options) (*Store, error) {
 	if cannotWrite(err) {
 		s, err = open(false)
 	}
+	if err == nil {
+		s.tellOfUnjoined(options)
+	}
 	if !options.Create || errors.Is(err, ErrBusy) || err == nil && s.annex != nil {
 		return s, err
 	}

@@ -100,6 +100,21 @@ func TestJoinOnAFullDisk(t *testing.T) {
 	})
 }
 
+func TestContainersHistoryOnAReadOnlyDisk(t *testing.T) {
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		t.Parallel()
+		r := newRig(t, "VOLUME=disk/ws")
+		d := onLoopDisk(r, fsType, 64<<20)
+		r.sh("echo own > own; echo lost > lost; guardfs rm own")
+		r.inContainer("guardfs rm lost")
+		d.makeReadOnly()
+		r.expect(0, "(?s)rm own.*`cp -a` the folder", "log")
+		if got := r.sh("cp -a . ../../copy; cd ../../copy; guardfs undo >&2; cat lost"); got != "lost\n" {
+			t.Fatalf("the copy gives %q", got)
+		}
+	})
+}
+
 func TestDamagedHistoryOfAContainerJoinsOnceMended(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
