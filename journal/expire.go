@@ -70,12 +70,20 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Recla
 	record, err := s.retained()
 	looked := look{Day: s.calendarAt(request).Reached(), Days: request.Days, Quota: request.MaxBytes}
 	choice := retention.Request{Days: request.Days, OlderThan: request.OlderThan, Asked: request.Asked, Warning: record.Warning}
-	if choice.Disk = s.space.Lowness(); retention.Exceeds(usage.Bytes, request.MaxBytes) {
+	// Packing comes first. Where nobody asks, a large backlog is left to whoever tends the store, who expires afterwards.
+	backlog := s.Backlog()
+	postponed := request.IfDue && backlog >= WorthPacking
+	if postponed {
+		choice.Unpacked, s.tended = backlog, tended{}
+	} else {
+		choice.Disk = s.space.Lowness()
+	}
+	if retention.Exceeds(usage.Bytes-choice.Unpacked, request.MaxBytes) {
 		choice.Quota = request.MaxBytes
 	}
 	newDay := !looked.sameLimits(record.Looked)
 	if request.IfDue && !newDay {
-		if choice.Days = 0; !record.Looked.outgrown(usage.Bytes, choice, s.now()) {
+		if choice.Days = 0; !record.Looked.outgrown(usage.Bytes-choice.Unpacked, choice, s.now()) {
 			return result, err
 		}
 	}
@@ -88,9 +96,7 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Recla
 	if err != nil {
 		return result, err
 	}
-	if pressed := choice.Quota > 0 || choice.Disk.Want > 0; pressed && request.IfDue {
-		choice.Unpacked = s.packFor(ctx, time.Second)
-	} else if pressed {
+	if !postponed && (choice.Quota > 0 || choice.Disk.Want > 0) {
 		_, _ = s.Pack(ctx) // what stays loose counts as it is
 	}
 	choice.Calendar = s.calendarAt(request)
@@ -99,10 +105,10 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Recla
 	defer s.upkeep.Unlock()
 	defer s.meter.end()
 	// What could not be freed is no reason to take more.
-	if choice.Disk.Want > 0 && !request.DryRun && s.sweep(ctx, true) != nil {
-		choice.Disk = retention.Shortage{}
-	} else {
+	if choice.Disk.Want > 0 && (request.DryRun || s.sweep(ctx, true) == nil) {
 		choice.Disk = s.space.Lowness()
+	} else {
+		choice.Disk = retention.Shortage{}
 	}
 	plan, result, err := s.choose(ctx, choice)
 	if err != nil || request.DryRun {
@@ -118,11 +124,14 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Recla
 	if err != nil {
 		return result, err
 	}
-	if retention.Exceeds(usage.Bytes, request.MaxBytes) || s.space.Lowness().Want > 0 {
-		looked.Held, looked.Time = usage.Bytes, disk.TimeOf(s.now())
+	if held := usage.Bytes - choice.Unpacked; retention.Exceeds(held, request.MaxBytes) || !postponed && s.space.Lowness().Want > 0 {
+		looked.Held, looked.Time, looked.Waits = held, disk.TimeOf(s.now()), len(plan.Waiting) > 0
 	}
 	return result, s.editRetained(func(r *retained) {
-		if r.NoteWaiting(plan); request.OlderThan == nil {
+		if !postponed || len(plan.Waiting) > 0 {
+			r.NoteWaiting(plan)
+		}
+		if request.OlderThan == nil {
 			r.Looked = looked
 		}
 	})
@@ -147,8 +156,9 @@ type look struct {
 	Days  int           `cbor:"2,keyasint"`
 	Quota int64         `cbor:"3,keyasint"`
 	// These are set if it could not end the pressure.
-	Held int64     `cbor:"4,keyasint,omitempty"`
-	Time disk.Time `cbor:"5,keyasint,omitzero"`
+	Held  int64     `cbor:"4,keyasint,omitempty"`
+	Time  disk.Time `cbor:"5,keyasint,omitzero"`
+	Waits bool      `cbor:"6,keyasint,omitempty"` // something only lacks the age
 }
 
 // recheckAfter is how soon what had to wait may be ripe.
@@ -161,7 +171,7 @@ func (l look) sameLimits(other look) bool {
 // outgrown reports whether there is pressure, and enough has changed since to read all the records again.
 func (l look) outgrown(held int64, pressure retention.Request, now time.Time) bool {
 	stale := now.Sub(l.Time.Time()).Abs() >= recheckAfter
-	return pressure.Quota > 0 && (stale || held-l.Held >= pressure.Quota/16) ||
+	return pressure.Quota > 0 && (l.Held == 0 || stale && l.Waits || held-l.Held >= pressure.Quota/16) ||
 		pressure.Disk.Want > 0 && held >= pressure.Disk.Least && (stale || held-l.Held >= pressure.Disk.Spare/4)
 }
 
@@ -246,7 +256,7 @@ func (s *Store) carryOut(ctx context.Context, plan retention.Plan, request reten
 	err := cmp.Or(inTurn(ctx, removals), ctx.Err())
 	if err == nil {
 		// Under pressure, all that was reckoned with must come free.
-		err = s.sweep(ctx, len(removals) > 0 && (request.Quota > 0 || request.Disk.Want > 0))
+		err = s.sweep(ctx, request.Quota > 0 || len(removals) > 0 && request.Disk.Want > 0)
 	}
 	for _, id := range plan.Uncached {
 		if err == nil {

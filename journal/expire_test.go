@@ -185,3 +185,31 @@ func TestOlderThanGoesByTheClock(t *testing.T) {
 		t.Errorf("got %s", f.fates())
 	}
 }
+
+func TestAutomaticExpiryTakesNothingThatPackingWouldShrink(t *testing.T) {
+	f := newFixture(t)
+	file, err := os.Create(filepath.Join(f.dir, "busy"))
+	f.check(err)
+	defer file.Close()
+	const size = 512 << 10
+	_, err = file.Write(noise(size))
+	f.check(err)
+	count := int(WorthPacking/size) + 1
+	for i := range count {
+		id, err := f.StartStep(KindCommand, "", "write")
+		f.check(err)
+		_, err = Recorder{Store: f.Store, Step: id}.Modify(OpOverwrite, File{FD: int(file.Fd()), Path: "busy"}, func() error {
+			_, err := file.WriteAt([]byte{byte(i)}, 0)
+			return err
+		})
+		f.check(err)
+	}
+	request := ExpireRequest{Retention: policy.Retention{Days: 30, MaxBytes: 4 * size}, IfDue: true}
+	if done := f.expireBy(request); done.Versions > 0 || f.Backlog() == 0 {
+		t.Fatalf("with a large backlog, it packed or thinned: %+v", done)
+	}
+	request.IfDue = false
+	if done := f.expireBy(request); len(strings.Fields(f.keptPaths())) != count || done.Held > request.MaxBytes {
+		t.Errorf("when asked, it did not pack first: %+v", done)
+	}
+}

@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/schema"
@@ -42,15 +43,19 @@ type NoticesRequest struct {
 	Heard bool
 	// All includes what they have heard already and is still so, and what is held back until tomorrow.
 	All bool
-	// Await lets an expiry that is under way finish first.
+	// Await lets an expiry that is under way finish first, unless that takes long.
 	Await bool
 }
 
+const awaitExpiry = 3 * time.Second
+
 // Notices returns what the person should hear of versions that have gone early or are about to, and whatever else was posted.
 func (s *Store) Notices(request NoticesRequest) (lines []string, err error) {
-	if request.Await {
-		s.expiring.Lock()
-		defer s.expiring.Unlock()
+	for began := time.Now(); request.Await && time.Since(began) < awaitExpiry; time.Sleep(time.Millisecond) {
+		if s.expiring.TryLock() {
+			s.expiring.Unlock()
+			break
+		}
 	}
 	s.mu.Lock()
 	now := retention.Stamp{Day: s.calendar.Use(s.now()).Day(), Time: disk.TimeOf(s.now())}

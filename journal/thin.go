@@ -79,7 +79,9 @@ func (s *Store) relieveDisk(size int64) error {
 		patience *= 10
 	}
 	_ = s.ResolveHolds() // those that stay cannot be thinned
-	s.packFor(ctx, patience)
+	packing, stop := context.WithTimeout(ctx, patience)
+	defer stop()
+	_, _ = s.Pack(packing) // what stays loose counts as it is
 
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
@@ -114,17 +116,6 @@ func (s *Store) isRecovering() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return time.Since(s.recovering) < time.Minute
-}
-
-// packFor packs for at most so long, and returns the bytes that it did not get to.
-func (s *Store) packFor(ctx context.Context, patience time.Duration) (unpacked int64) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if _, err := s.Pack(ctx); err == nil || ctx.Err() == nil {
-		return 0
-	}
-	usage, _ := s.Usage() // the caller reads it again
-	return usage.Loose
 }
 
 // sweep frees what removed versions took in packs. The caller holds upkeep.

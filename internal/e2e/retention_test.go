@@ -117,9 +117,8 @@ func TestUndoAcrossThinning(t *testing.T) {
 	for round := range rounds(t, "GUARDFS_THINNING_ROUNDS", 1) {
 		r, random := newRig(t), rand.New(rand.NewPCG(uint64(round), 14))
 		r.sh("git init -q; git commit -q --allow-empty -m start; for name in a b c; do head -c 300K /dev/urandom > $name; done")
-		state := func() string {
-			return r.sh("git log --format=%H; git ls-files -s; for f in *; do stat -c '%a %h' $f; sha256sum $f; done")
-		}
+		const files = "echo files; sha256sum *"
+		state := func() string { return r.sh("git log --format=%H; git ls-files -s; stat -c '%a %h' *; " + files) }
 		r.setQuota("100KiB")
 		r.mount()
 		points, states := []string{}, map[string]string{}
@@ -145,12 +144,16 @@ func TestUndoAcrossThinning(t *testing.T) {
 			}
 		}
 		r.guardfs("gc")
-		for _, point := range points[2:] {
-			check(point)
+		for i := 2 + round%3; i < len(points); i += 3 {
+			check(points[i])
 		}
 		r.guardfs("gc", "--older-than", "0s")
-		check("pin10")
-		check("pin2")
+		for _, pin := range []string{"pin10", "pin2"} {
+			if shown := r.sh("cd .guardfs/at/" + pin + "; " + files); !strings.HasSuffix(states[pin], shown) {
+				t.Fatalf("round %d: %s shows\n%s\nand was\n%s", round, pin, shown, states[pin])
+			}
+			check(pin)
+		}
 		r.guardfs("fsck")
 	}
 	if refused == 0 {

@@ -290,7 +290,7 @@ func (p *planner) thin(candidates []*Version, goal Shortage, why policy.Code, ma
 			v.Why, later = why, append(later, v)
 		}
 	}
-	if len(now) < len(chosen) {
+	if len(now) > 0 && len(now) < len(chosen) {
 		if _, err := p.weigh(slices.Concat(now, later)); err != nil {
 			return err
 		}

@@ -103,12 +103,7 @@ func (s *Store) Shares(ctx context.Context, order []Key) ([]int64, error) {
 	const stays = -1
 	ranks, roots, shares := map[Key]int{}, map[int]ref{}, make([]int64, len(order))
 	for rank, key := range order {
-		if _, err := s.Describe(key); err == nil {
-			ranks[key] = rank
-		}
-	}
-	if len(ranks) == 0 {
-		return shares, nil
+		ranks[key] = rank
 	}
 	c := s.newCensus(ctx, true)
 	err := s.eachVersion(func(record *versionRecord) error {
