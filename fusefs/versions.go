@@ -31,7 +31,8 @@ func (o *openVersions) take(seq uint64) (version *versions.Version) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if i := slices.IndexFunc(o.idle, func(open openVersion) bool { return open.seq == seq }); i >= 0 {
-		version, o.idle = o.idle[i].Version, slices.Delete(o.idle, i, i+1)
+		version = o.idle[i].Version
+		o.idle = slices.Delete(o.idle, i, i+1)
 	}
 	return version
 }
