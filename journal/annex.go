@@ -3,12 +3,14 @@ package journal
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"guardfs/internal/disk"
 	"guardfs/internal/text"
 	"guardfs/journal/internal/kv"
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/layout"
+	"guardfs/journal/versions"
 )
 
 // In an agent's sandbox, the workspace can be written to and its store only read. A command there works on a copy of the
@@ -79,11 +81,12 @@ func (s *Store) takeAnnex(options Options) (crashed bool, err error) {
 	if err := a.Take(); err != nil {
 		return false, fmt.Errorf("cannot take in what was recorded in a sandbox: %w", err)
 	}
-	if err = s.db.Replay(a.transcript); err == nil {
-		err = s.versions.TakeAnnex(a.FD)
+	if err := s.db.Replay(a.transcript); err != nil {
+		return false, err
 	}
+	arrived, err := s.versions.TakeAnnex(a.FD)
 	if err == nil {
-		err = s.db.Sync()
+		err = errors.Join(s.stampAll(arrived), s.db.Sync())
 	}
 	if err != nil {
 		return false, err
@@ -92,6 +95,26 @@ func (s *Store) takeAnnex(options Options) (crashed bool, err error) {
 		s.dir.MarkHolding(true)
 	}
 	return a.crashed, a.Remove()
+}
+
+// stampAll is for versions that have just been moved into the store, which has set their change times.
+func (s *Store) stampAll(arrived []versions.Key) error {
+	for keys := range slices.Chunk(arrived, schema.WriteBatch) {
+		var writes []kv.Write
+		for _, key := range keys {
+			change, err := s.bareChange(StepID(key.Step), key.Seq)
+			version, statErr := s.versions.StatLoose(key)
+			if err == nil && statErr == nil && change.Content == Kept && !s.altered(change, &version) {
+				s.stamp(change)
+				change.Settled = &version.Ctime
+				writes = append(writes, schema.Put(changeKey(change.Step, change.Seq), change))
+			}
+		}
+		if err := errors.Join(s.db.Apply(writes...), s.db.AllocateLog()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // useAnnex is takeAnnex for a frozen store. If it writes and can, it sets s.annex, which then gets every change.

@@ -27,10 +27,10 @@ func digestOf(witness *disk.Stat) uint32 {
 }
 
 // stamp makes the change time of the change's version evidence from now on.
-// It cannot be for a file that has other names, or that takes a loan to read.
+// It cannot be for a file that has other names, or that takes a loan to read, and waits for one that has yet to move from an annex.
 func (s *Store) stamp(change *Change) {
 	change.Witness, change.Settled = 0, nil
-	if change.Content != Kept || change.Linked || !change.Before.IsRegular() || change.Before.Perm()&0o400 == 0 {
+	if s.frozen || change.Content != Kept || change.Linked || !change.Before.IsRegular() || change.Before.Perm()&0o400 == 0 {
 		return
 	}
 	if witness, err := s.dir.Witness(); err == nil {

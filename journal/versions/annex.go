@@ -96,11 +96,11 @@ func (a *annex) amend(step uint64, versions map[uint64]Key) error {
 	return err
 }
 
-// TakeAnnex makes the changes that wait in a folder. After a kill, it goes on where it was.
-func (s *Store) TakeAnnex(folder int) error {
+// TakeAnnex makes the changes that wait in a folder, and returns the versions that it has moved. After a kill, it goes on where it was.
+func (s *Store) TakeAnnex(folder int) ([]Key, error) {
 	a, err := openAnnex(folder, true)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer a.close()
 	// They are listed first, since a listing may skip names while others leave.
@@ -114,5 +114,5 @@ func (s *Store) TakeAnnex(folder int) error {
 			err = s.Remove(dropped[i])
 		}
 	}
-	return errors.Join(err, s.Commit())
+	return added, errors.Join(err, s.Commit())
 }
