@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"time"
 )
@@ -12,13 +11,7 @@ func init() {
 }
 
 // held is what the store of a workspace counts against its quota.
-func (r *rig) held(dir string) string {
-	var status struct {
-		Bytes int64 `json:"quarantine_bytes"`
-	}
-	r.check(json.Unmarshal([]byte(r.sh(dir, "guardfs status --json")), &status))
-	return fmt.Sprintf("%.1f MiB", float64(status.Bytes)/(1<<20))
-}
+func (r *rig) held(dir string) string { return mebibytes(r.status(dir).Bytes) }
 
 func bigLog(r *rig) {
 	dir := r.folder()
@@ -46,18 +39,15 @@ func bigDatabase(r *rig) {
 	for i := range times {
 		if command := i + 1; command == 1 || command == commands/2 || command == commands {
 			// A slow command can be several steps.
-			var newest struct{ ID int }
-			if i > 0 {
-				r.check(json.Unmarshal([]byte(r.sh(dir, "guardfs log -n 1 --json")), &newest))
-			}
-			sums[command], steps[command] = r.sh(dir, "cksum < db"), newest.ID+1
+			sums[command], steps[command] = r.sh(dir, "cksum < db"), r.newestStep(dir)+1
 		}
 		times[i] = r.time(dir, `guardfs run -- sqlite3 db 'update t set v = randomblob(1000)
 			where id in (select 1 + abs(random()) % 1048576 from generate_series(1, 100))'`)
 	}
 	r.report("update 100 rows of a 1 GiB database: first command", "%s", milliseconds(times[0]))
 	r.report("each later command", "%s", milliseconds(median(times[1:])))
-	r.report("kept after 100 commands", "%s, for a file of %s MiB", r.held(dir), r.sh(dir, "du -m db | cut -f1"))
+	r.sh(dir, "guardfs gc")
+	r.report("kept after 100 commands, once packed", "%s, for a file of %s", r.held(dir), mebibytes(r.sizeOf(dir+"/db")))
 
 	r.sh(dir, "rm db")
 	for _, command := range []int{1, commands / 2, commands} {

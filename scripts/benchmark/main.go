@@ -76,7 +76,11 @@ func measure() (err error) {
 	return r.attempt(func(r *rig) {
 		r.open()
 		for _, m := range chosen {
-			if failure := r.attempt(m.take); failure != nil && r.ctx.Err() == nil {
+			failure := r.attempt(func(r *rig) {
+				r.setenv("XDG_STATE_HOME", r.folder()) // so that its stores go with its workspaces
+				m.take(r)
+			})
+			if failure != nil && r.ctx.Err() == nil {
 				fmt.Fprintf(os.Stderr, "bench: %s: %v\n", m.name, failure)
 				err = errors.New("some measurements failed")
 			}

@@ -57,7 +57,28 @@ func (r *rig) attempt(take func(*rig)) (err error) {
 	return nil
 }
 
+// part runs some of a measurement, and then its cleanups.
+func (r *rig) part(take func(*rig)) { r.check(r.attempt(take)) }
+
 func (r *rig) cleanup(do func()) { r.cleanups = append(r.cleanups, do) }
+
+// setenv sets a variable for as long as the measurement lasts.
+func (r *rig) setenv(name, value string) {
+	before, was := os.LookupEnv(name)
+	r.check(os.Setenv(name, value))
+	r.cleanup(func() {
+		if _ = os.Unsetenv(name); was {
+			_ = os.Setenv(name, before)
+		}
+	})
+}
+
+// useBuild makes guardfs stand for another build that scripts/bench has made.
+func (r *rig) useBuild(name string) {
+	_, err := os.Stat(filepath.Join(r.tools, name, "guardfs"))
+	r.check(err)
+	r.setenv("PATH", filepath.Join(r.tools, name)+":"+os.Getenv("PATH"))
+}
 
 // open keeps the person's own settings out of the figures.
 func (r *rig) open() {
@@ -122,5 +143,7 @@ func median(times []time.Duration) time.Duration {
 func (r *rig) report(what, format string, values ...any) {
 	fmt.Printf("%-60s %s\n", what, fmt.Sprintf(format, values...))
 }
+
+func mebibytes(bytes int64) string { return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20)) }
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }

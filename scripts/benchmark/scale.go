@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,8 +35,11 @@ func (r *rig) large(name string, build func(dir string)) string {
 	}
 	dir := filepath.Join(base, name)
 	if _, err := os.Stat(dir + ".done"); err != nil {
-		r.check(errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o755)))
-		build(dir)
+		r.check(errors.Join(os.RemoveAll(dir), os.RemoveAll(dir+".state"), os.Mkdir(dir, 0o755)))
+		r.part(func(r *rig) {
+			r.setenv("XDG_STATE_HOME", dir+".state") // its marker leads there from now on
+			build(dir)
+		})
 		r.sh(dir, "sync -f .")
 		r.check(os.WriteFile(dir+".done", nil, 0o644))
 	}
@@ -93,6 +94,9 @@ func (r *rig) history(changes, steps int) string {
 			}
 			r.check(err)
 		}
+		// Otherwise that would go on in the background, while something else is timed.
+		_, err = store.Pack(r.ctx)
+		r.check(err)
 	})
 }
 
@@ -235,10 +239,6 @@ func (r *rig) timeOnLostFile(dir, command string) time.Duration {
 }
 
 func measureGrowth(r *rig) {
-	type cost struct {
-		took time.Duration
-		peak int64
-	}
 	commands := []string{"log", "log tree", "undo", "restore tree"}
 	measure := func(files int) (costs []cost) {
 		dir := r.folder()
@@ -248,19 +248,13 @@ func measureGrowth(r *rig) {
 			if !slices.Contains(commands[1:3], command) {
 				r.sh(dir, "rm -rf tree")
 			}
-			r.sh(r.scratch, "sync -f .")
-			cmd := exec.CommandContext(r.ctx, "guardfs", strings.Fields(command)...)
-			cmd.Dir = dir
-			began := time.Now()
-			r.check(cmd.Run())
-			costs = append(costs, cost{time.Since(began), cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss})
+			costs = append(costs, r.costOf(dir, command))
 		}
 		return costs
 	}
 	files := 5000 * r.scale
 	small, large := measure(files), measure(10*files)
 	for i, command := range commands {
-		r.report(fmt.Sprintf("%s: %d deleted files, against %d", command, 10*files, files), "%.1f times the time (%s), %.1f times the memory (%d MB)",
-			large[i].took.Seconds()/small[i].took.Seconds(), milliseconds(large[i].took), float64(large[i].peak)/float64(small[i].peak), large[i].peak/1000)
+		r.reportGrowth(fmt.Sprintf("%s: %d deleted files, against %d", command, 10*files, files), large[i], small[i])
 	}
 }
