@@ -10,12 +10,12 @@ import (
 )
 
 // container defines a shell function that runs a script as `docker run --rm -v VOLUME:/box/volume` would, in DIR of the volume.
-// The script has a home of its own and cannot see the host's, and all that it has started is killed when it ends.
+// The script has a home of its own and cannot see the host's, nor the rest of a loop disk. All that it has started is killed when it ends.
 const container = `container() {
 	mkdir -p "$HOME/../box"
 	unshare $([ "$(id -u)" = 0 ] || echo --map-root-user) --mount --pid --fork --mount-proc sh -ec '
 		box=$(realpath "$HOME/../box"); mount -t tmpfs tmpfs "$box"; mkdir "$box/home" "$box/volume"
-		mount --bind "$1" "$box/volume"; mount -t tmpfs tmpfs "$HOME"
+		mount --bind "$1" "$box/volume"; mount -t tmpfs tmpfs "$HOME"; [ ! -d disk ] || mount -t tmpfs tmpfs disk
 		export HOME="$box/home"; cd "$box/volume/$2"; eval "$3"' container "${VOLUME:-ws}" "$DIR" "$1"
 }
 `
@@ -93,9 +93,9 @@ func TestJoinOnAFullDisk(t *testing.T) {
 		r := newRig(t, "VOLUME=disk/ws")
 		d := onLoopDisk(r, fsType, 128<<20)
 		r.sh("echo own > own; guardfs rm own; head -c 16M /dev/urandom | tee ../../big > big")
-		r.inContainer("guardfs rm big; guardfs gc; test -z \"$(ls .guardfs/store/quarantine)\"")
+		r.inContainer("guardfs rm big; guardfs gc; test $(du -sm .guardfs/store/packs | cut -f1) -ge 16")
 		d.fill()
-		r.expect(0, "2 steps and 2 versions: 0 problems", "fsck")
+		r.expect(0, "(?s)2 steps and 2 versions: 0 problems.*has joined it", "fsck")
 		r.sh("guardfs restore big --to ../../out; cmp ../../big ../../out/big")
 	})
 }
