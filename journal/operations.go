@@ -185,7 +185,7 @@ type File struct {
 // of attribute changes (OpSetAttrs). The run may go on, with [Store.NoteOutcome].
 func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
-	change.Nameless, change.SetsXattrs, change.spare = file.Nameless, file.SetsXattrs, file.Provisional
+	change.Nameless, change.SetsXattrs, change.provisional = file.Nameless, file.SetsXattrs, file.Provisional
 	var err error
 	if change.Before, err = r.Store.Describe(file.FD, file.Path); err != nil {
 		return Ref{}, err

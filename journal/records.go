@@ -94,7 +94,7 @@ type Change struct {
 	// to the log then starts from a whole state, which is kept. Any other such change only moves rows that were committed before.
 	ByDatabase bool `cbor:"34,keyasint,omitempty"`
 
-	spare bool // see File
+	provisional bool // see File
 }
 
 // A Return says where a version went, by which later change, and how it looked then.

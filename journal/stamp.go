@@ -73,7 +73,12 @@ func (s *Store) altered(change *Change, version *disk.Stat) bool {
 		return false
 	}
 	if change.Witness == digestOf(&witness) {
-		return s.touched(change, version)
+		if !s.touched(change, version) {
+			return false
+		}
+		if born := s.versions.FolderBirth(uint64(change.Step)); !born.Time().After(change.settled()) {
+			return true // and its folder is no copy from a backup either
+		}
 	}
 	// Only the modification time is left, and not even that after a copy that gave every file a new one.
 	return !witness.Mtime.Time().After(change.Time.Time()) && !isRounded(version.Mtime, change.Before.Mtime)

@@ -29,7 +29,7 @@ func (s *Store) copyVersion(change *Change, fd int) error {
 	}
 	defer unix.Close(readable)
 	// pnpm and uv link each file to their own store. The bytes outlive a power cut there, so none waits for a sync.
-	if change.spare || change.Cache != "" && change.Op == OpDelete && change.Before.Links > 1 {
+	if change.provisional || change.Cache != "" && change.Op == OpDelete && change.Before.Links > 1 {
 		staged := strconv.FormatUint(change.Seq, 10)
 		if err := s.versions.Stage(staged, readable, change.Before, false); err != nil {
 			return err

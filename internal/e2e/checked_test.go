@@ -121,6 +121,7 @@ func TestHandlingTheWholeStoreIsNoDamage(t *testing.T) {
 	const swap = "; rm -r store; mv copy store"
 	for i, handling := range []string{
 		"true", "true", // reading a version that nobody may read takes a loan
+		"cp -al store/quarantine backup; rm -r store/quarantine; mv backup store/quarantine",
 		"chown -R $(id -u) store",
 		"chmod -R u+r,go= store",
 		"cp -al store linked; rm -r linked",
@@ -138,4 +139,19 @@ func TestHandlingTheWholeStoreIsNoDamage(t *testing.T) {
 	r.guardfs("rm", "later")
 	r.flipStored(content)
 	r.expect(1, "(?s)later: its version.*1 problem", "fsck")
+}
+
+// These are too large for the short cut, so each is read through the mount, and several at once.
+func TestPackedVersionsComeBackThroughTheMount(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sh("for n in 1 2 3 4 5 6; do mkdir $n; yes $n | head -c 1100K > $n/file; done; truncate -s 9M 1/file; echo end >> 1/file")
+	before := r.snapshot()
+	r.mount()
+	r.guardfs("run", "--", "sh", "-ec", "rm -r 1 2 3 4; echo new | tee 5/file 6/file")
+	r.guardfs("gc")
+	r.guardfs("restore", "--step", "1", "--to", r.base+"/out")
+	r.guardfs("undo")
+	r.expectTree(before, "after the undo")
+	r.sh("diff -r . ../out; test $(stat -c %b 1/file) -lt 4096")
 }

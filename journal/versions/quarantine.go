@@ -230,6 +230,12 @@ func (s *Store) read(key Key) (fd int, stat disk.Stat, err error) {
 	return fd, stat, err
 }
 
+// FolderBirth returns when a step's folder was made, or zero if that is not known.
+func (s *Store) FolderBirth(step uint64) disk.Time {
+	stat, _ := disk.StatAt(s.dir, stepName(step))
+	return stat.ID.Birth
+}
+
 // StatLoose describes the file of a version, or fails with ENOENT if it has none.
 func (s *Store) StatLoose(key Key) (stat disk.Stat, err error) {
 	err = s.at(key, false, func(dir int, name string) error {
