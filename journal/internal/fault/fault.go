@@ -1,6 +1,7 @@
 // Package fault lets tests fail or kill the process at each point of the write ordering.
 //
-// Only a build for tests obeys the variables. GUARDFS_FAULT holds "fail:N" or "kill:N": what happens at the
+// Only a build for tests obeys the variables. GUARDFS_FAULT_TRACE names a file that gets a line for each point.
+// GUARDFS_FAULT holds "fail:N", "kill:N" or "stop:N", and may end in ":POINT" to count only that one: what happens at the
 // Nth point that the process passes. GUARDFS_FAULT_REPORT names a file that receives that point's name.
 // GUARDFS_FAULT_GATE names a file, and while that holds the name of a point, the process waits there.
 // GUARDFS_DAYS_LATER moves the clock that retention goes by.
@@ -8,6 +9,7 @@ package fault
 
 import (
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -37,6 +39,8 @@ func Number(variable string, usual int64) (number int64, set bool) {
 var (
 	gate      string
 	action    string
+	counted   string
+	trace     string
 	countdown atomic.Int64
 )
 
@@ -44,6 +48,8 @@ func init() {
 	gate = Setting("GUARDFS_FAULT_GATE")
 	var count string
 	action, count, _ = strings.Cut(Setting("GUARDFS_FAULT"), ":")
+	count, counted, _ = strings.Cut(count, ":")
+	trace = Setting("GUARDFS_FAULT_TRACE")
 	n, _ := strconv.ParseInt(count, 10, 64)
 	countdown.Store(n)
 }
@@ -60,10 +66,24 @@ func Linger(point string) {
 // At marks a point between two effects. Its error stands for the failure of the second.
 func At(point string) error {
 	Linger(point)
-	if action == "" || countdown.Add(-1) != 0 {
+	if trace != "" {
+		if file, err := os.OpenFile(trace, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600); err == nil {
+			_, _ = file.WriteString(point + "\n")
+			file.Close()
+		}
+	}
+	if action == "" || counted != "" && counted != point || countdown.Add(-1) != 0 {
 		return nil
 	}
 	_ = os.WriteFile(os.Getenv("GUARDFS_FAULT_REPORT"), []byte(point), 0o600)
+	if action == "stop" {
+		// Another thread may take the signal, and this one must not run on meanwhile.
+		continued := make(chan os.Signal, 1)
+		signal.Notify(continued, syscall.SIGCONT)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+		<-continued
+		return nil
+	}
 	if action == "kill" {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
