@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -165,6 +166,14 @@ func (d loopDisk) fill() {
 	file, err := os.OpenFile(filepath.Join(d.mountpoint, "filler"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	d.check(err)
 	defer file.Close()
+	// Most of it goes faster without writing.
+	for size := int64(64 << 20); size >= 1<<20; size /= 4 {
+		for err == nil {
+			end, _ := file.Seek(0, io.SeekEnd)
+			err = unix.Fallocate(int(file.Fd()), 0, end, size)
+		}
+		err = nil
+	}
 	for range 3 { // a sync can free a few blocks
 		for _, size := range []int{1 << 20, 1024} {
 			for err = nil; err == nil; {
