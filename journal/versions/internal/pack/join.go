@@ -11,10 +11,7 @@ import (
 )
 
 // What comes from a store that joins this one takes the place of as much there, so it may have the reserve.
-func (s *Store) newJoiner() *Writer {
-	s.writing.RLock()
-	return s.newWriter(context.Background(), s.Lend)
-}
+func (s *Store) newJoiner() *Writer { return s.openWriter(context.Background(), s.Lend) }
 
 // CheckAccess fails if a pack may not be read. Damage is no failure.
 func (s *Store) CheckAccess() error {

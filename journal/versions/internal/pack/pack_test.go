@@ -18,6 +18,7 @@ import (
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/schema"
 )
 
 // A memoryIndex knows which of its writes a power cut would spare.
@@ -25,6 +26,9 @@ type memoryIndex struct {
 	mu     sync.Mutex
 	keys   map[string][]byte
 	synced map[string][]byte
+
+	syncFailure error
+	onScan      func(prefix []byte)
 }
 
 func (m *memoryIndex) Get(key []byte) ([]byte, error) {
@@ -34,6 +38,9 @@ func (m *memoryIndex) Get(key []byte) ([]byte, error) {
 }
 
 func (m *memoryIndex) Scan(r kv.Range, visit func(key, value []byte) error) error {
+	if m.onScan != nil {
+		m.onScan(r.Prefix)
+	}
 	m.mu.Lock()
 	snapshot := maps.Clone(m.keys)
 	m.mu.Unlock()
@@ -62,6 +69,9 @@ func (m *memoryIndex) Apply(writes ...kv.Write) error {
 func (m *memoryIndex) Sync() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if m.syncFailure != nil {
+		return m.syncFailure
+	}
 	m.synced = maps.Clone(m.keys)
 	return nil
 }
@@ -513,5 +523,65 @@ func TestSweepSparesWhatWritersAndReadersUse(t *testing.T) {
 	}
 	stop()
 	sweeper.Wait()
+	f.expectExact()
+}
+
+// A full or failing disk can keep a retired pack from being removed. It is then still readable, and about to go.
+func TestNothingIsSharedWithARetiredPack(t *testing.T) {
+	f := newFixture(t)
+	file := f.noise(50 << 10)
+	f.drop(f.add(file))
+	f.index.syncFailure = unix.EIO
+	if err := f.Sweep(f.Context(), true); !errors.Is(err, unix.EIO) || len(f.paths()) != 1 {
+		t.Fatalf("the sweep gave %v, and left %q", err, f.paths())
+	}
+	f.index.syncFailure = nil
+	f.add(file)
+	f.expectExact()
+}
+
+// takeAway removes the pack that has a version's description, and so its lists.
+func (f *fixture) takeAway(key Key) (putBack func()) {
+	record, err := get[versionRecord](f.Store, versionKey(key.Step, key.Seq))
+	f.check(err)
+	path, aside := filepath.Join(f.dir, "packs", fileName(record.Pack)), filepath.Join(f.dir, "aside")
+	f.check(os.Rename(path, aside))
+	return func() { f.check(os.Rename(aside, path)) }
+}
+
+func TestRepairKeepsWhatALostListLedTo(t *testing.T) {
+	f := newFixture(t)
+	file := f.noise(packSize + 500<<10)
+	putBack := f.takeAway(f.add(file))
+	for range 2 {
+		f.check(f.Mend(f.Context(), f.verify()))
+	}
+	putBack()
+	f.check(f.Mend(f.Context(), f.verify()))
+	f.expectExact()
+}
+
+func TestPurgeTakesWhatALostListLedTo(t *testing.T) {
+	f := newFixture(t)
+	file := f.noise(packSize + 500<<10)
+	f.takeAway(f.add(file))
+	if f.check(errors.Join(f.Owe(true), f.Mend(f.Context(), f.verify()))); f.holds(file[:64]) || f.OwesExact() {
+		t.Fatal("a chunk that no version can be shown to need is still there")
+	}
+}
+
+// The sweep has passed over the damaged version's lists by the time that the new version stores them again.
+func TestSweepSparesAVersionThatHealsAnother(t *testing.T) {
+	f := newFixture(t)
+	file := f.noise(packSize + 500<<10)
+	f.takeAway(f.add(file))
+	f.check(f.Mend(f.Context(), f.verify()))
+	f.index.onScan = func(prefix []byte) {
+		if prefix[0] == schema.ChunkTag {
+			f.index.onScan = nil
+			f.add(file)
+		}
+	}
+	f.check(f.Sweep(f.Context(), true))
 	f.expectExact()
 }

@@ -92,6 +92,9 @@ func (r *repack) countLate() error {
 	late := r.late
 	r.late = nil
 	r.indexing.Unlock()
+	if len(late) > 0 && r.census.blind {
+		clear(r.census.lists) // a late version may have stored anew the one that could not be read
+	}
 	for _, root := range late {
 		r.revived, err = true, cmp.Or(err, r.census.count(root, 0))
 	}

@@ -69,6 +69,8 @@ type census struct {
 	lists  map[id]bool
 	// forgiving passes over a list that cannot be read. One that the index lacks always is: a repair has given it up.
 	forgiving bool
+	// blind means that it has passed over one, so that a chunk without an owner may still be a version's. If it is cautious, all then count as needed.
+	blind, cautious bool
 }
 
 func (s *Store) newCensus(ctx context.Context, forgiving bool) *census {
@@ -77,7 +79,7 @@ func (s *Store) newCensus(ctx context.Context, forgiving bool) *census {
 
 func (c *census) owner(chunk id) (owner int32, needed bool) {
 	owner, needed = c.owners[binary.BigEndian.Uint64(chunk[:])]
-	return owner, needed
+	return owner, needed || c.blind && c.cautious
 }
 
 func (c *census) count(r ref, owner int32) error {
@@ -90,6 +92,7 @@ func (c *census) count(r ref, owner int32) error {
 	c.lists[r.ID] = true
 	refs, err := c.cache.list(r)
 	if errors.Is(err, errUnknownChunk) || c.forgiving && errors.Is(err, ErrDamaged) {
+		c.blind = true
 		return nil
 	}
 	for i := 0; i < len(refs) && err == nil; i++ {
@@ -137,7 +140,8 @@ func (s *Store) Sweep(ctx context.Context, exact bool) error {
 	return s.sweep(ctx, exact || owed == exactSweep, nil)
 }
 
-// Mend is an exact sweep that also replaces damaged packs with what is sound in them. A version that has lost a part keeps its other parts.
+// Mend is an exact sweep that also replaces damaged packs with what is sound in them. A version that has lost a part keeps its
+// other parts, in case its pack is put back. So if that part is a list, no chunk goes, unless a purge is waiting for it.
 func (s *Store) Mend(ctx context.Context, damage *Damage) error { return s.sweep(ctx, true, damage) }
 
 func (s *Store) sweep(ctx context.Context, exact bool, damage *Damage) error {
@@ -150,6 +154,7 @@ func (s *Store) sweep(ctx context.Context, exact bool, damage *Damage) error {
 		return err
 	}
 	r := &repack{Store: s, ctx: ctx, census: s.newCensus(ctx, damage != nil), room: s.Lend}
+	r.census.cautious = damage != nil && !s.OwesExact()
 	chosen, err := r.choose(records, exact, damage)
 	if err == nil {
 		err = r.replace(chosen)

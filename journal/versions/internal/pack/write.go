@@ -24,6 +24,8 @@ type Writer struct {
 	// plain leaves the compressing for later, and replaces means that the packs take the place of others.
 	plain, replaces bool
 	room            func(bytes int64) error
+	// refusal, if set, is why nothing can be committed.
+	refusal error
 
 	// New chunks wait here for their frame. No frame has chunks of two versions, so damage to one hits as few as can be.
 	data, lists run
@@ -43,9 +45,16 @@ type run struct {
 }
 
 // NewWriter returns a writer that the caller closes. No pack is replaced until then.
-func (s *Store) NewWriter(ctx context.Context) *Writer {
+func (s *Store) NewWriter(ctx context.Context) *Writer { return s.openWriter(ctx, s.Spend) }
+
+// openWriter settles first: a retired pack that a failure has left is still readable, and none of its chunks may be shared.
+func (s *Store) openWriter(ctx context.Context, room func(int64) error) *Writer {
 	s.writing.RLock()
-	return s.newWriter(ctx, s.Spend)
+	s.indexing.Lock()
+	defer s.indexing.Unlock()
+	w := s.newWriter(ctx, room)
+	w.refusal = s.settleIfDue()
+	return w
 }
 
 func (s *Store) newWriter(ctx context.Context, room func(int64) error) *Writer {
@@ -225,6 +234,9 @@ func (w *Writer) withPartial(m *manifest, flags int, use func(fd int) error) err
 
 // Commit makes the versions so far part of the store. Their packs last, and a crash can cost only their entries in the index, which [Store.Settle] makes again.
 func (w *Writer) Commit() error {
+	if w.refusal != nil {
+		return w.refusal
+	}
 	if err := w.seal(); err != nil || len(w.sealed) == 0 {
 		return err
 	}
