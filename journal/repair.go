@@ -32,7 +32,10 @@ func (s *Store) repairAfterCrash() error {
 	if err != nil {
 		return err
 	}
-	s.versions.FinishPurge()
+	// A join brings a version's chunks before the lists that lead to them, so a sweep would take them for garbage.
+	if !s.dir.IsJoining() {
+		s.versions.FinishPurge()
+	}
 	return s.Sync()
 }
 

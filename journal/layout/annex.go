@@ -53,7 +53,7 @@ func (d *Dir) Annex() (*Annex, error) {
 // MakeAnnex is [Dir.Annex] for a store that has none. It returns nil where it cannot write either.
 func (d *Dir) MakeAnnex() (*Annex, error) {
 	// A join that was cut short has taken numbers which the journal does not show yet.
-	if d.folder == nil || d.Inside() || d.Format != Format || exists(d.path(joiningFolder)) || exists(d.path(joinedFolder)) {
+	if d.folder == nil || d.Inside() || d.Format != Format || d.IsJoining() {
 		return nil, nil
 	}
 	_ = unix.Mkdirat(d.folder.fd, policy.StoreName, 0o700) // it is there as a rule

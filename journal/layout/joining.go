@@ -75,6 +75,9 @@ func (d *Dir) Joining() (*Join, error) {
 	return nil, nil
 }
 
+// IsJoining reports whether a join has begun and not ended.
+func (d *Dir) IsJoining() bool { return exists(d.path(joiningFolder)) || exists(d.path(joinedFolder)) }
+
 // HasQuarantine is false once a store that has joined another is being removed.
 func (d *Dir) HasQuarantine() bool { return exists(d.path(quarantineFolder)) }
 
