@@ -236,14 +236,14 @@ func (s *Store) readCalendar() error {
 	if err != nil || len(steps) == 0 {
 		return err
 	}
-	ends, writes := make([]time.Time, len(steps)), make([]kv.Write, len(steps))
+	ends, writes := make([]time.Time, len(steps)), make([]kv.Write, 0, len(steps)+1)
 	for i, step := range steps {
 		ends[i] = step.End.Time()
 	}
 	calendar, days := retention.Derive(ends, s.now())
 	for i, step := range steps {
 		step.Day = days[i]
-		writes[i] = schema.Put(stepKey(step.ID), step)
+		writes = append(writes, schema.Put(stepKey(step.ID), step))
 	}
 	s.calendar = calendar
 	return s.write(append(writes, schema.Put(schema.Key(schema.CalendarTag), calendar))...)
