@@ -84,7 +84,9 @@ func (u Upkeep) with(options journal.Options, work func(*Workspace) error) error
 // An Expiry is what went, and what a person should hear of the rest.
 type Expiry struct {
 	journal.Reclaimed
-	Warnings []string
+	// FreedByPacking is the room that was made before anything expired.
+	FreedByPacking int64
+	Warnings       []string
 }
 
 // Expire packs what is loose, and destroys what is past the limits. Only the person may go below [retention.Grace].
@@ -101,14 +103,15 @@ func (u Upkeep) Expire(ctx context.Context, olderThan *time.Duration, dryRun boo
 			return err
 		}
 		// The quota goes by what is on disk, so nothing expires for room that packing makes.
+		var freed int64
 		if !dryRun {
-			if _, err := w.Pack(ctx); err != nil {
+			if freed, err = w.packAll(ctx); err != nil {
 				return err
 			}
 		}
 		reclaimed, err := w.Expire(ctx, journal.ExpireRequest{Retention: effective.Retention, OlderThan: olderThan, Asked: true, DryRun: dryRun})
 		if err == nil {
-			e = &Expiry{reclaimed, QuotaWarnings(reclaimed.Held, effective)}
+			e = &Expiry{reclaimed, freed, QuotaWarnings(reclaimed.Held, effective)}
 		}
 		if err == nil && !dryRun {
 			e.Warnings = append(w.TakeNotices(journal.NoticesRequest{Heard: true, All: true}), e.Warnings...)
@@ -116,6 +119,19 @@ func (u Upkeep) Expire(ctx context.Context, olderThan *time.Duration, dryRun boo
 		return err
 	})
 	return e, err
+}
+
+// packAll returns how much smaller packing has made the history.
+func (w *Workspace) packAll(ctx context.Context) (freed int64, err error) {
+	before, err := w.Usage()
+	if err != nil {
+		return 0, err
+	}
+	if _, err := w.Pack(ctx); err != nil {
+		return 0, err
+	}
+	after, err := w.Usage()
+	return max(before.Bytes-after.Bytes, 0), err
 }
 
 // Purge destroys versions whatever their age, which only the person may. The request's paths are as they were typed in dir.

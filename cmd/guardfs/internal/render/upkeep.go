@@ -32,6 +32,7 @@ type expiryJSON struct {
 	Losses   []lossJSON       `json:"losses"`
 	Waiting  []lossJSON       `json:"waiting"`
 	PinnedBy string           `json:"pinned_by,omitempty"`
+	Packing  int64            `json:"freed_by_packing"`
 }
 
 type lossJSON struct {
@@ -62,8 +63,12 @@ func (r Report) Expiry(e workspace.Expiry, dryRun bool) error {
 	if e.Versions > 0 {
 		expired += " and " + text.Count(e.Versions, "version") + " of others,"
 	}
-	answer := expiryJSON{reclaimedToJSON(e.Reclaimed, dryRun), append([]journal.StepID{}, e.Expired...), Each(e.Losses, lossToJSON), Each(e.Waiting, lossToJSON), e.PinnedBy}
-	if err := r.Answer(answer, format, expired, text.Size(e.Bytes), text.Size(e.Held)); err != nil || r.AsJSON {
+	answer := expiryJSON{reclaimedToJSON(e.Reclaimed, dryRun), append([]journal.StepID{}, e.Expired...), Each(e.Losses, lossToJSON), Each(e.Waiting, lossToJSON), e.PinnedBy, e.FreedByPacking}
+	freed := text.Size(e.Bytes)
+	if e.FreedByPacking > 0 {
+		freed += "; packing freed " + text.Size(e.FreedByPacking)
+	}
+	if err := r.Answer(answer, format, expired, freed, text.Size(e.Held)); err != nil || r.AsJSON {
 		return err
 	}
 	if len(e.Expired) > 0 && (len(e.Losses) == 0 || e.Losses[0].Kind != retention.WholeStep) {
