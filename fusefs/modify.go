@@ -24,6 +24,8 @@ const (
 	noBytes = math.MaxInt64
 	// smallFile is the size up to which a copy ahead of an append costs too little to save.
 	smallFile = 256 << 10
+	// bigFile is the size from which a version holds its program up noticeably.
+	bigFile = 32 << 20
 	// turnPause is the quiet within which the next append to a file is a turn at a log.
 	turnPause = 2 * time.Second
 	// No run outlasts this much quiet, so none relies on a version that has expired.
@@ -50,6 +52,8 @@ type run struct {
 	next journal.StepID
 	// floor is the offset below which the old bytes have not been kept.
 	floor int64
+	// covering is the size of the file that it began to write over, from the start and without a truncation. It has got as far as covered.
+	covering, covered int64
 	// mergesInto is set if its version is beyond the allowances. It is the run that takes this one in, when the next such comes.
 	mergesInto *journal.Ref
 }
@@ -111,6 +115,11 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 	if stat.Links == 0 {
 		return e.act() // no path will ever show what this replaces
 	}
+	if e.From != noBytes {
+		pace := n.subject().pace()
+		pace.Resume(r.who.Identity, cmp.Or(r.began, time.Now()))
+		defer func() { pace.BusyUntil(time.Now()) }()
+	}
 	if n.writing == nil {
 		return r.startRun(n, d.fd, &stat, e, runs.None, false)
 	}
@@ -121,6 +130,21 @@ func (r request) modifyLocked(n *node, path string, need access, plan func(fd in
 	return r.goOn(n, path, step, d.fd, &stat, e)
 }
 
+// subject is the database that a locked node is being written as a log of, or else the node itself.
+func (n *node) subject() *node {
+	if n.writing == nil {
+		return n
+	}
+	return cmp.Or(n.writing.log.of, n)
+}
+
+func (n *node) pace() *runs.Pace {
+	if n.paced.Load() == nil {
+		n.paced.CompareAndSwap(nil, new(runs.Pace))
+	}
+	return n.paced.Load()
+}
+
 // goOn makes an edit to a file that has a run: in that one, or in the next.
 func (r request) goOn(n *node, path string, step journal.StepID, fd int, stat *disk.Stat, e edit) error {
 	w, next := n.writing, r.Store.NextStep()
@@ -128,11 +152,14 @@ func (r request) goOn(n *node, path string, step journal.StepID, fd int, stat *d
 	if r.nodes.touchedBy(n, r.who, step, next) {
 		now = w.Last // in the short life of a scratch file, a pause is more likely a busy machine
 	}
+	if w.made && w.step == step && w.log.of == nil {
+		n.pace().Made()
+	}
 	loss, due := r.lossBy(n, path, fd, e, now)
 	if !r.covers(n, step, next, stat, e) {
 		return r.startRun(n, fd, stat, e, loss, false)
 	}
-	allowed := loss != runs.None && (due || r.allows(cmp.Or(w.log.of, n)))
+	allowed := loss != runs.None && (due || r.allows(n.subject()))
 	if allowed && w.log.of != nil && !w.Wrote() {
 		w.log.of.database.due.Store(true) // the log is new, and so is its run
 	} else if allowed || loss == runs.Discards {
@@ -191,6 +218,11 @@ func (r request) covers(n *node, step, next journal.StepID, stat *disk.Stat, e e
 
 func (w *run) note(e edit, loss runs.Loss) {
 	w.scattered = w.scattered || e.From < e.Size && !e.Truncates
+	if e.Truncates {
+		w.covering = 0
+	} else if e.From <= w.covered {
+		w.covered = max(w.covered, e.To)
+	}
 	if w.Note(e.Edit, loss, time.Now()); e.finishes {
 		w.Finished(w.Last)
 	}
@@ -208,7 +240,7 @@ func (r request) allows(n *node) bool {
 		stat, _ = disk.StatFD(d.fd)
 		d.release()
 	}
-	return r.Store.Available() > copies*stat.Space()
+	return r.Store.Available() > copies*stat.Space() && (stat.Space() < bigFile || n.pace().CanWait(time.Now()))
 }
 
 func (r request) spend(n *node, began, done time.Time) {
@@ -278,13 +310,21 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 			(stat.Links == 1 || previous.floor > 0 && previous.floor != noBytes)
 		file.CopyAnyway = (stat.Size <= smallFile || stat.Links > 1) && !takesTurns
 	}
+	own := previous != nil && previous.step == t.Step && previous.by.Identity == r.who.Identity
+	t.Passing = own && loss != runs.None && (next.log.of == nil && previous.floor == 0 || next.log.of != nil && previous.Wrote()) && n.subject().pace().InOneGo()
+	if op == journal.OpOverwrite && (!own || t.Passing) && next.log.of == nil && !r.isEngineOf(n) {
+		next.covering = stat.Size
+	}
 	var kept time.Time
 	n.writing = nil
 	next.ref, err = t.Modify(op, file, func() error {
 		kept = time.Now()
 		return e.act()
 	})
-	again := previous != nil && previous.step == t.Step && previous.floor != noBytes && (loss != runs.None || previous.by.Identity == r.who.Identity)
+	if op == journal.OpOverwrite && !kept.IsZero() {
+		n.pace().Kept(began, kept)
+	}
+	again := previous != nil && previous.step == t.Step && previous.floor != noBytes && (loss != runs.None || own)
 	if again && !provisional {
 		r.spend(cmp.Or(next.log.of, n), began, cmp.Or(kept, time.Now()))
 	}

@@ -3,10 +3,13 @@
 package fusefs
 
 import (
+	"time"
+
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal"
 	"guardfs/policy"
 )
 
@@ -37,6 +40,15 @@ func (o *occupant) close() {
 		unix.Close(o.fd)
 		o.fd = -1
 	}
+}
+
+// isScribbledBy reports whether a step has just written over all that the file held, as a wipe does before it deletes.
+func (o *occupant) isScribbledBy(step journal.StepID) bool {
+	if o.node == nil || o.node.writing == nil {
+		return false
+	}
+	w := o.node.writing
+	return w.step == step && w.covering > 0 && w.covered >= w.covering && time.Since(w.Last) < turnPause
 }
 
 func lockIfKnown(n *node) (unlock func()) {
@@ -112,7 +124,7 @@ func (fs *FS) remove(in *fuse.InHeader, name string, isDir bool) fuse.Status {
 		if err != nil {
 			return err
 		}
-		t.ByDatabase = r.logAt(s).suffix == policy.SQLiteLog
+		t.ByDatabase, t.Passing = r.logAt(s).suffix == policy.SQLiteLog, victim.isScribbledBy(t.Step)
 		quarantined := false
 		if t.unkept {
 			err = r.outright(t, true, s.Tree, func() error { return disk.Remove(s.Place, isDir) })

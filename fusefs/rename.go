@@ -157,6 +157,7 @@ func (m *move) perform() error {
 		if !leaving.Scratch {
 			t.Work = min(t.Work, leaving.Work) // a file does not become a tool's own by being moved
 		}
+		t.Passing = !m.exchanges() && m.target.isScribbledBy(t.Step)
 		quarantined, err = t.Rename(m.from.Place, m.to.Place, m.target.fd, m.flags)
 	}
 	if err != nil {

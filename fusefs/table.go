@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/fusefs/internal/beneath"
+	"guardfs/fusefs/internal/runs"
 	"guardfs/internal/disk"
 )
 
@@ -41,6 +42,7 @@ type node struct {
 	size kernelSize
 
 	database database
+	paced    atomic.Pointer[runs.Pace]
 
 	// mu orders changes to the file, and for a folder, to its entries.
 	mu          sync.Mutex

@@ -26,12 +26,12 @@ type Recorder struct {
 	Pin bool
 	// Unwatched means that no mount would see a later write to a file that is open now.
 	Unwatched bool
-	// ByDatabase is as in [Change].
-	ByDatabase bool
+	// ByDatabase and Passing are as in [Change].
+	ByDatabase, Passing bool
 }
 
 func (r Recorder) change(op Op, path string) *Change {
-	change := &Change{Step: r.Step, Op: op, Path: path, Cache: r.Cache, ByTool: r.Work != policy.AnyonesWork, ByDatabase: r.ByDatabase}
+	change := &Change{Step: r.Step, Op: op, Path: path, Cache: r.Cache, ByTool: r.Work != policy.AnyonesWork, ByDatabase: r.ByDatabase, Passing: r.Passing}
 	if r.Scratch {
 		change.Code = policy.AllowScratch
 	}
@@ -200,9 +200,18 @@ func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 		return err
 	}}
 	if (op == OpOverwrite || op == OpAppend && file.CopyAnyway) && change.Before.Size > 0 && r.keeps(change) {
-		e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
-		if !file.Provisional && !file.Emptied && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat) {
+		switch {
+		case file.Emptied:
+			readable := -1
+			defer func() { unix.Close(readable) }()
+			e.keep = func() (err error) {
+				readable, err = r.Store.copyEmptied(change, file.FD)
+				return err
+			}
+		case !file.Provisional && !policy.IsGitIndex(change.Path) && r.Store.versions.PacksAtOnce(&change.Before.Stat):
 			e.keep = func() error { return r.Store.packVersion(change, file.FD) }
+		default:
+			e.keep = func() error { return r.Store.copyVersion(change, file.FD) }
 		}
 	}
 	err = r.Store.perform(change, e)

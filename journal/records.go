@@ -93,6 +93,9 @@ type Change struct {
 	// ByDatabase means that SQLite itself made the change, to a write-ahead log or to the file that has one. A write
 	// to the log then starts from a whole state, which is kept. Any other such change only moves rows that were committed before.
 	ByDatabase bool `cbor:"34,keyasint,omitempty"`
+	// Passing means that Before is only a stage of what the step did to the file: one that its program
+	// replaced without a pause, or what a wipe wrote. A restore that is given no number goes further back.
+	Passing bool `cbor:"35,keyasint,omitempty"`
 
 	provisional bool // see File
 }

@@ -28,6 +28,22 @@ func (s *Store) copyVersion(change *Change, fd int) error {
 		return err
 	}
 	defer unix.Close(readable)
+	return s.copyOpened(change, readable)
+}
+
+// copyEmptied is copyVersion for a file that is about to be emptied. The caller closes readable after that: ext4 takes any
+// close of a rewritten file for the sign to write it out, and the truncation would wait for the disk.
+func (s *Store) copyEmptied(change *Change, fd int) (readable int, err error) {
+	if err := s.spendOnVersions(min(change.Before.Size, change.heldBytes())); err != nil {
+		return -1, err
+	}
+	if readable, err = s.OpenToCopy(fd, change.Path); err != nil {
+		return -1, err
+	}
+	return readable, s.copyOpened(change, readable)
+}
+
+func (s *Store) copyOpened(change *Change, readable int) error {
 	// pnpm and uv link each file to their own store. The bytes outlive a power cut there, so none waits for a sync.
 	if change.provisional || change.Cache != "" && change.Op == OpDelete && change.Before.Links > 1 {
 		staged := strconv.FormatUint(change.Seq, 10)

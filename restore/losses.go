@@ -39,6 +39,7 @@ type finder struct {
 	explained  map[string]bool
 	// logged holds, for each database that was asked for, a change to its log that came after its own last.
 	logged map[string]*journal.Change
+	notes  []Conflict
 }
 
 func newFinder(ctx context.Context, j History, request Request) *finder {
@@ -202,8 +203,14 @@ func (f *finder) newestLosses(path string) ([]loss, error) {
 			if newest.Change == nil {
 				break
 			}
+			meant, err := f.beforePassing(newest.Change, path)
+			if err != nil {
+				return nil, err
+			}
 			var losses []loss
 			switch query.Before = newest.Seq; {
+			case meant != nil:
+				losses, err = f.lossBeforePassing(meant, newest.Change, path)
 			case carries(newest.Change, path):
 				losses, err = f.newestMoved(newest.Change, path)
 			case newest.Path == path && newest.Replaces() && !newest.Before.IsDir():

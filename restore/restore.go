@@ -70,7 +70,7 @@ func PlanRestore(ctx context.Context, j Journal, request Request, options Option
 	if err != nil {
 		return nil, err
 	}
-	p.Conflicts, p.Moves, p.Notes = append(p.Conflicts, f.shortfalls...), f.moves, notes
+	p.Conflicts, p.Moves, p.Notes = append(p.Conflicts, f.shortfalls...), f.moves, append(notes, f.notes...)
 	if request.Step != 0 {
 		ids = []journal.StepID{request.Step}
 	}

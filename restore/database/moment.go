@@ -117,6 +117,7 @@ func LogChange(j locate.Journal, log string, id journal.StepID) (found *journal.
 		switch {
 		case id == 0 && change.ByDatabase && known && !IsCommit(&change):
 			// The rows had all gone into the file.
+		case id == 0 && change.Passing:
 		case !hasRows || change.Op >= journal.OpRebuild || change.Op == journal.OpSetAttrs:
 		case id == 0:
 			return &change, nil

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"guardfs/internal/proc"
 )
 
 // play takes a file of 100 bytes through "FROM-TO" (a write), "mFROM-TO" (a store to a map), "tSIZE", "sync"
@@ -98,4 +100,42 @@ func TestAllowanceForgetsOnlyWhatIsPaid(t *testing.T) {
 	if len(a.paid) > 100 || a.Allows(-1, now) {
 		t.Errorf("%d are remembered, and the one in debt is allowed: %v", len(a.paid), a.Allows(-1, now))
 	}
+}
+
+func TestPace(t *testing.T) {
+	var p Pace
+	now, first, second := time.Unix(1, 0), proc.Identity{PID: 1}, proc.Identity{PID: 2}
+	work := func(by proc.Identity, after time.Duration, edits int) {
+		for range edits {
+			now = now.Add(after)
+			p.Resume(by, now)
+		}
+	}
+	keep := func(cost time.Duration) {
+		p.Kept(now, now.Add(cost))
+		now = now.Add(cost)
+		p.BusyUntil(now)
+	}
+	expect := func(when string, inOneGo, canWait bool) {
+		t.Helper()
+		if p.InOneGo() != inOneGo || p.CanWait(now) != canWait {
+			t.Errorf("%s: in one go is %v, and can wait is %v", when, p.InOneGo(), p.CanWait(now))
+		}
+	}
+	work(first, 0, 1)
+	keep(3 * time.Second)
+	work(first, 100*time.Millisecond, 10)
+	expect("after a slow version and a second of work", true, false)
+	work(first, 100*time.Millisecond, 1000)
+	expect("while it stays busy", false, false)
+	work(first, 100*time.Millisecond, 500)
+	expect("once the version is paid for", false, true)
+	work(second, time.Hour, 1)
+	keep(time.Second)
+	expect("for another program", true, false)
+	work(second, time.Second, 1)
+	keep(time.Second)
+	expect("for the state after one that it rested on", false, true)
+	keep(time.Second)
+	expect("for the next", false, false)
 }
