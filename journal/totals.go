@@ -104,7 +104,7 @@ func (s *Store) advanceTotals() (old, sum totals, err error) {
 
 // Usage says what is kept.
 func (s *Store) Usage() (Usage, error) {
-	usage := Usage{Free: s.space.Available(), Spare: s.spareRoom()}
+	usage := Usage{Free: s.space.Available(), Spare: s.spareRoom(), NearlyFull: s.space.NearlyFull()}
 	if err := s.flush(); err != nil {
 		return usage, err
 	}
@@ -123,4 +123,6 @@ type Usage struct {
 	Bytes, Loose, Unpacked int64
 	Free                   int64 // on the disk
 	Spare                  int64 // of that, before the disk counts as low
+	// NearlyFull means that the disk is well below what the history would leave free if it could.
+	NearlyFull bool
 }

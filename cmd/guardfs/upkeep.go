@@ -19,8 +19,8 @@ import (
 
 func gcVerb() *cli.Command {
 	return &cli.Command{
-		Name: "gc", Usage: "expire the steps that are past the retention limits, as a mount does by itself",
-		Description: "Example: guardfs gc --older-than 7d --dry-run",
+		Name: "gc", Usage: "pack the history, and drop what is past the retention limits",
+		Description: "A mount and the hooks do this by themselves. --dry-run says what would go, and why.\n\nExample: guardfs gc --older-than 7d --dry-run",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "older-than", Usage: "expire steps older than `AGE` (7d, 2h, 0s), in place of the configured age"},
 			dryRunFlag(), jsonFlag(),

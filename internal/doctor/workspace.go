@@ -57,6 +57,9 @@ func examineHistory(path, program string) (Diagnosis, map[string]disk.Time) {
 	}
 }
 
+// lowSpace is the free space below which a person should hear about it.
+const lowSpace = 64 << 20
+
 // leastSpace is about what a new store takes, with the smallest reserve.
 const leastSpace = 8 << 20
 
@@ -73,7 +76,7 @@ func examineSpace(dir string) Diagnosis {
 		d = d.is(Failed, "the disk of %s has no inodes left, so nothing more can be kept", text.Quote(dir))
 	case free < leastSpace:
 		d = d.is(Failed, "only %s; an overwrite that cannot be kept is refused", d.Detail)
-	case free < workspace.LowSpace:
+	case free < lowSpace:
 		d = d.is(Warning, "only %s; an overwrite that cannot be kept is refused", d.Detail)
 	default:
 		return d

@@ -13,14 +13,11 @@ import (
 	"guardfs/restore"
 )
 
-// LowSpace is the free space below which a person should hear about it.
-const LowSpace = 64 << 20
-
 const remedy = "free it with `guardfs gc --older-than AGE`, `guardfs purge PATH` or `guardfs purge --all`"
 
 // DiskWarnings says what a person should hear of a disk on which the history could not make room.
 func DiskWarnings(usage journal.Usage) []string {
-	if usage.Free >= LowSpace || usage.Spare > 0 {
+	if !usage.NearlyFull {
 		return nil
 	}
 	return []string{fmt.Sprintf("the disk is nearly full (%s free), and an overwrite that cannot be kept is refused; the quarantine holds %s: %s",

@@ -136,7 +136,7 @@ func (p *planner) expire() (err error) {
 		switch outlived := p.outlived(v.step); {
 		case outlived && !p.replayed(v.step):
 			v.Kind, due = WholeStep, append(due, v)
-		case v.Act == Holds || !outlived && !(v.Cache && p.cachesOutlived(v.step)):
+		case v.Act == Holds || !outlived && (!v.Cache || !p.cachesOutlived(v.step)):
 			cached[v.Step] = cached[v.Step] || v.Cache
 		case v.pinnedBy != "":
 			p.PinnedBy, cached[v.Step] = v.pinnedBy, cached[v.Step] || v.Cache
@@ -196,7 +196,7 @@ func (p *planner) candidates(urgent bool) (candidates []*Version, held int64, er
 	for _, v := range p.versions {
 		switch {
 		case chosen[v]:
-		case v.pinnedBy != "" || v.Act == Holds || v.newest && !(urgent && v.Cache):
+		case v.pinnedBy != "" || v.Act == Holds || v.newest && (!urgent || !v.Cache):
 			safe = append(safe, v)
 		default:
 			candidates = append(candidates, v)

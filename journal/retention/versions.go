@@ -245,7 +245,7 @@ func markNewest(versions []*Version) {
 	}
 	seen := map[place]bool{}
 	for _, v := range versions {
-		if at := (place{v.Step, v.Path}); (v.Step == destroyed || v.Step == deleted) && !v.toolMade && !(v.temporary && v.ends) {
+		if at := (place{v.Step, v.Path}); (v.Step == destroyed || v.Step == deleted) && !v.toolMade && (!v.temporary || !v.ends) {
 			v.newest, seen[at] = v.Kind != InBetween || !seen[at], true
 		}
 	}

@@ -156,6 +156,9 @@ func (b *Budget) Spare() int64 {
 	return max(common-b.low, 0)
 }
 
+// NearlyFull reports whether a person should hear of it. A disk that is merely low is being seen to.
+func (b *Budget) NearlyFull() bool { return b.Available() < min(b.low/2, 64<<20) }
+
 // Lowness is [Budget.Shortage] when no write is waiting.
 func (b *Budget) Lowness() retention.Shortage {
 	_, common := b.available()
