@@ -19,7 +19,7 @@ func bigLog(r *rig) {
 	appending := r.median(func() time.Duration { return r.time(dir, "guardfs run -- sh -c 'echo more >> log'") })
 	r.report("append to a 1 GiB log", "%s, %s kept", milliseconds(appending), r.held(dir))
 
-	inode := r.sh(dir, "stat -c %i log")
+	sum := r.sh(dir, "cksum < log")
 	undo := func() time.Duration {
 		r.sh(dir, "guardfs rm log")
 		return r.time(dir, "guardfs undo")
@@ -27,7 +27,7 @@ func bigLog(r *rig) {
 	r.report("undo its delete, with no mount", "%s, %s kept", milliseconds(r.median(undo)), r.held(dir))
 	r.mount("guardfs", dir, false)
 	r.report("undo its delete, mounted", "%s, %s kept", milliseconds(r.median(undo)), r.held(dir))
-	r.sh(dir, "test $(stat -c %i log) = "+inode)
+	r.sh(dir, `test "$(cksum < log)" = "`+sum+`"`)
 }
 
 func bigDatabase(r *rig) {
