@@ -63,9 +63,12 @@ func (c *Change) version() versions.Key {
 	return versions.Key{Step: uint64(c.Step), Seq: c.Seq, Cause: cause, Path: c.Path}
 }
 
+// isStored reports whether the store has the change's version, or what is left of it.
+func (c *Change) isStored() bool { return c.Content == Kept || c.Content == Lost && c.Remnant }
+
 // heldBytes is the disk space that the change's version takes while it is loose.
 func (c *Change) heldBytes() int64 {
-	if c.Content != Kept {
+	if !c.isStored() {
 		return 0
 	}
 	return c.Before.Blocks * 512

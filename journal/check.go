@@ -246,7 +246,7 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 	switch {
 	case change.Content == Purged && present:
 		return c.found(ProblemLeftover, change.Step, change.Path, func() error { return c.versions.Remove(change.version()) })
-	case change.Content != Kept && !present:
+	case !change.isStored() && !present:
 		return nil
 	case !present && c.crashed && change.Seq >= c.mark.RepairFromSeq:
 		// The version comes first, or with the operation: without it, nothing happened.
@@ -293,7 +293,7 @@ func (c *checker) loose(change *Change, version *disk.Entry, rewrite func() erro
 
 func (c *checker) lose(problem Problem, change *Change, rewrite func() error) error {
 	return c.found(problem, change.Step, change.Path, func() error {
-		change.Content = Lost
+		change.Content, change.Remnant = Lost, problem == ProblemDamaged
 		return rewrite()
 	})
 }
@@ -406,7 +406,7 @@ func (c *checker) packed(change *Change, rewrite func() error) error {
 	case change.Content == Lost && !damaged && c.damage != nil:
 		c.report.Versions++
 		return c.found(ProblemAltered, change.Step, change.Path, func() error {
-			change.Content = Kept
+			change.Content, change.Remnant = Kept, false
 			return rewrite()
 		})
 	}

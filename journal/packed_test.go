@@ -214,6 +214,37 @@ func TestDamagedPackIsNeverPassedOff(t *testing.T) {
 	}
 }
 
+func TestLostVersionHidesNoLooseOne(t *testing.T) {
+	f := newBigFixture(t, "db")
+	f.overwrite(0, 0, 1)
+	f.check(os.Truncate(f.packFiles()[0], bigSize/2))
+	f.problems(true)
+	f.remove("loose", noise(fileSize))
+	expectLoose := func(when string) {
+		if usage, err := f.Usage(); err != nil || usage.Loose != fileSize {
+			t.Fatalf("%s, one loose file of %d bytes comes to %+v, %v", when, fileSize, usage, err)
+		}
+	}
+	expectLoose("beside a lost version")
+	_, err := f.Purge(f.Context(), PurgeRequest{Paths: []string{"db"}})
+	f.check(err)
+	expectLoose("once that is purged")
+}
+
+// Chunks that no version leads to yet are what a join has in between.
+func TestOwedPurgeWaitsForAJoin(t *testing.T) {
+	f := newBigFixture(t, "db")
+	f.overwrite(0, 0, 1)
+	joined := filepath.Join(f.Dir().Path(), "joined")
+	f.check(errors.Join(f.versions.BeginPurge(), f.versions.RemoveStep(1), os.Mkdir(joined, 0o700)))
+	if f.check(f.repairAfterCrash()); !f.inPacks(f.want[1][:block]) {
+		t.Fatal("the packs were swept in the middle of a join")
+	}
+	if f.check(errors.Join(os.Remove(joined), f.repairAfterCrash())); f.inPacks(f.want[1][:block]) {
+		t.Fatal("the purge was not finished after it")
+	}
+}
+
 // remove deletes a new file in a step of its own.
 func (f *fixture) remove(name string, content []byte) Change {
 	id, err := f.StartStep(KindCommand, "", "rm")

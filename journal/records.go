@@ -77,6 +77,8 @@ type Change struct {
 
 	// Return is set if the version is Returned.
 	Return *Return `cbor:"18,keyasint,omitempty"`
+	// Remnant means that the version is Lost to damage, and the packs still count it.
+	Remnant bool `cbor:"19,keyasint,omitempty"`
 
 	// Witness is set if the change time of a loose version tells whether it was touched, for as long as the store's witness
 	// has this digest. Settled is that time, unless it is within a moment of Time.
