@@ -44,18 +44,21 @@ func Histories(ctx context.Context, dir string) (histories []History, err error)
 // warningDays is how many days of use ahead the end of a history is announced.
 const warningDays = 3
 
+// unheardDays is how long a history outlasts its folder at least, if no warning is known to have reached the person.
+const unheardDays = 30
+
 func today() string { return time.Now().Format(time.DateOnly) }
 
 // expireFormerIfDue serves the first command of a day that guards anything. Under a mount, its notes would be a step.
-func expireFormerIfDue(notify service.Notify) {
+func expireFormerIfDue(heard bool, notify service.Notify) {
 	if day := today(); mounts.Above(policy.StateFolder()) == "" && layout.IsFirstUseOn(day) {
-		expireFormerOn(day, false, notify)
+		expireFormerOn(day, false, heard, notify)
 	}
 }
 
 // expireFormerOn counts a day against each history whose folder is gone, and removes those whose days are up.
-// It says so on an earlier day, and again then. What fails waits for the next time.
-func expireFormerOn(day string, dryRun bool, notify service.Notify) {
+// It says so on an earlier day, and again then. heard means that the person sees that now. What fails waits for the next time.
+func expireFormerOn(day string, dryRun, heard bool, notify service.Notify) {
 	own, err := policy.Load("")
 	if err != nil {
 		return
@@ -71,8 +74,9 @@ func expireFormerOn(day string, dryRun bool, notify service.Notify) {
 		left, folder := max(days, least)-passed, text.Quote(entry.Folder)
 		switch warned := entry.WarnedOn(); {
 		case !known || left > warningDays:
+		case warned == "" && !heard && passed < unheardDays:
 		case warned == "" && (dryRun || entry.NoteWarning(day) == nil):
-			notify(fmt.Sprintf("%s is gone, and its history goes too after %s of use; until then, `guardfs -C %s log` shows what can be restored",
+			notify(fmt.Sprintf("%s is gone, and its history goes too after %s of use; until then, `guardfs -C %s log` shows what can be restored. If it has only moved, run guardfs where it is now",
 				folder, text.Count(max(left, 1), "more day"), text.Quote(entry.Store)))
 		case warned == "" || warned == day || left > 0:
 		case dryRun:

@@ -25,6 +25,12 @@ func TestHistoryOfAGoneFolderExpiresByDaysOfUse(t *testing.T) {
 		}
 	}
 	remove := os.RemoveAll
+	hookDays := func(count int) (days string) {
+		for i := range count {
+			days += fmt.Sprint(" hook", i)
+		}
+		return days
+	}
 	for name, c := range map[string]struct {
 		userDays, sessionDays int
 		fate                  func(dir string) error
@@ -32,6 +38,8 @@ func TestHistoryOfAGoneFolderExpiresByDaysOfUse(t *testing.T) {
 		want                  string // what each says: a warning, the removal, or nothing
 	}{
 		"gone":                   {5, 5, remove, "a b c d e f g", "- - w - - r -"},
+		"seen by hooks first":    {2, 2, remove, "hook1 hook2 hook3 hook4 a hook5", "- - - - w r"},
+		"seen by hooks alone":    {2, 2, remove, hookDays(unheardDays + 2), strings.Repeat("- ", unheardDays) + "w r"},
 		"many commands a day":    {2, 2, remove, "a a a b b a b c", "w - - - - - - r"},
 		"one wrong clock":        {1, 1, remove, "a z a", "w - -"},
 		"its own longer setting": {2, 6, remove, "a b c d e f g", "- - - w - - r"},
@@ -69,8 +77,8 @@ func TestHistoryOfAGoneFolderExpiresByDaysOfUse(t *testing.T) {
 					continue
 				}
 				word := "-"
-				expireFormerOn(day, true, func(string) {})
-				expireFormerOn(day, false, func(message string) {
+				expireFormerOn(day, true, true, func(string) {})
+				expireFormerOn(day, false, !strings.HasPrefix(day, "hook"), func(message string) {
 					word = map[bool]string{true: "r", false: "w"}[strings.HasPrefix(message, "removed")]
 				})
 				said = append(said, word)

@@ -35,7 +35,7 @@ func QuotaWarnings(held int64, effective *policy.Policy) []string {
 
 // ExpireIfDue does what the daemon would, where there is none. What fails waits for the next time.
 func (w *Workspace) ExpireIfDue(effective *policy.Policy) {
-	expireFormerIfDue(func(line string) { _ = w.PostNotice(line) })
+	expireFormerIfDue(false, func(line string) { _ = w.PostNotice(line) })
 	if !w.Mounted && effective != nil {
 		_, _ = w.Expire(context.Background(), journal.ExpireRequest{Retention: effective.Retention, IfDue: true})
 	}
@@ -50,7 +50,7 @@ func (w *Workspace) TakeNotices(request journal.NoticesRequest) []string {
 
 func (w *Workspace) tellNotices(notify service.Notify) {
 	if !w.InSession() {
-		expireFormerIfDue(notify)
+		expireFormerIfDue(true, notify)
 		for _, line := range w.TakeNotices(journal.NoticesRequest{Heard: true, Await: true}) {
 			notify(line)
 		}
@@ -93,7 +93,7 @@ func (u Upkeep) Expire(ctx context.Context, olderThan *time.Duration, dryRun boo
 			return nil, err
 		}
 	}
-	defer expireFormerOn(today(), dryRun, u.Notify)
+	defer expireFormerOn(today(), dryRun, PersonOnly("gc", u.Path, u.Notify) == nil, u.Notify)
 	err = u.with(journal.Options{}, func(w *Workspace) error {
 		effective, err := w.Policy()
 		if err != nil {

@@ -2,6 +2,7 @@ package layout
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,11 +10,13 @@ import (
 	"strings"
 
 	"guardfs/internal/disk"
+	"guardfs/internal/git"
 	"guardfs/policy"
 )
 
 const (
 	excludeFile = ".git/info/exclude"
+	ignorePath  = policy.StoreName + "/.gitignore"
 	// shelfRemark starts a line of that file, which outlasts the marker: `git clean -x` takes that.
 	shelfRemark = "# guardfs keeps its history in "
 )
@@ -30,7 +33,10 @@ func (d *Dir) hideFromGit(toLast bool) {
 		if stat.Perm()&0o077 != 0 {
 			_ = workspace.Chmod(policy.StoreName, 0o700) // some file systems have no modes
 		}
-		if ignoreAll(workspace, policy.StoreName); d.Inside() {
+		if _, err := workspace.Lstat(annexPath); err == nil || !f.isStashed(ignorePath) {
+			ignoreAll(workspace, policy.StoreName)
+		}
+		if d.Inside() {
 			poseAsRepository(workspace, policy.StoreFolder)
 		}
 	}
@@ -107,6 +113,33 @@ func (f *folder) shelvesNotedInGit() (shelves []string) {
 		}
 	}
 	return shelves
+}
+
+// isStashed reports whether a file of the marker is missing because `git stash --all` has it. Git cannot pop the stash if it is made again.
+func (f *folder) isStashed(path string) bool {
+	if _, err := disk.StatPath(f.fd, path); err == nil || !f.isInRepository() {
+		return false
+	}
+	// Git would wait for a daemon that is asking this.
+	if seen, err := statOf(f.path); err != nil || !isSameFile(&seen, &f.stat) {
+		return false
+	}
+	const mostStashes = 100
+	var question strings.Builder
+	for i := range mostStashes {
+		fmt.Fprintf(&question, "refs/stash@{%d}^3:./%s\n", i, path) // the third parent has what was untracked
+	}
+	answer, _ := git.Asking(f.path).Output(question.String(), "cat-file", "--batch-check") // it fails past the last one
+	return strings.Contains(answer, " blob ")
+}
+
+func (f *folder) isInRepository() bool {
+	for at := f.path; at != "/"; at = filepath.Dir(at) {
+		if exists(filepath.Join(at, ".git")) {
+			return true
+		}
+	}
+	return false
 }
 
 // gitTracks reports whether the index has a path that holds some text.

@@ -76,8 +76,8 @@ func (f *folder) lockMarker() (unlock func(), err error) {
 
 // mark has the marker name a history, and links the two, as far as it can. It needs [folder.lockMarker].
 func (f *folder) mark(h history) {
-	if f.cameWithClone() {
-		return // a change would show in `git status`
+	if f.cameWithClone() || f.isStashed(markerPath) {
+		return // a change would show in `git status`, or be in git's way
 	}
 	marker := filepath.Join(disk.FDPath(f.fd), markerPath)
 	if f.marked() != h && replaceFile(marker, string(h)+"\n") != nil || f.isMarkedWith(h) {
