@@ -119,6 +119,10 @@ func (s *Store) stampAll(arrived []versions.Key) error {
 
 // useAnnex is takeAnnex for a frozen store. If it writes and can, it sets s.annex, which then gets every change.
 func (s *Store) useAnnex(writes bool) (crashed bool, err error) {
+	if join, _ := s.dir.Joining(); join != nil {
+		join.Other.Close()
+		writes = false // the next numbers are that store's
+	}
 	folder, err := s.dir.Annex()
 	if folder == nil && err == nil && writes {
 		folder, err = s.dir.MakeAnnex()

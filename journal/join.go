@@ -74,7 +74,7 @@ var errInUse = errors.New("a guardfs in a container, or an older one, is recordi
 // openOther locks the store in a folder, and brings it up to date where it is. The lock lasts until the folder is closed.
 func (s *Store) openOther(dir *layout.Dir, options Options) (*Store, error) {
 	options.Create = false
-	_ = s.space.Secure() // it may have given up its reserve, and says itself if there is no room
+	_ = s.space.Secure() // it may have no reserve of its own, and says itself if there is no room
 	other, err := openWith(func(other *Store) (err error) {
 		other.dir, other.joins = dir, true
 		if other.root, err = disk.OpenFolder(s.root, ""); err != nil {
@@ -106,6 +106,23 @@ func (s *Store) openOther(dir *layout.Dir, options Options) (*Store, error) {
 	}
 	dir.DropReserve()
 	return other, nil
+}
+
+// readOther opens a store that has begun to join. It needs no room, since that one has given up its reserve.
+func (s *Store) readOther(dir *layout.Dir, _ Options) (*Store, error) {
+	return openWith(func(other *Store) (err error) {
+		other.dir, other.joins, other.frozen, other.space = dir, true, true, s.space
+		if other.root, err = disk.OpenFolder(s.root, ""); err != nil {
+			return err
+		}
+		if other.versions, err = versions.OpenFrozen(dir.FD, other.OpenToCopy); err != nil {
+			return err
+		}
+		if err := other.copyJournal(kv.Copy); err != nil {
+			return err
+		}
+		return other.readMark(false)
+	})
 }
 
 // beginJoin looks for whatever would stop the join while the other store is still where it was, and then takes it.
@@ -157,7 +174,11 @@ func (s *Store) finishJoin(options Options) error {
 
 // copyFrom changes nothing in the other store, so after a kill it writes the same again.
 func (s *Store) copyFrom(dir *layout.Dir, by shift, options Options) error {
-	other, err := s.openOther(dir, options)
+	open := s.readOther
+	if options.Rebuild {
+		open = s.openOther
+	}
+	other, err := open(dir, options)
 	if err != nil {
 		return err
 	}

@@ -218,6 +218,28 @@ func TestFormerStoreThatIsDamaged(t *testing.T) {
 	}
 }
 
+// The second store has given up its reserve by then.
+func TestJoinIsFinishedOnADiskThatHasFilledSince(t *testing.T) {
+	asRoot(t, []string{"ext4"}, func(t *testing.T, fsType string) {
+		t.Parallel()
+		r := newRig(t)
+		d := onLoopDisk(r, fsType, 64<<20)
+		r.sh("echo own > own; guardfs rm own")
+		r.unpack("1")
+		gate := filepath.Join(r.base, "gate")
+		r.check(os.WriteFile(gate, []byte("join records"), 0o600))
+		join := r.command("guardfs", "checkpoint")
+		join.Env = append([]string{"GUARDFS_FAULT_GATE=" + gate}, r.env...)
+		r.check(join.Start())
+		r.awaitThat("the join has begun", func() bool { return statError(r.store("joining")) == nil })
+		r.check(join.Process.Kill())
+		_ = join.Wait()
+		d.fill()
+		r.expect(0, "10 steps and 13 versions: 0 problems", "fsck")
+		r.expectArchivedVersions(1, "on the full disk")
+	})
+}
+
 // An older guardfs knows nothing of the marker, and starts a store beside it.
 func TestFormerStoreJoinsTheOneOutside(t *testing.T) {
 	t.Parallel()
