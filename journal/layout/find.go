@@ -168,7 +168,21 @@ func (f *folder) cameFrom(h history) bool {
 	if marker.Btime.Time().Before(used) && marker.Ctime.Time().Before(used) {
 		return false // the original was in use after this was made
 	}
-	return !f.reaches(h.shelf()) || !f.hasBirthTime() || !marked.isValid()
+	if !marked.isValid() {
+		return true
+	}
+	if f.reaches(h.shelf()) {
+		return !f.hasBirthTime()
+	}
+	return !f.isBackupOf(h)
+}
+
+// isBackupOf reports whether the folder was complete long before a history's own lost its marker. `mv` removes as soon as it has copied.
+func (f *folder) isBackupOf(h history) bool {
+	const longestRemoval = time.Hour
+	link, err := statOf(h.file(markerLink))
+	copyEnded := link.Ctime.Time().Add(-longestRemoval)
+	return err == nil && f.stat.Ctime.Time().Before(copyEnded) && f.stat.Btime.Time().Before(copyEnded)
 }
 
 func (f *folder) openInside() (*Dir, error) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -58,4 +59,26 @@ func TestAnIdentityAloneMayNotBeEnough(t *testing.T) {
 			t.Errorf("%s has the histories %q, want %d", name, own, c.owns)
 		}
 	}
+}
+
+// The folder's times are forged, since a test cannot wait so long.
+func TestAnOldBackupIsNoMove(t *testing.T) {
+	base := disk.Resolve(t.TempDir())
+	t.Setenv("XDG_STATE_HOME", filepath.Join(base, "state"))
+	if err := os.MkdirAll(filepath.Join(base, "ws/.guardfs"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	withFolder(filepath.Join(base, "ws"), func(f *folder) {
+		h, err := f.newHistory(f.place(), func(h history) error { return os.Mkdir(h.file(storeName), 0o700) })
+		if err != nil {
+			t.Fatal(err)
+		}
+		f.mark(h)
+		for age, want := range map[time.Duration]bool{0: false, 10 * time.Minute: false, 24 * time.Hour: true} {
+			f.stat.Ctime = disk.TimeOf(time.Now().Add(-age))
+			if f.stat.Btime = f.stat.Ctime; f.isBackupOf(h) != want {
+				t.Errorf("a copy from %v before the removal is a backup: %v", age, !want)
+			}
+		}
+	})
 }
