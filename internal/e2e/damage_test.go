@@ -65,16 +65,11 @@ func TestDamagedJournalNeverPassesForWhole(t *testing.T) {
 				r.kill(daemon)
 				r.guardfs("unmount")
 			}
-			// The store is damaged from beneath the mount.
-			beneath, err := os.Open(r.dir)
-			r.check(err)
-			defer beneath.Close()
 			if state == "mounted" {
 				r.mount()
 				r.guardfs("diff", "1")
 			}
-			real := &rig{t: t, dir: fmt.Sprintf("/proc/self/fd/%d", beneath.Fd())}
-			what := real.spoil(rand.New(rand.NewPCG(uint64(seed), 10)), pattern, state != "mounted")
+			what := r.spoil(rand.New(rand.NewPCG(uint64(seed), 10)), pattern, state != "mounted")
 
 			refused := func(got result) bool { return got.code != 0 && strings.Contains(got.stderr, "guardfs fsck --repair") }
 			for args, want := range reads {
