@@ -55,7 +55,27 @@ func (s deletionSearch) deletedBy(change *journal.Change, asked string) ([]Versi
 		return nil, err
 	}
 	s.listed[change.Seq] = true
-	return []Version{versionBefore(change)}, nil
+	wipe, err := s.wipeBefore(change)
+	if wipe != nil {
+		return []Version{newVersion(wipe, journal.Deleted, wipe.Path, &wipe.Before.Stat)}, err
+	}
+	return []Version{versionBefore(change)}, err
+}
+
+// wipeBefore returns the change that kept a file which its step emptied or wrote over before it deleted it. shred renames it in between.
+func (s deletionSearch) wipeBefore(change *journal.Change) (*journal.Change, error) {
+	path := change.Path
+	for change.Before != nil && change.Before.IsRegular() && change.Before.Size == 0 || change.Op == journal.OpRename {
+		move, err := locate.Previous(s, path, change.Seq)
+		if err != nil {
+			return nil, err
+		}
+		if move == nil || move.Op != journal.OpRename || move.Path != path || move.Step != change.Step {
+			break
+		}
+		change, path = move, move.From
+	}
+	return s.beforePassing(change, path)
 }
 
 // endsSave reports whether a delete is of the old file that an editor had moved aside for a new one. That is an overwrite.
