@@ -21,7 +21,9 @@ func TestStoresOutsideAreProtected(t *testing.T) {
 		files, env := testFiles(), testEnvironment()
 		files.MapFS[c.shelf[1:]+"/a-b/store/format"] = &fstest.MapFile{}
 		env.Workspace, env.Store = c.workspace, c.store
-		env.Getenv = func(name string) string { return map[string]string{"HOME": "/home/dev", "XDG_STATE_HOME": c.state}[name] }
+		env.Getenv = func(name string) string {
+			return map[string]string{"HOME": "/home/dev", "XDG_STATE_HOME": c.state}[name]
+		}
 		checker, err := newChecker(env, files)
 		if err != nil {
 			t.Fatal(err)
@@ -60,6 +62,25 @@ func TestOnlyAStoreInsideStopsSearchesAndCleaning(t *testing.T) {
 		}
 		if v := inside.Check(command, testWorkspace); v.Code != policy.BlockProtectedPath {
 			t.Errorf("beside a store, %q gets %s", command, v.Code)
+		}
+	}
+}
+
+func TestCleaningWaitsForTheAnnex(t *testing.T) {
+	env := testEnvironment()
+	mounted := testChecker(t, env)
+	env.Mounted = false
+	unmounted := testChecker(t, env, ".guardfs/marker", "")
+	for command, stops := range map[string]bool{
+		"guardfs rm x && git clean -ffdx": true, "guardfs -C . undo; sh -c 'git clean -f -f -d -x'": true, "/opt/guardfs restore x; git clean -xdff .": true,
+		"git clean -ffdx && guardfs rm x": false, "guardfs rm x && git clean -fdx": false, "guardfs rm x && git clean -ffdx build": false,
+		"guardfs log rm && git clean -ffdx": false, "guardfs undo --dry-run && git clean -ffdx": false, "guardfs rm x && git clean -nffdx": false,
+	} {
+		if v := unmounted.Check(command, testWorkspace); (v.Rule == "files.store") != stops {
+			t.Errorf("%q gets %s %s", command, v.Code, v.Rule)
+		}
+		if v := mounted.Check(command, testWorkspace); v.Decision.Stops() {
+			t.Errorf("under a mount, %q gets %s", command, v.Code)
 		}
 	}
 }

@@ -34,6 +34,7 @@ func (j *Judge) discard(e effect.Effect) Finding {
 		return j.raise(ruleUnknownTarget)
 	}
 	ours := place.LiesIn(tree, j.Workspace) || j.Workspace != "" && place.LiesIn(j.Workspace, tree)
+	takesMarker := e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args)
 	expendable := func(dir string) bool { return j.Disk.IsFresh(dir) || j.isDisposable(dir+"/x") }
 	switch {
 	case !ours && expendable(tree) && expendable(gitDir) && !place.LiesIn(gitDir, j.Workspace):
@@ -42,8 +43,10 @@ func (j *Judge) discard(e effect.Effect) Finding {
 		return j.discardOutside(tree)
 	case !place.LiesIn(gitDir, j.Workspace):
 		return j.discardOutside(gitDir)
-	case e.Path == j.Workspace && e.Git.Loses == effect.Untracked && takesRepositories(e.Git.Args) && j.hasStoreInside():
+	case takesMarker && j.hasStoreInside():
 		return j.raise(ruleStore)
+	case takesMarker && j.annexed:
+		return j.takesAnnex()
 	case j.reachesUnguarded(effect.Effect{Path: e.Path, Recursive: e.Git.Loses == effect.Untracked}):
 		return j.raise(ruleMountedInside)
 	}

@@ -82,6 +82,8 @@ type Judge struct {
 	*Facts
 	Disk  *place.Disk
 	Worst Finding
+	// annexed means that the command has run a verb which, in a sandbox, keeps files in the workspace.
+	annexed bool
 }
 
 // Weigh takes one more effect into account.
@@ -128,6 +130,7 @@ func (j *Judge) raise(id string) Finding {
 
 func (j *Judge) run(e effect.Effect) (worst Finding) {
 	name := program.Name(e.Args[0])
+	j.annexed = j.annexed || name == "guardfs" && e.Site == effect.Local && !j.Mounted && keepsFiles(e.Args[1:])
 	if !j.Rules.Knows(name) {
 		return worst
 	}

@@ -7,6 +7,7 @@ import (
 
 	"guardfs/intercept/internal/effect"
 	"guardfs/intercept/internal/mark"
+	"guardfs/intercept/internal/options"
 	"guardfs/intercept/internal/place"
 	"guardfs/policy"
 )
@@ -37,6 +38,23 @@ func namesHistory(file string) bool {
 		}
 	}
 	return strings.Contains(file+"/", "/.local/state/guardfs/"+policy.StateShelf+"/")
+}
+
+// keepsFiles reports whether guardfs, with these arguments, may take something out of the workspace.
+func keepsFiles(args []string) bool {
+	line := options.Parse(args, "-C")
+	return options.Listed("rm restore undo redo", line.Operand(0)) && !line.Has("--dry-run -h --help")
+}
+
+func (j *Judge) takesAnnex() Finding {
+	finding := j.raise(ruleStore)
+	if finding.Rule != nil {
+		worded := *finding.Rule
+		worded.Reason = "in a sandbox, what guardfs keeps waits in .guardfs until the call ends, and this would destroy it"
+		worded.Instead = "Run the `git clean` in a call of its own."
+		finding.Rule = &worded
+	}
+	return finding
 }
 
 func (j *Judge) hasStoreInside() bool {
