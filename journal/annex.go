@@ -48,7 +48,8 @@ func (a *annex) fits(s *Store) (bool, error) {
 		return false, s.checkNew()
 	} else if first := a.transcript.Batches[0]; err == nil && len(first) == 1 {
 		then, err := schema.Decode[mark](first[0].Value)
-		return err == nil && then.NextStep == now.NextStep && then.NextSeq == now.NextSeq, nil
+		sameJournal := then.Journal == now.Journal || now.Journal == 0 // as after a rebuild
+		return err == nil && sameJournal && then.NextStep == now.NextStep && then.NextSeq == now.NextSeq, nil
 	}
 	return false, err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,7 @@ import (
 	"guardfs/journal/layout"
 	"guardfs/journal/rulings"
 	"guardfs/journal/versions"
+	"guardfs/policy"
 )
 
 // A command that cannot see a workspace's store, as in a container, starts another. The next to open both appends
@@ -134,6 +136,9 @@ func (s *Store) beginJoin(dir *layout.Dir, options Options) error {
 	if err != nil {
 		return err
 	}
+	if dir.CameWithCopy(other.lastRecord()) {
+		return errors.Join(other.Close(), setAside(dir, options))
+	}
 	err = errors.Join(other.versions.CheckAccess(), s.space.Lend(2*other.space.JournalBytes()))
 	if err := errors.Join(err, other.Close()); err != nil {
 		return err
@@ -147,6 +152,31 @@ func (s *Store) beginJoin(dir *layout.Dir, options Options) error {
 		return err
 	}
 	return s.dir.BeginJoin(dir, by.String())
+}
+
+// lastRecord returns when the newest step or ruling was recorded, or zero if that is not known.
+func (s *Store) lastRecord() (last time.Time) {
+	steps, stepsErr := schema.Newest[Step](s.db, schema.StepTag, math.MaxUint64, 1)
+	given, err := schema.Newest[rulings.Ruling](s.db, schema.RulingTag, math.MaxUint64, 1)
+	if stepsErr != nil || err != nil || s.rebuilt {
+		return last
+	}
+	for _, step := range steps {
+		last = slices.MaxFunc([]time.Time{step.Start.Time(), step.End.Time()}, time.Time.Compare)
+	}
+	if len(given) > 0 && given[0].Time.Time().After(last) {
+		last = given[0].Time.Time()
+	}
+	return last
+}
+
+// setAside is for a store whose steps happened in another folder. An undo of them would do harm here.
+func setAside(dir *layout.Dir, options Options) error {
+	path, err := dir.SetAside()
+	if err == nil {
+		options.notify("a second history came with a copy or a clone, and has no say here. It is now %s, which you may delete; as %s in an empty folder, it can be read", path, policy.StoreFolder)
+	}
+	return err
 }
 
 func (s *Store) finishJoin(options Options) error {

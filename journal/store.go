@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"sync"
@@ -310,7 +311,7 @@ func (s *Store) completeIndex() { _ = index.CompleteFolders(s.db, s.write, s.spa
 // startJournal syncs the first mark, so that a journal without one is known to be damaged.
 func (s *Store) startJournal() error {
 	s.nextStep, s.nextSeq = 1, 1
-	s.mark = mark{RepairFromStep: 1, RepairFromSeq: 1, NextStep: 1, NextSeq: 1, Indexes: index.Revision}
+	s.mark = mark{RepairFromStep: 1, RepairFromSeq: 1, NextStep: 1, NextSeq: 1, Indexes: index.Revision, Journal: rand.Uint64()}
 	if err := s.write(schema.Put(schema.Key(schema.MarkTag), s.mark)); err != nil {
 		return err
 	}
@@ -358,6 +359,9 @@ func (s *Store) Close() error {
 	s.release()
 	return err
 }
+
+// UnmapAll lets go of what closed stores have left to the collector. No store may be used afterwards.
+func UnmapAll() { kv.UnmapAll() }
 
 // closeJournal leaves the log to be replayed if there is no room to turn it into a table.
 func (s *Store) closeJournal() error {

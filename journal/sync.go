@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"log"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"time"
@@ -36,6 +37,8 @@ type mark struct {
 	Active []StepID `cbor:"5,keyasint,omitempty"`
 	// Indexes is the [index.Revision] of the program that wrote the mark. Numbers 6 and 7 are in older marks.
 	Indexes int `cbor:"8,keyasint,omitempty"`
+	// Journal is a random number that tells this journal from others with as many steps.
+	Journal uint64 `cbor:"9,keyasint,omitempty"`
 }
 
 func (m *mark) isActive(step StepID) bool {
@@ -201,7 +204,7 @@ func (s *Store) Sync() error {
 	s.timer = nil
 	covered := s.active
 	s.active = map[StepID]bool{}
-	next := mark{RepairFromStep: cmp.Or(s.thinning, s.nextStep), RepairFromSeq: s.nextSeq, Indexes: index.Revision}
+	next := mark{RepairFromStep: cmp.Or(s.thinning, s.nextStep), RepairFromSeq: s.nextSeq, Indexes: index.Revision, Journal: cmp.Or(s.mark.Journal, rand.Uint64())}
 	for seq, step := range s.inFlight {
 		next.RepairFromSeq = min(next.RepairFromSeq, seq)
 		s.active[step] = true

@@ -74,6 +74,18 @@ func TestContainersHistoryJoinsTheHosts(t *testing.T) {
 	r.expectTree(before, "after undoing both histories")
 }
 
+func TestStoreThatCameWithACopyDoesNotJoin(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "VOLUME=other")
+	r.sh("echo own > own; guardfs rm own; mkdir ../other; echo foreign > ../other/foreign")
+	r.inContainer("guardfs rm foreign")
+	r.sh("sleep 0.02; cp -a ../other/. .")
+	r.expect(0, `(?s)undid step 1: guardfs rm own.*came with a copy`, "undo")
+	if got := r.sh("ls; mkdir -p ../empty/.guardfs; mv .guardfs/store-* ../empty/.guardfs/store; cd ../empty; guardfs undo >&2; cat foreign"); got != "own\nforeign\n" {
+		t.Fatalf("the folder, and then the store that was set aside, give %q", got)
+	}
+}
+
 func TestFaultWhileJoining(t *testing.T) {
 	atEveryNthPoint(t, 13, "write pack, index pack, begin join, join records, sync, mark joined, take pack, take loose, move, end join", func(r *rig, f fault) string {
 		before := joinRig(r)

@@ -12,8 +12,9 @@ import (
 	"guardfs/journal/layout"
 )
 
-// unpack fills the workspace from an archive that testdata/stores/make.sh has made.
+// unpack fills the workspace from an archive that testdata/stores/make.sh has made. Its store passes for one that was recorded here.
 func (r *rig) unpack(format string) {
+	r.env = append(r.env, "GUARDFS_RECORDED_HERE=1")
 	archive, err := filepath.Abs("../../testdata/stores/format-" + format + ".tar.gz")
 	r.check(err)
 	r.run("tar", "--no-same-owner", "--xattrs", "--warning=no-timestamp", "-xpzf", archive)

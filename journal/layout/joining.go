@@ -2,9 +2,11 @@ package layout
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +26,26 @@ const (
 // Reaches reports whether another store can be moved into this one.
 func (d *Dir) Reaches(other *Dir) bool {
 	return !errors.Is(unix.Renameat(other.FD, ".", d.FD, "."), unix.EXDEV)
+}
+
+// CameWithCopy reports whether a locked store is inside its workspace, and came there after its last record was made.
+func (d *Dir) CameWithCopy(lastRecord time.Time) bool {
+	folder, err := disk.StatFD(d.FD)
+	if !d.Inside() || err != nil || lastRecord.IsZero() || folder.ID.Birth == (disk.Time{}) || fault.Setting("GUARDFS_RECORDED_HERE") != "" {
+		return false
+	}
+	// A container may have another clock than the disk. A copy that keeps times gives itself away without one.
+	drift := 2 * time.Second
+	if witness, err := d.Witness(); err == nil && witness.Mtime.Time().Before(witness.Btime.Time()) {
+		drift = 0
+	}
+	return lastRecord.Add(drift).Before(folder.ID.Birth.Time())
+}
+
+// SetAside renames a locked store that is inside, and returns its new path from the workspace.
+func (d *Dir) SetAside() (string, error) {
+	path := fmt.Sprint(policy.StoreFolder, "-", time.Now().UnixNano())
+	return path, unix.Renameat(d.folder.fd, policy.StoreFolder, d.folder.fd, path)
 }
 
 // DropReserve gives the room that a locked store keeps for a full disk to the one that it is to join.

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"sort"
+	"sync"
 	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4/fb"
@@ -63,6 +64,22 @@ func allPresent(dir string, ids []uint64) bool {
 	return !slices.ContainsFunc(ids, func(id uint64) bool { return !slices.Contains(present, id) })
 }
 
+// mapped has the data of each table that the collector has yet to come to, by its first byte.
+var mapped sync.Map
+
+func unmap(data []byte) {
+	if _, was := mapped.LoadAndDelete(&data[0]); was {
+		_ = unix.Munmap(data)
+	}
+}
+
+// UnmapAll is for a process that is done with every database. A mapped table keeps its disk busy.
+func UnmapAll() {
+	for _, data := range mapped.Range {
+		unmap(data.([]byte))
+	}
+}
+
 // mapTable reads a table's index.
 func mapTable(dir string, id uint64) (*table, error) {
 	t := &table{id: id}
@@ -79,7 +96,8 @@ func mapTable(dir string, id uint64) (*table, error) {
 		if t.data, err = unix.Mmap(fd, 0, int(size), unix.PROT_READ, unix.MAP_SHARED); err != nil {
 			return err
 		}
-		runtime.AddCleanup(t, func(data []byte) { _ = unix.Munmap(data) }, t.data)
+		mapped.Store(&t.data[0], t.data)
+		runtime.AddCleanup(t, unmap, t.data)
 		rest, checksum := cutLast(t.data)
 		blocks, index := cutLast(rest)
 		if err := verifyChecksum(index, checksum); err != nil {
