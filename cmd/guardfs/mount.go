@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/urfave/cli/v2"
 
@@ -10,6 +11,7 @@ import (
 	"guardfs/internal/service"
 	"guardfs/internal/text"
 	"guardfs/internal/workspace"
+	"guardfs/journal/layout"
 )
 
 func mountVerb() *cli.Command {
@@ -24,6 +26,7 @@ func mountVerb() *cli.Command {
 			&cli.BoolFlag{Name: "daemon", Hidden: true},
 			&cli.BoolFlag{Name: "temporary", Hidden: true},
 			&cli.BoolFlag{Name: "echo", Hidden: true},
+			&cli.BoolFlag{Name: "sentry", Hidden: true},
 		},
 		Action: placed(1, mount),
 	}
@@ -42,6 +45,8 @@ func (in *invocation) nameWorkspace() (err error) {
 func mount(in *invocation) error {
 	if in.Bool("echo") {
 		return service.Echo()
+	} else if in.Bool("sentry") {
+		return layout.StandSentry(os.Stdin)
 	}
 	if err := in.nameWorkspace(); err != nil {
 		return err

@@ -175,8 +175,9 @@ func (c *Command) Survivors() []proc.Stat {
 	}
 }
 
+// alive leaves out the daemon and its helpers.
 func (c *Command) alive() []proc.Stat {
-	return slices.DeleteFunc(descendants(), func(p proc.Stat) bool { return p.PID == c.Daemon })
+	return slices.DeleteFunc(descendants(), func(p proc.Stat) bool { return p.PID == c.Daemon || p.Parent == c.Daemon })
 }
 
 // StopDescendants ends every process below this one: politely, then not.

@@ -16,6 +16,7 @@ import (
 	"guardfs/fusefs"
 	"guardfs/fusefs/control"
 	"guardfs/internal/caller"
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/internal/proc"
 	"guardfs/journal"
@@ -71,12 +72,19 @@ func Serve(workspace string, options MountOptions, loadPolicy func() (*policy.Po
 		return errors.Join(err, d.store.Close())
 	}
 	defer logFile.Close()
+	defer func() {
+		if err == nil && options.Background {
+			leaveDisk(int(logFile.Fd()))
+		}
+	}()
 	defer func() { err = errors.Join(err, closeStore(d.store, workspace)) }()
 	if err := unix.Flock(int(logFile.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
 	d.shield = d.store.Dir().Shield()
 	defer d.shield.Lower()
+	const briefRun = 100 * time.Millisecond // which is not worth a process
+	defer time.AfterFunc(briefRun, d.postSentry).Stop()
 
 	stop := make(chan os.Signal, 1)
 	proc.Catch(stop, unix.SIGINT, unix.SIGHUP)
@@ -116,7 +124,32 @@ func (d *daemon) setTemporary(temporary bool) {
 		unmarkStanding(d.store.Dir().FD)
 	} else {
 		markStanding(d.store.Dir().FD, d.options)
+		d.postSentry()
 	}
+}
+
+func (d *daemon) postSentry() {
+	sentry, _ := detached("mount", "--sentry")
+	sentry.Path = "/proc/self/exe" // the program's own path may lie in the mount
+	if err := d.shield.PostSentry(sentry); err != nil {
+		log.Printf("starting the shield's sentry: %v", err)
+	}
+}
+
+// leaveDisk lets go of all else on the disk of a last descriptor, so that it can be unmounted as soon as that one
+// is closed. The end of the process would take longer. The numbers stay taken, by a pipe that leads nowhere.
+func leaveDisk(last int) {
+	journal.UnmapAll()
+	own, err := disk.StatFD(last)
+	var nowhere [2]int
+	if err != nil || unix.Pipe2(nowhere[:], unix.O_CLOEXEC|unix.O_NONBLOCK) != nil {
+		return
+	}
+	eachDescriptor(func(fd int) {
+		if stat, err := disk.StatFD(fd); err == nil && stat.Device == own.Device && fd != last {
+			_ = unix.Dup3(nowhere[1], fd, unix.O_CLOEXEC) // the end of the process does the rest
+		}
+	})
 }
 
 func (d *daemon) mount(effective *policy.Policy) (err error) {

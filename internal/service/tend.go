@@ -16,6 +16,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/journal"
+	"guardfs/journal/layout"
 	"guardfs/policy"
 )
 
@@ -56,24 +57,25 @@ func (r request) expireIfDue(ctx context.Context, retention policy.Retention) er
 
 // closeStore leaves an errand if that is worth a process. If none can start, the next to close the store tries again.
 func closeStore(store *journal.Store, workspace string) error {
-	if store.Backlog() < journal.WorthPacking {
-		return store.Close()
-	}
-	claim, err := store.Dir().ClaimErrand()
-	if err != nil {
-		return store.Close()
-	}
-	defer claim.Close()
-	if err := store.Close(); err != nil {
+	called := store.Backlog() >= journal.WorthPacking && store.Dir().CallErrand(errandWait(store.Dir()))
+	if err := store.Close(); err != nil || !called {
 		return err
 	}
-	if errand, err := detached("-C", workspace, "gc", "--background"); err == nil {
-		if errand.ExtraFiles = []*os.File{claim}; errand.Start() == nil {
-			go func() { _ = errand.Wait() }() // a caller that lives on is left no zombie
-		}
+	if errand, err := detached("-C", workspace, "gc", "--background"); err == nil && errand.Start() == nil {
+		go func() { _ = errand.Wait() }() // a caller that lives on is left no zombie
 	}
 	return nil
 }
+
+// errandWait is how long an errand holds nothing open, so that the person can unmount the disk.
+func errandWait(dir *layout.Dir) time.Duration {
+	if dir.IsAtHome() {
+		return journal.PackingPause
+	}
+	return longestWait()
+}
+
+func longestWait() time.Duration { return 30 * journal.PackingPause }
 
 // detached prepares to run this program again, with no terminal, pipe or folder of its caller's.
 func detached(args ...string) (*exec.Cmd, error) {
@@ -87,6 +89,14 @@ func detached(args ...string) (*exec.Cmd, error) {
 // closeInherited lets go of the starter's pipes and files above a number, which a detached
 // process would otherwise hold open long after it. Go's own are all close-on-exec.
 func closeInherited(above int) {
+	eachDescriptor(func(fd int) {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > above && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	})
+}
+
+func eachDescriptor(visit func(fd int)) {
 	folder, err := os.Open("/dev/fd")
 	if err != nil {
 		return
@@ -95,45 +105,76 @@ func closeInherited(above int) {
 	names, _ := folder.Readdirnames(-1)
 	for _, name := range names {
 		fd, _ := strconv.Atoi(name)
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > above && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
+		visit(fd)
 	}
 }
-
-// claimFD is where an errand finds the file that [layout.Dir.ClaimErrand] gave its starter.
-const claimFD = 3
 
 // RunErrand tends a store whenever no other command wants it, until that is done. It ends early if
 // the workspace or the store goes, or a daemon takes over. It needs a process of its own.
 func RunErrand(ctx context.Context, workspace string, loadPolicy func() (*policy.Policy, error)) error {
-	closeInherited(claimFD)
+	closeInherited(unix.Stderr)
 	// Linux may share the processor out among sessions first, whatever their threads' priority.
 	_ = os.WriteFile("/proc/self/autogroup", []byte(strconv.Itoa(niceness)), 0)
+	claim := awaitClaim(ctx, workspace)
+	if claim == nil {
+		return nil
+	}
+	defer claim.Close()
 	const mostTries = 600
 	for range mostTries {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(journal.PackingPause):
-		}
-		if storeIsGone() || mounts.IsMounted(workspace) {
+		if isGone(claim) || mounts.IsMounted(workspace) {
 			return nil
 		}
-		err := takeTurn(ctx, workspace, loadPolicy)
+		err := takeTurn(ctx, workspace, claim, loadPolicy)
 		if !errors.Is(err, journal.ErrBusy) && !errors.Is(err, context.Canceled) {
 			return err
+		}
+		if !pause(ctx) {
+			break
 		}
 	}
 	return nil
 }
 
-func storeIsGone() bool {
-	claim, err := disk.StatFD(claimFD)
-	return err != nil || claim.Links == 0
+func pause(ctx context.Context) (goesOn bool) {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(journal.PackingPause):
+		return true
+	}
 }
 
-func takeTurn(ctx context.Context, workspace string, loadPolicy func() (*policy.Policy, error)) error {
+// awaitClaim returns nil if there is nothing for this errand to do.
+func awaitClaim(ctx context.Context, workspace string) (claim *os.File) {
+	for began := time.Now(); pause(ctx); {
+		if mounts.IsMounted(workspace) {
+			if time.Since(began) >= longestWait() {
+				break
+			}
+			continue // that daemon calls no other if it ends soon
+		}
+		dir, err := layout.Peek(workspace)
+		if err != nil {
+			break
+		}
+		due := time.Since(began) >= errandWait(dir)
+		if due {
+			claim, _ = dir.ClaimErrand() // another has it
+		}
+		if dir.Close(); due {
+			break
+		}
+	}
+	return claim
+}
+
+func isGone(claim *os.File) bool {
+	stat, err := disk.StatFD(int(claim.Fd()))
+	return err != nil || stat.Links == 0
+}
+
+func takeTurn(ctx context.Context, workspace string, claim *os.File, loadPolicy func() (*policy.Policy, error)) error {
 	effective, policyErr := loadPolicy()
 	store, err := OpenStore(workspace, journal.Options{}, false, nil)
 	if err != nil {
@@ -143,7 +184,7 @@ func takeTurn(ctx context.Context, workspace string, loadPolicy func() (*policy.
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		defer giveWay()
-		for turn.Err() == nil && !store.Dir().Wanted() && !storeIsGone() && isAt(store.Root(), workspace) {
+		for turn.Err() == nil && !store.Dir().Wanted() && !isGone(claim) && isAt(store.Root(), workspace) {
 			time.Sleep(2 * time.Millisecond)
 		}
 	})

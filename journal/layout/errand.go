@@ -10,9 +10,25 @@ import (
 	"guardfs/internal/disk"
 )
 
-// One process at a time may tend a store in the background. It holds a flock on errandFile for as long as it
-// lives, and the store itself only while nobody else wants that. Whoever does holds a shared flock on the store's folder.
+// One process at a time may tend a store in the background. It holds a flock on errandFile from its first
+// turn on, and the store itself only while nobody else wants that. Whoever does holds a shared flock on the store's folder.
 const errandFile = "errand"
+
+// CallErrand reports whether one is to be started: none is at work, and none was called within the time that it waits before it claims.
+func (d *Dir) CallErrand(wait time.Duration) bool {
+	if called, err := disk.StatAt(d.FD, errandFile); err == nil && time.Since(called.Mtime.Time()).Abs() < wait {
+		return false
+	}
+	claim, err := d.ClaimErrand()
+	if err != nil {
+		return false
+	}
+	defer claim.Close()
+	return unix.Utimes(disk.FDPath(int(claim.Fd())), nil) == nil
+}
+
+// IsAtHome reports whether the store is in the state folder. Any other is on a disk that may be unmounted at any time.
+func (d *Dir) IsAtHome() bool { return !d.Inside() && !isDiskShelf(d.history.shelf()) }
 
 // ClaimErrand returns the file that makes its holder that process, or fails with [ErrBusy].
 func (d *Dir) ClaimErrand() (*os.File, error) {

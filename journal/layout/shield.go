@@ -2,8 +2,14 @@ package layout
 
 import (
 	"errors"
+	"io"
+	"maps"
+	"os/exec"
+	"os/signal"
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,23 +22,36 @@ const openMode, shieldedMode = 0o700, 0o300
 // A Shield keeps a recursive delete from above, such as one of the home folder, out of all the histories on some
 // shelves: no program can list their folders, and so none finds what to delete. Every path in them works as ever.
 //
-// Each daemon has one, and shares a lock on the shelf. The last to let go gives the folders their mode back, or else the next command does.
-// A shield works through descriptors, since a shelf may lie beneath the daemon's own mount.
+// Each daemon has one, and shares a lock on the shelf. The last to let go gives the folders their mode back, or else its sentry or the next command does.
 type Shield struct {
-	mu      sync.Mutex
-	shelves []int
+	mu sync.Mutex
+	// shelves has a descriptor for each path, since a shelf may lie beneath the daemon's own mount.
+	// For one on another disk, which that would keep busy, it has notOpen, and claims stands in for the lock.
+	shelves map[string]int
+	claims  claims
 	// root is for the one user whom no mode stops.
 	root rootShield
+	// dismiss ends the sentry, if there is one.
+	dismiss func()
 }
+
+const notOpen = -1
 
 // Shield raises one over the shelves that the workspace knows of, as far as it can.
 func (d *Dir) Shield() *Shield {
-	s := &Shield{}
+	s := &Shield{shelves: map[string]int{}}
 	for _, path := range d.shelves() {
-		if shelf, err := openShelf(path); err == nil {
-			_ = flock(shelf, unix.LOCK_SH) // some file systems have no locks on folders
-			s.shelves = append(s.shelves, shelf)
+		shelf, err := openShelf(path)
+		if err != nil {
+			continue
 		}
+		_ = flock(shelf, unix.LOCK_SH) // some file systems have no locks on folders
+		if stat, _ := disk.StatFD(shelf); d.folder != nil && stat.Device != d.folder.stat.Device && !disk.Within(path, d.folder.path) {
+			s.claims.add(path)
+			unix.Close(shelf)
+			shelf = notOpen
+		}
+		s.shelves[path] = shelf
 	}
 	s.root.raise(d.history)
 	s.Extend()
@@ -58,14 +77,60 @@ func openShelf(path string) (int, error) {
 func (s *Shield) Extend() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, shelf := range s.shelves {
+	s.eachShelf(func(_ string, shelf int) {
 		eachHistory(shelf, func(at disk.Place, stat *disk.Stat) {
 			if _, err := disk.StatPath(shelf, at.Name+"/"+storeName); err == nil {
 				setMode(at, stat, shieldedMode)
 				s.root.cover(at)
 			}
 		})
+	})
+}
+
+func (s *Shield) eachShelf(use func(path string, shelf int)) {
+	for path, shelf := range s.shelves {
+		if shelf != notOpen {
+			use(path, shelf)
+		} else if shelf, err := openShelf(path); err == nil {
+			use(path, shelf)
+			unix.Close(shelf)
+		}
 	}
+}
+
+// PostSentry starts a command that calls [StandSentry], unless the shield has one or is down.
+// A sentry does for a daemon what that cannot do when it is stopped or killed.
+func (s *Shield) PostSentry(sentry *exec.Cmd) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dismiss != nil || len(s.shelves) == 0 {
+		return nil
+	}
+	sentry.ExtraFiles = s.root.shared()
+	orders, err := sentry.StdinPipe()
+	if err == nil {
+		err = sentry.Start()
+	}
+	if err != nil {
+		return err
+	}
+	go func() { _ = sentry.Wait() }() // it has nothing to report
+	s.dismiss = func() { _ = sentry.Process.Kill() }
+	_, err = io.WriteString(orders, strings.Join(slices.Collect(maps.Keys(s.shelves)), "\x00"))
+	return err
+}
+
+// StandSentry answers for root's shield beside the daemon, and clears the shield once the orders end, since the daemon has died.
+func StandSentry(orders io.Reader) error {
+	signal.Ignore(unix.SIGTERM) // a `run` whose daemon has died ends all that is below it
+	answerForDaemon()
+	shelves, err := io.ReadAll(orders)
+	// A dying process may let go of its locks some time after its pipes.
+	for _, wait := range []time.Duration{10 * time.Millisecond, 150 * time.Millisecond} {
+		time.Sleep(wait)
+		unshieldAll(strings.Split(string(shelves), "\x00"))
+	}
+	return err
 }
 
 // Lower ends the shield, but for those of other daemons.
@@ -73,17 +138,22 @@ func (s *Shield) Lower() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.root.lower()
-	for _, shelf := range s.shelves {
+	s.claims.drop()
+	s.eachShelf(func(path string, shelf int) {
 		_ = flock(shelf, unix.LOCK_UN)
-		unshield(shelf)
+		unshield(path, shelf)
+	})
+	for _, shelf := range s.shelves {
+		unix.Close(shelf)
 	}
-	s.shelves = nil
+	if s.shelves = nil; s.dismiss != nil {
+		s.dismiss()
+	}
 }
 
-// unshield closes the shelf, having given its histories their mode back unless a daemon still shields them.
-func unshield(shelf int) {
-	defer unix.Close(shelf)
-	if !errors.Is(flock(shelf, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+// unshield gives a shelf's histories their mode back, unless a daemon still shields them. It may leave the shelf locked.
+func unshield(path string, shelf int) {
+	if !errors.Is(flock(shelf, unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) && !isClaimed(path) {
 		eachHistory(shelf, func(at disk.Place, stat *disk.Stat) { setMode(at, stat, openMode) })
 	}
 }
@@ -94,7 +164,8 @@ func ClearShield(workspace string) { unshieldAll(Shelves(workspace)) }
 func unshieldAll(shelves []string) {
 	for _, path := range shelves {
 		if shelf, err := openShelf(path); err == nil {
-			unshield(shelf)
+			unshield(path, shelf)
+			unix.Close(shelf)
 		}
 	}
 }

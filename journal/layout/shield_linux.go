@@ -3,6 +3,7 @@ package layout
 import (
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -44,6 +45,22 @@ func (r *rootShield) mark(at disk.Place) error {
 	return unix.FanotifyMark(r.group, unix.FAN_MARK_ADD|unix.FAN_MARK_ONLYDIR|unix.FAN_MARK_DONT_FOLLOW, unix.FAN_OPEN_PERM|unix.FAN_ONDIR, at.Dir, at.Name)
 }
 
+// shared returns what a sentry inherits.
+func (r *rootShield) shared() []*os.File {
+	if r.requests == nil {
+		return nil
+	}
+	return []*os.File{r.requests}
+}
+
+// answerForDaemon is for a sentry. Whoever opens a folder waits for an answer, which a stopped daemon does not give.
+func answerForDaemon() {
+	const inherited = 3
+	if name, _ := os.Readlink(disk.FDPath(inherited)); name == "anon_inode:[fanotify]" {
+		go answerAll(os.NewFile(inherited, "fanotify"))
+	}
+}
+
 // answerAll refuses each folder for as long as it holds a store. Without one, it is litter for any command to clear.
 func answerAll(requests *os.File) {
 	for buffer := make([]byte, 4096); ; {
@@ -78,6 +95,27 @@ func (r *rootShield) lower() {
 		r.bound.unbind()
 	}
 	*r = rootShield{}
+}
+
+// claims are locks on bytes of the root folder, one for each shelf. They end with the process, and keep no disk busy that can be unmounted.
+type claims struct{ root *os.File }
+
+func claimOn(shelf string, kind int16) *unix.Flock_t {
+	return &unix.Flock_t{Type: kind, Start: int64(crc32.ChecksumIEEE([]byte(disk.Resolve(shelf)))), Len: 1}
+}
+
+func (c *claims) add(shelf string) {
+	if c.root == nil {
+		c.root, _ = os.Open("/")
+	}
+	_ = unix.FcntlFlock(c.root.Fd(), unix.F_OFD_SETLK, claimOn(shelf, unix.F_RDLCK)) // without it, the shield has gaps
+}
+
+func (c *claims) drop() { c.root.Close() }
+
+func isClaimed(shelf string) bool {
+	claim := claimOn(shelf, unix.F_WRLCK)
+	return withOpen("/", func(root int) error { return unix.FcntlFlock(uintptr(root), unix.F_OFD_GETLK, claim) }) == nil && claim.Type != unix.F_UNLCK
 }
 
 func (h history) bindReadOnly() error {
