@@ -20,19 +20,25 @@ import (
 // With "" for the workspace, only the user's file is read.
 func Load(workspace string) (*Policy, error) {
 	p := Default()
+	quota, applied := p.Retention.MaxBytes, map[string]bool{}
 	var volume unix.Statfs_t
 	if unix.Statfs(workspace, &volume) == nil && volume.Blocks > 0 {
-		p.Retention.MaxBytes = DefaultQuota(int64(volume.Blocks) * disk.BlockSize(&volume))
+		quota = DefaultQuota(int64(volume.Blocks) * disk.BlockSize(&volume))
 	}
+	// A large disk does not raise the size from which a workspace's file needs no trust, since that file is shared among machines.
+	p.Retention.MaxBytes = min(p.Retention.MaxBytes, quota)
 	if home := xdgHome("XDG_CONFIG_HOME", ".config"); home != "" {
-		if err := p.refine(filepath.Join(home, "guardfs", "config.toml"), ""); err != nil {
+		if err := p.refine(filepath.Join(home, "guardfs", "config.toml"), "", applied); err != nil {
 			return nil, err
 		}
 	}
 	if workspace != "" {
-		if err := p.refine(filepath.Join(workspace, FileName), workspace); err != nil {
+		if err := p.refine(filepath.Join(workspace, FileName), workspace, applied); err != nil {
 			return nil, err
 		}
+	}
+	if !applied["retention.max_size"] {
+		p.Retention.MaxBytes = quota
 	}
 	return p, nil
 }
@@ -60,8 +66,8 @@ func readConfig(path string) (*config, error) {
 	return c, nil
 }
 
-// refine applies a file, if there is one. It is a workspace's, or with "" for that the user's own.
-func (p *Policy) refine(path, workspace string) error {
+// refine applies a file, if there is one. It is a workspace's, or with "" for that the user's own. It notes the keys that took effect.
+func (p *Policy) refine(path, workspace string, applied map[string]bool) error {
 	c, err := readConfig(path)
 	if c == nil {
 		return err
@@ -75,6 +81,7 @@ func (p *Policy) refine(path, workspace string) error {
 	for _, e := range c.edits {
 		if source.Trusted || !e.loosens(p) {
 			e.apply(p)
+			applied[e.key] = true
 		} else {
 			p.Withheld = append(p.Withheld, Withheld{Key: e.key, Value: e.value.Text, Line: e.value.Line})
 		}

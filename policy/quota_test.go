@@ -24,3 +24,13 @@ func TestDefaultQuotaFollowsTheDisk(t *testing.T) {
 		equal(t, fmt.Sprint("the quota on ", size), policy.DefaultQuota(size), want)
 	}
 }
+
+func TestWorkspaceQuotaOfFiveGiBNeedsNoTrustOnAnyDisk(t *testing.T) {
+	f := newFixture(t)
+	f.write(files{policy.FileName: "retention.max_size = '5GiB'"})
+	equal(t, "5 GiB", f.load().Retention.MaxBytes, int64(5<<30))
+	f.write(files{policy.FileName: "retention.max_size = '1B'"})
+	equal(t, "a tiny one", f.load().Retention, f.defaults().Retention)
+	f.write(files{userFile: "retention.max_size = '9GiB'", policy.FileName: "retention.max_size = '5GiB'"})
+	equal(t, "less than the user's own", f.load().Retention.MaxBytes, int64(9<<30))
+}
