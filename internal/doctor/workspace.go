@@ -112,7 +112,7 @@ func ReadOverview(path string, heard bool, notify service.Notify) (Overview, err
 		}
 		o.State, o.Store, o.Quota = w.State, w.StorePath(), effective.Retention.MaxBytes
 		o.Warnings = slices.Concat(w.TakeNotices(journal.NoticesRequest{Heard: heard, All: true}),
-			workspace.DiskWarnings(o.Usage), workspace.QuotaWarnings(o.Usage.Bytes, effective), w.MountWarnings())
+			workspace.DiskWarnings(o.Usage), workspace.QuotaWarnings(o.Usage.Bytes, o.Usage.Loose, effective), w.MountWarnings())
 		if workspace.IsGone(path) {
 			o.Warnings = append(o.Warnings, "the folder is not there; `restore` brings back what was kept, and `purge --all` removes the history")
 		}

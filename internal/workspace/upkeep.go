@@ -24,10 +24,14 @@ func DiskWarnings(usage journal.Usage) []string {
 		text.Size(usage.Free), text.Size(usage.Bytes), remedy)}
 }
 
-// QuotaWarnings says so if a history is over its quota.
-func QuotaWarnings(held int64, effective *policy.Policy) []string {
+// QuotaWarnings says so if a history is over its quota. loose is the part that packing may yet shrink.
+func QuotaWarnings(held, loose int64, effective *policy.Policy) []string {
 	if !retention.Exceeds(held, effective.Retention.MaxBytes) {
 		return nil
+	}
+	if loose >= journal.WorthPacking && !retention.Exceeds(held-loose, effective.Retention.MaxBytes) {
+		return []string{fmt.Sprintf("the quarantine holds %s, over its quota of %s, but %s is not packed yet: `guardfs gc` packs it now",
+			text.Size(held), text.Size(effective.Retention.MaxBytes), text.Size(loose))}
 	}
 	return []string{fmt.Sprintf("the quarantine holds %s, over its quota of %s; the newest loss stays, as does what a checkpoint needs, and an only copy for a day: %s",
 		text.Size(held), text.Size(effective.Retention.MaxBytes), remedy)}
@@ -108,7 +112,7 @@ func (u Upkeep) Expire(ctx context.Context, olderThan *time.Duration, dryRun boo
 		}
 		reclaimed, err := w.Expire(ctx, journal.ExpireRequest{Retention: effective.Retention, OlderThan: olderThan, Asked: true, DryRun: dryRun})
 		if err == nil {
-			e = &Expiry{reclaimed, freed, QuotaWarnings(reclaimed.Held, effective)}
+			e = &Expiry{reclaimed, freed, QuotaWarnings(reclaimed.Held, 0, effective)}
 		}
 		if err == nil && !dryRun {
 			e.Warnings = append(w.TakeNotices(journal.NoticesRequest{Heard: true, All: true}), e.Warnings...)
