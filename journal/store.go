@@ -100,8 +100,9 @@ type Store struct {
 	calendar  retention.Calendar
 	// thinning is the oldest step that may have versions whose going is on record, or 0.
 	thinning StepID
-	// recovering is when a recovery was last at work, unless it has finished.
+	// recovering is when a recovery was last at work, unless it has finished, and needed has the steps whose versions it uses.
 	recovering time.Time
+	needed     map[uint64]bool
 	// gitChanges are the files of git folders that have changed since the store was opened, each with its newest step.
 	gitChanges map[string]StepID
 	// formerHeads are the changes among those that kept a HEAD.
@@ -189,7 +190,7 @@ func (s *Store) open(workspace int, options Options) error {
 		err = s.dir.Lock(unix.LOCK_EX, true)
 	}
 	if err == nil && s.dir.Inside() {
-		_ = space.New(s.dir.FD, s.dir.Journal()).Secure() // so that it can move out on a full disk too
+		_ = space.New(s.dir).Secure() // so that it can move out on a full disk too
 	}
 	if err == nil {
 		err = s.dir.Settle(options.Create)
@@ -206,7 +207,7 @@ func (s *Store) open(workspace int, options Options) error {
 
 // load opens the store in a folder that is locked.
 func (s *Store) load(options Options) (err error) {
-	s.space = space.New(s.dir.FD, s.dir.Journal())
+	s.space = space.New(s.dir)
 	if err := s.space.Secure(); err != nil {
 		return fmt.Errorf("%w, and guardfs has no reserve left; free a few MiB on this disk", err)
 	}
@@ -417,7 +418,7 @@ func (s *Store) openFrozen(workspace int, cause error, annexes bool) (err error)
 	if err := s.dir.Lock(unix.LOCK_EX, false); err != nil && !disk.Absent(err) {
 		return err
 	}
-	s.space = space.New(s.dir.FD, s.dir.Journal())
+	s.space = space.New(s.dir)
 	if s.versions, err = versions.OpenFrozen(s.dir.FD, s.OpenToCopy); err != nil {
 		return cause
 	}

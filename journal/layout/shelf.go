@@ -174,6 +174,14 @@ func (f *folder) isStateFolder() bool {
 	return state != "" && disk.Resolve(state) == f.path
 }
 
+// SharedReserve returns the path of the file that holds room for whichever store on the shelf first meets a full disk, or "" for one that is inside.
+func (d *Dir) SharedReserve() string {
+	if d.Inside() {
+		return ""
+	}
+	return disk.FDPath(d.FD) + "/../../reserve" // not by name, since the shelf may lie beneath a mount
+}
+
 func makeShelf(path string) bool {
 	made := os.Mkdir(path, 0o700) == nil
 	if !isShelf(path) {

@@ -3,7 +3,7 @@
 // Badger dies if the disk fills while it writes, so the journal may grow only
 // while some headroom is free. A reserve file holds that much and more. It is
 // released for what gets a person out of a full disk, and taken back afterwards.
-// On a roomy disk, a small history does without it.
+// On a roomy disk, the small histories share one, which the first that needs it takes over.
 package space
 
 import (
@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
+	"guardfs/journal/layout"
 	"guardfs/journal/retention"
 	"guardfs/policy"
 )
@@ -40,7 +41,8 @@ const (
 type Budget struct {
 	store   int // descriptor of the store's folder
 	journal string
-	size    int64 // of the disk
+	shared  string // path of the reserve that it shares, if any
+	size    int64  // of the disk
 	spare   int64
 	// Below low, the history makes room. It never takes the last.
 	low, last int64
@@ -53,19 +55,45 @@ type Budget struct {
 }
 
 // New measures the store. It changes nothing.
-func New(store int, journal string) *Budget {
-	budget := &Budget{store: store, journal: journal, headroom: headroomFor(journal), spare: mostSpare}
+func New(dir *layout.Dir) *Budget {
+	store, journal := dir.FD, dir.Journal()
+	budget := &Budget{store: store, journal: journal, shared: dir.SharedReserve(), headroom: headroomFor(journal), spare: mostSpare}
 	var volume unix.Statfs_t
 	if unix.Fstatfs(store, &volume) == nil {
 		budget.size = int64(volume.Blocks) * disk.BlockSize(&volume)
 		budget.spare = min(max(budget.size/32, leastSpare), mostSpare)
 		budget.low, budget.last = min(budget.size/8, 512<<20), min(budget.size/32, 32<<20)
 	}
-	var stat unix.Stat_t
-	if unix.Fstatat(store, reserveName, &stat, 0) == nil {
-		budget.reserved, budget.needed = min(stat.Size, stat.Blocks*512), true
-	}
+	budget.findReserve()
 	return budget
+}
+
+func (b *Budget) findReserve() {
+	var stat unix.Stat_t
+	if unix.Fstatat(b.store, reserveName, &stat, 0) == nil {
+		b.reserved, b.needed = min(stat.Size, stat.Blocks*512), true
+	}
+}
+
+// takeShared makes the shared reserve this store's, if that has none left, and reports whether it has one now.
+func (b *Budget) takeShared() bool {
+	if b.reserved == 0 && b.shared != "" && unix.Renameat(unix.AT_FDCWD, b.shared, b.store, reserveName) == nil {
+		b.findReserve()
+	}
+	return b.reserved > 0
+}
+
+// stockShared does what it can. Without the file, a full disk leaves the store read-only.
+func (b *Budget) stockShared() {
+	const size = baseHeadroom + leastSpare
+	var stat unix.Stat_t
+	if b.shared == "" || unix.Lstat(b.shared, &stat) == nil && stat.Size >= size {
+		return
+	}
+	if fd, err := unix.Open(b.shared, unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0o600); err == nil {
+		_ = disk.Allocate(fd, 0, size, false)
+		unix.Close(fd)
+	}
 }
 
 // JournalBytes returns the size of the journal's tables.
@@ -187,7 +215,11 @@ func (b *Budget) FitReserve(history int64) {
 func (b *Budget) Admit() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if needed := b.headroom + lastResort - b.reserved; needed > 0 && b.free() < needed {
+	lacking := func() bool {
+		needed := b.headroom + lastResort - b.reserved
+		return needed > 0 && b.free() < needed
+	}
+	if lacking() && (!b.takeShared() || lacking()) {
 		return unix.ENOSPC
 	}
 	return nil
@@ -218,7 +250,7 @@ func (b *Budget) release(wanted int64) error {
 	// A little at a time, since whatever filled the disk may take it.
 	const extra = 256 << 10
 	for short := wanted - b.free(); short > 0; short = wanted - b.free() {
-		if b.reserved == 0 {
+		if !b.takeShared() {
 			return unix.ENOSPC
 		}
 		if err := b.resize(max(b.reserved-short-extra, 0)); err != nil {
@@ -236,6 +268,7 @@ func (b *Budget) Refill(atRest bool) {
 	b.headroom = headroomFor(b.journal)
 	room := b.free()
 	if b.needed = b.needed || room < roomy; !b.needed {
+		b.stockShared()
 		return
 	}
 	if !atRest {
