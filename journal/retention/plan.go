@@ -46,6 +46,8 @@ type Request struct {
 	Disk            Shortage
 	// Asked means that the person asks for it, so that a warning need not be a day old.
 	Asked bool
+	// Needed are the steps whose versions a recovery is at work with. Pressure takes none of them.
+	Needed map[uint64]bool
 }
 
 // A Shortage says how many bytes the disk lacks.
@@ -196,7 +198,7 @@ func (p *planner) candidates(urgent bool) (candidates []*Version, held int64, er
 	for _, v := range p.versions {
 		switch {
 		case chosen[v]:
-		case v.pinnedBy != "" || v.Act == Holds || v.newest && (!urgent || !v.Cache):
+		case v.pinnedBy != "" || v.Act == Holds || p.Needed[v.Step] || v.newest && (!urgent || !v.Cache):
 			safe = append(safe, v)
 		default:
 			candidates = append(candidates, v)
@@ -234,7 +236,7 @@ func (p *planner) relieveDisk() error {
 	// If something else has filled the disk, the write fails, as it would without guardfs.
 	toBlame := held-goal.Least >= goal.Share
 	mayGo := func(v *Version) bool {
-		return p.ripe(v) || v.Cache || toBlame && (v.Kind == Product || v.fresh || p.Warning.covers(v))
+		return p.ripe(v) || v.Cache || toBlame && (v.fleeting || p.Warning.covers(v))
 	}
 	usable := slices.DeleteFunc(slices.Clone(candidates), func(v *Version) bool { return !mayGo(v) })
 	reach, err := p.weigh(usable)

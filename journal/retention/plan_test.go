@@ -229,10 +229,28 @@ func TestChoice(t *testing.T) {
 			s.rewrite("notes", 1000, 9)
 			s.Disk = Shortage{Want: 400 * mib, Least: 20 * mib}
 		}, "", ""},
-		"a write takes young caches":           {func(s *story) { mixed(s); s.Disk = urgent(20*mib, 900*mib) }, "db@5 target/lib@7", ""},
-		"but nothing if that is not enough":    {func(s *story) { mixed(s); s.Disk = urgent(30*mib, 900*mib) }, "", "dist/app@3 db@5 target/lib@7"},
-		"and products if the history is large": {func(s *story) { mixed(s); s.Disk = urgent(30*mib, 9*mib) }, "dist/app@3 db@5 target/lib@7", ""},
-		"and files that came and went within the hour": {func(s *story) {
+		"a write takes young caches":              {func(s *story) { mixed(s); s.Disk = urgent(20*mib, 900*mib) }, "db@5 target/lib@7", ""},
+		"but nothing if that is not enough":       {func(s *story) { mixed(s); s.Disk = urgent(30*mib, 900*mib) }, "", "dist/app@3 db@5 target/lib@7"},
+		"nor a product that nobody was warned of": {func(s *story) { mixed(s); s.Disk = urgent(30*mib, 9*mib) }, "", "dist/app@3 db@5 target/lib@7"},
+		"nor a source, nor the work of some minutes": {func(s *story) {
+			s.do(Creates, "main.go", 10*mib)
+			s.remove("main.go", 0)
+			s.do(Creates, "results.csv", 10*mib)
+			s.Now = s.Now.Add(5 * time.Minute)
+			s.remove("results.csv", 0)
+			s.remove("newest", 9)
+			s.Disk = urgent(10*mib, mib)
+		}, "", "main.go@2"},
+		"nor what a recovery reads": {func(s *story) {
+			mixed(s)
+			s.Disk, s.Needed = urgent(10*mib, 900*mib), map[uint64]bool{7: true}
+		}, "db@5", ""},
+		"a large history gives up what the person was just warned of": {func(s *story) {
+			mixed(s)
+			s.warn()
+			s.on(0).Disk = urgent(30*mib, 9*mib)
+		}, "dist/app@3 db@5 target/lib@7", ""},
+		"and files that came and went within a minute": {func(s *story) {
 			s.remove("notes", 10*mib)
 			for _, name := range []string{"a", "b"} {
 				s.do(Creates, name, 10*mib)

@@ -93,8 +93,8 @@ type Version struct {
 	newest   bool
 	// ends means that its path was left empty, or nearly.
 	ends bool
-	// temporary means that its own step made the file, and fresh that the file was new.
-	temporary, fresh bool
+	// temporary means that its own step made the file, and fleeting that the file was hardly made when it went.
+	temporary, fleeting bool
 	// toolMade means that a tool both wrote and removed it.
 	toolMade bool
 	// crowding is the higher, the less an in-between version adds to its neighbours for its size.
@@ -105,8 +105,8 @@ type Version struct {
 func (v *Version) OnlyCopy() bool { return v.Kind >= Product }
 
 const (
-	// freshFor is how long a file counts as new.
-	freshFor = time.Hour
+	// A file that lasts no longer than this, and is not named as a source, is some program's scratch.
+	fleetingLife = time.Minute
 	// A path that has been emptied this often is being rewritten that way.
 	oftenEmptied = 4
 )
@@ -174,7 +174,8 @@ func (v *Version) trace(written, made *Change, checkpoints []Checkpoint) {
 	v.toolMade = v.ByTool && !v.Linked && written != nil && written.ByTool && written.Left == v.Found
 	// A file that is older than its creation was moved or copied in, and its original may be gone.
 	if made != nil && made.Time.Time().Sub(v.Found.Mtime.Time()) < time.Second {
-		v.temporary, v.fresh = made.Step == v.Step, v.Time.Time().Sub(made.Time.Time()).Abs() < freshFor
+		v.temporary = made.Step == v.Step
+		v.fleeting = v.Time.Time().Sub(made.Time.Time()).Abs() < fleetingLife && !policy.NamesSource(v.Path)
 	}
 }
 
