@@ -27,6 +27,9 @@ type Intent struct {
 	// Caches are the regenerable trees that it works in, sorted. Their evidence may go before they do.
 	Caches []string
 	Resume StepID // an unfinished recovery to carry on, in place of a new step
+	// Reads are the steps whose versions it copies, and Room is what the copies take on disk.
+	Reads []StepID
+	Room  int64
 }
 
 // ErrNotFound means that no step, session, checkpoint or version has that name.

@@ -172,6 +172,8 @@ type Step struct {
 	// Day is that of End among the days of use, and Thinned counts its versions that have gone ahead of it.
 	Day     retention.Day `cbor:"19,keyasint,omitempty"`
 	Thinned int           `cbor:"20,keyasint,omitempty"`
+	// Thinnings has the last time that some did, for each reason.
+	Thinnings []Expiry `cbor:"21,keyasint,omitempty"`
 
 	// HoldsCache means that some of its versions may be from regenerable trees.
 	HoldsCache bool `cbor:"25,keyasint,omitempty"`

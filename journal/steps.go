@@ -120,6 +120,22 @@ func (t *standing) any(recoveries []StepID) bool {
 
 // StartRecovery opens or reopens the step for an intent.
 func (s *Store) StartRecovery(intent Intent, session string) (StepID, error) {
+	id, err := s.openRecovery(intent, session)
+	if err != nil {
+		return id, err
+	}
+	needed := map[uint64]bool{uint64(id): true}
+	for _, step := range intent.Reads {
+		needed[uint64(step)] = true
+	}
+	s.mu.Lock()
+	s.recovering, s.needed = time.Now(), needed
+	s.mu.Unlock()
+	s.makeRoom(intent.Room)
+	return id, nil
+}
+
+func (s *Store) openRecovery(intent Intent, session string) (StepID, error) {
 	s.expected.Clear() // of one that was cut short
 	if intent.Resume != 0 {
 		noteStop := func(step *Step) { step.Stops = append(step.Stops, disk.TimeOf(step.DoneBy())) }

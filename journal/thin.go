@@ -15,6 +15,7 @@ import (
 	"guardfs/journal/internal/schema"
 	"guardfs/journal/retention"
 	"guardfs/journal/versions"
+	"guardfs/policy"
 )
 
 // Spend makes room for size more bytes of the workspace if the disk is low, and fails with ENOSPC unless they leave the journal its own.
@@ -74,9 +75,10 @@ func (s *Store) relieveDisk(size int64) error {
 	if err = cmp.Or(err, recordErr); err != nil || !worthwhile {
 		return err
 	}
-	ctx, patience := context.Background(), 2*time.Second
+	// Packing loses nothing, so it is worth a wait.
+	ctx, patience := context.Background(), 10*time.Second
 	if request.Disk.Urgent {
-		patience *= 10
+		patience *= 2
 	}
 	_ = s.ResolveHolds() // those that stay cannot be thinned
 	packing, stop := context.WithTimeout(ctx, patience)
@@ -89,9 +91,13 @@ func (s *Store) relieveDisk(size int64) error {
 	if err := s.sweep(ctx, true); err != nil {
 		return err
 	}
-	// A recovery may be about to read any version.
-	if request.Disk = s.space.Shortage(size); request.Disk.Want <= 0 || s.isRecovering() {
+	if request.Disk = s.space.Shortage(size); request.Disk.Want <= 0 {
 		return nil
+	}
+	if s.isRecovering() {
+		s.mu.Lock()
+		request.Needed = s.needed
+		s.mu.Unlock()
 	}
 	request.Calendar, request.Warning = s.calendarAt(ExpireRequest{IfDue: true}), record.Warning
 	plan, result, err := s.choose(ctx, request)
@@ -173,23 +179,34 @@ func (s *Store) thin(doomed []*retention.Version, notice bool) error {
 
 func (s *Store) recordThinning(doomed []*retention.Version) (keys []versions.Key, err error) {
 	var writes []kv.Write
-	freed, counts := map[StepID]int64{}, map[StepID]int{}
+	type loss struct {
+		bytes int64
+		why   policy.Code
+	}
+	gone := map[StepID][]loss{}
 	for _, v := range doomed {
 		change, err := s.bareChange(StepID(v.Step), v.Seq)
 		if err != nil {
 			return nil, err
 		}
 		if change.Content == Kept {
-			freed[change.Step], counts[change.Step] = freed[change.Step]+change.heldBytes(), counts[change.Step]+1
+			gone[change.Step] = append(gone[change.Step], loss{change.heldBytes(), v.Why})
 			change.Content, change.Code = Purged, v.Why
 			keys, writes = append(keys, change.version()), append(writes, schema.Put(changeKey(change.Step, change.Seq), change))
 		}
 	}
 	err = s.write(writes...)
-	for id, count := range counts {
-		if err == nil {
-			err = s.update(id, func(step *Step) { step.Bytes, step.Thinned = step.Bytes-freed[id], step.Thinned+count })
+	now := disk.TimeOf(time.Now())
+	for id, losses := range gone {
+		if err != nil {
+			break
 		}
+		err = s.update(id, func(step *Step) {
+			for _, l := range losses {
+				others := slices.DeleteFunc(slices.Clone(step.Thinnings), func(e Expiry) bool { return e.Code == l.why })
+				step.Bytes, step.Thinned, step.Thinnings = step.Bytes-l.bytes, step.Thinned+1, append(others, Expiry{Time: now, Code: l.why})
+			}
+		})
 	}
 	return keys, err
 }

@@ -146,6 +146,7 @@ func (p *Plan) Apply(ctx context.Context) (result Result, err error) {
 		return result, nil
 	}
 	p.intent.Caches = p.work.Caches
+	p.intent.Reads, p.intent.Room = p.work.Needs()
 	step, editor, err := p.journal.Begin(p.intent)
 	if err != nil {
 		return result, err

@@ -115,7 +115,8 @@ func (t *Trail) read(ctx context.Context, j *workspace.Workspace) error {
 		if err != nil {
 			return err
 		}
-		if step.Kind == journal.KindHousekeeping || step.Expiry == nil && step.End.Time().Before(t.Since) {
+		lost := step.Expiry != nil || len(step.Thinnings) > 0
+		if step.Kind == journal.KindHousekeeping || !lost && step.End.Time().Before(t.Since) {
 			continue
 		}
 		summary, err := restore.SummaryOf(ctx, j, step)
@@ -127,7 +128,7 @@ func (t *Trail) read(ctx context.Context, j *workspace.Workspace) error {
 		if err != nil {
 			return err
 		}
-		if step.Summary = &summary; restore.Listed(step, summary) || step.Expiry != nil {
+		if step.Summary = &summary; restore.Listed(step, summary) || lost {
 			t.steps = append(t.steps, step)
 		}
 	}
@@ -220,6 +221,12 @@ func (t *Trail) entriesOfStep(step journal.Step) (entries []Entry) {
 		recovery := base
 		recovery.Kind, recovery.Caller, recovery.Code = KindRestore, cmp.Or(step.Agent, string(step.Kind)), policy.AllowRecoverable
 		entries = append(entries, recovery)
+	}
+	for _, thinning := range step.Thinnings {
+		thinned := base
+		thinned.Kind, thinned.Time, thinned.Caller, thinned.Code = KindExpiry, thinning.Time.Time(), "retention", thinning.Code
+		thinned.Reason = "versions were dropped ahead of their step"
+		entries = append(entries, thinned)
 	}
 	if step.Expiry != nil {
 		expiry := base

@@ -185,3 +185,52 @@ func TestFaultWhileThinning(t *testing.T) {
 		return point
 	})
 }
+
+// On a roomy disk, a small history has no reserve of its own.
+func TestDiskThatFillsAtAStroke(t *testing.T) {
+	asRoot(t, []string{"mount", "no mount"}, func(t *testing.T, recorder string) {
+		t.Parallel()
+		r := newRig(t)
+		disk := onLoopDisk(r, "ext4", 1300<<20)
+		r.sh("head -c 1M /dev/urandom > big; echo small > small")
+		r.guardfs("rm", "big")
+		if _, err := os.Stat(r.store("reserve")); err == nil {
+			t.Fatal("the store has a reserve of its own")
+		}
+		if recorder == "mount" {
+			r.mount()
+		}
+		disk.fill()
+		r.guardfs("rm", "small")
+		r.guardfs("gc")
+		r.guardfs("purge", "--yes", "big")
+		r.check(os.Remove(filepath.Join(disk.mountpoint, "filler")))
+		r.guardfs("restore", "small")
+		r.guardfs("fsck")
+	})
+}
+
+func TestRecoveryGetsRoomFromVersionsThatItDoesNotNeed(t *testing.T) {
+	asRoot(t, []string{"mount", "no mount"}, func(t *testing.T, recorder string) {
+		t.Parallel()
+		r := newRig(t)
+		onLoopDisk(r, "ext4", 96<<20)
+		r.setQuota("1GiB")
+		r.sh("head -c 24M /dev/urandom > lost; head -c 3M /dev/urandom > busy")
+		before := r.sh("sha256sum lost")
+		r.mount()
+		r.run("rm", "lost")
+		for range 10 {
+			r.guardfs("run", "--", "sh", "-c", "head -c 3M /dev/urandom > busy")
+		}
+		if recorder != "mount" {
+			r.guardfs("unmount")
+		}
+		if r.guardfs("restore", "lost"); r.sh("sha256sum lost") != before {
+			t.Error("the file did not come back")
+		}
+		if log := r.guardfs("audit"); !strings.Contains(log, "EXPIRED_DISK") {
+			t.Errorf("nothing was thinned:\n%s", log)
+		}
+	})
+}

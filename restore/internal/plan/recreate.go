@@ -57,19 +57,37 @@ func (a *applier) recreate(n *rewind.Name, at disk.Place) error {
 }
 
 // roomLacking returns by how much it would not fit to copy all that comes back, if any of that could be moved instead.
-func (p *Plan) roomLacking() (lacking int64) {
-	movable := false
-	for file, from := range p.sources {
-		if file.Was.IsRegular() {
-			lacking += file.Was.Blocks * 512
-		}
-		movable = movable || from.Version != nil && from.Version.Returnable()
-	}
-	if !movable {
+func (p *Plan) roomLacking() int64 {
+	movable, others := p.room()
+	if movable == 0 {
 		return 0
 	}
 	usage, _ := p.Journal.Usage() // in doubt there is no room
-	return lacking - usage.Spare
+	return movable + others - usage.Spare
+}
+
+// room returns what copies would take on disk: of the versions that can be moved back instead, and of all other sources.
+func (p *Plan) room() (movable, others int64) {
+	for file, from := range p.sources {
+		if from.Version != nil && from.Version.Returnable() {
+			movable += file.Was.Blocks * 512
+		} else if file.Was.IsRegular() {
+			others += file.Was.Blocks * 512
+		}
+	}
+	return movable, others
+}
+
+// Needs returns the steps whose versions Apply reads, and the room that it cannot do without.
+func (p *Plan) Needs() (steps []journal.StepID, room int64) {
+	for _, from := range p.sources {
+		if from.Version != nil {
+			steps = append(steps, from.Version.Step)
+		}
+	}
+	slices.Sort(steps)
+	_, room = p.room()
+	return slices.Compact(steps), room
 }
 
 // mayMoveBack reports whether a name can have its version itself, and not a copy.
