@@ -138,8 +138,12 @@ func (d *Dir) Lock(how int, writes bool) (err error) {
 		flags = unix.O_RDWR | unix.O_CREAT
 	}
 	if d.lock, err = unix.Openat(d.FD, lockFile, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600); err != nil {
-		if errors.Is(err, unix.EROFS) && !d.Inside() && unix.Access(d.history.file(storeName+"/"+lockFile), unix.W_OK) == nil {
-			return ErrBusy // it was opened through a shield's bind, which has gone since
+		if errors.Is(err, unix.EROFS) && !d.Inside() {
+			// Only opening tells: a file system that has failed still says that its files may be written.
+			if again, err := os.OpenFile(d.history.file(storeName+"/"+lockFile), os.O_RDWR, 0); err == nil {
+				again.Close()
+				return ErrBusy // it was opened through a shield's bind, which has gone since
+			}
 		}
 		return err
 	}
