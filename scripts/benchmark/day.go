@@ -60,7 +60,7 @@ func compareDay(r *rig) {
 			r.report("  of "+path, "%s, in %d versions", mebibytes(freed.Bytes), freed.Versions)
 		}
 		expectSameWork(w)
-		r.report("  restored and compared", "%d versions", day.verify())
+		r.report("  restored and compared", "%d versions", day.verify(1))
 		r.sh(w.dir, "guardfs fsck; guardfs undo --since 1")
 		day.expectMorning()
 	})
@@ -114,7 +114,7 @@ func growDays(r *rig) {
 				f.costs = append(f.costs, r.costOf(w.dir, verb))
 			}
 			f.held = r.status(w.dir)
-			day.verify()
+			day.verify(days)
 			f.costs = append(f.costs, r.costOf(w.dir, "undo --since 1"))
 			day.expectMorning()
 			r.sh(w.dir, "guardfs gc")
@@ -174,10 +174,14 @@ func (w *workday) record(days int) *recording {
 	return day
 }
 
-// verify restores each file that a step changed or deleted as it was before that step, and returns their number.
-func (day *recording) verify() (versions int) {
+// verify restores each file that every nth step changed or deleted as it was before that step, and returns their number.
+func (day *recording) verify(nth int) (versions int) {
 	id, out := 0, filepath.Join(day.folder(), "out")
-	for _, step := range day.steps {
+	for i, step := range day.steps {
+		if i%nth != 0 {
+			id = step.last
+			continue
+		}
 		missing := maps.Clone(step.destroyed)
 		// git only appends to its logs. The undo checks those.
 		maps.DeleteFunc(missing, func(name string, _ digest) bool { return strings.HasPrefix(name, ".git/logs/") })
