@@ -24,6 +24,7 @@ func TestFaultWhileHolding(t *testing.T) {
 		} else if f.action == "fail" && !strings.Contains(got.stdout, "COMPENSATION_FAILED") {
 			r.check(fmt.Errorf("after a failure at %q: %v", point, got))
 		}
+		r.guardfs("checkpoint", "after") // the first points come before there is a store
 		r.guardfs("fsck")
 		r.expectTree(before, fmt.Sprintf("after %s at %q", f.action, point))
 		return point
