@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
@@ -87,7 +88,7 @@ func statx(dir int, name string, flags int) (Stat, error) {
 	if x.Mask&unix.STATX_BTIME != 0 {
 		stat.Btime = convert(x.Btime)
 	}
-	if stat.OnOverlay = x.Dev_major == 0 && onOverlay(Place{Dir: dir, Name: name}, mountedDevice{x.Mnt_id, x.Dev_minor}); !stat.OnOverlay {
+	if stat.OnOverlay = x.Dev_major == 0 && onOverlay(Place{Dir: dir, Name: name}, mountedDevice{x.Mnt_id, x.Dev_minor}, flags&unix.AT_STATX_DONT_SYNC == 0); !stat.OnOverlay {
 		stat.ID.Birth = stat.Btime
 	}
 	return stat, nil
@@ -101,9 +102,20 @@ type mountedDevice struct {
 // overlays says of each mountedDevice that was met whether it is overlayfs.
 var overlays sync.Map
 
-func onOverlay(at Place, device mountedDevice) bool {
+func onOverlay(at Place, device mountedDevice, mayWait bool) bool {
 	if is, known := overlays.Load(device); known {
 		return is.(bool)
+	}
+	if !mayWait {
+		// A statfs goes to the daemon or the server. The table is slower, and lacks the root of a chroot.
+		listed, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+			is := m.Major == 0 && m.Minor == int(device.minor)
+			return !is, is
+		})
+		if len(listed) > 0 && listed[0].FSType != "overlay" {
+			overlays.Store(device, false)
+			return false
+		}
 	}
 	fd := at.Dir
 	if at.Name != "" {

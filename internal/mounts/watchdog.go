@@ -87,6 +87,12 @@ func (w *watchdog) reactUntil(answered <-chan struct{}, frozen error) {
 	}
 }
 
+// IsStopped reports whether the workspace's daemon was stopped, as by Ctrl-Z.
+func IsStopped(workspace string) bool {
+	_, stopped := daemonOf(workspace)
+	return stopped
+}
+
 // FrozenRemedy says what a person can do about a daemon that does not answer.
 func FrozenRemedy(workspace string) string {
 	switch pid, stopped := daemonOf(workspace); {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"guardfs/internal/disk"
 	"guardfs/internal/mounts"
 	"guardfs/internal/service"
 	"guardfs/internal/text"
@@ -25,11 +26,13 @@ type History struct {
 // Histories lists the user's, the last used first, with those on the disk of dir. It opens no store.
 func Histories(ctx context.Context, dir string) (histories []History, err error) {
 	for _, entry := range layout.List(dir) {
-		h := History{Entry: entry, Mounted: entry.State == layout.Present && mounts.IsMounted(entry.Folder), Bytes: entry.Size(ctx)}
+		h := History{Entry: entry, Mounted: entry.State == layout.Present && mounts.IsMounted(entry.Folder)}
 		if h.Mounted {
 			h.LastUse = time.Now()
 		}
-		if h.Mounted && h.Bytes == 0 { // the mount hides a store that is inside
+		if hidden := h.Mounted && disk.Within(entry.Store, entry.Folder); !hidden {
+			h.Bytes = entry.Size(ctx)
+		} else if !mounts.IsStopped(entry.Folder) {
 			if client, err := service.Reach(entry.Folder); err == nil {
 				usage, _ := client.Usage()
 				h.Bytes = usage.Bytes

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"guardfs/internal/disk"
@@ -89,11 +90,11 @@ func (l locator) follow(p pointer, name string) (Entry, bool) {
 		return e, false
 	}
 	if p.history.name() == policy.StoreName {
-		if store, err := statOf(e.Store); err == nil {
-			e.LastUse = store.Mtime.Time() // each use marks it open
+		if isMounted(p.folder) {
 			return e, true
 		}
-		if isMounted(p.folder) {
+		if store, err := statOf(e.Store); err == nil {
+			e.LastUse = store.Mtime.Time() // each use marks it open
 			return e, true
 		}
 	}
@@ -101,9 +102,10 @@ func (l locator) follow(p pointer, name string) (Entry, bool) {
 	return e, topOf(nearestExisting(string(p.history))) != p.top && time.Since(e.LastUse) < pointerLife
 }
 
-// isMounted reports whether the marker's folder is the stand-in that a mount shows, which hides a store that is inside.
+// isMounted reports whether a mount hides a store that is inside. It does not ask the daemon, which may be stopped.
 func isMounted(workspace string) bool {
-	return exists(filepath.Join(workspace, policy.StoreName)) && !slices.Contains(namesIn(workspace), policy.StoreName)
+	listed, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("fuse.guardfs"))
+	return slices.ContainsFunc(listed, func(m *mountinfo.Info) bool { return m.Mountpoint == workspace })
 }
 
 // Size is what the store takes on disk, without its reserve. It is 0 for one that cannot be reached.
