@@ -122,6 +122,8 @@ type Options struct {
 	Patient bool
 	// Whole fails if a second history of the workspace cannot join, since another process has it open.
 	Whole bool
+	// Unasked is for work in the background, which leaves the store where it is and makes no marker: the person may be removing the folder.
+	Unasked bool
 	// Notify, if set, is told of a conversion or a join.
 	Notify func(message string)
 }
@@ -192,7 +194,7 @@ func (s *Store) open(workspace int, options Options) error {
 	if err == nil && s.dir.Inside() {
 		_ = space.New(s.dir).Secure() // so that it can move out on a full disk too
 	}
-	if err == nil {
+	if err == nil && !options.Unasked {
 		err = s.dir.Settle(options.Create)
 	}
 	if err != nil {

@@ -106,3 +106,17 @@ func TestErrandEndsWithItsWorkspace(t *testing.T) {
 		t.Fatal("the workspace is back")
 	}
 }
+
+func TestErrandMakesNoMarkerAnew(t *testing.T) {
+	r := eagerRig(t, "300")
+	r.guardfs("rm", "large")
+	loose := r.store("quarantine", "1")
+	r.check(os.RemoveAll(r.path(".guardfs")))
+	r.awaitThat("the errand has packed and ended", func() bool {
+		left, _ := os.ReadDir(loose)
+		return len(left) == 0 && len(r.errands()) == 0
+	})
+	if _, err := os.Stat(r.path(".guardfs")); err == nil {
+		t.Fatal("the marker is back")
+	}
+}

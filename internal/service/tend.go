@@ -176,7 +176,7 @@ func isGone(claim *os.File) bool {
 
 func takeTurn(ctx context.Context, workspace string, claim *os.File, loadPolicy func() (*policy.Policy, error)) error {
 	effective, policyErr := loadPolicy()
-	store, err := OpenStore(workspace, journal.Options{}, false, nil)
+	store, err := OpenStore(workspace, journal.Options{Unasked: true}, false, nil)
 	if err != nil {
 		return err
 	}
