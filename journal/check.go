@@ -53,12 +53,12 @@ type CheckReport struct {
 func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
-	defer s.meter.end()
-	s.meter.begin("verifying the journal", 0)
+	defer s.meter.End()
+	s.meter.Begin("verifying the journal", 0)
 	c := checker{Store: s, repair: repair, report: CheckReport{Rebuilt: s.rebuilt}}
 	err := s.db.Verify()
 	if repair && errors.Is(err, ErrDamaged) {
-		s.meter.begin("rebuilding the journal", 0)
+		s.meter.Begin("rebuilding the journal", 0)
 		c.report.Rebuilt, c.salvaged, err = true, true, s.rebuildJournal()
 	}
 	if err != nil {
@@ -81,13 +81,13 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 		return c.report, err
 	}
 	c.noteStrangers(strangers)
-	s.meter.begin("checking versions", len(steps))
+	s.meter.Begin("checking versions", len(steps))
 	for _, id := range steps {
 		// Only this check gives their records back to the versions of a journal that was just rebuilt.
 		if ctx.Err() != nil && !c.salvaged {
 			return c.report, ctx.Err()
 		}
-		s.meter.nextStep()
+		s.meter.NextStep()
 		if err := c.step(id); err != nil {
 			return c.report, err
 		}
@@ -100,7 +100,7 @@ func (s *Store) Check(ctx context.Context, repair bool) (CheckReport, error) {
 		}
 	}
 	if repair {
-		s.meter.begin("clearing packs", 0)
+		s.meter.Begin("clearing packs", 0)
 		if err := errors.Join(s.Sync(), s.versions.Mend(ctx, c.damage)); err != nil {
 			return c.report, err
 		}
@@ -140,9 +140,9 @@ func (c *checker) mendPooled(ctx context.Context) error {
 	}
 	damaged, err := c.versions.Convert(ctx, true, func(done, all int) {
 		if done == 0 {
-			c.meter.begin("converting versions", all)
+			c.meter.Begin("converting versions", all)
 		}
-		c.meter.nextStep()
+		c.meter.NextStep()
 	})
 	for _, key := range damaged {
 		if _, _, err := c.versions.DescribePacked(key); err == nil { // the others are found missing
@@ -160,7 +160,7 @@ func (c *checker) verifyPacks(ctx context.Context) (err error) {
 		ctx = context.WithoutCancel(ctx)
 	}
 	c.damage, err = c.versions.Verify(ctx, func(done, all int) {
-		c.meter.begin(fmt.Sprintf("reading pack %d of %d", done+1, all), 0)
+		c.meter.Begin(fmt.Sprintf("reading pack %d of %d", done+1, all), 0)
 	})
 	if err != nil {
 		return err
@@ -209,7 +209,7 @@ func (c *checker) step(id StepID) error {
 
 	findings := len(c.report.Findings)
 	err = c.eachChange(id, func(change *Change) error {
-		c.meter.nextChange()
+		c.meter.NextChange()
 		version, present := found[change.Seq]
 		if present = present && version == change.version(); present {
 			delete(found, change.Seq)

@@ -103,7 +103,7 @@ func (s *Store) Expire(ctx context.Context, request ExpireRequest) (result Recla
 
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
-	defer s.meter.end()
+	defer s.meter.End()
 	// What could not be freed is no reason to take more.
 	if choice.Disk.Want > 0 && (request.DryRun || s.sweep(ctx, true) == nil) {
 		choice.Disk = s.space.Lowness()
@@ -315,14 +315,14 @@ func (s *Store) expire(ctx context.Context, due []dueStep) error {
 		return err
 	}
 	// Versions go first: on a full disk, erasing the records needs the room.
-	s.meter.begin("removing versions", len(due))
+	s.meter.Begin("removing versions", len(due))
 	begun := 0
 	for i, step := range due {
 		if ctx.Err() != nil {
 			err = s.update(step.id, func(step *Step) { step.Expiry, step.Bytes = nil, step.Bytes+held[i] })
 		} else {
 			begun++
-			s.meter.nextStep()
+			s.meter.NextStep()
 			err = s.versions.RemoveStep(uint64(step.id))
 		}
 		if err != nil {
@@ -332,9 +332,9 @@ func (s *Store) expire(ctx context.Context, due []dueStep) error {
 	if err := s.versions.Commit(); err != nil {
 		return err
 	}
-	s.meter.begin("erasing records", begun)
+	s.meter.Begin("erasing records", begun)
 	for _, step := range due[:begun] {
-		s.meter.nextStep()
+		s.meter.NextStep()
 		if err := s.destroy(step.id); err != nil {
 			return err
 		}
@@ -350,7 +350,7 @@ func (s *Store) destroy(id StepID) error {
 	}
 	var erasures []kv.Write
 	err := s.eachChange(id, func(change *Change) error {
-		s.meter.nextChange()
+		s.meter.NextChange()
 		if erasures = append(erasures, change.erasures()...); len(erasures) < schema.WriteBatch {
 			return nil
 		}

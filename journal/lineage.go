@@ -42,11 +42,11 @@ func (s *Store) trace(ctx context.Context, paths []string, steps []Step) (lineag
 		found.paths[path] = math.MaxUint64
 	}
 	eachChange := func(visit func(*Change)) (err error) {
-		s.meter.begin("following renames", len(steps))
+		s.meter.Begin("following renames", len(steps))
 		for _, step := range steps {
-			s.meter.nextStep()
+			s.meter.NextStep()
 			err = cmp.Or(ctx.Err(), errors.Join(err, s.eachChange(step.ID, func(change *Change) error {
-				s.meter.nextChange()
+				s.meter.NextChange()
 				visit(change)
 				return ctx.Err()
 			})))

@@ -3,7 +3,6 @@ package journal
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"guardfs/internal/disk"
@@ -70,7 +69,7 @@ func (s *Store) Pack(ctx context.Context) (Packed, error) {
 	var total Packed
 	waiting := s.unpackedBytes()
 	for {
-		turn, release, err := s.upkeep.lockToYield(ctx)
+		turn, release, err := s.upkeep.LockToYield(ctx)
 		if err != nil {
 			return total, err
 		}
@@ -78,9 +77,9 @@ func (s *Store) Pack(ctx context.Context) (Packed, error) {
 			release()
 			return total, context.Canceled
 		}
-		s.meter.begin("packing versions", 0)
+		s.meter.Begin("packing versions", 0)
 		packed, err := s.versions.Pack(turn, s.packable)
-		s.meter.end()
+		s.meter.End()
 		total = Packed{Versions: total.Versions + packed.Versions, Bytes: total.Bytes + packed.Bytes, Left: packed.Left}
 		if !errors.Is(err, context.Canceled) {
 			s.noteUnpackable(max(min(waiting-total.Bytes, s.unpackedBytes()), 0)) // not what came meanwhile
@@ -94,7 +93,7 @@ func (s *Store) Pack(ctx context.Context) (Packed, error) {
 
 // packable is the [versions.Vouch]. Whatever is in doubt stays loose, where fsck can still tell what it is.
 func (s *Store) packable(key versions.Key, found *disk.Stat) (*disk.Entry, disk.Time, error) {
-	s.meter.nextChange()
+	s.meter.NextChange()
 	s.mu.Lock()
 	_, inFlight := s.inFlight[key.Seq]
 	s.mu.Unlock()
@@ -117,50 +116,4 @@ func (s *Store) needsWayBack(change *Change) bool {
 func (s *Store) spareRoom() int64 {
 	room, _ := fault.Number("GUARDFS_SPARE_ROOM", s.space.Spare())
 	return room
-}
-
-// An upkeepLock is a mutex that packing gives up as soon as another wants it.
-type upkeepLock struct {
-	held sync.Mutex
-
-	mu      sync.Mutex
-	waiting int
-	yield   context.CancelFunc // of the packing that holds it
-}
-
-func (l *upkeepLock) Lock() {
-	l.mu.Lock()
-	if l.waiting++; l.yield != nil {
-		l.yield()
-	}
-	l.mu.Unlock()
-	l.held.Lock()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.waiting--
-}
-
-func (l *upkeepLock) TryLock() bool { return l.held.TryLock() }
-
-func (l *upkeepLock) Unlock() { l.held.Unlock() }
-
-// lockToYield waits no longer than ctx lasts, and returns a context that ends when another wants the lock.
-func (l *upkeepLock) lockToYield(ctx context.Context) (turn context.Context, release func(), err error) {
-	for !l.held.TryLock() {
-		select {
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
-		case <-time.After(5 * time.Millisecond):
-		}
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	turn, yield := context.WithCancel(ctx)
-	if l.yield = yield; l.waiting > 0 {
-		yield()
-	}
-	return turn, func() {
-		yield()
-		l.held.Unlock()
-	}, nil
 }

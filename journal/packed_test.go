@@ -17,6 +17,7 @@ import (
 	"guardfs/internal/disk"
 	"guardfs/journal/retention"
 	"guardfs/journal/rulings"
+	"guardfs/journal/upkeep"
 	"guardfs/journal/versions"
 	"guardfs/policy"
 )
@@ -303,8 +304,8 @@ func TestOnlyWhatIsAtRestAndAsRecordedIsPacked(t *testing.T) {
 }
 
 func TestPackingStepsAsideForOtherUpkeep(t *testing.T) {
-	var lock upkeepLock
-	turn, release, _ := lock.lockToYield(t.Context())
+	var lock upkeep.Lock
+	turn, release, _ := lock.LockToYield(t.Context())
 	go func() {
 		<-turn.Done()
 		release()
@@ -314,7 +315,7 @@ func TestPackingStepsAsideForOtherUpkeep(t *testing.T) {
 	if turn.Err() == nil {
 		t.Fatal("both have the lock")
 	}
-	if _, _, err := lock.lockToYield(turn); err == nil {
+	if _, _, err := lock.LockToYield(turn); err == nil {
 		t.Fatal("packing that was cancelled got the lock")
 	}
 }

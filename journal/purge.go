@@ -34,7 +34,7 @@ func (s *Store) Purge(ctx context.Context, request PurgeRequest) (Reclaimed, err
 	}
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
-	defer s.meter.end()
+	defer s.meter.End()
 	usage, err := s.Usage()
 	if err != nil {
 		return Reclaimed{}, err
@@ -88,13 +88,13 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 	toTheEnd := context.WithoutCancel(ctx)
 	var removals []func() error
 	var keys []versions.Key
-	s.meter.begin("finding versions", len(steps))
+	s.meter.Begin("finding versions", len(steps))
 	for _, step := range steps {
-		s.meter.nextStep()
+		s.meter.NextStep()
 		var doomed []*Change
 		didMore, wrote := false, false
 		err := s.eachChange(step.ID, func(change *Change) error {
-			s.meter.nextChange()
+			s.meter.NextChange()
 			wrote = wrote || change.writesContent() && wanted.concerns(change)
 			// A version that counts as lost may have left some of its chunks.
 			if (change.Content == Kept || change.Content == Lost) && wanted.covers(change) {
@@ -155,7 +155,7 @@ func (s *Store) purgePaths(ctx context.Context, request PurgeRequest, steps, all
 
 // sweepPurged takes out of the packs every byte that no version needs.
 func (s *Store) sweepPurged(ctx context.Context) error {
-	s.meter.begin("clearing packs", 0)
+	s.meter.Begin("clearing packs", 0)
 	err := s.versions.Sweep(ctx, true)
 	if errors.Is(err, unix.ENOSPC) {
 		return fmt.Errorf("the versions are gone from the history, but their bytes are still in the store: %w; free a few MiB, and purge again", err)
@@ -173,7 +173,7 @@ func (s *Store) purgeVersions(step Step, doomed []*Change, why policy.Code) erro
 	if err != nil {
 		return err
 	}
-	s.meter.begin("removing versions", 0)
+	s.meter.Begin("removing versions", 0)
 	var freed int64
 	for _, change := range doomed {
 		freed += change.heldBytes()
@@ -188,7 +188,7 @@ func (s *Store) purgeVersions(step Step, doomed []*Change, why policy.Code) erro
 		return err
 	}
 	for _, change := range doomed {
-		s.meter.nextChange()
+		s.meter.NextChange()
 		if err := s.versions.Remove(change.version()); err != nil {
 			return err
 		}
@@ -256,7 +256,7 @@ func (s *Store) forgetEverything(steps []Step) error {
 
 // scrub leaves no trace of the old records, nor of what the daemon has said about files.
 func (s *Store) scrub() error {
-	s.meter.begin("scrubbing the journal", 0)
+	s.meter.Begin("scrubbing the journal", 0)
 	if err := errors.Join(s.refusal, s.forgetNoticedPaths(), s.Sync()); err != nil {
 		return err
 	}

@@ -1,13 +1,19 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
+	"sort"
+	"time"
 
 	"guardfs/internal/disk"
 	"guardfs/journal/internal/kv"
+	"guardfs/journal/internal/loan"
 	"guardfs/journal/internal/schema"
+	"guardfs/journal/versions"
 )
 
 // repairAfterCrash makes records and disk agree again, from the mark onwards.
@@ -137,4 +143,185 @@ func (s *Store) neverHappened(change *Change) bool {
 func (s *Store) isAt(path string, id disk.ID) bool {
 	stat, err := disk.StatPath(s.root, path)
 	return err == nil && stat.ID == id
+}
+
+// A gap is a run of steps that may have lost some of their records.
+type gap struct {
+	First StepID `cbor:"1,keyasint"`
+	Last  StepID `cbor:"2,keyasint"`
+}
+
+type gaps []gap
+
+func (all gaps) cover(id StepID) bool {
+	return slices.ContainsFunc(all, func(g gap) bool { return g.First <= id && id <= g.Last })
+}
+
+func (s *Store) gaps() (gaps, error) {
+	all, err := schema.Get[gaps](s.db, schema.Key(schema.GapsTag))
+	return all, ignoreNotFound(err)
+}
+
+func (s *Store) noteGap(g gap) error {
+	all, err := s.gaps()
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.write(schema.Put(schema.Key(schema.GapsTag), append(all, g))), s.db.Sync())
+}
+
+// adoptedCommand labels a step whose own record is lost.
+const adoptedCommand = "(recovered from the quarantine)"
+
+// adoptedStep counts as new until its changes say otherwise, or it would expire at once.
+func adoptedStep(id StepID) Step {
+	now := disk.TimeOf(time.Now())
+	return Step{ID: id, Kind: KindCommand, Command: adoptedCommand, Start: now, End: now}
+}
+
+// rebuildJournal replaces the journal with one that has all the records that can still be read.
+// A check of every step must follow, to adopt the versions of the others.
+func (s *Store) rebuildJournal() error {
+	v, err := s.newSalvage()
+	if err != nil {
+		return err
+	}
+	return s.db.Repair(v.run)
+}
+
+func (s *Store) newSalvage() (*salvage, error) {
+	s.mu.Lock()
+	v := &salvage{versions: s.versions, steps: map[StepID]Step{}, kept: map[StepID]bool{}, holding: map[StepID]bool{}, nextStep: max(s.nextStep, 1), nextSeq: max(s.nextSeq, 1)}
+	s.mu.Unlock()
+	return v, s.versions.EachLoose(v.noteVersion)
+}
+
+func (v *salvage) noteVersion(key versions.Key) {
+	v.kept[StepID(key.Step)], v.nextSeq = true, max(v.nextSeq, key.Seq+1)
+}
+
+// A salvage copies the records of a damaged journal, and works the indexes out anew.
+type salvage struct {
+	write    func(...kv.Write) error
+	versions *versions.Store
+	kept     map[StepID]bool // the steps that have versions
+	steps    map[StepID]Step
+	holding  map[StepID]bool // the steps with holds that nothing would resolve
+	gaps     gaps
+	lost     []kv.Span
+	marked   bool   // the mark was found
+	change   []byte // the key of the last that was copied
+	nextStep StepID
+	nextSeq  uint64
+}
+
+func (v *salvage) run(old *kv.Remains, write func(...kv.Write) error) error {
+	v.write = write
+	err := old.Each(schema.Key(schema.StepTag), func(at, value []byte) error {
+		if step, err := schema.Decode[Step](value); err == nil && bytes.Equal(at, stepKey(step.ID)) {
+			v.steps[step.ID] = step
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if err := old.Each(nil, v.record); err != nil {
+		return err
+	}
+	if err := v.versions.RebuildIndex(write, v.noteVersion); err != nil {
+		return err
+	}
+	for id := range v.kept {
+		v.step(id)
+	}
+	for id := range v.steps {
+		v.nextStep = max(v.nextStep, id+1)
+	}
+	if v.lost = append(v.lost, old.Lost...); len(v.lost) == 0 && !v.marked {
+		v.lost = []kv.Span{{From: schema.Key(schema.ChangeTag), To: schema.Key(schema.ChangeTag + 1)}} // the files are gone altogether
+	}
+	v.findGaps()
+	now := disk.TimeOf(time.Now())
+	for _, id := range slices.Sorted(maps.Keys(v.steps)) {
+		step := v.steps[id]
+		if v.gaps.cover(id) {
+			step.Interrupted = cmp.Or(step.Interrupted, &now)
+		}
+		if err = errors.Join(err, write(schema.Put(stepKey(id), step))); v.holding[id] {
+			err = errors.Join(err, write(schema.Put(holdKey(id), openHold{Step: id, Start: step.Start})))
+		}
+	}
+	// Every step is to be checked, and no change taken for one that a crash cut short.
+	start := mark{RepairFromStep: 1, RepairFromSeq: v.nextSeq, NextStep: v.nextStep, NextSeq: v.nextSeq}
+	return errors.Join(err, write(schema.Put(schema.Key(schema.MarkTag), start), schema.Put(schema.Key(schema.GapsTag), v.gaps)))
+}
+
+func (v *salvage) step(id StepID) Step {
+	if _, known := v.steps[id]; !known {
+		v.steps[id] = adoptedStep(id)
+	}
+	return v.steps[id]
+}
+
+func (v *salvage) record(at, value []byte) error {
+	if versions.IsDerived(at[0]) {
+		return nil
+	}
+	switch at[0] {
+	case schema.StepTag, schema.PathTag, schema.FolderTag, schema.TotalsTag:
+		return nil
+	case schema.ChangeTag:
+		return v.copyChange(at, value)
+	case schema.MarkTag:
+		if old, err := schema.Decode[mark](value); err == nil {
+			v.marked, v.nextStep, v.nextSeq = true, max(v.nextStep, old.NextStep), max(v.nextSeq, old.NextSeq)
+		}
+		return nil
+	case schema.GapsTag:
+		v.gaps, _ = schema.Decode[gaps](value)
+		return nil
+	case schema.HoldTag:
+		hold, err := schema.Decode[openHold](value)
+		if err != nil {
+			return nil
+		}
+		delete(v.holding, hold.Step)
+	case schema.LoanTag:
+		if !loan.IsSound(value) {
+			return nil
+		}
+	}
+	return v.write(kv.Write{Key: at, Value: value})
+}
+
+func (v *salvage) copyChange(at, value []byte) error {
+	if len(at) > changeKeySize {
+		if _, err := schema.Decode[Outcome](value); err != nil || !bytes.Equal(at[:changeKeySize], v.change) {
+			return nil
+		}
+		return v.write(kv.Write{Key: at, Value: value})
+	}
+	change, err := decodeChange(value, nil)
+	if err != nil || !bytes.Equal(at, changeKey(change.Step, change.Seq)) {
+		v.lost = append(v.lost, kv.Span{From: at, To: at})
+		return nil
+	}
+	if v.change, v.nextSeq = at, max(v.nextSeq, change.nextSeq()); change.Op == OpHold {
+		v.holding[change.Step] = true
+	}
+	return v.write(change.writes(v.step(change.Step).Kind)...)
+}
+
+// findGaps notes the steps whose changes reach into a lost span.
+func (v *salvage) findGaps() {
+	firstAbove := func(at []byte) StepID {
+		return StepID(sort.Search(int(v.nextStep), func(id int) bool { return bytes.Compare(schema.Key(schema.ChangeTag, uint64(id)), at) > 0 }))
+	}
+	for _, span := range v.lost {
+		first, end := max(firstAbove(span.From), 2)-1, firstAbove(span.To)
+		if g := (gap{first, end - 1}); first < end && bytes.Compare(span.From, schema.Key(schema.ChangeTag+1)) < 0 && !slices.Contains(v.gaps, g) {
+			v.gaps = append(v.gaps, g)
+		}
+	}
 }

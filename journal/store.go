@@ -23,6 +23,7 @@ import (
 	"guardfs/journal/layout"
 	"guardfs/journal/retention"
 	"guardfs/journal/rulings"
+	"guardfs/journal/upkeep"
 	"guardfs/journal/versions"
 	"guardfs/policy"
 )
@@ -75,8 +76,8 @@ type Store struct {
 	// futile is the last try to make room, if that left the disk low.
 	futile atomic.Pointer[attempt]
 	// upkeep lets one expiry, purge, check or packing run at a time.
-	upkeep upkeepLock
-	meter  meter
+	upkeep upkeep.Lock
+	meter  upkeep.Meter
 	// conversing orders the updates of conversations. It comes before mu.
 	conversing sync.Mutex
 	// flushing and syncing each let one run at a time. They come before mu.
@@ -195,7 +196,7 @@ func (s *Store) open(workspace int, options Options) error {
 		_ = space.New(s.dir).Secure() // so that it can move out on a full disk too
 	}
 	if err == nil && !options.Unasked {
-		err = s.dir.Settle(options.Create)
+		err = s.dir.Relocate(options.Create)
 	}
 	if err != nil {
 		return err
@@ -323,6 +324,9 @@ func (s *Store) startJournal() error {
 
 // WatchDamage returns what tells of the damage that any read has met. Whoever went on without that read's answer may have a wrong one.
 func (s *Store) WatchDamage() (met func() error) { return s.db.Damage }
+
+// Progress may be called while other methods run.
+func (s *Store) Progress() (upkeep.Progress, error) { return s.meter.Progress(), nil }
 
 // Root returns the descriptor of the real workspace folder.
 func (s *Store) Root() int { return s.root }

@@ -10,7 +10,7 @@ import (
 // replayRemoval plays a step backwards, and on through what its command had deleted from a folder in the steps
 // that it continues. A checkpoint in the middle of an `rm -rf` makes two steps of it, and must not halve its restore.
 func (f *finder) replayRemoval(step journal.Step, folder string) (*replay, error) {
-	r := removal{folder: folder, deletes: map[uint64]bool{}, settled: map[string]bool{}, refilled: map[string]bool{}}
+	r := removal{folder: folder, deletes: map[uint64]bool{}, deletedLater: map[string]bool{}, refilled: map[string]bool{}}
 	steps := []journal.Step{step}
 	if step.Continues != 0 {
 		if err := r.add(f, step.ID); err != nil {
@@ -48,8 +48,8 @@ func (f *finder) replayRemoval(step journal.Step, folder string) (*replay, error
 type removal struct {
 	folder  string
 	deletes map[uint64]bool
-	// settled are the paths that a later delete speaks for, and refilled those that were made or moved later, with all below them.
-	settled, refilled map[string]bool
+	// deletedLater are the paths that a later delete speaks for, and refilled those that were made or moved later, with all below them.
+	deletedLater, refilled map[string]bool
 }
 
 // add takes in a step that is older than all before it.
@@ -62,7 +62,7 @@ func (r removal) add(j journal.ChangeLister, step journal.StepID) error {
 		case change.Op != journal.OpDelete:
 			r.refilled[change.Path], r.refilled[change.From] = true, true
 		case disk.Within(change.Path, r.folder) && !change.Scratch() && !r.isOvertaken(change.Path):
-			r.deletes[change.Seq], r.settled[change.Path] = true, true
+			r.deletes[change.Seq], r.deletedLater[change.Path] = true, true
 		}
 	}
 	return nil
@@ -74,5 +74,5 @@ func (r removal) isOvertaken(path string) bool {
 			return true
 		}
 	}
-	return r.settled[path]
+	return r.deletedLater[path]
 }

@@ -70,7 +70,7 @@ func (l *lull) seize(ctx context.Context, backlog int64) (turn context.Context, 
 	}
 }
 
-func (l *lull) isSettled() bool {
+func (l *lull) isQuiet() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.first.IsZero()
@@ -83,7 +83,7 @@ func (d *daemon) tendWhenDue(ctx context.Context, retention policy.Retention) {
 	d.lull.disturb(false) // for what was left loose before the mount
 	for {
 		var look <-chan time.Time
-		if !d.lull.isSettled() {
+		if !d.lull.isQuiet() {
 			look = time.After(journal.PackingPause)
 		}
 		select {

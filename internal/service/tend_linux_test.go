@@ -33,7 +33,7 @@ func TestPackingYieldsUnlessItIsPressing(t *testing.T) {
 			if l.disturb(true); turn.Err() == nil {
 				t.Errorf("%s: packing goes on during a recovery", name)
 			}
-			if end(true); l.isSettled() {
+			if end(true); l.isQuiet() {
 				t.Errorf("%s: the change that came meanwhile is forgotten", name)
 			}
 		}

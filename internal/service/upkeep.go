@@ -5,6 +5,7 @@ import (
 
 	"guardfs/journal"
 	"guardfs/journal/retention"
+	"guardfs/journal/upkeep"
 )
 
 var callUsage = declareStable("usage", func(r request, _ none) (journal.Usage, error) { return r.store.Usage() })
@@ -111,7 +112,7 @@ func (c *Client) Check(ctx context.Context, repair bool) (journal.CheckReport, e
 	return callCheck.ask(ctx, c, repair)
 }
 
-var callProgress = declareStore("progress", func(s *journal.Store, _ none) (journal.Progress, error) { return s.Progress() })
+var callProgress = declareStore("progress", func(s *journal.Store, _ none) (upkeep.Progress, error) { return s.Progress() })
 
 // Progress is [journal.Store.Progress].
-func (c *Client) Progress() (journal.Progress, error) { return callProgress.ask(c, none{}) }
+func (c *Client) Progress() (upkeep.Progress, error) { return callProgress.ask(c, none{}) }

@@ -68,7 +68,7 @@ type Dir struct {
 	later []history
 	// foreign means that the folder has come from another mount, and the store has yet to follow.
 	foreign bool
-	settled bool
+	inPlace bool
 	// guest means that the store belongs to another user: see [folder.host].
 	guest bool
 }
@@ -118,7 +118,7 @@ func (d *Dir) Inside() bool { return d.history == "" }
 
 // Close gives up the lock too.
 func (d *Dir) Close() {
-	if d.settled {
+	if d.inPlace {
 		d.noteUse()
 	}
 	unix.Close(d.FD)

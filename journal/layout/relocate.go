@@ -17,10 +17,10 @@ import (
 // These are a store that is not whole yet, and one that is no longer.
 const arriving, leaving = storeName + ".arriving", storeName + ".leaving"
 
-// Settle brings a locked store to where it belongs, and the marker and the notes up to date. It may change [Dir.FD].
+// Relocate brings a locked store to where it belongs, and the marker and the notes up to date. It may change [Dir.FD].
 // Unless the command records, it leaves a store inside that is of this format, where the next container finds it again.
 // A kill leaves the store whole in one place, where the next command finds it and goes on.
-func (d *Dir) Settle(records bool) error {
+func (d *Dir) Relocate(records bool) error {
 	f := d.folder
 	if f == nil {
 		return nil
@@ -29,7 +29,7 @@ func (d *Dir) Settle(records bool) error {
 		d.history.stopCounting()
 	}
 	if d.Inside() || d.history.name() != f.historyName() || !f.isMarkedWith(d.history) {
-		if err := d.resettle(records || d.Format != Format); err != nil {
+		if err := d.moveIfMisplaced(records || d.Format != Format); err != nil {
 			return err
 		}
 	}
@@ -37,14 +37,14 @@ func (d *Dir) Settle(records bool) error {
 		f.clearLitter()
 	}
 	d.clearShield()
-	d.settled = true
+	d.inPlace = true
 	d.noteUse()
 	d.pointHere()
 	return nil
 }
 
-// resettle fails only if a store that is on another disk cannot follow. Any other serves where it is.
-func (d *Dir) resettle(movesOut bool) error {
+// moveIfMisplaced fails only if a store that is on another disk cannot follow. Any other serves where it is.
+func (d *Dir) moveIfMisplaced(movesOut bool) error {
 	f := d.folder
 	unlock, markerErr := f.lockMarker()
 	if markerErr == nil {
@@ -215,7 +215,7 @@ func (d *Dir) Remove() error {
 	if err := errors.Join(os.RemoveAll(left), os.Rename(filepath.Join(parent, storeName), left)); err != nil {
 		return err
 	}
-	if d.settled = false; !d.Inside() {
+	if d.inPlace = false; !d.Inside() {
 		dropPointer(d.history.name())
 	}
 	if err := fault.At("store left"); err != nil {
