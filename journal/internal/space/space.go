@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +36,8 @@ const (
 
 	// The reserve is made once less than roomy is free, or the history takes large, and given up at twice and half of that.
 	roomy, large = 1 << 30, 256 << 20
+	// roomyFor is how long a disk that was roomy counts as having room for a record.
+	roomyFor = 10 * time.Millisecond
 )
 
 // A Budget watches the file system that holds the store.
@@ -52,6 +55,8 @@ type Budget struct {
 	reserved int64
 	// needed means that the reserve is to be held.
 	needed bool
+	// roomyAt is when the last measure was taken, if that found the disk roomy.
+	roomyAt time.Time
 }
 
 // New measures the store. It changes nothing.
@@ -121,6 +126,7 @@ func (b *Budget) free() int64 {
 }
 
 // measure also returns what any user may allocate. Once that is nothing, it no longer says how much is lacking, and root's share stands in.
+// The caller holds mu.
 func (b *Budget) measure() (own, common int64) {
 	var stat unix.Statfs_t
 	if unix.Fstatfs(b.store, &stat) != nil || stat.Blocks == 0 {
@@ -131,7 +137,11 @@ func (b *Budget) measure() (own, common int64) {
 		// Root may use the reserved blocks, but for those that ext4 keeps for itself.
 		blocks = max(blocks, int64(stat.Bfree)-min(int64(stat.Blocks)/50, 4096))
 	}
-	return blocks * disk.BlockSize(&stat), cmp.Or(int64(stat.Bavail), blocks) * disk.BlockSize(&stat)
+	own, b.roomyAt = blocks*disk.BlockSize(&stat), time.Time{}
+	if own >= roomy {
+		b.roomyAt = time.Now()
+	}
+	return own, cmp.Or(int64(stat.Bavail), blocks) * disk.BlockSize(&stat)
 }
 
 var privileged = os.Geteuid() == 0
@@ -217,7 +227,7 @@ func (b *Budget) Admit() error {
 	defer b.mu.Unlock()
 	lacking := func() bool {
 		needed := b.headroom + lastResort - b.reserved
-		return needed > 0 && b.free() < needed
+		return needed > 0 && time.Since(b.roomyAt) > roomyFor && b.free() < needed
 	}
 	if lacking() && (!b.takeShared() || lacking()) {
 		return unix.ENOSPC
