@@ -145,7 +145,7 @@ func (s *Store) retract(change *Change, recorded bool) (done bool) {
 	if change.Content == Kept && s.versions.Remove(change.version()) != nil {
 		return false
 	}
-	if recorded && s.write(change.erasures()...) != nil {
+	if recorded && s.db.Add(change.erasures()...) != nil {
 		return false
 	}
 	s.mu.Lock()

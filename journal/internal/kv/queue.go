@@ -45,7 +45,7 @@ type queue struct {
 }
 
 // Add is [DB.Apply] for keys that have no other value before or after, unless
-// Apply gives them one. The writes are atomic, and it is much the cheaper.
+// Apply gives them one, and for their removal. The writes are atomic, and it is much the cheaper.
 func (db *DB) Add(writes ...Write) error {
 	db.noteKinds(writes)
 	q := &db.queue
@@ -64,7 +64,11 @@ func (db *DB) Add(writes ...Write) error {
 func (q *queue) append(dir string, writes []Write) bool {
 	entry := append(q.entry[:0], make([]byte, entryHeader)...)
 	for _, write := range writes {
-		for _, part := range [][]byte{write.Key, write.Value} {
+		parts := [][]byte{write.Key, write.Value}
+		if write.Value == nil {
+			parts = [][]byte{nil, write.Key} // no key is empty
+		}
+		for _, part := range parts {
 			entry = append(binary.AppendUvarint(entry, uint64(len(part))), part...)
 		}
 	}
@@ -120,16 +124,16 @@ func (db *DB) drain(resalt bool, writes []Write) error {
 	return db.commit(writes)
 }
 
-// queued returns the value that waits for key, or nil.
-func (db *DB) queued(key []byte) []byte {
+// queued returns the value that waits for key, which is nil for a removal.
+func (db *DB) queued(key []byte) (value []byte, found bool) {
 	db.queue.Lock()
 	defer db.queue.Unlock()
 	for _, write := range slices.Backward(db.queue.writes) {
 		if bytes.Equal(write.Key, key) {
-			return bytes.Clone(write.Value)
+			return bytes.Clone(write.Value), true
 		}
 	}
-	return nil
+	return nil, false
 }
 
 // readQueue returns the writes up to the first entry that is not whole. torn means that more lie beyond it.
@@ -188,6 +192,9 @@ func parseEntry(body []byte) (writes []Write) {
 				return nil
 			}
 			parts[i], body = body[width:][:size], body[width:][size:]
+		}
+		if len(parts[0]) == 0 {
+			parts = [2][]byte{parts[1], nil}
 		}
 		writes = append(writes, Write{parts[0], parts[1]})
 	}

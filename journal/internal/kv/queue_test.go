@@ -70,6 +70,37 @@ func TestDrainedEntriesDoNotComeBack(t *testing.T) {
 	expectKeys(t, openIn(t, crashed(t, db)), 4)
 }
 
+func TestAddedRemovalIsSeenAndOutlivesTheProcess(t *testing.T) {
+	db := openIn(t, t.TempDir())
+	drained, queued, empty := []byte("drained"), []byte("queued"), []byte("empty")
+	must(t, db.Add(Write{drained, []byte("1")}))
+	must(t, db.Add(Write{queued, []byte("2")}, Write{empty, []byte{}}))
+	must(t, db.Add(Write{Key: drained}, Write{Key: queued}))
+	remains, err := readRemains(crashed(t, db))
+	must(t, err)
+	for _, key := range [][]byte{drained, queued} {
+		must(t, remains.Each(key, func(_, _ []byte) error {
+			t.Errorf("a repair would bring %s back", key)
+			return nil
+		}))
+	}
+	for _, db := range []*DB{db, openIn(t, crashed(t, db))} {
+		for _, key := range [][]byte{drained, queued} {
+			if value, err := db.Get(key); value != nil || err != nil {
+				t.Errorf("%s is still %q (%v)", key, value, err)
+			}
+		}
+		var left []string
+		must(t, db.Scan(Range{From: []byte("a")}, func(key, _ []byte) error {
+			left = append(left, string(key))
+			return nil
+		}))
+		if !slices.Equal(left, []string{"empty"}) {
+			t.Errorf("the keys are %q; want only the one with an empty value", left)
+		}
+	}
+}
+
 func TestTornEntryEndsTheQueue(t *testing.T) {
 	db := fill(t, 5)
 	dir := crashed(t, db)

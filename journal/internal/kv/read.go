@@ -13,7 +13,8 @@ import (
 // Get returns the value of key, or nil if there is none.
 func (db *DB) Get(key []byte) (value []byte, err error) {
 	err = db.orTwin(func(db *DB) error {
-		if value = db.queued(key); value != nil {
+		var found bool
+		if value, found = db.queued(key); found {
 			return nil
 		}
 		return db.use(func(open *badger.DB) error {

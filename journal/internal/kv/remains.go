@@ -88,7 +88,11 @@ func (r *Remains) addQueued(writes []Write, indexes []Index) {
 		writes = append(index(writes), writes...)
 	}
 	for _, write := range writes {
-		r.logged = append(r.logged, entry{y.KeyWithTs(write.Key, math.MaxInt64+uint64(len(r.logged))), y.ValueStruct{Value: write.Value}})
+		value := y.ValueStruct{Value: write.Value}
+		if write.Value == nil {
+			value.Meta = metaDeleted
+		}
+		r.logged = append(r.logged, entry{y.KeyWithTs(write.Key, math.MaxInt64+uint64(len(r.logged))), value})
 	}
 	r.sortLogged()
 }
