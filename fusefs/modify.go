@@ -36,10 +36,13 @@ const (
 // program begins to replace a state that it had finished, as far as the allowances go.
 type run struct {
 	runs.Progress
-	ref  journal.Ref
-	step journal.StepID
-	by   *caller.Process
-	log  databaseLog
+	ref   journal.Ref
+	step  journal.StepID
+	by    *caller.Process
+	began time.Time
+	// synced means that the file was synced meanwhile, or may have been.
+	synced bool
+	log    databaseLog
 	// made means that it began with the file's creation.
 	made bool
 	// mapped means that it began with a store to a memory map.
@@ -225,6 +228,7 @@ func (w *run) note(e edit, loss runs.Loss) {
 	}
 	if w.Note(e.Edit, loss, time.Now()); e.finishes {
 		w.Finished(w.Last)
+		w.synced = true
 	}
 }
 
@@ -290,7 +294,7 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 	}
 	t.Scratch = t.Scratch && !t.unkept
 	previous, began := n.writing, time.Now()
-	next := &run{step: t.Step, next: r.Store.NextStep(), by: r.who, log: r.logAt(s), xattrs: e.xattrs, mapped: e.Mapped}
+	next := &run{began: began, step: t.Step, next: r.Store.NextStep(), by: r.who, log: r.logAt(s), xattrs: e.xattrs, mapped: e.Mapped}
 	file := journal.File{
 		FD: fd, Path: s.Path, Nameless: s.dir == nil && n != r.nodes.root, SetsXattrs: e.xattrs,
 		Emptied: e.Truncates && e.From == 0, Provisional: provisional,
@@ -311,6 +315,7 @@ func (r request) startRun(n *node, fd int, stat *disk.Stat, e edit, loss runs.Lo
 		file.CopyAnyway = (stat.Size <= smallFile || stat.Links > 1) && !takesTurns
 	}
 	own := previous != nil && previous.step == t.Step && previous.by.Identity == r.who.Identity
+	file.Unsynced = own && file.Emptied && previous.floor == 0 && !previous.synced && began.Sub(previous.began) < runs.Pause && stat.Size <= smallFile
 	t.Passing = own && loss != runs.None && (next.log.of == nil && previous.floor == 0 || next.log.of != nil && previous.Wrote()) && n.subject().pace().InOneGo()
 	if op == journal.OpOverwrite && (!own || t.Passing) && next.log.of == nil && !r.isEngineOf(n) {
 		next.covering = stat.Size

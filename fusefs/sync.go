@@ -30,6 +30,7 @@ func (fs *FS) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 		defer n.mu.Unlock()
 		if n.writing != nil {
 			n.writing.Finished(time.Now())
+			n.writing.synced = true
 			n.subject().pace().BusyUntil(time.Now())
 		}
 	}

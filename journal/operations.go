@@ -179,13 +179,16 @@ type File struct {
 	Emptied bool
 	// Provisional means that the version is likely to go again by [Store.MergeRuns], and that an earlier one of its step is on disk. So it waits for no sync.
 	Provisional bool
+	// Unsynced means that its program has only just written these bytes, and has not synced them. A power cut could
+	// take them from a plain disk too, so the version reaches the disk with its record, and nobody waits for that.
+	Unsynced bool
 }
 
 // Modify journals that act starts a run of writes (OpOverwrite, OpAppend) or
 // of attribute changes (OpSetAttrs). The run may go on, with [Store.NoteOutcome].
 func (r Recorder) Modify(op Op, file File, act func() error) (Ref, error) {
 	change := r.change(op, file.Path)
-	change.Nameless, change.SetsXattrs, change.provisional = file.Nameless, file.SetsXattrs, file.Provisional
+	change.Nameless, change.SetsXattrs, change.provisional, change.unsynced = file.Nameless, file.SetsXattrs, file.Provisional, file.Unsynced
 	var err error
 	if change.Before, err = r.Store.Describe(file.FD, file.Path); err != nil {
 		return Ref{}, err

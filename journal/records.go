@@ -99,7 +99,7 @@ type Change struct {
 	// replaced without a pause, or what a wipe wrote. A restore that is given no number goes further back.
 	Passing bool `cbor:"35,keyasint,omitempty"`
 
-	provisional bool // see File
+	provisional, unsynced bool // see File
 }
 
 // A Return says where a version went, by which later change, and how it looked then.

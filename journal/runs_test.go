@@ -10,6 +10,28 @@ import (
 	"guardfs/internal/disk"
 )
 
+func TestUnsyncedStateIsKept(t *testing.T) {
+	f := newFixture(t)
+	step, err := f.StartStep(KindCommand, "", "editor")
+	f.check(err)
+	for _, mode := range []os.FileMode{0o600, 0o200} {
+		file, err := os.OpenFile(filepath.Join(f.dir, mode.String()), os.O_RDWR|os.O_CREATE, mode)
+		f.check(err)
+		defer file.Close()
+		_, err = file.WriteString("saved")
+		f.check(err)
+		emptied := File{FD: int(file.Fd()), Path: mode.String(), Emptied: true, Unsynced: true}
+		_, err = Recorder{Store: f.Store, Step: step}.Modify(OpOverwrite, emptied, func() error { return file.Truncate(0) })
+		f.check(err)
+	}
+	f.check(f.Sync())
+	report, err := f.Check(context.Background(), false)
+	f.check(err)
+	if report.Versions != 2 || len(report.Findings) > 0 {
+		t.Errorf("the check says %+v; want two sound versions", report)
+	}
+}
+
 func TestMergedRunsAreOne(t *testing.T) {
 	f := newFixture(t)
 	file, err := os.Create(filepath.Join(f.dir, "f"))

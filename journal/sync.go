@@ -192,6 +192,7 @@ func (s *Store) digestIndexes() map[outcome]string {
 
 // Sync makes every change so far, and its record, survive a power cut.
 func (s *Store) Sync() error {
+	s.versions.SyncCopies() // ahead of the lock, under which no runs are merged
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
 

@@ -52,6 +52,9 @@ func (s *Store) copyOpened(change *Change, readable int) error {
 		}
 		return s.versions.Publish(staged, change.version())
 	}
+	if change.unsynced {
+		return s.versions.CopyForCommit(change.version(), readable, change.Before)
+	}
 	return s.versions.Copy(change.version(), readable, change.Before)
 }
 

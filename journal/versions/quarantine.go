@@ -238,6 +238,9 @@ func (s *Store) FolderBirth(step uint64) disk.Time {
 
 // StatLoose describes the file of a version, or fails with ENOENT if it has none.
 func (s *Store) StatLoose(key Key) (stat disk.Stat, err error) {
+	if folders, name := key.place(); s.annex == nil && len(folders) == 0 { // one system call, since each delete makes it
+		return disk.StatAt(s.dir, stepName(key.Step)+"/"+name)
+	}
 	err = s.at(key, false, func(dir int, name string) error {
 		stat, err = disk.StatAt(dir, name)
 		return err
@@ -334,12 +337,54 @@ func (s *Store) prune(parent int, folder string) {
 	}
 }
 
+// CopyForCommit is [Store.Copy] for a regular file, but the version is on disk only after [Store.Commit].
+func (s *Store) CopyForCommit(key Key, src int, entry *disk.Entry) error {
+	if s.frozen || entry.Perm()&0o400 == 0 { // it could not be opened again
+		return s.Copy(key, src, entry)
+	}
+	name := strconv.FormatUint(key.Seq, 10)
+	err := s.Stage(name, src, entry, false)
+	if err == nil {
+		err = s.Publish(name, key)
+	}
+	if err == nil {
+		s.unsynced.Store(key, nil)
+	}
+	return err
+}
+
+// SyncCopies does the slow part of the next [Store.Commit] ahead of it, and leaves failures for that to report.
+func (s *Store) SyncCopies() {
+	for key := range s.unsynced.Range {
+		err := s.at(key.(Key), false, func(dir int, name string) error {
+			fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+			if err != nil {
+				return err
+			}
+			defer unix.Close(fd)
+			return syncInOrder(fd)
+		})
+		if err == nil || disk.Absent(err) { // packed, or removed
+			s.unsynced.CompareAndDelete(key, nil)
+		} else {
+			s.unsynced.Store(key, err)
+		}
+	}
+}
+
 // Commit waits until the file system has made all earlier renames, links and
 // creations durable. ext4 and XFS log those in order, so syncing one new
 // change syncs them all, without the cost of flushing everybody's data.
 func (s *Store) Commit() error {
 	if s.frozen {
 		return s.annex.commit()
+	}
+	s.SyncCopies()
+	for key, failure := range s.unsynced.Range {
+		if err, failed := failure.(error); failed {
+			s.unsynced.Delete(key)
+			return err
+		}
 	}
 	if err := unix.UtimesNanoAt(s.dir, ".", nil, 0); err != nil {
 		return err

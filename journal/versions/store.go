@@ -43,6 +43,9 @@ type Store struct {
 	tooBig       sync.Map
 	reflinkProbe sync.Once
 	hasReflinks  bool
+
+	// unsynced has the keys of the copies whose bytes wait for a sync, and the error if that has failed.
+	unsynced sync.Map
 }
 
 // A Reopener opens for reading the file that a descriptor names, whatever its mode.
