@@ -107,7 +107,7 @@ func (s *Store) stampAll(arrived []versions.Key) error {
 			version, statErr := s.versions.StatLoose(key)
 			if err == nil && statErr == nil && change.Content == Kept && !s.altered(change, &version) {
 				s.stamp(change)
-				change.Settled = &version.Ctime
+				change.Arrived = &version.Ctime
 				writes = append(writes, schema.Put(changeKey(change.Step, change.Seq), change))
 			}
 		}

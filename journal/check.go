@@ -277,11 +277,11 @@ func (c *checker) loose(change *Change, version *disk.Entry, rewrite func() erro
 	if change.Content == Kept && !c.altered(change, &version.Stat) {
 		return nil
 	}
-	if c.crashed && change.Content == Kept && version.Ctime.Time().After(change.settled()) {
+	if c.crashed && change.Content == Kept && version.Ctime.Time().After(change.arrivedBy()) {
 		if change.Seq < c.mark.RepairFromSeq || !version.SameContent(&change.Before.Stat) {
 			return nil // no crash does that, so it is for the person to accept
 		}
-		change.Settled = &version.Ctime // only that note was lost
+		change.Arrived = &version.Ctime // only that note was lost
 		return rewrite()
 	}
 	// Whatever is there now is all that there is to bring back.

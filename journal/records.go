@@ -81,9 +81,9 @@ type Change struct {
 	Remnant bool `cbor:"19,keyasint,omitempty"`
 
 	// Witness is set if the change time of a loose version tells whether it was touched, for as long as the store's witness
-	// has this digest. Settled is that time, unless it is within a moment of Time.
+	// has this digest. Arrived is that time, unless it is within a moment of Time.
 	Witness uint32     `cbor:"21,keyasint,omitempty"`
-	Settled *disk.Time `cbor:"22,keyasint,omitempty"`
+	Arrived *disk.Time `cbor:"22,keyasint,omitempty"`
 
 	// Cache is the regenerable tree that Path lies in. Such a change's version expires before any other.
 	Cache string `cbor:"25,keyasint,omitempty"`

@@ -10,15 +10,15 @@ import (
 // evidence, since no program can put that back. Whatever handles the whole store moves it too, and does no
 // harm: a copy, a backup, chown -R. The store's witness tells the two apart.
 
-// settleTime is how long after its record a version may arrive, with no need to note when it did.
-const settleTime = 2 * time.Millisecond
+// arrivalTime is how long after its record a version may arrive, with no need to note when it did.
+const arrivalTime = 2 * time.Millisecond
 
-// settled returns the latest change time that the change's version can have, untouched.
-func (c *Change) settled() time.Time {
-	if c.Settled != nil {
-		return c.Settled.Time()
+// arrivedBy returns the latest change time that the change's version can have, untouched.
+func (c *Change) arrivedBy() time.Time {
+	if c.Arrived != nil {
+		return c.Arrived.Time()
 	}
-	return c.Time.Time().Add(settleTime)
+	return c.Time.Time().Add(arrivalTime)
 }
 
 // digestOf is never 0.
@@ -29,7 +29,7 @@ func digestOf(witness *disk.Stat) uint32 {
 // stamp makes the change time of the change's version evidence from now on.
 // It cannot be for a file that has other names, or that takes a loan to read, and waits for one that has yet to move from an annex.
 func (s *Store) stamp(change *Change) {
-	change.Witness, change.Settled = 0, nil
+	change.Witness, change.Arrived = 0, nil
 	if s.frozen || change.Content != Kept || change.Linked || !change.Before.IsRegular() || change.Before.Perm()&0o400 == 0 {
 		return
 	}
@@ -38,9 +38,9 @@ func (s *Store) stamp(change *Change) {
 	}
 }
 
-// settle looks at a version that has arrived, and reports whether its record has to say when. It seldom
+// noteArrival looks at a version that has arrived, and reports whether its record has to say when. It seldom
 // has to, unless the version is a copy, or the file system has a clock of its own.
-func (s *Store) settle(change *Change) (noted bool) {
+func (s *Store) noteArrival(change *Change) (noted bool) {
 	if change.Witness == 0 {
 		return false
 	}
@@ -49,10 +49,10 @@ func (s *Store) settle(change *Change) (noted bool) {
 		return false // it is packed already
 	}
 	const coarsestTick = 20 * time.Millisecond
-	if ahead := change.settled().Sub(version.Ctime.Time()); ahead >= 0 && ahead < coarsestTick {
+	if ahead := change.arrivedBy().Sub(version.Ctime.Time()); ahead >= 0 && ahead < coarsestTick {
 		return false
 	}
-	change.Settled = &version.Ctime
+	change.Arrived = &version.Ctime
 	return true
 }
 
@@ -60,7 +60,7 @@ func (s *Store) settle(change *Change) (noted bool) {
 func (s *Store) accept(change *Change, version *disk.Entry) {
 	change.Content, change.Before = Kept, version
 	s.stamp(change)
-	change.Settled = &version.Ctime
+	change.Arrived = &version.Ctime
 }
 
 // altered reports whether a loose version is not what its change kept.
@@ -76,7 +76,7 @@ func (s *Store) altered(change *Change, version *disk.Stat) bool {
 		if !s.touched(change, version) {
 			return false
 		}
-		if born := s.versions.FolderBirth(uint64(change.Step)); !born.Time().After(change.settled()) {
+		if born := s.versions.FolderBirth(uint64(change.Step)); !born.Time().After(change.arrivedBy()) {
 			return true // and its folder is no copy from a backup either
 		}
 	}
@@ -86,15 +86,15 @@ func (s *Store) altered(change *Change, version *disk.Stat) bool {
 
 // touched reports whether a version's change time is later than its record allows.
 func (s *Store) touched(change *Change, version *disk.Stat) bool {
-	if packedThisInstant := version.Links == 0; packedThisInstant || !version.Ctime.Time().After(change.settled()) {
+	if packedThisInstant := version.Links == 0; packedThisInstant || !version.Ctime.Time().After(change.arrivedBy()) {
 		return false
 	}
-	// The record may have been read before the version had settled.
+	// The record may have been read before the version had arrived.
 	s.mu.Lock()
 	_, arriving := s.inFlight[change.Seq]
 	s.mu.Unlock()
 	newest, err := s.bareChange(change.Step, change.Seq)
-	return !arriving && (err != nil || version.Ctime.Time().After(newest.settled()))
+	return !arriving && (err != nil || version.Ctime.Time().After(newest.arrivedBy()))
 }
 
 // isRounded reports whether a time is the exact one, as far as an archive or a coarser file system keeps it.

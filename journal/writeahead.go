@@ -49,7 +49,7 @@ func (s *Store) perform(change *Change, e effect) error {
 	}
 	if err == nil {
 		if s.stamp(change); e.keep != nil {
-			s.settle(change)
+			s.noteArrival(change)
 		}
 		err = fault.At("record")
 	}
@@ -72,7 +72,7 @@ func (s *Store) perform(change *Change, e effect) error {
 		s.versions.HandOver(change.version())
 	}
 	_ = fault.At("done") // nothing is left to fail, but a crash can come here too
-	if handled := change.Op == OpDelete || change.Op == OpRename || s.dir.HasGuest(); handled && s.settle(change) {
+	if handled := change.Op == OpDelete || change.Op == OpRename || s.dir.HasGuest(); handled && s.noteArrival(change) {
 		_ = s.write(change.writes(kind)...) // without it, the version is there for `fsck --repair` to accept
 	}
 	s.mu.Lock()
