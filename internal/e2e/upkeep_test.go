@@ -43,6 +43,8 @@ const (
 
 var packing = &upkeep{name: "packing", points: packingPoints + ", retire pack, remove pack", prepare: preparePacking, command: []string{"guardfs", "gc"}}
 
+var grouping = &upkeep{name: "grouping", points: "group chunks, " + repackingPoints, prepare: prepareGrouping, command: []string{"guardfs", "gc"}}
+
 var upkeeps = []*upkeep{
 	packing,
 	{
@@ -91,6 +93,25 @@ func preparePacking(r *rig) func(string, bool) {
 	steps := []precious{{"db": r.read("db")}, files}
 	r.guardfs("run", "--", "sh", "-c", "echo x | dd of=db conv=notrunc")
 	r.guardfs("rm", "-r", "data", "huge")
+	return func(when string, done bool) {
+		for i, files := range steps {
+			r.expectStep(i+1, files, false, when)
+		}
+		if done {
+			r.expectAllPacked(when)
+		}
+	}
+}
+
+// The versions are alike all through, and share no chunk.
+func prepareGrouping(r *rig) func(string, bool) {
+	r.sh("head -c 200K /dev/urandom | base64 > ../source")
+	var steps []precious
+	for build := range 4 {
+		r.sh(fmt.Sprintf("sed '0~20s/^/%d/' ../source > app", build))
+		steps = append(steps, precious{"app": r.read("app")})
+		r.guardfs("rm", "app")
+	}
 	return func(when string, done bool) {
 		for i, files := range steps {
 			r.expectStep(i+1, files, false, when)
@@ -310,13 +331,17 @@ func (u *upkeep) finish(r *rig, check func(string, bool), when string, rebuild b
 	}
 }
 
-func TestFaultWhilePacking(t *testing.T) {
+func TestFaultWhilePacking(t *testing.T) { packing.faultAtEachPoint(t) }
+
+func TestFaultWhileGrouping(t *testing.T) { grouping.faultAtEachPoint(t) }
+
+func (u *upkeep) faultAtEachPoint(t *testing.T) {
 	t.Parallel()
-	atEachPoint(t, packing.points, func(r *rig, f fault) string {
+	atEachPoint(t, u.points, func(r *rig, f fault) string {
 		r.env = append(r.env, onlyWhenTold...)
-		check := packing.prepare(r)
-		point := r.arm(f, func() { r.try(packing.command...) })
-		packing.finish(r, check, fmt.Sprintf("after %s at %q", f.action, point), false)
+		check := u.prepare(r)
+		point := r.arm(f, func() { r.try(u.command...) })
+		u.finish(r, check, fmt.Sprintf("after %s at %q", f.action, point), false)
 		return point
 	})
 }

@@ -49,7 +49,10 @@ type cutter struct {
 
 func (w *Writer) cut(src Source, size int64, previous *Reader) (ref, error) {
 	c := cutter{Writer: w, smallest: smallestChunk(size), paged: isPaged(src, size)}
-	c.tree.store = func(list []byte) (id, error) { return w.put(&w.lists, list) }
+	c.tree.store = func(list []byte) (id, error) {
+		name, _, err := w.put(&w.lists, list)
+		return name, err
+	}
 	if previous != nil && smallestChunk(previous.Size()) == c.smallest {
 		c.previous = previous
 	}
@@ -93,7 +96,10 @@ func (c *cutter) extent(src Source, offset, end int64) error {
 			}
 			if chunk, err = chunker.ReadNextChunk(); err == nil {
 				leaf = ref{Kind: dataRef, Size: int64(len(chunk))}
-				leaf.ID, err = c.put(&c.data, chunk)
+				var stored bool
+				if leaf.ID, stored, err = c.put(&c.data, chunk); stored {
+					c.novelty.note(offset, leaf.Size)
+				}
 			}
 		}
 		if err == nil {

@@ -54,6 +54,8 @@ type packRecord struct {
 	Plain    bool   `cbor:"5,keyasint,omitempty"` // it has chunks that are yet to be compressed
 	// Retired means that others have taken its place, and its file is to go.
 	Retired bool `cbor:"6,keyasint,omitempty"`
+	// Superseded means that a group has taken chunks from it, and it is to be replaced by the rest.
+	Superseded bool `cbor:"7,keyasint,omitempty"`
 }
 
 // A chunkRecord is a chunk's frame, and its share of that.
@@ -269,6 +271,7 @@ type manifest struct {
 	packRecord
 	chunks   []kv.Write
 	versions []Description
+	hints    []kv.Write
 }
 
 func (m *manifest) noteChunks(f *frame) {
@@ -306,7 +309,7 @@ func (m *manifest) writes() []kv.Write {
 	for _, d := range m.versions {
 		writes = append(writes, schema.Put(versionKey(d.Step, d.Seq), versionRecord{d, m.Pack}))
 	}
-	return append(writes, schema.Put(packKey(m.Pack), m.packRecord))
+	return append(append(writes, m.hints...), schema.Put(packKey(m.Pack), m.packRecord))
 }
 
 // enter puts a pack into the index. One that replaces others brings back no version that was removed meanwhile.
@@ -377,7 +380,7 @@ func (s *Store) settleIfDue() error {
 // Derived reports whether a key with this tag must be left out of a journal that [Store.Rebuild] writes to.
 // What is left of the versions' records may stay: one of them can stand in for a damaged description.
 func Derived(tag byte) bool {
-	return tag == schema.ChunkTag || tag == schema.PackTag || tag == schema.UnpackedTag || tag == schema.NewestTag
+	return tag == schema.ChunkTag || tag == schema.PackTag || tag == schema.UnpackedTag || tag == schema.NewestTag || tag == schema.NoveltyTag
 }
 
 // Rebuild writes the index anew from the packs, and tells seen of each version. It does not use the old index.

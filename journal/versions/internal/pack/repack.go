@@ -214,7 +214,7 @@ func (s *Store) destroy(packs []uint64) error {
 	return s.apply(erasures, 0)
 }
 
-// untidy returns the packs that are yet to be compressed, and the small ones that it pays to merge.
+// untidy returns the packs that are yet to be compressed or are superseded, and the small ones that it pays to merge.
 func (s *Store) untidy() (sources []*source, err error) {
 	const small, enough = packSize / 4, 8
 	records, err := s.packs()
@@ -228,7 +228,7 @@ func (s *Store) untidy() (sources []*source, err error) {
 		from := &source{packRecord: record, neededCost: record.Size}
 		switch {
 		case s.shunned[record.Pack]:
-		case record.Plain:
+		case record.Plain || record.Superseded:
 			sources = append(sources, from)
 		case record.Size < small:
 			// A pack joins only smaller ones that add up to its own size, so that no byte is moved often.
@@ -253,8 +253,21 @@ func (s *Store) UntidyBytes() (size int64) {
 	return size
 }
 
-// Tidy compresses what [Store.Add] wrote, and merges small packs.
+// Tidy compresses what [Store.Add] wrote, merges small packs, and groups versions that are alike.
 func (s *Store) Tidy(ctx context.Context) error {
+	if err := s.replaceUntidy(ctx); err != nil {
+		return err
+	}
+	groups, err := s.groups()
+	for i := 0; i < len(groups) && err == nil; i++ {
+		if err = s.group(ctx, groups[i]); err == nil {
+			err = s.replaceUntidy(ctx)
+		}
+	}
+	return err
+}
+
+func (s *Store) replaceUntidy(ctx context.Context) error {
 	for {
 		sources, err := s.untidy()
 		if err != nil || len(sources) == 0 {
@@ -267,8 +280,8 @@ func (s *Store) Tidy(ctx context.Context) error {
 			s.shunned[pack] = true
 		}
 		s.indexing.Unlock()
-		// What was compressed may now be small. Merging is not tried twice, since a full disk may allow none.
-		if err != nil || !slices.ContainsFunc(sources, func(from *source) bool { return from.Plain }) {
+		// What was compressed or superseded may now be small. Merging is not tried twice, since a full disk may allow none.
+		if err != nil || !slices.ContainsFunc(sources, func(from *source) bool { return from.Plain || from.Superseded }) {
 			return err
 		}
 	}

@@ -258,7 +258,7 @@ func (s *Store) eraseStale(ctx context.Context) error {
 		}
 		return cmp.Or(err, ctx.Err())
 	})
-	if err := cmp.Or(err, s.eraseChunks(suspects)); err != nil {
+	if err := cmp.Or(err, s.eraseChunks(suspects), s.eraseStaleNovelties()); err != nil {
 		return err
 	}
 	return s.index.Scan(kv.Range{Prefix: schema.Key(schema.NewestTag)}, func(key, version []byte) error {

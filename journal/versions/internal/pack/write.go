@@ -27,7 +27,7 @@ type Writer struct {
 	// refusal, if set, is why nothing can be committed.
 	refusal error
 
-	// New chunks wait here for their frame. No frame has chunks of two versions, so damage to one hits as few as can be.
+	// New chunks wait here for their frame. Only a group's frames have chunks of two versions, so damage to one hits as few as can be.
 	data, lists run
 	open        *manifest
 	bytes       []byte // of the open pack
@@ -37,11 +37,17 @@ type Writer struct {
 	probe  probe
 	window *bufio.Reader
 	body   []byte
+	// novelty is that of the version which is being cut.
+	novelty novelty
 }
 
 type run struct {
 	heads []chunkHead
 	bytes []byte
+}
+
+func (r *run) add(name id, chunk []byte) {
+	r.heads, r.bytes = append(r.heads, headOf(name, chunk)), append(r.bytes, chunk...)
 }
 
 // NewWriter returns a writer that the caller closes. No pack is replaced until then.
@@ -93,6 +99,7 @@ func (s *Store) Add(ctx context.Context, d Description, src Source) error {
 func (w *Writer) Add(d Description, src Source) error { return w.add(d, src, nil) }
 
 func (w *Writer) add(d Description, src Source, previous *Reader) (err error) {
+	w.novelty = novelty{}
 	if d.Root = (ref{}); d.Entry.IsRegular() {
 		if d.Root, err = w.cut(src, d.Entry.Size, previous); err != nil {
 			return err
@@ -103,6 +110,7 @@ func (w *Writer) add(d Description, src Source, previous *Reader) (err error) {
 		return err
 	}
 	w.describe(d)
+	w.open.hints = append(w.open.hints, w.novelty.hints(d.Key)...)
 	return nil
 }
 
@@ -135,18 +143,17 @@ func (w *Writer) admit(bytes int64) error {
 const descriptionCost = 64
 
 // put stores a chunk, unless a sound copy is stored already.
-func (w *Writer) put(r *run, chunk []byte) (id, error) {
-	name := idOf(chunk)
-	var err error
+func (w *Writer) put(r *run, chunk []byte) (name id, stored bool, err error) {
+	name = idOf(chunk)
 	if !w.fresh[name] {
 		if err = w.probe.check(name); errors.Is(err, ErrDamaged) {
-			return name, w.append(r, name, chunk)
+			return name, true, w.append(r, name, chunk)
 		}
 	}
 	if err == nil && r == &w.data {
 		err = w.interrupt()
 	}
-	return name, err
+	return name, false, err
 }
 
 // interrupt is for a chunk that is stored already. Scattered ones compress better together, but a
@@ -160,7 +167,7 @@ func (w *Writer) interrupt() error {
 
 func (w *Writer) append(r *run, name id, chunk []byte) error {
 	w.fresh[name] = true
-	r.heads, r.bytes = append(r.heads, headOf(name, chunk)), append(r.bytes, chunk...)
+	r.add(name, chunk)
 	if len(r.bytes) < frameSize {
 		return nil
 	}
