@@ -24,7 +24,7 @@ func (s *Store) repairAfterCrash() error {
 			return err
 		}
 	}
-	if err := s.versions.Settle(); err != nil {
+	if err := s.versions.RepairIndex(); err != nil {
 		return err
 	}
 	steps, _, err := s.knownSteps(s.mark.RepairFromStep)

@@ -352,7 +352,7 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.closed = true
-	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && s.thinning == 0 && !s.versions.Unsettled() {
+	if err = errors.Join(err, s.closeJournal()); err == nil && len(s.inFlight) == 0 && s.thinning == 0 && !s.versions.NeedsRepair() {
 		if !s.frozen {
 			err = s.dir.MarkClosed()
 		} else if s.annex != nil {

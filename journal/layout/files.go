@@ -103,4 +103,4 @@ func withOpen(path string, use func(fd int) error) error {
 }
 
 // syncDisk makes all that was written to a folder's disk durable.
-func syncDisk(path string) error { return withOpen(path, syncAll) }
+func syncDisk(path string) error { return withOpen(path, disk.SyncAll) }

@@ -25,11 +25,11 @@ func (s *Store) RebuildIndex(write func(...kv.Write) error, seen func(Key)) erro
 	return s.packs.Rebuild(write, func(key pack.Key) { seen(keyOf(key)) })
 }
 
-// Settle brings the index in line with the packs, after a crash.
-func (s *Store) Settle() error { return s.packs.Settle() }
+// RepairIndex brings the index in line with the packs, after a crash.
+func (s *Store) RepairIndex() error { return s.packs.RepairIndex() }
 
-// Unsettled reports whether a failure has left that to be done.
-func (s *Store) Unsettled() bool { return s.packs.Unsettled() }
+// NeedsRepair reports whether a failure has left that to be done.
+func (s *Store) NeedsRepair() bool { return s.packs.NeedsRepair() }
 
 // PacksAtOnce reports whether the version of a file that changes in place is better packed than copied.
 func (s *Store) PacksAtOnce(file *disk.Stat) bool {

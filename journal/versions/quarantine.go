@@ -126,7 +126,7 @@ func (s *Store) publish(staged string, key Key, sync bool) error {
 		if err != nil || !sync {
 			return err
 		}
-		return syncInOrder(dir)
+		return disk.SyncInOrder(dir)
 	})
 	if err != nil {
 		s.Unstage(staged)
@@ -160,7 +160,7 @@ func writeCopy(at disk.Place, src int, entry *disk.Entry, sync bool) error {
 	if !sync {
 		return nil
 	}
-	return syncInOrder(dst)
+	return disk.SyncInOrder(dst)
 }
 
 // Scratch returns a new file that has no name.
@@ -362,7 +362,7 @@ func (s *Store) SyncCopies() {
 				return err
 			}
 			defer unix.Close(fd)
-			return syncInOrder(fd)
+			return disk.SyncInOrder(fd)
 		})
 		if err == nil || disk.Absent(err) { // packed, or removed
 			s.unsynced.CompareAndDelete(key, nil)
@@ -389,8 +389,8 @@ func (s *Store) Commit() error {
 	if err := unix.UtimesNanoAt(s.dir, ".", nil, 0); err != nil {
 		return err
 	}
-	return syncNow(s.dir)
+	return disk.SyncNow(s.dir)
 }
 
 // SyncAll flushes the whole file system, the workspace's data included.
-func (s *Store) SyncAll() error { return syncAll(s.dir) }
+func (s *Store) SyncAll() error { return disk.SyncAll(s.dir) }

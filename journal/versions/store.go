@@ -64,7 +64,7 @@ func Open(store int, budget Budget, reopen Reopener) (*Store, error) {
 	partial, partialErr := enter(store, partialName, true)
 	folder, err := enter(store, packsName, true)
 	s := &Store{dir: dir, partial: partial, pools: format1.Find(store), reopen: reopen}
-	s.packs = pack.New(pack.Options{Folder: folder, Partial: partial, Spend: budget.Spend, Lend: budget.Lend, SyncInOrder: syncInOrder})
+	s.packs = pack.New(pack.Options{Folder: folder, Partial: partial, Spend: budget.Spend, Lend: budget.Lend, SyncInOrder: disk.SyncInOrder})
 	if err := errors.Join(dirErr, partialErr, err); err != nil {
 		s.Close()
 		return nil, err

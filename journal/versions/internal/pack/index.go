@@ -248,7 +248,7 @@ func (s *Store) RemoveStep(step uint64) error {
 func (s *Store) remove(choose func(doom func(*Description) error) error) error {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	if err := s.settleIfDue(); err != nil {
+	if err := s.repairIfDue(); err != nil {
 		return err
 	}
 	var erasures []kv.Write
@@ -335,16 +335,16 @@ func (s *Store) enter(m *manifest, replaces bool) error {
 	return s.apply(m.writes(), growth)
 }
 
-// Settle finishes what a crash left half done. A pack that the index lacks is taken in, since it may have the only copy of something.
-func (s *Store) Settle() error {
+// RepairIndex finishes what a crash left half done. A pack that the index lacks is taken in, since it may have the only copy of something.
+func (s *Store) RepairIndex() error {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	s.unsettled = true
-	return s.settleIfDue()
+	s.needsRepair = true
+	return s.repairIfDue()
 }
 
-func (s *Store) settleIfDue() error {
-	if !s.unsettled {
+func (s *Store) repairIfDue() error {
+	if !s.needsRepair {
 		return nil
 	}
 	known := map[uint64]bool{}
@@ -373,7 +373,7 @@ func (s *Store) settleIfDue() error {
 		}
 	}
 	err = s.destroy(retired)
-	s.unsettled = err != nil
+	s.needsRepair = err != nil
 	return err
 }
 

@@ -461,7 +461,7 @@ func TestPowerCutLosesNothingAndRevivesNothing(t *testing.T) {
 	f := newFixture(t)
 	cut := func() {
 		f.index.keys = maps.Clone(f.index.synced)
-		f.check(f.Settle())
+		f.check(f.RepairIndex())
 		f.expectExact()
 	}
 	f.check(f.index.Sync())

@@ -88,7 +88,7 @@ func (r *repack) replaceAtOnce(sources []*source) error {
 
 func (r *repack) countLate() error {
 	r.indexing.Lock()
-	err := r.settleIfDue()
+	err := r.repairIfDue()
 	late := r.late
 	r.late = nil
 	r.indexing.Unlock()
@@ -189,7 +189,7 @@ func (s *Store) retire(packs []uint64) error {
 	if err == nil {
 		err = s.destroy(packs)
 	}
-	s.unsettled = s.unsettled || err != nil
+	s.needsRepair = s.needsRepair || err != nil
 	return err
 }
 

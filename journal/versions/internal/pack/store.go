@@ -54,8 +54,8 @@ type Store struct {
 
 	// indexing guards changes to the index, and what follows. It comes after writing.
 	indexing sync.Mutex
-	// unsettled means that the folder may have a pack that the index lacks.
-	unsettled bool
+	// needsRepair means that the folder may have a pack that the index lacks.
+	needsRepair bool
 	// sweeping is set during a sweep, and late then has the versions that came since it last looked.
 	sweeping bool
 	late     []ref
@@ -71,11 +71,11 @@ func New(options Options) *Store { return &Store{Options: options, shunned: map[
 // Use gives the store its index. Nothing else may be at work.
 func (s *Store) Use(index Index) { s.index = index }
 
-// Unsettled reports whether a failure has left work for [Store.Settle].
-func (s *Store) Unsettled() bool {
+// NeedsRepair reports whether a failure has left work for [Store.RepairIndex].
+func (s *Store) NeedsRepair() bool {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	return s.unsettled
+	return s.needsRepair
 }
 
 // Sync makes the index survive a power cut.

@@ -44,8 +44,8 @@ func (s *Store) Owe(exact bool) error {
 	defer s.indexing.Unlock()
 	if exact {
 		// A pack that is taken in only later would bring back what is about to be removed.
-		s.unsettled = true
-		return cmp.Or(s.settleIfDue(), s.owe(exactSweep))
+		s.needsRepair = true
+		return cmp.Or(s.repairIfDue(), s.owe(exactSweep))
 	}
 	return s.owe(thriftySweep)
 }
@@ -182,8 +182,8 @@ func (s *Store) beginSweep() (records []packRecord, removals int, err error) {
 	defer s.writing.Unlock()
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	s.sweeping, s.unsettled = true, true // a chunk whose pack is not on record would count as stale
-	if err := cmp.Or(s.settleIfDue(), s.owe(thriftySweep)); err != nil {
+	s.sweeping, s.needsRepair = true, true // a chunk whose pack is not on record would count as stale
+	if err := cmp.Or(s.repairIfDue(), s.owe(thriftySweep)); err != nil {
 		return nil, 0, err
 	}
 	records, err = s.packs()
@@ -273,7 +273,7 @@ func (s *Store) eraseStale(ctx context.Context) error {
 func (s *Store) eraseChunks(suspects []id) error {
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	if err := s.settleIfDue(); err != nil {
+	if err := s.repairIfDue(); err != nil {
 		return err
 	}
 	var erasures []kv.Write

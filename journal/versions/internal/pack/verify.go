@@ -24,7 +24,7 @@ func (d *Damage) Packs() (names []string) {
 
 // Verify reads every pack, unpacks and hashes every chunk, and follows every version to its chunks. It tells progress of each pack.
 func (s *Store) Verify(ctx context.Context, progress func(done, all int)) (*Damage, error) {
-	if err := s.Settle(); err != nil {
+	if err := s.RepairIndex(); err != nil {
 		return nil, err
 	}
 	records, err := s.packs()

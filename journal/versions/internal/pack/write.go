@@ -53,13 +53,13 @@ func (r *run) add(name id, chunk []byte) {
 // NewWriter returns a writer that the caller closes. No pack is replaced until then.
 func (s *Store) NewWriter(ctx context.Context) *Writer { return s.openWriter(ctx, s.Spend) }
 
-// openWriter settles first: a retired pack that a failure has left is still readable, and none of its chunks may be shared.
+// openWriter repairs first: a retired pack that a failure has left is still readable, and none of its chunks may be shared.
 func (s *Store) openWriter(ctx context.Context, room func(int64) error) *Writer {
 	s.writing.RLock()
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
 	w := s.newWriter(ctx, room)
-	w.refusal = s.settleIfDue()
+	w.refusal = s.repairIfDue()
 	return w
 }
 
@@ -239,7 +239,7 @@ func (w *Writer) withPartial(m *manifest, flags int, use func(fd int) error) err
 	return use(fd)
 }
 
-// Commit makes the versions so far part of the store. Their packs last, and a crash can cost only their entries in the index, which [Store.Settle] makes again.
+// Commit makes the versions so far part of the store. Their packs last, and a crash can cost only their entries in the index, which [Store.RepairIndex] makes again.
 func (w *Writer) Commit() error {
 	if w.refusal != nil {
 		return w.refusal
@@ -255,10 +255,10 @@ func (w *Writer) Commit() error {
 	}
 	s.indexing.Lock()
 	defer s.indexing.Unlock()
-	if err := errors.Join(s.settleIfDue(), fault.At("name pack")); err != nil {
+	if err := errors.Join(s.repairIfDue(), fault.At("name pack")); err != nil {
 		return err
 	}
-	s.unsettled = true
+	s.needsRepair = true
 	for _, m := range w.sealed {
 		if err := disk.Rename(disk.Place{Dir: s.Partial, Name: partialName(m.Pack)}, disk.Place{Dir: s.Folder, Name: fileName(m.Pack)}, disk.NoReplace); err != nil {
 			return err
@@ -272,7 +272,7 @@ func (w *Writer) Commit() error {
 			return err
 		}
 	}
-	s.unsettled, w.sealed = false, nil
+	s.needsRepair, w.sealed = false, nil
 	clear(w.fresh)
 	return nil
 }
