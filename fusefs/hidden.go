@@ -14,7 +14,7 @@ import (
 	"guardfs/policy"
 )
 
-// Under the mount, .guardfs is not the store but a read-only stand-in that no
+// Under the mount, .guardfs is not the marker but a read-only stand-in that no
 // listing shows. A restore reads the versions that it needs from there.
 const versionsFolder = "versions"
 

@@ -22,7 +22,7 @@ func gcVerb() *cli.Command {
 		Name: "gc", Usage: "pack the history, and drop what is past the retention limits",
 		Description: "A mount and the hooks do this by themselves. --dry-run says what would go, and why.\n\nExample: guardfs gc --older-than 7d --dry-run",
 		Flags: []cli.Flag{
-			&cli.StringFlag{Name: "older-than", Usage: "expire steps older than `AGE` (7d, 2h, 0s), in place of the configured age"},
+			&cli.StringFlag{Name: "older-than", Usage: "expire steps older than `AGE` (7d, 2h, 0s) by the clock, in place of the configured days of use"},
 			dryRunFlag(), jsonFlag(),
 			&cli.BoolFlag{Name: "background", Hidden: true},
 		},
@@ -58,7 +58,7 @@ func purgeVerb() *cli.Command {
 		Name: "purge", Usage: "destroy every kept version of some paths, for good", ArgsUsage: "PATH...",
 		Description: "The files in the workspace are not touched.\n\nExample: guardfs purge .env",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "all", Usage: "everything in the quarantine"},
+			&cli.BoolFlag{Name: "all", Usage: "the whole history: every version, command line and path"},
 			&cli.BoolFlag{Name: "yes", Usage: "do not ask"},
 			dryRunFlag(), jsonFlag(),
 		},
@@ -99,10 +99,10 @@ func confirm(what string) error {
 
 func fsckVerb() *cli.Command {
 	return &cli.Command{
-		Name: "fsck", Usage: "check the journal against the kept files, both ways",
+		Name: "fsck", Usage: "check every kept file and record, and name what is damaged",
 		Description: "Example: guardfs fsck --repair",
 		Flags: []cli.Flag{
-			&cli.BoolFlag{Name: "repair", Usage: "adopt files that have no record, and rebuild a journal that is lost or damaged"},
+			&cli.BoolFlag{Name: "repair", Usage: "save what is sound, mark the rest as lost, and rebuild a journal that is lost or damaged"},
 			jsonFlag(),
 		},
 		Action: action(0, fsck),
