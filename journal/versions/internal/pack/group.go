@@ -155,10 +155,19 @@ func (w *Writer) interleave(pieces []piece) ([]piece, error) {
 	if err := w.room(2 * cost); err != nil {
 		return nil, err
 	}
-	if pays, err := paysTogether(w.ctx, pieces); !pays {
+	apart, together, err := sample(w.ctx, pieces)
+	if err != nil || together >= apart-apart/8 {
 		return nil, err
 	}
+	members := map[*Reader]bool{}
 	for _, p := range pieces {
+		members[p.from] = true
+	}
+	// One member takes what it took alone, and the others add the rest between them.
+	count := float64(len(members))
+	adds := (count*float64(together)/float64(apart) - 1) / max(count-1, 1)
+	for _, p := range pieces {
+		w.own[p.ID] = max(int(adds*float64(p.cost)), 1)
 		chunk, err := p.from.cache.chunk(p.ID)
 		if err = cmp.Or(err, w.ctx.Err()); err == nil {
 			err = w.append(&w.data, p.ID, chunk)
@@ -170,17 +179,16 @@ func (w *Writer) interleave(pieces []piece) ([]piece, error) {
 	return pieces, w.flush(&w.data)
 }
 
-// paysTogether makes a few frames, from all over the file, and reports whether they save an eighth of what their chunks take now.
-func paysTogether(ctx context.Context, pieces []piece) (bool, error) {
+// sample makes a few frames, from all over the file, and returns what their chunks take now, and in them.
+func sample(ctx context.Context, pieces []piece) (apart, together int, err error) {
 	const samples = 8
-	var apart, together int
 	var body []byte
 	for part := range slices.Chunk(pieces, len(pieces)/samples+1) {
 		var sample run
 		for i := 0; i < len(part) && len(sample.bytes) < frameSize; i++ {
 			chunk, err := part[i].from.cache.chunk(part[i].ID)
 			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return false, err
+				return 0, 0, err
 			}
 			sample.add(part[i].ID, chunk)
 			apart += part[i].cost
@@ -189,7 +197,7 @@ func paysTogether(ctx context.Context, pieces []piece) (bool, error) {
 		f := frame{chunks: sample.heads, body: body}
 		together += len(f.appendTo(nil, 0))
 	}
-	return together < apart-apart/8, nil
+	return apart, together, nil
 }
 
 // markSuperseded marks the packs that the pieces were in, and erases the hints.

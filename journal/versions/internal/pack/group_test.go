@@ -66,7 +66,7 @@ func TestAlikeVersionsAreCompressedTogetherOnce(t *testing.T) {
 	for _, share := range shares {
 		sum += share
 	}
-	if sum > f.size() || slices.Min(shares)*smallestGroup < f.size()*9/10 {
+	if sum > f.size() || sum < f.size()*9/10 {
 		t.Fatalf("the shares of %d bytes are %d", f.size(), shares)
 	}
 
@@ -124,4 +124,20 @@ func TestGroupingThatIsCutShortIsMadeUpFor(t *testing.T) {
 		t.Fatalf("they take %d bytes in the end", f.size())
 	}
 	f.expectExact()
+}
+
+func TestAMemberFreesItsShare(t *testing.T) {
+	f := newFixture(t)
+	keys := f.builds(smallestGroup)
+	f.check(f.Tidy(f.Context()))
+	for _, key := range keys {
+		shares, err := f.Shares(f.Context(), []Key{key})
+		f.check(err)
+		before := f.size()
+		f.drop(key)
+		f.check(f.Sweep(f.Context(), true))
+		if freed := before - f.size(); shares[0]-freed > buildSize/10 || f.size() == 0 && shares[0] < freed*9/10 {
+			t.Errorf("version %d was to free %d bytes, and freed %d", key.Seq, shares[0], freed)
+		}
+	}
 }

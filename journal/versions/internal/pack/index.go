@@ -62,6 +62,8 @@ type packRecord struct {
 type chunkRecord struct {
 	place
 	cost int
+	// own is set for a chunk of a group: about what its frame shrinks by without it, while other members stay.
+	own int
 }
 
 func versionKey(step, seq uint64) []byte { return schema.Key(schema.PackedTag, step, seq) }
@@ -77,13 +79,19 @@ func (c chunkRecord) encode() []byte {
 	for _, number := range []int{c.offset, c.length, c.cost} {
 		value = binary.AppendUvarint(value, uint64(number))
 	}
+	if c.own > 0 {
+		value = binary.AppendUvarint(value, uint64(c.own))
+	}
 	return value
 }
 
 func decodeChunk(value []byte) (chunkRecord, error) {
 	rest := fields{data: value}
 	next := func() int { return int(min(rest.number(), largestPack)) }
-	c := chunkRecord{place{rest.word(), next(), next()}, next()}
+	c := chunkRecord{place{rest.word(), next(), next()}, next(), 0}
+	if len(rest.data) > 0 {
+		c.own = next()
+	}
 	if rest.short {
 		return c, kv.ErrDamaged
 	}
@@ -274,9 +282,9 @@ type manifest struct {
 	hints    []kv.Write
 }
 
-func (m *manifest) noteChunks(f *frame) {
+func (m *manifest) noteChunks(f *frame, own map[id]int) {
 	for i, cost := range f.costs() {
-		m.chunks = append(m.chunks, kv.Write{Key: chunkKey(f.chunks[i].id), Value: chunkRecord{f.place, cost}.encode()})
+		m.chunks = append(m.chunks, kv.Write{Key: chunkKey(f.chunks[i].id), Value: chunkRecord{f.place, cost, own[f.chunks[i].id]}.encode()})
 		m.Cost += int64(cost)
 	}
 	m.Plain = m.Plain || f.kind == plainChunks
@@ -296,7 +304,7 @@ func (s *Store) readManifest(pack uint64, buffer *[]byte) (*manifest, error) {
 	found, err := s.readPack(pack, buffer)
 	m := &manifest{packRecord: packRecord{Pack: pack, Size: found.size}}
 	for _, f := range found.frames {
-		m.noteChunks(&f)
+		m.noteChunks(&f, nil)
 		m.versions = append(m.versions, f.descriptions()...)
 	}
 	m.Versions = len(m.versions)

@@ -153,6 +153,7 @@ func (r *repack) carryChunks(w *Writer, f frame, doubted bool) error {
 		}
 		if found && record.place == f.place && !w.fresh[head.id] {
 			kept, w.fresh[head.id] = append(kept, i), true
+			w.own[head.id] = record.own
 		}
 	}
 	if len(kept) == 0 {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -103,7 +104,7 @@ func (c *census) count(r ref, owner int32) error {
 
 // Shares returns how many bytes of the packs come free with each of some versions, if they go in this order and all others stay.
 func (s *Store) Shares(ctx context.Context, order []Key) ([]int64, error) {
-	const stays = -1
+	const stays = math.MaxInt32
 	ranks, roots, shares := map[Key]int{}, map[int]ref{}, make([]int64, len(order))
 	for rank, key := range order {
 		ranks[key] = rank
@@ -122,12 +123,29 @@ func (s *Store) Shares(ctx context.Context, order []Key) ([]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return shares, s.eachChunk(func(chunk id, record chunkRecord) error {
-		if rank, needed := c.owner(chunk); needed && rank != stays {
+	// What the members of a group have in common comes free only with the last of them.
+	type common struct {
+		bytes int64
+		last  int32
+	}
+	frames := map[place]common{}
+	err = s.eachChunk(func(chunk id, record chunkRecord) error {
+		rank, needed := c.owner(chunk)
+		if needed && record.own > 0 {
+			own, frame := min(record.own, record.cost), frames[record.place]
+			frames[record.place], record.cost = common{frame.bytes + int64(record.cost-own), max(frame.last, rank)}, own
+		}
+		if needed && rank != stays {
 			shares[rank] += int64(record.cost)
 		}
 		return ctx.Err()
 	})
+	for _, frame := range frames {
+		if frame.last != stays {
+			shares[frame.last] += frame.bytes
+		}
+	}
+	return shares, err
 }
 
 // Sweep destroys the descriptions of the versions that were removed, so that no rebuilt index has them, and the chunks that no

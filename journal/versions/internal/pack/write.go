@@ -39,6 +39,8 @@ type Writer struct {
 	body   []byte
 	// novelty is that of the version which is being cut.
 	novelty novelty
+	// own has [chunkRecord.own] for the chunks that are of a group.
+	own map[id]int
 }
 
 type run struct {
@@ -64,7 +66,7 @@ func (s *Store) openWriter(ctx context.Context, room func(int64) error) *Writer 
 }
 
 func (s *Store) newWriter(ctx context.Context, room func(int64) error) *Writer {
-	return &Writer{store: s, ctx: ctx, room: room, fresh: map[id]bool{}, probe: probe{Store: s}}
+	return &Writer{store: s, ctx: ctx, room: room, fresh: map[id]bool{}, own: map[id]int{}, probe: probe{Store: s}}
 }
 
 // Close discards what was not committed.
@@ -198,7 +200,7 @@ func (w *Writer) manifest() *manifest {
 func (w *Writer) write(f frame) error {
 	m := w.manifest()
 	w.bytes = f.appendTo(w.bytes, m.Pack)
-	if m.noteChunks(&f); len(w.bytes) < packSize {
+	if m.noteChunks(&f, w.own); len(w.bytes) < packSize {
 		return nil
 	}
 	if err := w.seal(); err != nil || w.Sealed == nil {
