@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -274,8 +275,16 @@ func (c *checker) change(change *Change, kind Kind, present bool) error {
 
 // loose checks a change against the file of its version.
 func (c *checker) loose(change *Change, version *disk.Entry, rewrite func() error) error {
+	copied := c.crashed && change.Content == Kept && change.Op == OpOverwrite && version.IsRegular()
 	if change.Content == Kept && !c.altered(change, &version.Stat) {
+		if copied && change.Seq >= c.mark.RepairFromSeq {
+			_ = c.versions.SyncLoose(change.version()) // a kill may have come first; one that cannot be opened was synced at once
+		}
 		return nil
+	}
+	if copied && version.Size < change.Before.Size && !version.Ctime.Time().After(change.arrivedBy()) {
+		// A power cut came ahead of its sync. What is left is no state that the file had.
+		return c.lose(ProblemMissing, change, func() error { return cmp.Or(c.versions.Remove(change.version()), rewrite()) })
 	}
 	if c.crashed && change.Content == Kept && version.Ctime.Time().After(change.arrivedBy()) {
 		if change.Seq < c.mark.RepairFromSeq || !version.SameContent(&change.Before.Stat) {
@@ -347,6 +356,12 @@ func (c *checker) adopt(key versions.Key, kind Kind) (err error) {
 	}
 	if change.Time = change.Before.Ctime; change.Before.Links > 1 && c.isAt(key.Path, change.Before.ID) {
 		return c.versions.Remove(key) // linked for a rename that never came
+	}
+	if c.crashed && key.Seq >= c.mark.RepairFromSeq && change.Op == OpOverwrite && change.Before.IsRegular() {
+		if change.Before.Size == 0 && change.Time.Time().Sub(change.Before.ID.Birth.Time()) < syncDelay {
+			return c.versions.Remove(key) // a copy whose name outlived a power cut, and whose bytes did not
+		}
+		_ = c.versions.SyncLoose(key)
 	}
 	c.report.Versions++
 	c.accept(change, change.Before)

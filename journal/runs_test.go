@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -83,5 +84,40 @@ func TestMergedRunsAreOne(t *testing.T) {
 	f.check(err)
 	if record.Bytes != held || report.Versions != len(changes) || len(report.Findings) > 0 {
 		t.Errorf("%d changes hold %d bytes, the step says %d, and the check %+v", len(changes), held, record.Bytes, report)
+	}
+}
+
+func TestCopyThatAPowerCutEmptiedIsNoVersion(t *testing.T) {
+	for _, recorded := range []bool{true, false} {
+		f := newFixture(t)
+		step, err := f.StartStep(KindCommand, "", "editor")
+		f.check(err)
+		file, err := os.Create(filepath.Join(f.dir, "f"))
+		f.check(err)
+		defer file.Close()
+		_, err = file.WriteString("saved")
+		f.check(err)
+		f.syncing.Lock() // the mark stays
+		ref, err := Recorder{Store: f.Store, Step: step}.Modify(OpOverwrite, File{FD: int(file.Fd()), Path: "f", Emptied: true, Unsynced: true}, func() error { return file.Truncate(0) })
+		f.check(err)
+		change, err := f.bareChange(step, ref.seq)
+		f.check(errors.Join(err, f.flush()))
+		copies, err := filepath.Glob(filepath.Join(f.Dir().Path(), "quarantine/*/*"))
+		f.check(errors.Join(err, os.Truncate(copies[0], 0)))
+		left, err := f.versions.StatLoose(change.version())
+		f.check(err)
+		change.Arrived = &left.Ctime // a power cut moves no change time
+		writes := change.erasures()
+		if recorded {
+			writes = change.writes(KindCommand)
+		}
+		err = errors.Join(f.write(writes...), f.repairSteps([]StepID{step}))
+		f.syncing.Unlock()
+		f.check(err)
+		report, err := f.Check(context.Background(), false)
+		f.check(err)
+		if report.Versions != 0 || len(report.Findings) > 0 {
+			t.Errorf("with its record (%v), the check says %+v; want no version", recorded, report)
+		}
 	}
 }

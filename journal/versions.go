@@ -52,7 +52,8 @@ func (s *Store) copyOpened(change *Change, readable int) error {
 		}
 		return s.versions.Publish(staged, change.version())
 	}
-	if change.unsynced {
+	// The mount is not told of sync(2), so only the file system knows that a state has not reached the disk.
+	if change.unsynced && disk.OnlyInMemory(readable, change.Before.Size) {
 		return s.versions.CopyForCommit(change.version(), readable, change.Before)
 	}
 	return s.versions.Copy(change.version(), readable, change.Before)

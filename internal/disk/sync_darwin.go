@@ -29,3 +29,6 @@ func SyncAll(fd int) error { return SyncNow(fd) }
 func unsupported(err error) bool {
 	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOTTY)
 }
+
+// OnlyInMemory cannot tell here.
+func OnlyInMemory(int, int64) bool { return false }

@@ -353,18 +353,22 @@ func (s *Store) CopyForCommit(key Key, src int, entry *disk.Entry) error {
 	return err
 }
 
+// SyncLoose syncs the bytes of a loose version of a regular file.
+func (s *Store) SyncLoose(key Key) error {
+	return s.at(key, false, func(dir int, name string) error {
+		fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		return disk.SyncInOrder(fd)
+	})
+}
+
 // SyncCopies does the slow part of the next [Store.Commit] ahead of it, and leaves failures for that to report.
 func (s *Store) SyncCopies() {
 	for key := range s.unsynced.Range {
-		err := s.at(key.(Key), false, func(dir int, name string) error {
-			fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-			if err != nil {
-				return err
-			}
-			defer unix.Close(fd)
-			return disk.SyncInOrder(fd)
-		})
-		if err == nil || disk.Absent(err) { // packed, or removed
+		if err := s.SyncLoose(key.(Key)); err == nil || disk.Absent(err) { // packed, or removed
 			s.unsynced.CompareAndDelete(key, nil)
 		} else {
 			s.unsynced.Store(key, err)
