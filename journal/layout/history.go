@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -162,7 +163,12 @@ func (h history) clearLitter() error {
 	if _, err := statOf(h.file(storeName)); !errors.Is(err, unix.ENOENT) {
 		return err
 	}
-	return os.RemoveAll(string(h))
+	err = os.RemoveAll(string(h))
+	// The reserve that a shelf's histories share goes with the last of them.
+	if left, err := os.ReadDir(h.shelf()); err == nil && !slices.ContainsFunc(left, os.DirEntry.IsDir) {
+		_ = os.Remove(filepath.Join(h.shelf(), reserveFile))
+	}
+	return err
 }
 
 // stopCounting forgets that the workspace was ever gone.
