@@ -45,6 +45,8 @@ type cutter struct {
 	paged bool
 	// previous is an earlier version of the same file, or nil. Comparing with its chunks is several times as fast as cutting and hashing.
 	previous *Reader
+	// checked has the chunks of its frames that have passed. A database's pages end up in many frames, by turns.
+	checked map[id]chunkHead
 }
 
 func (w *Writer) cut(src Source, size int64, previous *Reader) (ref, error) {
@@ -146,7 +148,7 @@ func (c *cutter) unchanged(offset int64, skip int) (leaf ref, same bool, err err
 	if err != nil || leaf.Kind != dataRef || start != offset || start+leaf.Size == c.previous.Size() || leaf.Size > frameSize {
 		return leaf, false, nil
 	}
-	f, i, err := c.previous.cache.frameOf(leaf.ID)
+	stored, err := c.storedHead(leaf.ID)
 	if err != nil {
 		return leaf, false, nil
 	}
@@ -154,7 +156,25 @@ func (c *cutter) unchanged(offset int64, skip int) (leaf ref, same bool, err err
 	if errors.Is(err, io.EOF) {
 		return leaf, false, nil
 	}
-	return leaf, err == nil && headOf(leaf.ID, now[skip:]) == f.chunks[i], err
+	return leaf, err == nil && headOf(leaf.ID, now[skip:]) == stored, err
+}
+
+func (c *cutter) storedHead(chunk id) (chunkHead, error) {
+	const remembered = 1 << 15
+	if head, known := c.checked[chunk]; known {
+		return head, nil
+	}
+	f, i, err := c.previous.cache.frameOf(chunk)
+	if err != nil {
+		return chunkHead{}, err
+	}
+	if c.checked == nil || len(c.checked) >= remembered {
+		c.checked = map[id]chunkHead{}
+	}
+	for _, head := range f.chunks {
+		c.checked[head.id] = head
+	}
+	return f.chunks[i], nil
 }
 
 // A section reads a part of a source.

@@ -46,7 +46,22 @@ func (s *Store) Verify(ctx context.Context, progress func(done, all int)) (*Dama
 		}
 	}
 	lists, data, checked := cache{Store: s}, cache{Store: s}, map[id]error{}
+	// Most chunks are in many versions, and one pass over the index costs less than looking each up again and again.
+	passed := map[id]bool{}
+	err = s.eachChunk(func(chunk id, record chunkRecord) error {
+		const remembered = 1 << 20
+		if sound[record.pack] && len(passed) < remembered {
+			passed[chunk] = true
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return nil, err
+	}
 	passes := func(chunk id) error {
+		if passed[chunk] {
+			return ctx.Err()
+		}
 		record, found, err := s.lookUp(chunk)
 		if err = errors.Join(err, ctx.Err()); err == nil && !found {
 			err = errUnknownChunk
