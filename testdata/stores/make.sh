@@ -36,6 +36,7 @@ touch -d @1000000000.5 src/main.go README.md
 	guardfs run -- sh -c 'echo oops > README.md; echo more >> big.log; mv notes moved; chmod 600 moved; echo new > new'
 	guardfs run -- rm secret
 	guardfs undo
+	# shellcheck disable=SC2016 # another shell expands it
 	edit='printf "$0" | dd of=data.db bs=4096 seek="$1" conv=notrunc status=none'
 	guardfs run -- sh -c "$edit" one 7
 	guardfs checkpoint middle
