@@ -138,6 +138,7 @@ func (db *DB) stop() error {
 			if e.final = cmp.Or(db.checkPresent(), db.checkWritable()); e.final != nil {
 				return e.final
 			}
+			_ = db.secure() // another program may have taken the room that it is waiting for
 		}
 	}
 	e.final = errors.New("the journal could not be written out")
