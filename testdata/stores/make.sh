@@ -3,6 +3,7 @@
 #
 # Makes a workspace with a small history, with the guardfs on PATH. Run it once for each new store
 # format. The archives that are there never change: every later build must restore from them.
+# format-1.tar.gz was written by commit 9cda590.
 # format-1-early.tar.gz is from before big files had pools, and ends with step 5.
 set -eu
 scratch=$(mktemp -d)
