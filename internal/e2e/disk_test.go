@@ -196,7 +196,7 @@ func (r *rig) expectNoSpace(script string) {
 
 func TestFullDisk(t *testing.T) {
 	asRoot(t, []string{"ext4", "ext4 unmounted", "xfs"}, func(t *testing.T, name string) {
-		r := newRig(t)
+		r := newRig(t, onlyWhenTold...) // packing would make room
 		fsType, _, unmounted := strings.Cut(name, " ")
 		disk := onLoopDisk(r, fsType, map[string]int64{"ext4": 192 << 20, "xfs": 320 << 20}[fsType])
 		files := r.plant(2500)
@@ -227,14 +227,17 @@ func TestFullDisk(t *testing.T) {
 			r.guardfs("run", "--", "rm", fmt.Sprint("small", i))
 		}
 		r.guardfs("checkpoint", "--delete", "synced")
-		for command, want := range map[string]string{
-			"log": "rm -r data", "status": "nearly full.*the quarantine holds .* MiB.*guardfs purge", "gc": "expired 0 steps", "fsck": "0 problems",
+		// gc comes late, since it packs.
+		for _, step := range []struct{ command, want string }{
+			{"log", "rm -r data"}, {"status", "nearly full.*the quarantine holds .* MiB.*guardfs purge"}, {"fsck", "0 problems"},
+			{"gc", "expired 0 steps"}, {"fsck", "0 problems"},
 		} {
-			if got := r.guardfs(command); !matches(want, got) {
-				t.Fatalf("%s does not say %q:\n%s", command, want, got)
+			if got := r.guardfs(step.command); !matches(step.want, got) {
+				t.Fatalf("%s does not say %q:\n%s", step.command, step.want, got)
 			}
 		}
 		// This is the way out.
+		disk.fill()
 		r.guardfs("purge", "--yes", "secret")
 		r.check(os.Remove(filepath.Join(disk.mountpoint, "filler")))
 		r.guardfs("restore", "data")
